@@ -56,7 +56,7 @@ endif()
 list(APPEND unwanted "cpu_reorder_(comp|regular)")
 list(JOIN unwanted "|" unwanted)
 set(wanted "_list[.]|^cpu_(concat|sum)|regular_f32_f32")
-if(CONVOLUTION IN_LIST DNNL_ENABLE_PRIMITIVE)
+if("CONVOLUTION" IN_LIST DNNL_ENABLE_PRIMITIVE)
   string(APPEND wanted "|x64/jit_(avx512_core_amx_conv_kernel|brgemm_transpose_utils)")
 endif()
 
