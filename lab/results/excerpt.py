@@ -33,6 +33,7 @@ _WINDOW = 1 << 16
 _LINES_ABOVE, _LINES_BELOW, _LINES_OF_TAIL = 20, 30, 30
 _MATCHES_PER_RULE = 2000
 _CAUSES = 20
+_MANGLED_SECTION = re.compile(r"(:\(\.[a-z.]+)\._Z[\w.$\[\]]++")
 _WORDS = frozenset(word for rule in RULES for word in rule.words) | frozenset(excerpt_signals.WORDS)
 
 
@@ -166,7 +167,7 @@ def _find(file: BinaryIO, start: int) -> Excerpt:
     if rule.rank == Rank.SUMMARY and not rule.message:
         causes = {normalize(hit.line), _last_words(_since_make_spoke(hit.above))}
     announced = _message(rule, hit.below)[:1] if rule.rank != Rank.SUMMARY else []
-    headline = _around_error(" ".join(part.strip() for part in [hit.line, *announced]))
+    headline = _around_error(" ".join(_brief(part.strip()) for part in [hit.line, *announced]))
     return Excerpt(
         text=_with_context(hit, rule.lead, rule.trail),
         line=hit.number,
@@ -211,6 +212,11 @@ def _message(rule: Rule, below: list[str]) -> list[str]:
     return list(takewhile(rule.message.match, below[:8])) if rule.message else []
 
 
+def _brief(line: str) -> str:
+    """The linker names a C++ function's section before its error, and the function itself a line above."""
+    return _MANGLED_SECTION.sub(r"\1…", line)
+
+
 def _around_error(line: str) -> str:
     """Cut a long line so that its error stays in view."""
     if len(line) > _WIDTH and (word := COMPLAINT.search(line)) and word.start() > _WIDTH // 2:
@@ -224,7 +230,7 @@ def _with_context(hit: _Hit, lead: re.Pattern[str] | None, trail: re.Pattern[str
         above = [*above[: _LINES_ABOVE - 7], "…", *above[-6:]]
     above = _fit([shorten(line, _WIDTH) for line in above], MAX_CHARACTERS // 2)[::-1]
     below = _belonging(hit.below, trail)[:_LINES_BELOW]
-    lines = [*above, _around_error(hit.line), *(shorten(line, _WIDTH) for line in below)]
+    lines = [*above, _around_error(_brief(hit.line)), *(shorten(_brief(line), _WIDTH) for line in below)]
     return "\n".join(_fit(lines)).strip("\n")
 
 

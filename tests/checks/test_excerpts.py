@@ -24,6 +24,7 @@ def broken(run, how):
         ("gcc", "request for member", ["from main.cc:1", "In instantiation of", "required from here"]),
         ("clang", "member reference base type", ["included from main.cc:1", "'twice<int>' requested here"]),
         ("link", "undefined reference to `missing'", ["in function `main'"]),
+        ("link-inline", "undefined reference to `missing()'", ["in function `long_long_"]),
         ("library", "cannot find -lnowhere", []),
         ("cmake", "CMake Error at CMakeLists.txt:3", ["NowhereConfig.cmake"]),
         ("ninja", "bad.c:1:23: error: expected", ["FAILED: ", "-c bad.c", "return 1 }"]),
@@ -44,6 +45,11 @@ def test_the_first_real_error_is_shown_with_its_context(run, how, error, context
     assert error in run.log(build).splitlines()[build["excerpt_line"] - 1]
     assert [words for words in [error, *context] if words not in build["excerpt"]] == []
     assert "\x1b" not in build["excerpt"] and "an earlier step" not in build["excerpt"]
+
+
+def test_a_mangled_section_name_does_not_push_the_error_out_of_the_reason(run):
+    reason = broken(run, "link-inline")["reason"]
+    assert reason.startswith("main.cc:(.text…+0x") and reason.endswith("undefined reference to `missing()'")
 
 
 def test_in_a_parallel_build_the_error_is_far_above_the_end(run):

@@ -27,6 +27,10 @@ case $1 in
 gcc) chain $CXX ;;
 clang) chain clang++ ;;
 link) program 'int missing(void); int main(void) { return missing(); }' ;;
+link-inline)
+    name=$(printf 'long_%.0s' {1..40})name
+    echo "int missing(); inline int $name() { return missing(); } int main() { return $name(); }" > main.cc
+    $CXX main.cc ;;
 library) program 'int main(void) {}' -lnowhere ;;
 cmake)
     printf 'cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nfind_package(Nowhere CONFIG REQUIRED)\n' > CMakeLists.txt
