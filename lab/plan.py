@@ -56,6 +56,11 @@ class BuildPlan:
     """All that it rests on, directly or not, in the scenario's order."""
     settings: tuple[Env, ...]
 
+    @property
+    def is_last(self) -> bool:
+        """Checks run in its folder. Of the others, they see only what is installed."""
+        return self.id.name == [*self.variant.scenario.stack][-1]
+
     @cached_property
     def declared(self) -> str:
         """A digest of what it declares, but for its sources' content."""
@@ -72,7 +77,7 @@ class BuildPlan:
         """Equal for sides that can share the build."""
         sources = [(name, self.variant.sources[name]) for name in self.build.sources]
         contents = [(name, source.files, source.filename) for name, source in sources]
-        return digest(self.declared, contents, [need.key for need in self.needs])
+        return digest(self.declared, self.is_last, contents, [need.key for need in self.needs])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -39,10 +39,11 @@ builds:
     sources: [probe]
     needs: [onednn]
     steps:
+      # Apart, since ccache keeps nothing of a command that also links.
       - name: compile
-        run: >
-          $CXX -O1 -fopenmp -o threads "$SRC/probe/threads.cpp"
-          -I"$PREFIX_onednn/include" -L"$PREFIX_onednn/lib" -ldnnl
+        run: $CXX -O1 -fopenmp -c "$SRC/probe/threads.cpp" -I"$PREFIX_onednn/include"
+      - name: link
+        run: $CXX -fopenmp -o threads threads.o -L"$PREFIX_onednn/lib" -ldnnl
 
 checks:
   - name: thread-count

@@ -40,7 +40,7 @@ class Built:
     record: BuildResult
     key: str = ""
     folder: Path = Path()
-    """Holds `build`, `prefix`, and in `src` what it changed in the sources."""
+    """Holds `prefix`. The last build's also holds `build`, and in `src` what it changed in the sources."""
     products: Products = field(default_factory=Products)
     failing_job: Job | None = None
 
@@ -111,6 +111,8 @@ class Builder:
             sources = source_layers(self._shop, plan.variant.sources, plan.build.sources)
             built = self._make(plan, image, jobs, log, folder, sources)
             if built.ok:
+                for unseen in () if plan.is_last else ("build", "src"):
+                    remove_tree(folder / unseen)
                 (folder / "products.json").write_text(built.products.model_dump_json())
                 shutil.copyfile(self._run_folder / log, folder / "log")
                 return self._passed(built.record, key, cache.store("builds", key, folder), built.products)

@@ -20,6 +20,8 @@ def build_variables(plan: BuildPlan, image: Image, seed: int) -> dict[str, str]:
     del env["CCACHE_DISABLE"]
     prefix = f"/prefix/{plan.id.name}"
     env |= {"PREFIX": prefix, environment.prefix_variable(plan.id.name): prefix}
+    # Where this is on an overlay, as a patch's cache is, ccache hashes every header again for each file.
+    env["CCACHE_TEMPDIR"] = "/tmp/.lab-ccache"
     return env | {"LAB_BUILD_CACHE": "/lab/cache", "CCACHE_DIR": "/lab/cache/ccache"}
 
 

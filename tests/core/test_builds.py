@@ -1,6 +1,7 @@
 """What is built when, and what a failure blocks."""
 
 import os
+from uuid import uuid4
 
 import pytest
 
@@ -117,6 +118,39 @@ def test_the_compiler_cache_serves_patched_and_a_patch_cannot_write_to_it(lab):
     run = lab.run(scenario, "--patch", "evil.patch")
     assert ["direct_cache_hit" in run.log(build) for build in run.builds()] == [False, True], run
     assert lab.run(scenario + "      echo later\n").status == 0
+
+
+def test_ccache_remembers_hashed_headers_for_a_patch_as_it_does_for_base(lab):
+    lab.write("src/same.c", "#include <stdio.h>\n")
+    lab.write("src/word", "one\n")
+    lab.write("word.patch", diff("word", "one\n", "two\n"))
+    scenario = """
+        sources: {s: {path: src}}
+        targets: x86_64
+        build: CCACHE_LOGFILE=log $CC -c $SRC/s/same.c; cat log
+    """
+    run = lab.run(scenario, "--patch", "word.patch")
+    # On a file system that ccache does not trust, neither side can.
+    base, patched = ("not known to work for the inode cache" in run.log(build) for build in run.builds())
+    assert run.status == 0 and patched == base
+
+
+def test_only_the_last_build_keeps_its_objects_in_the_cache(lab):
+    name = f"object-{uuid4()}"
+    lower = f"lower: {{steps: touch {name} $SRC/{name} $PREFIX/installed}}"
+    stack = f"""
+        targets: x86_64
+        builds:
+          {lower}
+          upper: {{needs: lower, steps: cp $PREFIX_lower/installed copy}}
+        checks: {{name: both, run: ls copy $PREFIX_lower/installed}}
+    """
+    assert lab.run(stack).status == 0
+    assert not list(lab.cache.glob(f"builds/*/*/{name}"))
+    # What was cached without its objects must not serve where checks run among them.
+    alone = f"targets: x86_64\nbuilds:\n  {lower}\nchecks: {{name: own, run: ls {name} $SRC/{name}}}"
+    assert lab.run(alone).status == 0
+    assert len(list(lab.cache.glob(f"builds/*/*/{name}"))) == 2
 
 
 def test_build_per_target_builds_for_each_cpu(lab):
