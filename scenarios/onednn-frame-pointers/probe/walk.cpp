@@ -34,15 +34,29 @@ static void walk(const Frame *frame) {
     std::for_each(unwound, unwound + backtrace(unwound, 256), [&](void *address) {
         if (in_onednn(address)) expected++, seen += std::find(found, end, address) != end;
     });
-    if (!expected) return;
     walks++, frames += expected, frames_found += seen, deepest = std::max(deepest, expected);
     whole_walks += frame == frame_of_main && seen == expected;
 }
 
-// oneDNN's allocator calls this, with or without DNNL_ENABLE_MEM_DEBUG.
+static void allocating(const Frame *frame) {
+    static bool walking;  // The unwinder allocates too.
+    if (!frame_of_main || walking) return;
+    walking = true;
+    // Not by way of libstdc++, whose frames are not oneDNN's doing.
+    if (in_onednn(frame->return_address)) walk(frame);
+    walking = false;
+}
+
 extern "C" int posix_memalign(void **result, size_t alignment, size_t size) noexcept {
-    if (frame_of_main) walk((const Frame *)__builtin_frame_address(0));
+    allocating((const Frame *)__builtin_frame_address(0));
     return (*result = memalign(alignment, size)) ? 0 : ENOMEM;
+}
+
+// With DNNL_ENABLE_MEM_DEBUG, oneDNN's objects come from here.
+extern "C" void *__libc_malloc(size_t);
+extern "C" void *malloc(size_t size) noexcept {
+    allocating((const Frame *)__builtin_frame_address(0));
+    return __libc_malloc(size);
 }
 
 int main() {
