@@ -9,7 +9,18 @@ from lab.execute.workshop import usable_cores
 from lab.targets.cpuinfo import this_machine
 
 # Each is a module with `measure(bench)`, which yields lines.
-NAMES = ("sleef", "emulated", "onednn", "trivial", "start", "ulp", "growth", "reports", "runtimes")
+NAMES = (
+    "sleef",
+    "emulated",
+    "onednn",
+    "onednn_whole",
+    "trivial",
+    "start",
+    "ulp",
+    "growth",
+    "reports",
+    "runtimes",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}; all by default")

@@ -50,7 +50,13 @@ class Bench:
 
     def checks(self) -> list[dict[str, Any]]:
         """Those of the last run with `--out run`."""
-        return json.loads((self.folder / "run/results.json").read_text())["checks"]
+        return self._results()["checks"]
+
+    def builds(self) -> list[dict[str, Any]]:
+        return self._results()["builds"]
+
+    def _results(self) -> dict[str, list[dict[str, Any]]]:
+        return json.loads((self.folder / "run/results.json").read_text())
 
     def write(self, name: str, text: str) -> Path:
         (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,20 +1,39 @@
 """A verdict on a one-file patch to oneDNN with base cached, against a clean build and check."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
-from benchmarks.measure import SCENARIOS, Bench, Pair
+from benchmarks.measure import SCENARIOS, Bench, Pair, spread
 
-_RUN = ("run", "onednn-threads", "--target=neoverse-v1", "--set=RUNTIME=THREADPOOL", "--check=thread-count")
+SCENARIO = SCENARIOS / "onednn-threads.yaml"
+_ONE_CELL = ("--target=neoverse-v1", "--set=RUNTIME=THREADPOOL", "--check=thread-count", "--out=run")
 
 
 def measure(bench: Bench) -> Iterator[str]:
-    fix, pair = (SCENARIOS / "onednn-threads/count-cores.patch").read_text(), Pair([], [])
-    for number in range(bench.repeats or 3):
+    return compare(bench, SCENARIO, clean_builds=bench.repeats or 3, patches_on_each=1)
+
+
+def compare(bench: Bench, scenario: Path, *, clean_builds: int, patches_on_each: int) -> Iterator[str]:
+    pair, building = Pair([], []), []
+    for _ in range(clean_builds):
         bench.forget("builds", "ccache")
-        pair.theirs.append(bench.lab(*_RUN, "--side=base", expect=1).seconds)
-        # The comment makes it a patch of which nothing is cached.
-        patch = bench.write(
-            "new.patch", fix.replace("+#elif DNNL_AARCH64", f"+#elif DNNL_AARCH64 // {number}")
-        )
-        pair.ours.append(bench.lab(*_RUN, f"--patch=onednn={patch}").seconds)
+        clean = bench.lab("run", scenario, *_ONE_CELL, "--side=base", expect=1).seconds
+        # A failed build exits with 1 too.
+        if [check["outcome"] for check in bench.checks()] != ["failed"]:
+            raise SystemExit(f"base did not show the fault:\n{bench.said.read_text()}")
+        for number in range(patches_on_each):
+            pair.theirs.append(clean)
+            pair.ours.append(_verdict(bench, scenario, number))
+            building.append(sum(build["seconds"] for build in bench.builds() if not build["cached"]))
     yield pair.faster("a verdict", "a clean build and check", 20)
+    yield f"of the verdict, building takes {spread(building)} s"
+
+
+def _verdict(bench: Bench, scenario: Path, number: int) -> float:
+    fix = (SCENARIOS / "onednn-threads/count-cores.patch").read_text()
+    # The comment makes it a patch of which nothing is cached.
+    patch = bench.write("new.patch", fix.replace("+#elif DNNL_AARCH64", f"+#elif DNNL_AARCH64 // {number}"))
+    seconds = bench.lab("run", scenario, *_ONE_CELL, f"--patch=onednn={patch}").seconds
+    if bench.checks()[-1]["verdict"] != "fixed":
+        raise SystemExit(f"the patch was not found to fix it:\n{bench.said.read_text()}")
+    return seconds
