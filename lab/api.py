@@ -1,5 +1,6 @@
 """The lab from Python. The command line is a thin layer over these functions."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -76,14 +77,16 @@ def run(
         site = _site(shop)
         shop.granted(written)
         results = replace(heading(written, shop.runtimes.main.machine(), command), shard=shard)
+        began = time.monotonic()  # Fetching counts too: a report's end is its start plus its duration.
         try:
             recipe = make_recipe(scenario, request, shop)
             plan = site.plan(recipe)
         except LabError as error:
+            results = replace(results, problems=(str(error),), seconds=time.monotonic() - began)
             with runs.new_folder(written.name, out) as folder:
-                return Recorder(Run(folder, replace(results, problems=(str(error),)))).finish()
+                return Recorder(Run(folder, results)).finish()
         plan.require_work()
-        plan, results = narrowed(plan, results)
+        plan, results = narrowed(plan, replace(results, seconds=time.monotonic() - began))
         with runs.new_folder(recipe.scenario.name, out) as folder:
             return _carry_out(plan, site, Run(folder, with_recipe(results, recipe)))
 

@@ -118,6 +118,14 @@ def test_mirrors_that_stall_or_lie_are_the_labs_trouble_until_one_serves(lab, mi
     assert lab.run(scenario(*bad[1:], bad[0].replace("stall", "good"))).status == 0
 
 
+@pytest.mark.parametrize(("then", "status"), [("good", 0), ("404", 3)])
+def test_a_runs_duration_includes_the_wait_for_its_sources(lab, mirror, then, status):
+    place = f"{{url: '{mirror.url}/{then}/demo.tar.gz', sha256: {SUM}}}"
+    mirror.script = ["stall"]
+    run = lab.run(scenario(place), env={"LAB_DOWNLOAD_TIMEOUT": "2"})
+    assert run.status == status and run.results["seconds"] >= 2
+
+
 def test_a_debian_source_comes_from_the_pool(lab, mirror):
     assert lab.run("targets: x86_64\nbuild: 'true'").status == 0  # The image is from the real mirror.
     places = (f"{{url: '{mirror.url}/404/x', sha256: {SUM}}}", f"{{debian: 'demo=1:1.0-3', sha256: {SUM}}}")
