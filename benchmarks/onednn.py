@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from secrets import token_hex
 
 from benchmarks.measure import SCENARIOS, Bench, Pair, spread
 
@@ -21,18 +22,19 @@ def compare(bench: Bench, scenario: Path, *, clean_builds: int, patches_on_each:
         # A failed build exits with 1 too.
         if [check["outcome"] for check in bench.checks()] != ["failed"]:
             raise SystemExit(f"base did not show the fault:\n{bench.said.read_text()}")
-        for number in range(patches_on_each):
+        for _ in range(patches_on_each):
             pair.theirs.append(clean)
-            pair.ours.append(_verdict(bench, scenario, number))
+            pair.ours.append(_verdict(bench, scenario))
             building.append(sum(build["seconds"] for build in bench.builds() if not build["cached"]))
     yield pair.faster("a verdict", "a clean build and check", 20)
     yield f"of the verdict, building takes {spread(building)} s"
 
 
-def _verdict(bench: Bench, scenario: Path, number: int) -> float:
+def _verdict(bench: Bench, scenario: Path) -> float:
     fix = (SCENARIOS / "onednn-threads/count-cores.patch").read_text()
     # The comment makes it a patch of which nothing is cached.
-    patch = bench.write("new.patch", fix.replace("+#elif DNNL_AARCH64", f"+#elif DNNL_AARCH64 // {number}"))
+    line = "+#elif DNNL_AARCH64"
+    patch = bench.write("new.patch", fix.replace(line, f"{line} // {token_hex(4)}"))
     seconds = bench.lab("run", scenario, *_ONE_CELL, f"--patch=onednn={patch}").seconds
     if bench.checks()[-1]["verdict"] != "fixed":
         raise SystemExit(f"the patch was not found to fix it:\n{bench.said.read_text()}")
