@@ -59,7 +59,7 @@ class Place(Strict):
     url: str | None = None
     git: str | None = None
     ref: str | None = None
-    debian: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.+-]*=[0-9][\w.+~:-]*$")] | None = None
+    debian: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.+-]*(=[0-9][\w.+~:-]*)?$")] | None = None
     path: str | None = None
     sha256: Sha256 | None = None
 
