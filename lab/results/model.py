@@ -1,7 +1,9 @@
 """What `results.json` holds. Stored runs must always open, so a new field needs a default."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from lab.targets.model import Observed
 
@@ -37,6 +39,24 @@ class Series:
     style: Literal["line", "dots"] = "dots"
 
 
+@dataclass(frozen=True, slots=True)
+class Symptoms:
+    """All that one run of a failure showed, to be set against the other side's."""
+
+    text: str
+    details: str = ""
+    """Compared only if the change put nothing right, since a partial fix changes them too."""
+    measures: tuple[str, ...] = ()
+    """The metrics that say how bad it is."""
+    compare: Literal["sequence", "lines", "additions"] = "sequence"
+    """Whether the lines of `text` count with their order, in any order, or only where they are new."""
+    cut_short: bool = False
+    """The lab stopped the command, so how far it got may be chance."""
+
+
+Unstored = Annotated[tuple[Symptoms, ...], Field(exclude=True)]
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Case:
     """One test of a suite, or one function of a `ulp` check."""
@@ -50,6 +70,8 @@ class Case:
     excerpt: str | None = None
     metrics: Metrics | None = None
     seconds: float | None = None
+    difference: str | None = None
+    symptoms: Unstored = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +87,11 @@ class Record:
     """One line that says why it did not pass."""
     signal: str | None = None
     signature: str | None = None
-    """Equal for failures with one cause."""
+    """Equal for failures with one cause. Reports group by it."""
+    difference: str | None = None
+    """How the failure differs from base's."""
+    symptoms: Unstored = ()
+    """One for each run that failed. The judge reads and drops them."""
     excerpt: str | None = None
     excerpt_line: int | None = None
     """Where in the log the first error is, counting from 1."""
@@ -108,6 +134,10 @@ class CheckResult(Record):
     """The folder with what it wrote to `$OUT`, relative to the run's."""
     reference_only: bool = False
     """It was not selected, and ran because another cell is set against it."""
+    skipped_by: Literal["only", "selection", "reference"] | None = None
+    """The scenario's `only`, `--case`, or a reference cell on the other side that gave nothing."""
+    xfail: str | None = None
+    """Why the scenario expects it to fail here."""
 
 
 @dataclass(frozen=True, kw_only=True)
