@@ -40,13 +40,17 @@ def page_size_refusal(target: Target, machine: Observed) -> str | None:
 
 
 def as_administrator(
-    arguments: Sequence[str], arch: str, cache: Cache, env: Mapping[str, str]
+    arguments: Sequence[str], arch: str, cache: Cache, env: Mapping[str, str] | None
 ) -> process.Completed:
-    """Plain bubblewrap, in which changes of owner and user seem to succeed."""
+    """Plain bubblewrap, in which changes of owner and user seem to succeed.
+
+    `env` adds to the user's environment. With None, the environment is empty.
+    """
     with cache.scratch() as folder:
         (folder / "filter").write_bytes(seccomp_filter(arch))
         box = [bubblewrap(), *NAMESPACES, "--seccomp", "9", *arguments]
-        argv = ["sh", "-c", 'exec "$@" 9<"$0"', str(folder / "filter"), *box]
+        cleared = ["env", "-i"] if env is None else []  # RHEL's bubblewrap 0.4 has no --clearenv.
+        argv = ["sh", "-c", 'exec "$@" 9<"$0"', str(folder / "filter"), *cleared, *box]
         return process.run(argv, env=env, timeout=4 * 3600, check=False, stop=cache.stop)
 
 
@@ -120,7 +124,7 @@ class Sandbox:
 
     def bare(self, bare: Bare) -> str | None:
         self.check()
-        box = ["--clearenv", *(word for pair in bare.env.items() for word in ("--setenv", *pair))]
+        box = [word for pair in bare.env.items() for word in ("--setenv", *pair)]
         for path in bare.root.iterdir():
             if path.is_symlink():
                 box += ["--symlink", os.readlink(path), f"/{path.name}"]
@@ -131,7 +135,7 @@ class Sandbox:
         box += ["--bind", str(bare.out), "/out"] if bare.out else []
         box += _NETWORK if bare.network else ["--unshare-net"]
         box += ["/bin/bash", "-eo", "pipefail", "-c", f"exec 2>&1\n{bare.script}"]
-        done = as_administrator(box, self.arch, self._cache, {})
+        done = as_administrator(box, self.arch, self._cache, None)
         return done.complaint if done.status else None
 
     def check(self) -> None:
