@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,12 +12,14 @@ from lab.suites.runner import PART, Command, Runner, is_one_command
 
 _DRIVER = re.compile(
     r"(?<!\S)--(?:binary|bnorm|brgemm|concat|conv|deconv|eltwise|gnorm|graph|ip|lnorm|lrn|matmul|pool|prelu"
-    r"|reduction|reorder|resampling|rnn|shuffle|softmax|sum|zeropad)(?!\S)"
+    r"|reduction|reorder|resampling|rnn|sdpa|shuffle|softmax|sum|zeropad)(?!\S)"
 )
 _PROGRAM = re.compile(r"""benchdnn["']?(?= +-)""")
 # With these, a list of problems no longer says what a run would do.
 _UNLISTABLE = re.compile(r"--mode=(?![Cc]\s)|--mode-modifier|--start=|--repeats-per-prb|--canonical|\$[@*]")
 _RESULT = re.compile(r"(\d{1,9}):([A-Z_]++)(.*?) __REPRO: (?:--mode=L )?(.*)")
+_KERNEL = re.compile(r"(?<!\S)--impl=(\S++) ")
+_TIME = re.compile(r" ?\(\d++ ms\)")
 _SUMMARY = re.compile(r"tests:(\d{1,9}) passed:")
 _ERRORS = re.compile(r"\(errors:(\d{1,18}) total:(\d{1,18})\)")
 _DIFFERENCE = re.compile(r"\[ *\d+\].* diff: *(\S+) rdiff: *(\S+)")
@@ -33,11 +35,12 @@ _COMMON_DEFAULTS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Benchdnn(Runner):
     """benchdnn acts on each argument as it comes to it, so the lab's options go before the driver's name."""
 
     script: str
+    listed: list[str] = field(default_factory=list)
     batch_size = 2_000_000
 
     def _driver(self) -> re.Match[str] | None:
@@ -63,46 +66,67 @@ class Benchdnn(Runner):
         return Command(_PROGRAM.sub(r"\g<0> -v5", script))
 
     def read(self, output: Path, names: Sequence[str] | None) -> Reading:
-        return read_benchdnn(lines(output), names)
+        reading = read_benchdnn(lines(output), names, self.listed)
+        self.listed = self.listed or reading.listed
+        return reading
 
 
-def read_benchdnn(output: Iterable[str], asked: Sequence[str] | None = None) -> Reading:
+def read_benchdnn(
+    output: Iterable[str], asked: Sequence[str] | None = None, listed: Sequence[str] = ()
+) -> Reading:
     """Where the problems were `asked` for by name, they are known by their place in that list."""
     reading, printed = Reading(), Output()
     current = kernel = None
     results = created = promised = 0
-    whole = True
+    whole, recapping = True, False
 
-    def named(index: int, repro: str) -> str:
-        return asked[index] if asked and index < len(asked) else repro.strip()
+    def named(index: int, problem: str) -> str:
+        if asked and index < len(asked):
+            return asked[index]
+        # Newer versions announce a problem without its driver and the common options.
+        return listed[index] if index < len(listed) and listed[index].endswith(f" {problem}") else problem
 
     for line in output:
         if line.startswith(("create: ", "run: ")):
-            current, whole = named(results, line.partition(" ")[2]), False
+            current, whole = line.partition(" ")[2].strip(), False
             created += line.startswith("create: ")
         elif line.startswith("oneDNN implementation: "):
             # Problems that are created side by side print their kernels in any order.
             kernel = line.partition(": ")[2] if created <= 1 else None
         elif executed := _EXECUTED.match(line):
-            if kernel is None and (executed[1] != "reorder" or "--reorder " in (current or "")):
+            if kernel is None and (executed[1] != "reorder" or "--reorder " in named(results, current or "")):
                 kernel = executed[2]
-        elif "__REPRO: " in line and (result := _RESULT.match(line)):
-            name, state = named(int(result[1]), result[4]), result[2]
+        elif line.startswith("= Failed cases summary"):
+            recapping = True
+        elif "__REPRO: " in line and not recapping and (result := _RESULT.match(line)):
+            problem, added = result[4].strip(), None
+            if result[2] != "LISTED":
+                problem, added = _without_kernel(problem, current or "")
+            name, state, detail = named(int(result[1]), problem), result[2], _TIME.sub("", result[3]).strip()
             if state == "LISTED":
                 reading.listed.append(name)
             else:
-                reading.cases.add(_case(name, state, result[3].strip(), printed, kernel))
+                reading.cases.add(_case(name, state, detail, printed, added or kernel))
             current, kernel, printed = None, None, Output()
             results, created, whole = results + 1, 0, False
         elif summary := _SUMMARY.match(line):
-            promised, whole = promised + int(summary[1]), True
+            promised, whole, recapping = promised + int(summary[1]), True, False
         else:
             printed.add(line)
     if current is not None and not whole:
-        reading.running[current] = str(printed)
+        reading.running[named(results, current)] = str(printed)
     if not whole or results < promised:
         reading.flaw = f"ended after {results} problems, without a summary that agrees"
     return reading
+
+
+def _without_kernel(repro: str, announced: str) -> tuple[str, str | None]:
+    """Newer versions add the kernel that ran as `--impl=`. The user's own is in the announced problem too."""
+    for option in _KERNEL.finditer(repro):
+        problem = repro[: option.start()] + repro[option.end() :]
+        if problem.endswith(announced) and repro.count("--impl=") > announced.count("--impl="):
+            return problem, option[1]
+    return repro, None
 
 
 @lru_cache(maxsize=1024)

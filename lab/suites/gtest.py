@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab.results.model import Case
-from lab.suites.reading import Output, Reading, failure, lines, one_line
+from lab.suites.reading import Numbering, Output, Reading, failure, lines, one_line
 from lab.suites.runner import Command, Runner, takes_options, with_options
 
 # A test's own output may end without a newline, so a mark can be anywhere in a line.
@@ -14,11 +14,14 @@ _MARK = re.compile(r"\[( RUN      |       OK |  FAILED  |  SKIPPED |={10}|-{10})
 _TIME = re.compile(r"\((\d{1,12}) ms\)$")
 _LISTED = re.compile(r"(?:(\S+\.)|  (\S+))(?:  # .*)?")
 _DISABLED = re.compile(r"(?:^|[./])DISABLED_")
+_REPEATING = re.compile(r"Repeating all tests \(iteration (?!1\))")
 _FIXTURE = ": SetUpTestSuite or TearDownTestSuite"
 
 
 @dataclass(frozen=True)
 class Gtest(Runner):
+    """Lists, selects and reads the tests of a script that runs one GoogleTest program or several."""
+
     script: str
     batch_size = 50_000  # Linux allows 128 KiB in one argument
 
@@ -31,7 +34,9 @@ class Gtest(Runner):
         # Brief output names no test that passes.
         script = re.sub(r"--gtest_brief(?:=\w+)?", "--gtest_brief=0", self.script)
         if names is not None:
-            patterns = (re.sub("[-:]", "?", name) for name in names)
+            # A filter can't select `NAME #2` without `NAME`, which may have crashed: such tests come last.
+            own = [name for name in names if " " not in name] or [name.split()[0] for name in names]
+            patterns = (re.sub("[-:]", "?", name) for name in own)
             script = with_options(script, ["--gtest_filter=" + ":".join(patterns)])
         return Command(script, {"GTEST_BRIEF": "0"})
 
@@ -47,38 +52,46 @@ class Gtest(Runner):
 
 
 def _listed(output: Iterable[str]) -> list[str]:
-    names, suite = [], None
+    names, suite, numbering = [], None, Numbering()
     for line in output:
         if match := _LISTED.fullmatch(line):
             if match[1]:
                 suite = match[1]
             elif suite:
-                names.append(suite + match[2])
+                names.append(numbering.unique(suite + match[2]))
     return names
 
 
 def read_gtest(output: Iterable[str], asked: Sequence[str] = ()) -> Reading:
-    reading, printed = Reading(), Output()
+    """Two programs may each have a test of one name. With `--gtest_repeat`, one test has several results."""
+    reading, printed, numbering = Reading(), Output(), Numbering()
+    names: dict[str, str] = {}  # of this program's cases
     current = suite = None
+    repeating = False
     open_runs = promised = results = 0
     for line in output:
         match = _MARK.search(line)
         if not match:
+            repeating |= current is None and _REPEATING.match(line) is not None
             printed.add(line)
             continue
         mark, rest = match[1].strip(), match[2]
         name = rest.partition(" ")[0].removesuffix(",")
         if mark == "RUN" and current is None:
             current, printed = name, Output()
+            names[name] = names.get(name) or numbering.unique(name)
+        elif mark == "RUN" and name == current:
+            break  # It crashed, and the result that follows is the next program's.
         elif current is not None:
             if name != current or mark not in ("OK", "FAILED", "SKIPPED"):
                 printed.add(line)  # from a child process, such as a death test's
                 continue
             printed.add(line[: match.start()])
-            reading.cases.add(_case(name, mark, rest, str(printed)))
+            reading.cases.add(_case(names[name], mark, rest, str(printed)))
             current, printed, results = None, Output(), results + 1
         elif count := re.match(r"Running (\d{1,9}) tests? from", rest):
             open_runs, promised = open_runs + 1, promised + int(count[1])
+            names, repeating = names if repeating else {}, False
         elif mark == "=" * 10:
             open_runs, suite = open_runs - 1, None
         elif header := re.match(r"\d+ tests? from ([^\s,]+)(?:,|$)", rest):
@@ -88,7 +101,7 @@ def read_gtest(output: Iterable[str], asked: Sequence[str] = ()) -> Reading:
             reading.cases.add(failure(rest, "", reason="the suite's set-up or tear-down failed"))
 
     if current is not None:
-        reading.running[current] = str(printed)
+        reading.running[names[current]] = str(printed)
     elif open_runs > 0 and suite:
         # It died setting up a suite, and would do so for each of that suite's tests.
         waiting = [name for name in asked if name.startswith(f"{suite}.")]

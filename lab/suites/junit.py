@@ -12,7 +12,7 @@ from lab.suites.reading import Numbering, Output, Reading, failure, one_line
 
 # Runners copy their tests' output into the report, with characters that XML forbids.
 _FORBIDDEN = re.compile(rb"\x1b\[[0-9;]*+m|[\x00-\x08\x0b\x0c\x0e-\x1f]")
-_NOT_RUN = ("notrun", "disabled", "skipped", "suppressed")
+_NOT_RUN = ("notrun", "disabled", "skipped", "suppressed", "ignored", "pending", "todo")
 _FAULTS = ("failure", "error")
 
 

@@ -66,7 +66,7 @@ class Output:
 
 
 class Numbering(Counter[str]):
-    """Tells apart tests that share a name, in formats where that is usual."""
+    """Tells apart tests that share a name: the second is `NAME #2`."""
 
     def unique(self, name: str) -> str:
         while name in self:

@@ -1,61 +1,125 @@
 """The Test Anything Protocol, versions 12 to 14."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
-from lab.results.model import Case
+from lab.results.model import Case, Outcome
 from lab.suites.reading import Numbering, Output, Reading, failure, one_line
 
-_TEST = re.compile(r"(not )?ok(?:\s++(\d{1,9})(?!\S))?(?:\s++|$)(?:-(?:\s++|$))?(.*)")
-_DIRECTIVE = re.compile(r"(?<!\\)#\s*+(?:(skip)\S*|(todo)\b:?|time=)\s*(.*)", re.IGNORECASE)
+_POINT = re.compile(r"((?:    )*+)(not )?ok(?:\s++(\d{1,9})(?!\S))?(?:\s++|$)(?:-(?:\s++|$))?(.*)")
+# A `#` inside a word, as in a URL, starts no directive. One after an escaped backslash does.
+_DIRECTIVE = re.compile(
+    r"(?:(?<!\S)|(?<!\\)(?:\\\\)++)(?P<start>#)\s*+(?:(?P<word>skip|todo)\S*+|time=)\s*+(?P<reason>.*)",
+    re.IGNORECASE,
+)
+_ESCAPE = re.compile(r"\\([\\#])")
 _PLAN = re.compile(r"1\.\.(\d{1,9})\s*+(?:#.*)?")
+_BAIL_OUT = re.compile(r"(?:    )*+bail out!(.*)", re.IGNORECASE)
+
+
+@dataclass
+class _Stream:
+    """What one test program printed: its plan, and its test points with their numbers."""
+
+    plan: int | None = None
+    points: list[tuple[int, Case]] = field(default_factory=list)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.plan is not None and len(self.points) >= self.plan
+
+    @property
+    def flaw(self) -> str | None:
+        count = len(self.points)
+        if self.plan is None:
+            return f"ended after {count} tests, without a plan such as `1..{count}`" if count else None
+        if count != self.plan:
+            return f"planned {self.plan} tests and ran {count}"
+        for number, times in Counter(number for number, _ in self.points).items():
+            if times > 1:
+                return f"reported test {number} more than once"
+            if not 1 <= number <= self.plan:
+                return f"reported test {number}, which is outside its plan 1..{self.plan}"
+        return None
 
 
 def read_tap(output: Iterable[str]) -> Reading:
     """Subtests are indented, and count through their parent. One stream may follow another."""
-    reading, names, printed = Reading(), Numbering(), Output()
-    failing: str | None = None  # its diagnostics follow it
-    planned: int | None = None
-    results = number = 0
+    reading, printed = Reading(), Output()
+    streams = [stream := _Stream()]
+    subtests: list[Case] = []
+    failing: _Stream | None = None  # its last point failed, and the diagnostics follow
+
+    def explain_failure() -> None:
+        if failing:
+            number, case = failing.points[-1]
+            failing.points[-1] = number, _failure(case.name, printed)
+
     for line in output:
-        if test := _TEST.match(line):
-            if failing is not None:
-                reading.cases.add(_failure(failing, printed))
-                failing, printed = None, Output()
-            results, number = results + 1, number + 1
-            if test[2] and int(test[2]) not in (1, number):
-                reading.flaw = reading.flaw or f"reported test {test[2]} where test {number} was due"
-            number = int(test[2] or number)
-            directive = _DIRECTIVE.search(test[3])
-            description = test[3][: directive.start() if directive else None].strip().replace("\\#", "#")
-            name = names.unique(description or f"test {number}")
-            if case := _unless_failed(name, not test[1], directive):
-                reading.cases.add(case)
-                printed = Output()
-            else:
-                failing = name
-        elif plan := _PLAN.fullmatch(line):
-            planned = (planned or 0) + int(plan[1])
-        elif line.startswith("Bail out!"):
-            reading.flaw = one_line(f"bailed out: {line.removeprefix('Bail out!')}").rstrip(":")
-        elif not line.startswith("TAP version"):
+        point = _POINT.match(line)
+        if point and point[1]:
+            subtests.append(_case(point))
             printed.add(line)
-    if failing is not None:
-        reading.cases.add(_failure(failing, printed))
-    if reading.flaw is None and planned is None and results:
-        reading.flaw = f"ended after {results} tests, without a plan such as `1..{results}`"
-    elif reading.flaw is None and results != (planned or 0):
-        reading.flaw = f"planned {planned} tests and ran {results}"
+        elif point:
+            explain_failure()
+            if stream.is_complete and point[3] in (None, "1"):
+                streams.append(stream := _Stream())
+            following = stream.points[-1][0] + 1 if stream.points else 1
+            case = _with_subtests(_case(point), subtests)
+            stream.points.append((int(point[3] or following), case))
+            if failing or case.outcome != "failed":
+                printed = Output()
+            failing, subtests = stream if case.outcome == "failed" else None, []
+        elif plan := _PLAN.fullmatch(line):
+            if stream.plan is not None:
+                streams.append(stream := _Stream())
+            stream.plan = int(plan[1])
+        elif bail_out := _BAIL_OUT.match(line):
+            reading.flaw = one_line(f"bailed out: {_unescape(bail_out[1])}").rstrip(":")
+        elif line.startswith("TAP version"):
+            if stream.plan is not None:
+                streams.append(stream := _Stream())
+        else:
+            printed.add(line)
+    explain_failure()
+
+    names = Numbering()
+    for stream in streams:
+        reading.flaw = reading.flaw or stream.flaw
+        for number, case in sorted(stream.points, key=lambda point: point[0]):
+            reading.cases.add(replace(case, name=names.unique(case.name or f"test {number}")))
     return reading
 
 
-def _unless_failed(name: str, ok: bool, directive: re.Match[str] | None) -> Case | None:
-    skip, todo, reason = directive.groups() if directive else (None, None, "")
-    if ok and not skip:
-        return Case(name=name, outcome="passed")
-    if ok or todo:
-        return Case(name=name, outcome="skipped" if ok else "xfailed", reason=one_line(reason) or None)
-    return None
+def _unescape(text: str) -> str:
+    return _ESCAPE.sub(r"\1", text.strip())
+
+
+def _case(point: re.Match[str]) -> Case:
+    """The case of a test point, named by its bare description."""
+    ok, text = not point[2], point[4]
+    directive = _DIRECTIVE.search(text)
+    name = _unescape(text[: directive.start("start") if directive else None])
+    if not (directive and directive["word"]):
+        return Case(name=name, outcome="passed" if ok else "failed")
+    reason = _unescape(directive["reason"])
+    outcome: Outcome = "skipped"
+    if directive["word"].lower() == "todo":
+        # Some producers say `ok` for a TODO test that has no body.
+        outcome, reason = ("skipped", f"marked TODO {reason}") if ok else ("xfailed", reason)
+    return Case(name=name, outcome=outcome, reason=one_line(reason) or None)
+
+
+def _with_subtests(parent: Case, subtests: list[Case]) -> Case:
+    """A parent says `ok` even if its subtests are only excused."""
+    if parent.outcome != "passed" or not subtests:
+        return parent
+    excused = next((case for case in subtests if case.outcome == "xfailed"), None)
+    if all(case.outcome == "skipped" for case in subtests):
+        excused = subtests[0]
+    return replace(excused, name=parent.name) if excused else parent
 
 
 def _failure(name: str, printed: Output) -> Case:

@@ -91,6 +91,26 @@ def test_case_runs_one_alone(run):
     assert "[ RUN      ] Kernel.Loads" not in one.log(one.check("gtest"))
 
 
+def test_the_second_test_of_one_name_is_a_case_of_its_own(lab):
+    lab.write(
+        "s/CMakeLists.txt", "project(x NONE)\nenable_testing()\nadd_subdirectory(a)\nadd_subdirectory(b)\n"
+    )
+    lab.write("s/a/CMakeLists.txt", "add_test(basic false)\n")
+    lab.write("s/b/CMakeLists.txt", 'add_test(basic sh -c "exit $STATUS")\n')
+    scenario = """
+        sources: {s: {path: s}}
+        env: {STATUS: 0}
+        change: {env: {STATUS: 1}}
+        targets: x86_64
+        build: cmake $SRC/s
+        checks: {name: t, suite: {run: ctest, format: ctest}}
+    """
+    cases = lab.run(scenario).check(side="patched")["cases"]
+    assert {c["name"]: c["verdict"] for c in cases} == {"basic": "still-failing", "basic #2": "regressed"}
+    alone = lab.run(scenario, "--case", "basic #2").check(side="patched")
+    assert (alone["verdict"], [case["name"] for case in alone["cases"]]) == ("regressed", ["basic #2"])
+
+
 def test_a_case_that_no_suite_has_is_no_pass(run):
     assert run.lab.run("suites/scenario.yaml", "--target=x86_64", "--check=gtest", "--case=Typo").status > 1
 

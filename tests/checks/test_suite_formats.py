@@ -1,15 +1,18 @@
 """The readers of each suite format, on reports that are odd, cut short or damaged."""
 
+import os
 import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lab.suites.benchdnn import Benchdnn, read_benchdnn
-from lab.suites.ctest import read_ctest
-from lab.suites.gtest import read_gtest
+from lab.suites.ctest import Ctest, read_ctest
+from lab.suites.gtest import Gtest, read_gtest
 from lab.suites.junit import read_junit
+from lab.suites.pytest import Pytest, read_events
 from lab.suites.reading import MAX_EXCERPTS
 from lab.suites.runner import takes_options, with_options
 from lab.suites.tap import read_tap
@@ -117,12 +120,119 @@ def test_a_report_cut_anywhere_before_its_last_result_is_not_whole(read, report)
     [
         ("ok 1", "without a plan"),
         ("1..3\nok 1\nok 2", "planned 3 tests and ran 2"),
-        ("1..3\nok 1\nok 2\nok 2", "test 2 where test 3 was due"),
+        ("1..3\nok 1\nok 2\nok 2", "test 2 more than once"),
+        ("1..3\nok 2\nok 4\nok 1", "test 4, which is outside its plan"),
+        ("1..2\nok 1\n1..1\nok 1\nok 2", "planned 2 tests and ran 1"),
+        ("1..1\nok 1\nbail OUT! \\# 5", "bailed out: # 5"),
         ("1..1\nok 1\nBail out! no database", "bailed out: no database"),
     ],
 )
 def test_tap_that_breaks_its_plan_is_not_whole(report, flaw):
     assert flaw in read_tap(report.split("\n")).flaw
+
+
+@pytest.mark.parametrize(
+    ("report", "name", "outcome"),
+    [
+        ("not ok 1 - a # SKIP no disk", "a", "skipped"),
+        ("ok 1 - a # Skipped: no disk", "a", "skipped"),
+        ("ok 1 - #SkIp", "test 1", "skipped"),
+        ("ok 1 - bug #12 # SKIP", "bug #12", "skipped"),
+        ("ok 1 - http://h/p#skip", "http://h/p#skip", "passed"),
+        ("not ok 1 - http://h/p#todo", "http://h/p#todo", "failed"),
+        ("not ok 1 - a # TODO later", "a", "xfailed"),
+        ("ok 1 - a # TODO", "a", "skipped"),
+        (r"not ok 1 - a \\# todo", "a \\", "xfailed"),
+        (r"not ok 1 - a \\\# todo", r"a \# todo", "failed"),
+        ("ok 1 - a # time=3ms", "a", "passed"),
+        ("    ok 1\n    not ok 2 # TODO\n    1..2\nok 1 - a", "a", "xfailed"),
+        ("    ok 1 # SKIP\n    1..1\nok 1 - a", "a", "skipped"),
+        ("    ok 1 # SKIP\n    ok 2\n    1..2\nok 1 - a", "a", "passed"),
+    ],
+)
+def test_tap_directives(report, name, outcome):
+    reading = read_tap(["1..1", *report.split("\n")])
+    assert (outcomes(reading), reading.flaw) == ({name: outcome}, None)
+
+
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(st.permutations([1, 2, 3]), st.booleans())
+def test_the_order_of_results_changes_no_name(order, plan_first):
+    expected = {"same": "passed", "same #2": "failed", "same #3": "passed"}
+    points = [f"{'not ' * (n == 2)}ok {n} - same" for n in order]
+    tap = read_tap(["1..3", *points] if plan_first else [*points, "1..3"])
+    assert (outcomes(tap), tap.flaw) == (expected, None)
+    results = [f"1/3 Test #{n}: same ...{'***Failed' if n == 2 else '   Passed'}  0.01 sec" for n in order]
+    assert outcomes(read_ctest([*(f"  Start {n}: same" for n in order), *results])) == expected
+
+
+def test_tap_streams_may_follow_one_another():
+    reading = read_tap(
+        ["1..2", "ok 2", "ok 1", "not ok 1", "# why", "1..1", "TAP version 14", "1..0 # SKIP", "1..1", "ok"]
+    )
+    assert (list(reading.cases), reading.flaw) == (["test 1", "test 2", "test 1 #2", "test 1 #3"], None)
+    assert reading.cases["test 1 #2"].reason == "why"
+
+
+def test_ctest_keeps_the_listings_names_when_only_some_tests_run(tmp_path):
+    runner = Ctest("ctest")
+    listing = ["Test project /a", "  Test #1: t", "Test project /b", "  Test #1: t"]
+    assert read_ctest(listing, runner.listed).listed == ["t", "t #2"]
+    assert runner.command(["t #2"], tmp_path, 1).script == "ctest -R '^(t)$'"
+    cut = read_ctest(["Test project /a", "Test project /b", "  Start 1: t"], runner.listed)
+    assert list(cut.running) == ["t #2"]
+
+
+def test_two_gtest_programs_may_share_a_name_and_a_repeat_is_one_test(tmp_path):
+    assert list(read_gtest(GTEST * 2).cases) == ["K.A", "K.B", "K.A #2", "K.B #2"]
+    assert list(read_gtest([*GTEST, "Repeating all tests (iteration 2) . . .", *GTEST]).cases) == [
+        "K.A",
+        "K.B",
+    ]
+    crashed = read_gtest([*GTEST[:3], *GTEST])
+    assert (list(crashed.running), outcomes(crashed)) == (["K.A"], {})
+    assert Gtest("./t").command(["K.A #2", "K.B"], tmp_path, 1).script == "./t --gtest_filter=K.B"
+    assert Gtest("./t").command(["K.A #2"], tmp_path, 1).script == "./t --gtest_filter=K.A"
+
+
+def test_pytest_tests_that_share_an_id_stay_apart(tmp_path):
+    for folder, holds in (("a", False), ("b", True)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "test_it.py").write_text(f"def test_x(): assert {holds}")
+    (tmp_path / "root").mkdir()
+    plugin = Pytest((), True, tmp_path).command(None, tmp_path, 1).inputs["pytest"]
+    env = {"OUT": str(tmp_path), "LAB_PYTEST_REPORT": "r", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    arguments = ["-p", "lab_pytest", "--import-mode=importlib", "--rootdir=root", "a", "b"]
+    subprocess.run(
+        [sys.executable, "-Bm", "pytest", *arguments],
+        cwd=tmp_path,
+        env=os.environ | env | {"PYTHONPATH": str(plugin)},
+    )
+    reading = read_events(tmp_path / "r.jsonl")
+    assert outcomes(reading) == {"test_it.py::test_x": "failed", "test_it.py::test_x #2": "passed"}
+    assert reading.listed == list(reading.cases)
+
+
+def test_the_kernel_that_newer_benchdnn_adds_is_no_part_of_a_name(tmp_path):
+    listed = ["--sdpa 1x2", "--sdpa --impl=ref 1x2", "--sdpa 3x4", "--sdpa 5x6"]
+    unimplemented = "2:UNIMPLEMENTED (7 ms) __REPRO: --sdpa 3x4"
+    report = [
+        "create: 1x2",
+        "0:PASSED (3 ms) __REPRO: --sdpa --impl=jit:sve 1x2",
+        "create: --impl=ref 1x2",
+        "1:FAILED (errors:1 total:2) (3 ms) __REPRO: --sdpa --impl=ref:any --impl=ref 1x2",
+        "create: 3x4",
+        unimplemented,
+    ]
+    reading = read_benchdnn([*report, "create: 5x6"], listed=listed)
+    assert [*reading.cases, *reading.running] == listed
+    assert reading.cases[listed[0]].metrics == {"impl": "jit:sve"}
+    assert reading.cases[listed[2]].reason == "unimplemented"
+    recap = ["= Failed cases summary (--summary=no-failures to disable) =", report[3], "tests:3 passed:1"]
+    assert list(read_benchdnn([*report, *recap]).cases) == listed[:3]
+    older = ["create: --conv --impl=ref ic1", "0:PASSED __REPRO: --conv --impl=ref ic1"]
+    assert list(read_benchdnn(older).cases) == ["--conv --impl=ref ic1"]
+    assert Benchdnn("./benchdnn --sdpa 1x2").listing(tmp_path)
 
 
 def test_tests_with_one_name_stay_apart_and_only_the_first_failures_keep_their_output():

@@ -5,6 +5,7 @@ Events are lines of JSON, written at once, so that those before a crash are not 
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ import pytest
 _REPORT = os.environ.pop("LAB_PYTEST_REPORT", None)
 _NAMES = os.environ.get("LAB_PYTEST_NAMES")
 _WORST_FIRST = ["failed", "xfailed", "skipped", "passed"]
+_collected: "Counter[str]" = Counter()
 # Tests patch these, and the patch may still be in place when their result is told.
 _write, _getpid, _dumps = os.write, os.getpid, json.dumps
 
@@ -23,13 +25,24 @@ def pytest_configure(config: Any) -> None:
         config.pluginmanager.register(Reporter(os.path.join(os.environ["OUT"], _REPORT)), "lab-reporter")
 
 
+def pytest_itemcollected(item: Any) -> None:
+    """Tests share an id when their files have one name and lie outside the root folder."""
+    _collected[item.nodeid] += 1
+    if _collected[item.nodeid] > 1:
+        item.lab_name = f"{item.nodeid} #{_collected[item.nodeid]}"
+
+
+def _name(item: Any) -> str:
+    return str(getattr(item, "lab_name", item.nodeid))
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: Any, items: "list[Any]") -> None:
     if _NAMES:
         with open(_NAMES) as file:
             wanted = set(json.load(file))
-        config.hook.pytest_deselected(items=[item for item in items if item.nodeid not in wanted])
-        items[:] = [item for item in items if item.nodeid in wanted]
+        config.hook.pytest_deselected(items=[item for item in items if _name(item) not in wanted])
+        items[:] = [item for item in items if _name(item) in wanted]
 
 
 class Reporter:
@@ -39,6 +52,7 @@ class Reporter:
         self.stderr = os.open(stem + ".stderr", flags, 0o644)
         self.pid = os.getpid()
         self.reports: "dict[str, list[Any]]" = {}  # noqa: UP037
+        self.running: "dict[str, str]" = {}  # noqa: UP037
 
     def tell(self, event: str, **fields: str) -> None:
         if _getpid() == self.pid:  # not from a child that a test forked
@@ -50,10 +64,15 @@ class Reporter:
 
     def pytest_collection_finish(self, session: Any) -> None:
         for item in session.items:
-            self.tell("listed", name=item.nodeid)
+            self.tell("listed", name=_name(item))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: Any) -> "Iterator[None]":
+        self.running = {item.nodeid: _name(item)}
+        yield
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self.tell("started", name=nodeid)
+        self.tell("started", name=self.running.get(nodeid, nodeid))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         reports = self.reports.setdefault(report.nodeid, [])
@@ -67,7 +86,9 @@ class Reporter:
         if fields["outcome"] == "passed" and not any(one.when == "call" for one in reports):
             fields = {"outcome": "skipped", "reason": "set up, but not run"}
         milliseconds = round(1000 * sum(getattr(one, "duration", 0) for one in own))
-        self.tell("result", name=report.nodeid, ms=str(milliseconds), **fields)
+        self.tell(
+            "result", name=self.running.get(report.nodeid, report.nodeid), ms=str(milliseconds), **fields
+        )
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: Any) -> "Iterator[None]":
