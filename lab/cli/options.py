@@ -47,7 +47,7 @@ selecting = _together(
 )
 runtime = click.option(
     "--runtime",
-    type=click.Choice(["auto", "sandbox", "docker", "vm"]),
+    type=click.Choice(["auto", "sandbox", "docker", "apptainer", "vm"]),
     default="auto",
     envvar="LAB_RUNTIME",
     help="What holds the image.",

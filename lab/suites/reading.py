@@ -8,10 +8,12 @@ from pathlib import Path
 
 from lab.results.excerpt import excerpt_of
 from lab.results.log_blocks import decode
-from lab.results.model import Case, Metrics
+from lab.results.model import Case, Metrics, Symptoms
 from lab.results.signature import signature
 from lab.results.text import printable, shorten
 
+MAX_OUTPUTS = 16 << 20
+"""Characters. Later failures are compared with base's by their signatures alone."""
 MAX_EXCERPTS = 200
 """Later failures keep their reason and signature; their output is in the log."""
 _MAX_LINE = 1 << 16
@@ -22,7 +24,7 @@ _WORST_FIRST = ("failed", "error", "xpassed", "xfailed", "passed", "skipped")
 class Cases(dict[str, Case]):
     """Cases by name. Of a test that ran twice, the worse result stays."""
 
-    excerpts = 0
+    excerpts = outputs = 0
 
     def add(self, case: Case) -> None:
         known = self.get(case.name)
@@ -32,6 +34,10 @@ class Cases(dict[str, Case]):
             self.excerpts += 1
             if self.excerpts > MAX_EXCERPTS:
                 case = replace(case, excerpt=None)
+        if case.symptoms:
+            self.outputs += len(case.symptoms[0].text)
+            if self.outputs > MAX_OUTPUTS:
+                case = replace(case, symptoms=())
         self[case.name] = case
 
 
@@ -112,6 +118,7 @@ def failure(
         signal=signal,
         signature=signature(signal, *((reason, found.cause) if cause is None else (cause,))),
         excerpt=found.text or None,
+        symptoms=(Symptoms(f"{signal or ''}\n{reason or ''}\n{output}"),),
         seconds=seconds,
         metrics=metrics,
     )
