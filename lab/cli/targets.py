@@ -16,7 +16,7 @@ def command(as_json: bool) -> None:
     table = known_targets()
     rows = [
         {
-            **cpu.target.model_dump(),
+            **cpu.target.model_dump(exclude={"known", "without"}),
             "here": "unavailable" if cpu.unavailable else "emulated" if cpu.emulated else "native",
             "reason": cpu.unavailable,
         }

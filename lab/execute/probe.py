@@ -63,7 +63,13 @@ def _probe(shop: Workshop, cpu: Cpu, image: Image) -> Probed:
         cause = shop.own_fault(image) or said.decode(errors="replace").strip()[-500:] or exit.reason
         raise LabError(f"{cpu.name} can't be run here: {cause}")
     fields = json.loads(printed)
-    return Probed(cpu, runtime, Observed(**fields | {"features": tuple(fields["features"])}))
+    features = cpu.target.known_among(tuple(fields["features"]))
+    probed = Probed(cpu, runtime, Observed(**fields | {"features": features}))
+    if not probed.problem and (unlisted := [name for name in features if name not in cpu.target.features]):
+        shop.progress.say(
+            f"{cpu.name} also has {', '.join(unlisted)}. A selector sees only the target's own `features`."
+        )
+    return probed
 
 
 @cache

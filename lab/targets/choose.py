@@ -30,14 +30,25 @@ def is_exactly(target: Target, machine: Observed) -> bool:
     if target.arch != machine.arch or target.page_size not in (None, machine.page_size):
         return False
     if target.qemu is None and target.part is None:
-        return set(target.features) <= set(machine.features)
+        has = set(machine.features)
+        fits = target.sve_bits in (None, machine.sve_bits) and has.isdisjoint(target.without or ())
+        return fits and has.issuperset(target.features)
     same_part = target.part is not None and target.part == machine.part
-    return same_part and target.sve_bits == machine.sve_bits and set(machine.features) <= set(target.features)
+    return (
+        same_part
+        and target.allows_sve_bits(machine.sve_bits)
+        and not target.forbidden_among(machine.features)
+    )
+
+
+def _native(target: Target, machine: Observed) -> Cpu:
+    own = {"features": target.known_among(machine.features), "without": None, "sve_bits": machine.sve_bits}
+    return Cpu(target.model_copy(update=own), emulated=False)
 
 
 def _place(target: Target, machine: Observed) -> Cpu:
     if is_exactly(target, machine):
-        return Cpu(target.model_copy(update={"features": machine.features}), emulated=False)
+        return _native(target, machine)
     if target.qemu is None:
         return Cpu(target, emulated=False, unavailable="QEMU can't emulate it, and this machine is not one")
     return Cpu(target, emulated=True)
@@ -47,10 +58,7 @@ def _bare(arch: str, table: Table, machine: Observed) -> Cpu:
     default = table[ARCHITECTURES[arch].default_target]
     if arch != machine.arch:
         return Cpu(default.model_copy(update={"name": arch, "aliases": ()}), emulated=True)
-    own = Target(
-        name=arch, arch=default.arch, features=machine.features, sve_bits=machine.sve_bits, march="native"
-    )
-    return Cpu(own, emulated=False)
+    return _native(Target(name=arch, arch=default.arch, known=default.known, march="native"), machine)
 
 
 def choose(patterns: Iterable[str], table: Table, machine: Observed) -> tuple[Cpu, ...]:
@@ -76,9 +84,9 @@ def mismatch(cpu: Cpu, seen: Observed) -> str | None:
     differences = []
     if lacks := [name for name in target.features if name not in seen.features]:
         differences.append(f"it lacks {', '.join(lacks)}")
-    if extra := [name for name in seen.features if name not in target.features]:
+    if extra := target.forbidden_among(seen.features):
         differences.append(f"it also has {', '.join(extra)}")
-    if seen.sve_bits != target.sve_bits:
+    if not target.allows_sve_bits(seen.sve_bits):
         differences.append(f"its SVE length is {seen.sve_bits or 'none'}, not {target.sve_bits or 'none'}")
     if target.page_size not in (None, seen.page_size):
         differences.append(f"its pages are {seen.page_size} bytes, not {target.page_size}")

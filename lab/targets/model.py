@@ -10,14 +10,28 @@ from lab.fields import Many, Size, Strict
 Arch = Literal["x86_64", "aarch64", "ppc64le", "s390x", "riscv64"]
 
 
+# What the lab knew before it stored `Target.known`. This list never changes.
+_FIRST_KNOWN = (
+    *("sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "cx16", "avx", "avx2", "fma", "f16c", "bmi1"),
+    *("bmi2", "lzcnt", "movbe", "aes", "pclmul", "sha", "avx512f", "avx512bw", "avx512cd", "avx512dq"),
+    *("avx512vl", "neon", "sha2", "sha3", "sm4", "crc", "lse", "fp16", "fp16fml", "rdm", "dotprod", "rcpc"),
+    *("fcma", "jscvt", "pauth", "sve", "sve2", "i8mm", "bf16", "sme", "mops"),
+    *("altivec", "vsx", "vx", "vxe", "rvv"),
+)
+
+
 class Target(Strict):
-    """A CPU to test on. The probe must see exactly these features and this SVE length."""
+    """A CPU to test on, and what the probe must see of it."""
 
     name: str
     arch: Arch
     qemu: str | None = None
     """QEMU's `-cpu` option; None if only real hardware can be this CPU."""
     features: Many[str] = ()
+    without: tuple[str, ...] | None = None
+    """The features that it must lack. None stands for all that it doesn't list."""
+    known: tuple[str, ...] = _FIRST_KNOWN
+    """The features that the lab knew when it read this row. A replay is blind to any that it learnt since."""
     sve_bits: int | None = None
     march: str = ""
     """The value of `$LAB_MARCH`."""
@@ -26,6 +40,16 @@ class Target(Strict):
     aliases: Many[str] = ()
     page_size: Size | None = None
     cpus: Annotated[int, Field(ge=1, le=1024)] | None = None
+
+    def known_among(self, features: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name for name in features if name in self.known)
+
+    def forbidden_among(self, features: tuple[str, ...]) -> list[str]:
+        unlisted = [name for name in self.known_among(features) if name not in self.features]
+        return [name for name in unlisted if self.without is None or name in self.without]
+
+    def allows_sve_bits(self, bits: int | None) -> bool:
+        return bits == self.sve_bits or (self.sve_bits is None and self.without is not None)
 
 
 @dataclass(frozen=True, kw_only=True)

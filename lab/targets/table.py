@@ -51,7 +51,7 @@ def make_target(row: Row, table: Table) -> Target:
         raise ValueError(f"`{row.name}` is not a usable name; write it like aarch64/my-cpu")
     if row.name in table or row.name in ("x86_64", "aarch64"):
         raise ValueError(f"there is already a target `{row.name}`; choose another name")
-    values: dict[str, Any] = {"features": ()}
+    values: dict[str, Any] = {"features": (), "without": ()}
     if row.like is not None:
         parent = lookup(row.like, table)
         if parent is None:
@@ -66,7 +66,16 @@ def make_target(row: Row, table: Table) -> Target:
     for feature in (*features, *row.without):
         if feature not in known:
             raise ValueError(unknown("feature", feature, known))
-    return Target(**values | {"features": [name for name in features if name not in row.without]})
+    values |= {"features": [name for name in features if name not in row.without], "known": known}
+    # A row that names a QEMU model need not list all its features, so it rules out only `without`.
+    if values["without"] is not None or "qemu" in row.model_fields_set:
+        values["without"] = (
+            *(name for name in values["without"] or () if name not in features),
+            *row.without,
+        )
+    if "sve" in row.without:
+        values["sve_bits"] = row.sve_bits
+    return Target(**values)
 
 
 def extend(table: Table, rows: Iterable[tuple[Key, Row]], document: Document) -> Table:
@@ -89,7 +98,8 @@ def _read(path: Path, table: Table) -> Table:
 
 @cache
 def known_targets() -> Table:
-    table = _read(Path(__file__).with_name("table.yaml"), {})
+    built_in = _read(Path(__file__).with_name("table.yaml"), {})
+    table = {name: target.model_copy(update={"without": None}) for name, target in built_in.items()}
     own = config_folder() / "targets.yaml"
     return _read(own, table) if own.exists() else table
 

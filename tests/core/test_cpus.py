@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from lab.targets.choose import choose
+from lab.targets.choose import Cpu, choose, mismatch
 from lab.targets.cpuinfo import this_machine
-from lab.targets.model import Observed
+from lab.targets.model import Observed, Target
 from lab.targets.table import known_targets
 
 BUILD = """
@@ -56,8 +56,7 @@ def test_other_architectures_build_run_and_crash(lab, arch):
     assert run.results["targets"][arch]["observed"]["arch"] == arch, run
     assert run.check("ok")["outcome"] == "passed"
     assert run.check("crash")["signal"] == "SIGSEGV"
-    if arch != "riscv64":  # QEMU writes no core file for it.
-        assert "store_through" in run.check("crash")["backtrace"]
+    assert "store_through" in run.check("crash")["backtrace"]
 
 
 def test_a_cpu_that_is_not_what_its_target_says_is_the_labs_error(lab):
@@ -65,13 +64,46 @@ def test_a_cpu_that_is_not_what_its_target_says_is_the_labs_error(lab):
         targets:
           - {name: aarch64/liar, like: aarch64/sve256, sve_bits: 512}
           - {name: aarch64/typo, like: aarch64/sve256, qemu: no-such-cpu}
+          - {name: aarch64/denier, like: aarch64/neoverse-n1, qemu: neoverse-v1, without: bf16}
           - x86_64
         checks: {name: a, run: "true"}
     """)
     assert run.status == 3
-    assert [check["outcome"] for check in run.checks()] == ["error", "error", "passed"]
+    assert [check["outcome"] for check in run.checks()] == ["error", "error", "error", "passed"]
+    assert run.checks()[2]["reason"].endswith("it also has bf16")
     assert "its SVE length is 256, not 512" in run.checks()[0]["reason"]
     assert run.results["targets"]["aarch64/liar"]["observed"]["sve_bits"] == 256
+
+
+def test_a_users_target_need_not_list_every_feature(lab):
+    run = lab.run("""
+        targets: {name: aarch64/mine, arch: aarch64, qemu: neoverse-v1, features: dotprod, without: sve2}
+        checks: {name: a, run: grep -w sve /proc/cpuinfo}
+    """)
+    assert run.status == 0, run
+    assert "aarch64/mine also has neon," in run.stderr
+    assert run.results["targets"]["aarch64/mine"]["observed"]["sve_bits"] == 256
+
+
+def test_a_run_is_replayed_after_the_lab_has_learnt_a_feature(lab):
+    run = lab.run(
+        "targets: [x86_64, sve128]\nchecks: {name: a, run: '! grep -Ew \"mops|popcnt\" /proc/cpuinfo'}"
+    )
+    for name in ("recipe.json", "results.json"):
+        stored = json.dumps(json.loads((run.folder / name).read_text()))
+        for feature in ("mops", "popcnt"):
+            stored = stored.replace(f', "{feature}"', "")
+        (run.folder / name).write_text(stored)
+    again = lab("repro", run.folder, "--out", "again")
+    assert [check["outcome"] for check in again.checks()] == ["failed", "passed"], again
+    assert "another CPU" not in again.stdout
+
+
+def test_a_built_in_or_stored_row_rules_out_every_feature_that_it_knew_and_no_other():
+    built_in = known_targets()["aarch64/neoverse-n1"]
+    stored = Target(**built_in.model_dump(exclude={"known", "without"}))
+    seen = Observed(arch="aarch64", features=(*built_in.features, "learnt-later", "bf16"))
+    assert {mismatch(Cpu(row, emulated=True), seen) for row in (built_in, stored)} == {"it also has bf16"}
 
 
 def test_a_cpu_that_cannot_be_had_is_skipped_by_a_glob_and_an_error_by_name(lab):
