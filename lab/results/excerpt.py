@@ -10,15 +10,18 @@ from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
-from lab.results import excerpt_signals
+from lab.results import excerpt_headlines, excerpt_signals
 from lab.results.excerpt_rules import (
+    CMAKE,
     COMPLAINT,
     DIAGNOSTIC,
     MAKE_STATUS,
     PROGRESS,
     QUOTED_SOURCE,
     RULES,
+    SANITIZER,
     STARVED,
+    UNDEFINED_BEHAVIOUR,
     Rank,
     Rule,
 )
@@ -44,6 +47,8 @@ class Excerpt:
     line: int | None = None
     """Where the error is in the whole file, counting from 1."""
     headline: str | None = None
+    sanitizer: str | None = None
+    """The headline of a sanitizer's report, which says more than the exit status that follows it."""
     cause: str = ""
     """The error lines alone, in an order that doesn't depend on scheduling: what a signature is made from."""
     signal: str | None = None
@@ -166,16 +171,27 @@ def _find(file: BinaryIO, start: int) -> Excerpt:
     }
     if rule.rank == Rank.SUMMARY and not rule.message:
         causes = {normalize(hit.line), _last_words(_since_make_spoke(hit.above))}
-    announced = _message(rule, hit.below)[:1] if rule.rank != Rank.SUMMARY else []
-    headline = _around_error(" ".join(_brief(part.strip()) for part in [hit.line, *announced]))
+    headline = _headline(rule, hit)
+    reports = (_headline(one, found[one]) for one in (SANITIZER, UNDEFINED_BEHAVIOUR) if one in found)
     return Excerpt(
         text=_with_context(hit, rule.lead, rule.trail),
         line=hit.number,
         headline=headline,
+        sanitizer=next(reports, None),
         cause="\n".join(_around_error(cause) for cause in sorted(causes)[:_CAUSES]),
         signal=signal,
         trouble=f"{rule.trouble} ({headline})" if rule.trouble else None,
     )
+
+
+def _headline(rule: Rule, hit: _Hit) -> str:
+    if rule is SANITIZER:
+        parts = excerpt_headlines.of_sanitizer(hit.line, hit.below)
+    elif rule is CMAKE:
+        parts = excerpt_headlines.of_cmake(hit.line, hit.below)
+    else:
+        parts = [hit.line, *(_message(rule, hit.below)[:1] if rule.rank != Rank.SUMMARY else [])]
+    return _around_error(" ".join(_brief(part.strip()) for part in parts))
 
 
 def _without_error(file: BinaryIO, start: int, death: _Hit | None, signal: str | None) -> Excerpt:

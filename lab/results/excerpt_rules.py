@@ -82,6 +82,17 @@ DIAGNOSTIC = _rule(
 )
 """A compiler's complaint about a line of source: the software's fault, whatever else ran out."""
 
+CMAKE = _rule(Rank.CERTAIN, "CMake Error", r"CMake Error\b", trail=r"\s|$|Call Stack", message=r"  \S")
+SANITIZER = _rule(
+    Rank.CERTAIN,
+    "Sanitizer: ",
+    r"(?:==\d+== ?)?(?:ERROR|WARNING|SUMMARY): (?P<cause>\w+Sanitizer: .*?)(?: on (?:unknown )?address.*)?$",
+    trail=r"(?!Shadow bytes)" + _ANY,
+)
+UNDEFINED_BEHAVIOUR = _rule(
+    Rank.CERTAIN, ": runtime error: ", rf"{_PLACE} runtime error: ", trail=rf"\s|{_PLACE} note|SUMMARY"
+)
+
 STARVED = (
     _rule(
         Rank.TROUBLE,
@@ -130,22 +141,14 @@ RULES = (
         lead=f"{_LINK_LINES}|{_COMMAND}",
         trail=_LINK_LINES,
     ),
-    _rule(Rank.CERTAIN, "CMake Error", r"CMake Error\b", trail=r"\s|$|Call Stack", message=r"  \S"),
+    CMAKE,
     _rule(
         Rank.CERTAIN,
         "configure: error: |: ERROR: |ninja: error: |.  Stop.",
         r"configure: error: |\S*meson\.build:\d+:\d+: ERROR: |ninja: error: |\S+ \*\*\* .*\.  Stop\.",
     ),
-    _rule(
-        Rank.CERTAIN,
-        "Sanitizer: ",
-        r"(?:==\d+== ?)?(?:ERROR|WARNING"
-        r"|SUMMARY): (?P<cause>\w+Sanitizer: .*?)(?: on (?:unknown )?address.*)?$",
-        trail=r"(?!Shadow bytes)" + _ANY,
-    ),
-    _rule(
-        Rank.CERTAIN, ": runtime error: ", rf"{_PLACE} runtime error: ", trail=rf"\s|{_PLACE} note|SUMMARY"
-    ),
+    SANITIZER,
+    UNDEFINED_BEHAVIOUR,
     _rule(
         Rank.CERTAIN,
         "free(): |alloc(): |double free or|corrupted |_chunk(): "

@@ -41,12 +41,20 @@ _DEATH = re.compile(
     rf"|Test +#\d+: .*(?:\.|\*\*\*Exception: )({'|'.join(CTEST_SIGNALS)})"
 )
 
+_MENTION = re.compile(rf"\b(?:(SIG[A-Z]{{3,4}})|{_DESCRIPTION}|(Subprocess aborted))\b")
+
 WORDS = (
     *(edge + text.encode() for text in _SIGNALS for edge in ((b" ", b"\n") if len(text) < 7 else (b"",))),
     b"uncaught target signal",
     b"***Exception: ",
 )
 """A line that tells of a death holds one of these."""
+
+
+def signal_mentioned(text: str) -> str | None:
+    """The first signal that `text` names in any way, which is no proof that a process died of it."""
+    match = _MENTION.search(text)
+    return _NAMES.get(match[0], match[0]) if match else None
 
 
 def signal_in(line: str) -> str | None:

@@ -111,10 +111,11 @@ def failure(
     """
     found = excerpt_of(output)
     signal = signal or found.signal
+    shown = f"{found.sanitizer} ({reason})" if found.sanitizer and reason else reason
     return Case(
         name=name,
         outcome="error" if found.trouble else "failed",
-        reason=one_line(found.trouble or reason or found.headline or "failed"),
+        reason=one_line(found.trouble or shown or found.headline or "failed"),
         signal=signal,
         signature=signature(signal, *((reason, found.cause) if cause is None else (cause,))),
         excerpt=found.text or None,

@@ -47,6 +47,18 @@ def test_the_first_real_error_is_shown_with_its_context(run, how, error, context
     assert "\x1b" not in build["excerpt"] and "an earlier step" not in build["excerpt"]
 
 
+@pytest.mark.parametrize(
+    ("how", "reason"),
+    [
+        ("asan", "AddressSanitizer: heap-buffer-overflow in main at main.c:2"),
+        ("asan-memset", "AddressSanitizer: heap-buffer-overflow in main at main.c:3"),
+        ("cmake-list", "CMake Error: The following required packages were not found: nowhere, elsewhere"),
+    ],
+)
+def test_a_report_of_many_lines_is_summed_up_in_one(run, how, reason):
+    assert broken(run, how)["reason"] == reason
+
+
 def test_a_mangled_section_name_does_not_push_the_error_out_of_the_reason(run):
     reason = broken(run, "link-inline")["reason"]
     assert reason.startswith("main.cc:(.text…+0x") and reason.endswith("undefined reference to `missing()'")

@@ -35,6 +35,10 @@ library) program 'int main(void) {}' -lnowhere ;;
 cmake)
     printf 'cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nfind_package(Nowhere CONFIG REQUIRED)\n' > CMakeLists.txt
     cmake . ;;
+cmake-list)
+    printf 'cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nfind_package(PkgConfig)\n' > CMakeLists.txt
+    echo 'pkg_check_modules(X REQUIRED nowhere elsewhere)' >> CMakeLists.txt
+    cmake . ;;
 ninja)
     echo 'int f(void) { return 1 }' > bad.c
     printf 'rule cc\n  command = %s -c $in -o $out\nrule slow\n  command = sleep 1; bash %s noise\n' "$CC" "$0" > build.ninja
@@ -51,6 +55,9 @@ b-first) two_broken b.o a.o ;;
 a-alone) two_broken a.o ;;
 asan) program '#include <stdlib.h>
 int main(void) { char *p = malloc(4); return p[4]; }' -fsanitize=address ;;
+asan-memset) program '#include <stdlib.h>
+#include <string.h>
+int main(int n, char **v) { return *(char *)memset(malloc(4), 0, 4 + n); }' -fsanitize=address ;;
 ubsan) program 'int main(int n, char **v) { return 2147483647 + n; }' -fsanitize=undefined -fno-sanitize-recover ;;
 heap) program '#include <stdlib.h>
 int main(void) { char *p = malloc(4); free(p); free(p); }' ;;

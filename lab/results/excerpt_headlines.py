@@ -1,0 +1,33 @@
+"""Headlines for errors whose first line doesn't say enough. Each is given as parts to be joined."""
+
+import re
+from itertools import takewhile
+from pathlib import PurePosixPath
+
+_REPORT = re.compile(r"\w+Sanitizer: .*?(?= on (?:unknown )?(?:address|0x)|:? \(pid=|: 0x| in thread |$)")
+_FRAME = re.compile(
+    r" +#\d+ +(?:0x[0-9a-f]+ in )?(?P<function>.+?) (?P<file>\S+:\d+)(?: \(\S+\))?(?: \(BuildId.*)?"
+)
+_NOT_THE_SOFTWARES = re.compile(r"libsanitizer/|compiler-rt/|^(?:\.\./)+(?:sysdeps|csu)/|^/usr/include/")
+_CMAKES_OWN_PLACE = re.compile(r" at \S*/share/cmake[^/]*/Modules/\S+ \(message\)")
+
+
+def of_sanitizer(line: str, below: list[str]) -> list[str]:
+    """The kind of fault, and the innermost frame that is the software's own."""
+    report = _REPORT.search(line)
+    parts = [report[0] if report else line]
+    for text in takewhile(lambda text: "Sanitizer: " not in text, below[:100]):
+        frame = _FRAME.fullmatch(text[:2000])
+        if frame and not _NOT_THE_SOFTWARES.search(frame["file"]):
+            return [*parts, f"in {frame['function']} at {PurePosixPath(frame['file']).name}"]
+    return parts
+
+
+def of_cmake(line: str, below: list[str]) -> list[str]:
+    """The first paragraph of the message, which CMake wraps, and the list that it announces."""
+    paragraph = list(takewhile(lambda text: text.startswith("  "), below))
+    parts = [_CMAKES_OWN_PLACE.sub("", line), *paragraph]
+    if paragraph and paragraph[-1].endswith(":"):
+        items = takewhile(lambda text: text.startswith("  "), below[len(paragraph) + 1 :])
+        parts.append(", ".join(item.strip().removeprefix("- ") for item in items))
+    return [part for part in parts if part]
