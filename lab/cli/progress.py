@@ -6,24 +6,28 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from lab.plan import Id
 from lab.progress import Detail, Progress
 from lab.results.model import BuildResult, CheckResult
+from lab.results.patterns import series
 from lab.results.recorder import place_of
 from lab.results.text import printable, shorten
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Display
 
-_SECONDS_BETWEEN_DETAILS = 30
+_BAD = ("failed", "xpassed", "error")
+_BAD_VERDICTS = ("regressed", "failing-differently", "missing", "flaky", "unknown")
 
 
 @contextmanager
 def shown() -> Iterator[Progress]:
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        yield Lines()
+        with Lines().ticking() as lines:
+            yield lines
         return
     from rich import progress as rich
     from rich.console import Console
@@ -47,9 +51,57 @@ def _line(record: BuildResult | CheckResult) -> str:
     return f"{record.outcome:8}{'build ' * is_build}{Id(*place_of(record))} ({took}{verdict}){reason}"
 
 
+def _went_wrong(record: BuildResult | CheckResult) -> bool:
+    """Base's failure is what a fix starts from, and the patched side's line says if it is still there."""
+    if record.side == "base" and isinstance(record, CheckResult):
+        return record.outcome == "error"
+    return (record.outcome in _BAD and record.verdict != "fixed") or record.verdict in _BAD_VERDICTS
+
+
+@dataclass(eq=False)
+class _Activity:
+    """Something under way, and how far it has said that it is."""
+
+    label: str
+    began: float
+    detail: str = ""
+
+    def __str__(self) -> str:
+        minutes, seconds = divmod(round(time.monotonic() - self.began), 60)
+        detail = f", {shorten(self.detail, 80)}" if self.detail else ""
+        return f"{self.label} ({f'{minutes} min' if minutes else f'{seconds} s'}{detail})"
+
+
 class Lines(Progress):
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    """Progress for a log: builds, failures, and a line every `interval` seconds on what is still running."""
+
+    def __init__(self, interval: float = 60) -> None:
+        self._lock = threading.RLock()
+        self._interval = interval
+        self._running: list[_Activity] = []
+        self._expected = self._done = 0
+        self._closed = threading.Event()
+
+    @contextmanager
+    def ticking(self) -> Iterator["Lines"]:
+        thread = threading.Thread(target=self._tick, daemon=True)
+        thread.start()
+        try:
+            yield self
+        finally:
+            self._closed.set()
+            thread.join()
+
+    def _tick(self) -> None:
+        while not self._closed.wait(self._interval):
+            with self._lock:
+                done = [f"{self._done} of {self._expected} done"] if self._expected else []
+                running = [f"running {series(map(str, self._running), most=4)}"] if self._running else []
+                self.say(f"...     {'; '.join(done + running) or 'working'}")
+
+    def expect(self, records: int) -> None:
+        with self._lock:
+            self._expected += records
 
     def say(self, line: str) -> None:
         with self._lock, suppress(OSError):  # A closed terminal is no reason to lose a run.
@@ -57,20 +109,25 @@ class Lines(Progress):
 
     @contextmanager
     def doing(self, label: str, *, brief: bool = False) -> Iterator[Detail]:
-        last = time.monotonic()
+        activity = _Activity(label, time.monotonic())
 
         def detail(text: str) -> None:
-            nonlocal last
-            if time.monotonic() - last > _SECONDS_BETWEEN_DETAILS:
-                last = time.monotonic()
-                self.say(f"...     {label}: {text}")
+            activity.detail = text
 
         if not brief:
             self.say(f"...     {label}")
-        yield detail
+        with self._lock:
+            self._running.append(activity)
+        try:
+            yield detail
+        finally:
+            with self._lock:
+                self._running.remove(activity)
 
     def finished(self, record: BuildResult | CheckResult) -> None:
-        if record.outcome != "skipped":
+        with self._lock:
+            self._done += 1
+        if _went_wrong(record) or isinstance(record, BuildResult):
             self.say(_line(record))
 
 
@@ -98,7 +155,7 @@ class _Live(Progress):
             self._display.remove_task(task)
 
     def finished(self, record: BuildResult | CheckResult) -> None:
-        bad = record.outcome in ("failed", "xpassed", "error")
+        bad = _went_wrong(record)
         with self._lock:
             self._done += 1
             self._failed += bad

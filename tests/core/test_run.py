@@ -7,7 +7,8 @@ import secrets
 
 import pytest
 
-from tests.support import processes_naming
+from lab.cli.progress import Lines
+from tests.support import processes_naming, wait_until
 
 MARK = f"hang-{secrets.token_hex(4)}"
 SCENARIO = f"""
@@ -149,7 +150,8 @@ def test_a_wrong_selection_is_refused_before_anything_is_made(run, project, argu
 
 @pytest.mark.parametrize(("env", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
 def test_a_terminal_gets_live_progress_and_a_log_plain_lines(run, project, env, coloured):
-    assert "\x1b" not in run.stdout + run.stderr and "passed  smoke x86_64" in run.stderr
+    assert "\x1b" not in run.stdout + run.stderr and "passed  build x86_64" in run.stderr
+    assert "\nfailed  " in run.stderr and "passed  smoke" not in run.stderr
     screen, terminal = pty.openpty()
     arguments = ("run", "scenario.yaml", "--check", "smoke", "--target", "x86_64")
     with project.start(
@@ -176,3 +178,14 @@ def test_several_scenarios_each_get_a_folder_and_a_failure_wins(lab):
     assert lab("run", "lost.yaml").status == 3
     assert lab("run", "lost.yaml", "bad.yaml", "--out", "both").status == 1
     assert sorted(path.parent.name for path in lab.folder.glob("both/*/results.json")) == ["bad", "lost"]
+
+
+def test_a_log_is_told_now_and_then_what_is_still_running(capsys):
+    with Lines(interval=0.01).ticking() as progress, progress.doing("slow x86_64", brief=True) as detail:
+        progress.expect(3)
+        detail("12 cases")
+        wait_until(
+            lambda: re.search(
+                r"0 of 3 done; running slow x86_64 \(\d+ s, 12 cases\)", capsys.readouterr().err
+            )
+        )
