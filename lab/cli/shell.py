@@ -32,21 +32,26 @@ def command(reference: str | None, gdb: bool, **given: Any) -> int:
 
 def _choose(plan: "Plan", results: "Results", *, crashed: bool) -> tuple["BuildPlan | CheckPlan", str | None]:
     """The first selected thing that failed, on the patched side if there is one; else the first check."""
+    from lab.execute.cell import selects
     from lab.plan import Id
     from lab.results.recorder import place_of
 
+    globs = plan.recipe.selection.cases
     checks = {Id(*place_of(record)): record for record in results.checks}
     failed = {Id(*place_of(record)) for record in results.builds if record.outcome == "failed"}
     ranked: list[tuple[tuple[bool, ...], BuildPlan | CheckPlan, str | None]] = [
-        ((crashed, False, id.side == "base"), build, None)
+        ((bool(globs), crashed, crashed, False, id.side == "base"), build, None)
         for id, build in plan.builds.items()
         if id in failed
     ]
     for id, cell in plan.checks.items():
         if not cell.skip and not cell.reference_only:
             record = checks.get(id)
+            cases = [case for case in record.cases if selects(globs, case.name)] if record and globs else []
             rank = (
+                bool(globs) and not any(case.outcome == "failed" for case in cases),
                 crashed and not (record and record.signal),
+                crashed and bool(globs) and not any(case.signal for case in cases),
                 not record or record.outcome != "failed",
                 id.side == "base",
             )

@@ -17,7 +17,7 @@ from lab.checks.expect_isa import emulator_options
 from lab.errors import LabError
 from lab.execute import environment, trouble
 from lab.execute.build import Builder, source_layers
-from lab.execute.crash import CRASHES, Crash, diagnose
+from lab.execute.crash import CRASHES, Crash, diagnose, suspected_signal
 from lab.execute.log import Log
 from lab.execute.probe import emulation, probe
 from lab.execute.tools import input_mounts, made_once
@@ -64,7 +64,6 @@ class LiveCell:
         detail: Detail = lambda _: None,
     ) -> None:
         self.plan, self.out, self.seed = plan, out, recipe.seed
-        self.target: Target = plan.cpu.target
         self.emulated = plan.cpu.emulated
         self.narrowed = bool(recipe.selection.cases)
         self.reference: LiveCell | None = None
@@ -73,11 +72,17 @@ class LiveCell:
         """Set to have QEMU log, in this folder, the code that runs."""
         self.keep_failure_in: Path | None = None
         """Set to have a failed command's inputs copied here, so that it can be run again later."""
+        self.kept_failure: Job | None = None
+        """That command: the first that crashed, or else the last that failed."""
         self.image = shop.image(plan.image)
         self._probed = probe(shop, plan.cpu, self.image)
         if self._probed.problem:
             raise LabError(self._probed.problem)
         self.runtime = self._probed.runtime
+        seen = self._probed.observed
+        self.target: Target = plan.cpu.target.model_copy(
+            update={"features": seen.features, "sve_bits": seen.sve_bits}
+        )
         self._shop, self._builder, self._stack, self._log, self._detail = shop, builder, stack, log, detail
         self._cases = recipe.selection.cases
         self._deadline = time.monotonic() + plan.check.timeout
@@ -95,8 +100,7 @@ class LiveCell:
         return folder
 
     def wants(self, case: str) -> bool:
-        # A case's own name may hold brackets.
-        return not self._cases or any(case == glob or fnmatchcase(case, glob) for glob in self._cases)
+        return selects(self._cases, case)
 
     def expand(self, text: str) -> str:
         return expand(text, self._env)
@@ -133,7 +137,7 @@ class LiveCell:
             files=environment.toolchain_files(self.image, variables, for_check=True),
             env=variables,
             cwd="/build",
-            target=self.target,
+            target=self.plan.cpu.target,
             emulation=emulation(self.plan.cpu),
             cpu_files=self._probed.cpu_files(cpus),
             cpus=cpus,
@@ -177,16 +181,17 @@ class LiveCell:
             if not exit.ok and (full := self._shop.full_disk(self.out)):
                 raise LabError(full)
         exit = self._witness(job, exit)
-        if not exit.ok and self.keep_failure_in:
+        if not exit.ok and self.keep_failure_in and not self.witnessed.signal:
             kept = Path(mkdtemp(dir=self.keep_failure_in))
             copies = {name: shutil.copytree(path, kept / name) for name, path in (inputs or {}).items()}
-            self.witnessed.last_failure = replace(job, mounts=(*self._shared_view, *input_mounts(copies)))
+            self.kept_failure = replace(job, mounts=(*self._shared_view, *input_mounts(copies)))
         if not exit.ok and not exit.stopped:
-            signal = exit.signal or find_excerpt(self._log.path, start).signal
+            excerpt = find_excerpt(self._log.path, start)
+            signal = exit.signal or excerpt.signal
             if signal == "SIGKILL" and trouble.kills_for_memory() > kills:
                 raise LabError(trouble.OUT_OF_MEMORY)
-            if signal:
-                self._look_into(job, extra, signal, exit.seconds)
+            if suspected := signal or suspected_signal(exit.status, excerpt.text):
+                self._look_into(job, extra, suspected, exit.seconds, certain=bool(signal))
         return exit
 
     def _witness(self, job: Job, exit: Exit) -> Exit:
@@ -205,12 +210,14 @@ class LiveCell:
             self.log(exit.reason or "")
         return exit
 
-    def _look_into(self, job: Job, extra: tuple[Mount, ...], signal: str, seconds: float) -> None:
-        """Only the first crash, since each costs another run of its command."""
+    def _look_into(
+        self, job: Job, extra: tuple[Mount, ...], signal: str, seconds: float, *, certain: bool
+    ) -> None:
+        """Only the first crash, since each costs another run of its command. That run settles a suspicion."""
         with self._lock:
             if self.witnessed.signal:
                 return
-            self.witnessed.signal = signal
+            self.witnessed.signal = signal if certain else None
         if signal not in CRASHES or self.trace:
             return
         self.progress("getting a backtrace")
@@ -218,7 +225,9 @@ class LiveCell:
         with self._off_the_clock(), suppress(LabError), self._fresh_view(keep_out=False) as view:
             again = replace(job, mounts=(*view, *extra), timeout=3 * seconds + 120)
             with self._shop.cache.scratch() as scratch:
-                self.witnessed.crash = diagnose(again, self.runtime, scratch, self._root_with_gdb)
+                if crash := diagnose(again, self.runtime, scratch, self._root_with_gdb):
+                    self.witnessed.signal = signal
+                    self.witnessed.crash = replace(crash, features=self.target.features)
 
     def _root_with_gdb(self) -> Mount:
         usable = self.image.own_arch == self._shop.arch and self.image.has("/usr/bin/gdb-multiarch")
@@ -295,6 +304,11 @@ class LiveCell:
 
         yield sink
         look([rest] if rest else [])
+
+
+def selects(globs: tuple[str, ...], case: str) -> bool:
+    """Whether the `--case` options select this case, whose own name may hold brackets."""
+    return not globs or any(case == glob or fnmatchcase(case, glob) for glob in globs)
 
 
 def _all_of(sinks: list[Sink]) -> Sink:

@@ -10,11 +10,12 @@ from pathlib import Path
 from lab.execute import environment
 from lab.execute.view import keep_plain
 from lab.machinecode import isa
+from lab.results.excerpt_signals import signal_mentioned
 from lab.results.text import printable
 from lab.runtimes.job import Job, Mount, Runtime
 from lab.targets.model import Target
 
-CRASHES = ("SIGSEGV", "SIGILL", "SIGBUS", "SIGFPE", "SIGABRT", "SIGTRAP")
+CRASHES = {"SIGSEGV": 11, "SIGILL": 4, "SIGBUS": 7, "SIGFPE": 8, "SIGABRT": 6, "SIGTRAP": 5}
 GDB = "gdb-multiarch -q -nx -iex 'set debuginfod enabled off' -iex 'set auto-load off'"
 
 _FRAME = re.compile(r"#\d+ +(?:0x[0-9a-f]+ in )?(.+?) \(")
@@ -25,21 +26,33 @@ _LOAD = _EXECUTABLE = 1
 
 @dataclass(frozen=True)
 class Crash:
+    """Where a program died, as the debugger saw it."""
+
     backtrace: str
     program: str | None
     function: str | None
     """The innermost one that is the software's own."""
     place: str | None
     code: bytes
+    features: tuple[str, ...] = ()
+    """Those of the CPU, which may be more than its target lists."""
 
     def illegal_instruction(self, target: Target) -> str:
         """What to add to `killed by SIGILL`."""
         where = f" in {self.place}" if self.place else ""
         if not (instruction := isa.decode(target.arch, self.code)):
             return where
-        lacking = [name for name in instruction.features if name not in target.features]
+        lacking = [name for name in instruction.features if name not in self.features]
         needs = f" needs {lacking[0]}, which this CPU lacks" if lacking else ""
         return f"{where}: `{instruction.text}`{needs}"
+
+
+def suspected_signal(status: int, error: str) -> str | None:
+    """The signal that may have killed a program under a wrapper, from the wrapper's status and its error."""
+    # A shell passes on 128 + N, and Python's `sys.exit(returncode)` 256 - N.
+    by_status = (name for name, number in CRASHES.items() if status in (128 + number, 256 - number))
+    signal = next(by_status, None) or signal_mentioned(error)
+    return signal if signal in CRASHES else None
 
 
 def diagnose(job: Job, runtime: Runtime, scratch: Path, with_gdb: Callable[[], Mount]) -> Crash | None:
@@ -63,7 +76,10 @@ def diagnose(job: Job, runtime: Runtime, scratch: Path, with_gdb: Callable[[], M
         )
         return _read(said.decode(errors="replace"), None)
     if not runtime.run(replace(job, script=environment.script("keep-core.sh")), lambda _: None).ok:
-        return None
+        # A wrapper may remove the folder with the core, and QEMU writes none for RISC-V.
+        files = {**job.files, "/lab/debug": "/", "/lab/continue.gdb": environment.script("continue.gdb")}
+        runtime.run(replace(job, script=environment.script("attach.sh"), files=files), listen)
+        return _read(said.decode(errors="replace"), None)
     keep_plain(scratch)
     if not (scratch / "core").is_file():
         return None

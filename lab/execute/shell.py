@@ -42,19 +42,25 @@ def open_shell(
             raise LabError(f"{chosen.cpu.name} can't run here: {chosen.cpu.unavailable}")
         cell = Checker(shop, plan, builder, folder).open(replace(chosen, reference=None), "shell", stack)
         job = _command_of(cell, stack.enter_context(shop.cache.scratch()))
-        return cell.runtime.interact(
-            _under_gdb(job, cell, program) if gdb else _as_shell(job, chosen.id, shop)
-        )
+        if not gdb:
+            return cell.runtime.interact(
+                _as_shell(job or cell.job(chosen.check.kind.command() or ""), chosen.id, shop)
+            )
+        if job is None:
+            what = "what --case selects" if cell.narrowed else f"the check {chosen.id.name}"
+            raise UsageError(f"{what} starts no program that crashes; leave out --gdb")
+        crash = cell.witnessed.crash
+        return cell.runtime.interact(_under_gdb(job, cell, crash.program if crash else program))
 
 
-def _command_of(cell: LiveCell, scratch: Path) -> Job:
-    """A kind with no command of the user's is run, to learn the one of its own that fails."""
+def _command_of(cell: LiveCell, scratch: Path) -> Job | None:
+    """The user's command, or the failing one among those that the lab makes, as it does for `--case`."""
     kind = cell.plan.check.kind
-    if command := kind.command():
+    if (command := kind.command()) and not (cell.narrowed and kind.has_cases):
         return cell.job(command)
     cell.keep_failure_in = scratch
     kind.collect(cell)
-    return cell.witnessed.last_failure or cell.job("")
+    return cell.kept_failure
 
 
 def _as_shell(job: Job, id: Id, shop: Workshop) -> Job:
@@ -73,8 +79,6 @@ def _as_shell(job: Job, id: Id, shop: Workshop) -> Job:
 def _under_gdb(job: Job, cell: LiveCell, program: str | None) -> Job:
     if not cell.image.has("/usr/bin/gdb-multiarch"):
         raise UsageError("the image has no debugger", hint="Add gdb-multiarch to the scenario's `packages`.")
-    if not job.script:
-        raise UsageError(f"the check {cell.plan.id.name} starts no program that crashes; leave out --gdb")
     env = {**job.env, "LAB_CRASHING": job.script, "TERM": "xterm-256color"}
     if job.emulation is None:
         script = f'/lab/kit/catch "$LAB_CRASHING" {GDB} -ex frame -p'

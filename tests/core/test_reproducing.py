@@ -113,6 +113,55 @@ def test_gdb_stops_at_the_crash(project, run, target, asked, told):
     assert told in done.stdout
 
 
+@pytest.fixture(scope="module")
+def wrapped(make_lab):
+    lab = make_lab()
+    lab.write(
+        "s/c.c",
+        "void first(int *p) { *p = 1; }\nvoid second(int *p) { *p = 2; }\n"
+        "int main(int n, char **v) { n > 1 ? second(0) : first(0); }\n",
+    )
+    lab.write("s/CTestTestfile.cmake", "add_test(one ./c)\nadd_test(two ./c 2)\nadd_test(fine true)\n")
+    run = lab.run("""
+        sources: {s: {path: s}}
+        targets: [x86_64, aarch64/neoverse-n1]
+        build: $CC -g $SRC/s/c.c -o c && cp $SRC/s/*.cmake .
+        checks:
+          - {name: suite, suite: {run: ctest, format: ctest}}
+          - {name: silent, run: "sh -c 'exec > log 2>&1; ./c; exit $?'"}
+          - {name: tidy, run: 'mkdir d; cd d; trap "rm -r $PWD" EXIT; ../c'}
+          - {name: python, run: "python3 -c 'import subprocess as s; s.run([\\"./c\\"], check=True)'"}
+          - {name: pretends, run: echo no SIGSEGV here; exit 139, only: {arch: x86_64}}
+    """)
+    return lab, run
+
+
+@pytest.mark.parametrize("wrapper", ["silent", "tidy", "python"])
+def test_a_crash_under_a_wrapper_has_a_backtrace(wrapped, wrapper):
+    for target in ("x86_64", "aarch64/neoverse-n1"):
+        check = wrapped[1].check(wrapper, target=target)
+        assert (check["signal"], check["crashed_program"]) == ("SIGSEGV", "/build/c")
+        assert re.match(r"#0 .*first \(p=0x0\)", check["backtrace"])
+
+
+def test_a_status_alone_is_no_crash(wrapped):
+    check = wrapped[1].check("pretends", target="x86_64")
+    assert (check["signal"], check["reason"]) == (None, "exit status 139")
+
+
+@pytest.mark.parametrize("target", ["x86_64", "neoverse-n1"])
+def test_gdb_stops_at_the_crash_of_the_chosen_case(wrapped, target):
+    lab, run = wrapped
+    done = lab("shell", run.folder, "--gdb", "--target", target, "--case", "two", input="bt\nkill\nquit\n")
+    assert re.search(r"#0 .*second \(p=0x0\)", done.stdout), done
+
+
+def test_gdb_says_that_the_chosen_case_does_not_crash(wrapped):
+    lab, run = wrapped
+    done = lab("shell", run.folder, "--gdb", "--check", "suite", "--case", "fine")
+    assert done.status == 2 and "starts no program that crashes" in done.stderr
+
+
 def test_a_shell_opens_a_failed_build_as_it_was_left(lab):
     run = lab.run("targets: aarch64\nbuild: [echo half > made, {name: link, run: $CC missing.o}]")
     assert "lab repro run1 --target aarch64" in run.stdout
