@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.cache import Cache, remove_tree, walk
+from lab.cache import Cache, walk
 
 # Runs are the user's results, which can't be made again. Batches are results that wait to be collected.
 _NOT_ENTRIES = ("scratch", "locks", "runs", "batches")
@@ -43,22 +43,10 @@ def prune(cache: Cache, *, older_than: float | None, max_size: int | None) -> li
     total, removed = sum(entry.size for entry in held), []
     for entry in reversed(held):
         too_old = older_than is not None and time.time() - entry.used > older_than
-        if (too_old or (max_size is not None and total > max_size)) and _remove(cache, entry):
+        if (too_old or (max_size is not None and total > max_size)) and cache.remove_if_unused(entry.path):
             total -= entry.size
             removed.append(entry)
     return removed
-
-
-def _remove(cache: Cache, entry: Entry) -> bool:
-    with cache.scratch(shared=True) as bin_:
-        # A run claims an entry under the same lock, before it looks whether the entry is there.
-        with cache.locked("leases"):
-            if any(f"{entry.kind}/{entry.path.name}" in (lease or ()) for lease in cache.leases().values()):
-                return False
-            with suppress(FileNotFoundError):
-                entry.path.rename(bin_ / "old")
-        remove_tree(bin_ / "old")
-    return True
 
 
 def _folders(parent: Path) -> Iterator[Path]:

@@ -8,7 +8,8 @@ lab:
   variables:
     SCENARIO: lab.yaml
     LAB_URL: https://gitlab.example.org/OWNER/archlab.git
-    LAB_CACHE: /tmp/lab-cache
+    # The project's folder is a volume. The rest of a container is an overlay, in which jobs can't work.
+    LAB_CACHE: $CI_PROJECT_DIR/.lab-cache
   cache:
     key: lab
     paths: [lab-cache.tar]
@@ -20,15 +21,16 @@ lab:
     - /tmp/venv/bin/pip install -q "git+$LAB_URL"
     - export PATH="/tmp/venv/bin:$PATH"
   script:
-    # GitLab's own archive rounds the times of files, and the lab would take its builds for damaged.
-    - mkdir -p "$LAB_CACHE"
-    - if [ -f lab-cache.tar ]; then tar -xf lab-cache.tar -C "$LAB_CACHE" --xattrs; fi
+    # GitLab's own archive rounds the times of files, and the lab would make everything again.
+    - rm -rf "$LAB_CACHE" && mkdir "$LAB_CACHE"
+    - if [ -f lab-cache.tar ]; then tar -xf lab-cache.tar -C "$LAB_CACHE" || rm -rf "$LAB_CACHE"; fi
+    - rm -f lab-cache.tar
     - commit=${CI_MERGE_REQUEST_SOURCE_BRANCH_SHA:-$CI_COMMIT_SHA}
     - status=0
     - lab run "$SCENARIO" --out lab-run --fail-on regression
       --pr "$CI_MERGE_REQUEST_PROJECT_URL/-/merge_requests/$CI_MERGE_REQUEST_IID@$commit" || status=$?
     - lab cache --max-size 4G
-    - tar -cf lab-cache.tar -C "$LAB_CACHE" --posix --xattrs .
+    - tar -cf lab-cache.tar -C "$LAB_CACHE" --posix .
     - if [ ! -f lab-run/results.json ]; then exit "$status"; fi
     - lab report lab-run --format html > report.html
     - lab report lab-run --format junit > junit.xml

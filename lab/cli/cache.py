@@ -1,6 +1,7 @@
 """`lab cache`."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -28,25 +29,28 @@ def command(older_than: str | None, max_size: str | None, as_json: bool) -> None
     )
     with Cache(cache_root()) as cache:
         if age is not None or size is not None:
-            removed = pruning.prune(cache, older_than=age, max_size=size)
+            removed = [
+                entry
+                for part in {cache, cache.near}
+                for entry in pruning.prune(part, older_than=age, max_size=size)
+            ]
             click.echo(
                 f"Removed {len(removed)} entries, {_size(sum(entry.size for entry in removed))}.", err=True
             )
         entries = pruning.entries(cache, with_runs=True)
-    rows = []
-    for kind in (*sorted({entry.kind for entry in entries}), "total"):
-        sizes = [entry.size for entry in entries if kind in (entry.kind, "total")]
-        path = cache.root if kind == "total" else cache.root / kind
-        rows.append(
-            {
-                "kind": kind,
-                "entries": len(sizes),
-                "bytes": sum(sizes),
-                "size": _size(sum(sizes)),
-                "path": str(path),
-            }
-        )
+        rows = [
+            _row(kind, [entry.size for entry in entries if entry.kind == kind], cache.root / kind)
+            for kind in sorted({entry.kind for entry in entries})
+        ]
+        rows.append(_row("total", [entry.size for entry in entries], cache.root))
+        if cache.near is not cache:
+            rows.append(_row("local", [entry.size for entry in pruning.entries(cache.near)], cache.near.root))
     print_listing(rows, ("kind", "entries", "size", "path"), as_json=as_json)
+
+
+def _row(kind: str, sizes: list[int], path: Path) -> dict[str, Any]:
+    total = sum(sizes)
+    return {"kind": kind, "entries": len(sizes), "bytes": total, "size": _size(total), "path": str(path)}
 
 
 def _parsed(option: str, parse: Callable[[Any], Any], text: str | None) -> Any:

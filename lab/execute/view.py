@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from lab.cache import make_accessible, walk
+from lab.cache.file_systems import suits_overlay
+from lab.cache.whiteouts import DELETED, is_opaque
 from lab.runtimes.job import Mount
 
 _MOST_LINKS = 40
@@ -97,12 +99,14 @@ class Files:
             try:
                 mode = (here := folder / path.name).lstat().st_mode
             except OSError:
+                if os.path.lexists(folder / f"{DELETED}{path.name}") and not suits_overlay(folder):
+                    break
                 continue
             if not stat.S_ISDIR(mode):
                 # A character device is overlayfs's mark of a deleted file.
                 return found or ([] if stat.S_ISCHR(mode) else [here])
             found.append(here)
-            if _is_opaque(here):
+            if is_opaque(str(here)):
                 break
         return found
 
@@ -116,10 +120,3 @@ class Files:
     def _names(self, path: PurePosixPath) -> set[str]:
         mounted = {where.parts[len(path.parts)] for where in self._mounts if path in where.parents}
         return mounted.union(*(os.listdir(folder) for folder in self._folders(path)))
-
-
-def _is_opaque(folder: Path) -> bool:
-    try:
-        return hasattr(os, "getxattr") and os.getxattr(folder, "user.overlay.opaque") == b"y"
-    except OSError:
-        return False

@@ -15,31 +15,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from lab.cache import Cache, make_accessible, remove_tree, walk
+from lab.cache.whiteouts import DELETED, OPAQUE_FILE, deleted_name, is_opaque, mark_deleted, mark_opaque
 from lab.errors import Interrupted, LabError
 from lab.runtimes.agent import Agent, words
 from lab.runtimes.job import Job, Mount
 
-DELETED, OPAQUE_FILE = ".wh.", ".wh..wh..opq"
+__all__ = ["DELETED", "OPAQUE_FILE", "deleted_name", "is_opaque"]
 
 _ENTRY = struct.Struct("<cHq")
-_OPAQUE = "user.overlay.opaque"
-
-
-def is_opaque(folder: str) -> bool:
-    try:
-        return os.getxattr(folder, _OPAQUE) == b"y"
-    except (OSError, AttributeError):
-        return os.path.lexists(f"{folder}/{OPAQUE_FILE}")
-
-
-def deleted_name(found: os.DirEntry[str]) -> str | None:
-    """The name whose deletion this entry marks, if it is such a mark."""
-    status = found.stat(follow_symlinks=False)
-    if stat.S_ISCHR(status.st_mode) and not status.st_rdev:
-        return found.name
-    name = found.name.removeprefix(DELETED)
-    is_mark = name != found.name and stat.S_ISREG(status.st_mode) and not status.st_size
-    return name if is_mark and found.name != OPAQUE_FILE and name not in ("", ".", "..") else None
 
 
 def send_tree(agent: Agent, folder: Path, there: str, stop: threading.Event) -> None:
@@ -99,27 +82,13 @@ def receive_entries(agent: Agent, folder: Path) -> None:
         elif form == b"l":
             path.symlink_to(target)
         elif form == b"w":
-            _mark_deleted(path)
+            mark_deleted(path)
         else:
             path.mkdir()
             if form == b"o":
-                _mark_opaque(path)
+                mark_opaque(path)
             path.chmod(mode | 0o700)
             folders.add(name)
-
-
-def _mark_deleted(path: Path) -> None:
-    try:
-        os.mknod(path, stat.S_IFCHR, 0)
-    except OSError:
-        path.with_name(DELETED + path.name).open("x").close()
-
-
-def _mark_opaque(folder: Path) -> None:
-    try:
-        os.setxattr(folder, _OPAQUE, b"y")
-    except (OSError, AttributeError):
-        (folder / OPAQUE_FILE).open("x").close()
 
 
 @contextmanager

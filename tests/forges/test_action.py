@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import subprocess
@@ -6,7 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from tests.forges.widget import BREAK
+from tests.core.mounts import mounted, overlay
+from tests.forges.widget import BREAK, FIX
 from tests.support import TOOLS, need
 
 ROOT = Path(__file__).parents[2]
@@ -76,3 +78,37 @@ def test_the_actions_script_writes_the_summary_and_keeps_the_status(lab, github)
     assert "REGRESSED" in Path(outputs["run"], "report.html").read_text()
     assert "0 of 1 check passed" in (lab.folder / "summary").read_text()
     assert "`half` regressed" in github.said()[0]
+
+
+def test_the_gitlab_example_works_in_a_container_and_keeps_its_builds(lab, gitlab):
+    job = yaml.safe_load((ROOT / "examples/ci/gitlab-ci.yml").read_text())["lab"]
+    assert lab.run("targets: x86_64\nchecks: {name: a, run: 'true'}").status == 0  # Any image is made now.
+    project = lab.write("volume/lab.yaml", (lab.folder / "widget.yaml").read_text()).parent
+    subprocess.run(["tar", "--posix", "-cf", project / "lab-cache.tar", "-C", lab.cache, "."], check=True)
+    lab.write("bin/lab", f'#!/bin/sh\nexec {sys.executable} -m lab "$@"\n').chmod(0o755)
+    env = lab.env | {
+        "PATH": f"{lab.folder}/bin:{lab.env['PATH']}",
+        "CI_COMMIT_SHA": gitlab.push(1, FIX),
+        "CI_JOB_NAME": "lab",
+        "CI_MERGE_REQUEST_IID": "1",
+        "CI_MERGE_REQUEST_PROJECT_URL": gitlab.url,
+        "CI_PROJECT_DIR": "/mnt",
+    }
+    env |= {name: value.replace("$CI_PROJECT_DIR", "/mnt") for name, value in job["variables"].items()}
+    del env["TMPDIR"]
+    # As in a container, the project's folder is the only one that is not on an overlay.
+    container = "mount --bind volume /mnt\n"
+    container += overlay("/var/tmp", "/var/tmp", "/mnt/.layers/var") + overlay(
+        "/tmp", "/tmp", "/mnt/.layers/tmp"
+    )
+    for cached in (False, True):
+        with mounted(container, lab.folder) as prefix:
+            script = "\n".join(["cd /mnt", *job["script"]])
+            done = subprocess.run(
+                [*prefix, "bash", "-eo", "pipefail", "-c", script], env=env, capture_output=True
+            )
+        assert done.returncode == 0, done
+        builds = json.loads((project / "lab-run/results.json").read_text())["builds"]
+        assert [build["cached"] for build in builds] == [cached] * 2
+        assert (project / "report.html").exists() and (project / "junit.xml").exists()
+    assert "2 of 2 checks passed" in gitlab.said()[0]

@@ -1,0 +1,278 @@
+"""The cache's entries, scratch space and leases.
+
+An entry is made in scratch space and renamed into place, so a half-made one is never seen. Each process
+has a scratch folder with a locked lease in it, which lists the entries in use and dies with the process.
+Where overlayfs can't use the cache's file system, jobs work on a local disk, with copies of the entries.
+"""
+
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from lab.cache import locks, whiteouts
+from lab.cache.digests import digest
+from lab.cache.file_systems import flush, local_scratch, suits_overlay
+from lab.cache.seals import SEAL, is_intact, note_place, seal, was_copied
+from lab.cache.trees import copy_tree, make_accessible, remove_tree
+from lab.errors import Interrupted, LabError
+
+_COPIES, _COPIES_KEPT_FOR = "copies", 7 * 24 * 3600.0
+_NEVER_MOUNTED = ("inputs", "derived", "tags", "portable", "checkouts", "bundles")
+_WRITTEN_BY_OVERLAYFS = ("images", "builds")
+# A job on another node may be suspended for hours, and waiting costs only room.
+_LEASE_SILENCE = 24 * 3600.0
+
+
+class Cache:
+    """One process's use of the cache at `root`. One that is `alone` runs no jobs, and takes no local disk."""
+
+    def __init__(self, root: Path, stop: threading.Event | None = None, *, alone: bool = False) -> None:
+        self.root = root
+        self.stop = stop or threading.Event()
+        """Set to interrupt everything that waits or runs on behalf of this process."""
+        self._found: dict[Path, Path | None] = {}
+        """What was last found for each entry's path: itself, a local copy, or nothing."""
+        self._claimed: set[Path] = set()
+        with ExitStack() as stack:
+            try:
+                for name in ("scratch", "locks"):
+                    (root / name).mkdir(parents=True, exist_ok=True)
+                with self.locked("leases"):
+                    self._scratch = Path(tempfile.mkdtemp(dir=root / "scratch"))
+                    # After the lease is closed: NFS can't remove a folder with an open file in it.
+                    stack.callback(remove_tree, self._scratch)
+                    stack.enter_context(locks.attempt(self._scratch / "lease"))
+                    dead = [folder for folder, lease in self.leases().items() if lease is None]
+            except OSError as error:
+                raise LabError(
+                    f"can't use the cache at {root}: {error.strerror}",
+                    hint="Make it writable with room to spare, or point LAB_CACHE at another folder.",
+                ) from None
+            for folder in dead:
+                remove_tree(folder)
+            local = None if alone else local_scratch(root)
+            self.near: Cache = stack.enter_context(Cache(local, self.stop, alone=True)) if local else self
+            """Where jobs write."""
+            self._until_closed = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        self._until_closed.close()
+
+    def leases(self) -> dict[Path, list[str] | None]:
+        """Each process's scratch folder, with the entries that it uses, or None if it has died."""
+        found: dict[Path, list[str] | None] = {}
+        now = locks.clock(self._scratch)
+        for folder in (self.root / "scratch").iterdir():
+            try:
+                lives = locks.is_held(folder / "lease", _LEASE_SILENCE, now)
+                found[folder] = (folder / "lease").read_text().splitlines() if lives else None
+            except OSError:  # Another user's, or a server's trouble, which says nothing of the process.
+                found[folder] = []
+        return found
+
+    @contextmanager
+    def locked(self, name: str, waiting: Callable[[], None] | None = None) -> Iterator[None]:
+        pause = 0.01
+        while True:
+            with locks.attempt(self.root / "locks" / name) as held:
+                if held:
+                    yield
+                    return
+            if waiting:
+                waiting()
+                waiting = None
+            if self.stop.wait(pause := min(pause * 1.2, 0.25)):
+                raise Interrupted
+
+    def new_folder(self, *, shared: bool = False) -> Path:
+        """Scratch space that lasts until the cache is closed. A `shared` one is on the entries' own disk."""
+        folder = Path(tempfile.mkdtemp(dir=(self if shared else self.near)._scratch))
+        folder.chmod(0o755)
+        return folder
+
+    @contextmanager
+    def scratch(self, *, shared: bool = False) -> Iterator[Path]:
+        folder = self.new_folder(shared=shared)
+        try:
+            yield folder
+        finally:
+            remove_tree(folder)
+
+    def claim(self, kind: str, key: str) -> Path:
+        """The entry's path, which no prune will touch while this process lives."""
+        path = self.root / kind / key
+        path.parent.mkdir(exist_ok=True)
+        if path not in self._claimed:
+            # Other nodes see what is written only once the file is closed.
+            with self.locked("leases"), (self._scratch / "lease").open("a") as lease:
+                lease.write(f"{kind}/{key}\n")
+            self._claimed.add(path)
+        with suppress(FileNotFoundError):
+            os.utime(path)  # Prunes go by last use.
+        return path
+
+    def working_folder(self, kind: str, key: str) -> Path:
+        """A claimed folder that jobs go on changing. The caller holds its lock.
+
+        It is emptied if it has been copied, since no seal can tell whether its times and marks were kept.
+        """
+        path = self.claim(kind, key)
+        if was_copied(path):
+            self.discard(path)
+        path.mkdir(exist_ok=True)
+        note_place(path)
+        return path
+
+    def find(self, kind: str, key: str, *, verify: bool = True) -> Path | None:
+        """A finished entry, where jobs can use it. A damaged one is dropped, so that it is made again."""
+        if found := self._found.get(self.root / kind / key):
+            return found
+        path = self.claim(kind, key)
+        if path.exists() and not (found := self._checked(path, verify=verify)):
+            self.discard(path)
+        self._found[path] = found
+        return found
+
+    def store(self, kind: str, key: str, made: Path, *, durable: bool = False) -> Path:
+        """Move a finished scratch folder into place, and return where jobs can use it."""
+        make_accessible(made)
+        whiteouts.record(made)
+        stored = made
+        if not made.is_relative_to(self._scratch):
+            copy_tree(made, stored := self.new_folder(shared=True), self.stop)
+        whiteouts.restore(stored)
+        seal(stored)
+        if durable:
+            flush(stored)
+        path = self.claim(kind, key)
+        # If this process was so long suspended that another node took its lock, that node's entry is in use.
+        was_missing = path in self._found and not self._found[path]
+        if not (was_missing and (found := self.find(kind, key))):
+            self.discard(path)
+            stored.rename(path)
+            found = self._local_copy(path, None if stored == made else made) if self._is_far(path) else path
+            self._found[path] = found
+        for left in (made, stored):
+            remove_tree(left)
+        return found
+
+    def entry(self, kind: str, key: str, make: Callable[[Path], None], *, verify: bool = True) -> Path:
+        """The entry, made by one process only if it is not there. `make` fills the folder it is given.
+
+        An entry too large to `verify` at each use is flushed to disk before it counts instead.
+        """
+        if found := self._found.get(self.root / kind / key):
+            return found
+        with self.locked(f"{kind}-{key}"):
+            if found := self.find(kind, key, verify=verify):
+                return found
+            with self.scratch() as folder:
+                make(folder)
+                return self.store(kind, key, folder, durable=not verify)
+
+    def seal_of(self, folder: Path) -> str | None:
+        """What tells this making of the entry that holds `folder` from any other. None outside entries."""
+        if self._is_near(folder):
+            return self.near.seal_of(folder)
+        if not folder.is_relative_to(self.root) or folder.is_relative_to(self.root / "scratch"):
+            return None
+        try:
+            file = self.root.joinpath(*folder.relative_to(self.root).parts[:2], SEAL)
+            return f"{file.read_text()} {file.stat().st_mtime_ns}"
+        except OSError:
+            return None
+
+    def condemn(self, entry: Path) -> None:
+        """Have a damaged entry made again by the next run, without pulling it from under this one's jobs."""
+        (entry / SEAL).unlink(missing_ok=True)
+
+    def discard(self, path: Path) -> None:
+        self._found.pop(path, None)
+        if self._is_near(path):
+            self.condemn(path)
+        elif path.exists():
+            with self.scratch(shared=True) as bin_, suppress(FileNotFoundError):
+                path.rename(bin_ / "old")
+
+    def remove_if_unused(self, entry: Path) -> bool:
+        """Remove the entry unless a living process has claimed it, and return whether it is gone."""
+        # A run claims an entry under the same lock, before it looks whether the entry is there.
+        with self.scratch(shared=True) as bin_, self.locked("leases"):
+            if any(f"{entry.parent.name}/{entry.name}" in (lease or ()) for lease in self.leases().values()):
+                return False
+            with suppress(FileNotFoundError):
+                entry.rename(bin_ / "old")
+        return True
+
+    def _expire_copies(self) -> None:
+        """Nobody logs in to a cluster's nodes to prune them."""
+        for copy in (self.root / _COPIES).iterdir():
+            with suppress(FileNotFoundError):
+                if time.time() - copy.stat().st_mtime > _COPIES_KEPT_FOR:
+                    self.remove_if_unused(copy)
+
+    def _is_near(self, path: Path) -> bool:
+        return self.near is not self and path.is_relative_to(self.near.root)
+
+    def _is_far(self, entry: Path) -> bool:
+        """Whether jobs need a local copy of it."""
+        is_mounted = entry.parent.name not in _NEVER_MOUNTED
+        return is_mounted and self.near is not self and not suits_overlay(entry)
+
+    def _checked(self, entry: Path, *, verify: bool) -> Path | None:
+        """The entry or its local copy, with all its marks. None if it is damaged."""
+        listed = (entry / whiteouts.LIST).exists()
+        if not (entry / SEAL).exists() or not (listed or _kept_unlisted_marks(entry)):
+            return None
+        if self._is_far(entry):
+            at_hand = self.near.find(_COPIES, _copy_key(entry))
+            return self._local_copy(entry) if at_hand or is_intact(entry) else None
+        try:
+            if listed:
+                whiteouts.restore(entry)
+        except (OSError, ValueError):
+            return None
+        if verify or was_copied(entry):
+            if not is_intact(entry):
+                return None
+            note_place(entry)
+        return entry
+
+    def _local_copy(self, entry: Path, original: Path | None = None) -> Path:
+        """`original` is the local folder that the entry was copied from, which is taken instead."""
+        name = entry.relative_to(self.root)  # Layers' keys and hosts go by an entry's kind and key.
+
+        def make(folder: Path) -> None:
+            self.near._expire_copies()
+            (copy := folder / name).mkdir(parents=True)
+            if original:
+                original.rename(copy)
+            else:
+                copy_tree(entry, copy, self.stop)
+            if (copy / whiteouts.LIST).exists():
+                whiteouts.restore(copy)
+            seal(copy)
+
+        # Always verified, since the cleaners of /tmp remove old files one by one.
+        return self.near.entry(_COPIES, _copy_key(entry), make) / name
+
+
+def _copy_key(entry: Path) -> str:
+    return digest(str(entry), (entry / SEAL).read_bytes())
+
+
+def _kept_unlisted_marks(entry: Path) -> bool:
+    """An earlier release listed no marks. They are whole only if the entry is still where it was made."""
+    if entry.parent.name not in _WRITTEN_BY_OVERLAYFS:
+        return True
+    status = (entry / SEAL).stat()
+    return suits_overlay(entry) and (status.st_ctime_ns == status.st_mtime_ns or not was_copied(entry))

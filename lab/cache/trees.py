@@ -1,0 +1,86 @@
+"""Walk, copy and remove file trees."""
+
+import os
+import shutil
+import stat
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from lab.errors import Interrupted
+
+# A network file system spends its time on round trips, which overlap.
+_COPIES_AT_ONCE = 8
+
+
+def walk(folder: Path) -> Iterator[os.DirEntry[str]]:
+    """Everything below `folder`, parents first, in a fixed order. Links are not followed."""
+    pending = [str(folder)]
+    while pending:
+        with os.scandir(pending.pop()) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+        for entry in entries:
+            yield entry
+            if entry.is_dir(follow_symlinks=False):
+                pending.append(entry.path)
+
+
+def make_accessible(folder: Path) -> None:
+    """Undo a `chmod 000` by scenario code, or by overlayfs on its work folder, and drop set-id bits."""
+    folder.chmod(0o755)
+    for entry in walk(folder):
+        mode = entry.stat(follow_symlinks=False).st_mode
+        needed = 0o700 if stat.S_ISDIR(mode) else 0o400 if stat.S_ISREG(mode) else 0
+        # A set-user-id program left in the user's folders would be anyone's way into the account.
+        if needed and (mode & needed != needed or (stat.S_ISREG(mode) and mode & 0o6000)):
+            os.chmod(entry.path, mode & 0o1777 | needed)
+
+
+def remove_tree(folder: Path) -> None:
+    try:
+        shutil.rmtree(folder)
+    except FileNotFoundError:
+        pass
+    except (OSError, RecursionError):
+        with suppress(OSError, RecursionError):
+            make_accessible(folder)
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def link_or_copy(source: Path, destination: Path) -> None:
+    partial = destination.with_name(f".{destination.name}.{os.getpid()}.{threading.get_ident()}")
+    try:
+        os.link(source, partial)
+    except OSError:
+        shutil.copyfile(source, partial)
+    partial.replace(destination)
+    partial.unlink(missing_ok=True)  # Renaming a file onto another link to itself leaves both.
+
+
+def copy_tree(source: Path, destination: Path, stop: threading.Event) -> None:
+    """Fill the empty `destination`. Modes and files' times are kept; devices and attributes are not."""
+    files = []
+    for entry in walk(source):
+        status, copy = entry.stat(follow_symlinks=False), f"{destination}{entry.path[len(str(source)) :]}"
+        if stat.S_ISDIR(status.st_mode):
+            os.mkdir(copy)
+            os.chmod(copy, status.st_mode & 0o1777)
+        elif stat.S_ISLNK(status.st_mode):
+            os.symlink(os.readlink(entry.path), copy)
+        elif stat.S_ISREG(status.st_mode):
+            files.append((entry.path, copy, status))
+        elif stat.S_ISFIFO(status.st_mode):
+            os.mkfifo(copy, status.st_mode & 0o777)
+
+    def copy_share(first: int) -> None:
+        for original, copy, status in files[first::_COPIES_AT_ONCE]:
+            if stop.is_set():
+                raise Interrupted
+            shutil.copyfile(original, copy)
+            os.utime(copy, ns=(status.st_mtime_ns, status.st_mtime_ns))
+            os.chmod(copy, status.st_mode & 0o777)
+
+    with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+        list(pool.map(copy_share, range(_COPIES_AT_ONCE)))
