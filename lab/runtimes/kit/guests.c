@@ -1,6 +1,7 @@
 /* Tell, as the kernel would, whether an exec call leads to a program of one architecture. */
 #include "enter.h"
 #include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -78,13 +79,16 @@ static void name_by_descriptor(pid_t thread, int folder, const char *path, char 
     sprintf(named, "%s%s%s", base, *path ? "/" : "", path);
 }
 
+/* Under Apptainer no process may change its root, so all have the same one. */
+static int take_root(int folder) { return !fchdir(folder) && (!chroot(".") || errno == EPERM); }
+
 int starts_guest(pid_t thread, int machine, int folder, unsigned long path_address, struct launch *launch) {
     char path[PATH_MAX];
     if (!read_path(thread, path_address, path)) return 0;
     /* Stand where the thread stands, so that links lead where they do for it, in a chroot too. */
     int home = open("/", O_PATH), root = open_of(thread, "root", O_PATH), cwd = open_of(thread, "cwd", O_PATH);
     int found = 0;
-    if (!fchdir(root) && !chroot(".") && !fchdir(cwd)) {
+    if (take_root(root) && !fchdir(cwd)) {
         if (folder == AT_FDCWD || *path == '/') strcpy(launch->words, path);
         else name_by_descriptor(thread, folder, path, launch->words);
         launch->size = strlen(launch->words) + 1;
@@ -92,7 +96,7 @@ int starts_guest(pid_t thread, int machine, int folder, unsigned long path_addre
         found = follow(thread, machine, launch);
         if (!found || !realpath(launch->words, launch->real)) strcpy(launch->real, "/unknown");
     }
-    need(!fchdir(home) && !chroot("."), "return to", "the job's root");
+    need(take_root(home), "return to", "the job's root");
     close(home), close(root), close(cwd);
     return found;
 }
