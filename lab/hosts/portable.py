@@ -1,9 +1,10 @@
 """The lab as it is installed on another machine: its code, and a self-contained Python and bubblewrap."""
 
-import re
 import shutil
 from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from lab.cache import digest, file_digest, walk
 from lab.errors import LabError
@@ -13,14 +14,15 @@ from lab.places import bundled
 from lab.targets.architectures import ARCHITECTURES
 
 _PACKAGE = Path(__file__).parents[1]
-_NOT_NEEDED_THERE = ("fabric", "rich", "click")
+_NOT_NEEDED_THERE = ("fabric", "rich", "click", "uv")
 
 
 def python_for(arch: str, shop: Workshop) -> Path:
     """A cache entry with `bin/lab-python`, which has the same libraries as this one."""
     if arch not in ("x86_64", "aarch64"):
         raise LabError(f"the lab runs on x86_64 and aarch64, and this host is {arch}")
-    names = [re.split(r"[^\w.-]", line)[0] for line in metadata.requires("archlab") or ()]
+    required = map(Requirement, metadata.requires("archlab") or ())
+    names = [one.name for one in required if not one.marker]
     pins = "".join(f"{name}=={metadata.version(name)}\n" for name in names if name not in _NOT_NEEDED_THERE)
     facts = ARCHITECTURES[arch]
     env = {"LAB_ARCH": arch, "DEBIAN_ARCH": facts.debian, "TRIPLET": facts.triplet}

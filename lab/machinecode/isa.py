@@ -25,10 +25,10 @@ def decode(arch: str, code: bytes) -> Instruction | None:
     if arch == "x86_64":
         from lab.machinecode import x86_features
 
-        if first := x86_features.first(code):
-            return Instruction(
-                text=x86_features.text(first), size=first.len, features=x86_features.needs(first)
-            )
+        match next(x86_features.instructions(code), None):
+            case (0, size, mnemonic, operands, features):
+                text = f"{mnemonic} {operands}".strip() or f"(bytes {code[:size].hex(' ')})"
+                return Instruction(text=text, size=size, features=features)
     return None
 
 
