@@ -1,6 +1,7 @@
 """`compare`: what one cell computes, against what another does."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
@@ -11,7 +12,9 @@ from lab.checks.kind import Cell, Finding, Kind
 from lab.fields import Many, Script, Selector
 from lab.numerics.formats import ARRAYS, DTYPES, TEXTS, Dtype, Mismatch, short_name, suffix
 from lab.results.exit import Exit
-from lab.results.model import Metrics
+from lab.results.model import Metrics, Symptoms
+from lab.results.patterns import series
+from lab.results.symptoms import printed as text_of
 
 if TYPE_CHECKING:
     from lab.numerics.differences import Differences
@@ -28,6 +31,8 @@ class Output:
     """By their path in `$OUT`."""
     unmatched: tuple[str, ...] = ()
     """The entries of `files` that name nothing."""
+    left_out: tuple[str, ...] = ()
+    """What else it wrote to `$OUT`."""
     big_endian: bool = False
 
 
@@ -41,6 +46,7 @@ class Compare(Kind[Output]):
     ulp: Bound | None = None
     rtol: Bound | None = None
     atol: Bound | None = None
+    strict_nan: bool = False
 
     @model_validator(mode="after")
     def _readable(self) -> Self:
@@ -75,6 +81,7 @@ class Compare(Kind[Output]):
             stdout=stdout,
             files={name: written[name] for name in sorted(chosen)},
             unmatched=tuple(unmatched),
+            left_out=tuple(name for name in written if name not in chosen),
             big_endian=cell.target.arch == "s390x",
         )
 
@@ -89,9 +96,41 @@ class Compare(Kind[Output]):
             return Finding.without_reference(reference.exit.reason)
         if untyped := [n for n in evidence.files if not self.dtype and suffix(n) not in ARRAYS + TEXTS]:
             return Finding(outcome="error", reason=_no_type(untyped[0]))
-        found = Differences(Tolerance(ulp=self.ulp, rtol=self.rtol, atol=self.atol))
+        found = Differences(
+            Tolerance(ulp=self.ulp, rtol=self.rtol, atol=self.atol, strict_nan=self.strict_nan)
+        )
         mismatches = self._compare(evidence, reference, found)
-        return _finding(found, mismatches, is_reference=evidence is reference)
+        finding = _finding(found, mismatches, is_reference=evidence is reference)
+        if finding.outcome == "failed":
+            finding = replace(finding, symptoms=self._symptoms(evidence, found, mismatches))
+        if evidence is reference:
+            return finding
+        return replace(finding, notes=(*finding.notes, *self._not_compared(evidence, reference, found)))
+
+    def _not_compared(self, ours: Output, theirs: Output, found: "Differences") -> Iterator[str]:
+        if names := sorted({*ours.left_out, *theirs.left_out}):
+            yield f"Not compared: {series(names, most=5)} in $OUT. `files` says which files are."
+        if self.files and ours.stdout.is_file() and ours.stdout.stat().st_size:
+            yield "Standard output was not compared, since the check has `files`."
+        if found.other_nan and not self.strict_nan:
+            yield (
+                "NaNs of another sign or payload than the reference's were taken as equal, first at "
+                f"{found.other_nan.where}. `strict_nan: true` tells them apart."
+            )
+
+    def _symptoms(self, ours: Output, found: "Differences", mismatches: list[Mismatch]) -> Symptoms:
+        lines = [*map(str, mismatches), *found.first]
+        # Text is compared no further than its first mismatch, so the rest is set against base's own.
+        if mismatches:
+            texts = [path for name, path in ours.files.items() if suffix(name) in TEXTS]
+            lines += map(text_of, texts if self.files else [ours.stdout])
+        # An error within the tolerance may grow: it is not what fails.
+        sizes = ("max_ulp", "max_abs") if found.numbers_differ else ()
+        return Symptoms(
+            "\n".join(lines),
+            details="\n".join(map(str, found.first.values())),
+            measures=(*sizes, "beyond_tolerance"),
+        )
 
     def _compare(self, ours: Output, theirs: Output, found: "Differences") -> list[Mismatch]:
         mismatches = [Mismatch("no output", f"nothing in $OUT matches {glob}") for glob in ours.unmatched]
@@ -143,6 +182,8 @@ def _finding(found: "Differences", mismatches: list[Mismatch], *, is_reference: 
             metrics[f"max_{measure}"] = spot.size if spot else 0.0
             if spot:
                 metrics[f"max_{measure}_at"] = spot.where
+    if found.other_nans:
+        metrics["other_nans"] = found.other_nans
     if not mismatches and not found.beyond:
         notes = ["this cell is the reference"] if is_reference else []
         if not found.elements:
@@ -150,14 +191,14 @@ def _finding(found: "Differences", mismatches: list[Mismatch], *, is_reference: 
         return Finding(outcome="passed", metrics=metrics, notes=tuple(notes))
 
     lines = [str(mismatch) for mismatch in mismatches[:10]]
-    lines += [f"{cause}: {spot}" for cause, spot in found.first.items() if cause != "different numbers"]
+    lines += [f"{cause}: {spot}" for cause, spot in found.first.items() if spot is not found.numbers_differ]
     if found.beyond:
         count = f"{found.beyond:,} of {found.elements:,} elements differ"
         count += "" if found.tolerance.exact else " by more than the tolerance"
         if spot := found.largest.get("ulp"):
             count += f"; the largest error is {found.largest['abs'].size:.3g}, or {spot.size:.6g} ULP"
         lines.append(count)
-    if spot := found.first.get("different numbers"):
+    if spot := found.numbers_differ:
         lines.append(f"first: {spot}")
     lines += [f"largest {_MEASURES[m]} error, {spot.size:.6g}: {spot}" for m, spot in found.largest.items()]
     return Finding(

@@ -28,6 +28,9 @@ class _Tally:
     computes: bool = False
 
 
+NO_AVX512 = Finding(outcome="error", reason="expect_isa can't see AVX-512, which QEMU lacks")
+
+
 def emulator_options(folder_in_cell: str) -> tuple[str, ...]:
     """QEMU's options that leave in the folder what `judge` reads. A process keeps its id across exec."""
     return ("-d", qemu_log.LOG_ITEMS, "-D", f"{folder_in_cell}/{{pid}}-{{time}}.log")

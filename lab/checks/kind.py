@@ -3,13 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Generic, Literal, Protocol, TypeVar
 
 from lab.fields import Selector, Strict
 from lab.results.exit import Exit
-from lab.results.model import Case, Metrics, Series
+from lab.results.finding import Finding as Finding
 from lab.targets.model import Target
 
 Evidence = TypeVar("Evidence")
@@ -101,35 +100,6 @@ class Cell(Protocol):
 
     def progress(self, text: str) -> None:
         """Show how far a long check has come."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Finding:
-    """A kind's judgement. The executor adds `xfail`, reruns, the backtrace and the verdict."""
-
-    outcome: Literal["passed", "failed", "skipped", "error"]
-    reason: str | None = None
-    signal: str | None = None
-    excerpt: str | None = None
-    """None lets the executor find the first error in the log."""
-    cause: str | None = None
-    """What the signature is made from, where `reason` and `excerpt` hold figures that vary between runs."""
-    metrics: Metrics = field(default_factory=dict)
-    cases: tuple[Case, ...] = ()
-    series: tuple[Series, ...] = ()
-    notes: tuple[str, ...] = ()
-    lacks_reference: bool = False
-
-    @classmethod
-    def without_reference(cls, failure: str | None) -> "Finding":
-        """This cell's command worked, and the reference cell's did not."""
-        reason = f"nothing to compare with: the reference cell's command failed ({failure})"
-        return cls(outcome="failed", reason=reason, excerpt=reason, lacks_reference=True)
-
-    @classmethod
-    def of(cls, exit: Exit) -> "Finding":
-        """Passed or failed by how a command ended."""
-        return cls(outcome="passed" if exit.ok else "failed", reason=exit.reason, signal=exit.signal)
 
 
 class Kind(Strict, Generic[Evidence]):

@@ -9,11 +9,12 @@ from pydantic import BeforeValidator, Field, model_validator
 from lab.checks.kind import Cell, Finding, Kind
 from lab.fields import Duration, Script, Selector, Size, parse_size
 from lab.results.exit import Exit
-from lab.results.model import Metrics, Series
+from lab.results.model import Metrics, Series, Symptoms
 
 _FEWEST_SAMPLES = 16
 _WINDOWS = 8
 _PLOTTED = 300
+_MEASURE = {"peak": "peak_rss", "growth": "growth", "ratio": "ratio"}
 
 
 def _size_with_unit(value: Any) -> Any:
@@ -76,9 +77,7 @@ class Memory(Kind[Usage]):
         metrics: Metrics = {"peak_rss": exit.peak_rss}
         series = _plot(exit)
         if not exit.ok:
-            return Finding(
-                outcome="failed", reason=exit.reason, signal=exit.signal, metrics=metrics, series=series
-            )
+            return replace(Finding.of(exit), metrics=metrics, series=series)
         if not exit.peak_rss or (reference and reference.exit.ok and not reference.exit.peak_rss):
             return Finding(outcome="error", reason="the runtime could not measure the command's memory")
         if self.against and reference is None:
@@ -130,6 +129,10 @@ class Memory(Kind[Usage]):
             reason=reason,
             excerpt=reason if problems else None,
             cause=f"memory: {', '.join(problems)}" if problems else None,
+            symptoms=Symptoms(
+                "\n".join(f"over the limit on {name}" for name in problems),
+                measures=tuple(_MEASURE[name] for name in problems),
+            ),
             metrics=metrics,
             series=series,
             notes=tuple(notes),

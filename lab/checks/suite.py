@@ -77,7 +77,12 @@ class Suite(Kind[SuiteRun]):
                 exit, reading = self._run_junit(cell, stdout, output)
             fault = fault_of(reading, exit, output)
         cases = tuple(case for case in reading.cases.values() if cell.wants(case.name))
-        return SuiteRun(cases=cases, faults=(fault,) if fault else (), unselected=not (cases or fault))
+        return SuiteRun(
+            cases=cases,
+            faults=(fault,) if fault else (),
+            statuses=frozenset({exit.status} - {0}),
+            unselected=not (cases or fault),
+        )
 
     def _run_junit(self, cell: Cell, stdout: Path, output: Path) -> tuple[Exit, "Reading"]:
         from lab.suites.junit import read_junit

@@ -44,6 +44,7 @@ class _Drive:
     faults: list[Fault] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     crashed: set[str] = field(default_factory=set)
+    statuses: set[int] = field(default_factory=set)
     stopped: str | None = None
     """Why no further command may start."""
     lock: Lock = field(default_factory=Lock)
@@ -171,6 +172,7 @@ class _Drive:
                     self.cases.add(case)
             if fault:
                 self.faults.append(fault)
+            self.statuses.add(exit.status)
             self.crashed.update(reading.running)
             self.stopped = self.stopped or exit.stopped
             self.cell.progress(f"{len(self.cases)} cases")
@@ -186,6 +188,7 @@ class _Drive:
         return SuiteRun(
             cases=(*cases, *self.cases.values()),
             faults=tuple(self.faults),
+            statuses=frozenset(self.statuses - {0}),
             not_run=not_run,
             notes=tuple(self.notes),
         )

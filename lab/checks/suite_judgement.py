@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from lab.checks.kind import Finding
 from lab.results.exit import Exit
-from lab.results.model import Case, Metrics
+from lab.results.model import Case, Metrics, Symptoms
 from lab.results.signature import signature
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ class Fault:
 class SuiteRun:
     cases: tuple[Case, ...] = ()
     faults: tuple[Fault, ...] = ()
+    statuses: frozenset[int] = frozenset()
+    """The exit statuses of its commands, but for 0."""
     not_run: int = 0
     """How many of the skipped cases were lost, not skipped by their own choice."""
     unselected: bool = False
@@ -81,7 +83,9 @@ def judge_suite(run: SuiteRun) -> Finding:
     kernels = {str(case.metrics["impl"]) for case in run.cases if case.metrics and "impl" in case.metrics}
     if kernels:
         metrics["impls"] = sorted(kernels)[:50]
-    finding = Finding(outcome="passed", metrics=metrics, cases=run.cases, notes=run.notes)
+    finding = Finding(
+        outcome="passed", metrics=metrics, cases=tuple(map(_measured, run.cases)), notes=run.notes
+    )
 
     if failed or faults:
         return _failed(finding, run, failed, faults)
@@ -99,8 +103,25 @@ def judge_suite(run: SuiteRun) -> Finding:
         return finding
     why = sorted({case.reason for case in run.cases if case.outcome == "skipped" and case.reason})
     return replace(
-        finding, outcome="failed", reason=reason, excerpt="\n".join(why[:10]) or reason, cause=reason
+        finding,
+        outcome="failed",
+        reason=reason,
+        excerpt="\n".join(why[:10]) or reason,
+        cause=reason,
+        symptoms=Symptoms(_uncounted(reason), compare="additions"),
     )
+
+
+def _measured(case: Case) -> Case:
+    """Where a runner counts wrong values, as benchdnn does, the counts say more than the values it lists."""
+    if case.outcome == "failed" and "errors" in (case.metrics or {}):
+        return replace(case, symptoms=(Symptoms(case.signature or "", measures=("errors", "max_diff")),))
+    return case
+
+
+def _uncounted(reason: str) -> str:
+    """A fault's reason counts tests, and so depends on how the suite was split."""
+    return re.sub(r"\d+ (?:of \d+ )?", "", reason)
 
 
 def _failed(finding: Finding, run: SuiteRun, failed: list[Case], faults: list[Fault]) -> Finding:
@@ -117,11 +138,9 @@ def _failed(finding: Finding, run: SuiteRun, failed: list[Case], faults: list[Fa
         reasons.append(f"{run.not_run} did not run")
     signals = [fault.signal for fault in faults] + [case.signal for case in failed]
     causes = {f"{case.name} {case.signature}" for case in failed}
-    # A fault's reason counts tests, and so depends on how the suite was split.
-    causes |= {
-        signature(fault.signal, re.sub(r"\d+ (?:of \d+ )?", "", fault.reason), fault.excerpt.cause)
-        for fault in faults
-    }
+    causes |= {signature(fault.signal, _uncounted(fault.reason), fault.excerpt.cause) for fault in faults}
+    wrong = [*(_uncounted(fault.reason) for fault in faults), *(f"{case.name} failed" for case in failed)]
+    statuses = "\n".join(f"exit status {status}" for status in sorted(run.statuses))
     return replace(
         finding,
         outcome="failed",
@@ -129,4 +148,5 @@ def _failed(finding: Finding, run: SuiteRun, failed: list[Case], faults: list[Fa
         signal=next(filter(None, signals), None),
         excerpt=excerpt,
         cause=hashlib.sha256("\n".join(sorted(causes)).encode()).hexdigest(),
+        symptoms=Symptoms("\n".join(wrong), details=statuses, compare="additions"),
     )

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from lab.checks.kind import Cell, Finding, Kind
 from lab.fields import Regex, Script, Selector
-from lab.results.model import Metrics, Series
+from lab.results.model import Metrics, Series, Symptoms
 
 CONFIDENCE = 0.99
 _ROUNDS = 3
@@ -185,6 +185,7 @@ class Timing(Kind[Samples]):
                     reason=reason,
                     excerpt=reason,
                     cause="slower",
+                    symptoms=Symptoms("too many instructions", measures=("instruction_ratio",)),
                     metrics=metrics,
                     notes=notes,
                 )
@@ -218,6 +219,7 @@ class Timing(Kind[Samples]):
                 reason=reason,
                 excerpt=reason,
                 cause="slower",
+                symptoms=Symptoms("too slow", measures=("ratio",)),
                 metrics=metrics,
                 series=series,
             )

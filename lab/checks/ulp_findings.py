@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 
 from lab.checks.kind import Finding
 from lab.numerics.accuracy import Function, Measurement, Sample
-from lab.results.model import Case, Metrics, Series
+from lab.results.model import Case, Metrics, Series, Symptoms
 from lab.results.signature import signature
+from lab.results.text import figure_over
 
 
 class Measured(NamedTuple):
@@ -74,6 +75,7 @@ def finding(evidence: Accuracy) -> Finding:
         signal=next((case.signal for case in bad if case.signal), None),
         excerpt="\n".join(case.excerpt or f"{case.name}: {case.reason}" for case in bad[:5]),
         cause=" ".join(f"{case.name}:{case.signature}" for case in bad),
+        symptoms=Symptoms(evidence.trouble or ""),
         metrics=metrics,
         cases=cases,
         series=series,
@@ -121,7 +123,7 @@ def _case(item: Measured | Unmeasured, evidence: Accuracy) -> Case:
     elif found.largest and found.over:
         cause = "beyond the bound"
         reason = (
-            f"{_figure(found.largest.ulps, function.bound)} ULP at {found.largest.input} "
+            f"{figure_over(found.largest.ulps, function.bound, digits=4)} ULP at {found.largest.input} "
             f"in lane {found.largest.lane}; the bound is {function.bound:g}"
         )
         lines = _explain(function, found, found.largest)
@@ -134,14 +136,22 @@ def _case(item: Measured | Unmeasured, evidence: Accuracy) -> Case:
         reason=reason,
         signal=name,
         signature=signature("ulp", cause),
+        symptoms=(_symptoms(found, cause if lines else reason),),
         excerpt="\n".join([f"{function.symbol}: {reason}", *lines]),
         metrics=metrics,
     )
 
 
-def _figure(ulps: float, bound: float) -> str:
-    """With enough digits to show that it is over the bound."""
-    return next((text for digits in range(4, 17) if float(text := f"{ulps:.{digits}g}") > bound), repr(ulps))
+def _symptoms(found: Measurement, cause: str) -> Symptoms:
+    """An error within the bound may grow: it is not what fails."""
+    if found.ending != "done":
+        return Symptoms(cause)
+    wrong = (found.fault, found.largest if found.over else None)
+    return Symptoms(
+        cause,
+        details="\n".join(f"at {one.input} it gives {one.result}" for one in wrong if one),
+        measures=(*(["max_ulp"] if found.over else []), "over_bound", "wrong_special"),
+    )
 
 
 def _signal_name(number: int) -> str:
@@ -178,6 +188,8 @@ def _metrics(item: Measured) -> Metrics:
             "worst_result": worst.result,
             "worst_exact": worst.exact,
         }
+    if found.fault:
+        metrics["wrong"] = found.fault.wrong
     counts = {"inputs": found.inputs, "over_bound": found.over, "wrong_special": found.faults}
     return metrics | {"lanes": found.lanes, **counts}
 

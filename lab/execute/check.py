@@ -17,8 +17,10 @@ from lab.execute.cell import LiveCell, Witnessed
 from lab.execute.log import Log, file_name
 from lab.execute.workshop import Workshop
 from lab.plan import CheckPlan, Id, Plan
+from lab.results.attempt import Attempt, NotRun, settle
 from lab.results.model import CheckResult
-from lab.results.verdict import judge_check, needs_rerun
+from lab.results.moved_lines import MovedLines
+from lab.results.verdict import judge, needs_rerun
 
 
 @dataclass
@@ -28,8 +30,8 @@ class _Collected:
     plan: CheckPlan
     name: str = ""
     evidence: Any = None
-    instead: CheckResult | None = None
-    """Its record, if it did not get as far as evidence."""
+    not_run: NotRun | None = None
+    no_reference: NotRun | None = None
     witnessed: Witnessed = field(default_factory=Witnessed)
     isa: Finding | None = None
     seconds: float = 0.0
@@ -40,25 +42,16 @@ class Checker:
         self._shop, self._plan, self._builder, self._folder = shop, plan, builder, folder
         self._references: dict[Id, _Collected] = {}
 
-    def run(self, sides: Sequence[CheckPlan]) -> tuple[CheckResult, ...]:
+    def run(self, sides: Sequence[CheckPlan], moved: MovedLines) -> tuple[CheckResult, ...]:
         """The builds and reference cells of `sides` must have been run."""
-        tries = [self._try(sides, 1)]
-        if not self._plan.compares or all(side.reference_only for side in sides):
-            return tries[0]
-        while True:
-            judged = judge_check(
-                *([one for t in tries for one in t if one.side == s] for s in ("base", "patched"))
-            )
-            if len(tries) > self._plan.recipe.scenario.reruns or not needs_rerun(judged[-1]):
+        compares = self._plan.compares and not all(side.reference_only for side in sides)
+        tries: list[CheckResult] = []
+        for number in range(1, self._plan.recipe.scenario.reruns + 2):
+            tries += self._try(sides, number)
+            judged = judge(tries, compares=compares, moved=moved, edited=sides[0].check != sides[-1].check)
+            if not needs_rerun(judged[-1]):
                 break
-            tries.append(self._try(sides, len(tries) + 1))
-        if judged[-1].outcome == "skipped" and judged[0].outcome in ("failed", "xfailed"):
-            reference = sides[-1].reference
-            if len(sides) == 2 and reference and reference.side == "base":
-                return judged[0], replace(judged[1], verdict="unknown")
-        # The scenario's own `only: {side: base}` is no test that the patch lost.
-        left_out = len(sides) == 2 and sides[1].skip and sides[0].check == sides[1].check
-        return (judged[0], replace(judged[1], verdict="unchanged", cases=())) if left_out else judged
+        return judged
 
     def _try(self, sides: Sequence[CheckPlan], number: int) -> tuple[CheckResult, ...]:
         collected = [self._repeated(side, f".try{number}" if number > 1 else "") for side in sides]
@@ -69,30 +62,33 @@ class Checker:
         return tuple(map(self._conclude, collected))
 
     def _repeated(self, plan: CheckPlan, suffix: str) -> list[_Collected]:
-        if instead := self._obstacle(plan):
-            return [_Collected(plan, instead=instead)]
+        if not_run := self._obstacle(plan):
+            return [_Collected(plan, not_run=not_run)]
+        runs_reference = plan.check.kind.exclusive and plan.reference != plan.id
+        if (
+            runs_reference
+            and plan.reference
+            and (why := self._obstacle(self._plan.references[plan.reference]))
+        ):
+            return [_Collected(plan, no_reference=why)]
         suffixes = [suffix, *(f"{suffix}.run{count}" for count in range(2, plan.check.repeat + 1))]
         return [self._collect(plan, f"checks/{file_name(plan.id, one)}") for one in suffixes]
 
-    def _obstacle(self, plan: CheckPlan) -> CheckResult | None:
+    def _obstacle(self, plan: CheckPlan) -> NotRun | None:
         if plan.skip:
-            return outcome.record(plan, "skipped", reason=plan.skip)
+            return NotRun("skip", plan.skip)
         if plan.cpu.unavailable:
             reason = f"{plan.cpu.name} can't run here: {plan.cpu.unavailable}"
-            return outcome.record(plan, "error" if plan.cpu.named else "skipped", reason=reason)
+            return NotRun("lab" if plan.cpu.named else "skip", reason)
         for build in plan.builds:
             made = self._builder[build].record
             if made.outcome == "error":
-                return outcome.record(plan, "error", reason=made.reason)
+                return NotRun("lab", made.reason or "")
             if made.outcome == "failed" and (
                 build in (*plan.builds[-1].needs, plan.builds[-1])
                 or environment.prefix_variable(made.name) in plan.check.model_dump_json()
             ):
-                return outcome.record(plan, "blocked", reason=f"the build {made.name} failed", log=made.log)
-        if plan.reference not in (None, plan.id) and plan.check.kind.exclusive:
-            assert plan.reference is not None
-            if other := self._obstacle(self._plan.references[plan.reference]):
-                return _without_reference(plan, other)
+                return NotRun("build", f"the build {made.name} failed", made.log)
         return None
 
     def open(self, plan: CheckPlan, name: str, stack: ExitStack) -> LiveCell:
@@ -120,7 +116,7 @@ class Checker:
                 if plan.check.expect_isa:
                     collected.isa = self._instructions(cell, stack)
         except (LabError, OSError) as error:
-            collected.instead = _error(plan, error)
+            collected.not_run = _lab_trouble(error)
         collected.seconds = time.monotonic() - began
         return collected
 
@@ -129,7 +125,7 @@ class Checker:
         wanted, notes = cell.plan.check.expect_isa, tuple[str, ...]()
         if cell.trace is None:
             if any(name.startswith("avx512") for name in wanted):
-                return Finding(outcome="error", reason="expect_isa can't see AVX-512, which QEMU lacks")
+                return expect_isa.NO_AVX512
             folder = stack.enter_context(self._shop.cache.scratch())
             log = Log(folder / "log")
             stack.callback(log.close)
@@ -143,61 +139,66 @@ class Checker:
         return replace(finding, notes=finding.notes + notes)
 
     def _conclude(self, repeats: list[_Collected]) -> CheckResult:
-        result = outcome.over_repeats([self._judge(one) for one in repeats])
+        result = settle([self._attempt(one) for one in repeats])
         for one in repeats[1:]:
             if result.log != f"logs/{one.name}.log":
                 (self._folder / f"logs/{one.name}.log").unlink(missing_ok=True)
                 for ending in ("", ".lab"):
                     remove_tree(self._folder / f"out/{one.name}{ending}")
-        return outcome.with_xfail(repeats[0].plan, result)
+        return result
 
-    def _judge(self, collected: _Collected) -> CheckResult:
-        try:
-            result = collected.instead or self._judge_evidence(collected)
-        except (LabError, OSError) as error:
-            result = _error(collected.plan, error)
+    def _attempt(self, collected: _Collected) -> Attempt:
+        plan = collected.plan
+        attempt = Attempt(
+            record=outcome.record(plan, seconds=collected.seconds),
+            not_run=collected.not_run,
+            no_reference=_of_reference(plan, collected.no_reference),
+            reference_on_other_side=bool(plan.reference and plan.reference.side != plan.id.side),
+        )
         if not collected.name:
-            return result
+            return attempt
+        try:
+            attempt = attempt if attempt.not_run else self._with_evidence(attempt, collected)
+        except (LabError, OSError) as error:
+            attempt = replace(attempt, not_run=_lab_trouble(error))
         log, out = f"logs/{collected.name}.log", f"out/{collected.name}"
         for folder in (out, f"{out}.lab"):
             with suppress(OSError):
                 (self._folder / folder).rmdir()  # Only if it is empty.
-        return replace(
-            result,
+        record = replace(
+            attempt.record,
             log=log if (self._folder / log).exists() else None,
             out=out if (self._folder / out).exists() else None,
-            seconds=collected.seconds,
         )
+        return replace(attempt, record=record)
 
-    def _judge_evidence(self, collected: _Collected) -> CheckResult:
+    def _with_evidence(self, attempt: Attempt, collected: _Collected) -> Attempt:
         plan, seen, kind = collected.plan, collected.witnessed, collected.plan.check.kind
         reference = self._references[plan.reference] if plan.reference and not kind.exclusive else None
-        if reference and reference.instead:
-            finding = kind.judge(collected.evidence, collected.evidence)
-            if finding.outcome == "passed":
-                return _without_reference(plan, reference.instead)
-        else:
-            finding = kind.judge(collected.evidence, reference.evidence if reference else None)
-        if finding.lacks_reference and plan.reference and plan.reference.side != plan.id.side:
-            # A patch that mends base's crash is not to blame for it.
-            finding = replace(finding, outcome="skipped", excerpt=None)
-        finding = outcome.with_common_keys(plan, finding, seen, collected.isa)
+        # Set against itself, a cell still shows the failures that need no reference.
+        against = collected if reference and reference.not_run else reference
         made = [self._builder[build].products for build in plan.builds if build.build.arch == "target"]
-        finding = outcome.on_the_right_cpu(plan, finding, seen, made)
-        result = outcome.described(plan, finding, seen, self._folder / f"logs/{collected.name}.log")
-        if result.outcome == "failed" and (
-            fault := self._shop.own_fault(self._shop.image(plan.image), self._folder)
-        ):
-            return replace(result, outcome="error", reason=fault, signature=None, cases=())
-        return result
+        attempt = replace(
+            attempt,
+            finding=kind.judge(collected.evidence, against.evidence if against else None),
+            no_reference=_of_reference(plan, reference.not_run if reference else None),
+            stopped=seen.stopped,
+            unmatched_stdout=None if seen.stdout_matched else plan.check.stdout,
+            isa=collected.isa,
+            wrong_cpu=outcome.wrong_cpu(plan, seen, made),
+            notes_if_passed=outcome.notes_if_passed(plan, seen),
+        )
+        if not attempt.needs_diagnosis:
+            return attempt
+        log = self._folder / f"logs/{collected.name}.log"
+        fault = self._shop.own_fault(self._shop.image(plan.image), self._folder)
+        diagnosis = outcome.diagnosis(plan, seen, log, compares=self._plan.compares, own_fault=fault)
+        return replace(attempt, diagnosis=diagnosis)
 
 
-def _error(plan: CheckPlan, error: LabError | OSError) -> CheckResult:
-    return outcome.record(plan, "error", reason=str(explain(error) if isinstance(error, OSError) else error))
+def _lab_trouble(error: LabError | OSError) -> NotRun:
+    return NotRun("lab", str(explain(error) if isinstance(error, OSError) else error))
 
 
-def _without_reference(plan: CheckPlan, reference: CheckResult) -> CheckResult:
-    """A patch that mends base's build is not blocked by it."""
-    other_side = reference.outcome == "blocked" and reference.side != plan.id.side
-    reason = f"there is nothing to compare with on {plan.reference}: {reference.reason}"
-    return outcome.record(plan, "skipped" if other_side else reference.outcome, reason=reason)
+def _of_reference(plan: CheckPlan, why: NotRun | None) -> NotRun | None:
+    return why and NotRun(why.cause, f"there is nothing to compare with on {plan.reference}: {why.reason}")

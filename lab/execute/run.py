@@ -1,23 +1,26 @@
 """Carry out a plan on this machine."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from lab.errors import LabError
-from lab.execute.build import Builder
+from lab.execute.build import Builder, source_layers
 from lab.execute.check import Checker
 from lab.execute.probe import probe
 from lab.execute.scheduler import Task
 from lab.execute.workshop import Workshop
 from lab.images.image import ImageRequest
 from lab.plan import BuildPlan, CheckPlan, Id, Plan
+from lab.results import symptoms
 from lab.results.model import BuildResult, CheckResult, ImageInfo, TargetResult
+from lab.results.moved_lines import MovedLines
 from lab.results.recorder import Recorder
-from lab.results.verdict import judge_build
+from lab.results.verdict import judge, needs_rerun
 from lab.targets.choose import Cpu
 
 Planned = TypeVar("Planned", BuildPlan, CheckPlan)
@@ -54,6 +57,7 @@ class _Execution:
         self._builder = Builder(shop, plan.recipe, recorder.folder)
         self._checker = Checker(shop, plan, self._builder, recorder.folder)
         self._targets = dict(recorder.results.targets)
+        self._moved = MovedLines(self._source_trees)
 
     def run(self) -> None:
         plan = self._plan
@@ -119,25 +123,34 @@ class _Execution:
             for side in sides:
                 self._builder.adopt(side, self._settled[side.id], jobs)
             return
-        tries = {
-            side.id.side: [replace(self._builder.obtain(side, jobs).record, side=side.id.side)]
-            for side in sides
-        }
-        if not self._plan.compares:
-            self._finished([record for (record,) in tries.values()])
-            return
-        while True:
-            judged = judge_build(tries.get("base", []), tries.get("patched", []))
-            # A build that passed has shown that it can, so only a failure is tried again.
-            failed = [side for side in sides if tries[side.id.side][0].outcome == "failed"]
-            unproven = judged[-1].verdict in ("regressed", "fixed", "failing-differently")
-            if not (failed and unproven) or len(tries[failed[0].id.side]) > self._plan.recipe.scenario.reruns:
+        tries = [self._as_tried(side, self._builder.obtain(side, jobs).record) for side in sides]
+        # A build that passed has shown that it can, so only a failure is tried again.
+        failed = [side for side, first in zip(sides, tries, strict=True) if first.outcome == "failed"]
+        judged = judge(tries, compares=self._plan.compares, moved=self._moved)
+        for number in range(2, self._plan.recipe.scenario.reruns + 2):
+            if not (failed and needs_rerun(judged[-1])):
                 break
-            for side in failed:
-                tries[side.id.side].append(
-                    self._builder.attempt(side, jobs, len(tries[side.id.side]) + 1).record
-                )
+            tries += [
+                self._as_tried(side, self._builder.attempt(side, jobs, number).record) for side in failed
+            ]
+            judged = judge(tries, moved=self._moved)
         self._finished(judged)
+
+    def _as_tried(self, plan: BuildPlan, record: BuildResult) -> BuildResult:
+        """The record for this side, since the sides may share a build, with the symptoms of a failure."""
+        record = replace(record, side=plan.id.side)
+        if self._plan.compares and record.outcome == "failed" and record.log:
+            return replace(record, symptoms=(symptoms.of_build(record, self._recorder.folder / record.log),))
+        return record
+
+    def _source_trees(self) -> Iterator[tuple[Path, Path]]:
+        """Base's and the patched side's folder of each source."""
+        base, patched = (variant.sources for variant in self._plan.recipe.variants)
+        for name in base.keys() & patched.keys():
+            # The check that needs a lost source says so.
+            with suppress(LabError):
+                old, new = (source_layers(self._shop, side, (name,))[0] / name for side in (base, patched))
+                yield old, new
 
     def _check_tasks(self, builds: dict[Id, Task]) -> list[Task]:
         groups = by_place(self._plan.checks.values())
@@ -157,7 +170,7 @@ class _Execution:
         return list(tasks.values())
 
     def _check(self, sides: Sequence[CheckPlan], _: int) -> None:
-        self._finished(self._checker.run(sides))
+        self._finished(self._checker.run(sides, self._moved))
 
     def _finished(self, records: Sequence[BuildResult | CheckResult]) -> None:
         self._recorder.add(records)

@@ -159,4 +159,10 @@ def _describe(stream: _Stream, start: int, values: Array, references: Array, i: 
     if stream.dtype.kind == "c":
         element, part = element // 2, (".real", ".imag")[element % 2]
     index = np.unravel_index(element, stream.shape or (1,), order="F" if stream.fortran else "C")
-    return f"{stream.name}[{', '.join(map(str, index))}]{part}", str(values[i]), str(references[i])
+    return f"{stream.name}[{', '.join(map(str, index))}]{part}", _shown(values, i), _shown(references, i)
+
+
+def _shown(values: Array, i: int) -> str:
+    """NumPy prints every NaN alike."""
+    text = str(values[i])
+    return f"nan ({int(values.view(f'u{values.itemsize}')[i]):#x})" if text == "nan" else text

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 _LARGEST = float(np.finfo(np.float64).max)
+_NUMBERS = "different numbers"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +17,7 @@ class Tolerance:
     ulp: float | None = None
     rtol: float | None = None
     atol: float | None = None
+    strict_nan: bool = False
 
     @property
     def exact(self) -> bool:
@@ -47,6 +49,14 @@ class Differences:
         """By measure: abs, rel and ulp."""
         self.first: dict[str, Spot] = {}
         """The first element that fails, by cause."""
+        self.other_nans = 0
+        """Pairs of NaNs that differ in sign or payload."""
+        self.other_nan: Spot | None = None
+
+    @property
+    def numbers_differ(self) -> Spot | None:
+        """The first finite pair that is beyond the tolerance."""
+        return self.first.get(_NUMBERS)
 
     def add_arrays(self, values: Array, references: Array, describe: Describe) -> None:
         self.elements += len(values)
@@ -70,14 +80,21 @@ class Differences:
                 near |= ulps <= self.tolerance.ulp
             if self.tolerance.rtol is not None or self.tolerance.atol is not None:
                 near |= gap <= (self.tolerance.atol or 0) + (self.tolerance.rtol or 0) * np.abs(b)
-        # x86 and Arm give their default NaN opposite signs, so any NaN equals any other.
         nans = np.isnan(a).astype(int) + np.isnan(b)
+        bits = f"u{values.itemsize}"
+        other_nans = (nans == 2) & (values.view(bits) != references.view(bits))
+        self.other_nans += int(np.count_nonzero(other_nans))
+        if self.other_nan is None and other_nans.any():
+            self.other_nan = Spot(*describe(int(other_nans.argmax())))
+        # x86 and Arm give their default NaN opposite signs, so by default any NaN equals any other.
+        other_nans &= self.tolerance.strict_nan
         failures = {
             "NaN against a number": nans == 1,
             "infinity against another value": ~finite & (nans == 0),
-            "different numbers": finite & ~near,
+            "different NaNs": other_nans,
+            _NUMBERS: finite & ~near,
         }
-        self.differing += int(np.count_nonzero(nans < 2))
+        self.differing += int(np.count_nonzero((nans < 2) | other_nans))
         for cause, mask in failures.items():
             self.beyond += int(np.count_nonzero(mask))
             if cause not in self.first and mask.any():

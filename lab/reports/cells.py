@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from lab.results.model import BuildResult, CheckResult, Results
 from lab.results.patterns import Place
+from lab.results.verdict import with_xfail
 
 AnyRecord = BuildResult | CheckResult
 
@@ -22,8 +23,7 @@ class Pair:
     def left_out(self) -> bool:
         """Whether the scenario's own `only` keeps the check from this cell."""
         record = self.record
-        meant = record.outcome == "skipped" and (record.reason or "").startswith("only for ")
-        return meant and record.verdict != "missing"
+        return isinstance(record, CheckResult) and record.skipped_by == "only" and record.verdict != "missing"
 
 
 def place(record: AnyRecord) -> Place:
@@ -50,7 +50,11 @@ def _all_pairs(results: Results) -> list[Pair]:
     def key(record: AnyRecord) -> object:
         return type(record), record.name, place(record).target, frozenset(record.axes.items())
 
-    records: list[AnyRecord] = [*results.builds, *results.checks]
+    # The first release left the cases of an expected failure as `failed`.
+    checks = (
+        with_xfail(one) if one.outcome == "xfailed" and one.xfail is None else one for one in results.checks
+    )
+    records: list[AnyRecord] = [*results.builds, *checks]
     if base_only(results):
         return [Pair(record, None) for record in records if record.side == "base"]
     bases = {key(record): record for record in records if record.side == "base"}

@@ -21,7 +21,7 @@ def compose(results: Results, user: str, url: str | None, *, doubt: str = "") ->
     """`results` come masked. `url` is the full report's; `doubt` says why it may not fit the pull request."""
     records = [pair.record for pair in pairs(results) if pair.counted]
     counts = facts.tally([record for record in records if isinstance(record, CheckResult)] or records)
-    ran = counts.total() - counts["skipped"]
+    ran = facts.due(counts)
 
     doubts = [*facts.caveats(results), *filter(None, [doubt])]
     # `eb` trusts the exact header, so a run that does not settle the matter must not carry it.

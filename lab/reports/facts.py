@@ -1,12 +1,13 @@
 """The sentences that every format says about a run, in plain text."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 from lab.reports.cells import AnyRecord, base_only, pairs, place
 from lab.reports.grid import Mark
+from lab.results.conclusion import conclude, is_failing
 from lab.results.model import BuildResult, Case, CheckResult, Results, TargetResult
 from lab.results.patterns import series
 
@@ -19,12 +20,20 @@ _RESULTS = {
 _OTHER_OUTCOMES = {
     "failed": "failed",
     "xpassed": "passed unexpectedly",
-    "xfailed": "failed as expected",
     "blocked": "blocked by a failed build",
     "error": "lost to a lab error",
     "missing": "missing",
     "flaky": "flaky",
 }
+# The fullest that a check's metrics can fill is used.
+_TIMINGS = (
+    "{ratio:.3g} times as long as the reference ({ratio_low:.3g} to {ratio_high:.3g}): "
+    "{seconds:.3g} s against {reference_seconds:.3g} s",
+    "{instruction_ratio:.4g} times the reference's instructions: "
+    "{instructions:,} against {reference_instructions:,}",
+    "{seconds:.3g} s",
+    "{instructions:,} instructions",
+)
 
 
 def result(results: Results) -> Mark:
@@ -40,6 +49,8 @@ def caveats(results: Results) -> list[str]:
         said.append("The run was stopped before its end, so it gives no verdict on the software.")
     if results.result == "passed" and results.fail_on == "regression":
         said.append("Only regressions fail this run.")
+    if results.result == "passed" and conclude(results) == "failed":
+        said.append("An earlier release passed this run. By today's rules it fails.")
     if base_only(results):
         said.append("Only the base side was run: the change was not tested.")
     elif {check.side for check in results.checks} == {"patched"} and results.result != "interrupted":
@@ -68,10 +79,12 @@ def tally(items: Iterable[AnyRecord | Case]) -> Counter[str]:
     """Count outcomes. What is flaky has not passed, and what is missing is not just skipped."""
     counts: Counter[str] = Counter()
     for item in items:
-        if item.verdict in ("flaky", "missing") and item.outcome in ("passed", "skipped"):
-            counts[item.verdict] += 1
+        if item.outcome not in ("passed", "skipped", "xfailed"):
+            counts["passed" if item.outcome == "xpassed" and not is_failing(item) else item.outcome] += 1
+        elif item.verdict == "missing" or (item.verdict == "flaky" and item.outcome != "xfailed"):
+            counts[str(item.verdict)] += 1
         else:
-            counts["passed" if (item.outcome, item.verdict) == ("xpassed", "fixed") else item.outcome] += 1
+            counts["failed" if is_failing(item) else item.outcome] += 1
     return counts
 
 
@@ -80,11 +93,7 @@ def totals(results: Results) -> list[str]:
     records = [pair.record for pair in pairs(results) if pair.counted]
     checks = [record for record in records if isinstance(record, CheckResult)]
     builds = [record for record in records if isinstance(record, BuildResult)]
-    cases = [
-        replace(case, outcome="xfailed") if (check.outcome, case.outcome) == ("xfailed", "failed") else case
-        for check in checks
-        for case in check.cases
-    ]
+    cases = [case for check in checks for case in check.cases]
     lines = [_total(tally(checks), "check") if checks else "no check ran"]
     if cases:
         lines.append(_total(tally(cases), "case"))
@@ -93,12 +102,34 @@ def totals(results: Results) -> list[str]:
     return lines
 
 
+def due(counts: Counter[str]) -> int:
+    """How many of a tally were meant to pass."""
+    return counts.total() - counts["skipped"] - counts["xfailed"]
+
+
 def _total(counts: Counter[str], noun: str) -> str:
     others = [f"{counts[key]:,} {words}" for key, words in _OTHER_OUTCOMES.items() if counts[key]]
+    text = f"{counts['passed']:,} of {plural(due(counts), noun)} passed"
+    if counts["xfailed"] and not due(counts):
+        text = f"{plural(counts['xfailed'], noun)} failed as expected"
+    elif counts["xfailed"]:
+        others.append(f"{counts['xfailed']:,} more failed as expected")
     if counts["skipped"]:
         others.append(f"{counts['skipped']:,} more skipped")
-    text = f"{counts['passed']:,} of {plural(counts.total() - counts['skipped'], noun)} passed"
     return f"{text} ({', '.join(others)})" if others else text
+
+
+def timings(results: Results) -> list[str]:
+    """A line for each cell that was timed."""
+    lines = []
+    for pair in pairs(results):
+        if not (isinstance(check := pair.record, CheckResult) and check.kind == "timing" and pair.counted):
+            continue
+        known = {name: value for name, value in check.metrics.items() if isinstance(value, int | float)}
+        shape = next((shape for shape in _TIMINGS if known.keys() >= set(re.findall(r"{(\w+)", shape))), None)
+        if shape:
+            lines.append(f"{check.name} on {place(check)}: {shape.format_map(known)}")
+    return lines
 
 
 def duration(seconds: float) -> str:

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from lab.reports.cells import AnyRecord, Pair, pairs, place
-from lab.reports.grid import Tone, as_expected
+from lab.reports.grid import Tone
+from lab.results.conclusion import Standing, standing
 from lab.results.model import BuildResult, Case, CheckResult, Results
 from lab.results.patterns import Place, pattern, series
+from lab.results.signature import normalize
 
-Section = Literal["broke", "failed", "lab", "flaky", "fixed", "before"]
-TITLES: dict[Section, str] = {
+TITLES: dict[Standing, str] = {
     "broke": "Broken by the change",
     "failed": "Failures",
     "lab": "The lab's own errors, which say nothing of the software",
@@ -20,7 +20,7 @@ TITLES: dict[Section, str] = {
     "fixed": "Fixed by the change",
     "before": "Failures that were there before",
 }
-TONES: dict[Section, Tone] = {
+TONES: dict[Standing, Tone] = {
     "broke": "bad",
     "failed": "bad",
     "lab": "lab",
@@ -45,7 +45,6 @@ _PLURALS = {
     "passes": "pass",
 }
 _WORST = {"worst_input": "input", "worst_lane": "lane", "worst_result": "result", "worst_exact": "exact"}
-_FAILING = ("failed", "xpassed")
 
 
 @dataclass(frozen=True)
@@ -96,6 +95,9 @@ class Sighting:
     @property
     def worst(self) -> str:
         metrics = {} if isinstance(self.item, BuildResult) else self.item.metrics or {}
+        # A check's largest error may be that of another function than its worst.
+        if name := metrics.get("worst_function"):
+            metrics = next((case.metrics or {} for case in _cases(self.record) if case.name == name), metrics)
         if metrics.get("worst_input") is None:
             return ""
         words = [
@@ -119,12 +121,19 @@ class Statement:
 
 @dataclass(frozen=True)
 class Finding:
-    section: Section
+    section: Standing
     statements: tuple[Statement, ...]
     example: Sighting
     """Where to see the failure. For what was fixed or lost, that is on the base side."""
     before: Sighting | None
-    """How base failed, where the patched side fails differently."""
+    """How base failed, where the patched side fails differently and gives another reason."""
+
+    @property
+    def difference(self) -> str:
+        """What sets the failure apart from base's, unless the two reasons say just that."""
+        text = self.example.item.difference or ""
+        told = self.before and text == f"- {self.before.reason}\n+ {self.example.reason}"
+        return "" if told else text
 
 
 def figure(value: object) -> str:
@@ -136,44 +145,39 @@ def figure(value: object) -> str:
 def findings(results: Results) -> list[Finding]:
     """Most important first."""
     cells = [_Cell(pair) for pair in pairs(results) if pair.counted]
-    groups: dict[object, list[tuple[Sighting, Sighting | None]]] = defaultdict(list)
-    was: dict[str, object] = {}
+    groups: dict[tuple[Standing, str, object], list[tuple[Sighting, Sighting | None]]] = defaultdict(list)
+    first: dict[object, object] = {}
+    # A failed build speaks for the checks that it blocks.
+    built = {standing(cell.pair.record) for cell in cells if isinstance(cell.pair.record, BuildResult)}
     for cell in cells:
         for section, seen in cell.notable():
+            if seen.item.outcome == "blocked" and (section != "broke" or "broke" in built):
+                continue
             base, cause = cell.on_base(seen), _cause(seen)
             if section == "fixed":
                 # Told once, in however many ways it used to fail.
-                cause = was.setdefault(seen.subject, _cause(base or seen))
+                cause = first.setdefault(
+                    (section, seen.subject), (_cause(base or seen), _fault(base or seen))
+                )
+            elif fault := _fault(seen):
+                # A function's worst input may differ between CPUs, and it is still one fault.
+                cause = first.setdefault((section, seen.subject, cause), (cause, fault))
+            elif section == "broke":
+                cause = cause, normalize(seen.item.difference or "")
             groups[section, _verb(seen), cause].append((seen, base))
 
     ran = _Ran(cells, results)
     found = []
-    for members in groups.values():
+    for (section, *_), members in groups.items():
         seen, base = max(members, key=lambda member: _error(member[0]))
-        section = _section(seen.item) or "failed"
         statements = ran.statements([member for member, _ in members], _verb(seen))
         passes_now = section in ("fixed", "flaky") and seen.item.outcome != "failed"
         example = base if base and passes_now and base.item.outcome != "passed" else seen
-        before = base if seen.item.verdict == "failing-differently" else None
+        differs = seen.item.verdict == "failing-differently" and base and base.reason != seen.reason
+        before = base if differs else None
         found.append(Finding(section, statements, example, before))
     found += _lab_errors(results)
     return sorted(found, key=lambda finding: list(TITLES).index(finding.section))
-
-
-def _section(item: AnyRecord | Case) -> Section | None:
-    if item.outcome in ("blocked", "error") or as_expected(item):
-        return None
-    if item.verdict in ("regressed", "failing-differently", "missing"):
-        return "broke"
-    if item.verdict == "fixed":
-        return "fixed"
-    if item.verdict == "flaky":
-        return "flaky"
-    if item.outcome not in _FAILING:
-        return None
-    if item.verdict == "new":
-        return "broke"
-    return "before" if item.verdict == "still-failing" else "failed"
 
 
 def _verb(seen: Sighting) -> str:
@@ -193,6 +197,14 @@ def _cause(seen: Sighting) -> object:
     if seen.item.verdict == "missing":
         return seen.record.name
     return seen.item.signature or (seen.record.name, seen.reason, seen.excerpt)
+
+
+def _fault(seen: Sighting) -> tuple[object, ...]:
+    """A `ulp` signature says only what kind of fault it is. Functions share one if they err alike."""
+    metrics = (seen.case.metrics if seen.case else None) or {}
+    return tuple(
+        str(metrics[key]) for key in ("worst_input", "worst_result", "worst_exact") if key in metrics
+    )
 
 
 def _error(seen: Sighting) -> float:
@@ -216,18 +228,21 @@ class _Cell:
     def base_cases(self) -> dict[str, Case]:
         return {case.name: case for case in _cases(self.pair.base)}
 
-    def notable(self) -> Iterator[tuple[Section, Sighting]]:
+    def notable(self) -> Iterator[tuple[Standing, Sighting]]:
         """Its cases; and the check itself, unless they already tell its story."""
         record = self.pair.record
         told = set()
         for case in _cases(record):
-            section = _section(case)
-            expected = record.outcome == "xfailed" and section in ("failed", "before")
-            if section and not expected:
+            if (section := standing(case)) and section != "lab":
                 told.add(section)
                 yield section, Sighting(record, case)
+        section = standing(record)
         untold_crash = record.signal and not any(case.signal for case in _cases(record))
-        if (section := _section(record)) and (section not in told or untold_crash):
+        # Its cases may be lost while something else went wrong too.
+        untold = record.difference and not any(
+            standing(c) == section and c.verdict != "missing" for c in _cases(record)
+        )
+        if section and section != "lab" and (section not in told or untold_crash or untold):
             yield section, Sighting(record)
 
     def on_base(self, seen: Sighting) -> Sighting | None:

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lab.reports.cells import Pair, pairs, place
-from lab.results.model import Case, CheckResult, Record, Results
+from lab.results.conclusion import standing
+from lab.results.model import Case, CheckResult, Metrics, Record, Results
 from lab.results.patterns import setting
+from lab.results.text import figure_over
 
 Tone = Literal["good", "bad", "warn", "lab", "quiet"]
 
@@ -73,18 +75,18 @@ def outcome_mark(item: Record | Case) -> Mark:
     return Mark(item.signal or word if item.outcome == "failed" else word, tone)
 
 
-def as_expected(item: Record | Case) -> bool:
-    """Whether it is an `xfail` that fails on base too."""
-    return item.outcome == "xfailed" and item.verdict in ("still-failing", "failing-differently")
-
-
 def mark(item: Record | Case) -> Mark:
     """The verdict where it says more than the outcome."""
     plain = outcome_mark(item)
     if isinstance(item, CheckResult) and item.reference_only and item.outcome != "error":
         return Mark("reference", "quiet")
-    if item.outcome in ("error", "blocked") or as_expected(item):
+    stands = standing(item)
+    if item.outcome == "blocked" and stands == "broke":
+        return Mark(plain.word, "bad")
+    if item.outcome in ("error", "blocked") or (stands is None and item.verdict == "still-failing"):
         return plain
+    if item.outcome == "xpassed" and stands != "broke" and stands != "failed":
+        plain = Mark(plain.word, "warn")
     if item.verdict in _BY_VERDICT:
         return Mark(*_BY_VERDICT[item.verdict])
     if item.verdict == "unknown":
@@ -95,14 +97,36 @@ def mark(item: Record | Case) -> Mark:
 
 
 def cell_mark(pair: Pair | None) -> Mark:
-    """A cell of the grid, with the largest error where one was measured."""
+    """A cell of the grid, with the error or the ratio where one was measured."""
     if pair is None:
         return Mark("-", "quiet")
     record = pair.record
     found = mark(record)
-    error = (
-        record.metrics.get("max_ulp") if isinstance(record, CheckResult) and record.kind == "ulp" else None
-    )
-    if isinstance(error, int | float) and pair.counted and (error or record.outcome == "passed"):
-        return Mark(f"{found.word} {error:.3g} ULP", found.tone)
-    return found
+    if not (isinstance(record, CheckResult) and pair.counted):
+        return found
+    ratio = record.metrics.get("ratio", record.metrics.get("instruction_ratio"))
+    if record.kind == "timing" and isinstance(ratio, int | float):
+        return Mark(f"{found.word} {ratio:.2f}x", found.tone)
+    return Mark(f"{found.word} {_accuracy(record)}".rstrip(), found.tone) if record.kind == "ulp" else found
+
+
+def _accuracy(check: CheckResult) -> str:
+    """What is wrong with the function that the cell's word is about, or the largest error if none fails."""
+    failing = [case for case in check.cases if case.outcome in ("failed", "xfailed")]
+    if not failing:
+        error = check.metrics.get("max_ulp")
+        shown = isinstance(error, int | float) and (error or check.outcome == "passed")
+        return f"{error:.3g} ULP" if shown else ""
+    blamed = [case for case in failing if standing(case) == "broke"] or failing
+    metrics = max((case.metrics or {} for case in blamed), key=_badness)
+    if metrics.get("wrong_special"):
+        return f"wrong {metrics.get('wrong') or 'NaN, infinity or zero'}"
+    error, bound = metrics.get("max_ulp"), metrics.get("bound")
+    if metrics.get("over_bound") and isinstance(error, int | float) and isinstance(bound, int | float):
+        return f"{figure_over(error, bound, digits=3)} ULP"
+    return ""
+
+
+def _badness(metrics: Metrics) -> tuple[bool, float]:
+    error = metrics.get("max_ulp") if metrics.get("over_bound") else 0
+    return bool(metrics.get("wrong_special")), error if isinstance(error, int | float) else 0

@@ -12,6 +12,7 @@ from lab.reports import commands, facts
 from lab.reports.cells import AnyRecord, pairs, place
 from lab.reports.findings import Sighting
 from lab.reports.masking import Masker
+from lab.results.conclusion import is_failing, standing
 from lab.results.folder import Run
 from lab.results.model import Case, CheckResult, Results
 
@@ -69,32 +70,35 @@ def _suites(results: Results, reference: str) -> Iterator[tuple[Element, Iterabl
 def _sightings(record: AnyRecord) -> Iterator[Sighting]:
     cases = record.cases if isinstance(record, CheckResult) else ()
     yield from (Sighting(record, case) for case in cases)
-    tag = _tag(record, record)
-    if not cases or (tag in ("failure", "error") and all(_tag(case, record) != tag for case in cases)):
+    tag = _tag(record)
+    untold = tag in ("failure", "error") and all(_tag(case) != tag for case in cases)
+    if not cases or untold or (standing(record) == "broke" and "broke" not in map(standing, cases)):
         yield Sighting(record)
 
 
-def _tag(item: AnyRecord | Case, record: AnyRecord) -> str | None:
+def _tag(item: AnyRecord | Case) -> str | None:
     if item.outcome == "error":
         return "error"
-    if item.outcome == "blocked":
-        return "skipped"
-    if item.verdict == "missing" or (item.outcome == "xpassed" and item.verdict != "fixed"):
+    if is_failing(item) and item.outcome != "blocked":
         return "failure"
-    if item.outcome == "failed":
-        return "skipped" if record.outcome == "xfailed" else "failure"
-    return "skipped" if item.outcome in ("skipped", "xfailed") else None
+    return "skipped" if item.outcome in ("skipped", "blocked", "xfailed") else None
 
 
 def _test(seen: Sighting, suite: str, reference: str, results: Results) -> Element:
     item = seen.item
     test = Element("testcase", classname=suite, name=item.name, time=f"{item.seconds or 0:.3f}")
-    tag = _tag(item, seen.record)
+    tag = _tag(item)
     if tag == "skipped":
         SubElement(test, tag, message=f"{item.outcome}: {seen.reason}" if seen.reason else item.outcome)
     elif tag:
         kind = "lab error" if tag == "error" else item.verdict or item.outcome
-        detail = [seen.worst, seen.excerpt, seen.backtrace, commands.repro(reference, seen, results)]
+        detail = [
+            item.difference,
+            seen.worst,
+            seen.excerpt,
+            seen.backtrace,
+            commands.repro(reference, seen, results),
+        ]
         element = SubElement(test, tag, type=kind, message=seen.reason or kind)
         element.text = "\n\n".join(filter(None, detail))
     return test

@@ -84,6 +84,7 @@ class PageData:
             "mark": self._marks(outcome_mark(record)),
             "reason": seen.reason,
             "notes": record.notes,
+            "difference": record.difference,
             "excerpt": seen.excerpt,
             "backtrace": seen.backtrace,
             "figures": {**figures, **_figures(check.metrics if check else None)},
@@ -125,7 +126,7 @@ class PageData:
         seen = Sighting(check, case)
         figures = "\n".join(f"{name}: {value}" for name, value in _figures(case.metrics).items())
         command = commands.repro(self._reference, seen, self._results)
-        detail = "\n\n".join(filter(None, [seen.excerpt, figures, command]))
+        detail = "\n\n".join(filter(None, [case.difference, seen.excerpt, figures, command]))
         self._case_room -= len(detail)
         return detail
 

@@ -37,6 +37,8 @@ def claim(finding: Finding, most: int = 3) -> str:
     if more := sum(len(statement.subjects) for statement in finding.statements[most:]):
         said.append(f"{more:,} more with the same cause")
     reason = prose(shorten(finding.example.reason, 300))
+    if (change := finding.difference.partition("\n")[0]) and not change.startswith(("-", "+")):
+        reason += f" ({prose(shorten(change.rstrip(':.'), 200))})"
     return "; ".join(said) + (f"{'. Was' if finding.section == 'fixed' else ''}: {reason}" if reason else "")
 
 
@@ -47,6 +49,8 @@ def evidence(finding: Finding, results: Results, reference: str, most_lines: int
     parts = [f"{title}: {prose(shorten(seen.reason, 600))}" if seen.reason else title]
     if finding.before:
         parts.append(f"On base: {prose(shorten(finding.before.reason, 600))}")
+    if finding.difference:
+        parts += ["Against base:", block(finding.difference, "diff")]
     if seen.worst:
         parts.append(f"Worst: {code(shorten(seen.worst, 400))}")
     if finding.section == "flaky" and seen.record.attempts:

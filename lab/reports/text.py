@@ -45,6 +45,7 @@ def _lines(run: Run, width: int) -> Iterator[Line]:
             yield [(f"  and {len(found) - _MOST:,} more: see `lab report --format html`", "quiet")]
 
     yield from _list("The lab's own problems", "lab", list(results.problems))
+    yield from _list("Timings", "strong", facts.timings(results))
     yield from _list("Change in size", "strong", facts.size_changes(results))
     yield from _list("New compiler warnings", "warn", facts.new_warnings(results))
     yield from _list("Notes", "strong", facts.notes(results))
@@ -95,6 +96,7 @@ def _finding(finding: Finding, run: Run) -> Iterator[Line]:
         yield [(f"  and {more:,} more with the same cause", "quiet")]
     yield from _field("was" if finding.section == "fixed" else "cause", seen.reason)
     yield from _field("before", finding.before.reason if finding.before else "")
+    yield from _field("change", finding.difference)
     yield from _field("worst", seen.worst)
     if finding.section == "fixed":
         return

@@ -1,14 +1,33 @@
-"""From all the records of a run to its one result and exit status."""
+"""What each judged record means for the run, and from all of them its one result and exit status."""
 
-from lab.results.model import CheckResult, FailOn, Record, Result, Results
+from typing import Literal
+
+from lab.results.model import Case, CheckResult, FailOn, Record, Result, Results
+from lab.results.verdict import BROKEN
 
 EXIT_CODES: dict[Result, int] = {"passed": 0, "failed": 1, "error": 3, "interrupted": 130}
 
+Standing = Literal["broke", "failed", "lab", "flaky", "fixed", "before"]
 
-def _is_failing(record: Record) -> bool:
-    return record.outcome in ("failed", "blocked") or (
-        record.outcome == "xpassed" and record.verdict != "fixed"
-    )
+
+def is_failing(item: Record | Case) -> bool:
+    """Whether it counts as a failure, whoever is to blame."""
+    if item.outcome == "xpassed" and item.verdict != "fixed" and not isinstance(item, Case):
+        return True
+    return item.outcome in ("failed", "blocked") or item.verdict in BROKEN
+
+
+def standing(item: Record | Case) -> Standing | None:
+    """What there is to say of it; None if all is as expected. The exit status and each report read this."""
+    if item.outcome == "error":
+        return "lab"
+    if item.verdict == "fixed" or item.verdict == "flaky":
+        return item.verdict
+    if not is_failing(item):
+        return None
+    if item.verdict in (*BROKEN, "new"):
+        return "broke"
+    return "failed" if item.verdict in (None, "unknown") else "before"
 
 
 def _counts(record: Record) -> bool:
@@ -19,11 +38,7 @@ def fails_run(record: Record, fail_on: FailOn) -> bool:
     """Whether this record makes the exit status 1."""
     if record.side == "base" or not _counts(record):
         return False
-    if record.verdict == "missing":
-        return True
-    if fail_on == "regression":
-        return _is_failing(record) and record.verdict in ("regressed", "failing-differently", "new")
-    return _is_failing(record)
+    return standing(record) == "broke" if fail_on == "regression" else is_failing(record)
 
 
 def conclude(results: Results) -> Result:
@@ -33,14 +48,14 @@ def conclude(results: Results) -> Result:
         return "failed"
     # With `--side base` there is nothing else to judge.
     base_alone = all(record.side == "base" for record in records)
-    if base_alone and any(_is_failing(record) and _counts(record) for record in records):
+    if base_alone and any(is_failing(record) and _counts(record) for record in records):
         return "failed"
     if results.problems or any("error" in (record.outcome, *record.attempts) for record in records):
         return "error"
+    if any(case.outcome == "error" for check in results.checks for case in check.cases):
+        return "error"
     # Nobody can say that a failure is no regression when base gave nothing to compare it with.
-    if any(
-        r.side != "base" and _is_failing(r) and _counts(r) and r.verdict in (None, "unknown") for r in records
-    ):
+    if any(r.side != "base" and _counts(r) and standing(r) == "failed" for r in records):
         return "error"
     return "error" if nothing_ran(results) else "passed"
 

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -58,6 +58,18 @@ def _case_reader() -> Callable[[dict[str, Any]], object]:
     return read_case
 
 
+def _upgraded(results: Results) -> Results:
+    """The first release stored `skipped_by` only in a record's reason."""
+    checks = (
+        replace(check, skipped_by="only")
+        if (check.outcome, check.skipped_by) == ("skipped", None)
+        and (check.reason or "").startswith("only for ")
+        else check
+        for check in results.checks
+    )
+    return replace(results, checks=tuple(checks))
+
+
 def write(run: Run) -> None:
     """Replace `results.json` in one step, so that a reader never sees half of it."""
     partial = run.folder / f".{RESULTS}.partial"
@@ -78,7 +90,7 @@ def read(folder: Path, name: str = RESULTS) -> Run:
                 f"{path} has format {data['format']}, and this lab reads up to {FORMAT}",
                 hint="Upgrade archlab.",
             )
-        return Run(folder, _adapter().validate_python([data])[0])
+        return Run(folder, _upgraded(_adapter().validate_python([data])[0]))
     except OSError as error:
         raise UsageError(
             f"can't read {path}: {error.strerror}",

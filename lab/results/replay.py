@@ -43,14 +43,15 @@ def compare(run: Results, replay: Results) -> Comparison:
             unjudged += 1
             continue
         for label, old, new in _items(then, now):
-            if old.outcome != new.outcome:
+            # Whether `xfail` excuses a failure depends on the other side, which the replay may leave out.
+            if old.outcome != new.outcome and {old.outcome, new.outcome} != {"failed", "xfailed"}:
                 differences.append(f"{label}: {old.outcome} in the run, {new.outcome} now")
-            elif new.outcome in _FAILING and old.signature != new.signature:
+            elif old.outcome in _FAILING and old.signature != new.signature:
                 differences.append(
                     f"{label}: fails differently: `{old.reason}` in the run, `{new.reason}` now"
                 )
             else:
-                same += new.outcome in _FAILING
+                same += old.outcome in _FAILING
     return Comparison(same, tuple(differences), tuple(_unmatched(run, replay)), unjudged)
 
 

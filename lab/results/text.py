@@ -21,3 +21,9 @@ def printable(text: str) -> str:
 def shorten(text: str, width: int) -> str:
     """Cut `text` to `width` characters, and mark the cut."""
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def figure_over(value: float, bound: float, *, digits: int) -> str:
+    """`value` with at least `digits` digits, and with enough to show that it is over `bound`."""
+    texts = (f"{value:.{count}g}" for count in range(digits, 17))
+    return next((text for text in texts if float(text) > bound), repr(value))

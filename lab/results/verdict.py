@@ -1,21 +1,72 @@
-"""What the change did: the two sides' outcomes, compared."""
+"""The judge: from every try of a build or check, each side's outcome and the verdict on the change."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from lab.results.model import BuildResult, Case, CheckResult, Outcome, Record, Verdict
+from lab.results.difference import Difference, Failure, difference
+from lab.results.model import BuildResult, Case, CheckResult, Outcome, Verdict
+from lab.results.moved_lines import MovedLines
 from lab.results.warnings import new_warnings
+
+BROKEN: tuple[Verdict, ...] = ("regressed", "failing-differently", "missing")
+"""The verdicts that nothing excuses."""
 
 _WORKS = ("passed", "xpassed")
 _FAILS = ("failed", "xfailed")
 _NEEDS_PROOF = ("regressed", "fixed", "failing-differently")
+_UNMOVED = MovedLines()
 
 Tried = TypeVar("Tried", BuildResult, CheckResult, Case)
+Judged = TypeVar("Judged", BuildResult, CheckResult)
 
 
-def compare(base: Outcome | None, patched: Outcome | None, *, same_cause: bool = True) -> Verdict:
-    """The verdict table. None stands for a side that has no such build, check or case."""
+def judge(
+    tries: Sequence[Judged], *, compares: bool = True, moved: MovedLines = _UNMOVED, edited: bool = False
+) -> tuple[Judged, ...]:
+    """One record for each side, base first, from the tries of one build or check in one place.
+
+    Without `compares` there are no verdicts. `edited` says that the sides define the check differently.
+    """
+    base = [one for one in tries if one.side == "base"]
+    patched = [one for one in tries if one.side != "base"]
+    records = [_shown(side) for side in (base, patched) if side]
+    if compares and (patched or isinstance(base[0], CheckResult)):
+        records[bool(base) :] = [_judge_patched(base, patched, moved, edited)]
+    return tuple(_without_symptoms(with_xfail(record)) for record in records)
+
+
+def needs_rerun(patched: BuildResult | CheckResult) -> bool:
+    """Whether the sides differ in a way that chance could explain."""
+    if patched.outcome == "blocked":
+        return False
+    return any(one.verdict in _NEEDS_PROOF for one in (patched, *_cases(patched)))
+
+
+def with_xfail(record: Judged) -> Judged:
+    """Apply the scenario's `xfail`. It excuses no failure that the change brought or altered."""
+    if not isinstance(record, CheckResult) or (record.xfail is None and record.outcome != "xfailed"):
+        return record
+    cases = tuple(
+        replace(case, outcome="xfailed")
+        if case.outcome == "failed" and not _is_broken(case, record)
+        else case
+        for case in record.cases
+    )
+    if record.outcome == "passed":
+        return replace(record, outcome="xpassed", reason=f"passed, but was expected to fail: {record.xfail}")
+    if record.outcome == "failed" and record.verdict not in BROKEN:
+        return replace(record, outcome="xfailed", reason=f"{record.xfail} ({record.reason})", cases=cases)
+    return replace(record, cases=cases)
+
+
+def _is_broken(case: Case, check: CheckResult) -> bool:
+    """Whether the change is to blame for a failed case. A new check's `xfail` covers its new cases."""
+    return case.verdict in BROKEN or (case.verdict == "new" and check.verdict != "new")
+
+
+def compare(base: Outcome | None, patched: Outcome | None) -> Verdict:
+    """The verdict table, before failures are compared. None stands for a side that has no such test."""
     if "error" in (base, patched):
         return "unknown"
     if base in (None, "skipped"):
@@ -26,11 +77,10 @@ def compare(base: Outcome | None, patched: Outcome | None, *, same_cause: bool =
         return "missing"
     if base in _WORKS:
         return "unchanged" if patched in _WORKS else "regressed"
-    if patched == "blocked":
+    # A test that its own suite now excuses has been switched off, like one that is skipped.
+    if patched == "blocked" or (base, patched) == ("failed", "xfailed"):
         return "missing"
-    if patched in _WORKS:
-        return "fixed"
-    return "still-failing" if same_cause else "failing-differently"
+    return "fixed" if patched in _WORKS else "still-failing"
 
 
 @dataclass(frozen=True)
@@ -39,28 +89,38 @@ class _Side:
 
     outcome: Outcome | None
     steady: bool
-    signatures: frozenset[str | None]
+    failures: list[Failure]
 
     @classmethod
-    def of(cls, tries: Sequence[Record | Case]) -> "_Side":
+    def of(cls, tries: Sequence[Failure]) -> "_Side":
         if not tries:
-            return cls(None, True, frozenset())
+            return cls(None, True, [])
         outcomes = {one.outcome for one in tries}
-        shown = next((one for one in tries if one.outcome in _FAILS), tries[0])
-        signatures = frozenset(one.signature for one in tries if one.outcome in _FAILS)
-        return cls("error" if "error" in outcomes else shown.outcome, len(outcomes) == 1, signatures)
+        failures = [one for one in tries if one.outcome in _FAILS]
+        return cls(
+            "error" if "error" in outcomes else [*failures, *tries][0].outcome, len(outcomes) == 1, failures
+        )
 
 
-def _over_tries(base: Sequence[Record | Case], patched: Sequence[Record | Case]) -> Verdict:
+def _over_tries(
+    base: Sequence[Failure], patched: Sequence[Failure], moved: MovedLines, *, improved: bool = False
+) -> tuple[Verdict, str | None]:
+    """The verdict, and how the failure differs from base's."""
     before, after = _Side.of(base), _Side.of(patched)
-    verdict = compare(before.outcome, after.outcome, same_cause=before.signatures == after.signatures)
+    verdict = compare(before.outcome, after.outcome)
     if verdict in ("unknown", "missing", "new"):
-        return verdict
+        return verdict, None
+    found = Difference("none")
+    if before.failures and after.failures and after.steady:
+        found = difference(before.failures, after.failures, moved, improved=improved)
+    # One failure among base's passes can't show what varies in it.
+    if found.tries == "all" and (
+        before.steady or len(before.failures) > 1 or before.failures[0].signal != patched[0].signal
+    ):
+        return "failing-differently", found.text
     if not (before.steady and after.steady):
-        return "flaky"
-    if verdict == "failing-differently" and before.signatures & after.signatures:
-        return "flaky"
-    return verdict
+        return "flaky", None
+    return "flaky" if found.tries == "some" else verdict, found.text
 
 
 def _worst(tries: Sequence[Tried]) -> Tried:
@@ -68,8 +128,19 @@ def _worst(tries: Sequence[Tried]) -> Tried:
     return min(tries, key=lambda one: (one.outcome not in _FAILS, one.outcome != "error"))
 
 
-def _attempts(tries: Sequence[Record]) -> tuple[Outcome, ...]:
-    return tuple(one.outcome for one in tries) if len(tries) > 1 else ()
+def _shown(tries: Sequence[Judged]) -> Judged:
+    return replace(_worst(tries), attempts=tuple(one.outcome for one in tries) if len(tries) > 1 else ())
+
+
+def _cases(record: BuildResult | CheckResult) -> tuple[Case, ...]:
+    return record.cases if isinstance(record, CheckResult) else ()
+
+
+def _without_symptoms(record: Judged) -> Judged:
+    if isinstance(record, CheckResult):
+        cases = tuple(replace(case, symptoms=()) if case.symptoms else case for case in record.cases)
+        return replace(record, symptoms=(), cases=cases)
+    return replace(record, symptoms=())
 
 
 def _cases_by_name(tries: Sequence[CheckResult]) -> dict[str, list[Case]]:
@@ -80,87 +151,93 @@ def _cases_by_name(tries: Sequence[CheckResult]) -> dict[str, list[Case]]:
     return cases
 
 
-def _judge_cases(base: Sequence[CheckResult], patched: Sequence[CheckResult]) -> tuple[Case, ...]:
+def _judge_cases(
+    base: Sequence[CheckResult], patched: Sequence[CheckResult], moved: MovedLines
+) -> tuple[Case, ...]:
     before, after = _cases_by_name(base), _cases_by_name(patched)
-    base_could_not = any(one.outcome in ("error", "blocked") for one in base)
-    cases = [
-        replace(
-            _worst(tries), verdict="unknown" if base_could_not else _over_tries(before.get(name, ()), tries)
-        )
-        for name, tries in after.items()
+    if any(one.outcome in ("error", "blocked") for one in (*base, *patched)):
+        return tuple(replace(_worst(tries), verdict="unknown") for tries in after.values())
+    cases = []
+    for name, tries in after.items():
+        verdict, text = _over_tries(before.get(name, ()), tries, moved)
+        case = replace(_worst(tries), verdict=verdict, difference=text)
+        if verdict in BROKEN and case.outcome == "xfailed":
+            why = f" ({case.reason})" if case.reason else ""
+            case = replace(case, reason=f"it fails, and the change marks it as expected to{why}")
+        cases.append(case)
+    cases += [
+        Case(name=name, outcome="skipped", verdict="missing", reason="base ran it, and patched did not")
+        for name, tries in before.items()
+        if name not in after and any(one.outcome != "skipped" for one in tries)
     ]
-    if all(one.outcome not in ("error", "blocked") for one in patched):
-        cases += [
-            Case(name=name, outcome="skipped", verdict="missing", reason="base ran it, and patched did not")
-            for name, tries in before.items()
-            if name not in after and any(one.outcome != "skipped" for one in tries)
-        ]
     return tuple(cases)
 
 
-def _with_cases(whole: Verdict, base: CheckResult, patched: CheckResult, cases: Sequence[Case]) -> Verdict:
+def _with_cases(whole: Verdict, base: CheckResult, cases: Sequence[Case]) -> Verdict:
     """A suite's verdict follows its cases: one old or flaky failure must not hide a new one."""
-    if whole in ("unknown", "new", "missing") or not cases:
-        return whole
     verdicts = {case.verdict for case in cases}
-    broke = any(
-        c.outcome == "failed" and c.verdict in ("regressed", "failing-differently", "new") for c in cases
-    )
-    if broke:
-        was_broken = base.outcome in _FAILS and whole != "flaky"
-        return "failing-differently" if was_broken else "regressed"
-    if whole != "regressed" and "missing" in verdicts:
+    if whole in ("unknown", "missing"):
+        return whole
+    if verdicts & {"regressed", "failing-differently"} or any(
+        (case.outcome, case.verdict) == ("failed", "new") and whole != "new" for case in cases
+    ):
+        return "failing-differently" if base.outcome in _FAILS and whole != "flaky" else "regressed"
+    if whole not in ("regressed", "failing-differently") and "missing" in verdicts:
         return "missing"
-    explained = all(any(case.outcome == "failed" for case in side.cases) for side in (base, patched))
-    if whole == "failing-differently" and explained and base.signal == patched.signal:
-        return "flaky" if "flaky" in verdicts else "still-failing"
-    return whole
+    return "flaky" if whole == "still-failing" and "flaky" in verdicts else whole
 
 
-def judge_check(base: Sequence[CheckResult], patched: Sequence[CheckResult]) -> tuple[CheckResult, ...]:
-    """One record for each side, from every try of one check in one place. Either side may have none."""
-    before = replace(_worst(base), attempts=_attempts(base)) if base else None
-    if not patched:
-        assert before is not None
-        patched = [
-            CheckResult(
-                name=before.name,
-                kind=before.kind,
-                target=before.target,
-                axes=before.axes,
-                side="patched",
-                outcome="skipped",
-                reason="the patched side has no such check",
-                reference_only=before.reference_only,
-            )
-        ]
-    after = _worst(patched)
-    verdict, cases = _over_tries(base, patched), _judge_cases(base, patched)
-    if before is not None:
-        verdict = _with_cases(verdict, before, after, cases)
-    after = replace(after, verdict=verdict, cases=cases, attempts=_attempts(patched))
-    return (after,) if before is None else (before, after)
+def _judge_patched(base: list[Any], patched: list[Any], moved: MovedLines, edited: bool) -> Any:
+    if isinstance([*base, *patched][0], BuildResult):
+        return _judge_build(base, patched, moved)
+    return _judge_check(base, patched, moved, edited)
 
 
-def needs_rerun(patched: CheckResult) -> bool:
-    """Whether the sides differ in a way that chance could explain."""
-    if patched.outcome == "blocked":
-        return False
-    return patched.verdict in _NEEDS_PROOF or any(case.verdict in _NEEDS_PROOF for case in patched.cases)
+def _judge_check(
+    base: Sequence[CheckResult], patched: Sequence[CheckResult], moved: MovedLines, edited: bool
+) -> CheckResult:
+    patched = patched or [_absent(base[0])]
+    after = _shown(patched)
+    if base and after.skipped_by in ("only", "selection") and not edited:
+        # The scenario's own `only: {side: base}` is no test that the patch lost.
+        return replace(after, verdict="unchanged")
+    if base and after.skipped_by == "reference" and _worst(base).outcome in _FAILS:
+        return replace(after, verdict="unknown")
+    cases = _judge_cases(base, patched, moved)
+    improved = any(case.verdict not in ("unchanged", "still-failing") for case in cases)
+    verdict, text = _over_tries(base, patched, moved, improved=improved)
+    known = [case.verdict in ("still-failing", "flaky") for case in cases if case.outcome == "failed"]
+    if verdict == "failing-differently" and known and all(known):
+        after = replace(after, reason=f"it goes wrong outside its cases too; {after.reason}", excerpt=None)
+    if base:
+        verdict = _with_cases(verdict, _worst(base), cases)
+    return replace(after, verdict=verdict, difference=text, cases=cases)
 
 
-def judge_build(base: Sequence[BuildResult], patched: Sequence[BuildResult]) -> tuple[BuildResult, ...]:
-    """Like `judge_check`, with what the change did to the build's size and warnings."""
-    before = replace(_worst(base), attempts=_attempts(base)) if base else None
-    if not patched:
-        return () if before is None else (before,)
-    after = replace(_worst(patched), verdict=_over_tries(base, patched), attempts=_attempts(patched))
-    if before is None:
-        return (after,)
-    if before.size is not None and after.size is not None:
-        after = replace(
-            after,
-            size_change=after.size - before.size,
-            new_warnings=new_warnings(before.warnings, after.warnings),
-        )
-    return before, after
+def _absent(base: CheckResult) -> CheckResult:
+    return CheckResult(
+        name=base.name,
+        kind=base.kind,
+        target=base.target,
+        axes=base.axes,
+        side="patched",
+        outcome="skipped",
+        reason="the patched side has no such check",
+        reference_only=base.reference_only,
+    )
+
+
+def _judge_build(
+    base: Sequence[BuildResult], patched: Sequence[BuildResult], moved: MovedLines
+) -> BuildResult:
+    """With what the change did to the build's size and warnings."""
+    verdict, text = _over_tries(base, patched, moved)
+    after = replace(_shown(patched), verdict=verdict, difference=text)
+    before = _worst(base) if base else None
+    if before is None or before.size is None or after.size is None:
+        return after
+    return replace(
+        after,
+        size_change=after.size - before.size,
+        new_warnings=new_warnings(before.warnings, after.warnings),
+    )

@@ -1,46 +1,104 @@
-"""Properties that no mix of outcomes and reruns may break."""
+"""Properties that no mix of outcomes, cases, `xfail` and reruns may break."""
 
-from typing import get_args
+from pathlib import Path
+from xml.etree import ElementTree
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lab.reports import facts, render
+from lab.reports.findings import TITLES
+from lab.reports.grid import cell_mark, grid
 from lab.results.conclusion import conclude
-from lab.results.model import CheckResult, Outcome, Results, ScenarioInfo
-from lab.results.verdict import judge_check
+from lab.results.folder import Run
+from lab.results.model import Case, CheckResult, Results, ScenarioInfo, Symptoms
+from lab.results.verdict import judge
 
 WORKS, FAILS = {"passed", "xpassed"}, {"failed", "xfailed"}
+FAIL_ON = st.sampled_from(["failure", "regression"])
+XFAIL = st.sampled_from([None, "known"])
 
 
-def tries(side):
-    one = st.builds(
-        lambda outcome, cause: CheckResult(name="c", target="t", side=side, outcome=outcome, signature=cause),
-        st.sampled_from(get_args(Outcome)),
-        st.sampled_from("ab"),
-    )
-    return st.lists(one, min_size=1, max_size=3)
+def failure(outcome, cause):
+    return {"signature": cause, "symptoms": (Symptoms(cause),)} if outcome == "failed" else {}
 
 
-@settings(derandomize=True, max_examples=1500, deadline=None, database=None)
-@given(tries("base"), tries("patched"), st.sampled_from(["failure", "regression"]))
+def check(side, xfail, outcome, cause, cases=()):
+    fields = failure(outcome, cause)
+    return CheckResult(name="c", target="t", side=side, outcome=outcome, xfail=xfail, cases=cases, **fields)
+
+
+def commands(side, xfail=None):
+    outcomes = st.sampled_from(["passed", "failed", "skipped", "blocked", "error"])
+    return st.builds(check, st.just(side), st.just(xfail), outcomes, st.sampled_from("ab"))
+
+
+@st.composite
+def suites(draw, side, xfail):
+    states = st.sampled_from(["passed", "passed", "failed", "failed", "xfailed", "skipped", None])
+    outcomes = {name: outcome for name in "xy" if (outcome := draw(states))}
+    causes = st.sampled_from("aab")
+    cases = tuple(Case(name=n, outcome=o, **failure(o, draw(causes))) for n, o in outcomes.items())
+    return check(side, xfail, "failed" if "failed" in outcomes.values() else "passed", draw(causes), cases)
+
+
+@st.composite
+def tries(draw, side, kind):
+    one = kind(side, draw(XFAIL))
+    return draw(st.lists(one, min_size=1, max_size=3) | one.map(lambda steady: [steady] * 3))
+
+
+def concluded(judged, fail_on):
+    fields = {"scenario": ScenarioInfo(name="s"), "checks": judged, "fail_on": fail_on}
+    return Results(result=conclude(Results(result="passed", **fields)), **fields)
+
+
+@settings(derandomize=True, max_examples=800, deadline=None, database=None)
+@given(tries("base", commands), tries("patched", commands), FAIL_ON)
 def test_verdicts_claim_only_what_every_try_showed(base, patched, fail_on):
-    judged = judge_check(base, patched)
+    judged = judge(base + patched)
     before, after = ({one.outcome for one in side} for side in (base, patched))
-    verdict = judged[1].verdict
-    result = conclude(
-        Results(scenario=ScenarioInfo(name="s"), result="passed", checks=judged, fail_on=fail_on)
-    )
+    verdict, result = judged[1].verdict, concluded(judged, fail_on).result
     if verdict == "fixed":
         assert before <= FAILS and after <= WORKS
     if verdict == "regressed":
         assert before <= WORKS and not after & WORKS
+    if verdict == "still-failing":
+        assert {one.signature for one in patched} <= {one.signature for one in base}
     if "error" in before | after:
         assert verdict == "unknown" and result != "passed"
     if after & FAILS:
         assert judged[1].outcome in FAILS
-    if after == {"failed"} and (fail_on == "failure" or before == {"passed"}):
+    if after == {"failed"} and (before == {"passed"} or (fail_on == "failure" and not patched[0].xfail)):
         assert result == "failed"
     if after == {"skipped"} and before <= WORKS | FAILS:
         assert (verdict, result) == ("missing", "failed")
-    if after == {"passed"}:
+    if after == {"passed"} and not patched[0].xfail:
         assert result != "failed"
+
+
+SIDES = st.one_of(*(st.tuples(tries("base", kind), tries("patched", kind)) for kind in (commands, suites)))
+
+
+@settings(derandomize=True, max_examples=800, deadline=None, database=None)
+@given(SIDES, FAIL_ON)
+def test_the_exit_status_the_grid_and_the_words_agree(sides, fail_on):
+    results = concluded(judge(sides[0] + sides[1]), fail_on)
+    run = Run(Path("run"), results)
+    text, failed = render(run, "text"), results.result == "failed"
+    mark = cell_mark(grid(results).rows[0].cells["t"])
+    broken = TITLES["broke"] in text
+    junit_fails = ElementTree.fromstring(render(run, "junit")).get("failures") != "0"
+    blocked = results.checks[1].outcome == "blocked"
+
+    assert facts.result(results).word + ":" in text
+    if broken:
+        assert failed and mark.tone == "bad" and (junit_fails or blocked)
+    if results.result == "passed":
+        assert mark.tone != "bad" and f"\n{TITLES['failed']}\n" not in text and TITLES["lab"] not in text
+    if fail_on == "regression":
+        assert failed == broken
+    else:
+        assert failed == (junit_fails or blocked)
+        counts = facts.tally(results.checks[1:])
+        assert not (failed and (counts["passed"] or counts["xfailed"] or mark.tone in ("good", "quiet")))

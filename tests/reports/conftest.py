@@ -7,7 +7,7 @@ import pytest
 from lab.results.conclusion import conclude
 from lab.results.folder import Run
 from lab.results.model import ChangeInfo, CheckResult, HostInfo, Results, ScenarioInfo, TargetResult
-from lab.results.verdict import judge_check
+from lab.results.verdict import judge
 from lab.targets.model import Observed
 
 
@@ -47,7 +47,7 @@ class Runs:
             ]
             for side, it in (("base", base), ("patched", patched))
         ]
-        return judge_check(*tries)
+        return judge([one for side in tries for one in side])
 
     def of(self, *checks, result=None, **fields):
         used = {check.target for check in checks}

@@ -134,7 +134,7 @@ def test_colour_on_a_terminal_and_no_escape_from_a_log(runs, no_color, coloured)
 
 
 def test_a_cell_that_a_check_is_not_for_is_not_called_skipped(runs):
-    elsewhere = {"outcome": "skipped", "reason": "only for feature sve"}
+    elsewhere = {"outcome": "skipped", "reason": "only for feature sve", "skipped_by": "only"}
     checks = [
         runs.check("sve", "aarch64/sve256"),
         runs.check("sve", **elsewhere),

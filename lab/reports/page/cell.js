@@ -47,6 +47,7 @@ function openCell(number, wanted) {
     "div",
     {},
     [side.reason, ...side.notes].map((text) => text && html("p", {}, text)),
+    side.difference && [html("p", {}, "Against base:"), html("pre", { tabindex: 0 }, side.difference)],
     side.excerpt && !(side.line && log.matches(".log")) && html("pre", { tabindex: 0 }, side.excerpt),
     side.log && html("p", { class: "faint" }, side.log),
     log,

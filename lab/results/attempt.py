@@ -1,0 +1,177 @@
+"""From the facts of one try of a check to its record. The executor gathers them, and decides nothing."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from lab.results import symptoms
+from lab.results.difference import MEASURES
+from lab.results.excerpt import Excerpt
+from lab.results.finding import Finding
+from lab.results.model import CheckResult, Outcome, Symptoms
+from lab.results.signature import signature
+
+# Left out of a signature, so that one crash is one cause, emulated or not.
+_DEATH_NOTICE = re.compile(r"^.*(qemu: uncaught target signal|: line \S+ +\S+ [A-Z]).*\n?", re.MULTILINE)
+_WITHOUT_EVIDENCE: dict[str, Outcome] = {"skip": "skipped", "build": "blocked", "lab": "error"}
+
+
+@dataclass(frozen=True)
+class NotRun:
+    """Why a check gave no evidence: it is not meant for the cell, its build failed, or the lab did."""
+
+    cause: Literal["skip", "build", "lab"]
+    reason: str
+    log: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    """What the executor found when it looked into a failure."""
+
+    excerpt: Excerpt
+    output: str = ""
+    """All that was printed, where there is another side to set it against."""
+    command_failed: bool = False
+    signal: str | None = None
+    backtrace: str | None = None
+    program: str | None = None
+    function: str | None = None
+    place: str | None = None
+    instruction: str = ""
+    """What to add to `killed by SIGILL`."""
+    own_fault: str | None = None
+    """What is wrong with the lab's image or disk."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """The facts of one run of a check in one cell."""
+
+    record: CheckResult
+    """Its name, place, log and time."""
+    not_run: NotRun | None = None
+    finding: Finding | None = None
+    no_reference: NotRun | None = None
+    """Why the cell that `against` picks did not run."""
+    reference_on_other_side: bool = False
+    stopped: str | None = None
+    unmatched_stdout: str | None = None
+    """The check's `stdout` pattern, if no line matched it."""
+    isa: Finding | None = None
+    wrong_cpu: str | None = None
+    """How the build made programs for another CPU than the target."""
+    notes_if_passed: tuple[str, ...] = ()
+    diagnosis: Diagnosis | None = None
+
+    @property
+    def needs_diagnosis(self) -> bool:
+        return _finding(self).outcome == "failed"
+
+
+def settle(runs: Sequence[Attempt]) -> CheckResult:
+    """The record of one try, which has a run for each `repeat`: the first failure, and how often it came."""
+    records = [_record(run) for run in runs]
+    shown = min(records, key=lambda one: (one.outcome != "failed", one.outcome != "error"))
+    if len(records) == 1:
+        return shown
+    failures = sum(one.outcome == "failed" for one in records)
+    return replace(
+        shown,
+        reason=f"{shown.reason} (in {failures} of {len(records)} runs)" if failures else shown.reason,
+        metrics=shown.metrics
+        | {"runs": len(records), "failures": failures, "failure_rate": failures / len(records)},
+        seconds=sum(one.seconds for one in records),
+        symptoms=tuple(
+            replace(run, measures=(*run.measures, "failure_rate")) for one in records for run in one.symptoms
+        ),
+    )
+
+
+def _record(run: Attempt) -> CheckResult:
+    if why := run.not_run:
+        return replace(
+            run.record, outcome=_WITHOUT_EVIDENCE[why.cause], reason=why.reason, log=why.log or run.record.log
+        )
+    if (why := run.no_reference) and (run.finding is None or run.finding.outcome == "passed"):
+        # A patch that mends base's build is not blocked by it.
+        if why.cause == "build" and run.reference_on_other_side:
+            return replace(run.record, outcome="skipped", reason=why.reason, skipped_by="reference")
+        return replace(run.record, outcome=_WITHOUT_EVIDENCE[why.cause], reason=why.reason)
+    finding = _finding(run)
+    record = replace(
+        run.record,
+        outcome=finding.outcome,
+        reason=finding.reason,
+        excerpt=finding.excerpt,
+        metrics=finding.metrics,
+        cases=finding.cases,
+        series=finding.series,
+        notes=finding.notes + (run.notes_if_passed if finding.outcome == "passed" else ()),
+        skipped_by="reference" if finding.outcome == "skipped" and finding.lacks_reference else None,
+    )
+    return _failure(record, finding, run.diagnosis, run.stopped) if run.diagnosis else record
+
+
+def _finding(run: Attempt) -> Finding:
+    """The kind's, after what holds for every kind: limits, `stdout`, `expect_isa` and the right CPU."""
+    finding = run.finding or Finding(outcome="skipped")
+    if finding.lacks_reference and run.reference_on_other_side:
+        # A patch that mends base's crash is not to blame for it.
+        finding = replace(finding, outcome="skipped", excerpt=None)
+    if run.stopped and finding.outcome in ("passed", "skipped"):
+        finding = replace(finding, outcome="failed", reason=run.stopped)
+    elif finding.outcome == "passed" and run.unmatched_stdout is not None:
+        reason = f"no line of its output matches `{run.unmatched_stdout}`"
+        finding = replace(finding, outcome="failed", reason=reason)
+    elif finding.outcome == "passed" and (isa := run.isa):
+        finding = replace(
+            finding,
+            outcome=isa.outcome,
+            reason=isa.reason,
+            excerpt=isa.excerpt,
+            metrics=finding.metrics | isa.metrics,
+            notes=finding.notes + isa.notes,
+        )
+    if run.wrong_cpu and finding.outcome in ("passed", "failed"):
+        return Finding(outcome="error", reason=run.wrong_cpu)
+    return finding
+
+
+def _failure(record: CheckResult, finding: Finding, found: Diagnosis, stopped: str | None) -> CheckResult:
+    """With its excerpt, signature, backtrace and symptoms, unless it is the lab's own."""
+    excerpt = found.excerpt
+    if excerpt.trouble and found.command_failed and not stopped:
+        return replace(
+            record, outcome="error", reason=excerpt.trouble, excerpt=excerpt.text, excerpt_line=excerpt.line
+        )
+    signal, reason = finding.signal or found.signal, finding.reason or "failed"
+    if signal and finding.status_only:
+        reason = f"killed by {signal}"
+    # Where a program happened to be when it was stopped is no part of the cause.
+    error_lines = "" if stopped else _DEATH_NOTICE.sub("", finding.excerpt or excerpt.cause)
+    record = replace(
+        record,
+        reason=reason + (found.instruction if signal == "SIGILL" and signal in reason else ""),
+        signal=signal,
+        signature=signature(signal, found.function, finding.cause or f"{reason}\n{error_lines}"),
+        symptoms=(_symptoms(finding, found, reason, cut_short=bool(stopped)),),
+        excerpt=finding.excerpt or excerpt.text,
+        excerpt_line=excerpt.line,
+        backtrace=found.backtrace,
+        crashed_program=found.program,
+    )
+    if found.own_fault:
+        return replace(record, outcome="error", reason=found.own_fault, signature=None, cases=())
+    return record
+
+
+def _symptoms(finding: Finding, found: Diagnosis, reason: str, *, cut_short: bool) -> Symptoms:
+    site = symptoms.crash_site(found.backtrace or "", found.place)
+    if given := finding.symptoms:
+        given = replace(given, details="\n".join([given.details, *site]), cut_short=cut_short)
+        return symptoms.with_output(given, found.output) if given.compare == "additions" else given
+    if finding.cause:
+        return Symptoms(finding.cause, details=finding.excerpt or "", measures=tuple(MEASURES))
+    return Symptoms("\n".join([found.output, reason, *site]), cut_short=cut_short)
