@@ -151,9 +151,12 @@ def _failure(record: CheckResult, finding: Finding, found: Diagnosis, stopped: s
         reason = f"killed by {signal}"
     # Where a program happened to be when it was stopped is no part of the cause.
     error_lines = "" if stopped else _DEATH_NOTICE.sub("", finding.excerpt or excerpt.cause)
+    said = reason + (found.instruction if signal == "SIGILL" and signal in reason else "")
+    if excerpt.sanitizer and (finding.status_only or (signal == "SIGABRT" and not finding.cause)):
+        said = excerpt.sanitizer
     record = replace(
         record,
-        reason=reason + (found.instruction if signal == "SIGILL" and signal in reason else ""),
+        reason=said,
         signal=signal,
         signature=signature(signal, found.function, finding.cause or f"{reason}\n{error_lines}"),
         symptoms=(_symptoms(finding, found, reason, cut_short=bool(stopped)),),

@@ -182,3 +182,25 @@ def test_a_large_array_is_never_held_whole(tmp_path):
 
 def test_the_cause_is_free_of_figures():
     assert compare("1", "2").cause == compare("5 7", "5 9").cause != compare("nan", "2").cause
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "shown"),
+    [
+        ("1 -nan", "1 nan", "stdout line 1, number 2 is -nan, and nan"),
+        (
+            {"a.f32": np.float32([1, -np.nan])},
+            {"a.f32": np.float32([1, np.nan])},
+            "a.f32[1] is nan (0xffc00000), and nan (0x7fc00000)",
+        ),
+    ],
+)
+def test_another_nan_is_noted_and_fails_if_strict(ours, theirs, shown):
+    lenient, strict = compare(ours, theirs), compare(ours, theirs, strict_nan=True, ulp=4)
+    assert lenient.outcome == "passed" and any("`strict_nan: true`" in note for note in lenient.notes)
+    assert strict.outcome == "failed" and strict.reason.startswith(f"different NaNs: {shown}")
+    assert compare(theirs, theirs).notes == ()
+
+
+def test_two_spellings_of_one_nan_are_equal_even_if_strict():
+    assert compare("NaN", "nan", strict_nan=True).outcome == "passed"

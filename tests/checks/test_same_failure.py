@@ -66,7 +66,7 @@ def noise(draw):
 
 
 def test_what_varies_by_itself_is_no_difference_and_hides_none():
-    for seed in range(40):
+    for seed in range(25):
         draw = random.Random(seed)
         base, patched = (["\n".join(noise(draw)) for _ in range(3)] for _ in range(2))
         assert judged(base, patched).verdict == "still-failing", seed

@@ -146,3 +146,44 @@ def test_a_cell_that_a_check_is_not_for_is_not_called_skipped(runs):
         ["nowhere", "skip", "-"],
     ]
     assert "1 of 1 check passed (1 more skipped)" in report
+
+
+def test_expected_failures_are_counted_apart(runs):
+    known = runs.check("known", outcome="xfailed")
+    assert "PASSED: 1 of 1 check passed (1 more failed as expected)" in render(
+        runs.of(runs.check(), known), "text"
+    )
+    assert "PASSED: 1 check failed as expected" in render(runs.of(known), "text")
+
+
+def test_the_first_releases_expected_failures_read_as_they_did(runs):
+    report = render(runs.of(runs.check(outcome="xfailed", cases=(Case(name="a", outcome="failed"),))), "text")
+    assert "1 case failed as expected" in report and "Failures" not in report
+
+
+def test_timings_are_shown(runs):
+    metrics = {
+        "ratio": 1.234,
+        "ratio_low": 1.2,
+        "ratio_high": 1.3,
+        "seconds": 2.468,
+        "reference_seconds": 2.0,
+    }
+    report = render(runs.of(runs.check("speed", kind="timing", metrics=metrics)), "text")
+    assert (
+        "ok 1.23x" in report
+        and "1.23 times as long as the reference (1.2 to 1.3): 2.47 s against 2 s" in report
+    )
+
+
+def test_a_ulp_cell_is_about_the_function_that_fails(runs):
+    def cell(**metrics):
+        loose = Case(name="loose", outcome="passed", metrics={"max_ulp": 3.2, "bound": 3.5})
+        cases = (loose, Case(name="tight", outcome="failed", metrics={"bound": 1, **metrics}))
+        check = runs.check("f", kind="ulp", outcome="failed", cases=cases, metrics={"max_ulp": 3.2})
+        return render(runs.of(check), "text").splitlines()[3].removeprefix("f  ")
+
+    assert cell(max_ulp=1.5, over_bound=1) == "FAIL 1.5 ULP"
+    assert cell(max_ulp=1.0004, over_bound=1) == "FAIL 1.0004 ULP"
+    assert cell(max_ulp=0.5, wrong_special=1, wrong="infinity") == "FAIL wrong infinity"
+    assert cell() == "FAIL"
