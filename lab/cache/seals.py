@@ -11,17 +11,22 @@ from lab.cache.trees import walk
 
 SEAL = ".seal"
 
+# Apart from the seal, so that earlier releases can share the cache. Their entries lack it.
+_MODES = ".modes"
 _PLACE = "user.lab.inode"
 
 
 def seal(entry: Path) -> None:
-    (entry / SEAL).write_text(_fingerprint(entry))
+    (entry / _MODES).write_bytes(_fingerprints(entry)[1])
+    (entry / SEAL).write_bytes(_fingerprints(entry)[0])
     note_place(entry)
 
 
 def is_intact(entry: Path) -> bool:
     try:
-        return (entry / SEAL).read_bytes() == _fingerprint(entry).encode()
+        contents, modes = _fingerprints(entry)
+        has_its_modes = not (entry / _MODES).exists() or (entry / _MODES).read_bytes() == modes
+        return has_its_modes and (entry / SEAL).read_bytes() == contents
     except OSError:
         return False
 
@@ -41,13 +46,19 @@ def was_copied(folder: Path) -> bool:
         return False
 
 
-def _fingerprint(folder: Path) -> str:
-    """Changes when a file is lost, added, cut or rewritten, without reading any."""
-    total = hashlib.sha256()
+def _fingerprints(folder: Path) -> tuple[bytes, bytes]:
+    """Two digests, made without reading any file.
+
+    The first changes when a file is lost, added, cut or rewritten, and the second when one stops being a
+    program, a folder or a link.
+    """
+    contents, modes = hashlib.sha256(), hashlib.sha256()
     prefix = len(str(folder)) + 1
     for entry in walk(folder):
         status, name = entry.stat(follow_symlinks=False), entry.path[prefix:]
         if name != SEAL:
             facts = (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else ()
-            total.update(os.fsencode(f"{name}\0{facts}\0"))
-    return total.hexdigest()
+            contents.update(os.fsencode(f"{name}\0{facts}\0"))
+        if name not in (SEAL, _MODES):
+            modes.update(b"%o " % (stat.S_IFMT(status.st_mode) | status.st_mode & stat.S_IXUSR))
+    return contents.hexdigest().encode(), modes.hexdigest().encode()

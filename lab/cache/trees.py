@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from lab.errors import Interrupted
+from lab.errors import Interrupted, LabError
 
 # A network file system spends its time on round trips, which overlap.
 _COPIES_AT_ONCE = 8
@@ -60,13 +60,14 @@ def link_or_copy(source: Path, destination: Path) -> None:
 
 
 def copy_tree(source: Path, destination: Path, stop: threading.Event) -> None:
-    """Fill the empty `destination`. Modes and files' times are kept; devices and attributes are not."""
-    files = []
+    """Fill the empty `destination`. Modes and times are kept; devices and attributes are not."""
+    files, folders = [], []
     for entry in walk(source):
         status, copy = entry.stat(follow_symlinks=False), f"{destination}{entry.path[len(str(source)) :]}"
         if stat.S_ISDIR(status.st_mode):
             os.mkdir(copy)
             os.chmod(copy, status.st_mode & 0o1777)
+            folders.append((copy, status.st_mtime_ns))
         elif stat.S_ISLNK(status.st_mode):
             os.symlink(os.readlink(entry.path), copy)
         elif stat.S_ISREG(status.st_mode):
@@ -78,9 +79,21 @@ def copy_tree(source: Path, destination: Path, stop: threading.Event) -> None:
         for original, copy, status in files[first::_COPIES_AT_ONCE]:
             if stop.is_set():
                 raise Interrupted
-            shutil.copyfile(original, copy)
-            os.utime(copy, ns=(status.st_mtime_ns, status.st_mtime_ns))
-            os.chmod(copy, status.st_mode & 0o777)
+            _copy_file(original, copy, status)
 
     with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
         list(pool.map(copy_share, range(_COPIES_AT_ONCE)))
+    for copy, time in folders:
+        os.utime(copy, ns=(time, time))
+
+
+def _copy_file(original: str, copy: str, status: os.stat_result) -> None:
+    # A Windows share takes names that differ in case for one, and may ignore modes. Neither may go unseen.
+    with open(original, "rb") as reader, open(copy, "xb") as writer:
+        shutil.copyfileobj(reader, writer, 1 << 20)
+    os.utime(copy, ns=(status.st_mtime_ns, status.st_mtime_ns))
+    os.chmod(copy, status.st_mode & 0o777)
+    if status.st_mode & stat.S_IXUSR and not os.stat(copy).st_mode & stat.S_IXUSR:
+        raise LabError(
+            f"the file system does not let {copy} be executable", hint="Point LAB_CACHE at another one."
+        )

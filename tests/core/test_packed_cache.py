@@ -12,12 +12,16 @@ from lab.cache import Cache, remove_tree, walk
 from lab.cache.seals import seal
 from tests.core.mounts import DELETES, write_sources
 
-# Each command packs the folder that it starts in, and unpacks it in $0. True if entries outlast that.
+# Each command packs the folder that it starts in, and unpacks it in $0.
+GITHUB = "tar --posix -c . | tar -x -C $0"
+WITHOUT_MODES = GITHUB + " && find $0 -type f -exec chmod a-x {} +"
+# True if entries outlast it.
 WAYS = {
-    "tar --posix -c . | tar -x -C $0": True,  # As GitHub's cache does.
+    GITHUB: True,
     "tar --posix --xattrs -c . | tar --xattrs -x -C $0": True,
     "find . ! -type c -print0 | tar --posix --no-recursion --null -c -T - | tar -x -C $0": True,
     "tar --format=gnu -c . | tar -x -C $0": False,  # In whole seconds.
+    WITHOUT_MODES: False,
     "cp -R . $0": False,
 }
 
@@ -32,13 +36,14 @@ def repack(cache, way):
 def test_what_a_build_deleted_stays_deleted(lab):
     write_sources(lab)
     assert lab.run(DELETES).status == 0
-    for way, outlasts in WAYS.items():
+    for way in (GITHUB, WITHOUT_MODES):
         repack(lab.cache, way)
         run = lab.run(DELETES)
-        assert (run.status, run.build()["cached"]) == (0, outlasts), (way, run)
+        assert (run.status, run.build()["cached"]) == (0, WAYS[way]), (way, run)
 
 
 def fill(folder, chance, depth=3):
+    (folder / "program").touch(0o755)
     for name in ("a", ".wh.b", "c d", os.fsdecode(b"\xe9\n")):
         path, kind = folder / name, chance.choice(["file", "link", "deleted", "folder", "opaque"])
         if kind == "deleted":

@@ -130,6 +130,12 @@ def test_a_cache_that_refuses_to_be_a_layer_gives_the_same_results(lab):
             shutil.rmtree(lab.folder / f"disk/lab-{os.getuid()}")
 
 
+def test_a_file_system_that_drops_modes_is_the_labs_trouble(lab, nodes):
+    with mounted(f"mkdir share; bindfs --perms=af-x {lab.cache} share", lab.folder) as lab.prefix:
+        run = lab.run(DELETES, env=nodes[0] | {"LAB_CACHE": f"{lab.folder}/share"})
+    assert run.status == 3 and "be executable" in run.stdout, run
+
+
 def test_an_entry_made_by_a_process_that_lost_its_lock_does_not_replace_one_in_use(tmp_path):
     with Cache(tmp_path) as suspended, Cache(tmp_path) as other:
         assert suspended.find("builds", "key") is None
