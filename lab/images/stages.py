@@ -4,7 +4,6 @@ import os
 import posixpath
 import shlex
 import shutil
-import stat
 import tarfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,7 @@ from lab.cache import Cache, make_accessible
 from lab.errors import LabError
 from lab.images.dockerfile import Dockerfile, Instruction
 from lab.images.installer import PATH, Installer, tail
-from lab.runtimes.copies import OPAQUE_FILE, deleted_name, is_opaque
+from lab.runtimes.flatten import flatten
 from lab.runtimes.tarballs import inside, remove, unpack
 from lab.targets.architectures import ARCHITECTURES
 
@@ -91,7 +90,7 @@ class Builder:
             if said is not None:
                 raise LabError(f"{one.place}: RUN failed:\n{tail(said)}")
             make_accessible(changes)
-            _absorb(changes, tree.root)
+            flatten([changes], tree.root, os.rename)
 
     def _copy(self, one: Instruction, tree: Tree) -> None:
         words = one.words(tree.variables)
@@ -152,20 +151,3 @@ def copy(source: Path, root: Path, place: str, mode: int | None = None) -> None:
         shutil.copy2(source, path, follow_symlinks=False)
         if mode is not None and not path.is_symlink():
             path.chmod(mode | 0o400)
-
-
-def _absorb(changes: Path, folder: Path) -> None:
-    """Move what overlayfs wrote into the folder that it stood over."""
-    for found in list(os.scandir(changes)):
-        path = folder / found.name
-        if name := deleted_name(found):
-            remove(folder / name)
-        elif found.is_dir(follow_symlinks=False):
-            if is_opaque(found.path) or path.is_symlink() or not path.is_dir():
-                remove(path)
-                path.mkdir()
-            path.chmod(stat.S_IMODE(found.stat().st_mode))
-            _absorb(Path(found.path), path)
-        elif found.name != OPAQUE_FILE:
-            remove(path)
-            os.rename(found.path, path)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lab.cache import Cache
 from lab.errors import LabError
+from lab.runtimes.apptainer import Apptainer
 from lab.runtimes.job import Runtime
 from lab.runtimes.sandbox import Sandbox
 from lab.runtimes.vm import Supplier, Vm
@@ -21,10 +22,14 @@ def _docker(cache: Cache, kit: Callable[[], Path]) -> Runtime:
 def _main(name: str, cache: Cache, kit: Callable[[], Path]) -> Runtime:
     if name == "docker":
         return _docker(cache, kit)
-    sandbox = Sandbox(cache, kit)
+    sandbox, apptainer = Sandbox(cache, kit), Apptainer(cache, kit)
+    if name == "apptainer":
+        return apptainer
     if name == "auto" and sandbox.obstacle:
         with suppress(LabError):
             return _docker(cache, kit)
+        if not apptainer.obstacle:
+            return apptainer
     return sandbox  # If it can't work, its first job says why.
 
 
@@ -41,7 +46,7 @@ class Runtimes:
         self.main = _main(name, cache, kit)
         """For builds, and for the lab's own tools."""
         self._vm = None
-        if isinstance(self.main, Sandbox) and name in ("auto", "vm"):
+        if type(self.main) is Sandbox and name in ("auto", "vm"):
             self._vm = Vm(cache, self.main, guests, announce)
 
     def for_target(self, target: Target) -> Runtime:

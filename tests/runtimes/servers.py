@@ -9,7 +9,13 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.support import need
+from tests.support import TOOLS, need
+
+WITH_APPTAINER = f"{os.environ['PATH']}:{TOOLS}/apptainer/bin"
+
+
+def need_apptainer():
+    need(shutil.which("apptainer", path=WITH_APPTAINER), "Apptainer")
 
 
 def wait_for(condition, what, seconds=90):

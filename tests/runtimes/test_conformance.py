@@ -18,7 +18,7 @@ from lab.runtimes.job import Mount
 from lab.targets.choose import mismatch
 from lab.targets.model import Observed
 from tests.runtimes.bench import ROOT, Bench
-from tests.runtimes.servers import wait_for
+from tests.runtimes.servers import WITH_APPTAINER, need_apptainer, wait_for
 
 # The runtime, the engine to start, and settings.
 WAYS = {
@@ -28,12 +28,15 @@ WAYS = {
     "docker-copy-ptrace": ("docker", "docker", {"LAB_BINFMT": "ptrace", "LAB_DOCKER_FILES": "copy"}),
     "podman": ("docker", "podman", {}),
     "vm": ("vm", None, {}),
+    "apptainer": ("apptainer", None, {"PATH": WITH_APPTAINER}),
 }
 
 
 @pytest.fixture(scope="module", params=WAYS)
 def bench(request, engines):
     runtime, engine, settings = WAYS[request.param]
+    if runtime == "apptainer":
+        need_apptainer()
     with pytest.MonkeyPatch.context() as patch:
         for name, value in (settings | ({"DOCKER_HOST": engines(engine)} if engine else {})).items():
             patch.setenv(name, value)
