@@ -13,12 +13,11 @@ from lab.cache import Cache
 from lab.errors import LabError
 from lab.images import bootstrap
 from lab.places import cache_root
-from lab.runtimes import obstacles
+from lab.runtimes import apptainer, obstacles
 from lab.runtimes.entry import binfmt_way
 from lab.runtimes.machine import KVM, has_kvm
 
 _ROOM_FOR_AN_IMAGE = 4 << 30
-_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _PTRACE_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 _WAYS = {
     "kernel": "kernel: each job has a binfmt_misc table of its own",
@@ -54,25 +53,30 @@ def examine(wanted: str) -> Diagnosis:
         return Diagnosis(None, None, (_trouble("cache", error),))
     with cache:
         obstacle = obstacles.sandbox_obstacle(cache)
-        sandbox = (
-            _trouble("sandbox", obstacle)
-            if obstacle
-            else Item("sandbox", "ok", "bubblewrap and overlayfs work")
-        )
         docker, engine_kernel = _docker(cache)
-        in_docker = wanted == "docker" or (wanted == "auto" and bool(obstacle) and docker.status == "ok")
-        if in_docker:
-            runtimes, runtime = [_optional(sandbox), docker], "docker"
-        else:
-            runtimes, runtime = [sandbox, _optional(docker)], "vm" if wanted == "vm" else "sandbox"
-        items, way = [_machine(), _room(cache), *runtimes], None
-        usable = all(item.status != "problem" for item in runtimes)
-        if usable:
-            private = _release(engine_kernel) >= (6, 7) if in_docker else obstacles.has_private_binfmt()
+        runtimes = [_tried("sandbox", obstacle, "bubblewrap and overlayfs work"), docker]
+        if wanted == "apptainer" or shutil.which("apptainer"):
+            runtimes.append(_tried("apptainer", apptainer.obstacle(cache), "it starts containers"))
+        working = [item.name for item in runtimes if item.status == "ok"]
+        main = {"auto": [*working, "sandbox"][0], "vm": "sandbox"}.get(wanted, wanted)
+        items = [_machine(), _room(cache), *(one if one.name == main else _optional(one) for one in runtimes)]
+        way = None
+        if main == "apptainer" and main in working:
+            items.append(_binfmt(way := "ptrace", private=False))
+        elif main in working:
+            private = (
+                _release(engine_kernel) >= (6, 7) if main == "docker" else obstacles.has_private_binfmt()
+            )
             way = binfmt_way() if binfmt_way() != "auto" else "kernel" if private else "ptrace"
             items.append(_binfmt(way, private))
-        items += [*([] if obstacle else [_vm()]), *_programs(can_bootstrap=not (in_docker and obstacle))]
-    return Diagnosis(runtime if usable else None, way, tuple(items))
+        items += [] if obstacle else [_vm()]
+        items += [_debian(in_sandbox=main == "sandbox" or (main == "docker" and not obstacle)), *_programs()]
+    runtime = "vm" if wanted == "vm" else main
+    return Diagnosis(runtime if main in working else None, way, tuple(items))
+
+
+def _tried(name: str, obstacle: LabError | None, detail: str) -> Item:
+    return _trouble(name, obstacle) if obstacle else Item(name, "ok", detail)
 
 
 def _trouble(name: str, error: LabError) -> Item:
@@ -137,20 +141,21 @@ def _vm() -> Item:
     return Item("vm", "note", f"{KVM} can't be used, so a VM can only be an emulated target", fix)
 
 
-def _programs(*, can_bootstrap: bool) -> Iterator[Item]:
+def _debian(*, in_sandbox: bool) -> Item:
+    way = bootstrap.way(in_sandbox=in_sandbox)
+    if way == "mmdebstrap":
+        return Item("debian", "ok", "mmdebstrap makes the Debian images")
+    if way == "mirror":
+        return Item("debian", "ok", "the lab makes the Debian images, and gpgv checks the mirror's signature")
+    if shutil.which("skopeo"):
+        return Item("debian", "ok", f"the Debian images start from {bootstrap.seed_image()}")
+    is_debian = shutil.which("apt-get") and not os.environ.get("LAB_DEBIAN_IMAGE")
+    fix = obstacles.how_to_install("gpgv" if is_debian else "skopeo")
+    return Item("debian", "problem", "there is nothing to make a Debian image with", fix)
+
+
+def _programs() -> Iterator[Item]:
     install = obstacles.how_to_install
-    if can_bootstrap and bootstrap.mmdebstrap():
-        if _KEYRING.exists():
-            yield Item("debian", "ok", "mmdebstrap makes the Debian images")
-        else:
-            yield Item("debian", "problem", "Debian's keys are missing", install("debian-archive-keyring"))
-    elif shutil.which("skopeo"):
-        yield Item("debian", "ok", f"the Debian images start from {bootstrap.seed_image()}")
-    else:
-        packages = (
-            "mmdebstrap debian-archive-keyring" if can_bootstrap and shutil.which("apt-get") else "skopeo"
-        )
-        yield Item("debian", "problem", "there is nothing to make a Debian image with", install(packages))
     for program, use in (
         ("skopeo", "docker:// images, Dockerfiles and archives"),
         ("git", "git sources and --pr"),

@@ -21,8 +21,8 @@ def command(runtime: str, as_json: bool) -> int:
         click.echo(json.dumps({"ready": found.ready, **asdict(found)}, indent=2))
     else:
         for item in found.items:
-            click.echo(printable(f"{item.status:8}{item.name:9}{item.detail}"))
+            click.echo(printable(f"{item.status:8}{item.name:10}{item.detail}"))
             if item.fix:
-                click.echo(printable(f"{'':17}fix: {item.fix}"))
+                click.echo(printable(f"{'':18}fix: {item.fix}"))
         click.echo(f"Ready: runs will use the {found.runtime} runtime." if found.ready else "Not ready.")
     return 0 if found.ready else LabError.exit_code

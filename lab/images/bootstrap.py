@@ -1,10 +1,13 @@
 """A Debian root file system. Making one takes no root and no subordinate ids, and leaves no mount behind."""
 
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
+from typing import Literal
 
+from lab import process
 from lab.cache import Cache
 from lab.errors import LabError
 from lab.images import oci, site
@@ -23,11 +26,22 @@ _DPKG_OPTIONS = (
 
 
 def mmdebstrap() -> str | None:
-    return shutil.which("mmdebstrap", path=f"{os.environ.get('PATH', '')}:{PATH}")
+    """Its path, unless it is older than Debian 12's, and can't be told to leave its mounts to the lab."""
+    if path := shutil.which("mmdebstrap", path=f"{os.environ.get('PATH', '')}:{PATH}"):
+        version = re.findall(r"\d+", process.run([path, "--version"], check=False).text)
+        return path if [int(part) for part in version] >= [1, 3] else None
+    return None
+
+
+def way(*, in_sandbox: bool) -> Literal["mmdebstrap", "mirror", "registry"]:
+    """Where this machine gets Debian from."""
+    if in_sandbox and mmdebstrap():
+        return "mmdebstrap"
+    return "mirror" if shutil.which("gpgv") and not os.environ.get("LAB_DEBIAN_IMAGE") else "registry"
 
 
 def seed_image() -> str:
-    """Where a machine without mmdebstrap gets Debian. The suite is its tag."""
+    """Debian's container image. The suite is its tag."""
     return REGISTRY + (os.environ.get("LAB_DEBIAN_IMAGE") or "docker.io/library/debian").removeprefix(
         REGISTRY
     )
@@ -42,7 +56,7 @@ def _arguments(definition: Definition, packages: tuple[str, ...], arch: str, roo
         '--customize-hook=umount -l "$1/dev" "$1/proc"',
         *(f"--dpkgopt={option}" for option in _DPKG_OPTIONS),
         *([f"--include={','.join(packages)}"] if packages else []),
-        *(str(definition.suite), root, sources_line(definition)),
+        *(str(definition.suite), root),
     ]
 
 
@@ -62,13 +76,24 @@ def with_mmdebstrap(
 ) -> None:
     """With the machine's own apt, for the machine's own architecture."""
     (folder / "apt.conf").write_text(site.apt_settings())
+    (folder / "keys.gpg").write_bytes(site.debian_keys())
     box = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--chdir", "/tmp"]
     box += ["--bind", str(folder), "/tmp/image", str(mmdebstrap()), "--aptopt=/tmp/image/apt.conf"]
     box += _arguments(definition, packages, arch, "/tmp/image/root")
+    box.append(sources_line(definition, ["/tmp/image/keys.gpg", *_keys_of_own_mirror(definition)]))
     env = {"PATH": f"{PATH}:{os.environ.get('PATH', '')}", "TMPDIR": "/tmp", "HOME": "/tmp"}
     done = as_administrator(box, arch, cache, env)
     _finish(definition, folder / "root", done.complaint if done.status else None)
     (folder / "apt.conf").unlink()
+    (folder / "keys.gpg").unlink()
+
+
+def _keys_of_own_mirror(definition: Definition) -> list[str]:
+    """A site may sign its mirror itself, with a key that the machine's apt trusts."""
+    if (definition.mirror or site.debian_mirror()) == site.DEFAULT_MIRROR:
+        return []
+    paths = (Path("/etc/apt/trusted.gpg"), *sorted(Path("/etc/apt/trusted.gpg.d").glob("*")))
+    return [str(path) for path in paths if path.is_file() and re.fullmatch(r"[\w.-]+\.(gpg|asc)", path.name)]
 
 
 def emulated(
@@ -80,9 +105,21 @@ def emulated(
     installer: Installer,
 ) -> None:
     """In a job, which brings the emulator that the packages' scripts need."""
-    arguments = shlex.join(_arguments(definition, packages, arch, "/out/root"))
+    arguments = shlex.join([*_arguments(definition, packages, arch, "/out/root"), sources_line(definition)])
     text, files = f"set -- {arguments}\n{script('foreign.sh')}", {"plain-apt.conf": site.apt_settings()}
     _finish(definition, folder / "root", installer.produce(text, tools, folder, {}, files, emulate=arch))
+
+
+def from_mirror(
+    definition: Definition, packages: tuple[str, ...], root: Path, runtime: Runtime, cache: Cache
+) -> None:
+    """With none of Debian's tools on the machine: the image's own dpkg and apt do the work."""
+    from lab.images.archive import unpack_essentials  # Its libraries take a while to import.
+
+    mirror, arch = definition.mirror or site.debian_mirror(), ARCHITECTURES[runtime.arch].debian
+    with cache.scratch() as debs:
+        unpack_essentials(mirror, str(definition.suite), arch, root, debs, cache)
+        _install(definition, packages, root, runtime, cache, debs)
 
 
 def from_registry(
@@ -92,11 +129,24 @@ def from_registry(
     reference = f"{seed_image()}:{definition.suite}"
     oci.pull(reference, reference, runtime.arch, root, cache)
     _keep_security_sources_only(root, definition)
+    _install(definition, packages, root, runtime, cache)
+
+
+def _install(
+    definition: Definition,
+    packages: tuple[str, ...],
+    root: Path,
+    runtime: Runtime,
+    cache: Cache,
+    essentials: Path | None = None,
+) -> None:
     inside(root, "/etc/dpkg/dpkg.cfg.d/lab").write_text("\n".join(_DPKG_OPTIONS) + "\n")
     env = environment({"PACKAGES": " ".join(packages), "DEBIAN_ARCH": ARCHITECTURES[runtime.arch].debian})
     with site_folder(cache, definition, {}) as folder:
-        text = f"{script('apt.sh')}\nrm -rf /tmp/*"
-        bare = Bare(script=text, root=root, env=env, inputs={"/lab/site": folder}, network=True)
+        text, inputs = f"{script('apt.sh')}\nrm -rf /tmp/*", {"/lab/site": folder}
+        if essentials:
+            text, inputs["/lab/debs"] = script("essentials.sh") + text, essentials
+        bare = Bare(script=text, root=root, env=env, inputs=inputs, network=True)
         _finish(definition, root, runtime.bare(bare))
 
 

@@ -23,8 +23,10 @@ def tail(log: str) -> str:
     return "\n".join(log.strip().splitlines()[-12:])
 
 
-def sources_line(definition: Definition) -> str:
-    return f"deb {definition.mirror or site.debian_mirror()} {definition.suite} main"
+def sources_line(definition: Definition, keyrings: Sequence[str] = ()) -> str:
+    """Without `keyrings`, apt trusts the keys of the image that it runs in."""
+    options = f"[signed-by={','.join(keyrings)}] " if keyrings else ""
+    return f"deb {options}{definition.mirror or site.debian_mirror()} {definition.suite} main"
 
 
 def environment(own: Mapping[str, str]) -> dict[str, str]:

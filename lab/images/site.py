@@ -7,6 +7,7 @@ import shutil
 import ssl
 from functools import cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from lab import process
 
@@ -16,6 +17,7 @@ _APT_SETTING = re.compile(
     r'Acquire::(Check-Valid-Until|Check-Date|ForceIPv4|https?::(Proxy|Verify-)\S*) ".*";', re.I
 )
 CERTIFICATES = "/lab/site/certificates.crt"
+_MACHINES_KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
 @cache
@@ -43,6 +45,21 @@ def apt_settings() -> str:
         'Dpkg::Use-Pty "false";',
     ]
     return "\n".join([*own, *filter(_APT_SETTING.fullmatch, inherited)]) + "\n"
+
+
+def apt_proxy(address: str) -> str | None:
+    """The proxy that the machine's apt is told to use for `address`, if any."""
+    url = urlsplit(address)
+    settings = {name.lower(): value for name, value in re.findall(r'(\S+) "(.*)";', apt_settings())}
+    name = f"acquire::{url.scheme}::proxy"
+    proxy = settings.get(f"{name}::{url.hostname}", settings.get(name, ""))
+    return proxy if "://" in proxy else None
+
+
+def debian_keys() -> bytes:
+    """The keys of Debian 12 and 13, which other systems lack, and the machine's own for later releases."""
+    paths = (Path(__file__).with_name("debian-keys.gpg"), _MACHINES_KEYS)
+    return b"".join(path.read_bytes() for path in paths if path.exists())
 
 
 def certificates() -> Path | None:

@@ -91,6 +91,8 @@ class Images:
     @cached_property
     def _starter(self) -> Runtime:
         """For what comes before the kit. The sandbox spares an engine the import of a whole image."""
+        if isinstance(self._runtime(), Sandbox):
+            return self._runtime()
         sandbox = Sandbox(self._cache, self.kit)
         return sandbox if sandbox.arch == self._runtime().arch and not sandbox.obstacle else self._runtime()
 
@@ -131,6 +133,11 @@ class Images:
         if isinstance(self._starter, Sandbox):
             self._starter.check()
         here = self._runtime().arch
+        if definition.suite and arch != here and self._runtime().name == "apptainer":
+            raise LabError(
+                f"Apptainer can't make Debian for {arch}, which takes mounts of its own",
+                hint="Leave `build_mode` at cross, or name a docker:// image.",
+            )
         tools = self.for_machine(here).tools() if definition.suite and arch != here else None
         packages = (*definition.packages, *(definition.tools if arch == self._machine else ()))
         with self._announce(f"build the image {definition.title} for {arch} (once; it takes minutes)"):
@@ -138,8 +145,10 @@ class Images:
                 (folder / "env.json").write_text(json.dumps(self._unpack(definition, arch, folder / "root")))
             elif tools:
                 bootstrap.emulated(definition, packages, arch, folder, tools, self.installer)
-            elif isinstance(self._starter, Sandbox) and bootstrap.mmdebstrap():
+            elif (way := bootstrap.way(in_sandbox=self._starter.name == "sandbox")) == "mmdebstrap":
                 bootstrap.with_mmdebstrap(definition, packages, arch, folder, self._cache)
+            elif way == "mirror":
+                bootstrap.from_mirror(definition, packages, folder / "root", self._starter, self._cache)
             else:
                 bootstrap.from_registry(definition, packages, folder / "root", self._starter, self._cache)
         (folder / "packages.json").write_text(json.dumps(read_packages(folder / "root")))

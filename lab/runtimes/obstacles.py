@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lab import process
 from lab.cache import Cache
+from lab.cache.file_systems import file_system
 from lab.errors import LabError
 
 NAMESPACES = (
@@ -28,6 +29,8 @@ _APPARMOR_FIX = (
     "echo 'abi <abi/4.0>, profile lab-bwrap {bwrap} flags=(unconfined) {{ userns, }}'"
     " | sudo tee /etc/apparmor.d/lab-bwrap && sudo apparmor_parser -r /etc/apparmor.d/lab-bwrap"
 )
+# Two profiles can't have one path, and Flatpak should keep the strict one.
+_OWN_COPY = "/usr/local/bin/bwrap"
 _SWITCHES = {"user.max_user_namespaces": 15000, "user.max_net_namespaces": 15000}
 _SWITCHES["kernel.unprivileged_userns_clone"] = 1
 
@@ -38,7 +41,7 @@ def how_to_install(package: str) -> str:
     if command is None:
         return rootless
     return f"{command} {package}" + (
-        f"    # or, without root: {rootless}" * (package in ("bubblewrap", "skopeo"))
+        f"    # or, without root: {rootless}" * (package in ("bubblewrap", "skopeo", "git"))
     )
 
 
@@ -57,7 +60,8 @@ def why_no_namespaces(said: str, settings: Path = Path("/proc/sys")) -> LabError
     for name, value in _SWITCHES.items():
         if _setting(name, settings) == "0":
             return LabError(
-                f"user namespaces are turned off by {name}", hint=f"sudo sysctl -w {name}={value}"
+                f"user namespaces are turned off by {name}",
+                hint=f"sudo sysctl -w {name}={value}    # or, without root: module load apptainer",
             )
     if _setting("kernel.apparmor_restrict_unprivileged_userns", settings) == "1":
         return LabError(
@@ -76,8 +80,18 @@ def namespace_obstacle() -> LabError | None:
         return LabError("the sandbox needs Linux", hint="Start Docker or Podman, or use the Vagrantfile.")
     if not shutil.which("bwrap"):
         return LabError("bubblewrap is not installed", hint=how_to_install("bubblewrap"))
-    done = _in_namespaces("true")
-    return why_no_namespaces(done.complaint) if done.status else None
+    done = _in_namespaces("sh", "-c", "cat /proc/self/attr/apparmor/current 2> /dev/null || true")
+    return why_no_namespaces(done.complaint) if done.status else profile_obstacle(done.text)
+
+
+def profile_obstacle(label: str) -> LabError | None:
+    """`label` is AppArmor's, for a program that bubblewrap started. Ubuntu has this profile from 25.04."""
+    if not label.endswith("unpriv_bwrap (enforce)"):
+        return None
+    return LabError(
+        "AppArmor's profile bwrap-userns-restrict lets no program in bubblewrap mount anything",
+        hint=f"sudo cp /usr/bin/bwrap {_OWN_COPY} && {_APPARMOR_FIX.format(bwrap=_OWN_COPY)}",
+    )
 
 
 def has_private_binfmt() -> bool:
@@ -94,16 +108,6 @@ def case_obstacle(cache: Cache) -> LabError | None:
         f"the cache at {cache.root} is on a disk that ignores the case of names",
         hint="diskutil apfs addVolume disk3 APFSX lab && export LAB_CACHE=/Volumes/lab    # disk3, say",
     )
-
-
-def file_system(folder: Path) -> str:
-    kind, longest, folder = "", -1, folder.resolve()
-    with suppress(OSError):
-        for line in Path("/proc/self/mounts").read_text(errors="replace").splitlines():
-            _, place, name, *_ = line.split()
-            if folder.is_relative_to(place := place.replace("\\040", " ")) and len(place) >= longest:
-                kind, longest = name, len(place)
-    return kind
 
 
 def can_hold_changes(folder: Path) -> bool:

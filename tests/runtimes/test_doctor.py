@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lab.runtimes.obstacles import why_no_namespaces
+from lab.runtimes.obstacles import profile_obstacle, why_no_namespaces
 
 
 def examined(lab, **env):
@@ -35,7 +35,7 @@ def test_it_names_the_setting_that_forbids_user_namespaces(lab):
     # The limit is this namespace's own.
     lab.prefix = ["unshare", "-r", "sh", "-c", 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"', "sh"]
     status, _, items = examined(lab)
-    assert (status, items["sandbox"]["fix"]) == (3, "sudo sysctl -w user.max_user_namespaces=15000")
+    assert status == 3 and "sudo sysctl -w user.max_user_namespaces=15000" in items["sandbox"]["fix"]
     run = lab.run("targets: x86_64\nchecks: {name: a, run: 'true'}", "--runtime", "sandbox")
     assert run.status == 3 and "user namespaces are turned off" in run.stdout
 
@@ -45,3 +45,9 @@ def test_ubuntus_rule_gets_a_profile_as_its_fix(tmp_path, value, advice):
     (tmp_path / "kernel").mkdir()
     (tmp_path / "kernel/apparmor_restrict_unprivileged_userns").write_text(f"{value}\n")
     assert advice in why_no_namespaces("Permission denied", tmp_path).hint
+
+
+def test_the_profile_of_ubuntu_25_04_is_named_only_when_it_is_enforced():
+    assert "bwrap-userns-restrict" in profile_obstacle("bwrap//&unpriv_bwrap (enforce)").message
+    for label in ("", "unconfined", "lab-bwrap (unconfined)", "bwrap//&unpriv_bwrap (complain)"):
+        assert profile_obstacle(label) is None
