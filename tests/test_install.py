@@ -105,13 +105,13 @@ def test_the_vagrantfile_is_valid(tmp_path):
     assert b"validated successfully" in done.stdout, done.stderr
 
 
-@pytest.mark.heavy
-def test_vagrants_provisioning_and_the_readme_work_on_a_fresh_machine():
+def on_a_fresh_machine(script, suite="bookworm", prepare=""):
+    """Run `script`, then the README's first command twice. Returns what was said on standard error."""
     need(os.geteuid() == 0, "root, to make a machine")
     first = re.search(r"```sh\n(.*?)\n", (ROOT / "README.md").read_text())[1].partition("#")[0]
-    script = f"time /vagrant/scripts/provision /vagrant; cd archlab; time {first}\ntime {first}\n"
-    script += "cat ~/.cache/lab/runs/latest/results.json"
-    env = {"PATH": "/usr/sbin:/usr/bin", "MIRROR": site.debian_mirror(), "APT_SETTINGS": site.apt_settings()}
+    script += f"; cd archlab; time {first}\ntime {first}\ncat ~/.cache/lab/runs/latest/results.json"
+    env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "SUITE": suite, "PREPARE": prepare}
+    env |= {"MIRROR": site.debian_mirror(), "APT_SETTINGS": site.apt_settings()}
     env |= {"CERTIFICATES": str(site.certificates()), **site.download_environment()}
     folder = Path(tempfile.mkdtemp(dir=SHARED_CACHE))
     try:
@@ -123,5 +123,30 @@ def test_vagrants_provisioning_and_the_readme_work_on_a_fresh_machine():
         remove_tree(folder)
     print(done.stderr)
     assert done.returncode == 0, done.stdout
-    assert "setup: installing bubblewrap" in done.stderr
     assert json.loads(done.stdout.splitlines()[-1])["result"] == "passed"
+    return done.stderr
+
+
+@pytest.mark.heavy
+def test_vagrants_provisioning_and_the_readme_work_on_a_fresh_machine():
+    assert "setup: installing bubblewrap" in on_a_fresh_machine("time /vagrant/scripts/provision /vagrant")
+
+
+@pytest.mark.heavy
+def test_the_readme_works_with_an_old_python_keyring_and_mmdebstrap_as_on_ubuntu_22_04():
+    prepare = """
+        rm /etc/apt/trusted.gpg.d/*bookworm*
+        cat /usr/share/keyrings/*bullseye*.gpg > /usr/share/keyrings/debian-archive-keyring.gpg
+    """
+    said = on_a_fresh_machine("cp -r /vagrant archlab", "bullseye", prepare)
+    assert "mmdebstrap" in said and "python=3.13 from conda-forge" in said
+
+
+@pytest.mark.heavy
+def test_the_readme_works_with_only_a_home_folder_and_python_3_9_as_on_rhel_9():
+    prepare = """
+        apt-get update -qq && apt-get install -qq python3-venv > /dev/null
+        rm -r /usr/bin/{sudo,apt*,dpkg*} /etc/apt /usr/share/keyrings
+    """
+    said = on_a_fresh_machine("cp -r /vagrant archlab", "bullseye", prepare)
+    assert "bubblewrap from conda-forge" in said and "python=3.13 from conda-forge" in said
