@@ -9,7 +9,7 @@ from lab.results import symptoms
 from lab.results.difference import MEASURES
 from lab.results.excerpt import Excerpt
 from lab.results.finding import Finding
-from lab.results.model import CheckResult, Outcome, Symptoms
+from lab.results.model import Case, CheckResult, Outcome, Symptoms
 from lab.results.signature import signature
 
 # Left out of a signature, so that one crash is one cause, emulated or not.
@@ -160,6 +160,7 @@ def _failure(record: CheckResult, finding: Finding, found: Diagnosis, stopped: s
         signal=signal,
         signature=signature(signal, found.function, finding.cause or f"{reason}\n{error_lines}"),
         symptoms=(_symptoms(finding, found, reason, cut_short=bool(stopped)),),
+        cases=_with_crash_site(finding.cases, found),
         excerpt=finding.excerpt or excerpt.text,
         excerpt_line=excerpt.line,
         backtrace=found.backtrace,
@@ -174,7 +175,24 @@ def _symptoms(finding: Finding, found: Diagnosis, reason: str, *, cut_short: boo
     site = symptoms.crash_site(found.backtrace or "", found.place)
     if given := finding.symptoms:
         given = replace(given, details="\n".join([given.details, *site]), cut_short=cut_short)
-        return symptoms.with_output(given, found.output) if given.compare == "additions" else given
+        return (
+            symptoms.with_output(given, found.output, finding.cases)
+            if given.compare == "additions"
+            else given
+        )
     if finding.cause:
         return Symptoms(finding.cause, details=finding.excerpt or "", measures=tuple(MEASURES))
     return Symptoms("\n".join([found.output, reason, *site]), cut_short=cut_short)
+
+
+def _with_crash_site(cases: tuple[Case, ...], found: Diagnosis) -> tuple[Case, ...]:
+    """A check has one backtrace. If only one of its cases crashed, it is that one's."""
+    if not found.backtrace or sum(case.signal is not None for case in cases) != 1:
+        return cases
+    site = "\n".join(symptoms.crash_site(found.backtrace, found.place))
+    return tuple(
+        replace(case, symptoms=tuple(replace(run, details=site) for run in case.symptoms))
+        if case.signal
+        else case
+        for case in cases
+    )

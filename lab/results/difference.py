@@ -19,6 +19,8 @@ class _Measure(NamedTuple):
     unit: str = ""
     share: float = 0.0
     amount: float = 0.0
+    only_with: str | None = None
+    """It fails only while this other metric is not zero."""
 
 
 MEASURES = {
@@ -29,7 +31,7 @@ MEASURES = {
     "beyond_tolerance": _Measure("the number of elements that differ"),
     "errors": _Measure("the number of wrong values"),
     "max_diff": _Measure("the largest difference"),
-    "max_stack": _Measure("the largest frame", " bytes"),
+    "max_stack": _Measure("the largest frame", " bytes", only_with="frames_over_limit"),
     "frames_over_limit": _Measure("the number of frames over the limit"),
     "instructions_beyond_baseline": _Measure("the number of instructions beyond the baseline"),
     "instruction_ratio": _Measure("the ratio of instructions", share=0.01),
@@ -68,7 +70,7 @@ def difference(
         additions_only=modes == {"additions"},
         cut_short=all(run.cut_short for run in (*olds, *news)),
     )
-    if not (improved or changes):
+    if not (improved or changes) and all(run.details for run in (*olds, *news)):
         details = differences([run.details for run in olds], [run.details for run in news], moved)
         found = [text or detail for text, detail in zip(found, details, strict=True)]
 
@@ -93,9 +95,9 @@ def _changes(base: Sequence[Failure], patched: Sequence[Failure]) -> Iterator[tu
     """For each measure that moved by more than it does by itself: whether it grew, and by how much."""
     for name in patched[0].symptoms[0].measures:
         old, new = (_values(name, side) for side in (base, patched))
-        if not (old and new):
-            continue
         measure = MEASURES[name]
+        if not (old and new) or (measure.only_with and not any(_values(measure.only_with, patched))):
+            continue
         spread = 3 * (max(old) - min(old)) if max(old) > min(old) else 0
         noise = max(spread, measure.amount, measure.share * max(old) if measure.share else 0)
         if min(new) > max(old) + noise:

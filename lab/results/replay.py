@@ -7,8 +7,6 @@ from lab.results.model import BuildResult, Case, CheckResult, Results
 from lab.results.patterns import series, setting
 from lab.results.recorder import place_of
 
-_FAILING = ("failed", "xpassed")
-
 
 @dataclass(frozen=True)
 class Comparison:
@@ -46,13 +44,18 @@ def compare(run: Results, replay: Results) -> Comparison:
             # Whether `xfail` excuses a failure depends on the other side, which the replay may leave out.
             if old.outcome != new.outcome and {old.outcome, new.outcome} != {"failed", "xfailed"}:
                 differences.append(f"{label}: {old.outcome} in the run, {new.outcome} now")
-            elif old.outcome in _FAILING and old.signature != new.signature:
+            elif _failed(old) and old.signature != new.signature:
                 differences.append(
                     f"{label}: fails differently: `{old.reason}` in the run, `{new.reason}` now"
                 )
             else:
-                same += old.outcome in _FAILING
+                same += _failed(old)
     return Comparison(same, tuple(differences), tuple(_unmatched(run, replay)), unjudged)
+
+
+def _failed(item: BuildResult | CheckResult | Case) -> bool:
+    """A case that `xfail` excuses has a signature, and one that its own suite excuses has none."""
+    return item.outcome in ("failed", "xpassed") or (isinstance(item, Case) and item.signature is not None)
 
 
 def _items(
@@ -66,7 +69,7 @@ def _items(
     cases = {case.name: case for case in then.cases} if isinstance(then, CheckResult) else {}
     shared = [case for case in now.cases if case.name in cases] if isinstance(now, CheckResult) else []
     yield from ((f"{label}: {case.name}", cases[case.name], case) for case in shared)
-    if not shared or (len(shared) == len(cases) and not any(case.outcome in _FAILING for case in shared)):
+    if not shared or (len(shared) == len(cases) and not any(map(_failed, shared))):
         yield label, then, now
 
 

@@ -10,16 +10,16 @@ from pathlib import Path
 
 from lab.results.excerpt_rules import PROGRESS, QUOTED_SOURCE
 from lab.results.log_blocks import LAB_PREFIX, decode
-from lab.results.model import BuildResult, Symptoms
+from lab.results.model import BuildResult, Case, Symptoms
 
 MOST_LINES = 20_000
 _TAIL = 1000
 _LONGEST_LINE = 1 << 12
 
-ALARM = re.compile(
+# What is kept where not every line can be compared.
+_ALARM = re.compile(
     r"(?i)fail|error|wrong|mismatch|invalid|fatal|panic|abort|assert|corrupt|leak|sanitizer|fault\b|signal"
 )
-"""What is kept where not every line can be compared."""
 # What a build prints of its work. Which files it reached before it stopped is chance, and new warnings
 # have a list of their own.
 _BUILD_CHATTER = re.compile(
@@ -35,8 +35,9 @@ _OF_A_RUNNER = re.compile(
     r"|^Note: Google Test filter| FAILED TESTS?$"
     r"|Test +#\d+: |^ +Start +\d+: |^\t *\d+ - |^\d+% tests passed"
     r"|^\d+:[A-Z_]+ |^run: |^tests:\d|^total(?: perf)?: "
-    r"|\b\d+ (?:failed|passed|errors?)\b.* in \d|\[ *\d+%\]$|^(?:FAILED|ERROR) \S+::"
+    r"|\b\d+ (?:failed|passed|errors?)\b.* in \d|\[ *\d+%\]$|^(?:FAILED|ERROR) \S+::|^([=_-])\1++ .* \1++$"
 )
+_PYTEST_DOTS = re.compile(r"^(?:\S+\.py |(?=[FEsxX]*+\.[^/]))[.FEsxX]*?(?=[A-Z][a-z]|[^.FEsxX]|$)")
 _FRAME = re.compile(r"#\d+ +(?:0x[0-9a-f]+ in )?(.+?) \(.*?(?:( at \S+:\d+)| from \S+)?$")
 
 
@@ -57,7 +58,7 @@ def bounded(lines: Iterable[str], *, whole: bool = True) -> str:
         tail.append(line)
         if len(tail) > _TAIL:
             line = tail.popleft()
-            if len(kept) < 2 * MOST_LINES and ALARM.search(line):
+            if len(kept) < 2 * MOST_LINES and _ALARM.search(line):
                 kept.append(line)
             else:
                 digest += zlib.crc32(line.encode())
@@ -69,11 +70,13 @@ def printed(log: Path, *, whole: bool = True) -> str:
     return bounded((line for line in output_lines(log) if not line.startswith(LAB_PREFIX)), whole=whole)
 
 
-def with_output(suite: Symptoms, output: str) -> Symptoms:
-    """Add what a suite printed beside its results: alarms anywhere, and all that follows the last case."""
-    lines = output.split("\n")
+def with_output(suite: Symptoms, output: str, cases: Iterable[Case]) -> Symptoms:
+    """Add what a suite printed beside its cases: alarms anywhere, and all that follows the last case."""
+    own = {line.strip() for case in cases for run in case.symptoms for line in run.text.split("\n")}
+    lines = [_PYTEST_DOTS.sub("", line) for line in output.split("\n")]
+    lines = [line for line in lines if line.strip() not in own]
     results = [number for number, line in enumerate(lines) if _OF_A_RUNNER.search(line)]
-    alarms = [line for line in lines if ALARM.search(line) and not _OF_A_RUNNER.search(line)]
+    alarms = [line for line in lines if _ALARM.search(line) and not _OF_A_RUNNER.search(line)]
     if any(map(_TAP.match, lines)):
         # Its standard output is buffered, so what goes to standard error can be anywhere.
         rest = [line for line in lines if not (_OF_A_RUNNER.search(line) or line.startswith(("#", " ")))]

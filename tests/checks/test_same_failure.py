@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 from lab.results import symptoms
-from lab.results.model import BuildResult, CheckResult, Symptoms
+from lab.results.model import BuildResult, Case, CheckResult, Symptoms
 from lab.results.moved_lines import MovedLines
 from lab.results.verdict import judge
 
@@ -178,3 +178,17 @@ def test_a_build_is_compared_by_its_failing_step_without_progress_and_warnings(t
     chatter = "[ 50%] Building b.o\ncc -c b.c\nb.c: In function 'f':\nb.c:1:1: warning: hm\n    1 | int\n"
     assert verdict(chatter) == "still-failing"
     assert verdict(chatter + "the generator gave up\n") == "failing-differently"
+
+
+def test_what_a_runner_and_its_cases_print_is_nothing_outside_the_cases():
+    case = Case(name="test_sum", outcome="failed", symptoms=(Symptoms("E   assert 5 == 4"),))
+
+    def alarms(output):
+        return symptoms.with_output(Symptoms(""), output, [case]).text.strip()
+
+    assert (
+        alarms("t.py .FFFatal Python error") == alarms("t.py ...Fatal Python error") == "Fatal Python error"
+    )
+    report = "=== FAILURES ===\n___ test_error ___\nE   assert 5 == 4\n=== 1 failed, 2 passed in 0.1s ==="
+    assert alarms(report) == ""
+    assert alarms(f"{report}\n./run: leak found") == "./run: leak found"

@@ -28,6 +28,9 @@ int main(int count, char **words) {
         CHECK(four == 4);
         CHECK(five == 5);
         return 1;
+    case 'g':
+        puts("@|[ RUN      ] A.new\n[       OK ] A.new\n@[ RUN      ] A.old");
+        fflush(stdout);
     case 'c':
         if (four == 4) return null[0];
         null[1] = 7;
@@ -71,6 +74,7 @@ checks:
   - {name: second, run: ./t second}
   - {name: swapped, run: ./t what}
   - {name: crash-elsewhere, run: ./t crash}
+  - {name: crash-in-case, suite: {run: ./t gtest, format: gtest}}
   - {name: crash-moved, run: ./t dies}
   - {name: heap, suite: {run: ./sanitized heap, format: tap}}
   - {name: sanitizer, run: ./sanitized heap, only: {side: patched}}
@@ -129,7 +133,8 @@ def test_an_old_failure_still_fails(run, name):
     [
         ("second", "+ FAIL: /src/s/t.c:18"),
         ("swapped", "+ FAIL: /src/s/t.c:21"),
-        ("crash-elsewhere", "+ backtrace: main at /src/s/t.c:26"),
+        ("crash-elsewhere", "+ backtrace: main at /src/s/t.c:29"),
+        ("crash-in-case", "A.old fails differently"),
         ("heap", "+ SUMMARY: AddressSanitizer: heap-use-after-free"),
         ("earlier", "+ add: got a wrong sum"),
         ("inside", "+ # 2"),
