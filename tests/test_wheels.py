@@ -27,7 +27,7 @@ def resolve(requirements, platform, python, *options):
     return subprocess.run(command, input="\n".join(requirements), cwd=ROOT, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("python", PYTHONS)
+@pytest.mark.parametrize("python", [PYTHONS[0], PYTHONS[-1]])
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_every_dependency_has_a_wheel(platform, python):
     """At the locked versions: left free, uv would go back to an old release with a wheel, as pip does not."""

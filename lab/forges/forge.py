@@ -43,6 +43,8 @@ class Upload:
     url: str
     raw: Mapping[str, str]
     """Where to download each file."""
+    token_variable: str | None = None
+    """If a download needs the reader's token, the variable that usually holds it."""
 
 
 class Forge(ABC):
@@ -93,7 +95,10 @@ class Forge(ABC):
     def find_upload(self, id: str) -> Upload | None: ...
 
     @abstractmethod
-    def set_status(self, commit: str, context: str, state: State, description: str, url: str) -> None: ...
+    def set_status(
+        self, number: int, commit: str, context: str, state: State, description: str, url: str
+    ) -> None:
+        """Set the status named `context` on `commit`, where the pull request `number` will show it."""
 
     @abstractmethod
     def cannot_comment(self, pull: Pull) -> str | None:

@@ -108,7 +108,9 @@ class GitHub(Forge):
         except Refused:
             return None
 
-    def set_status(self, commit: str, context: str, state: State, description: str, url: str) -> None:
+    def set_status(
+        self, number: int, commit: str, context: str, state: State, description: str, url: str
+    ) -> None:
         status = {"state": _STATES[state], "context": context, "description": shorten(description, 140)}
         self._client.send("POST", f"{self._repo}/statuses/{commit}", {**status, "target_url": url})
 

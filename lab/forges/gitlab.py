@@ -25,7 +25,6 @@ class GitLab(Forge):
     def __init__(self, repository: Repository, token: str | None) -> None:
         super().__init__(repository, token)
         self._client = Client(f"{repository.root}/api/v4", {}, token, advice(repository), pause=0)
-        self._project = f"projects/{quote(repository.path, safe='')}"
 
     @cached_property
     def _account(self) -> Any:
@@ -33,7 +32,12 @@ class GitLab(Forge):
 
     @cached_property
     def _settings(self) -> Any:
-        return self._client.get(self._project)
+        return self._client.get(f"projects/{quote(self.repository.path, safe='')}")
+
+    @property
+    def _project(self) -> str:
+        """By its id: after a project is renamed, its old path redirects a GET and refuses all else."""
+        return f"projects/{self._settings['id']}"
 
     def user(self) -> str | None:
         return str(self._account["username"])
@@ -84,22 +88,40 @@ class GitLab(Forge):
             "files": [{"file_path": name, "content": text} for name, text in files.items()],
         }
         data = self._client.send("POST", f"{self._project}/snippets", snippet)
-        return _upload(data)
+        return self._snippet(data)
 
     def find_upload(self, id: str) -> Upload | None:
         try:
-            return _upload(self._client.get(f"{self._project}/snippets/{id}"))
+            return self._snippet(self._client.get(f"{self._project}/snippets/{id}"))
         except Refused:
             return None
 
-    def set_status(self, commit: str, context: str, state: State, description: str, url: str) -> None:
+    def set_status(
+        self, number: int, commit: str, context: str, state: State, description: str, url: str
+    ) -> None:
+        project, pipeline = self._pipeline(number, commit)
         status = {"state": _STATES[state], "name": context, "description": shorten(description, 255)}
         try:
-            self._client.send("POST", f"{self._project}/statuses/{commit}", {**status, "target_url": url})
+            self._client.send(
+                "POST", f"projects/{project}/statuses/{commit}", {**status, **pipeline, "target_url": url}
+            )
         except Refused as refusal:
+            if refusal.status in (403, 404) and project != self._settings["id"]:
+                why = "GitLab keeps a fork's statuses in the fork, so it takes the Developer role in the fork"
+                raise Refused(f"{refusal.message}. {why}", refusal.status) from None
             # Its answer to setting the state that the status already has.
             if "Cannot transition" not in refusal.message:
                 raise
+
+    def _pipeline(self, number: int, commit: str) -> tuple[int, dict[str, object]]:
+        """The project whose pipeline the merge request shows for `commit`, and how to name that pipeline."""
+        path = f"{self._project}/merge_requests/{number}"
+        for pipeline in self._client.pages(f"{path}/pipelines"):  # newest first
+            if pipeline["sha"] == commit:
+                return pipeline["project_id"], {"pipeline_id": pipeline["id"]}
+        data = self._client.get(path)
+        # A fork that has been deleted has no id.
+        return data["source_project_id"] or self._settings["id"], {"ref": data["source_branch"]}
 
     def cannot_comment(self, pull: Pull) -> str | None:
         self.user()
@@ -133,7 +155,12 @@ class GitLab(Forge):
             edited=datetime.fromisoformat(note["updated_at"]) - created > timedelta(seconds=1),
         )
 
-
-def _upload(data: Any) -> Upload:
-    raw = {file["path"]: file["raw_url"] for file in data.get("files") or ()}
-    return Upload(str(data["id"]), data["web_url"], raw)
+    def _snippet(self, data: Any) -> Upload:
+        raw = {file["path"]: file["raw_url"] for file in data.get("files") or ()}
+        for_members = self.is_private() or self._settings.get("snippets_access_level") == "private"
+        if data.get("visibility") == "public" and not for_members:
+            return Upload(str(data["id"]), data["web_url"], raw)
+        # Those addresses end in /raw/BRANCH/NAME, and take a browser's session. Only the API takes a token.
+        files = f"{self.repository.root}/api/v4/{self._project}/snippets/{data['id']}/files"
+        raw = {name: f"{files}/{url.split('/')[-2]}/{quote(name, safe='')}/raw" for name, url in raw.items()}
+        return Upload(str(data["id"]), data["web_url"], raw, token_variable="GITLAB_TOKEN")

@@ -72,7 +72,9 @@ class History:
         """The pull request's head, or the `pinned` commit of it, and the commit that it is to go into."""
         address = pull.address
         own = f"refs/lab/{address.number}"
-        done = self._fetch(f"+{address.ref}:{own}/head", f"+{pull.into}:{own}/into")
+        # GitLab deletes a merge request's ref 14 days after it closes, but keeps the commit.
+        tip = address.ref if pull.open else pull.head
+        done = self._fetch(f"+{tip}:{own}/head", f"+{pull.into}:{own}/into")
         if done.status:
             hint = None if self._forge.token else f"It may need a token. {advice(address.repository)}"
             raise LabError(f"can't fetch {address.url}: {done.complaint}", hint=hint)

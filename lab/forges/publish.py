@@ -1,6 +1,7 @@
-"""Put a stored run on its pull requests. It can be repeated: it then updates what it wrote before."""
+"""Put a stored run on its pull requests. A repeat updates its comment, except in EasyBuild's format."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -81,6 +82,13 @@ def _no_upload(forge: Forge, why: str) -> LabError:
     )
 
 
+def _download_command(url: str, bundle: str, token_variable: str | None) -> str:
+    """A shell command that fetches the bundle. Gists and snippets hold only text, so it is in base64."""
+    # Through a pipe, since other users of a machine can read curl's arguments.
+    curl = f'echo "Authorization: Bearer ${token_variable}" | curl -H @-' if token_variable else "curl"
+    return f"{curl} -fsSL {shlex.quote(url)} | base64 -d > {shlex.quote(bundle)}"
+
+
 class Publication:
     def __init__(
         self, run: Run, to: Sequence[Address], manner: Manner, cache: Cache, say: Callable[[str], None]
@@ -133,7 +141,10 @@ class Publication:
             earlier = earlier_comment(forge, address.number, self._key)
             upload = self._upload(forge, earlier) if self._uploads_to(forge) else None
             body = self._body(address, upload)
-            if earlier and earlier.body.strip() == body.strip():
+            if self._manner.format == "easybuild":
+                # `eb --merge-pr` goes by the last report, which an edited one may not be.
+                yield forge.write_comment(address.number, body), False
+            elif earlier and earlier.body.strip() == body.strip():
                 yield earlier, True
             else:
                 yield forge.write_comment(address.number, body, earlier), earlier is not None
@@ -217,7 +228,13 @@ class Publication:
                 footer.append(
                     f"{link('Full report', upload.url)}. To get the bundle and replay it on any machine:"
                 )
-                footer.append(block(f"{commands.download(raw, bundle)}\nlab repro {bundle}", "sh"))
+                download = _download_command(raw, bundle, upload.token_variable)
+                footer.append(block(f"{download}\nlab repro {bundle}", "sh"))
+                if upload.token_variable:
+                    footer.append(
+                        f"That takes your own token in {code(upload.token_variable)}, "
+                        "and git's access to the repository over HTTPS."
+                    )
             else:
                 why = prose(self.attachments.no_bundle or "it was not uploaded")
                 footer.append(f"{link('Full report', upload.url)}. There is no bundle: {why}.")

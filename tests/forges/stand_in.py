@@ -10,7 +10,7 @@ import threading
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 PAGE = 3  # A server may give fewer than `per_page` asks for; this makes every list span pages.
 TOKEN = "stand-in-secret-0123456789"
@@ -43,6 +43,8 @@ class StandIn:
             folder / f"served/{self.path}.git",
         )
         self.pulls, self.comments, self.uploads, self.statuses, self.requests = {}, [], {}, [], []
+        self.old_path = None
+        """What it was called before it was renamed."""
         self.private, self.user, self.scopes = False, "labbot", self.all_scopes
         self.mishaps = []
         """(method, part of the path, Answer): each is given once, in place of the real answer."""
@@ -108,6 +110,11 @@ class StandIn:
         self.git("merge", "-q", "--no-ff", "-m", "Merge", self.pulls[number]["head"])
         self.git("push", "-q", self.bare, "main")
         self.pulls[number]["open"] = False
+
+    def rename(self, path):
+        """`url` stays the old address."""
+        self.old_path, self.path = self.path, path
+        self.bare = self.bare.rename(self.bare.with_name(f"{path.rpartition('/')[2]}.git"))
 
     def say(self, number, author, body):
         now = self.now()
@@ -243,22 +250,40 @@ class GitLab(StandIn):
     all_scopes = ("api",)
     git_user = "oauth2"
     role = 30
+    id, fork_id = 41, 42
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.may_push_to_fork, self.pipelines, self.status_places = True, [], []
+
+    def expire(self, number):
+        """Fourteen days after a merge request closes, only a hidden ref keeps its commits."""
+        head = self.pulls[number]["head"]
+        self.git("-C", self.bare, "config", "transfer.hideRefs", "refs/keep-around")
+        self.git("-C", self.bare, "update-ref", f"refs/keep-around/{head}", head)
+        self.git("-C", self.bare, "update-ref", "-d", self.ref.format(number))
+        self.pulls[number]["open"] = False
 
     def pull_url(self, number=1):
         return f"{self.url}/-/merge_requests/{number}"
 
     def routes(self):
-        project = f"/projects/{self.path.replace('/', '%2F')}"
+        project = f"/projects/(?:{self.id}|{self.path.replace('/', '%2F')})"
         pull = rf"{project}/merge_requests/(\d+)"
         return {
             "GET /user": lambda request: {"id": 7, "username": self.user},
             "GET /personal_access_tokens/self": lambda request: {"scopes": list(self.scopes)},
-            f"GET {project}": lambda request: {"visibility": "private" if self.private else "public"},
+            f"GET {project}": lambda request: {
+                "id": self.id,
+                "visibility": "private" if self.private else "public",
+            },
+            rf"\w+ /projects/{(self.old_path or '-').replace('/', '%2F')}(.*)": self._moved,
             f"GET {project}/members/all/7": lambda request: {"access_level": self.role},
             f"GET {project}/merge_requests": lambda request: self.page(
                 request, [{"iid": number} for number, one in self.pulls.items() if one["open"]]
             ),
             f"GET {pull}": self._pull,
+            f"GET {pull}/pipelines": lambda request, number: self.page(request, self.pipelines),
             f"GET {pull}/versions": self._versions,
             f"GET {pull}/notes": lambda request, number: self.page(
                 request, [self._note(one) for one in self.comments if one["pull"] == int(number)]
@@ -269,8 +294,20 @@ class GitLab(StandIn):
             rf"PUT {pull}/notes/(\d+)": lambda request, number, id: self._note(self.edit(request, id)),
             f"POST {project}/snippets": self._snippet,
             rf"GET {project}/snippets/(\d+)": lambda request, id: self._described(id),
-            rf"POST {project}/statuses/(\w+)": self._status,
+            rf"GET {project}/snippets/(\d+)/files/main/([^/]+)/raw": lambda request, id, name: self.found(
+                self.found(self.uploads, id)["files"], unquote(name)
+            ).encode(),
+            rf"POST {project}/statuses/(\w+)": lambda request, commit: self._status(request, commit, self.id),
+            rf"POST /projects/{self.fork_id}/statuses/(\w+)": lambda request, commit: self._status(
+                request, commit, self.fork_id
+            ),
         }
+
+    def _moved(self, request, rest):
+        if request.method != "GET":
+            raise Answer(405, "Non GET methods are not allowed for moved projects")
+        location = f"{self.root}{self.api}/projects/{self.id}{rest}?{urlencode(request.query)}"
+        raise Answer(301, "This resource has been moved permanently", {"Location": location})
 
     def _pull(self, request, number):
         pull = self.found(self.pulls, int(number))
@@ -279,6 +316,8 @@ class GitLab(StandIn):
             "state": "opened" if pull["open"] else "merged",
             "sha": pull["head"],
             "target_branch": "main",
+            "source_project_id": self.fork_id,
+            "source_branch": f"topic-{number}",
             "diff_refs": {"base_sha": pull["base"], "head_sha": pull["head"], "start_sha": pull["base"]},
         }
 
@@ -303,10 +342,23 @@ class GitLab(StandIn):
 
     def _described(self, id):
         names = self.found(self.uploads, id)["files"]
-        files = [{"path": name, "raw_url": f"{self.root}/raw/{id}/{name}"} for name in names]
-        return {"id": int(id), "web_url": f"{self.url}/-/snippets/{id}", "files": files}
+        files = [{"path": name, "raw_url": f"{self.url}/-/snippets/{id}/raw/main/{name}"} for name in names]
+        visibility = "public" if self.uploads[id]["public"] else "private"
+        return {
+            "id": int(id),
+            "web_url": f"{self.url}/-/snippets/{id}",
+            "files": files,
+            "visibility": visibility,
+        }
 
-    def _status(self, request, commit):
+    def _status(self, request, commit, project):
+        if project == self.fork_id and not self.may_push_to_fork:
+            raise Answer(403, "403 Forbidden")
+        pipelines = [one for one in self.pipelines if (one["project_id"], one["sha"]) == (project, commit)]
+        # A fork's commit is on no branch of the project that it is to go into.
+        if project == self.id and not pipelines and "ref" not in request.body:
+            raise Answer(404, "404 References for commit Not Found")
+        self.status_places.append((project, request.body.get("pipeline_id") or request.body.get("ref")))
         if request.body["state"] not in ("pending", "running", "success", "failed", "canceled", "skipped"):
             raise Answer(400, {"error": "state does not have a valid value"})
         self.statuses.append((commit, request.body["name"], request.body["state"]))
@@ -321,12 +373,21 @@ class _Handler(BaseHTTPRequestHandler):
         forge, address = self.server.forge, urlsplit(self.path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         scheme, _, token = self.headers.get("Authorization", "").partition(" ")
-        if address.path.startswith("/raw/"):
-            id, name = address.path.split("/")[2:]
+        if raw := re.fullmatch(r"(?:/raw|.*/-/snippets)/(\w+)(?:/raw/main)?/([^/]+)", address.path):
+            id, name = raw.groups()
+            # GitLab's web pages take no token, and send whoever has no session to sign in.
+            if "snippets" in address.path and not forge.uploads[id]["public"]:
+                return self._send(302, {"Location": "/users/sign_in"}, b"")
             return self._send(200, {}, forge.uploads[id]["files"][name].encode())
+        if address.path == "/users/sign_in":
+            return self._send(200, {}, b"<!DOCTYPE html>Sign in")
+        if forge.old_path and address.path.startswith(f"/{forge.old_path}.git/"):
+            return self._send(301, {"Location": self.path.replace(forge.old_path, forge.path, 1)}, b"")
         if not address.path.startswith(forge.api):
             known = scheme == "Basic" and base64.b64decode(token).decode().endswith(f":{TOKEN}")
-            return self._git(forge, address, body) if known or not forge.private else self._send(401, {}, b"")
+            if forge.private and not known:
+                return self._send(401, {"WWW-Authenticate": 'Basic realm="forge"'}, b"")
+            return self._git(forge, address, body)
         request = Request(
             self.command,
             address.path,

@@ -92,11 +92,24 @@ def test_a_pull_request_that_has_moved(lab, github):
 
     now = github.push(1, BREAK)
     lab("publish", run, "--format", "easybuild")
-    assert github.said()[0].startswith("Inconclusive test report")
+    assert github.said()[1].startswith("Inconclusive test report")
     done = lab("publish", run, "--comment-only")
     warning = f"has moved since the run:** `{tested[:12]}` was tested, and the head is now `{now[:12]}`"
-    assert warning in github.said()[1]
+    assert warning in github.said()[2]
     assert "has moved" in done.stderr
+
+
+def test_an_easybuild_report_is_always_the_last_comment(lab, github):
+    """`eb --merge-pr` goes by the last report, so an edit of an earlier one would hide a new failure."""
+    passed, failed = stored(lab, github), stored(lab, github, outcome="failed")
+    for run in (passed, failed, failed):
+        assert lab("publish", run, "--format", "easybuild").stdout.startswith("Posted")
+        last = github.comments[-1]
+        github.say(1, "someone", "Test report by @someone\n**SUCCESS**")
+    assert last["author"] == "labbot"
+    assert [body.splitlines()[1] for body in github.said()] == ["**SUCCESS**", "**FAILED**", "**FAILED**"]
+    assert {method for method, _ in writes(github)} == {"POST"}
+    assert len(github.uploads) == 2
 
 
 def test_a_run_of_something_else_says_so(lab, gitlab):

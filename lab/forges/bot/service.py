@@ -224,7 +224,7 @@ class Bot:
         if not job.commit:
             return
         try:
-            self._forge.set_status(job.commit, job.context, state, description, url)
+            self._forge.set_status(job.pull, job.commit, job.context, state, description, url)
         except Refused as refusal:
             # A status takes the right to push, and the report is worth having without one.
             self._say(f"Can't set a commit status: {refusal.message}")
