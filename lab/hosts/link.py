@@ -99,7 +99,7 @@ class Link:
                     while chunk := stream.read(1 << 20):
                         line.write(chunk)
             # A login shell may print a greeting first.
-            while b"\n" not in (rest := heard.partition(b"\nlab: ")[2]):
+            while b"\n" not in (rest := heard.partition(b"\narchlab-reply: ")[2]):
                 if not (chunk := line.read()):
                     raise line.lost()
                 heard.extend(chunk)

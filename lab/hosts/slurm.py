@@ -38,9 +38,11 @@ _ENDS = {
 }
 _NOT_ITS_DOING = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
 _DESCRIBE_NODE = (
-    f'echo "$(uname -m) $(getconf PAGESIZE) $(cat {cpuinfo.SVE_LENGTH} 2> /dev/null)"\n'
-    "sed '/^$/q' /proc/cpuinfo\necho end\n"
+    f'echo "lab-node $(uname -m) $(getconf PAGESIZE) $(cat {cpuinfo.SVE_LENGTH} 2> /dev/null)"\n'
+    "sed '/^$/q' /proc/cpuinfo\necho lab-node end\n"
 )
+# A site's prologue and epilogue print to the same file.
+_NODE = re.compile(r"lab-node (\w+) (\d+) (\d*)\n(.*)^lab-node end$", re.MULTILINE | re.DOTALL)
 
 
 class Slurm:
@@ -66,22 +68,26 @@ class Slurm:
         words += ["--no-requeue", "--kill-on-invalid-dep=yes", f"--output={output}", *options]
         words += [f"--{key}={value}" for key, value in self._address.sbatch.items()]
         self._next_poll, self._between_polls = time.monotonic() + _FIRST_PAUSE, _FIRST_PAUSE
-        return self._ask("sbatch", *words, stdin=f"#!/bin/sh\n{script}").splitlines()[-1].partition(";")[0]
+        output = self._ask("sbatch", *words, stdin=f"#!/bin/sh\n{script}")
+        # --parsable prints ID or ID;CLUSTER, and a site's wrapper may add lines of its own.
+        if len(ids := re.findall(r"^(\d+)(?:;\S+)?$", output, re.MULTILINE)) != 1:
+            raise LabError(
+                f"can't tell the job's id from what sbatch printed on {self._address.label}: {output[-300:]}",
+                hint="The job may be in the queue; `squeue --name lab` shows it.",
+            )
+        return str(ids[0])
 
     def machine(self) -> Observed:
         """Login nodes are often another CPU, so a job asks, once a day."""
         folder = f"nodes/{digest(self._address.sbatch, str(date.today()))}"
-        if not (said := self._link.call("read", f"{folder}/facts")).endswith("end\n"):
+        if not (node := _NODE.search(self._link.call("read", f"{folder}/facts"))):
             self._link.call("write", {f"{folder}/facts": ""})
-            said = self._await(self._submit(_DESCRIBE_NODE, f"{folder}/facts"), f"{folder}/facts")
-        first = re.search(r"^(\w+) (\d+) (\d*)$", said, re.MULTILINE)
-        if first is None:
-            raise LabError(f"a node of {self._address.label} did not say what it is: {said[:200]}")
-        return cpuinfo.described(first[1], said[first.end() :], first[3], int(first[2]))
+            node = self._await(self._submit(_DESCRIBE_NODE, f"{folder}/facts"), f"{folder}/facts")
+        return cpuinfo.described(node[1], node[4], node[3], int(node[2]))
 
-    def _await(self, job: str, file: str) -> str:
+    def _await(self, job: str, file: str) -> re.Match[str]:
         with self._shop.progress.doing(f"ask a node of {self._address.label} for its CPU") as detail:
-            while not (said := str(self._link.call("read", file))).endswith("end\n"):
+            while not (node := _NODE.search(said := str(self._link.call("read", file)))):
                 sight = Sight(news=0, locked=False, doing="", last_words=said.strip().rpartition("\n")[2])
                 if ending := self.endings({"": job}, {"": sight}).get(""):
                     raise LabError(
@@ -91,7 +97,7 @@ class Slurm:
                 if self._shop.cache.stop.wait(0.5):
                     self.cancel("", {"": job})
                     raise Interrupted
-        return said
+        return node
 
     def divide(self, plan: Plan) -> list[Part]:
         builds = by_place(plan.builds.values())
@@ -135,7 +141,7 @@ class Slurm:
             said = self._ask(
                 "sinfo", "-h", "-N", "-o", "%c", *([f"--partition={partition}"] if partition else [])
             )
-            self._cpus = min([_CPUS, *map(int, re.findall(r"\d+", said))])
+            self._cpus = min([_CPUS, *map(int, re.findall(r"^(\d+)\+? *$", said, re.MULTILINE))])
         return self._cpus
 
     def start(self, batch: str, parts: Sequence[Part], jobs: dict[str, str]) -> None:

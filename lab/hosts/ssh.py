@@ -7,7 +7,9 @@ what the user's configuration and known hosts say.
 import logging
 import os
 import pwd
+import re
 import shlex
+import socket
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -16,6 +18,7 @@ from typing import Any
 
 import fabric
 import paramiko
+from paramiko.agent import AgentSSH
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
 from lab import process
@@ -51,8 +54,31 @@ class _Settings:
 
     def files(self, key: str) -> list[str]:
         names = self._values[key] if key == "identityfile" else self[key].split()
-        names = [name.replace(f"{self._home}/.ssh/", "~/.ssh/", 1) for name in map(self.expand, names)]
-        return [name for name in map(os.path.expanduser, names) if os.path.isfile(name)]
+        return [name for name in map(self._path, names) if os.path.isfile(name)]
+
+    def agent_socket(self) -> str:
+        """The path of the agent's socket by `IdentityAgent`, or "" for no agent."""
+        (value,) = self._values["identityagent"] or ["SSH_AUTH_SOCK"]
+        if value == "SSH_AUTH_SOCK" or re.fullmatch(r"\$\w+", value):
+            return os.environ.get(value.removeprefix("$"), "")
+        return "" if value == "none" else self._path(value)
+
+    def _path(self, text: str) -> str:
+        return os.path.expanduser(self.expand(text).replace(f"{self._home}/.ssh/", "~/.ssh/", 1))
+
+
+class _Agent(paramiko.Agent):
+    """The SSH agent at `path`, where Paramiko's own knows only $SSH_AUTH_SOCK. A dead one has no keys."""
+
+    def __init__(self, path: str) -> None:
+        AgentSSH.__init__(self)
+        if path:
+            connection = socket.socket(socket.AF_UNIX)
+            try:
+                connection.connect(path)
+                self._connect(connection)  # type: ignore[attr-defined]
+            except (OSError, paramiko.SSHException):
+                connection.close()
 
 
 def _known_keys(settings: _Settings, name: str) -> Iterator[paramiko.PKey]:
@@ -104,6 +130,7 @@ def _connect(
         },
     )
     stack.callback(connection.close)
+    connection.client._agent = _Agent(settings.agent_socket())
     known_as = host if connection.port == 22 else f"[{host}]:{connection.port}"
     keys = list(_known_keys(settings, settings["hostkeyalias"] or known_as))
     for key in keys:

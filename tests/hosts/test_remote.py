@@ -132,6 +132,14 @@ def test_a_key_in_the_agent_and_hashed_known_hosts_serve(lab, site, tmp_path):
             wait_until(socket.exists)
             subprocess.run([shutil.which("ssh-add"), "-q", site.folder / "user"], env=env, check=True)
             assert lab.run("scenario.yaml", "--host", address, env=env).status == 0
+            for setting, variables, status in [
+                (socket, {}, 0),
+                ("$VAULT", {"VAULT": str(socket)}, 0),
+                ("none", env, 3),
+            ]:
+                lab.write(".ssh/config", f"IdentityAgent {setting}\nInclude {lab.folder}/.ssh/site\n")
+                run = lab.run("scenario.yaml", "--host", SSH, env=variables)
+                assert (run.status, "refuses the keys" in run.stdout) == (status, bool(status)), run
         finally:
             agent.terminate()
 
@@ -220,6 +228,24 @@ def test_a_run_on_slurm_equals_a_local_one(project, local, site):
     # Which states a poll catches is up to Slurm's timing.
     assert re.search(r"box: .*\d+ (pending \(\w+\)|running)", run.stderr)
     assert "_1\n" in site.run("squeue", "-h", "-r", "-t", "all", "-o", "%i")
+
+
+def test_what_a_talkative_site_prints_is_not_taken_for_an_answer(lab, site):
+    home = site.folder / "home"
+    copies = {"bashrc": ".bashrc", "profile": ".profile", "sbatch": "sbatch"}
+    for name, copy in copies.items():
+        shutil.copy(sites.DATA.with_name("talkative-site") / name, home / copy)
+    (home / "plain").mkdir()
+    for name in ("sh", "env", "python3"):
+        (home / "plain" / name).symlink_to(f"/usr/bin/{name}")
+    try:
+        scenario = "targets: x86_64\nbuild: touch made\nchecks: {name: a, run: ls made}"
+        run = lab.run(scenario, "--host", f"{SLURM}&account=talkative")
+    finally:
+        subprocess.run(["rm", "-r", "plain", *copies.values()], cwd=home, check=True)
+    assert (run.status, run.check()["outcome"]) == (0, "passed"), run
+    jobs = site.run("squeue", "-h", "-t", "all", "-A", "talkative", "--sort=i", "-o", "%c")
+    assert jobs.split()[1:] == 2 * [min("4", *site.run("sinfo", "-h", "-N", "-o", "%c").split())]
 
 
 def test_checks_wait_in_the_queue_for_their_build(lab, site):

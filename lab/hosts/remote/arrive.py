@@ -13,7 +13,7 @@ import tempfile
 
 
 def say(**facts: object) -> None:
-    print("\nlab: " + json.dumps(facts), flush=True)
+    print("\narchlab-reply: " + json.dumps(facts), flush=True)
 
 
 def unpack(entry: str, size: int) -> None:

@@ -24,6 +24,10 @@ from lab.targets.cpuinfo import this_machine
 
 # Slurm copies its caller's environment into each job, and keeps it.
 _PASSED_ON = ("PATH", "HOME", "USER", "LOGNAME", "LD_LIBRARY_PATH", "SLURM_CONF", "SBATCH_", "LAB_BINFMT")
+# The command gets the real streams and the profile gets none, so a banner is never part of the answer.
+_IN_LOGIN_SHELL = (
+    """exec sh -lc 'exec "$@" <&7 >&8 2>&9' sh "$@" 7<&0 8>&1 9>&2 < /dev/null > /dev/null 2>&1"""
+)
 
 
 class _StandardStreams:
@@ -157,7 +161,7 @@ class Relay:
     def command(self, argv: Sequence[str], stdin: str) -> tuple[int, str]:
         kept = [f"{name}={value}" for name, value in os.environ.items() if name.startswith(_PASSED_ON)]
         # Many sites put Slurm on the path in a login shell only.
-        shell = [] if shutil.which(argv[0]) else ["sh", "-lc", 'exec "$@"', "sh"]
+        shell = [] if shutil.which(argv[0]) else ["sh", "-c", _IN_LOGIN_SHELL, "sh"]
         done = process.run(
             ["env", "-i", *kept, *shell, *argv], stdin=stdin.encode(), timeout=300, check=False
         )
