@@ -10,7 +10,7 @@ from secrets import token_hex
 
 from pydantic import ValidationError
 
-from lab.cache import Cache, file_digest, link_or_copy, remove_tree, try_lock, walk
+from lab.cache import Cache, file_digest, link_or_copy, locks, remove_tree, walk
 from lab.errors import LabError, UsageError
 from lab.places import cache_root
 from lab.recipe import RECIPE, Recipe
@@ -31,8 +31,8 @@ def _latest() -> Path:
 @contextmanager
 def held(folder: Path) -> Iterator[Path]:
     """Keep other runs out of the folder."""
-    with (folder / ".lock").open("a") as lock:
-        if not try_lock(lock):
+    with locks.attempt(folder / ".lock") as is_ours:
+        if not is_ours:
             raise UsageError(
                 f"another run is writing to {folder}", hint="Wait for it, or choose another --out."
             )

@@ -291,7 +291,7 @@ def test_a_pre_empted_job_is_sent_in_again(lab, site):
         run.open()
         done = run.end()
     assert (done.status, run.outcomes()) == (0, ["passed", "passed"]), done
-    assert "was pre-empted" in done.stderr and done.stderr.count("passed  quick") == 1
+    assert "was pre-empted" in done.stderr and len(done.checks("quick")) == 1
 
 
 @pytest.mark.heavy

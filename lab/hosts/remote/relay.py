@@ -49,7 +49,8 @@ class _StandardStreams:
 def serve() -> None:
     peer = Agent(_StandardStreams())
     try:
-        cache = Cache(cache_root())
+        # It runs no jobs, so a login node keeps no local copies of the images.
+        cache = Cache(cache_root(), alone=True)
     except LabError as error:
         sys.exit(error.message)
     with cache, suppress(Lost):

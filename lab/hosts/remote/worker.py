@@ -18,14 +18,12 @@ from lab.execute.workshop import Options, Workshop
 from lab.hosts.gather import AnyRecord, files_of
 from lab.hosts.remote.messages import NEWS, STOP, Manner, News, Order, Part
 from lab.hosts.shards import with_both_sides
-from lab.places import cache_root
 from lab.plan import Id
 from lab.progress import Detail, Progress
 from lab.recipe import RECIPE, Recipe
 from lab.results.folder import Run
 from lab.results.model import BuildResult, CheckResult, Results, ScenarioInfo
 from lab.results.recorder import Recorder, place_of
-from lab.runtimes.obstacles import can_hold_changes
 
 # Slurm signals all of a job's processes, and a check may die of it before the worker has heard.
 _DOUBT = 1.0 if "SLURM_JOB_ID" in os.environ else 0.0
@@ -129,8 +127,8 @@ def work(batch: Path, name: str) -> int:
 def _execute(batch: Path, part: Part, outbox: Recorder, doing: Progress, stop: threading.Event) -> None:
     manner = Manner.model_validate_json((batch / "manner.json").read_bytes())
     recipe = Recipe.model_validate_json((batch / RECIPE).read_bytes())
-    if manner.scratch or not can_hold_changes(cache_root()):
-        os.environ["LAB_SCRATCH"] = os.path.expandvars(manner.scratch or tempfile.gettempdir())
+    if manner.scratch:
+        os.environ["LAB_SCRATCH"] = os.path.expandvars(manner.scratch)
     jobs = int(os.environ.get("SLURM_CPUS_PER_TASK") or 0) if _DOUBT else manner.jobs
     with Workshop(Options(runtime=manner.runtime, jobs=jobs, mounts=manner.mounts), doing, stop) as shop:
         shop.recorded_images = manner.recorded_images
