@@ -20,6 +20,8 @@ _EXAMPLES = "https://github.com/OWNER/REPO/pull/1 or https://gitlab.com/GROUP/PR
 
 @dataclass(frozen=True)
 class Repository:
+    """A repository on GitHub or GitLab."""
+
     kind: Kind
     root: str
     """The forge's own address, such as `https://github.com`."""
@@ -49,6 +51,8 @@ class Repository:
 
 @dataclass(frozen=True)
 class Address:
+    """The address of one pull request: its repository and its number."""
+
     repository: Repository
     number: int
 
@@ -77,7 +81,7 @@ def gitlab_roots() -> list[str]:
 
 
 def _split(url: str) -> tuple[str, str]:
-    """The forge, without any password, and the path below it."""
+    """Split `url` into the forge's root, without any password, and the path below that."""
     try:
         parts = urlsplit(url.strip() if "://" in url else f"https://{url.strip()}")
         _ = parts.port

@@ -24,7 +24,7 @@ from lab.sources.pinned import Pinned
 _LARGEST_FILE = 9_500_000
 _LARGEST_BUNDLE = 7_000_000
 _LARGEST_INPUTS = 10 * _LARGEST_BUNDLE
-_ROOM_FOR_LOGS = 20_000_000
+_LOG_BUDGET = 20_000_000
 _LOG_REACH = 1000
 
 Logged = TypeVar("Logged", BuildResult, CheckResult)
@@ -32,13 +32,15 @@ Logged = TypeVar("Logged", BuildResult, CheckResult)
 
 @dataclass(frozen=True)
 class Attachments:
+    """The files to upload with a comment, as text by name."""
+
     files: dict[str, str]
     no_bundle: str = ""
     """Why the bundle is not among them."""
 
 
 class _NoBundle(Exception):
-    pass
+    """The bundle can't be published. The message gives the reason."""
 
 
 def bundle_name(results: Results) -> str:
@@ -49,7 +51,7 @@ def bundle_name(results: Results) -> str:
 
 
 def attachments(run: Run, results: Results, mask: Masker, cache: Cache, local: str) -> Attachments:
-    """`results` are the run's, masked. `local` names the run where there is no bundle."""
+    """Build the reports and the bundle from the masked `results`. `local` names a run with no bundle."""
     reference, files, why = bundle_name(results), {}, ""
     try:
         with cache.scratch() as scratch:
@@ -71,7 +73,7 @@ def attachments(run: Run, results: Results, mask: Masker, cache: Cache, local: s
 
 
 def _bundle(run: Run, results: Results, mask: Masker, scratch: Path) -> bytes:
-    """Without what checks wrote to `$OUT`: that can't be masked, and a replay makes it again."""
+    """Return the masked bundle, without `$OUT`: that can't be masked, and a replay makes it again."""
     try:
         recipe = runs.read_recipe(run)
     except UsageError:
@@ -118,7 +120,7 @@ def _without_secret_variables(value: Any, variables: bool = False) -> Any:
 def _copy_inputs(
     run: Run, sources: dict[tuple[str, ...], tuple[str, Pinned]], mask: Masker, copy: Path
 ) -> None:
-    """They are named by their sums, so they go as they are or not at all."""
+    """Copy the inputs that a replay can't download. They can't be masked, so a secret raises _NoBundle."""
     pulls = run.results.change.pulls if run.results.change else ()
     size = 0
     for name, source in sources.values():
@@ -155,9 +157,11 @@ def _members(file: Path, name: str) -> Iterator[tuple[str, bytes]]:
 
 
 class _Logs:
+    """Copies a run's logs into the published bundle, up to a total size."""
+
     def __init__(self, run: Run, mask: Masker, copy: Path) -> None:
         self._run, self._mask, self._copy = run, mask, copy
-        self._room = _ROOM_FOR_LOGS
+        self._room = _LOG_BUDGET
         self._error_lines: dict[str, int | None] = {}
 
     def carry(self, record: Logged) -> Logged:

@@ -17,7 +17,7 @@ _LONGEST_WAIT = 15 * 60
 
 
 class Refused(LabError):
-    """The forge answered, and said no. Asking again will not help."""
+    """The forge rejected a request with a 4xx `status`, so a retry would not help."""
 
     def __init__(self, message: str, status: int, *, hint: str | None = None) -> None:
         super().__init__(message, hint=hint)
@@ -25,6 +25,8 @@ class Refused(LabError):
 
 
 class Client:
+    """An HTTP client for one forge's API. It sends the token to no other host."""
+
     def __init__(
         self, api: str, headers: Mapping[str, str], token: str | None, advice: str, pause: float
     ) -> None:
@@ -116,12 +118,12 @@ class Client:
     def _failure(self, response: httpx.Response) -> LabError:
         try:
             answer = response.json()
-            said = " ".join(str(answer[key]) for key in ("message", "error", "errors") if answer.get(key))
+            detail = " ".join(str(answer[key]) for key in ("message", "error", "errors") if answer.get(key))
         except (ValueError, AttributeError):
-            said = response.reason_phrase
-        said = shorten(printable(said.replace(self._token, "***") if self._token else said), 300)
+            detail = response.reason_phrase
+        detail = shorten(printable(detail.replace(self._token, "***") if self._token else detail), 300)
         request, status = response.request, response.status_code
-        message = f"{self._api.host} answered {request.method} {request.url.path} with {status}: {said}"
+        message = f"{self._api.host} answered {request.method} {request.url.path} with {status}: {detail}"
         if response.is_server_error:
             return LabError(message, hint="Try again later.")
         needs_token = status == 401 or (status in (403, 404) and not self._token)

@@ -10,7 +10,7 @@ from pathlib import Path
 from lab.cache import digest
 from lab.errors import UsageError, unknown
 from lab.forges import pulls
-from lab.forges.pulls import Fetched
+from lab.forges.pulls import FetchedPulls
 from lab.forges.trust import check_edits
 from lab.recipe import Recipe, Selection, Variant
 from lab.resolve import Request, named_source, resolve, select, with_both
@@ -22,16 +22,18 @@ from lab.sources.fetch import Fetcher
 
 
 @dataclass(frozen=True)
-class _Role:
-    fetched: Fetched
+class _ChangedPart:
+    """What one repository's pull requests change: some of the scenario's sources, or the scenario itself."""
+
+    fetched: FetchedPulls
     sources: dict[str, Path]
     """The sources that it changes, each with its place in the repository."""
     scenario: Path | None = None
-    """Or the scenario's place in it."""
+    """The scenario's path in the repository, if that is what it changes."""
 
 
 def resolve_pulls(name: str | Path, request: Request, fetcher: Fetcher) -> Recipe:
-    """The scenario need not be here, since a pull request may bring it."""
+    """Return the recipe for the request's pull requests. They may be what adds the scenario `name`."""
     own = load(locate(name)) if is_here(name) else None
     wanted, trusted = pulls.parse(request.pulls), request.trust_pulls
     for one in wanted:
@@ -118,20 +120,23 @@ def _base(variant: Variant | None, patched: Variant, after: Loaded, fetcher: Fet
 
 
 def _without_change(loaded: Loaded) -> Loaded:
-    """`both` stays: it says where the project keeps its tests, which holds for any change."""
+    """Drop the scenario's `change`, but for `both`, which says where the tests are for any change."""
     both = loaded.scenario.change.both if loaded.scenario.change else ()
     return replace(loaded, scenario=loaded.scenario.model_copy(update={"change": Change(both=both)}))
 
 
-def _roles_without_scenario(fetched: list[Fetched], name: str) -> list[_Role]:
+def _roles_without_scenario(fetched: list[FetchedPulls], name: str) -> list[_ChangedPart]:
     for one in fetched:
         if one.source is None and (place := _scenario_in(one, Path(name), on_disk=False)):
             brought = _load_from(one.patched, place)
-            return [_Role(one, {}, place) if it is one else _role(it, Path(name), brought) for it in fetched]
+            return [
+                _ChangedPart(one, {}, place) if it is one else _role(it, Path(name), brought)
+                for it in fetched
+            ]
     raise UsageError(f"{name}: no such file, here or in the pull request")
 
 
-def _scenario_in(fetched: Fetched, path: Path, *, on_disk: bool) -> Path | None:
+def _scenario_in(fetched: FetchedPulls, path: Path, *, on_disk: bool) -> Path | None:
     place = fetched.holds(path)
     if place is None and not on_disk and not path.is_absolute() and ".." not in path.parts:
         place = path
@@ -139,7 +144,7 @@ def _scenario_in(fetched: Fetched, path: Path, *, on_disk: bool) -> Path | None:
     return place if there else None
 
 
-def _role(fetched: Fetched, path: Path, own: Loaded) -> _Role:
+def _role(fetched: FetchedPulls, path: Path, own: Loaded) -> _ChangedPart:
     sources, whole = own.scenario.sources, Path()
     local = {
         name: part
@@ -150,7 +155,7 @@ def _role(fetched: Fetched, path: Path, own: Loaded) -> _Role:
     if fetched.source:
         if fetched.source not in sources:
             raise UsageError(f"--pr: {unknown('source', fetched.source, sources)}")
-        return _Role(fetched, {fetched.source: local.get(fetched.source, whole)})
+        return _ChangedPart(fetched, {fetched.source: local.get(fetched.source, whole)})
 
     by_address = [
         name
@@ -159,13 +164,13 @@ def _role(fetched: Fetched, path: Path, own: Loaded) -> _Role:
     ]
     if not by_address:
         if place := _scenario_in(fetched, path, on_disk=path.exists()):
-            return _Role(fetched, {}, place)
+            return _ChangedPart(fetched, {}, place)
         if tracked := {name: part for name, part in local.items() if (fetched.base.folder / part).exists()}:
-            return _Role(fetched, tracked)
+            return _ChangedPart(fetched, tracked)
         # A copy of a scenario, outside any clone of the repository that it comes from.
         if place := _scenario_in(fetched, path, on_disk=False):
-            return _Role(fetched, {}, place)
-    candidates = by_address or _likely(own.scenario, fetched.repository.path.rpartition("/")[2])
+            return _ChangedPart(fetched, {}, place)
+    candidates = by_address or _likely_sources(own.scenario, fetched.repository.path.rpartition("/")[2])
     if len(candidates) != 1:
         url = fetched.pulls[0].url
         choices = " or ".join(f"--pr {name}={url}" for name in candidates)
@@ -175,10 +180,10 @@ def _role(fetched: Fetched, path: Path, own: Loaded) -> _Role:
             if choices
             else "The scenario has no source, and is not in it.",
         )
-    return _Role(fetched, {candidates[0]: whole})
+    return _ChangedPart(fetched, {candidates[0]: whole})
 
 
-def _likely(scenario: Scenario, repository: str) -> list[str]:
+def _likely_sources(scenario: Scenario, repository: str) -> list[str]:
     alike = [name for name in scenario.sources if name.lower() == repository.lower()]
     # Folders beside an upstream source are the scenario's own probes.
     upstream = [name for name, source in scenario.sources.items() if source.path is None]
@@ -199,7 +204,7 @@ def _load_from(checkout: Checkout, place: Path) -> Loaded:
 
 
 def _scenarios(
-    role: _Role, own: Loaded | None, trusted: bool, fetcher: Fetcher
+    role: _ChangedPart, own: Loaded | None, trusted: bool, fetcher: Fetcher
 ) -> tuple[Loaded | None, Loaded]:
     fetched, place = role.fetched, role.scenario
     assert place

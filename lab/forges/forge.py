@@ -13,6 +13,8 @@ State = Literal["pending", "passed", "failed", "error"]
 
 @dataclass(frozen=True, kw_only=True)
 class Pull:
+    """A pull request or merge request, as the forge describes it now."""
+
     address: Address
     title: str
     head: str
@@ -26,6 +28,8 @@ class Pull:
 
 @dataclass(frozen=True, kw_only=True)
 class Comment:
+    """A comment on a pull request."""
+
     id: int
     pull: int
     author: str
@@ -48,7 +52,7 @@ class Upload:
 
 
 class Forge(ABC):
-    """One repository, as the user's token sees it."""
+    """The API of one repository on a forge, used with the user's token."""
 
     upload_name: ClassVar[str]
     guards_uploads: ClassVar[bool]
@@ -76,14 +80,14 @@ class Forge(ABC):
 
     @abstractmethod
     def head_at(self, number: int, when: datetime) -> str | None:
-        """The head at that time by the forge's own record of pushes, since commit dates can be forged."""
+        """Return the head at `when` by the forge's record of pushes, if any. Commit dates can be forged."""
 
     @abstractmethod
     def comments(self, number: int) -> Iterator[Comment]: ...
 
     @abstractmethod
     def comments_since(self, when: datetime) -> Iterator[Comment]:
-        """On every pull request. There may be older ones among them."""
+        """Yield the comments on all pull requests since `when`, and perhaps some older ones."""
 
     @abstractmethod
     def write_comment(self, number: int, body: str, replacing: Comment | None = None) -> Comment: ...
@@ -102,7 +106,7 @@ class Forge(ABC):
 
     @abstractmethod
     def cannot_comment(self, pull: Pull) -> str | None:
-        """Why the token could not comment, found out without leaving a trace."""
+        """Return why the token can't comment on `pull`, or None if it can. This posts nothing."""
 
     @abstractmethod
     def cannot_upload(self) -> str | None: ...

@@ -21,6 +21,8 @@ def api_root(repository: Repository) -> str:
 
 
 class GitHub(Forge):
+    """A repository on github.com or GitHub Enterprise."""
+
     upload_name = "gist"
     guards_uploads = False
     git_user = "x-access-token"

@@ -18,6 +18,8 @@ _REPORTER = 20
 
 
 class GitLab(Forge):
+    """A project on GitLab."""
+
     upload_name = "snippet"
     guards_uploads = True
     git_user = "oauth2"
@@ -36,7 +38,7 @@ class GitLab(Forge):
 
     @property
     def _project(self) -> str:
-        """By its id: after a project is renamed, its old path redirects a GET and refuses all else."""
+        """The project's API path, by id: a renamed project's old path refuses all but GET."""
         return f"projects/{self._settings['id']}"
 
     def user(self) -> str | None:

@@ -30,7 +30,7 @@ _MERGER = {
 
 
 class History:
-    """A clone with every commit, which gets a commit's files only when they are asked for."""
+    """A cached clone of a repository that has its commits, and fetches their files on demand."""
 
     def __init__(self, forge: Forge, cache: Cache) -> None:
         self._forge, self._cache = forge, cache
@@ -96,7 +96,7 @@ class History:
         return base
 
     def merge(self, commits: Sequence[str], names: Sequence[str]) -> str:
-        """One commit with all of these. `names` are for the error."""
+        """Merge `commits` and return the result. `names` stand for them in the error about a conflict."""
         merged = commits[0]
         for number, commit in enumerate(commits[1:], 1):
             common = self._git("merge-base", merged, commit, check=False).text
@@ -149,7 +149,7 @@ class History:
         return (entry / "tree").resolve()
 
     def submodules(self, commit: str) -> set[str]:
-        """Their addresses, at any depth, for a commit whose files have been asked for."""
+        """Return the URLs of the commit's submodules, at any depth. `files` must have been called for it."""
         return set((self._cache.claim("checkouts", commit) / "submodules").read_text().splitlines())
 
     def _fetch_submodules(self, tree: Path, allowed: Set[str] | None) -> list[str]:
@@ -169,6 +169,6 @@ class History:
 
 
 def _allow(urls: Set[str], allowed: Set[str] | None) -> None:
-    """git would fetch a submodule with the user's own rights, and hand it to the pull request's code."""
+    """Refuse submodule URLs that are not `allowed`, since git would fetch them with the user's rights."""
     if allowed is not None and (new := sorted(urls - allowed)):
         raise UsageError(f"the pull request adds a submodule from {', '.join(new)}", hint=HINT)

@@ -26,6 +26,8 @@ _MARKER = re.compile(r"<!-- lab report (\w+)(?: (\w+):(\w+))? -->\s*\Z")
 
 @dataclass(frozen=True, kw_only=True)
 class Manner:
+    """The options for publishing a run."""
+
     format: str = "comment"
     upload: bool | None = None
     """None uploads unless that would open a private repository's logs to whoever has the link."""
@@ -59,7 +61,7 @@ def earlier_comment(forge: Forge, number: int, key: str) -> Comment | None:
 
 
 def check_rights(addresses: Sequence[Address], manner: Manner) -> None:
-    """Fail now if publishing would, and leave no trace."""
+    """Raise LabError if the token lacks a right that publishing needs. This posts nothing."""
     forges = [signed_in(address.repository) for address in addresses]
     pulls = [look_up(address) for address in addresses]
     for forge, pull in zip(forges, pulls, strict=True):
@@ -90,6 +92,8 @@ def _download_command(url: str, bundle: str, token_variable: str | None) -> str:
 
 
 class Publication:
+    """Posts one run's report, masked, to one or more pull requests."""
+
     def __init__(
         self, run: Run, to: Sequence[Address], manner: Manner, cache: Cache, say: Callable[[str], None]
     ) -> None:
@@ -190,29 +194,29 @@ class Publication:
             self._uploads[forge.repository] = upload
         return self._uploads[forge.repository]
 
-    def _doubts(self, address: Address) -> list[str]:
-        """Why the report may not be about the pull request as it is now."""
-        said = (
+    def _warnings(self, address: Address) -> list[str]:
+        """Return the reasons why the report may not describe the pull request as it is now."""
+        found = (
             [] if address in self._tested else ["**This run was not made from this pull request's commits.**"]
         )
         pulls = self._run.results.change.pulls if self._run.results.change else ()
         for where, then in zip(self._tested, pulls, strict=True):
             if (now := self._pulls.get(where)) and now.head != then.head:
                 name = "This pull request" if where == address else link(where.short, where.url)
-                said.append(
+                found.append(
                     f"**{name} has moved since the run:** {code(then.head[:12])} was tested, "
                     f"and the head is now {code(now.head[:12])}."
                 )
-        return said
+        return found
 
     def _body(self, address: Address, upload: Upload | None) -> str:
-        results, doubts = self._results, self._doubts(address)
-        for doubt in doubts:
+        results, warnings = self._results, self._warnings(address)
+        for doubt in warnings:
             self._say(doubt.replace("**", ""))
         end = marker(self._key, f"{upload.id}:{self._identity}" if upload else "")
         if self._manner.format == "easybuild":
             user = connect(address.repository).user() if connect(address.repository).token else None
-            doubt = "The pull request has moved since this run." if doubts else ""
+            doubt = "The pull request has moved since this run." if warnings else ""
             if address not in self._tested:
                 doubt = "This run was not made from this pull request's commits."
             text = easybuild.compose(
@@ -238,5 +242,5 @@ class Publication:
             else:
                 why = prose(self.attachments.no_bundle or "it was not uploaded")
                 footer.append(f"{link('Full report', upload.url)}. There is no bundle: {why}.")
-        preface = [*(f"⚠️ {doubt}" for doubt in doubts), *filter(None, [self._manner.preface])]
+        preface = [*(f"⚠️ {doubt}" for doubt in warnings), *filter(None, [self._manner.preface])]
         return comment.compose(results, reference, preface=preface, footer="\n\n".join([*footer, end]))

@@ -16,8 +16,8 @@ from lab.sources.checkout import Checkout
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """`[SOURCE=]URL[@COMMIT]`."""
+class PullSpec:
+    """One parsed `--pr [SOURCE=]URL[@COMMIT]`."""
 
     source: str | None
     address: Address
@@ -25,8 +25,8 @@ class Wanted:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fetched:
-    """The pull requests to one repository, together."""
+class FetchedPulls:
+    """The pull requests to one repository, with checkouts of their base and of their merged heads."""
 
     repository: Repository
     source: str | None
@@ -36,7 +36,7 @@ class Fetched:
     patched: Checkout
 
     def holds(self, path: Path) -> Path | None:
-        """Its place in the repository, if `path` is in a clone of it or of a fork. It need not exist."""
+        """Return `path` relative to its clone, if that is a clone of this repository or a fork; else None."""
         path = path.expanduser().absolute()
         path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
         top = next((above for above in (path, *path.parents) if (above / ".git").exists()), None)
@@ -51,25 +51,27 @@ class Fetched:
         return path.relative_to(top) if same else None
 
 
-def parse(words: Sequence[str]) -> list[Wanted]:
-    wanted: dict[Address, Wanted] = {}
+def parse(words: Sequence[str]) -> list[PullSpec]:
+    wanted: dict[Address, PullSpec] = {}
     for word in words:
         found = re.fullmatch(r"(?:([\w.+-]+)=)?(.*?)(?:@([0-9a-fA-F]{7,64}))?", word.strip(), re.S)
         assert found
-        one = Wanted(found[1], parse_pull(found[2]), found[3] and found[3].lower())
+        one = PullSpec(found[1], parse_pull(found[2]), found[3] and found[3].lower())
         if wanted.setdefault(one.address, one) != one:
             raise UsageError(f"--pr: {one.address.url} is given twice, in different ways")
     return list(wanted.values())
 
 
-def fetch(wanted: Sequence[Wanted], cache: Cache, *, trusted: bool) -> list[Fetched]:
-    groups: dict[Repository, list[Wanted]] = {}
+def fetch(wanted: Sequence[PullSpec], cache: Cache, *, trusted: bool) -> list[FetchedPulls]:
+    groups: dict[Repository, list[PullSpec]] = {}
     for one in wanted:
         groups.setdefault(one.address.repository, []).append(one)
-    return [_together(repository, group, cache, trusted) for repository, group in groups.items()]
+    return [_fetch_together(repository, group, cache, trusted) for repository, group in groups.items()]
 
 
-def _together(repository: Repository, wanted: list[Wanted], cache: Cache, trusted: bool) -> Fetched:
+def _fetch_together(
+    repository: Repository, wanted: list[PullSpec], cache: Cache, trusted: bool
+) -> FetchedPulls:
     named = {one.source for one in wanted} - {None}
     if len(named) > 1:
         raise UsageError(f"--pr: the pull requests to {repository.url} must all change one source")
@@ -93,7 +95,7 @@ def _together(repository: Repository, wanted: list[Wanted], cache: Cache, truste
     base = history.merge(bases, urls)
     before = history.files(base, None)
     after = history.files(patched, None if trusted else history.submodules(base))
-    return Fetched(
+    return FetchedPulls(
         repository=repository,
         source=next(iter(named), None),
         pulls=tuple(pulls),

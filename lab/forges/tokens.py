@@ -14,7 +14,7 @@ _GITLAB = ("GITLAB_TOKEN", "GITLAB_ACCESS_TOKEN")
 
 
 def _variables(repository: Repository) -> tuple[str, ...]:
-    """A pull request's address may come from a stranger, so its host must be one that the user has named."""
+    """Return the variables that may hold this forge's token: none for a host that the user has not named."""
     root = repository.root
     local = _is_local(root)
     if repository.kind == "gitlab":

@@ -20,15 +20,15 @@ _REQUIREMENT = re.compile(r"([\w.-]+(?:\[[\w,.-]*\])?)(?: *[<>=!~]=? *[\w.*+!]+,
 
 
 def check_edits(edited: Loaded, checkout: Path, trusted: Sequence[Loaded], forge: str) -> None:
-    """The first of `trusted` says what is granted; the others add places to fetch from."""
-    wishes = [
+    """Raise UsageError if `edited` asks for more than `trusted`. Only the first of those gives grants."""
+    requests = [
         *_grants(edited.scenario, trusted[0].scenario if trusted else None),
         *_packages(edited.scenario, [one.scenario for one in trusted]),
         *_image(edited, trusted),
         *_inputs(edited, checkout, [one.scenario for one in trusted], forge),
     ]
-    if wishes:
-        lines = "".join(f"\n  {wish}" for wish in dict.fromkeys(wishes))
+    if requests:
+        lines = "".join(f"\n  {request}" for request in dict.fromkeys(requests))
         name = edited.path.relative_to(checkout)
         raise UsageError(f"as the pull request has it, {name} asks for more than it had:{lines}", hint=HINT)
 
@@ -67,7 +67,7 @@ def _image(edited: Loaded, trusted: Sequence[Loaded]) -> Iterator[str]:
 
 
 def _places(scenario: Scenario) -> Iterator[Place]:
-    """Patches too."""
+    """Yield every place that the scenario's sources and patches come from."""
     change = scenario.change
     sources = [*scenario.sources.values(), *(change.sources.values() if change else ())]
     patches: list[Patch] = [patch for source in sources for patch in source.patches]

@@ -22,6 +22,8 @@ _FORMS = "ssh://[user@]name[:port], slurm://[login-node]?partition=NAME, or loca
 
 
 class Address(Strict):
+    """One parsed `--host`: a machine or a Slurm cluster, and its settings."""
+
     text: str
     kind: Literal["local", "ssh", "slurm"]
     name: str = ""
@@ -41,7 +43,7 @@ class Address(Strict):
 
 
 def parse(text: str) -> Address:
-    """Raises ValueError."""
+    """Parse one host's URL, or raise ValueError."""
     if text == "local":
         return Address(text=text, kind="local")
     url = urlsplit(text)
@@ -68,21 +70,21 @@ def parse(text: str) -> Address:
         raise ValueError(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg'].lower()}") from None
 
 
-class _Named(RootModel[dict[str, Many[Annotated[str, AfterValidator(lambda text: parse(text).text)]]]]):
-    pass
+class _HostsFile(RootModel[dict[str, Many[Annotated[str, AfterValidator(lambda text: parse(text).text)]]]]):
+    """The contents of hosts.yaml: the addresses that each name stands for."""
 
 
 def _named() -> dict[str, tuple[str, ...]]:
     if not (path := config_folder() / "hosts.yaml").exists():
         return {}
     document = Document(path)
-    named = document.validate(_Named)
+    named = document.validate(_HostsFile)
     document.finish()
     return named.root if named else {}
 
 
 def addresses(words: Iterable[str]) -> tuple[Address, ...]:
-    """Without words, those named `default`. No address at all means this machine alone."""
+    """Resolve `--host` values, or the name `default` if there are none. Empty means this machine only."""
     named, found = _named(), dict[str, Address]()
     for word in tuple(words) or named.get("default", ()):
         if word not in named and word != "local" and "://" not in word:

@@ -10,11 +10,11 @@ from lab.errors import Hangup, Interrupted, UsageError
 from lab.execute.run import unprobed
 from lab.execute.workshop import Workshop
 from lab.hosts.address import Address, parse
-from lab.hosts.errand import Errand
-from lab.hosts.gather import Gathering, unlike
-from lab.hosts.launcher import Direct, Launcher
-from lab.hosts.link import Link
+from lab.hosts.connection import Connection
+from lab.hosts.gather import RecordMerger, unlike
+from lab.hosts.launcher import Launcher, ProcessLauncher
 from lab.hosts.placement import Offer, best_cpus, share_out
+from lab.hosts.remote_job import RemoteJob
 from lab.hosts.slurm import Slurm
 from lab.hosts.ticket import Ticket
 from lab.plan import Plan, make_plan
@@ -28,7 +28,9 @@ _TIME_TO_STOP = 30.0
 
 @dataclass(eq=False)
 class _Host:
-    link: Link
+    """A connected host, and the way its workers are started."""
+
+    connection: Connection
     launcher: Launcher
 
     @cached_property
@@ -37,35 +39,41 @@ class _Host:
 
     @property
     def offer(self) -> Offer:
-        address, cores = self.link.address, self.link.greeting.host.cores
+        address, cores = self.connection.address, self.connection.remote.host.cores
         return Offer(self.machine, address.tasks if address.kind == "slurm" else address.jobs or cores)
 
 
 class Fleet:
-    """Raises LabError if any host can't be reached: its targets must not quietly be emulated instead."""
+    """Runs a plan on several hosts. One that can't be reached is a LabError, not a reason to emulate."""
 
     def __init__(self, addresses: Sequence[Address], shop: Workshop) -> None:
         self._addresses, self.shop = addresses, shop
-        self._reached: dict[str, _Host] = {}
-        self._leave = threading.Event()
+        self._connected: dict[str, _Host] = {}
+        self._leave_running = threading.Event()
 
-    def _reach(self, address: Address) -> _Host:
-        if address.text not in self._reached:
-            link = Link(address, self.shop)
-            self.shop.until_closed.callback(link.close)
-            launcher = Slurm(link, self.shop) if address.kind == "slurm" else Direct(link, self.shop)
-            self._reached[address.text] = _Host(link, launcher)
-        return self._reached[address.text]
+    def _connect(self, address: Address) -> _Host:
+        if address.text not in self._connected:
+            connection = Connection(address, self.shop)
+            self.shop.until_closed.callback(connection.close)
+            launcher = (
+                Slurm(connection, self.shop)
+                if address.kind == "slurm"
+                else ProcessLauncher(connection, self.shop)
+            )
+            self._connected[address.text] = _Host(connection, launcher)
+        return self._connected[address.text]
 
     @cached_property
     def _hosts(self) -> list[_Host]:
-        self._at_once([lambda address=address: self._reach(address).machine for address in self._addresses])
-        return [self._reach(address) for address in self._addresses]
+        self._in_parallel(
+            [lambda address=address: self._connect(address).machine for address in self._addresses]
+        )
+        return [self._connect(address) for address in self._addresses]
 
-    def _heading(self) -> HostInfo:
+    def _host_info(self) -> HostInfo:
         first = self._hosts[0]
         cpu = first.machine.model or first.machine.part or ""
-        return replace(first.link.greeting.host, arch=first.machine.arch, cpu=cpu)
+        return replace(first.connection.remote.host, arch=first.machine.arch, cpu=cpu)
 
     def machines(self) -> list[Observed]:
         return [host.machine for host in self._hosts]
@@ -77,66 +85,74 @@ class Fleet:
         return make_plan(recipe, place, self._hosts[0].machine.arch)
 
     def execute(self, plan: Plan, recorder: Recorder) -> None:
-        gathering, ticket = Gathering(recorder), Ticket(recorder.folder)
+        merger, ticket = RecordMerger(recorder), Ticket(recorder.folder)
         ticket.set_hosts(tuple(address.text for address in self._addresses))
-        recorder.set(host=self._heading())
-        errands, tasks = [], []
+        recorder.set(host=self._host_info())
+        remote_jobs, tasks = [], []
         for host, share in zip(
             self._hosts, share_out(plan, [host.offer for host in self._hosts]), strict=True
         ):
             if count := len(share.plan.builds) + len(share.plan.checks):
                 self.shop.progress.expect(count)
-                errands.append(Errand(host.link, host.launcher, self.shop, gathering, ticket, self._leave))
-                tasks.append(partial(errands[-1].carry_out, share.plan, share.targets))
+                remote_jobs.append(
+                    RemoteJob(host.connection, host.launcher, self.shop, merger, ticket, self._leave_running)
+                )
+                tasks.append(partial(remote_jobs[-1].run, share.plan, share.targets))
         try:
-            self._attend(tasks, recorder, ticket)
+            self._run_and_save(tasks, recorder, ticket)
         finally:
-            self._account_for_targets(plan, errands, gathering)
+            self._account_for_targets(plan, remote_jobs, merger)
         if self.shop.options.detach and ticket.batches:
             raise Interrupted
 
-    def _account_for_targets(self, plan: Plan, errands: Sequence[Errand], gathering: Gathering) -> None:
-        recorder = gathering.recorder
-        for name, target in (item for errand in errands for item in errand.other_targets.items()):
+    def _account_for_targets(
+        self, plan: Plan, remote_jobs: Sequence[RemoteJob], merger: RecordMerger
+    ) -> None:
+        recorder = merger.recorder
+        for name, target in (item for remote_job in remote_jobs for item in remote_job.other_targets.items()):
             known = recorder.results.targets.get(name)
             if known and unlike(known, target):
                 how = "emulated" if target.emulated else "that machine's own CPU"
                 recorder.extend("notes", [f"Checks on {target.host} were set against {name} there: {how}."])
             elif known is None:
-                gathering.add_targets({name: target})
+                merger.add_targets({name: target})
         known_targets = recorder.results.targets
-        gathering.add_targets({cpu.name: unprobed(cpu) for cpu in plan.cpus if cpu.name not in known_targets})
+        merger.add_targets({cpu.name: unprobed(cpu) for cpu in plan.cpus if cpu.name not in known_targets})
         order = {cpu.name: number for number, cpu in enumerate(plan.cpus)}
         recorder.set(
             targets=dict(sorted(recorder.results.targets.items(), key=lambda item: order.get(item[0], 0)))
         )
 
     def collect(self, recorder: Recorder) -> None:
-        """Take what the hosts did while the lab was away, and wait for what they are still doing."""
-        gathering, ticket = Gathering(recorder), Ticket(recorder.folder)
+        """Collect the results of an earlier run's batches, waiting for those that are still running."""
+        merger, ticket = RecordMerger(recorder), Ticket(recorder.folder)
 
         def follow(host: _Host) -> None:
-            errand = Errand(host.link, host.launcher, self.shop, gathering, ticket, self._leave)
-            for batch in (batch for batch in ticket.batches if batch.host == host.link.address.text):
-                for ending in errand.follow(batch).values():
-                    self.shop.progress.say(ending.reason)
+            remote_job = RemoteJob(
+                host.connection, host.launcher, self.shop, merger, ticket, self._leave_running
+            )
+            for batch in (batch for batch in ticket.batches if batch.host == host.connection.address.text):
+                for failure in remote_job.follow(batch).values():
+                    self.shop.progress.say(failure.reason)
 
-        hosts = dict.fromkeys(self._reach(parse(batch.host)) for batch in ticket.batches)
-        self._attend([partial(follow, host) for host in hosts], recorder, ticket)
+        hosts = dict.fromkeys(self._connect(parse(batch.host)) for batch in ticket.batches)
+        self._run_and_save([partial(follow, host) for host in hosts], recorder, ticket)
 
-    def _attend(self, tasks: Sequence[Callable[[], object]], recorder: Recorder, ticket: Ticket) -> None:
+    def _run_and_save(
+        self, tasks: Sequence[Callable[[], object]], recorder: Recorder, ticket: Ticket
+    ) -> None:
         try:
-            self._at_once(tasks, recorder.save)
+            self._in_parallel(tasks, recorder.save)
         finally:
             if ticket.batches:
                 self.shop.progress.say(
                     f"To collect what goes on elsewhere: lab run --resume {recorder.folder}"
                 )
 
-    def _at_once(
+    def _in_parallel(
         self, tasks: Sequence[Callable[[], object]], tick: Callable[[], None] = lambda: None
     ) -> None:
-        """An exception in one, or in the caller's thread, stops the others first."""
+        """Run each task in a thread, calling `tick` meanwhile. An exception stops them all."""
         failures: list[BaseException] = []
         ended = threading.Semaphore(0)
 
@@ -159,7 +175,7 @@ class Fleet:
                     raise failures[0]
         except BaseException as error:
             if isinstance(error, Hangup):
-                self._leave.set()
+                self._leave_running.set()
             self.shop.cache.stop.set()
             deadline = time.monotonic() + _TIME_TO_STOP
             for thread in filter(threading.Thread.is_alive, threads):

@@ -25,8 +25,8 @@ _WEIGHT: dict[Outcome, int] = {
 }
 
 
-class Gathering:
-    """Where two parts did the same thing, the worse result stands, and with it its other side."""
+class RecordMerger:
+    """Adds records to one run. Of two for the same cell, it keeps the worse, with that one's other side."""
 
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
@@ -36,7 +36,7 @@ class Gathering:
         self._lock = threading.Lock()
 
     def add(self, records: Iterable[AnyRecord], source: Path | None) -> list[AnyRecord]:
-        """Returns those that were taken. `source` holds their files."""
+        """Add `records`, with their files from the folder `source`, and return those that were kept."""
         groups: dict[object, list[AnyRecord]] = defaultdict(list)
         for record in records:
             groups[type(record), place_of(record)[:3]].append(record)
@@ -44,7 +44,7 @@ class Gathering:
             taken = [record for key, sides in groups.items() for record in self._choose(key, sides)]
             if source:
                 for record in taken:
-                    _adopt(record, source, self.recorder.folder)
+                    _copy_files(record, source, self.recorder.folder)
             self._checks.update(place_of(record) for record in taken if isinstance(record, CheckResult))
             self.recorder.add(taken)
         return taken
@@ -59,14 +59,14 @@ class Gathering:
         return sides
 
     def add_targets(self, targets: Mapping[str, TargetResult]) -> dict[str, str]:
-        """Returns the names under which the run already has another CPU, with the difference."""
+        """Add `targets`. Return the difference for each name that the run already has as another CPU."""
         clashes = {}
         with self._lock:
             for name, target in targets.items():
                 known = self._targets.get(name)
                 if known and (difference := unlike(known, target)):
                     clashes[name] = difference
-                elif known is None or _knowledge(target) > _knowledge(known):
+                elif known is None or _completeness(target) > _completeness(known):
                     self._targets[name] = target
             self.recorder.set(targets=dict(self._targets))
         return clashes
@@ -76,12 +76,12 @@ def is_reference(record: AnyRecord) -> bool:
     return isinstance(record, CheckResult) and record.reference_only
 
 
-def _knowledge(target: TargetResult) -> tuple[bool, bool]:
+def _completeness(target: TargetResult) -> tuple[bool, bool]:
     return bool(target.observed and not target.error), bool(target.error)
 
 
 def unlike(one: TargetResult, other: TargetResult) -> str | None:
-    """How two CPUs that both ran checks differ."""
+    """Describe how two probed CPUs differ. None if they don't, or if either was not probed."""
     a, b = one.observed, other.observed
     if a is None or b is None or one.error or other.error:
         return None
@@ -106,7 +106,7 @@ def _names(record: AnyRecord) -> Iterator[str]:
 
 
 def files_of(record: AnyRecord, folder: Path) -> Iterator[str]:
-    """Its plain files, relative to the run's folder. No link leads out of that."""
+    """Yield the record's regular files, relative to the run's `folder`. Links are not followed."""
     root = folder.resolve()
     for name in _names(record):
         path = root / name
@@ -119,7 +119,7 @@ def files_of(record: AnyRecord, folder: Path) -> Iterator[str]:
             yield name
 
 
-def _adopt(record: AnyRecord, source: Path, destination: Path) -> None:
+def _copy_files(record: AnyRecord, source: Path, destination: Path) -> None:
     for name in _names(record):
         if name.startswith("out/") and ".." not in name.split("/"):
             remove_tree(destination / name)

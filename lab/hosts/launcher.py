@@ -1,4 +1,4 @@
-"""How a host's workers are started and watched, and the plain way: one process that outlives the login."""
+"""Start and watch a host's workers."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,18 +6,18 @@ from typing import Protocol
 
 from lab.execute.workshop import Workshop
 from lab.hosts import portable
-from lab.hosts.link import HERE, Link, entry_name
-from lab.hosts.remote.messages import STOP, Part, Sight
+from lab.hosts.connection import HERE, Connection, entry_name
+from lab.hosts.remote.messages import STOP, Part, WorkerState
 from lab.hosts.shards import in_order
 from lab.plan import Plan
 from lab.targets.model import Observed
 
 Jobs = Mapping[str, str]
-"""The launcher's own name for each part."""
+"""The launcher's job id for each part, by the part's name."""
 
 
 @dataclass(frozen=True)
-class Ending:
+class WorkerFailure:
     """Why a worker stopped before its end."""
 
     reason: str
@@ -26,66 +26,70 @@ class Ending:
 
 
 class Launcher(Protocol):
+    """A way to start, watch and cancel workers on one host."""
+
     pause: float
-    """Seconds between looks at the outboxes."""
+    """Seconds between polls of the outboxes."""
 
     def machine(self) -> Observed:
-        """The CPU that its workers get."""
+        """Return the CPU that the workers run on."""
 
     def divide(self, plan: Plan) -> list[Part]:
-        """Each after those that it waits for."""
+        """Split `plan` into parts, each listed after those that it depends on."""
 
     def start(self, batch: str, parts: Sequence[Part], jobs: dict[str, str]) -> None:
-        """Fills `jobs` as it goes, so that what has started is known if the rest can't."""
+        """Start the workers, adding each to `jobs` at once so that a later failure can cancel it."""
 
-    def endings(self, jobs: Jobs, sights: Mapping[str, Sight]) -> Mapping[str, Ending]:
-        """Of these unfinished parts, those whose workers had gone when `sights` were taken."""
+    def failures(self, jobs: Jobs, workers: Mapping[str, WorkerState]) -> Mapping[str, WorkerFailure]:
+        """Return the failure of each unfinished part whose worker had stopped when `workers` was read."""
 
     def queue(self) -> str:
-        """Words for the progress."""
+        """Describe the state of the queue, for the progress display."""
 
     def cancel(self, batch: str, jobs: Jobs) -> None: ...
 
 
-def worker_command(link: Link, arch: str, batch: str, shop: Workshop) -> list[str]:
-    """All but the part's name."""
-    root = link.greeting.root
-    if link.address.kind == "local":
+def worker_command(connection: Connection, arch: str, batch: str, shop: Workshop) -> list[str]:
+    """Return the command that starts a worker on the host, without its last word, the part's name."""
+    root = connection.remote.root
+    if connection.address.kind == "local":
         return [*HERE, "work", root, batch]
     python, code = entries = portable.python_for(arch, shop), portable.code(shop)
-    link.supply(entries)
+    connection.send_missing(entries)
     return [f"{root}/{entry_name(python)}/bin/lab-python", f"{root}/{entry_name(code)}", "work", root, batch]
 
 
-class Direct:
+class ProcessLauncher:
+    """Runs a host's whole share in one detached process, which outlives the login."""
+
     pause = 0.02
 
-    def __init__(self, link: Link, shop: Workshop) -> None:
-        self._link, self._shop = link, shop
+    def __init__(self, connection: Connection, shop: Workshop) -> None:
+        self._connection, self._shop = connection, shop
 
     def machine(self) -> Observed:
-        return self._link.greeting.machine
+        return self._connection.remote.machine
 
     def divide(self, plan: Plan) -> list[Part]:
         checks = tuple(cell.id for sides in in_order(plan) for cell in sides)
         return [Part(name="all", checks=checks, builds=tuple(plan.builds))]
 
     def start(self, batch: str, parts: Sequence[Part], jobs: dict[str, str]) -> None:
-        command = worker_command(self._link, self.machine().arch, batch, self._shop)
+        command = worker_command(self._connection, self.machine().arch, batch, self._shop)
         for part in parts:
             jobs[part.name] = ""
-            self._link.call("spawn", f"{batch}/{part.name}", [*command, part.name])
+            self._connection.call("spawn", f"{batch}/{part.name}", [*command, part.name])
 
-    def endings(self, jobs: Jobs, sights: Mapping[str, Sight]) -> Mapping[str, Ending]:
-        gone = f"the worker on {self._link.address.label} stopped before its end"
+    def failures(self, jobs: Jobs, workers: Mapping[str, WorkerState]) -> Mapping[str, WorkerFailure]:
+        gone = f"the worker on {self._connection.address.label} stopped before its end"
         return {
-            name: Ending(": ".join(filter(None, [gone, sight.last_words])))
-            for name, sight in sights.items()
-            if not sight.locked
+            name: WorkerFailure(": ".join(filter(None, [gone, worker.last_line])))
+            for name, worker in workers.items()
+            if not worker.locked
         }
 
     def queue(self) -> str:
         return ""
 
     def cancel(self, batch: str, jobs: Jobs) -> None:
-        self._link.call("write", {f"{batch}/{STOP}": ""})
+        self._connection.call("write", {f"{batch}/{STOP}": ""})

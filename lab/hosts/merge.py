@@ -10,7 +10,7 @@ from pathlib import Path
 from lab import runs
 from lab.cache import link_or_copy
 from lab.errors import UsageError
-from lab.hosts.gather import AnyRecord, Gathering, unlike
+from lab.hosts.gather import AnyRecord, RecordMerger, unlike
 from lab.hosts.shards import Shard
 from lab.plan import make_plan
 from lab.recipe import RECIPE, Recipe
@@ -36,7 +36,7 @@ _MUST_AGREE: dict[str, Callable[[Results], object]] = {
 
 
 def merge(parts: Sequence[Run], out: str | Path | None = None) -> Run:
-    """Raises UsageError for runs that don't belong together. A missing shard is a problem of the result."""
+    """Merge `parts` into a new run. Runs that don't match raise UsageError; a missing shard is a problem."""
     out = None if out is None else Path(out)
     parts = list({(part.folder.resolve(), part.results.shard): part for part in parts}.values())
     if out is not None and any(out.resolve() == part.folder.resolve() for part in parts):
@@ -49,13 +49,13 @@ def merge(parts: Sequence[Run], out: str | Path | None = None) -> Run:
     recipe = _recipe(planned)
     first = (planned or parts)[0].results
     with runs.new_folder(first.scenario.name.replace("/", "-"), out) as folder:
-        recorder = Recorder(Run(folder, _heading(first, [part.results for part in parts])))
+        recorder = Recorder(Run(folder, _merged_header(first, [part.results for part in parts])))
         if recipe:
             _keep_recipe(recipe, planned, folder)
             _arrange(recorder, recipe, first)
-        gathering = Gathering(recorder)
+        merger = RecordMerger(recorder)
         for part in parts:
-            _take(part, first, gathering)
+            _collect(part, first, merger)
         recorder.extend("problems", _gaps(parts))
         recorder.extend("notes", [*_unlike_images(recorder.results), *caveats(recorder.results)])
         return recorder.finish()
@@ -96,7 +96,7 @@ def _refuse_unlike_cpus(parts: Sequence[Run]) -> None:
 
 
 def _recipe(planned: Sequence[Run]) -> Recipe | None:
-    """With the targets of all of them."""
+    """Return the runs' common recipe, with the targets of them all."""
     recipes = [(part, runs.read_recipe(part)) for part in planned if part.file(RECIPE)]
     if not recipes:
         return None
@@ -120,7 +120,7 @@ def _keep_recipe(recipe: Recipe, planned: Sequence[Run], folder: Path) -> None:
     (folder / RECIPE).write_text(recipe.model_dump_json(by_alias=True), encoding="utf-8")
 
 
-def _heading(first: Results, parts: Sequence[Results]) -> Results:
+def _merged_header(first: Results, parts: Sequence[Results]) -> Results:
     spans = [(datetime.fromisoformat(r.started).timestamp(), r.seconds) for r in parts if r.started]
     command = list(first.command)
     for position, word in reversed(list(enumerate(command))):
@@ -142,18 +142,18 @@ def _heading(first: Results, parts: Sequence[Results]) -> Results:
 
 
 def _arrange(recorder: Recorder, recipe: Recipe, first: Results) -> None:
-    """In the order of a run on one machine."""
+    """Order the records as a run on one machine would."""
     machine = Observed(arch=first.host.arch)
     plan = make_plan(recipe, partial(choose, table=recipe.table, machine=machine), machine.arch)
     recorder.arrange(plan.builds, plan.checks)
 
 
-def _take(part: Run, first: Results, gathering: Gathering) -> None:
-    results, recorder = part.results, gathering.recorder
+def _collect(part: Run, first: Results, merger: RecordMerger) -> None:
+    results, recorder = part.results, merger.recorder
     host = results.host.name if results.host.name != first.host.name else None
     records: list[AnyRecord] = [*results.builds, *results.checks]
-    gathering.add((replace(record, host=record.host or host) for record in records), part.folder)
-    gathering.add_targets({name: replace(t, host=t.host or host) for name, t in results.targets.items()})
+    merger.add((replace(record, host=record.host or host) for record in records), part.folder)
+    merger.add_targets({name: replace(t, host=t.host or host) for name, t in results.targets.items()})
     recorder.extend("images", results.images)
     recorder.extend("problems", results.problems)
     # These were said of a part, and may be untrue of the whole.

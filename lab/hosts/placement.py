@@ -14,40 +14,44 @@ from lab.targets.table import Table
 
 @dataclass(frozen=True)
 class Offer:
+    """A host's CPU, and its capacity relative to the others."""
+
     machine: Observed
     weight: int
-    """Its part of what several hosts can do equally well."""
+    """Cells that several hosts can run are divided in proportion to this."""
 
 
 @dataclass(frozen=True)
 class Share:
+    """The part of a plan that one host is to run."""
+
     plan: Plan
-    """As that host sees it."""
+    """The plan as made for that host's CPU."""
     targets: tuple[str, ...]
-    """Those that it answers for."""
+    """The targets that the host is responsible for."""
 
 
-def _merit(cpu: Cpu) -> tuple[bool, bool]:
+def _preference(cpu: Cpu) -> tuple[bool, bool]:
     return not cpu.unavailable, not cpu.emulated
 
 
 def best_cpus(patterns: Iterable[str], table: Table, offers: Sequence[Offer]) -> tuple[Cpu, ...]:
     patterns = list(patterns)
     choices = zip(*(choose(patterns, table, offer.machine) for offer in offers), strict=True)
-    return tuple(max(cpus, key=_merit) for cpus in choices)
+    return tuple(max(cpus, key=_preference) for cpus in choices)
 
 
-def _able(cpu: Cpu, table: Table, offers: Sequence[Offer]) -> tuple[int, ...]:
-    """The hosts on which the target is one and the same CPU."""
-    merits = [_merit(choose([cpu.name], table, offer.machine)[0]) for offer in offers]
-    best = [host for host, merit in enumerate(merits) if merit == _merit(cpu)]
+def _hosts_for(cpu: Cpu, table: Table, offers: Sequence[Offer]) -> tuple[int, ...]:
+    """Return the indexes of the offers that can best run `cpu`, and would all run it alike."""
+    merits = [_preference(choose([cpu.name], table, offer.machine)[0]) for offer in offers]
+    best = [host for host, merit in enumerate(merits) if merit == _preference(cpu)]
     return tuple(host for host in best if cpu.emulated or offers[host].machine == offers[best[0]].machine)
 
 
 def share_out(plan: Plan, offers: Sequence[Offer]) -> list[Share]:
-    """One for each offer. Both sides of a cell stay together."""
+    """Divide `plan` into one share for each offer, keeping both sides of a cell together."""
     recipe = plan.recipe
-    able = {cpu.name: _able(cpu, recipe.table, offers) for cpu in plan.cpus}
+    able = {cpu.name: _hosts_for(cpu, recipe.table, offers) for cpu in plan.cpus}
     pools: dict[tuple[int, ...], list[Sides]] = defaultdict(list)
     for sides in in_order(plan):
         pools[able[sides[0].cpu.name]].append(sides)
@@ -60,7 +64,7 @@ def share_out(plan: Plan, offers: Sequence[Offer]) -> list[Share]:
     builds: dict[int, list[Id]] = defaultdict(list)
     for build in (plan.builds[id] for id in spare_builds(plan)):
         cpu = build.cpu or max(
-            (c for c in plan.cpus if c.target.arch == build.arch), key=_merit, default=None
+            (c for c in plan.cpus if c.target.arch == build.arch), key=_preference, default=None
         )
         # A build for the build machine is made wherever another needs it.
         for host in range(len(offers)) if build.build.arch == "host" or not cpu else able[cpu.name][:1]:

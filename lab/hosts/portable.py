@@ -18,7 +18,7 @@ _NOT_NEEDED_THERE = ("fabric", "rich", "click", "uv")
 
 
 def python_for(arch: str, shop: Workshop) -> Path:
-    """A cache entry with `bin/lab-python`, which has the same libraries as this one."""
+    """Return a cache entry with `bin/lab-python` for `arch`, which has this Python's library versions."""
     if arch not in ("x86_64", "aarch64"):
         raise LabError(f"the lab runs on x86_64 and aarch64, and this host is {arch}")
     required = map(Requirement, metadata.requires("archlab") or ())
@@ -31,15 +31,15 @@ def python_for(arch: str, shop: Workshop) -> Path:
     def make(folder: Path) -> None:
         tools = shop.images.tools()
         with shop.progress.doing(f"pack the lab for {arch} hosts (once)"):
-            said = shop.images.installer.produce(text, tools, folder, env, {"requirements.txt": pins})
-        if said is not None:
-            raise LabError(f"can't pack the lab for {arch} hosts:\n{tail(said)}")
+            printed = shop.images.installer.produce(text, tools, folder, env, {"requirements.txt": pins})
+        if printed is not None:
+            raise LabError(f"can't pack the lab for {arch} hosts:\n{tail(printed)}")
 
     return shop.cache.entry("portable", digest(text, env, pins), make, verify=False)
 
 
 def code(shop: Workshop) -> Path:
-    """A cache entry that `lab-python` runs."""
+    """Return a cache entry with the lab's code, for `lab-python` to run."""
     files = {"__main__.py": _PACKAGE / "hosts/remote/__main__.py"}
     for name, folder in (("lab", _PACKAGE), ("lab/data/images", bundled("images"))):
         for path in (Path(entry.path) for entry in walk(folder) if entry.is_file()):

@@ -15,6 +15,8 @@ Sides = list[CheckPlan]
 
 @dataclass(frozen=True)
 class Shard:
+    """One `--shard I/N`."""
+
     index: int
     """From 1."""
     count: int
@@ -42,7 +44,7 @@ class Shard:
 
 
 def narrowed(plan: Plan, results: Results) -> tuple[Plan, Results]:
-    """The shard that `results` names, if any, and the results with what a merge must know of it."""
+    """Cut `plan` down to the shard that `results` names, if any, and add its fingerprint to `results`."""
     if results.shard is None:
         return plan, results
     divided = _fingerprint(plan)
@@ -69,7 +71,7 @@ def in_order(plan: Plan) -> list[Sides]:
 
 
 def _weight(sides: Sides) -> int:
-    """What `only:` leaves out costs nothing, but every machine must come to the same weights."""
+    """Return 1 if the cell may run on some machine, else 0, so that all machines divide a plan alike."""
     return any(
         not cell.skip or any({"native", "feature"} & selector.keys() for selector in cell.check.only)
         for cell in sides
@@ -77,7 +79,7 @@ def _weight(sides: Sides) -> int:
 
 
 def spare_builds(plan: Plan) -> list[Id]:
-    """Those that no check needs."""
+    """Return the builds that no check needs."""
     needed = portion(plan, in_order(plan)).builds
     return [id for id in plan.builds if id not in needed]
 
@@ -97,7 +99,7 @@ def with_both_sides(plan: Plan, checks: Sequence[Id], builds: Iterable[Id]) -> P
 
 
 def _fingerprint(plan: Plan) -> str:
-    """Equal for plans whose shards fit together."""
+    """Return a digest that is equal for plans whose shards can be merged."""
     recipe = plan.recipe
     cells = [(sides[0].id.unsided, _weight(sides)) for sides in in_order(plan)]
     images = [variant.image.model_dump() for variant in recipe.variants]

@@ -11,6 +11,8 @@ from lab.targets.model import Observed
 
 
 class Site(Protocol):
+    """Makes a plan and executes it, here or on other hosts."""
+
     shop: Workshop
 
     def machines(self) -> list[Observed]: ...
@@ -21,6 +23,8 @@ class Site(Protocol):
 
 
 class ThisMachine:
+    """Executes a plan on this machine."""
+
     def __init__(self, shop: Workshop) -> None:
         self.shop = shop
 

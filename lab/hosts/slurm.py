@@ -12,9 +12,9 @@ from lab.cache import digest
 from lab.errors import Interrupted, LabError, Lost
 from lab.execute.run import by_place
 from lab.execute.workshop import Workshop
-from lab.hosts.launcher import Ending, Jobs, worker_command
-from lab.hosts.link import Link
-from lab.hosts.remote.messages import Part, Sight
+from lab.hosts.connection import Connection
+from lab.hosts.launcher import Jobs, WorkerFailure, worker_command
+from lab.hosts.remote.messages import Part, WorkerState
 from lab.hosts.shards import Sides, in_order
 from lab.plan import Plan
 from lab.targets import cpuinfo
@@ -24,7 +24,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 60.0
 # A network file system may show a node's last files this much later.
 _LATE_FILES = 90.0
 _CPUS = 4
-_ENDS = {
+_FINAL_STATES = {
     "COMPLETED": "ended without its results",
     "CANCELLED": "was cancelled",
     "FAILED": "failed",
@@ -36,7 +36,7 @@ _ENDS = {
     "BOOT_FAIL": "lost its node",
     "UNKNOWN": "is no longer known",
 }
-_NOT_ITS_DOING = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
+_WORTH_RETRYING = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
 _DESCRIBE_NODE = (
     f'echo "lab-node $(uname -m) $(getconf PAGESIZE) $(cat {cpuinfo.SVE_LENGTH} 2> /dev/null)"\n'
     "sed '/^$/q' /proc/cpuinfo\necho lab-node end\n"
@@ -46,29 +46,31 @@ _NODE = re.compile(r"lab-node (\w+) (\d+) (\d*)\n(.*)^lab-node end$", re.MULTILI
 
 
 class Slurm:
+    """A launcher that submits workers as Slurm jobs."""
+
     pause = 1.0
 
-    def __init__(self, link: Link, shop: Workshop) -> None:
-        self._link, self._shop, self._address = link, shop, link.address
+    def __init__(self, connection: Connection, shop: Workshop) -> None:
+        self._connection, self._shop, self._address = connection, shop, connection.address
         self._cpus = self._address.jobs or shop.options.jobs
         self._states: dict[str, tuple[str, str]] = {}
         self._ended: dict[str, float] = {}
         self._next_poll, self._between_polls = 0.0, _FIRST_PAUSE
 
-    def _ask(self, *argv: str, stdin: str = "") -> str:
-        status, said = self._link.call("command", argv, stdin)
+    def _command(self, *argv: str, stdin: str = "") -> str:
+        status, printed = self._connection.call("command", argv, stdin)
         if status:
-            raise LabError(f"{argv[0]} failed on {self._address.label}: {said}")
-        return str(said)
+            raise LabError(f"{argv[0]} failed on {self._address.label}: {printed}")
+        return str(printed)
 
     def _submit(self, script: str, output: str, *options: str) -> str:
-        root = self._link.greeting.root
+        root = self._connection.remote.root
         words = ["--parsable", "--job-name=lab", "--nodes=1", "--ntasks=1", f"--chdir={root}"]
         # The lab itself sends in again only what is left.
         words += ["--no-requeue", "--kill-on-invalid-dep=yes", f"--output={output}", *options]
         words += [f"--{key}={value}" for key, value in self._address.sbatch.items()]
         self._next_poll, self._between_polls = time.monotonic() + _FIRST_PAUSE, _FIRST_PAUSE
-        output = self._ask("sbatch", *words, stdin=f"#!/bin/sh\n{script}")
+        output = self._command("sbatch", *words, stdin=f"#!/bin/sh\n{script}")
         # --parsable prints ID or ID;CLUSTER, and a site's wrapper may add lines of its own.
         if len(ids := re.findall(r"^(\d+)(?:;\S+)?$", output, re.MULTILINE)) != 1:
             raise LabError(
@@ -78,20 +80,22 @@ class Slurm:
         return str(ids[0])
 
     def machine(self) -> Observed:
-        """Login nodes are often another CPU, so a job asks, once a day."""
+        """Return the compute nodes' CPU. A job probes it once a day, since login nodes often differ."""
         folder = f"nodes/{digest(self._address.sbatch, str(date.today()))}"
-        if not (node := _NODE.search(self._link.call("read", f"{folder}/facts"))):
-            self._link.call("write", {f"{folder}/facts": ""})
-            node = self._await(self._submit(_DESCRIBE_NODE, f"{folder}/facts"), f"{folder}/facts")
+        if not (node := _NODE.search(self._connection.call("read", f"{folder}/facts"))):
+            self._connection.call("write", {f"{folder}/facts": ""})
+            node = self._wait_for_node(self._submit(_DESCRIBE_NODE, f"{folder}/facts"), f"{folder}/facts")
         return cpuinfo.described(node[1], node[4], node[3], int(node[2]))
 
-    def _await(self, job: str, file: str) -> re.Match[str]:
+    def _wait_for_node(self, job: str, file: str) -> re.Match[str]:
         with self._shop.progress.doing(f"ask a node of {self._address.label} for its CPU") as detail:
-            while not (node := _NODE.search(said := str(self._link.call("read", file)))):
-                sight = Sight(news=0, locked=False, doing="", last_words=said.strip().rpartition("\n")[2])
-                if ending := self.endings({"": job}, {"": sight}).get(""):
+            while not (node := _NODE.search(printed := str(self._connection.call("read", file)))):
+                worker = WorkerState(
+                    messages=0, locked=False, activity="", last_line=printed.strip().rpartition("\n")[2]
+                )
+                if failure := self.failures({"": job}, {"": worker}).get(""):
                     raise LabError(
-                        ending.reason, hint="The nodes must share the cache's folder; see `cache`."
+                        failure.reason, hint="The nodes must share the cache's folder; see `cache`."
                     )
                 detail(self.queue())
                 if self._shop.cache.stop.wait(0.5):
@@ -129,8 +133,8 @@ class Slurm:
         return sorted(parts, key=lambda part: (not part.builds, len(part.after) * bool(part.builds)))
 
     def _array_limit(self) -> int:
-        """0 where the site allows no arrays."""
-        config = self._ask("scontrol", "show", "config")
+        """Return the most tasks that a job array may have, or 0 if the site allows no arrays."""
+        config = self._command("scontrol", "show", "config")
         return min(
             map(int, re.findall(r"(?:^MaxArraySize *= *|\bmax_array_tasks=)(\d+)", config, re.M)), default=0
         )
@@ -138,14 +142,14 @@ class Slurm:
     def _cpus_per_task(self) -> int:
         if self._cpus is None:
             partition = self._address.sbatch.get("partition")
-            said = self._ask(
+            printed = self._command(
                 "sinfo", "-h", "-N", "-o", "%c", *([f"--partition={partition}"] if partition else [])
             )
-            self._cpus = min([_CPUS, *map(int, re.findall(r"^(\d+)\+? *$", said, re.MULTILINE))])
+            self._cpus = min([_CPUS, *map(int, re.findall(r"^(\d+)\+? *$", printed, re.MULTILINE))])
         return self._cpus
 
     def start(self, batch: str, parts: Sequence[Part], jobs: dict[str, str]) -> None:
-        command = shlex.join(worker_command(self._link, self.machine().arch, batch, self._shop))
+        command = shlex.join(worker_command(self._connection, self.machine().arch, batch, self._shop))
         for stem, group in groupby(parts, lambda part: part.name.partition("-")[0]):
             first, *others = members = list(group)
             options = [
@@ -163,34 +167,38 @@ class Slurm:
                 script = f"exec {command} {first.name}\n"
                 jobs[first.name] = self._submit(script, f"{batch}/{first.name}/output", *options)
 
-    def endings(self, jobs: Jobs, sights: Mapping[str, Sight]) -> Mapping[str, Ending]:
-        # Only by the poll before this one, which came before `sights` were taken.
-        found = {name: end for name in sights if (end := self._ending(jobs[name], sights[name]))}
+    def failures(self, jobs: Jobs, workers: Mapping[str, WorkerState]) -> Mapping[str, WorkerFailure]:
+        # Only by the poll before this one, which came before `workers` were read.
+        found = {name: end for name in workers if (end := self._failure(jobs[name], workers[name]))}
         self._states = {job: state for job, state in self._states.items() if job in jobs.values()}
         if time.monotonic() >= self._next_poll:
             self._poll(set(jobs.values()))
         return found
 
-    def _ending(self, job: str, sight: Sight) -> Ending | None:
+    def _failure(self, job: str, worker: WorkerState) -> WorkerFailure | None:
         state, why = self._states.get(job, ("", ""))
-        if state not in _ENDS:
+        if state not in _FINAL_STATES:
             return None
         if (
             state == "COMPLETED"
             and time.monotonic() < self._ended.setdefault(job, time.monotonic()) + _LATE_FILES
         ):
             return None
-        details = "; ".join(filter(None, [state, why if why != "None" else "", sight.last_words]))
-        return Ending(
-            f"Slurm job {job} {_ENDS[state]} ({details})", state in _NOT_ITS_DOING, state == "TIMEOUT"
+        details = "; ".join(filter(None, [state, why if why != "None" else "", worker.last_line]))
+        return WorkerFailure(
+            f"Slurm job {job} {_FINAL_STATES[state]} ({details})",
+            state in _WORTH_RETRYING,
+            state == "TIMEOUT",
         )
 
     def _poll(self, jobs: set[str]) -> None:
-        """One question for all jobs, and ever more seldom while nothing changes."""
+        """Read all jobs' states with one `squeue`, and poll less often while nothing changes."""
         before = self._states
         try:
-            user = self._link.greeting.host.user
-            listed = self._ask("squeue", "-h", "-r", "-t", "all", "-u", user, "-n", "lab", "-o", "%i|%T|%r")
+            user = self._connection.remote.host.user
+            listed = self._command(
+                "squeue", "-h", "-r", "-t", "all", "-u", user, "-n", "lab", "-o", "%i|%T|%r"
+            )
         except Lost:
             raise
         except LabError as error:  # A busy controller is no reason to give up on its jobs.
@@ -205,8 +213,8 @@ class Slurm:
 
     def _accounted(self, jobs: set[str]) -> dict[str, tuple[str, str]]:
         argv = ["sacct", "-n", "-P", "-X", "-o", "JobID,State,Reason", "-j", ",".join(sorted(jobs))]
-        status, said = self._link.call("command", argv, "")
-        return {} if status else dict(_rows(said))
+        status, printed = self._connection.call("command", argv, "")
+        return {} if status else dict(_rows(printed))
 
     def queue(self) -> str:
         counts = Counter(
@@ -217,7 +225,9 @@ class Slurm:
 
     def cancel(self, batch: str, jobs: Jobs) -> None:
         if jobs:
-            self._link.call("command", ["scancel", *{job.partition("_")[0] for job in jobs.values()}], "")
+            self._connection.call(
+                "command", ["scancel", *{job.partition("_")[0] for job in jobs.values()}], ""
+            )
         self._next_poll, self._between_polls = time.monotonic() + 1, _FIRST_PAUSE
 
 
@@ -227,7 +237,7 @@ def _rows(text: str) -> Iterator[tuple[str, tuple[str, str]]]:
 
 
 def _from_array(job: str, listed: str) -> tuple[str, str]:
-    """Tasks that were cancelled before they started have one line among them."""
+    """Return a task's state from its array's line, which tasks cancelled before their start share."""
     array = job.partition("_")[0]
     shared = (state for name, state in _rows(listed) if name == array or name.startswith(f"{array}_["))
     return next(shared, ("UNKNOWN", ""))

@@ -30,7 +30,9 @@ _MOST_JUMPS = 8
 logging.getLogger("paramiko").addHandler(logging.NullHandler())  # Or it prints tracebacks.
 
 
-class _Settings:
+class _SshConfig:
+    """The user's SSH settings for one host, as `ssh -G` prints them."""
+
     def __init__(self, name: str, user: str | None, port: int | None) -> None:
         # OpenSSH ignores $HOME, which the rest of the lab follows.
         self._home = pwd.getpwuid(os.getuid()).pw_dir
@@ -81,7 +83,7 @@ class _Agent(paramiko.Agent):
                 connection.close()
 
 
-def _known_keys(settings: _Settings, name: str) -> Iterator[paramiko.PKey]:
+def _known_keys(settings: _SshConfig, name: str) -> Iterator[paramiko.PKey]:
     files = [*settings.files("userknownhostsfile"), *settings.files("globalknownhostsfile")]
     found = [process.run(["ssh-keygen", "-F", name, "-f", file], check=False).text for file in files]
     lines = [line for text in found for line in text.splitlines()]
@@ -93,7 +95,9 @@ def _known_keys(settings: _Settings, name: str) -> Iterator[paramiko.PKey]:
                     yield entry.key
 
 
-class _Refuse(paramiko.MissingHostKeyPolicy):
+class _RefuseUnknownKey(paramiko.MissingHostKeyPolicy):
+    """Refuses a host whose key is unknown, with the command that would accept it."""
+
     def __init__(self, command: str) -> None:
         self._command = command
 
@@ -107,7 +111,7 @@ class _Refuse(paramiko.MissingHostKeyPolicy):
 def _connect(
     name: str, user: str | None, port: int | None, stack: ExitStack, hops: list[str], depth: int = 0
 ) -> Any:
-    settings = _Settings(name, user, port)
+    settings = _SshConfig(name, user, port)
     host, gateway = settings["hostname"], settings.expand(settings["proxycommand"]) or False
     hops = hops or list(filter(None, settings["proxyjump"].split(",")))
     if hops:
@@ -136,7 +140,7 @@ def _connect(
     for key in keys:
         connection.client.get_host_keys().add(known_as, key.get_name(), key)
     command = shlex.join(["ssh", *(["-p", str(port)] if port else []), f"{user}@{name}" if user else name])
-    connection.client.set_missing_host_key_policy(_Refuse(command))
+    connection.client.set_missing_host_key_policy(_RefuseUnknownKey(command))
     try:
         connection.open()
     except paramiko.BadHostKeyException as error:
@@ -157,6 +161,8 @@ def _connect(
 
 
 class SshLine:
+    """The standard streams of a command that runs on another machine over SSH."""
+
     def __init__(self, name: str, user: str | None, port: int | None, command: str) -> None:
         self._name = name
         with ExitStack() as stack:
@@ -184,7 +190,7 @@ class SshLine:
 
     def lost(self) -> LabError:
         if self._channel.status_event.wait(1) and self._channel.exit_status > 0:
-            said = self._channel.recv_stderr(1 << 16) if self._channel.recv_stderr_ready() else b""
-            last = said.decode(errors="replace").strip().rpartition("\n")[2]
+            printed = self._channel.recv_stderr(1 << 16) if self._channel.recv_stderr_ready() else b""
+            last = printed.decode(errors="replace").strip().rpartition("\n")[2]
             return LabError(f"the lab can't work on {self._name}: {last or 'it has no Python 3'}")
         return Lost(f"the connection to {self._name} was lost")

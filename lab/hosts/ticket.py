@@ -1,4 +1,4 @@
-"""What a run's folder keeps of its hosts, so that `--resume` finds the work that went on without it."""
+"""A run's hosts.json, from which `--resume` finds the work that is still on the hosts."""
 
 import threading
 from pathlib import Path
@@ -15,16 +15,20 @@ class Batch(BaseModel):
     host: str
     folder: str
     targets: tuple[str, ...]
-    """Those that it answers for. It may run others, as references."""
+    """The targets that the host is responsible for. It may run others as references."""
     jobs: dict[str, str]
 
 
 class _Stored(BaseModel):
+    """The contents of hosts.json."""
+
     hosts: tuple[str, ...] = ()
     batches: dict[str, Batch] = {}
 
 
 class Ticket:
+    """The hosts of a run, and its batches that have not been collected. Each change is saved."""
+
     def __init__(self, folder: Path) -> None:
         self._path, self._lock = folder / TICKET, threading.Lock()
         try:

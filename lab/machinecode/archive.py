@@ -11,7 +11,7 @@ _NO_CODE = "holds link-time optimisation's intermediate code; check the linked f
 
 
 def objects(path: Path) -> Iterator[Elf]:
-    """Each can be read until the next is asked for."""
+    """Yield each ELF object in `path`. One can be read only until the next is yielded."""
     with path.open("rb") as file:
         size, magic = path.stat().st_size, file.read(8)
         if magic == b"!<thin>\n":

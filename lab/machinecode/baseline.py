@@ -27,6 +27,8 @@ _IMPLIES = {"sve2": "sve fp16 fcma", "sve": "fp16 fcma", "fp16fml": "fp16", "sha
 
 @dataclass(frozen=True)
 class Baseline:
+    """The CPU features that code may use without testing for them."""
+
     name: str
     arch: str
     features: frozenset[str]

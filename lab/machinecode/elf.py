@@ -23,6 +23,8 @@ class Unreadable(Exception):
 
 
 class Section(NamedTuple):
+    """One ELF section header."""
+
     name_offset: int
     type: int
     flags: int
@@ -40,6 +42,8 @@ class Section(NamedTuple):
 
 
 class Symbol(NamedTuple):
+    """One entry of an ELF symbol table."""
+
     name: str
     value: int
     size: int
@@ -107,7 +111,7 @@ class Elf:
 
     @property
     def is_shared_library(self) -> bool:
-        """A position-independent program has the same type, and a flag that tells it apart."""
+        """Whether it is a library. A position-independent program has the same ELF type, and a flag."""
         entries = self._rows("qQ", b"".join(map(self.contents, self._indexes(_DYNAMIC))))
         return self._kind == _SHARED and not any(tag == _FLAGS_1 and value & _PIE for tag, value in entries)
 

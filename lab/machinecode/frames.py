@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 
 class Op(Enum):
+    """What an instruction does to the stack pointer or the flow of control."""
+
     GROW = auto()
     """By `amount` bytes, which is negative where it shrinks."""
     ALIGN = auto()
@@ -27,6 +29,8 @@ class Op(Enum):
 
 
 class Step(NamedTuple):
+    """One instruction's `Op`, at its `offset` in the function."""
+
     offset: int
     op: Op
     amount: int = 0
@@ -42,6 +46,8 @@ class Value(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Frame:
+    """The measured stack frame of one function."""
+
     size: int
     """Bytes, counted as GCC's -fstack-usage does: with x86's return address, without its red zone."""
     is_dynamic: bool
@@ -62,7 +68,7 @@ def set_from(offset: int, value: Value | None, op: Op = Op.SET) -> Step:
 
 
 def walk(steps: list[Step], *, size: int, entry_depth: int, has_frame_pointer: bool) -> Frame:
-    """Visit each step once. `size` is that of the function's code."""
+    """Follow every path through `steps` and return the frame. `size` is the function's size in bytes."""
     steps = _without_probe_loops(steps)
     offsets = [step.offset for step in steps]
     depths: list[int | None] = [None] * len(steps)

@@ -24,6 +24,8 @@ _START_UP |= {"register_tm_clones", "deregister_tm_clones"}
 
 @dataclass(frozen=True, slots=True)
 class Function:
+    """One function's names and machine code."""
+
     names: tuple[str, ...]
     """With its aliases. Code without a symbol is named by its address."""
     code: bytes
@@ -33,6 +35,8 @@ class Function:
 
 @dataclass(slots=True)
 class _Extent:
+    """The size and names of the code that starts at one address."""
+
     size: int = 0
     names: list[str] = field(default_factory=list)
     is_part: bool = False

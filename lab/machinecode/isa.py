@@ -8,6 +8,8 @@ ARCHES = ("aarch64", "x86_64")
 
 @dataclass(frozen=True, kw_only=True)
 class Instruction:
+    """One decoded instruction, of any architecture."""
+
     text: str
     size: int
     features: tuple[str, ...]

@@ -25,6 +25,8 @@ Owner = Literal["software", "system", "either"]
 
 @dataclass(frozen=True, slots=True)
 class Block:
+    """A translation block: a run of instructions that QEMU was about to execute."""
+
     code: bytes
     owner: Owner
     """`either` in a stripped static program, where nothing marks the C library's part."""
@@ -34,6 +36,8 @@ class Block:
 
 @dataclass(frozen=True)
 class _Mapping:
+    """An executable file mapping of the guest process."""
+
     addresses: range
     path: str | None
     """None for what QEMU loaded before the first instruction."""

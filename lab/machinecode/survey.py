@@ -18,7 +18,7 @@ _GLIBC_MARKERS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 
 
 @dataclass(frozen=True, slots=True)
-class Excess:
+class BaselineViolation:
     """One function's instructions beyond the baseline."""
 
     function: str
@@ -29,7 +29,7 @@ class Excess:
 
 @dataclass(kw_only=True)
 class CodeSurvey:
-    """Set the first five fields, then `add` each object."""
+    """Collects stack frames and instructions beyond a baseline. Its first five fields are its settings."""
 
     patterns: tuple[str, ...]
     wants_frames: bool
@@ -41,7 +41,7 @@ class CodeSurvey:
     unclaimed_bytes: int = 0
     matched: set[str] = field(default_factory=set)
     frames: list[tuple[str, Frame]] = field(default_factory=list)
-    excesses: list[Excess] = field(default_factory=list)
+    excesses: list[BaselineViolation] = field(default_factory=list)
     excused: int = 0
     """Functions that go beyond the baseline and are on the allow-list."""
 
@@ -62,7 +62,7 @@ class CodeSurvey:
                 self.functions += 1
                 if self.wants_frames:
                     self.frames.append((label, _frame(elf.arch, function.code, self.sve_bits)))
-            if self.baseline and (excess := _excess(self.baseline, function, label)):
+            if self.baseline and (excess := _violation(self.baseline, function, label)):
                 # A compiler's clones, such as kernel.cold and kernel.isra.0, go with the original.
                 stems = {*function.names, *(name.partition(".")[0] for name in function.names)}
                 if any(fnmatchcase(name, pattern) for name in stems for pattern in self.allowed):
@@ -73,6 +73,8 @@ class CodeSurvey:
 
 @dataclass
 class SymbolSurvey:
+    """Collects the symbols and glibc versions that ELF objects export and import."""
+
     exported: set[str] = field(default_factory=set)
     imported: set[str] = field(default_factory=set)
     glibc: dict[tuple[int, ...], set[str]] = field(default_factory=dict)
@@ -105,7 +107,7 @@ def _frame(arch: str, code: bytes, sve_bits: int) -> Frame:
     return x86_frames.frame(code)
 
 
-def _excess(baseline: Baseline, function: Function, label: str) -> Excess | None:
+def _violation(baseline: Baseline, function: Function, label: str) -> BaselineViolation | None:
     arch, code = baseline.arch, function.code
     counts: Counter[tuple[str, ...]] = Counter()
     first = len(code)
@@ -116,4 +118,4 @@ def _excess(baseline: Baseline, function: Function, label: str) -> Excess | None
     if not counts or any(map(is_system_function, function.names)):
         return None
     beyond = sorted(set().union(*counts) - baseline.features)
-    return Excess(label, counts.total(), tuple(beyond), isa.text_at(arch, code, first))
+    return BaselineViolation(label, counts.total(), tuple(beyond), isa.text_at(arch, code, first))

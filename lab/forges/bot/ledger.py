@@ -35,6 +35,8 @@ class Job(BaseModel):
 
 
 class _Stored(BaseModel):
+    """The contents of requests.json."""
+
     format: int = 1
     since: datetime
     """Every comment from before this time has been read."""
@@ -43,6 +45,8 @@ class _Stored(BaseModel):
 
 
 class Ledger:
+    """The bot's state folder: its list of requests, and their runs."""
+
     def __init__(self, folder: Path, since: datetime) -> None:
         """`since` counts only at the first start."""
         self._folder = folder

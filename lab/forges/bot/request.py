@@ -16,6 +16,8 @@ _SHAPES = {
 
 @dataclass(frozen=True)
 class Request:
+    """The parsed words of one `please test` comment."""
+
     scenario: str | None = None
     together: tuple[int, ...] = ()
     targets: tuple[str, ...] = ()
@@ -23,13 +25,13 @@ class Request:
 
     @property
     def qualifiers(self) -> str:
-        """What sets its result apart from that of the whole scenario on this pull request alone."""
+        """The `with` and `on` parts as text, for the name of the commit status."""
         together = " with " + ", ".join(f"#{number}" for number in self.together) if self.together else ""
         return together + (" on " + ", ".join(self.targets) if self.targets else "")
 
 
 def addressed(body: str, name: str) -> str | None:
-    """The words after "please test". A quotation, a code block or the middle of a sentence asks nothing."""
+    """Return the words after "@name please test", or None. It must start a line, outside quotes and code."""
     seen = _UNSEEN.sub("", body.replace("\r", "").lstrip("\ufeff"))
     shape = rf"^ {{0,3}}@{re.escape(name)}[,:]?[^\S\n]+please[^\S\n]+test(?![\w-])(.*)"
     found = re.search(shape, seen, re.I | re.M)

@@ -33,14 +33,16 @@ _PR_SET_PDEATHSIG = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The options of `lab bot`."""
+
     name: str
     allowed: frozenset[str]
-    """In lower case."""
+    """The users who may ask, in lower case."""
     scenarios: tuple[Path, ...]
     """Files and folders. The first file is for a request that names none."""
     upload: bool | None
     options: tuple[str, ...]
-    """For every `lab run`."""
+    """The options to add to every `lab run`."""
     timeout: float
 
     def scenario(self, name: str | None) -> Path:
@@ -62,6 +64,8 @@ class Settings:
 
 
 class Bot:
+    """Polls one repository for requests, runs each, and posts its report."""
+
     def __init__(
         self, forge: Forge, settings: Settings, ledger: Ledger, cache: Cache, say: Callable[[str], None]
     ) -> None:
@@ -76,13 +80,13 @@ class Bot:
     def poll(self) -> bool:
         """Do all that has been asked. False if the forge failed, and something waits for the next poll."""
         state = self._ledger.state
-        fine = self._trying(self._read_comments)
+        fine = self._try(self._read_comments)
         for number in list(state.jobs):
-            fine &= self._trying(lambda: self._finish(number, state.jobs[number]))  # noqa: B023
+            fine &= self._try(lambda: self._finish(number, state.jobs[number]))  # noqa: B023
         self._ledger.drop_old_runs()
         return fine
 
-    def _trying(self, work: Callable[[], None]) -> bool:
+    def _try(self, work: Callable[[], None]) -> bool:
         try:
             work()
         except LabError as error:
@@ -174,10 +178,10 @@ class Bot:
         del self._ledger.state.jobs[number]
 
     def _run(self, job: Job, out: Path) -> str:
-        """In a process of its own, so that no run can take the bot down. Returns why there are no results."""
+        """Run `lab run` in a child process. Return why it left no results, or "" if it did."""
         remove_tree(out)
         command = ["run", job.scenario, *job.arguments, *self._settings.options, f"--out={out}"]
-        with self._cache.scratch() as scratch, (scratch / "said").open("w+", errors="replace") as said:
+        with self._cache.scratch() as scratch, (scratch / "said").open("w+", errors="replace") as stderr:
             # -P: the working folder may be a checkout, and its files are not the lab's modules.
             paths = filter(None, [str(Path(__file__).parents[3]), os.environ.get("PYTHONPATH")])
             with subprocess.Popen(
@@ -185,7 +189,7 @@ class Bot:
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(paths)},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                stderr=said,
+                stderr=stderr,
                 start_new_session=True,
                 preexec_fn=_end_with_parent,
             ) as child:
@@ -199,8 +203,8 @@ class Bot:
                     raise
             if child.returncode == Interrupted.exit_code:
                 raise LabError("the run was interrupted")
-            said.seek(0)
-            last = "".join(said.readlines()[-20:]).strip()
+            stderr.seek(0)
+            last = "".join(stderr.readlines()[-20:]).strip()
         return "" if _finished(out) else last or f"lab run ended with status {child.returncode}"
 
     def _answer(self, number: int, job: Job, run: Run | None) -> None:
@@ -239,6 +243,6 @@ def _finished(out: Path) -> Run | None:
 
 
 def _end_with_parent() -> None:
-    """A bot that is killed must not leave a run behind, writing to the folder that the next bot will use."""
+    """Have this process killed when the bot dies, so that it can't write to the next bot's run folder."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

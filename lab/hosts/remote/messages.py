@@ -1,4 +1,4 @@
-"""What the lab and its workers tell each other. Both ends run the same code, so none of this is a promise."""
+"""The messages between the lab, its relay and its workers. They are no public format."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,23 +9,28 @@ from lab.plan import Id
 from lab.results.model import BuildResult, CheckResult, HostInfo, ImageInfo, TargetResult
 from lab.targets.model import Observed
 
-NEWS = "news.json"
+# A run that was detached under an earlier release has left files of this name, with these fields.
+STATUS_FILE = "news.json"
 STOP = "stop"
 
 
 class Message(BaseModel):
+    """The base of all messages."""
+
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
 
 
-class Greeting(Message):
+class RemoteInfo(Message):
+    """The relay's description of its machine."""
+
     machine: Observed
     host: HostInfo
     root: str
     """The cache's folder there."""
 
 
-class Manner(Message):
-    """What the orders of one run have in common."""
+class WorkerOptions(Message):
+    """The options that all workers of one batch share."""
 
     runtime: str
     jobs: int | None
@@ -46,12 +51,14 @@ class Part:
     """The parts that make its builds."""
 
 
-class Order(Message):
+class WorkOrder(Message):
+    """The contents of order.json, which tells a worker its part."""
+
     part: Part
 
 
-class News(Message):
-    """One numbered folder of a part's outbox holds this, and the files of its records."""
+class StatusMessage(Message):
+    """A worker's newest results. Each numbered folder of its outbox holds one, with the records' files."""
 
     host: str
     builds: tuple[BuildResult, ...] = ()
@@ -60,16 +67,19 @@ class News(Message):
     images: tuple[ImageInfo, ...] = ()
     problems: tuple[str, ...] = ()
     misuse: str | None = None
-    """The scenario or the command line is wrong."""
+    """The message of a UsageError: the scenario or the command line is wrong."""
     end: bool = False
     trouble: str | None = None
-    """At the end: why the rest was not done."""
+    """In the last message, the error that kept the rest of the part from being done."""
 
 
-class Sight(Message):
-    """How far a part has come."""
+class WorkerState(Message):
+    """What the relay can see of a worker."""
 
-    news: int
+    messages: int
+    """How many status messages are in its outbox."""
     locked: bool
-    doing: str
-    last_words: str
+    """Whether its lock is held, which shows that a worker started by the relay is alive."""
+    activity: str
+    last_line: str
+    """The last line that the worker printed."""

@@ -1,4 +1,4 @@
-"""The other machine's end of the line. It keeps no state, so a new one goes on where a lost one stopped."""
+"""The host's end of the connection. It keeps no state, so a new relay can take over from a lost one."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from lab import process
 from lab.cache import Cache, explain, file_digest, remove_tree, try_lock
 from lab.errors import LabError, Lost
 from lab.execute.heading import this_host
-from lab.hosts.remote.messages import Greeting, Sight
+from lab.hosts.remote.messages import RemoteInfo, WorkerState
 from lab.places import cache_root
 from lab.runtimes.agent import Agent
 from lab.runtimes.copies import receive_entries, send_entries
@@ -31,6 +31,8 @@ _IN_LOGIN_SHELL = (
 
 
 class _StandardStreams:
+    """This process's standard input and output, as the line to the lab."""
+
     def read(self) -> bytes:
         return os.read(0, 1 << 18)
 
@@ -68,21 +70,21 @@ def serve() -> None:
 
 
 def identity(entry: Path) -> str:
-    """Two images of one name differ if they were made on different days."""
+    """Return a digest of an image's package list, which tells apart two builds of one image."""
     return file_digest(entry / "packages.json") if (entry / "packages.json").exists() else ""
 
 
 class Relay:
-    """Paths are relative to the cache."""
+    """The calls that the lab can make on a host. Paths are relative to the host's cache."""
 
     def __init__(self, cache: Cache, peer: Agent) -> None:
         self._cache, self._peer, self._root = cache, peer, cache.root
 
-    def greet(self) -> str:
+    def describe(self) -> str:
         machine = this_machine()
-        return Greeting(machine=machine, host=this_host(machine), root=str(self._root)).model_dump_json()
+        return RemoteInfo(machine=machine, host=this_host(machine), root=str(self._root)).model_dump_json()
 
-    def lacking(self, entries: dict[str, str]) -> list[str]:
+    def missing(self, entries: dict[str, str]) -> list[str]:
         def has(name: str) -> bool:
             kind, _, key = name.partition("/")
             entry = self._cache.find(kind, key, verify=kind in ("inputs", "tools"))
@@ -91,11 +93,11 @@ class Relay:
         return [name for name in entries if not has(name)]
 
     def store(self, name: str, wanted: str) -> None:
-        """The entry's files follow."""
+        """Receive an entry's files, which follow the call, and store them in the cache as `name`."""
         kind, _, key = name.partition("/")
         with self._cache.locked(f"{kind}-{key}"), self._cache.scratch(shared=True) as folder:
             self._receive(folder)
-            if not self.lacking({name: wanted}):
+            if not self.missing({name: wanted}):
                 return
             users = sum(name in (lease or ()) for lease in self._cache.leases().values())
             if (self._root / name).exists() and users > 1:
@@ -116,7 +118,7 @@ class Relay:
             (self._root / name).write_text(text, encoding="utf-8")
 
     def read(self, name: str) -> str:
-        """Its end, or nothing if it is not there."""
+        """Return the last 64 KiB of a file, or nothing if it does not exist."""
         with suppress(FileNotFoundError), (self._root / name).open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - (1 << 16)))
             return file.read().decode(errors="replace")
@@ -126,15 +128,15 @@ class Relay:
         remove_tree(self._root / name)
 
     def spawn(self, part: str, argv: Sequence[str]) -> None:
-        """The worker outlives this process. It inherits the lock, by which `look` knows that it lives."""
+        """Start a detached worker. It inherits the part's lock, which tells `poll` that it is alive."""
         folder = self._root / part
         with (folder / "lock").open("a") as lock, (folder / "output").open("ab") as output:
             if try_lock(lock):
                 streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
                 subprocess.Popen(argv, start_new_session=True, pass_fds=[lock.fileno()], **streams)
 
-    def look(self, batch: str, seen: dict[str, int], pause: float) -> dict[str, str]:
-        """Waits up to a second for news, looking after each `pause`."""
+    def poll(self, batch: str, seen: dict[str, int], pause: float) -> dict[str, str]:
+        """Return each worker's state, after waiting up to a second for a message beyond those `seen`."""
         deadline = time.monotonic() + 1
         while time.monotonic() < deadline:
             if any(
@@ -143,20 +145,23 @@ class Relay:
                 break
             time.sleep(pause)
         return {
-            name: self._sight(f"{batch}/{name}", number).model_dump_json() for name, number in seen.items()
+            name: self._worker_state(f"{batch}/{name}", number).model_dump_json()
+            for name, number in seen.items()
         }
 
-    def _sight(self, part: str, seen: int) -> Sight:
+    def _worker_state(self, part: str, seen: int) -> WorkerState:
         locked = False
-        # Before the news, so that a worker that ends in between is not taken for lost.
+        # Before counting its messages, so that a worker that ends in between is not taken for lost.
         with suppress(FileNotFoundError), (self._root / part / "lock").open("r+") as lock:
             locked = not try_lock(lock)
-        news = next(n for n in count(seen) if not (self._root / part / f"outbox/{n}").exists())
-        last_words = self.read(f"{part}/output").strip().rpartition("\n")[2][:300]
-        return Sight(news=news, locked=locked, doing=self.read(f"{part}/doing"), last_words=last_words)
+        messages = next(n for n in count(seen) if not (self._root / part / f"outbox/{n}").exists())
+        last_line = self.read(f"{part}/output").strip().rpartition("\n")[2][:300]
+        return WorkerState(
+            messages=messages, locked=locked, activity=self.read(f"{part}/doing"), last_line=last_line
+        )
 
     def fetch(self, name: str) -> None:
-        """The folder's files come before the answer."""
+        """Send the files of the folder `name`, ahead of the answer."""
         send_entries(self._peer, self._root / name, self._cache.stop)
 
     def command(self, argv: Sequence[str], stdin: str) -> tuple[int, str]:

@@ -16,7 +16,7 @@ from lab.errors import Interrupted, LabError, UsageError
 from lab.execute.run import execute
 from lab.execute.workshop import Options, Workshop
 from lab.hosts.gather import AnyRecord, files_of
-from lab.hosts.remote.messages import NEWS, STOP, Manner, News, Order, Part
+from lab.hosts.remote.messages import STATUS_FILE, STOP, Part, StatusMessage, WorkerOptions, WorkOrder
 from lab.hosts.shards import with_both_sides
 from lab.plan import Id
 from lab.progress import Detail, Progress
@@ -25,11 +25,15 @@ from lab.results.folder import Run
 from lab.results.model import BuildResult, CheckResult, Results, ScenarioInfo
 from lab.results.recorder import Recorder, place_of
 
-# Slurm signals all of a job's processes, and a check may die of it before the worker has heard.
-_DOUBT = 1.0 if "SLURM_JOB_ID" in os.environ else 0.0
+_IN_SLURM = "SLURM_JOB_ID" in os.environ
+# Seconds to hold back a failure. Slurm signals all of a job's processes, and a check may die of that signal
+# before the worker gets it.
+_FAILURE_DELAY = 1.0 if _IN_SLURM else 0.0
 
 
-class _Doing(Progress):
+class _Activities(Progress):
+    """Keeps the labels of what is under way, for the lab's progress display."""
+
     def __init__(self) -> None:
         self.labels: dict[object, str] = {}
 
@@ -43,6 +47,8 @@ class _Doing(Progress):
 
 
 class _Outbox(Recorder):
+    """A recorder that publishes records as numbered status messages."""
+
     def __init__(self, part: Path) -> None:
         super().__init__(Run(part / "run", Results(scenario=ScenarioInfo(name=""), result="interrupted")))
         self._outbox = part / "outbox"
@@ -54,91 +60,93 @@ class _Outbox(Recorder):
 
     def add(self, records: Iterable[AnyRecord]) -> None:
         records = tuple(records)
-        doubt = _DOUBT * any(record.outcome not in ("passed", "skipped") for record in records)
+        delay = _FAILURE_DELAY * any(record.outcome not in ("passed", "skipped") for record in records)
         with self._lock:
-            self._waiting.append((time.monotonic() + doubt if doubt else 0, records))
+            self._waiting.append((time.monotonic() + delay if delay else 0, records))
 
     def save(self) -> None:
-        """`post` does it, from a thread of its own."""
+        """Do nothing: the main thread calls `post` instead."""
 
-    def in_doubt(self) -> bool:
+    def has_delayed(self) -> bool:
         return any(due > time.monotonic() for due, _ in list(self._waiting))
 
-    def post(self, until: float, **ending: Any) -> None:
+    def post(self, until: float, **final: Any) -> None:
         with self._lock:
             records = [record for due, group in self._waiting if due <= until for record in group]
             self._waiting = [item for item in self._waiting if item[0] > until]
         results = self.results
         changed = {key: now for key, was in self._sent.items() if (now := getattr(results, key)) != was}
-        if not (records or changed or ending):
+        if not (records or changed or final):
             return
         self._sent |= changed
         folder = Path(tempfile.mkdtemp(dir=self._outbox))
         for name in (name for record in records for name in files_of(record, self.folder)):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             link_or_copy(self.folder / name, folder / name)
-        news = News(
+        status = StatusMessage(
             host=os.environ.get("SLURMD_NODENAME") or platform.node(),
             builds=tuple(record for record in records if isinstance(record, BuildResult)),
             checks=tuple(record for record in records if isinstance(record, CheckResult)),
-            **changed | ending,
+            **changed | final,
         )
-        (folder / NEWS).write_text(news.model_dump_json(), encoding="utf-8")
+        (folder / STATUS_FILE).write_text(status.model_dump_json(), encoding="utf-8")
         folder.rename(self._outbox / str(self._number))
         self._number += 1
 
 
 def work(batch: Path, name: str) -> int:
-    """The status is 0 whatever the software did, so that Slurm starts the jobs that depend on this one."""
-    part = Order.model_validate_json((batch / name / "order.json").read_bytes()).part
-    outbox, doing = _Outbox(batch / name), _Doing()
-    stop, ending = threading.Event(), dict[str, Any]()
+    """Run one part. Return 0 even if the software failed, so that Slurm starts the dependent jobs."""
+    part = WorkOrder.model_validate_json((batch / name / "order.json").read_bytes()).part
+    outbox, activities = _Outbox(batch / name), _Activities()
+    stop, final = threading.Event(), dict[str, Any]()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
 
-    def carry_out() -> None:
+    def run_part() -> None:
         try:
-            _execute(batch, part, outbox, doing, stop)
-            ending["end"] = True
+            _execute(batch, part, outbox, activities, stop)
+            final["end"] = True
         except UsageError as error:
-            ending.update(end=True, misuse=str(error))
+            final.update(end=True, misuse=str(error))
         except (LabError, OSError) as error:
-            ending.update(end=True, trouble=str(explain(error) if isinstance(error, OSError) else error))
+            final.update(end=True, trouble=str(explain(error) if isinstance(error, OSError) else error))
         except Interrupted:
             pass
 
-    (thread := threading.Thread(target=carry_out, daemon=True)).start()
-    said = ""
-    while not stop.is_set() and (thread.is_alive() or outbox.in_doubt()):
+    (thread := threading.Thread(target=run_part, daemon=True)).start()
+    written = ""
+    while not stop.is_set() and (thread.is_alive() or outbox.has_delayed()):
         outbox.post(time.monotonic())
-        if (now := "; ".join(list(doing.labels.values())[:3])) != said:
-            (batch / name / "doing").write_text(said := now, encoding="utf-8")
+        if (now := "; ".join(list(activities.labels.values())[:3])) != written:
+            (batch / name / "doing").write_text(written := now, encoding="utf-8")
         thread.join(0.2) if thread.is_alive() else time.sleep(0.05)
         if (batch / STOP).exists():
             stop.set()
     thread.join()
-    if stop.is_set() or not ending:
+    if stop.is_set() or not final:
         outbox.post(0)
         return 1
-    outbox.post(time.monotonic(), **ending)
+    outbox.post(time.monotonic(), **final)
     return 0
 
 
-def _execute(batch: Path, part: Part, outbox: Recorder, doing: Progress, stop: threading.Event) -> None:
-    manner = Manner.model_validate_json((batch / "manner.json").read_bytes())
+def _execute(batch: Path, part: Part, outbox: Recorder, activities: Progress, stop: threading.Event) -> None:
+    worker_options = WorkerOptions.model_validate_json((batch / "options.json").read_bytes())
     recipe = Recipe.model_validate_json((batch / RECIPE).read_bytes())
-    if manner.scratch:
-        os.environ["LAB_SCRATCH"] = os.path.expandvars(manner.scratch)
-    jobs = int(os.environ.get("SLURM_CPUS_PER_TASK") or 0) if _DOUBT else manner.jobs
-    with Workshop(Options(runtime=manner.runtime, jobs=jobs, mounts=manner.mounts), doing, stop) as shop:
-        shop.recorded_images = manner.recorded_images
+    if worker_options.scratch:
+        os.environ["LAB_SCRATCH"] = os.path.expandvars(worker_options.scratch)
+    jobs = int(os.environ.get("SLURM_CPUS_PER_TASK") or 0) if _IN_SLURM else worker_options.jobs
+    with Workshop(
+        Options(runtime=worker_options.runtime, jobs=jobs, mounts=worker_options.mounts), activities, stop
+    ) as shop:
+        shop.recorded_images = worker_options.recorded_images
         shop.granted(recipe.scenario)
-        whole = shop.plan(recipe.model_copy(update={"family": manner.family}))
+        whole = shop.plan(recipe.model_copy(update={"family": worker_options.family}))
         plan = with_both_sides(whole, [id for id in part.checks if id in whole.checks], part.builds)
         execute(plan, shop, outbox, dict(_builds_of(batch, part.after)))
 
 
 def _builds_of(batch: Path, names: Iterable[str]) -> Iterator[tuple[Id, BuildResult]]:
-    for path in (path for name in names for path in (batch / name).glob(f"outbox/[0-9]*/{NEWS}")):
-        for record in News.model_validate_json(path.read_bytes()).builds:
+    for path in (path for name in names for path in (batch / name).glob(f"outbox/[0-9]*/{STATUS_FILE}")):
+        for record in StatusMessage.model_validate_json(path.read_bytes()).builds:
             yield Id(*place_of(record)), record

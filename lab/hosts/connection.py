@@ -1,4 +1,4 @@
-"""The lab's end of the line to a relay, on this machine or another."""
+"""The connection to a relay, on this machine or another."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from lab.execute.workshop import Workshop
 from lab.fields import parse_duration
 from lab.hosts import portable
 from lab.hosts.address import Address
-from lab.hosts.remote.messages import Greeting
+from lab.hosts.remote.messages import RemoteInfo
 from lab.hosts.remote.relay import identity
 from lab.runtimes.agent import Agent, Line
 from lab.runtimes.copies import receive_entries, send_entries
@@ -32,7 +32,9 @@ _START = (
 )
 
 
-class _Child:
+class _LocalRelay:
+    """The streams of a relay that runs as a child process on this machine."""
+
     def __init__(self, root: str) -> None:
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         self._child = subprocess.Popen([*HERE, "relay", root], start_new_session=True, **pipes)
@@ -52,11 +54,11 @@ class _Child:
 
     def lost(self) -> LabError:
         self._child.kill()
-        said = self._child.stderr.read().decode(errors="replace") if self._child.stderr else ""
-        return LabError(f"the lab's relay has stopped: {said.strip()[-300:]}")
+        printed = self._child.stderr.read().decode(errors="replace") if self._child.stderr else ""
+        return LabError(f"the lab's relay has stopped: {printed.strip()[-300:]}")
 
 
-def _patience() -> float:
+def _reconnect_time() -> float:
     try:
         return float(parse_duration(os.environ.get("LAB_RECONNECT") or "10m"))
     except ValueError as error:
@@ -67,9 +69,11 @@ def entry_name(entry: Path) -> str:
     return f"{entry.parent.name}/{entry.name}"
 
 
-class Link:
+class Connection:
+    """Installs the lab on a host if need be, starts a relay there, and calls its methods."""
+
     def __init__(self, address: Address, shop: Workshop) -> None:
-        self.address, self._shop, self._patience = address, shop, _patience()
+        self.address, self._shop, self._reconnect_time = address, shop, _reconnect_time()
         self._connect()
 
     def _connect(self) -> None:
@@ -84,38 +88,38 @@ class Link:
                 line.close()
                 raise
         else:
-            line = _Child(os.path.abspath(os.path.expanduser(address.cache or self._shop.cache.root)))
+            line = _LocalRelay(os.path.abspath(os.path.expanduser(address.cache or self._shop.cache.root)))
         self._agent = Agent(line)
-        self.greeting = Greeting.model_validate_json(self.call("greet"))
+        self.remote = RemoteInfo.model_validate_json(self.call("describe"))
 
     def _install(self, line: Line) -> None:
-        """The other half of `remote/arrive.py`."""
-        heard = bytearray()
+        """Send the lab and its Python to `remote/install.py`, unless the host has them."""
+        received = bytearray()
 
-        def tell(message: object, file: Path | None = None) -> dict[str, Any]:
+        def exchange(message: object, file: Path | None = None) -> dict[str, Any]:
             with suppress(OSError):  # The answer that does not come says why.
                 line.write(json.dumps(message).encode() + b"\n")
                 with (file or Path(os.devnull)).open("rb") as stream:
                     while chunk := stream.read(1 << 20):
                         line.write(chunk)
             # A login shell may print a greeting first.
-            while b"\n" not in (rest := heard.partition(b"\narchlab-reply: ")[2]):
+            while b"\n" not in (rest := received.partition(b"\narchlab-reply: ")[2]):
                 if not (chunk := line.read()):
                     raise line.lost()
-                heard.extend(chunk)
-            heard.clear()
+                received.extend(chunk)
+            received.clear()
             return dict(json.loads(rest))
 
         with suppress(OSError):
-            line.write(json.dumps((Path(__file__).parent / "remote/arrive.py").read_text()).encode() + b"\n")
-        machine = tell({"cache": self.address.cache})
+            line.write(json.dumps((Path(__file__).parent / "remote/install.py").read_text()).encode() + b"\n")
+        machine = exchange({"cache": self.address.cache})
         if machine["system"] != "Linux":
             raise LabError(f"{self.address.label} runs {machine['system']}, and a host must run Linux")
         entries = portable.python_for(machine["arch"], self._shop), portable.code(self._shop)
-        answer = tell({"entries": list(map(entry_name, entries))})
+        answer = exchange({"entries": list(map(entry_name, entries))})
         for entry in entries:
             if answer["present"]:
-                answer = tell({"size": 0})
+                answer = exchange({"size": 0})
                 continue
             with (
                 self._shop.progress.doing(f"install the lab on {self.address.label}"),
@@ -123,13 +127,13 @@ class Link:
             ):
                 with tarfile.open(archive := folder / "tar", "w:gz", compresslevel=1) as tar:
                     tar.add(entry, ".", filter=as_root)
-                answer = tell({"size": archive.stat().st_size}, archive)
+                answer = exchange({"size": archive.stat().st_size}, archive)
 
     def close(self) -> None:
         self._agent.close()
 
     def call(self, name: str, *arguments: object, between: Callable[[], object] = lambda: None) -> Any:
-        """One of `Relay`'s methods. `between` sends or takes the files that go with it."""
+        """Call the `Relay` method `name`. `between` sends or receives any files before the answer."""
         self._agent.send("Q", json.dumps([name, arguments]).encode())
         try:
             between()
@@ -139,8 +143,8 @@ class Link:
         except LabError as error:
             raise LabError(f"on {self.address.label}: {error.message}") from None
 
-    def insist(self, work: Callable[[], T]) -> T:
-        """Do it again over a new connection, if this one is lost."""
+    def with_reconnect(self, work: Callable[[], T]) -> T:
+        """Return `work()`. If the connection drops, connect and call it again, for up to LAB_RECONNECT."""
         deadline, pause = None, 0.5
         while True:
             try:
@@ -151,14 +155,14 @@ class Link:
                 self.close()
                 if deadline is None:
                     self._shop.progress.say(f"{error.message}; connecting again")
-                    deadline = time.monotonic() + self._patience
+                    deadline = time.monotonic() + self._reconnect_time
                 if time.monotonic() > deadline:
                     raise
             if self._shop.cache.stop.wait(pause := min(2 * pause, 30)):
                 raise Interrupted
 
-    def supply(self, entries: Iterable[Path]) -> None:
-        """Send those of this cache's entries that the other lacks."""
+    def send_missing(self, entries: Iterable[Path]) -> None:
+        """Send those of `entries` that the host's cache lacks."""
         paths = {entry_name(entry): entry for entry in entries}
         wanted = {name: identity(path) for name, path in paths.items()}
 
@@ -168,9 +172,9 @@ class Link:
                 "store", name, wanted[name], between=lambda: send_entries(self._agent, paths[name], stop)
             )
 
-        for name in self.insist(lambda: self.call("lacking", wanted)):
+        for name in self.with_reconnect(lambda: self.call("missing", wanted)):
             with self._shop.progress.doing(f"send {name[:20]} to {self.address.label}"):
-                self.insist(lambda: send(name))  # noqa: B023
+                self.with_reconnect(lambda: send(name))  # noqa: B023
 
     def fetch(self, name: str, folder: Path) -> None:
         self.call("fetch", name, between=lambda: receive_entries(self._agent, folder))

@@ -12,7 +12,7 @@ import tarfile
 import tempfile
 
 
-def say(**facts: object) -> None:
+def reply(**facts: object) -> None:
     print("\narchlab-reply: " + json.dumps(facts), flush=True)
 
 
@@ -35,19 +35,19 @@ def unpack(entry: str, size: int) -> None:
 
 
 def main() -> None:
-    def hear() -> dict:  # type: ignore[type-arg]
+    def receive() -> dict:  # type: ignore[type-arg]
         return dict(json.loads(sys.stdin.buffer.readline().decode()))
 
     usual = os.environ.get("LAB_CACHE") or (os.environ.get("XDG_CACHE_HOME") or "~/.cache") + "/lab"
-    root = os.path.abspath(os.path.expanduser(os.path.expandvars(hear()["cache"] or usual)))
-    say(system=platform.system(), arch=platform.machine())
-    python, code = (os.path.join(root, name) for name in hear()["entries"])
+    root = os.path.abspath(os.path.expanduser(os.path.expandvars(receive()["cache"] or usual)))
+    reply(system=platform.system(), arch=platform.machine())
+    python, code = (os.path.join(root, name) for name in receive()["entries"])
     for entry in (python, code):
-        say(present=os.path.exists(entry))
-        size = hear()["size"]
+        reply(present=os.path.exists(entry))
+        size = receive()["size"]
         if size:
             unpack(entry, size)
-    say()
+    reply()
     os.execv(python + "/bin/lab-python", ["lab-python", code, "relay", root])
 
 
