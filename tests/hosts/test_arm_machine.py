@@ -1,4 +1,4 @@
-"""The lab itself as an aarch64 program, on an aarch64 kernel in a VM, with what `--host` sends to such a machine."""
+"""The lab itself on an aarch64 kernel in a VM, with the Python and images that `--host` sends there."""
 
 import json
 import shutil
