@@ -28,7 +28,9 @@ def repro(reference: str, seen: Sighting, results: Results) -> str:
         words = ["--target", record.target, "--check", record.name]
     for axis, value in record.axes.items():
         words += ["--set", setting(axis, value)]
-    if record.side:
+    # Without base beside it, `xfail` would excuse this failure.
+    needs_base = not isinstance(record, BuildResult) and record.xfail and record.outcome == "failed"
+    if record.side and not needs_base:
         words += ["--side", record.side]
     if seen.case:
         words += ["--case", seen.case.name]

@@ -33,7 +33,11 @@ def judge(
     records = [_shown(side) for side in (base, patched) if side]
     if compares and (patched or isinstance(base[0], CheckResult)):
         records[bool(base) :] = [_judge_patched(base, patched, moved, edited)]
-    return tuple(_without_symptoms(with_xfail(record)) for record in records)
+    # A failure that comes only now and then is not excused either, unless base has it too.
+    last = records[-1]
+    unknown_to_base = last.difference or all(one.outcome != "failed" for one in base)
+    unexcused = last if (last.verdict, last.outcome) == ("flaky", "failed") and unknown_to_base else None
+    return tuple(_without_symptoms(one if one is unexcused else with_xfail(one)) for one in records)
 
 
 def needs_rerun(patched: BuildResult | CheckResult) -> bool:

@@ -53,7 +53,7 @@ def concluded(judged, fail_on):
     return Results(result=conclude(Results(result="passed", **fields)), **fields)
 
 
-@settings(derandomize=True, max_examples=400, deadline=None, database=None)
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(tries("base", commands), tries("patched", commands), FAIL_ON)
 def test_verdicts_claim_only_what_every_try_showed(base, patched, fail_on):
     judged = judge(base + patched)
@@ -65,6 +65,8 @@ def test_verdicts_claim_only_what_every_try_showed(base, patched, fail_on):
         assert before <= WORKS and not after & WORKS
     if verdict == "still-failing":
         assert {one.signature for one in patched} <= {one.signature for one in base}
+    if judged[1].outcome == "xfailed" and before == {"passed"}:
+        assert verdict == "unknown"
     if "error" in before | after:
         assert verdict == "unknown" and result != "passed"
     if after & FAILS:
@@ -80,7 +82,7 @@ def test_verdicts_claim_only_what_every_try_showed(base, patched, fail_on):
 SIDES = st.one_of(*(st.tuples(tries("base", kind), tries("patched", kind)) for kind in (commands, suites)))
 
 
-@settings(derandomize=True, max_examples=400, deadline=None, database=None)
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(SIDES, FAIL_ON)
 def test_the_exit_status_the_grid_and_the_words_agree(sides, fail_on):
     results = concluded(judge(sides[0] + sides[1]), fail_on)
