@@ -1,6 +1,6 @@
 """Read a YAML file into plain values that remember their lines, and collect what is wrong with it."""
 
-import codecs
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,6 +32,11 @@ _EXPECTED = {
     "float_parsing": "a number",
     "float_type": "a number",
 }
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """Return the text of a user's file, saved as UTF-8 or UTF-16, without its byte order mark."""
+    return data.decode(json.detect_encoding(data), errors)
 
 
 class _TooDeep(Exception):
@@ -115,13 +120,8 @@ class Document:
             raise UsageError(
                 f"{self.path}: larger than 1 MiB; move long scripts and data into a `path` source"
             )
-        encoding = "utf-8-sig"
-        if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            encoding = "utf-16"
-        elif b"\0" in raw[:2]:
-            encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
         try:
-            return raw.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+            return decode(raw).replace("\r\n", "\n").replace("\r", "\n")
         except UnicodeDecodeError as error:
             line = raw.count(b"\n", 0, error.start) + 1
             raise UsageError(f"{self.path}:{line}: this is not UTF-8; save the file as UTF-8") from None
@@ -210,6 +210,9 @@ def _explain(model: type[BaseModel], detail: ErrorDetails) -> str:
         found = {list: "a list", dict: "a mapping", type(None): "nothing"}.get(type(given), f"`{given}`")
         quote = "; if it is text, put it in quotes" if kind == "string_type" and given is not None else ""
         return f"expected {_EXPECTED[kind]}, found {found}{quote}"
+    if kind == "string_pattern_mismatch":
+        example = "`sleef` or `sleef=3.9.0-1`" if detail["loc"][-1] == "debian" else "a letter or digit first"
+        return f"`{given}` is not a package's name; write it like {example}"
     return detail["msg"].removeprefix("Value error, ").replace("Input should", "should")
 
 

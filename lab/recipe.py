@@ -65,7 +65,7 @@ class Recipe(Strict):
     def digest(self) -> str:
         """Equal for runs that test the same thing, wherever their sources came from."""
         sides = [
-            (v.side, v.document, v.env, {name: source.files for name, source in v.sources.items()})
+            (v.side, v.document, v.env, {name: source.contents for name, source in v.sources.items()})
             for v in self.variants
         ]
         return digest(sides, self.seed, *(v.image.base for v in self.variants if v.image.base))

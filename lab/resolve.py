@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from lab.scenario.load import Loaded
 from lab.scenario.model import Change, Patch, Scenario, Source
 from lab.sources import trees
 from lab.sources.fetch import Fetcher
+from lab.sources.patch import DoesNotApply
 from lab.sources.pinned import NOT_FETCHED, Pinned
 from lab.targets.table import Table, matching, unknown_target
 
@@ -90,18 +91,31 @@ def resolve(loaded: Loaded, request: Request, fetcher: Fetcher) -> Recipe:
         )
     sources = _with_checkouts(scenario, request)
 
+    image = pin(load_definition(scenario.image, folder), fetcher.inputs, offline=fetcher.dry)
+    fetcher = replace(fetcher, suite=image.suite or fetcher.suite)
     base = Variant(
         document=loaded.document,
-        image=pin(load_definition(scenario.image, folder), fetcher.inputs, offline=fetcher.dry),
+        image=image,
         sources={name: fetcher.pin(name, source, folder) for name, source in sources.items()},
     )
-    variants = (base,) if change is None else _sides(base, change, sources, (folder, change_folder), fetcher)
+    variants: tuple[Variant, ...] = (base,)
+    info = None
+    if change is not None:
+        try:
+            variants = _sides(base, change, sources, (folder, change_folder), fetcher)
+            info = ChangeInfo(summary=tuple(_summary(change, variants[-1])))
+        except DoesNotApply as error:
+            if request.side != "base":
+                raise
+            # With no patched side stored, a replay can't take base for it.
+            variants = (base.model_copy(update={"side": "base"}),)
+            info = ChangeInfo(summary=(f"left out, since {error.message}",))
     return Recipe(
         variants=variants,
         selection=selection,
         table=dict(loaded.targets),
         seed=scenario.seed if request.seed is None else request.seed,
-        change=ChangeInfo(summary=tuple(_summary(change, variants[-1]))) if change else None,
+        change=info,
         fail_on=request.fail_on,
         incremental=request.incremental,
         family=digest(str(folder.resolve())),
@@ -133,7 +147,7 @@ def _change(scenario: Scenario, request: Request) -> Change | None:
         patches: dict[str, tuple[Patch, ...]] = {}
         for text in request.patches:
             name, file = named_source("--patch", text, scenario)
-            if "://" not in file and not Path(file).expanduser().exists():
+            if "://" not in file and file != "-" and not Path(file).expanduser().exists():
                 raise UsageError(f"--patch: there is no file `{file}`")
             patches[name] = (
                 *patches.get(name, ()),
@@ -180,7 +194,7 @@ def _sides(
 
 
 def with_both(name: str, base: Pinned, patched: Pinned, change: Change, fetcher: Fetcher) -> Pinned:
-    if not change.both or base.files == patched.files or NOT_FETCHED in base.files + patched.files:
+    if not change.both or base.contents == patched.contents or NOT_FETCHED in base.files + patched.files:
         return base
     globs = [glob.removeprefix("./").rstrip("/") for glob in change.both]
     # `**/` also stands for no folder at all, and a folder for all that is in it.
@@ -198,5 +212,6 @@ def _summary(change: Change, patched: Variant) -> Iterator[str]:
         source = patched.sources[name]
         yield f"{name} from {source.origin}" + (f" ({source.commit[:12]})" if source.commit else "")
     for name, patches in change.patches.items():
-        yield from (f"{name} patched with {Path(patch.file).name}" for patch in patches)
+        files = ("standard input" if patch.file == "-" else Path(patch.file).name for patch in patches)
+        yield from (f"{name} patched with {file}" for file in files)
     yield from (f"{name} unset" if value is None else f"{name}={value}" for name, value in change.env.items())

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("scenarios", metavar="SCENARIO...", nargs=-1, type=click.Path())
 @shared.selecting
-@click.option("--patch", "patches", multiple=True, metavar="[SOURCE=]FILE", help="The change to test.")
+@click.option("--patch", "patches", multiple=True, metavar="[SOURCE=]FILE", help="The change; - is stdin.")
 @click.option("--pr", "pulls", multiple=True, metavar="[SOURCE=]URL", help="A pull request to test.")
 @click.option("--trust-pr", "trust_pulls", is_flag=True, help="Grant what its edits to the scenario ask for.")
 @click.option("--publish", is_flag=True, help="Post the report on the pull request.")

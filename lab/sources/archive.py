@@ -1,10 +1,13 @@
 """Write trees to tar files, and unpack archives from strangers without leaving the folder."""
 
+import calendar
 import lzma
 import os
+import re
 import shutil
 import stat
 import tarfile
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -75,7 +78,7 @@ def unpack(archive: Path, folder: Path, *, links: bool = True) -> None:
         return folder / relative
 
     try:
-        for member in _tar_members(archive) if tarfile.is_tarfile(archive) else _zip_members(archive):
+        for member in _members(archive):
             if member.content is None and member.symlink is None and member.same_as is None:
                 place(f"{member.name or '.'}/x")
                 continue
@@ -105,27 +108,58 @@ def _write(member: _Member, content: IO[bytes], path: Path) -> None:
     os.utime(path, (member.mtime or EPOCH,) * 2)
 
 
-def _tar_members(archive: Path) -> Iterator[_Member]:
-    with tarfile.open(archive, encoding="utf-8") as tar:
-        while info := tar.next():
-            if info.isreg():
-                yield _Member(info.name, tar.extractfile(info), bool(info.mode & 0o100), info.mtime)
-            elif info.issym():
-                yield _Member(info.name, symlink=info.linkname)
-            elif info.islnk():
-                yield _Member(info.name, same_as=info.linkname)
-            elif info.isdir():
-                yield _Member(info.name)
-            tar.members.clear()  # type: ignore[attr-defined]
-
-
-def _zip_members(archive: Path) -> Iterator[_Member]:
+def _members(archive: Path) -> Iterator[_Member]:
+    if tarfile.is_tarfile(archive):
+        with tarfile.open(archive, encoding="utf-8") as tar:
+            yield from _tar_members(tar)
+        return
     with zipfile.ZipFile(archive) as zipped:
-        for info in zipped.infolist():
-            mode = info.external_attr >> 16
-            if info.is_dir():
-                yield _Member(info.filename)
-            elif stat.S_ISLNK(mode):
-                yield _Member(info.filename, symlink=os.fsdecode(zipped.read(info)))
-            else:
-                yield _Member(info.filename, zipped.open(info), bool(mode & 0o100))
+        inner = [name for name in zipped.namelist() if re.fullmatch(r"(pkg|info)-[^/]*\.tar\.zst", name)]
+        is_conda = inner and "metadata.json" in zipped.namelist()
+        yield from _conda_members(zipped, inner) if is_conda else _zip_members(zipped)
+
+
+def _tar_members(tar: tarfile.TarFile) -> Iterator[_Member]:
+    while info := tar.next():
+        if info.isreg():
+            yield _Member(info.name, tar.extractfile(info), bool(info.mode & 0o100), info.mtime)
+        elif info.issym():
+            yield _Member(info.name, symlink=info.linkname)
+        elif info.islnk():
+            yield _Member(info.name, same_as=info.linkname)
+        elif info.isdir():
+            yield _Member(info.name)
+        tar.members.clear()  # type: ignore[attr-defined]
+
+
+def _conda_members(zipped: zipfile.ZipFile, names: list[str]) -> Iterator[_Member]:
+    """A `.conda` package is a zip file of two tar files, which unpack into one folder."""
+    import zstandard
+
+    for name in names:
+        with tempfile.TemporaryFile() as plain:
+            try:
+                zstandard.ZstdDecompressor().copy_stream(zipped.open(name), plain)
+            except zstandard.ZstdError as error:
+                raise BadArchive(str(error)) from None
+            plain.seek(0)
+            with tarfile.open(fileobj=plain, encoding="utf-8") as tar:
+                yield from _tar_members(tar)
+
+
+def _zip_members(zipped: zipfile.ZipFile) -> Iterator[_Member]:
+    for info in zipped.infolist():
+        mode = info.external_attr >> 16
+        if info.is_dir():
+            yield _Member(info.filename)
+        elif stat.S_ISLNK(mode):
+            yield _Member(info.filename, symlink=os.fsdecode(zipped.read(info)))
+        else:
+            yield _Member(info.filename, zipped.open(info), bool(mode & 0o100), _zip_time(info))
+
+
+def _zip_time(info: zipfile.ZipInfo) -> int | None:
+    try:
+        return calendar.timegm(info.date_time)
+    except ValueError:
+        return None

@@ -1,6 +1,11 @@
 """Upstream releases, from Debian's copies of them."""
 
-from lab.errors import LabError
+import lzma
+import time
+from pathlib import Path
+
+from lab.cache import digest
+from lab.errors import LabError, UsageError
 from lab.images.site import debian_mirror
 from lab.sources.download import NotFound, download, without_password
 from lab.sources.inputs import Inputs
@@ -22,3 +27,31 @@ def fetch_debian(package: str, sha256: str | None, inputs: Inputs) -> str:
             except NotFound:
                 continue
     raise LabError(f"{without_password(mirror)} has no source of {package}")
+
+
+def current_version(name: str, suite: str, inputs: Inputs) -> tuple[str, str | None]:
+    """Return `NAME=VERSION` for a source package in `suite`, and its tarball's sum, as of today."""
+    from debian.deb822 import Sources
+    from debian.debian_support import Version
+
+    url, today = f"{debian_mirror()}/dists/{suite}/main/source/Sources.xz", time.strftime("%F")
+
+    def look_up(file: Path) -> None:
+        index = lzma.decompress(inputs.verified(download(url, None, inputs)).read_bytes())
+        file.write_bytes(
+            b"\n\n".join(p for p in index.split(b"\n\n") if p.startswith(f"Package: {name}\n".encode()))
+        )
+
+    text = inputs.verified(inputs.derive(digest(url, today, name), look_up)).read_text(errors="replace")
+    # A suite also keeps old versions that other packages were built with.
+    newest = max(
+        Sources.iter_paragraphs(text, use_apt_pkg=False), key=lambda p: Version(p["Version"]), default=None
+    )
+    if newest is None:
+        raise UsageError(
+            f"Debian {suite} has no source package `{name}`",
+            hint=f"Give the source package's name, or a version from another suite: {name}=VERSION.",
+        )
+    endings = tuple(f".orig.tar.{ending}" for ending in ("xz", "gz", "bz2"))
+    sums = (file["sha256"] for file in newest.get("Checksums-Sha256", ()) if file["name"].endswith(endings))
+    return f"{name}={newest['Version']}", next(sums, None)

@@ -1,8 +1,10 @@
 """From a source as a scenario writes it to a pinned one."""
 
 import shutil
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -12,7 +14,7 @@ from lab.progress import Progress
 from lab.scenario.model import Patch, Place, Source
 from lab.sources import git, trees
 from lab.sources.checkout import Checkout
-from lab.sources.debian import fetch_debian
+from lab.sources.debian import current_version, fetch_debian
 from lab.sources.download import download, without_password
 from lab.sources.inputs import Inputs
 from lab.sources.patch import PatchText
@@ -26,6 +28,8 @@ class Fetcher:
     progress: Progress
     dry: bool = False
     """Download nothing; what is not in the cache is NOT_FETCHED."""
+    suite: str = "stable"
+    """The Debian suite whose version a bare `debian: NAME` takes."""
     checkouts: tuple[Checkout, ...] = ()
     """A folder in one of these is pinned by its commit."""
 
@@ -34,12 +38,13 @@ class Fetcher:
         return self.patch(name, self._first_of(name, source.places, folder), source.patches, folder)
 
     def patch(self, name: str, source: Pinned, patches: Iterable[Patch], folder: Path) -> Pinned:
-        texts = [self._read(patch, folder) for patch in patches]
-        if not texts:
-            return source
-        if NOT_FETCHED in source.files or not all(texts):
-            return source.model_copy(update={"edits": (*source.edits, NOT_FETCHED)})
-        return trees.patched(name, source, [text for text in texts if text], self.inputs)
+        for patch in patches:
+            text = self._read(patch, folder)
+            if text is None or NOT_FETCHED in source.files:
+                source = source.model_copy(update={"edits": (*source.edits, NOT_FETCHED)})
+            else:
+                source = trees.patched(name, source, text, self.inputs)
+        return source
 
     def refetch(self, name: str, source: Pinned) -> None:
         """Get the archive of a source that was pinned on another machine."""
@@ -74,6 +79,9 @@ class Fetcher:
             return self._copy(place, (folder / Path(place.path).expanduser()).resolve())
         if place.git is not None:
             return self._clone(name, place.git, place.ref, folder)
+        if place.debian and "=" not in place.debian and not self.dry:
+            package, listed = current_version(place.debian, self.suite, self.inputs)
+            place = Place(debian=package, sha256=place.sha256 or listed)
         origin = without_password(place.url or f"Debian {place.debian}")
         if place.sha256 and self._is_cached(place):
             found = place.sha256
@@ -113,7 +121,8 @@ class Fetcher:
             for checkout in self.checkouts:
                 if path.is_relative_to(checkout.folder):
                     return checkout.pin(path, self.inputs)
-            return Pinned(origin=origin, sha256=snapshot(path, self.inputs), commit=head_commit(path))
+            found, order = snapshot(path, self.inputs)
+            return Pinned(origin=origin, sha256=found, order=order, commit=head_commit(path))
         if not path.is_file():
             raise LabError(f"{path}: no such file or folder")
         with self.inputs.cache.scratch() as work:
@@ -128,6 +137,8 @@ class Fetcher:
                 return None
             data = self.inputs.verified(download(patch.file, patch.sha256, self.inputs)).read_bytes()
             return PatchText(without_password(patch.file), data, patch.strip)
+        if patch.file == "-" and not (folder / "-").exists():
+            return PatchText("standard input", _standard_input(), patch.strip)
         try:
             data = (folder / patch.file).read_bytes()
         except OSError as error:
@@ -138,3 +149,13 @@ class Fetcher:
                 hint="If you meant to change the patch, update its `sha256`.",
             )
         return PatchText(patch.file, data, patch.strip)
+
+
+@cache
+def _standard_input() -> bytes:
+    """It can be read only once, and each scenario of a command gets the patch."""
+    if sys.stdin is None or sys.stdin.isatty():
+        raise UsageError(
+            "--patch -: standard input is a terminal", hint="Pipe the patch in: git diff | lab run …"
+        )
+    return sys.stdin.buffer.read()

@@ -34,7 +34,7 @@ class Inputs:
         sha256 = (note / "sha256").read_text(errors="replace") if note else ""
         return sha256 if len(sha256) == 64 and sha256.isalnum() and self.find(sha256) else None
 
-    def derive(self, key: str, make: Callable[[Path], None]) -> str:
+    def derive(self, key: str, make: Callable[[Path], object]) -> str:
         """The sum of a file that depends only on `key`. `make` writes it, in a folder that it may use."""
         with self.cache.locked(f"derived-{key}"):
             if known := self.recall(key):

@@ -18,11 +18,19 @@ class Pinned(Strict):
     edits: tuple[Sha256, ...] = ()
     """Archives of the files that patches changed, so that a replay needs no patch program."""
     patches: tuple[str, ...] = ()
+    order: Sha256 | None = None
+    """A file that ranks a folder's files by their modification times."""
 
     @property
     def is_local(self) -> bool:
         return self.origin.startswith("path ")
 
     @property
-    def files(self) -> tuple[str, ...]:
+    def contents(self) -> tuple[str, ...]:
+        """The sums that decide what is in its files."""
         return (self.sha256, *self.edits)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The sums of all the input files that make it."""
+        return (*self.contents, self.order) if self.order else self.contents

@@ -11,6 +11,7 @@ from lab import process
 from lab.cache import digest
 from lab.sources import archive
 from lab.sources.inputs import Inputs
+from lab.sources.times import record_order
 
 # Reading a stranger's checkout must not run a program that its configuration names.
 _GIT = ("git", "-c", "core.fsmonitor=false", "--no-optional-locks")
@@ -18,19 +19,21 @@ _GIT = ("git", "-c", "core.fsmonitor=false", "--no-optional-locks")
 _TICK_NS = 2_000_000_000
 
 
-def snapshot(folder: Path, inputs: Inputs) -> str:
-    """The archive's sum. Files are read again only if one's size or times have changed."""
+def snapshot(folder: Path, inputs: Inputs) -> tuple[str, str | None]:
+    """Return the sums of the archive and its files' order. Files are read again only if one has changed."""
     names = sorted(_without_runs(folder, list(_listing(folder, inputs.cache.root))))
-    state, newest = [], 0
+    state, times, newest = [], {}, 0
     for name in names:
         status = os.lstat(f"{folder}/{name}")
-        newest = max(newest, status.st_ctime_ns)
+        newest, times[name] = max(newest, status.st_ctime_ns), status.st_mtime_ns
         state.append(f"{name}\0{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}")
+    order = record_order(times, _committed(folder), inputs)
     if time.time_ns() - newest > _TICK_NS:
-        return inputs.derive(digest(str(folder), state), lambda file: archive.pack(folder, names, file))
+        key = digest(str(folder), state)
+        return inputs.derive(key, lambda file: archive.pack(folder, names, file)), order
     with inputs.cache.scratch() as work:
         archive.pack(folder, names, work / "tree.tar")
-        return inputs.add(work / "tree.tar")
+        return inputs.add(work / "tree.tar"), order
 
 
 def head_commit(folder: Path) -> str | None:
@@ -75,9 +78,17 @@ def _children(folder: Path) -> list[str]:
 
 def _known_to_git(folder: Path) -> list[str]:
     """Tracked and unignored files. Nothing for a folder outside git, or one that is ignored as a whole."""
+    return _git_files(folder, "-co", "--exclude-standard")
+
+
+def _committed(folder: Path) -> set[str]:
+    return set(_git_files(folder, "--recurse-submodules")) - set(_git_files(folder, "--modified"))
+
+
+def _git_files(folder: Path, *options: str) -> list[str]:
     if not which("git") or not any((above / ".git").exists() for above in (folder, *folder.parents)):
         return []
-    listing = process.run([*_GIT, "ls-files", "-zco", "--exclude-standard"], cwd=folder, check=False)
+    listing = process.run([*_GIT, "ls-files", "-z", *options], cwd=folder, check=False)
     return [os.fsdecode(name) for name in dict.fromkeys(listing.stdout.split(b"\0")) if name]
 
 

@@ -3,6 +3,7 @@
 import filecmp
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -12,8 +13,11 @@ from lab.sources import archive
 from lab.sources.inputs import Inputs
 from lab.sources.patch import PatchText, apply
 from lab.sources.pinned import Pinned
+from lab.sources.times import restore_order
 
 _DELETED = ".lab-deleted"
+# Raised when the same archive unpacks differently, so that no older folder is used.
+_VERSION = 2
 
 
 def layer(name: str, source: Pinned, inputs: Inputs) -> Path:
@@ -29,20 +33,23 @@ def layer(name: str, source: Pinned, inputs: Inputs) -> Path:
                 _edit(tree, inputs.verified(source.edits[-1]), folder / "edits")
             else:
                 _unpack(inputs.verified(source.sha256), source.filename, tree)
+                if source.order:
+                    restore_order(tree, inputs.verified(source.order))
         except archive.BadArchive as error:
             raise LabError(f"can't unpack the source `{name}` from {source.origin}: {error}") from None
 
-    return inputs.cache.entry("sources", digest(name, source.files, source.filename), make) / "layer"
+    return (
+        inputs.cache.entry("sources", digest(name, source.files, source.filename, _VERSION), make) / "layer"
+    )
 
 
-def patched(name: str, source: Pinned, patches: list[PatchText], inputs: Inputs) -> Pinned:
-    def change(tree: Path) -> None:
-        for patch in patches:
-            apply(patch, tree, name)
-
-    edits = _record(name, source, digest([(p.data.hex(), p.strip) for p in patches]), change, inputs)
+def patched(name: str, source: Pinned, patch: PatchText, inputs: Inputs) -> Pinned:
+    """Return `source` with the patch applied. Raises UsageError if it does not apply."""
+    names = (name, Path(source.origin.removeprefix("path ")).name)
+    key = digest("patch", patch.data.hex(), patch.strip, names)
+    edits = _record(name, source, key, lambda tree: apply(patch, tree, names), inputs)
     return source.model_copy(
-        update={"edits": (*source.edits, edits), "patches": (*source.patches, *(p.name for p in patches))}
+        update={"edits": (*source.edits, edits), "patches": (*source.patches, patch.name)}
     )
 
 
@@ -54,7 +61,7 @@ def with_files_of(
     names = [file for file in _files(theirs) if wanted(file) and not same_file(ours / file, theirs / file)]
     if not names:
         return source
-    edits = inputs.derive(digest(other.files, names), lambda file: archive.pack(theirs, names, file))
+    edits = inputs.derive(digest(other.contents, names), lambda file: archive.pack(theirs, names, file))
     return source.model_copy(update={"edits": (*source.edits, edits)})
 
 
@@ -67,15 +74,18 @@ def same_file(one: Path, other: Path) -> bool:
     return one.samefile(other) or filecmp.cmp(one, other, shallow=False)
 
 
-def synchronise(source: Path, tree: Path) -> None:
-    """Make `tree` a copy of `source` in which only what differed has a new time, as make and ninja need."""
-    tree.mkdir(exist_ok=True)
-    wanted = _files(source)
-    for name in _files(tree).keys() - wanted.keys():
-        (tree / name).unlink()
-    for name in wanted:
-        if not same_file(source / name, tree / name):
-            shutil.copy(source / name, _cleared(tree, name), follow_symlinks=False)
+def links_out(layer: Path) -> dict[str, str]:
+    """Return the links in a source's layer that lead out of the source, with where they point."""
+    links = {
+        Path(entry.path).relative_to(layer): os.readlink(entry.path)
+        for entry in walk(layer)
+        if entry.is_symlink()
+    }
+    return {
+        str(link): target
+        for link, target in links.items()
+        if not Path(os.path.normpath(link.parent / target)).is_relative_to(link.parts[0])
+    }
 
 
 def _files(tree: Path) -> dict[str, int]:
@@ -98,7 +108,7 @@ def _record(name: str, source: Pinned, key: str, change: Callable[[Path], None],
         _cleared(tree, _DELETED).write_bytes(deleted)
         archive.pack(tree, [*changed, _DELETED], file)
 
-    return inputs.derive(digest(source.files, source.filename, key), make)
+    return inputs.derive(digest(source.contents, source.filename, key), make)
 
 
 def _unpack(file: Path, filename: str, tree: Path) -> None:
@@ -142,10 +152,11 @@ def _edit(tree: Path, edits: Path, work: Path) -> None:
         deleted = set(map(os.fsdecode, (new / _DELETED).read_bytes().split(b"\0")))
         _delete(tree, deleted & _files(tree).keys() if deleted != {""} else ())
         (new / _DELETED).unlink()
+    # Newer than any file that a release ships generated from them, and than an earlier patch's.
+    now = time.time_ns()
     for name in _files(new):
         path = (new / name).rename(_cleared(tree, name))
-        # Newer than any file that a release ships generated from it.
-        os.utime(path, follow_symlinks=False)
+        os.utime(path, ns=(now, now), follow_symlinks=False)
     remove_tree(work)
 
 

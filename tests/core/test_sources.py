@@ -1,6 +1,7 @@
 """Sources from servers that misbehave, and patches and archives as they really come."""
 
 import codecs
+import gzip
 import hashlib
 import io
 import random
@@ -12,6 +13,7 @@ import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import zstandard
 
 from lab.cache import Cache
 from lab.errors import LabError, UsageError
@@ -255,3 +257,21 @@ def test_an_archive_stays_in_its_folder(tree, tmp_path):
     (tmp_path / "a.tar.gz").write_bytes(tarball(("link", tarfile.SYMTYPE, str(victim)), ("link", b"x")))
     assert contents(tree(path="a.tar.gz")) == {"link": b"x"}
     assert victim.read_text() == "mine"
+
+
+def test_a_conda_package_is_unpacked(tree, tmp_path):
+    with zipfile.ZipFile(tmp_path / "demo-1.0-0.conda", "w") as file:
+        file.writestr("metadata.json", '{"conda_pkg_format_version": 2}')
+        for part, name in (("pkg", "lib/libdemo.so"), ("info", "info/index.json")):
+            file.writestr(
+                f"{part}-demo-1.0-0.tar.zst", zstandard.compress(gzip.decompress(tarball((name, b"x"))))
+            )
+    assert contents(tree(path="demo-1.0-0.conda")) == {"lib/libdemo.so": b"x", "info/index.json": b"x"}
+
+
+def test_a_debian_source_without_a_version_is_the_images(lab):
+    scenario = "sources: {s: {debian: hello}}\ntargets: x86_64\nchecks: {name: a, run: ls $SRC/s/src/hello.c}"
+    run = lab.run(scenario)
+    assert run.status == 0 and run.results["sources"][0]["origin"].startswith("Debian hello=2.10-"), run
+    refused = lab.run(scenario.replace("hello}", "Hello 2}"))
+    assert "is not a package's name; write it like `sleef` or `sleef=3.9.0-1`" in refused.stderr

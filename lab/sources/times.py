@@ -1,0 +1,47 @@
+"""The order of a folder's modification times, by which make decides what is out of date.
+
+It is kept beside the folder's archive, so that the same files have the same sum on any machine.
+"""
+
+import json
+import os
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+from lab.cache import digest, walk
+from lab.sources.archive import EPOCH, BadArchive
+from lab.sources.inputs import Inputs
+
+_CHECKOUT_PAUSE_NS = 1_000_000_000
+
+
+def record_order(times: Mapping[str, int], committed: Collection[str], inputs: Inputs) -> str | None:
+    """Return the sum of a file that ranks the names by their `times`, or None if all are equally old.
+
+    Git writes the `committed` files of a checkout one after another by name. That order means nothing, and
+    would have Autotools run again, so those files get one rank.
+    """
+    names = sorted((time, name) for name, time in times.items() if not Path(name).name.startswith(".git"))
+    ranks, rank = {}, 0
+    for (earlier, before), (time, name) in pairwise(names):
+        in_checkout = before in committed and name in committed and before < name
+        rank += time - earlier > (_CHECKOUT_PAUSE_NS if in_checkout else 0)
+        if rank:
+            ranks[name] = rank
+    text = json.dumps(ranks, sort_keys=True)
+    return inputs.derive(digest("order", text), lambda file: file.write_text(text)) if ranks else None
+
+
+def restore_order(tree: Path, order: Path) -> None:
+    """Give the files of `tree` times that are in the recorded order, a second apart."""
+    start = len(str(tree)) + 1
+    try:
+        ranks = {name: int(rank) for name, rank in json.loads(order.read_bytes()).items()}
+    except (ValueError, TypeError, AttributeError):
+        raise BadArchive("the order of its files' times is damaged") from None
+    for entry in walk(tree):
+        if rank := ranks.get(entry.path[start:]):
+            with suppress(OverflowError):
+                os.utime(entry.path, (EPOCH + rank,) * 2, follow_symlinks=False)
