@@ -1,6 +1,7 @@
 """From a recipe to its builds and cells. Nothing here touches a file or starts a program."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -293,6 +294,8 @@ class _Planner:
             scenario = variant.scenario
             pip = (*scenario.pip, *(name for check in scenario.checks for name in check.kind.pip()))
 
+            written = json.dumps([variant.document, variant.env, self._selection.axes])
+
             def wanted(names: Iterable[str]) -> tuple[str, ...]:
                 return tuple(sorted({name for name in names if not (for_host and name.endswith(":target"))}))
 
@@ -302,7 +305,10 @@ class _Planner:
                 emulated=scenario.build_mode == "emulated" and arch != self._machine_arch,
                 packages=wanted(scenario.packages),
                 pip=wanted(pip),
-                python="PYTHON" in mentioned(json.dumps(variant.document)),
+                python="PYTHON" in mentioned(written),
+                clang=bool(re.search(r"\bclang", written)),
+                sanitizers=arch != self._machine_arch
+                and bool(re.search(r"(?i)sanitiz|(?<![a-z])(a|ub|t)san", written)),
             )
         return self._images[key]
 

@@ -22,6 +22,10 @@ class ImageRequest:
     pip: tuple[str, ...] = ()
     python: bool = False
     """The scenario uses `$PYTHON`."""
+    clang: bool = False
+    """The scenario names Clang."""
+    sanitizers: bool = False
+    """The scenario names a sanitizer."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,9 @@ _NO_SUCH_PACKAGE = re.compile(
     r"E: (?:Unable to locate package .*|Package .* has no installation candidate)"
     r"|No match for argument: .*|No package matches .*"
 )
+_NO_WHEEL = re.compile(r"^ERROR: No matching distribution found for (.*)", re.MULTILINE)
+# pip says the same when it could not ask.
+_NO_INDEX = re.compile(r"Retrying \(Retry\(total=0|Could not fetch URL")
 _RPM_TOOLS = ("dnf", "microdnf", "yum")
 
 
@@ -28,6 +31,15 @@ class Layer:
         if self.written_by_user and (missing := _NO_SUCH_PACKAGE.findall(log)):
             said = "; ".join(line.removeprefix("E: ") for line in missing)
             return UsageError(f"can't {self.label}: {said}", hint="Correct the name under `packages`.")
+        if (wheel := _NO_WHEEL.search(log)) and not _NO_INDEX.search(log):
+            python = re.search(r"^Python (\d+\.\d+)", log, re.MULTILINE)
+            wanted = f"{self.env['LAB_ARCH']} and Python {python[1] if python else 3}"
+            newest = re.search(r"\(from versions: (?:.*, )?(\d[^,)]*)\)", log)
+            return LabError(
+                f"`{wheel[1]}` has no wheel for {wanted}",
+                hint=(f"The newest version that has one is {newest[1]}. " if newest else "Check its name. ")
+                + "Another `image` has another Python.",
+            )
         return LabError(f"can't {self.label}:\n{tail(log)}")
 
 
@@ -70,12 +82,20 @@ def _packages(label: str, packages: tuple[str, ...], base: Image, python: str = 
 def _compilers(request: ImageRequest, base: Image) -> Layer:
     """Many mirrors leave out the rarer architectures, so their packages are installed only if asked for."""
     label, names = f"install the compilers for {request.arch}", request.definition.cross
-    asked = request.python or any(":target" in name for name in (*request.packages, *request.pip))
-    if asked or request.arch in ("x86_64", "aarch64") or not request.definition.suite:
+    if not request.definition.suite:
         return _packages(label, names, base, "1")
-    layer = _apt(label, tuple(name for name in names if ":target" not in name), base, "")
-    env = {"DEBIAN_ARCH": ARCHITECTURES[base.own_arch].debian, "TRIPLET": ARCHITECTURES[base.arch].triplet}
-    return Layer(label, script("apt.sh", "cross-libraries.sh"), layer.env | env, written_by_user=False)
+    env = {"TRIPLET": ARCHITECTURES[base.arch].triplet}
+    if _has_own_packages(request):
+        layer, then = _apt(label, names, base, "1"), "sanitizers.sh"
+    else:
+        layer = _apt(label, tuple(name for name in names if ":target" not in name), base, "")
+        env["DEBIAN_ARCH"], then = ARCHITECTURES[base.own_arch].debian, "cross-libraries.sh"
+    return Layer(label, script("apt.sh", then), layer.env | env, written_by_user=False)
+
+
+def _has_own_packages(request: ImageRequest) -> bool:
+    asked = any(":target" in name for name in (*request.packages, *request.pip))
+    return asked or request.python or request.sanitizers or request.arch in ("x86_64", "aarch64")
 
 
 def layers(request: ImageRequest, base: Image) -> Iterator[Layer]:
@@ -85,11 +105,17 @@ def layers(request: ImageRequest, base: Image) -> Iterator[Layer]:
         yield _packages(f"install the packages of {definition.name}", own, base)
     if foreign and definition.cross:
         yield _compilers(request, base)
+    if request.clang and definition.suite and base.has("/usr/bin/clang") and _has_own_packages(request):
+        label, env = (
+            f"install Clang's libraries for {request.arch}",
+            {"DEBIAN_ARCH": ARCHITECTURES[request.arch].debian},
+        )
+        yield Layer(label, script("clang-runtime.sh"), env, written_by_user=False)
     if request.packages:
         label = f"install {', '.join(request.packages)} for {request.arch}"
         yield _packages(label, tuple(sorted(request.packages)), base)
     if request.pip:
-        files = {"host.txt": "", "target.txt": ""}
+        files = {"host.txt": "", "target.txt": "", "foreign-pip.py": script("foreign-pip.py")}
         for requirement in sorted(request.pip):
             name = "target.txt" if requirement.endswith(":target") else "host.txt"
             files[name] += requirement.removesuffix(":target") + "\n"

@@ -1,6 +1,7 @@
 # Installs the requirements in /lab/site/host.txt for the build machine, and those in target.txt for $PYTHON.
 export PIP_BREAK_SYSTEM_PACKAGES=1 PIP_ROOT_USER_ACTION=ignore PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 python=$(basename "$(readlink -f "$(command -v python3)")")
+python3 --version
 if [ -s /lab/site/host.txt ]; then
     # Debian's own copies can't be uninstalled by pip, and /usr/local comes before them.
     python3 -m pip install --progress-bar off --ignore-installed -r /lab/site/host.txt
@@ -11,11 +12,11 @@ packages=/opt/lab/python/lib/$python/site-packages
 if [ -n "$FOREIGN" ]; then
     # Wheels are only unpacked, and compiled by the machine's Python: under QEMU that takes minutes.
     glibc=$(getconf GNU_LIBC_VERSION)
-    options=(--only-binary :all: --platform "manylinux2014_$LAB_ARCH")
-    for minor in $(seq "${glibc##*.}" -1 17); do options+=(--platform "manylinux_2_${minor}_$LAB_ARCH"); done
+    pip=(/lab/site/foreign-pip.py "$LAB_ARCH" install --only-binary :all: --platform "manylinux2014_$LAB_ARCH")
+    for minor in $(seq "${glibc##*.}" -1 17); do pip+=(--platform "manylinux_2_${minor}_$LAB_ARCH"); done
 else
     python3 -m venv --without-pip /opt/lab/python
-    options=()
+    pip=(-m pip install)
 fi
-python3 -m pip install --progress-bar off --no-compile --target "$packages" "${options[@]}" -r /lab/site/target.txt
+python3 "${pip[@]}" --progress-bar off --no-compile --target "$packages" -r /lab/site/target.txt
 python3 -m compileall -qq -j 0 "$packages" || true # Packages ship files that are not meant to compile.
