@@ -7,7 +7,7 @@ from benchmarks.measure import Bench
 from lab.reports import FORMATS
 from lab.results import folder
 from lab.results.model import Case, ChangeInfo, CheckResult, Results, ScenarioInfo, TargetResult
-from lab.results.verdict import judge_check
+from lab.results.verdict import judge
 
 TARGETS = [f"aarch64/cpu{number}" for number in range(10)]
 
@@ -29,8 +29,8 @@ def write_run(where: Path, scale: float) -> None:
                 excerpt=f"error {number}" if fails else None,
                 log=f"{number}-{side}.log",
             )
-            sides.append([check])
-        checks += judge_check(*sides)
+            sides.append(check)
+        checks += judge(sides)
 
     lines = 0
     with (where / "suite.log").open("wb") as log:
@@ -52,8 +52,8 @@ def write_run(where: Path, scale: float) -> None:
         )
         outcome = "failed" if side == "patched" else "passed"
         fields = {"log": "suite.log", "excerpt_line": lines // 2, "cases": cases}
-        sides.append([CheckResult(name="suite", target=TARGETS[0], side=side, outcome=outcome, **fields)])
-    checks += judge_check(*sides)
+        sides.append(CheckResult(name="suite", target=TARGETS[0], side=side, outcome=outcome, **fields))
+    checks += judge(sides)
     results = Results(
         scenario=ScenarioInfo(name="large"),
         result="failed",

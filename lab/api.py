@@ -28,6 +28,7 @@ from lab.results.hardware import confirmations, could_confirm
 from lab.results.recorder import Recorder, place_of
 from lab.results.replay import Comparison, compare
 from lab.runs import open_run
+from lab.scenario.axes import idle_axes
 from lab.scenario.load import default_name, is_here, load, locate
 from lab.scenario.model import Scenario
 from lab.sources.fetch import Fetcher
@@ -224,6 +225,7 @@ def _carry_out(whole: Plan, site: Site, started: Run, left: Plan | None = None) 
         runs.keep_recipe(whole.recipe, started.folder, site.shop.inputs)
         site.execute(left or whole, recorder)
         recorder.extend("notes", caveats(recorder.results))
+        recorder.extend("notes", idle_axes(whole.recipe.scenario, recorder.results.builds))
     except (Interrupted, KeyboardInterrupt):
         return recorder.finish(interrupted=True)
     except (LabError, OSError) as error:

@@ -1,5 +1,6 @@
 """Make one build, or find it in the cache."""
 
+import os
 import re
 import shutil
 import time
@@ -9,9 +10,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lab.cache import explain, make_accessible, remove_tree
+from lab.cache import digest, explain, make_accessible, remove_tree
 from lab.errors import LabError
-from lab.execute import build_keys, environment, trouble
+from lab.execute import build_keys, ccache, environment, incremental, sanitizers, trouble
+from lab.execute.host_code import compilers_called, host_code_only
 from lab.execute.log import Log, file_name
 from lab.execute.products import Products, survey
 from lab.execute.tools import build_emulation
@@ -108,8 +110,7 @@ class Builder:
                 products = Products.model_validate_json((entry / "products.json").read_bytes())
                 return self._passed(build_record(plan, "passed", cached=True, log=log), key, entry, products)
             folder = cache.new_folder()
-            sources = source_layers(self._shop, plan.variant.sources, plan.build.sources)
-            built = self._make(plan, image, jobs, log, folder, sources)
+            built = self._make(plan, image, jobs, log, folder)
             if built.ok:
                 for unseen in () if plan.is_last else ("build", "src"):
                     remove_tree(folder / unseen)
@@ -128,19 +129,13 @@ class Builder:
             f"incremental-{key}", lambda: shop.progress.say(f"another run is using {plan.id}")
         )
         shop.once(("incremental", key), lambda: shop.until_closed.enter_context(lock))
-        folder = shop.cache.near.claim("incremental", key)
-        (folder / "src").mkdir(parents=True, exist_ok=True)
-        make_accessible(folder)
-        for name in plan.build.sources:
-            if (folder / "src" / name).is_symlink():
-                (folder / "src" / name).unlink()
-            trees.synchronise(
-                trees.layer(name, plan.variant.sources[name], shop.inputs) / name, folder / "src" / name
-            )
-        built = self._make(plan, image, jobs, log, folder, ())
+        folder = shop.cache.near.working_folder("incremental", key)
+        built = self._make(plan, image, jobs, log, folder)
         record = replace(built.record, incremental=True)
-        return (
-            self._passed(record, key, folder, built.products) if built.ok else replace(built, record=record)
+        if not built.ok:
+            return replace(built, record=record)
+        return self._passed(
+            record, digest(key, incremental.contents(folder / "prefix")), folder, built.products
         )
 
     def _passed(self, record: BuildResult, key: str, folder: Path, products: Products) -> Built:
@@ -150,8 +145,33 @@ class Builder:
         record = replace(record, size=products.size, contents=products.contents, warnings=products.warnings)
         return Built(record, key, folder, products)
 
-    def _make(
-        self, plan: BuildPlan, image: Image, jobs: int, log_name: str, folder: Path, sources: tuple[Path, ...]
+    def _make(self, plan: BuildPlan, image: Image, jobs: int, log: str, folder: Path) -> Built:
+        shop, needs = self._shop, [self[need].key for need in plan.needs]
+        layers = source_layers(shop, plan.variant.sources, plan.build.sources)
+        scope = build_keys.direct_mode_key(shop, plan, self._recipe.family, layers, needs)
+        in_place = build_keys.is_incremental(plan, self._recipe)
+        for is_last_try in (False, True):
+            if in_place:
+                incremental.prepare(folder, layers, needs)
+            built = self._run_steps(plan, image, jobs, log, folder, () if in_place else layers, scope)
+            headers = ccache.generated_headers(folder, layers)
+            if is_last_try or ccache.is_in_scope(scope, headers, shop.cache, finished=built.ok):
+                break
+            scope = digest(scope, headers)
+            remove_tree(folder)
+            (self._run_folder / log).unlink()
+            folder.mkdir()
+        return built
+
+    def _run_steps(
+        self,
+        plan: BuildPlan,
+        image: Image,
+        jobs: int,
+        log_name: str,
+        folder: Path,
+        sources: tuple[Path, ...],
+        scope: str,
     ) -> Built:
         shop, began = self._shop, time.monotonic()
         with ExitStack() as stack:
@@ -172,15 +192,22 @@ class Builder:
                 *shop.granted(plan.variant.scenario),
                 stack.enter_context(self._compiler_cache(plan)),
             )
+            record, failing_job = build_record(plan, "passed"), None
             for step in plan.build.steps:
-                job = self._job(plan, step, image, jobs, mounts)
+                job = self._job(plan, step, image, jobs, mounts, scope)
                 if failure := self._step(plan, step, job, image, log, detail):
-                    record = replace(failure, log=log_name, seconds=time.monotonic() - began)
-                    return Built(record, folder=folder, failing_job=job)
+                    record, failing_job = failure, job
+                    break
+            compilers = compilers_called(scratch / "tmp")
         make_accessible(folder)
         keep_plain(folder / "out")
-        record = build_record(plan, "passed", log=log_name, seconds=time.monotonic() - began)
-        return Built(record, folder=folder, products=survey(folder, compiler_warnings(log.path)))
+        products = survey(folder, compiler_warnings(log.path))
+        if image.arch != image.own_arch and record.outcome != "error":
+            scripts = (step.run for step in plan.build.steps)
+            if reason := host_code_only(image.arch, products, compilers, scripts, passed=not failing_job):
+                record = replace(record, outcome="error", reason=reason, signature=None)
+        record = replace(record, log=log_name, seconds=time.monotonic() - began)
+        return Built(record, folder=folder, products=products, failing_job=failing_job)
 
     def prefixes(self, builds: tuple[BuildPlan, ...]) -> Iterator[Mount]:
         for build in builds:
@@ -198,20 +225,25 @@ class Builder:
             return
         # Overlayfs lets only one mount at a time write to a folder.
         with cache.locked(f"ccache-{own_key}"):
-            own = cache.claim("ccache", own_key)
+            own = cache.working_folder("ccache", own_key)
             (own / "changes").mkdir(parents=True, exist_ok=True)
             remove_tree(own / "changes.work")  # Left by a killed run.
             yield Mount("/lab/cache", (shared,), own / "changes", disposable=True)
 
-    def _job(self, plan: BuildPlan, step: Step, image: Image, jobs: int, mounts: tuple[Mount, ...]) -> Job:
+    def _job(
+        self, plan: BuildPlan, step: Step, image: Image, jobs: int, mounts: tuple[Mount, ...], scope: str
+    ) -> Job:
         scenario = plan.variant.scenario
         given = build_keys.build_variables(plan, image, self._recipe.seed) | {"JOBS": str(jobs)}
+        given |= ccache.variables(build_keys.toolchain_key(self._shop, plan, image), scope)
         env = assign(given, *plan.settings, step.env)
+        if image.arch != self._shop.arch:
+            env = sanitizers.under_emulation(env, image.arch)
         return Job(
             script=step.run,
             root=Mount("/", image.layers),
             mounts=mounts,
-            files=environment.toolchain_files(image, env),
+            files=environment.toolchain_files(image, env) | ccache.files(),
             env=env,
             cwd="/build",
             emulation=build_emulation(image, self._shop.arch, plan.cpu.target.qemu if plan.cpu else None),
@@ -245,6 +277,7 @@ class Builder:
             _lab_fault(exit, signal, kills)
             or excerpt.trouble
             or self._shop.own_fault(image, self._run_folder)
+            or link_at_fault(self._shop, plan.variant.sources, plan.build.sources, excerpt.text)
         )
         reason = f"timed out after {step.timeout:g} s" if exit.stopped == "timed out" else exit.stopped
         return build_record(
@@ -272,6 +305,24 @@ def source_layers(shop: Workshop, sources: Mapping[str, Pinned], names: tuple[st
         shop.once(("source", name, sources[name]), lambda: trees.layer(name, sources[name], shop.inputs))  # noqa: B023
         for name in dict.fromkeys(names)
     )
+
+
+def link_at_fault(
+    shop: Workshop, sources: Mapping[str, Pinned], names: tuple[str, ...], excerpt: str
+) -> str | None:
+    """Return the lab's fault, if a failure's excerpt names a link that leads out of its source."""
+    layers = source_layers(shop, sources, names)
+    for link, target in (item for layer in layers for item in trees.links_out(layer).items()):
+        inside = os.path.normpath(os.path.join("/src", os.path.dirname(link), target))
+        works = inside.startswith("/usr/") or any(
+            os.path.lexists(layer / inside[5:]) for layer in layers if inside.startswith("/src/")
+        )
+        if not works and re.search(rf"(?<![\w.-]){re.escape(Path(link).name)}(?![\w-])", excerpt):
+            return (
+                f"$SRC/{link} is a link to {target}, which is outside the source and so is not there; "
+                "make the source a folder that holds both"
+            )
+    return None
 
 
 def build_record(plan: BuildPlan, outcome: Outcome, **fields: Any) -> BuildResult:

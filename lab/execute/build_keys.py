@@ -5,7 +5,7 @@ from pathlib import Path
 from secrets import token_hex
 
 from lab.cache import digest, walk
-from lab.execute import environment
+from lab.execute import ccache, environment
 from lab.execute.workshop import Workshop
 from lab.images.image import Image
 from lab.plan import BuildPlan
@@ -19,19 +19,38 @@ def build_variables(plan: BuildPlan, image: Image, seed: int) -> dict[str, str]:
     env = environment.variables(image, plan.needs, plan.cpu.target if plan.cpu else None, seed)
     del env["CCACHE_DISABLE"]
     prefix = f"/prefix/{plan.id.name}"
-    env |= {"PREFIX": prefix, environment.prefix_variable(plan.id.name): prefix}
-    # Where this is on an overlay, as a patch's cache is, ccache hashes every header again for each file.
-    env["CCACHE_TEMPDIR"] = "/tmp/.lab-ccache"
-    return env | {"LAB_BUILD_CACHE": "/lab/cache", "CCACHE_DIR": "/lab/cache/ccache"}
+    return env | {
+        "PREFIX": prefix,
+        environment.prefix_variable(plan.id.name): prefix,
+        "LAB_BUILD_CACHE": "/lab/cache",
+    }
+
+
+def _mounted(shop: Workshop, plan: BuildPlan) -> list[str]:
+    return [
+        shop.once(("mounted", mount.layers), lambda: _state_of(mount.layers[0]))  # noqa: B023
+        for mount in shop.granted(plan.variant.scenario)
+    ]
 
 
 def _surroundings(shop: Workshop, plan: BuildPlan, image: Image, seed: int) -> object:
     env = assign(build_variables(plan, image, seed), *plan.settings)
-    mounted = [
-        shop.once(("mounted", mount.layers), lambda: _state_of(mount.layers[0]))  # noqa: B023
-        for mount in shop.granted(plan.variant.scenario)
-    ]
-    return image.digest, env, environment.toolchain_files(image, env), _machine(shop, plan), mounted
+    files = environment.toolchain_files(image, env) | ccache.files()
+    return image.digest, env, files, _machine(shop, plan), _mounted(shop, plan)
+
+
+def toolchain_key(shop: Workshop, plan: BuildPlan, image: Image) -> str:
+    """Differs wherever one compiler command could give another object, as it does with `-mcpu=native`."""
+    machine = shop.runtimes.main.machine()
+    cpu = plan.cpu.target.qemu if plan.cpu and image.own_arch != shop.arch else None
+    return digest(image.digest, _mounted(shop, plan), machine.features, machine.model, machine.part, cpu)
+
+
+def direct_mode_key(
+    shop: Workshop, plan: BuildPlan, family: str, layers: tuple[Path, ...], needs: list[str]
+) -> str:
+    """Stays the same only while nothing changes but the text of the build's own C and C++ files."""
+    return digest(family, plan.declared, [ccache.layout(layer, shop.cache) for layer in layers], needs)
 
 
 def _machine(shop: Workshop, plan: BuildPlan) -> object:

@@ -15,7 +15,7 @@ from typing import Literal
 
 from lab.checks.expect_isa import emulator_options
 from lab.errors import LabError
-from lab.execute import environment, trouble
+from lab.execute import environment, sanitizers, trouble
 from lab.execute.build import Builder, source_layers
 from lab.execute.crash import CRASHES, Crash, diagnose, suspected_signal
 from lab.execute.log import Log
@@ -91,6 +91,9 @@ class LiveCell:
         self._env = assign(
             given, literally(dict(plan.id.axes)), plan.variant.scenario.env, plan.variant.env, plan.check.env
         )
+        if self.emulated:
+            used = {name for build in plan.builds for name in builder[build].products.sanitizers}
+            self._env = sanitizers.under_emulation(self._env, self.target.arch, used)
         out.mkdir(parents=True, exist_ok=True)
 
     @cached_property

@@ -12,7 +12,7 @@ from lab.checks import expect_isa
 from lab.checks.kind import Finding
 from lab.errors import LabError
 from lab.execute import environment, outcome
-from lab.execute.build import Builder
+from lab.execute.build import Builder, link_at_fault
 from lab.execute.cell import LiveCell, Witnessed
 from lab.execute.log import Log, file_name
 from lab.execute.workshop import Workshop
@@ -186,13 +186,16 @@ class Checker:
             unmatched_stdout=None if seen.stdout_matched else plan.check.stdout,
             isa=collected.isa,
             wrong_cpu=outcome.wrong_cpu(plan, seen, made),
-            notes_if_passed=outcome.notes_if_passed(plan, seen),
+            notes_if_passed=outcome.notes_if_passed(plan, seen, made),
         )
         if not attempt.needs_diagnosis:
             return attempt
         log = self._folder / f"logs/{collected.name}.log"
         fault = self._shop.own_fault(self._shop.image(plan.image), self._folder)
         diagnosis = outcome.diagnosis(plan, seen, log, compares=self._plan.compares, own_fault=fault)
+        sources = plan.variant.sources
+        if link := link_at_fault(self._shop, sources, tuple(sources), diagnosis.excerpt.text):
+            diagnosis = replace(diagnosis, own_fault=fault or link)
         return replace(attempt, diagnosis=diagnosis)
 
 

@@ -34,6 +34,9 @@ def variables(image: Image, builds: Iterable[BuildPlan], target: Target | None, 
     triplet = ARCHITECTURES[image.arch].triplet
     cross = image.arch != image.own_arch
     lead = f"{triplet}-" if cross else ""
+    # By its full name, so that a build that calls `gcc` in place of $CC can be told from one that means to.
+    host = f"{ARCHITECTURES[image.own_arch].triplet}-"
+    host = host if cross and image.has(f"/usr/bin/{host}gcc") else ""
     builds = list(builds)[::-1]
     libraries = [f"/prefix/{build.id.name}" for build in builds if build.build.arch == "target"]
     programs = [f"/prefix/{build.id.name}/bin" for build in builds]
@@ -55,10 +58,8 @@ def variables(image: Image, builds: Iterable[BuildPlan], target: Target | None, 
         "LAB_SEED": str(seed),
         **{name: lead + compiler for name, compiler in _COMPILERS.items()},
         **{tool.upper(): lead + tool for tool in _BINUTILS},
-        "HOSTCC": "gcc",
-        "HOSTCXX": "g++",
-        "CC_FOR_BUILD": "gcc",
-        "CXX_FOR_BUILD": "g++",
+        **dict.fromkeys(("HOSTCC", "CC_FOR_BUILD"), f"{host}gcc"),
+        **dict.fromkeys(("HOSTCXX", "CXX_FOR_BUILD"), f"{host}g++"),
         "CMAKE_TOOLCHAIN_FILE": "/lab/toolchain.cmake",
         "MESON_CROSS_FILE": "/lab/cross.ini",
         "LAB_BAZELRC": BAZELRC,

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from lab.execute import sanitizers
 from lab.execute.cell import Witnessed
 from lab.execute.products import Products
 from lab.plan import CheckPlan
@@ -70,10 +71,10 @@ def _words(script: str) -> set[str]:
     return set(re.split(r"[\s/;|&()<>\"'`=]+", script))
 
 
-def notes_if_passed(plan: CheckPlan, seen: Witnessed) -> tuple[str, ...]:
+def notes_if_passed(plan: CheckPlan, seen: Witnessed, made: list[Products]) -> tuple[str, ...]:
     if plan.cpu.emulated and seen.commands and not seen.used_emulator:
         return (f"It started no {plan.cpu.target.arch} program, so it says nothing of the CPU.",)
-    return ()
+    return sanitizers.notes([name for one in made for name in one.sanitizers]) if plan.cpu.emulated else ()
 
 
 def diagnosis(

@@ -1,14 +1,16 @@
 """What a build made: its programs and libraries, their size, and the CPUs that they are for."""
 
+import mmap
 from collections.abc import Iterator
 from pathlib import Path
 
 from lab.cache import digest, file_digest, walk
+from lab.execute.sanitizers import used_by
 from lab.fields import Strict
 from lab.targets.architectures import ARCHITECTURES
 
 _BY_MACHINE = {facts.elf_machine: name for name, facts in ARCHITECTURES.items()}
-_EXECUTABLE, _SHARED = 2, 3
+_ELF, _EXECUTABLE, _SHARED = b"\x7fELF", 2, 3
 # What build systems compile to find out about the compiler.
 _TRIALS = ("/CMakeFiles/", "/meson-private/")
 
@@ -19,6 +21,9 @@ class Products(Strict):
     """None if it made no program or library."""
     programs: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
     """The names of the ELF programs and shared libraries, by architecture."""
+    architectures: tuple[str, ...] = ()
+    """Those of all its machine code, objects and static libraries too."""
+    sanitizers: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
@@ -35,6 +40,8 @@ def survey(folder: Path, warnings: tuple[str, ...]) -> Products:
         size=sum(path.stat().st_size for path, _ in found["prefix"] or everything) if everything else None,
         contents=digest(contents) if contents else None,
         programs=programs,
+        architectures=tuple(sorted({*programs, *(a for part in found for a in _of_objects(folder / part))})),
+        sanitizers=used_by(path for path, arch in everything if arch),
         warnings=warnings,
     )
 
@@ -50,9 +57,22 @@ def _binaries(folder: Path) -> Iterator[tuple[Path, str | None]]:
             head = file.read(20)
         if head.startswith(b"!<arch>\n"):
             yield Path(entry.path), None
-        elif head.startswith(b"\x7fELF") and len(head) == 20:
-            kind, machine = (
-                int.from_bytes(head[at : at + 2], "big" if head[5] == 2 else "little") for at in (16, 18)
-            )
-            if kind in (_EXECUTABLE, _SHARED):
-                yield Path(entry.path), _BY_MACHINE.get(machine)
+        elif head.startswith(_ELF) and _field(head, 16) in (_EXECUTABLE, _SHARED):
+            yield Path(entry.path), _BY_MACHINE.get(_field(head, 18))
+
+
+def _of_objects(folder: Path) -> Iterator[str]:
+    """Yield the architecture of each object file, and of each static library's first member."""
+    for entry in walk(folder):
+        if (
+            entry.name.endswith((".o", ".a"))
+            and entry.is_file(follow_symlinks=False)
+            and entry.stat().st_size
+        ):
+            with open(entry.path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                if (at := data.find(_ELF)) >= 0 and (arch := _BY_MACHINE.get(_field(data[at : at + 20], 18))):
+                    yield arch
+
+
+def _field(header: bytes, at: int) -> int:
+    return int.from_bytes(header[at : at + 2], "big" if header[5:6] == b"\2" else "little")

@@ -127,6 +127,18 @@ RULES = (
         rf"|(?:Bail out! )?ERROR:{_QEMU_SOURCE}|\S+: {_QEMU_SOURCE} \w+: Assertion |\S+: QEMU internal SIG",
         trouble="QEMU itself failed",
     ),
+    _rule(
+        Rank.TROUBLE,
+        "unsupported VMA range|LeakSanitizer has encountered a fatal error",
+        r"(?:FATAL: ThreadSanitizer: unsupported VMA|==\d+==LeakSanitizer has encountered a fatal error)",
+        trouble="this sanitizer can't run under QEMU or ptrace as it was started",
+    ),
+    _rule(
+        Rank.TROUBLE,
+        "libclang_rt.|san.so.",
+        r".*(?:cannot (?:find|open) \S*/libclang_rt\.|: lib\w+san\.so\.\d: cannot open shared)",
+        trouble="the image lacks a run-time library of the compiler; add its package under `packages`",
+    ),
     *STARVED,
     DIAGNOSTIC,
     # gfortran puts the place and the source first.

@@ -8,6 +8,7 @@ from lab.document import Key
 from lab.errors import unknown
 from lab.fields import Selector
 from lab.scenario import selectors
+from lab.scenario.axes import undeclared
 from lab.scenario.model import Check, Matrix, Patch, Scenario, Source
 from lab.scenario.variables import RESERVED
 from lab.targets.architectures import ARCHITECTURES, FEATURES
@@ -47,6 +48,7 @@ def problems(scenario: Scenario, table: Table, folder: Path) -> Problems:
     yield from _matrix(("matrix",), scenario.matrix, scenario.matrix.axes, table)
     yield from _change(scenario, folder)
     yield from _builds(scenario)
+    yield from undeclared(scenario)
     for name, where in scenario.mounts.items():
         parts = Path(where).parts
         if len(parts) < 2 or parts[0] != "/" or ".." in parts or parts[1] in _LAB_FOLDERS:

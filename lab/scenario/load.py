@@ -15,7 +15,11 @@ from lab.scenario.model import Scenario
 from lab.targets.table import Table, extend, known_targets
 
 # The keys whose problems may only be the echo of an invalid key that they refer to.
-_ECHOES = {"sources": ("builds", "change"), "matrix": ("builds", "checks"), "targets": ("checks", "matrix")}
+_ECHOES = {
+    "sources": ("builds", "change"),
+    "matrix": ("builds", "checks"),
+    "targets": ("checks", "matrix"),
+}
 
 
 @dataclass(frozen=True)

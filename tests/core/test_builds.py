@@ -106,14 +106,14 @@ def test_a_failure_blocks_only_what_depends_on_it(lab):
 
 def test_the_compiler_cache_serves_patched_and_a_patch_cannot_write_to_it(lab):
     lab.write("src/same.c", "int same;\n")
-    lab.write("src/script", "true\n")
-    lab.write("evil.patch", diff("script", "true\n", "echo planted > $LAB_BUILD_CACHE/planted\n"))
+    lab.write("src/script.h", "true\n")
+    lab.write("evil.patch", diff("script.h", "true\n", "echo planted > $LAB_BUILD_CACHE/planted\n"))
     scenario = """
         sources: {s: {path: src}}
         targets: aarch64
         build: |
           test ! -e $LAB_BUILD_CACHE/planted
-          CCACHE_STATSLOG=$OUT/stats $CC -c $SRC/s/same.c; cat $OUT/stats; . $SRC/s/script
+          CCACHE_STATSLOG=$OUT/stats $CC -c $SRC/s/same.c; cat $OUT/stats; . $SRC/s/script.h
     """
     run = lab.run(scenario, "--patch", "evil.patch")
     assert ["direct_cache_hit" in run.log(build) for build in run.builds()] == [False, True], run
@@ -186,7 +186,10 @@ def test_clang_and_meson_cross_compile(lab):
 def test_packages_and_wheels_are_layers_for_the_right_architecture(lab):
     run = lab.run("""
         packages: ["libbz2-dev:target"]
-        pip: ["markupsafe==3.0.2:target"]
+        pip:
+          - markupsafe==3.0.2:target
+          - six; platform_machine == "aarch64":target
+          - idna; platform_machine == "x86_64":target
         targets: aarch64
         build: echo 'char *BZ2_bzlibVersion(); int main() { return !BZ2_bzlibVersion(); }' | $CC -xc - -lbz2
         checks:
@@ -196,6 +199,17 @@ def test_packages_and_wheels_are_layers_for_the_right_architecture(lab):
     assert run.status == 0, run
     packages = run.results["images"][0]["packages"]
     assert packages["pip-target:markupsafe"] == "3.0.2" and "libbz2-dev:arm64" in packages
+    assert "pip-target:six" in packages and "pip-target:idna" not in packages
+
+
+def test_a_package_with_no_wheel_for_the_target_is_named_once(lab):
+    run = lab.run("""
+        pip: ["markupsafe==1.0:target"]
+        targets: aarch64/sve*
+        checks: [{name: one, run: "true"}, {name: two, run: "true"}]
+    """)
+    assert run.status == 3
+    assert run.stdout.count("`markupsafe==1.0` has no wheel for aarch64 and Python 3.13") == 1, run
 
 
 def test_a_package_that_does_not_exist_is_the_scenarios_mistake(lab):
@@ -221,3 +235,52 @@ def test_the_other_image_and_the_emulated_toolchain(lab, keys, compiler):
     assert compiler in run.log(run.build())
     assert ("on aarch64" in run.log(run.build())) == ("emulated" in keys)
     assert "store_through" in run.checks("crash")[0]["backtrace"]
+
+
+SANITIZED = """
+    sources: {s: {path: s}}
+    targets: [x86_64, aarch64]
+    env: {ASAN_OPTIONS: detect_leaks=1, CC: "%s"}
+    build: $CC -g -fsanitize=address $SRC/s/fill.c && ./a.out
+    checks: [{name: inside, run: ./a.out}, {name: outside, run: ./a.out one-more}]
+"""
+FILL = "#include <stdlib.h>\nint main(int n) { volatile char *p = malloc(2); p[n] = 1; free((char *)p); }\n"
+
+
+@pytest.mark.parametrize("compiler", ["$CC", pytest.param("clang", marks=pytest.mark.heavy)])
+def test_the_address_sanitizer_works_on_every_target(lab, compiler):
+    lab.write("s/fill.c", FILL.replace("int n", "int n, char **words"))
+    run = lab.run(SANITIZED % compiler)
+    assert [check["outcome"] for check in run.checks()] == ["passed", "passed", "failed", "failed"], run
+    assert all("heap-buffer-overflow" in check["reason"] for check in run.checks("outside"))
+    assert [bool(check["notes"]) for check in run.checks("inside")] == [False, True]
+    assert "Leaks were not looked for" in run.stdout
+
+
+def test_the_thread_sanitizer_finds_a_race_on_aarch64(lab):
+    lab.write(
+        "s/race.c",
+        """
+        #include <pthread.h>
+        #include <unistd.h>
+        int shared;
+        void *count(void *none) { shared++; return none; }
+        int main(int n, char **words) {
+            pthread_t other;
+            pthread_create(&other, 0, count, 0);
+            if (n > 1) usleep(200000), shared++;
+            return pthread_join(other, 0);
+        }
+        """,
+    )
+    run = lab.run("""
+        sources: {s: {path: s}}
+        targets: aarch64
+        build: $CC -g -fsanitize=thread $SRC/s/race.c
+        checks:
+          - {name: joined, run: ./a.out}
+          - {name: racing, run: ./a.out race}
+          - {name: no-environment, run: env -i ./a.out}
+    """)
+    assert [check["outcome"] for check in run.checks()] == ["passed", "failed", "error"], run
+    assert "data race" in run.check("racing")["reason"]

@@ -1,0 +1,82 @@
+"""Decide whether `--incremental` can go on from the last build, and bring its sources up to date.
+
+Make sees only the dependencies that a project wrote down, which rarely cover flags, new headers or installed
+libraries. So a build goes on only after edits to source files that are compiled by themselves. After any
+other edit it starts from an empty folder, where ccache still spares it the compiles that are the same.
+"""
+
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from lab.cache import digest, file_digest, make_accessible, remove_tree, walk
+from lab.execute.ccache import HEADERS, UNITS
+from lab.sources.trees import same_file
+
+_COMPILED = (*UNITS, ".f", ".F", ".f90", ".F90")
+_INCLUDE = re.compile(rb"""(?i)(?:include|incbin|embed)\s*\\?["'<]([^"'>\\\n]+)""")
+_STATE = "state"
+
+
+def prepare(folder: Path, layers: Sequence[Path], needs: list[str]) -> None:
+    """Make `folder` ready to build the sources in `layers`. `needs` stand for what others installed."""
+    (folder / "src").mkdir(parents=True, exist_ok=True)
+    make_accessible(folder)
+    files = {
+        str(Path(entry.path).relative_to(layer)): Path(entry.path)
+        for layer in layers
+        for entry in walk(layer)
+        if not entry.is_dir(follow_symlinks=False)
+    }
+    state = digest(sorted(files), _order(files), needs)
+    there = {str(Path(entry.path).relative_to(folder / "src")): entry for entry in walk(folder / "src")}
+    edited = [
+        name for name, path in files.items() if name not in there or not same_file(path, Path(there[name]))
+    ]
+    known = (folder / _STATE).exists() and (folder / _STATE).read_text() == state
+    (folder / _STATE).unlink(missing_ok=True)
+    if known and all(name in there for name in edited) and _stand_alone(edited, files):
+        for name, entry in there.items():
+            if name in edited or not (name in files or entry.is_dir(follow_symlinks=False)):
+                remove_tree(Path(entry)) if entry.is_dir(follow_symlinks=False) else Path(entry).unlink()
+        for name in edited:
+            shutil.copy(files[name], folder / "src" / name)
+    else:
+        for part in folder.iterdir():
+            remove_tree(part)
+        (folder / "src").mkdir()
+        for layer in layers:
+            shutil.copytree(layer, folder / "src", symlinks=True, dirs_exist_ok=True)
+    (folder / _STATE).write_text(state)
+
+
+def _order(files: Mapping[str, Path]) -> list[list[str]]:
+    """Group the files that are not compiled by age, which decides what make generates again."""
+    by_time: dict[int, list[str]] = {}
+    for name, path in files.items():
+        if not name.endswith(_COMPILED):
+            by_time.setdefault(path.lstat().st_mtime_ns, []).append(name)
+    return [by_time[time] for time in sorted(by_time)]
+
+
+def contents(prefix: Path) -> str:
+    """Return a digest of what a build installed."""
+    paths = (Path(entry.path) for entry in walk(prefix))
+    return digest(
+        [(str(p), str(p.readlink()) if p.is_symlink() else p.is_file() and file_digest(p)) for p in paths]
+    )
+
+
+def _stand_alone(edited: list[str], files: Mapping[str, Path]) -> bool:
+    """Return whether each edited file is compiled by itself, and no other file includes it."""
+    if not all(name.endswith(_COMPILED) and not files[name].is_symlink() for name in edited):
+        return False
+    names = {Path(name).name.encode() for name in edited}
+    code = (path for name, path in files.items() if name.endswith((*_COMPILED, *HEADERS, ".s", ".inc")))
+    return not names or not any(
+        included.rpartition(b"/")[2] in names
+        for path in code
+        if not path.is_symlink()
+        for included in _INCLUDE.findall(path.read_bytes())
+    )

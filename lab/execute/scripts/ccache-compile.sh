@@ -1,0 +1,11 @@
+#!/bin/sh
+# ccache runs the compiler $1 through this, which notes its name unless it is only asked a question.
+for argument; do
+    case $argument in
+    *.[cCsSo] | *.cc | *.cpp | *.cxx | -)
+        case " $* " in *" -E "*) ;; *) echo "${1##*/}" 2> /dev/null >> /tmp/.lab-compilers ;; esac
+        break
+        ;;
+    esac
+done
+exec "$@"
