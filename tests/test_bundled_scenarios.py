@@ -45,6 +45,15 @@ def test_one_onnx_case_runs_alone(lab):
     assert [case["outcome"] for case in done.check()["cases"]] == ["passed"]
 
 
+@pytest.mark.heavy
+def test_the_readmes_first_run_prints_what_the_readme_shows(lab):
+    run = lab.run("sleef-erff")
+    assert run.status == 0, run
+    shown = re.search(r"```text\n(.*?)\n\.\.\.\n", (DOCS.parent / "README.md").read_text(), re.DOTALL)[1]
+    assert shown in run.stdout
+    assert [check["target"] for check in run.checks(verdict="fixed")] == ["x86_64/v1", "x86_64/v2"]
+
+
 def test_sleef_at_o0_has_huge_frames(lab):
     run = lab.run("sleef-stack", "--target", "x86_64")
     assert run.status == 0, run

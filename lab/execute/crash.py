@@ -76,6 +76,8 @@ def diagnose(job: Job, runtime: Runtime, scratch: Path, with_gdb: Callable[[], M
         )
         return _read(said.decode(errors="replace"), None)
     if not runtime.run(replace(job, script=environment.script("keep-core.sh")), lambda _: None).ok:
+        if with_gdb() != job.root:
+            return None
         # A wrapper may remove the folder with the core, and QEMU writes none for RISC-V.
         files = {**job.files, "/lab/debug": "/", "/lab/continue.gdb": environment.script("continue.gdb")}
         runtime.run(replace(job, script=environment.script("attach.sh"), files=files), listen)

@@ -1,5 +1,4 @@
 # Runs $LAB_CRASHING again, with a GDB on each emulated program, and prints the report of the first that crashes.
-command -v gdb-multiarch > /dev/null
 bash -eo pipefail -c "$LAB_CRASHING" > /dev/null 2>&1 &
 command=$!
 while kill -0 "$command" 2> /dev/null && [ ! -e /lab/run/backtrace ]; do
