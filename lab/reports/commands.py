@@ -48,11 +48,6 @@ def original(results: Results) -> str:
     return " ".join(map(_quote, kept))
 
 
-def download(url: str, bundle: str) -> str:
-    """Gists and snippets hold only text, so a published bundle is in base64."""
-    return f"curl -fsSL {shlex.quote(url)} | base64 -d > {shlex.quote(bundle)}"
-
-
 def _quote(word: str) -> str:
     # Masking turns the home folder into a tilde, which the shell expands only outside quotes.
     return "~/" + shlex.quote(word[2:]) if word.startswith("~/") else shlex.quote(word)
