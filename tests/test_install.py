@@ -106,10 +106,8 @@ def test_the_vagrantfile_is_valid(tmp_path):
 
 
 def on_a_fresh_machine(script, suite="bookworm", prepare=""):
-    """Run `script`, then the README's first command twice. Returns what was said on standard error."""
+    """Run `script` as an ordinary user, who has the checkout at /vagrant."""
     need(os.geteuid() == 0, "root, to make a machine")
-    first = re.search(r"```sh\n(.*?)\n", (ROOT / "README.md").read_text())[1].partition("#")[0]
-    script += f"; cd archlab; time {first}\ntime {first}\ncat ~/.cache/lab/runs/latest/results.json"
     env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "SUITE": suite, "PREPARE": prepare}
     env |= {"MIRROR": site.debian_mirror(), "APT_SETTINGS": site.apt_settings()}
     env |= {"CERTIFICATES": str(site.certificates()), **site.download_environment()}
@@ -123,23 +121,42 @@ def on_a_fresh_machine(script, suite="bookworm", prepare=""):
         remove_tree(folder)
     print(done.stderr)
     assert done.returncode == 0, done.stdout
+    return done
+
+
+def follow_the_readme(script, *machine):
+    """Run `script`, then the README's first command twice. Returns what was said on standard error."""
+    first = re.search(r"```sh\n(.*?)\n", (ROOT / "README.md").read_text())[1].partition("#")[0]
+    script += f"; cd archlab; time {first}\ntime {first}\ncat ~/.cache/lab/runs/latest/results.json"
+    done = on_a_fresh_machine(script, *machine)
     assert json.loads(done.stdout.splitlines()[-1])["result"] == "passed"
     return done.stderr
 
 
 @pytest.mark.heavy
 def test_vagrants_provisioning_and_the_readme_work_on_a_fresh_machine():
-    assert "setup: installing bubblewrap" in on_a_fresh_machine("time /vagrant/scripts/provision /vagrant")
+    assert "setup: installing bubblewrap" in follow_the_readme("time /vagrant/scripts/provision /vagrant")
 
 
 @pytest.mark.heavy
-def test_the_readme_works_with_an_old_python_keyring_and_mmdebstrap_as_on_ubuntu_22_04():
+def test_debian_13_is_made_with_an_old_python_keyring_and_mmdebstrap_as_on_ubuntu_22_04():
     prepare = """
         rm /etc/apt/trusted.gpg.d/*bookworm*
         cat /usr/share/keyrings/*bullseye*.gpg > /usr/share/keyrings/debian-archive-keyring.gpg
     """
-    said = on_a_fresh_machine("cp -r /vagrant archlab", "bullseye", prepare)
-    assert "mmdebstrap" in said and "python=3.13 from conda-forge" in said
+    script = """
+        cp -r /vagrant archlab; cd archlab; scripts/lab doctor
+        .venv/bin/python -c 'if True:
+            from lab.images.definition import Definition
+            from lab.images.image import ImageRequest
+            from tests.runtimes.bench import Bench
+            with Bench("auto") as bench:
+                request = ImageRequest(definition=Definition(name="small", suite="trixie"), arch="x86_64")
+                print((bench.images.get(request).layers[0] / "etc/os-release").read_text())'
+    """
+    done = on_a_fresh_machine(script, "bullseye", prepare)
+    assert "mmdebstrap" in done.stderr and "python=3.13 from conda-forge" in done.stderr
+    assert "Ready" in done.stdout and "VERSION_CODENAME=trixie" in done.stdout
 
 
 @pytest.mark.heavy
@@ -148,5 +165,5 @@ def test_the_readme_works_with_only_a_home_folder_and_python_3_9_as_on_rhel_9():
         apt-get update -qq && apt-get install -qq python3-venv > /dev/null
         rm -r /usr/bin/{sudo,apt*,dpkg*} /etc/apt /usr/share/keyrings
     """
-    said = on_a_fresh_machine("cp -r /vagrant archlab", "bullseye", prepare)
+    said = follow_the_readme("cp -r /vagrant archlab", "bullseye", prepare)
     assert "bubblewrap from conda-forge" in said and "python=3.13 from conda-forge" in said

@@ -24,7 +24,7 @@ NO_USER_NAMESPACES = """
     for ids in uid gid; do echo 0 0 4294967295 > /proc/$!/${ids}_map; done
     wait $!
 """
-AS_A_USER = ["unshare", "--map-user=1234", "--map-group=1234"]
+AS_A_USER = ["unshare", "--map-user=1", "--map-group=1"]  # Apptainer wants an account that exists.
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_it_is_chosen_where_user_namespaces_are_off_and_gives_the_same_outcomes(
 def test_an_ordinary_user_makes_an_image_and_installs_a_package_that_adds_an_account(cluster):
     cluster.prefix = AS_A_USER
     cluster.write("mine.yaml", "suite: trixie\npackages: [hello]\ntools: [tree]")
-    check = "hello && test -x /usr/sbin/munged && test $(id -u) = 1234"
+    check = "hello && test -x /usr/sbin/munged && test $(id -u) = 1"
     text = f"image: mine.yaml\npackages: [munge]\ntargets: x86_64\nchecks: {{name: a, run: '{check}'}}"
     run = cluster.run(text, "--runtime", "apptainer")
     assert run.status == 0, run
