@@ -1,12 +1,14 @@
 """The sandbox with a bubblewrap and a kernel as old as a RHEL cluster's."""
 
+import json
+import subprocess
 import sys
 
 import pytest
 
 from lab.runtimes.job import Bare
-from tests.core.mounts import DELETES, write_sources
-from tests.core.old_debian import old_bubblewrap
+from tests.core.mounts import DELETES, mounted, write_sources
+from tests.core.old_debian import old_bubblewrap, unpacked
 from tests.core.old_kernel import ROOT, boot
 from tests.runtimes.bench import Bench
 
@@ -69,3 +71,73 @@ def test_linux_5_10_is_refused_even_where_it_lets_users_mount_overlays(lab):
     """
     status, said = ended(lab, "run", boot("bullseye", script, lab.folder))
     assert status == 3 and "Linux 5.10" in said and "It takes Linux 5.11" in said, said
+
+
+def disk_with_images(lab):
+    """An ext4 image with a cache that an ordinary user owns. Making images in the VM would take an hour."""
+    with Bench("sandbox") as bench:
+        entries = [*bench.images.tools("aarch64").entries, bench.images.kit()]
+    subprocess.run(["mkfs.ext4", "-q", disk := lab.folder / "disk.img", "6G"], check=True)
+    code = """if True:
+        import subprocess, sys
+        from pathlib import Path
+        from lab.cache import Cache
+        with Cache(Path("disk/cache").absolute()) as cache:
+            for entry in map(Path, sys.argv[1:]):
+                subprocess.run(["cp", "-aT", entry, folder := cache.new_folder()], check=True)
+                cache.store(entry.parent.name, entry.name, folder)
+        subprocess.run("chown -hR 1000:1000 disk && umount disk", shell=True, check=True)
+    """
+    with mounted("mkdir disk; mount -o loop disk.img disk", lab.folder) as prefix:
+        subprocess.run([*prefix, sys.executable, "-c", code, *entries], env=lab.env, check=True)
+    return disk
+
+
+@pytest.mark.heavy
+def test_an_ordinary_user_gets_verdicts_on_linux_6_1_and_on_nfs(lab):
+    """Before 6.7 a job has no binfmt table. Each NFS mount has its own locks, and none has attributes."""
+    write_sources(lab)
+    lab.write("cpus.yaml", SCENARIO)
+    lab.write("deletes.yaml", DELETES)
+    packages = ("nfs-kernel-server", "rpcbind", "libtirpc3", "libwrap0")
+    servers = [unpacked("bookworm", name) for name in packages]
+    script = f"""
+        {as_user()}
+        LAB_CACHE=/disk/cache lab cpus run cpus.yaml --runtime sandbox --out cpus
+
+        mkdir -p /server /var/lib/nfs /run/rpcbind /disk/export /disk/a /disk/b /a /b
+        for package in {" ".join(map(str, servers))}; do cp -r $package/* /server; done
+        export PATH=$PATH:/server/sbin:/server/usr/sbin
+        export LD_LIBRARY_PATH=/server/lib/x86_64-linux-gnu:/server/usr/lib/x86_64-linux-gnu
+        touch /var/lib/nfs/etab /var/lib/nfs/rmtab
+        echo _rpc:x:990:990::/:/bin/false >> /etc/passwd
+        ln -s /disk/cache/images /disk/cache/tools /disk/export
+        chown 1000:1000 /disk/export /disk/a /disk/b
+        mount -t nfsd nfsd /proc/fs/nfsd
+        rpcbind; exportfs -i -o rw,async,no_root_squash,fsid=1 127.0.0.1:/disk/export
+        rpc.mountd -N 4; rpc.nfsd -N 4
+        options=vers=3,addr=127.0.0.1,proto=tcp,nolock,nosharecache
+        for node in a b; do
+            mount -i -t nfs -o $options 127.0.0.1:/disk/export /$node
+            LAB_CACHE=/$node TMPDIR=/disk/$node lab nfs-$node run deletes.yaml --out nfs-$node &
+        done
+        wait
+        flock /a/lock flock -n /b/lock touch /out/locks-are-local
+        ls -A /disk/export/scratch > /out/left
+    """
+    disk = disk_with_images(lab)
+    try:
+        console = boot("bookworm", script, lab.folder, disk)
+    finally:
+        disk.unlink()
+
+    def results(name, expected):
+        status, said = ended(lab, name, console)
+        assert status == expected, said
+        return json.loads((lab.folder / name / "results.json").read_text())
+
+    checks = results("cpus", 1)["checks"]
+    outcomes = sorted((check["name"], check["outcome"]) for check in checks)
+    assert outcomes == [("fails", "failed")] * 2 + [("passes", "passed")] * 2
+    assert sorted(results(f"nfs-{node}", 0)["builds"][0]["cached"] for node in "ab") == [False, True]
+    assert (lab.folder / "locks-are-local").exists() and not (lab.folder / "left").read_text()
