@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from tests.conftest import Done
+from tests.hosts import arm_lab
 from tests.hosts import site as sites
 from tests.hosts.outcomes import essence
 from tests.support import processes_naming, wait_until
@@ -97,6 +98,26 @@ def test_a_run_over_ssh_equals_a_local_one(local, first, site):
     assert "install the lab on box" in first.stderr and "send images/" in first.stderr
     assert [path.name for path in (site.folder / "home").iterdir()] == [".cache"]
     assert not list(site.cache.glob("batches/*"))
+
+
+@pytest.mark.heavy
+def test_the_lab_itself_as_an_aarch64_program(lab):
+    """As on an Arm laptop: it plans, connects and reports, and an x86_64 host builds and checks."""
+    lab.copy("arm-client", ".")
+    python = arm_lab.python_command()
+    machine = subprocess.check_output([*python, "-c", "import platform; print(platform.machine())"])
+    assert machine == b"aarch64\n"
+    lab.command = [*python, arm_lab.install(lab.folder / "installed")]
+    run = lab.run("scenario.yaml", "--host", SSH)
+    assert run.status == 1, run
+    assert {(check["name"], check["target"]): check["outcome"] for check in run.checks()} == {
+        ("sum", "x86_64/v2"): "failed",
+        ("sum", "x86_64/v3"): "passed",
+        ("portable", "x86_64/v2"): "failed",
+        ("portable", "x86_64/v3"): "failed",
+    }, run
+    assert "needs avx2, which this CPU lacks" in run.check("sum", target="x86_64/v2")["reason"]
+    assert "avx2 beyond x86-64-v2, in main" in run.stdout
 
 
 def test_a_second_run_sends_only_what_changed(project, first):

@@ -1,8 +1,0 @@
-# Run by the lab on an aarch64 machine, where x86_64 is the emulated architecture.
-targets: [aarch64, x86_64/v2, x86_64/v3]
-reruns: 1
-sources: {s: {path: src}}
-build: $CC -O1 -o sum $SRC/s/sum.c
-checks:
-  - {name: sum, run: ./sum}
-  - {name: portable, binary: {file: sum, isa: [armv8-a, x86-64-v2], max_stack: 1k}}
