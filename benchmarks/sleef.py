@@ -7,9 +7,10 @@ from pathlib import Path
 
 from benchmarks.measure import DATA, Bench
 from lab import api
+from lab.execute.options import Options
+from lab.execute.session import Session
 from lab.execute.tools import input_mounts
 from lab.execute.view import writable
-from lab.execute.workshop import Options, Workshop
 from lab.runtimes.job import Job, Mount
 from lab.sources.fetch import Fetcher
 
@@ -29,22 +30,24 @@ def from_nothing(bench: Bench, scenario: Path) -> float:
 
 def measure(bench: Bench) -> Iterator[str]:
     scenario = prepare(bench)
-    with Workshop(Options()) as shop:
-        source = Fetcher(shop.inputs, shop.progress).pin(
+    with Session(Options()) as session:
+        source = Fetcher(session.inputs, session.progress).pin(
             "sleef", api.validate(scenario).sources["sleef"], Path()
         )
-        inputs = input_mounts({"archive": shop.inputs.verified(source.sha256).parent, "own": scenario.parent})
-        image = Mount("/", shop.images.tools("aarch64").layers)
+        inputs = input_mounts(
+            {"archive": session.inputs.verified(source.sha256).parent, "own": scenario.parent}
+        )
+        image = Mount("/", session.images.tools("aarch64").layers)
 
         def by_hand() -> float:
             said = bytearray()
-            with shop.cache.scratch() as scratch:
+            with session.cache.scratch() as scratch:
                 mounts = (*writable({}, scratch), *inputs)
                 job = Job(
                     script=". /lab/in/own/by-hand.sh", root=image, mounts=mounts, env={"PATH": "/usr/bin"}
                 )
                 began = time.perf_counter()
-                if not shop.runtimes.main.run(job, said.extend).ok:
+                if not session.runtimes.main.run(job, said.extend).ok:
                     raise SystemExit(said.decode()[-3000:])
                 return time.perf_counter() - began
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from statistics import mean
 
 from benchmarks.measure import SCENARIOS, Bench
-from lab.execute.workshop import Options, Workshop
+from lab.execute.options import Options
+from lab.execute.session import Session
 from lab.targets.table import known_targets
 
 COUNT = 40
@@ -32,8 +33,8 @@ def measure(bench: Bench) -> Iterator[str]:
         return mean(one["seconds"] for one in bench.checks())
 
     check()
-    with Workshop(Options()) as shop:
-        qemu = [shop.images.kit() / "qemu-aarch64", "-cpu", known_targets()["aarch64/sve256"].qemu]
+    with Session(Options()) as session:
+        qemu = [session.images.kit() / "qemu-aarch64", "-cpu", known_targets()["aarch64/sve256"].qemu]
 
     def bare() -> float:
         (program,) = bench.folder.glob("run/out/builds/**/program")

@@ -9,7 +9,7 @@ import yaml
 
 from benchmarks.measure import DATA, SCENARIOS, Bench
 from lab.cache import remove_tree
-from lab.execute.workshop import usable_cores
+from lab.execute.options import usable_cores
 from lab.numerics.names import SOURCES
 
 _TESTER_SHARE, _SLICE_SHARE = 8, 1021  # as in data/ulp/scenario.yaml

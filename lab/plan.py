@@ -8,13 +8,14 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import NamedTuple
+from typing import TypeVar
 
 from lab.cache import digest
 from lab.errors import UsageError
 from lab.fields import Selector
 from lab.images.image import ImageRequest
 from lab.recipe import Recipe, Variant
+from lab.results.key import RecordKey
 from lab.results.model import Axes, Side
 from lab.scenario import selectors
 from lab.scenario.model import Build, Check, Env, Matrix
@@ -27,26 +28,9 @@ Place = Callable[[Iterable[str]], tuple[Cpu, ...]]
 """Gives the CPUs that a machine uses for some target names or globs."""
 
 
-class Id(NamedTuple):
-    """A build or a check in one cell. `where` is a target, or an architecture for most builds."""
-
-    name: str
-    where: str
-    axes: tuple[tuple[str, str | None], ...]
-    side: Side | None
-
-    @property
-    def unsided(self) -> "Id":
-        return self._replace(side=None)
-
-    def __str__(self) -> str:
-        axes = (f"{axis}={'null' if value is None else value}" for axis, value in self.axes)
-        return " ".join([self.name, self.where, *axes, *filter(None, [self.side])])
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BuildPlan:
-    id: Id
+    id: RecordKey
     build: Build
     variant: Variant
     arch: str
@@ -83,7 +67,7 @@ class BuildPlan:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CheckPlan:
-    id: Id
+    id: RecordKey
     check: Check
     variant: Variant
     cpu: Cpu
@@ -92,7 +76,7 @@ class CheckPlan:
     """It runs in the last one's folder."""
     skip: str | None = None
     """Why the scenario leaves it out here."""
-    reference: Id | None = None
+    reference: RecordKey | None = None
     reference_only: bool = False
 
     @property
@@ -104,16 +88,21 @@ class CheckPlan:
 class Plan:
     recipe: Recipe
     cpus: tuple[Cpu, ...]
-    builds: Mapping[Id, BuildPlan]
+    builds: Mapping[RecordKey, BuildPlan]
     """Each comes after those that it needs."""
-    checks: Mapping[Id, CheckPlan]
-    references: Mapping[Id, CheckPlan]
+    checks: Mapping[RecordKey, CheckPlan]
+    references: Mapping[RecordKey, CheckPlan]
     """The cells that others are set against, as they run when they are not selected."""
 
     @property
     def compares(self) -> bool:
         """Whether both sides are selected, so that there are verdicts."""
         return len(self.recipe.variants) == 2 and self.recipe.selection.side is None
+
+    def running_cells(self) -> list[CheckPlan]:
+        """Return the checks that are not left out, and the cells that they are set against."""
+        running = [cell for cell in self.checks.values() if cell.runs]
+        return running + [self.references[cell.reference] for cell in running if cell.reference]
 
     def require_work(self) -> None:
         """A run that checks nothing must not look like a pass."""
@@ -129,7 +118,7 @@ class Plan:
             )
             raise UsageError(f"{self.recipe.scenario.name}: nothing is selected to run; {why}")
 
-    def part(self, checks: Iterable[Id], builds: Iterable[Id] = ()) -> "Plan":
+    def part(self, checks: Iterable[RecordKey], builds: Iterable[RecordKey] = ()) -> "Plan":
         """These checks and builds, with the reference cells and builds that they need."""
         wanted = {id: self.checks[id] for id in checks}
         kept = _with_references(wanted, self.references)
@@ -138,13 +127,24 @@ class Plan:
         return replace(self, checks=kept, builds={id: b for id, b in self.builds.items() if id in needed})
 
 
+Planned = TypeVar("Planned", BuildPlan, CheckPlan)
+
+
+def by_sides(planned: Iterable[Planned]) -> dict[RecordKey, list[Planned]]:
+    """Return the sides of each build or check, base first."""
+    groups: dict[RecordKey, list[Planned]] = {}
+    for one in planned:
+        groups.setdefault(one.id.unsided, []).append(one)
+    return {id: sorted(sides, key=lambda one: one.id.side or "") for id, sides in groups.items()}
+
+
 def make_plan(recipe: Recipe, place: Place, machine_arch: str) -> Plan:
     return _Planner(recipe, place, machine_arch).plan()
 
 
 def _with_references(
-    checks: Mapping[Id, CheckPlan], references: Mapping[Id, CheckPlan]
-) -> dict[Id, CheckPlan]:
+    checks: Mapping[RecordKey, CheckPlan], references: Mapping[RecordKey, CheckPlan]
+) -> dict[RecordKey, CheckPlan]:
     result = dict(checks)
     for cell in checks.values():
         # An exclusive kind runs the reference's command itself, and needs only its builds.
@@ -154,7 +154,7 @@ def _with_references(
     return result
 
 
-def _needed(checks: Iterable[CheckPlan], references: Mapping[Id, CheckPlan]) -> Iterator[BuildPlan]:
+def _needed(checks: Iterable[CheckPlan], references: Mapping[RecordKey, CheckPlan]) -> Iterator[BuildPlan]:
     for cell in checks:
         if cell.runs:
             yield from cell.builds
@@ -167,16 +167,16 @@ class _Planner:
         self._place, self._machine_arch = place, machine_arch
         self._cpus = {cpu.name: cpu for cpu in place(recipe.selection.targets)}
         self._found: dict[tuple[str, str], Cpu] = {}
-        self._builds: dict[Id, BuildPlan] = {}
+        self._builds: dict[RecordKey, BuildPlan] = {}
         self._images: dict[tuple[Side | None, str, bool], ImageRequest] = {}
-        self._references: dict[Id, CheckPlan] = {}
+        self._references: dict[RecordKey, CheckPlan] = {}
 
     def plan(self) -> Plan:
         variants = [v for v in self._recipe.variants if self._selection.side in (None, v.side)]
         self._refuse_too_many(variants)
         selected = list(self._cpus.values())
-        checks: dict[Id, CheckPlan] = {}
-        wanted: set[Id] = set()
+        checks: dict[RecordKey, CheckPlan] = {}
+        wanted: set[RecordKey] = set()
         for variant, cpu in product(variants, selected):
             for axes in self._combinations(variant.scenario.matrix, cpu, variant.side, {}):
                 builds = self._stack(variant, cpu, axes)
@@ -234,7 +234,7 @@ class _Planner:
                 elif self._selection.cases and not check.kind.has_cases:
                     skip = "it has no cases for --case to choose"
                 yield CheckPlan(
-                    id=Id(check.name, cpu.name, tuple(axes.items()), variant.side),
+                    id=RecordKey(check.name, cpu.name, tuple(axes.items()), variant.side),
                     check=check,
                     variant=variant,
                     cpu=cpu,
@@ -246,7 +246,9 @@ class _Planner:
                     else None,
                 )
 
-    def _reference(self, check: Check, against: Selector, variant: Variant, cpu: Cpu, axes: Axes) -> Id:
+    def _reference(
+        self, check: Check, against: Selector, variant: Variant, cpu: Cpu, axes: Axes
+    ) -> RecordKey:
         """The cell that is like this one but for what `against` names."""
         wish = {key: values[0] for key, values in against.items()}
         if "side" in wish:
@@ -259,7 +261,7 @@ class _Planner:
         if key := next((key for key in ("target", "arch") if key in wish), None):
             cpu = self._find(key, wish[key] or "")
         axes = {axis: wish.get(axis, value) for axis, value in axes.items()}
-        id = Id(check.name, cpu.name, tuple(axes.items()), variant.side)
+        id = RecordKey(check.name, cpu.name, tuple(axes.items()), variant.side)
         if id not in self._references:
             self._references[id] = CheckPlan(
                 id=id,
@@ -323,7 +325,7 @@ class _Planner:
             for_host = build.arch == "host" and scenario.build_mode == "cross"
             arch = self._machine_arch if for_host else cpu.target.arch
             per_target = scenario.build_per == "target" and build.arch == "target"
-            id = Id(name, cpu.name if per_target else arch, tuple(own.items()), variant.side)
+            id = RecordKey(name, cpu.name if per_target else arch, tuple(own.items()), variant.side)
             if id not in self._builds:
                 unseen = {axis for axis, _ in scenario.axes} - declared
                 shared = [_without(env, unseen) for env in (scenario.env, variant.env)]

@@ -8,7 +8,7 @@ from pydantic import Field
 from lab.cache import digest
 from lab.fields import Strict
 from lab.images.definition import Definition
-from lab.results.model import ChangeInfo, FailOn, Side
+from lab.results.model import ChangeInfo, FailOn, ImageInfo, Side
 from lab.scenario.model import Env, Scenario
 from lab.sources.pinned import Pinned
 from lab.targets.model import Target
@@ -56,6 +56,8 @@ class Recipe(Strict):
     incremental: bool = False
     family: str = Field(default="", exclude=True)
     """Runs of one family share a compiler cache. It is never stored, so a bundle can't claim one."""
+    recorded_images: tuple[ImageInfo, ...] = Field(default=(), exclude=True)
+    """For a replay: the package versions to get again where they can be had."""
 
     @property
     def scenario(self) -> Scenario:

@@ -11,10 +11,11 @@ from lab.errors import UsageError, unknown
 from lab.images.definition import load_definition
 from lab.images.pin import pin
 from lab.recipe import Recipe, Selection, Variant
-from lab.results.model import ChangeInfo, FailOn, Side
+from lab.results.model import ChangeInfo, FailOn, PullRequest, Side
 from lab.scenario.load import Loaded
 from lab.scenario.model import Change, Patch, Scenario, Source
 from lab.sources import trees
+from lab.sources.checkout import Checkout
 from lab.sources.fetch import Fetcher
 from lab.sources.patch import DoesNotApply
 from lab.sources.pinned import NOT_FETCHED, Pinned
@@ -33,7 +34,7 @@ class Request:
     patches: tuple[str, ...] = ()
     """`FILE` or `SOURCE=FILE`. They replace the scenario's change."""
     pulls: tuple[str, ...] = ()
-    """`[SOURCE=]URL[@COMMIT]`. They replace the change too; `lab.forges` resolves a request that has any."""
+    """`[SOURCE=]URL[@COMMIT]`. They replace the change too."""
     trust_pulls: bool = False
     sources: Mapping[str, Path] = field(default_factory=dict)
     """Folders that replace the scenario's sources."""
@@ -79,50 +80,106 @@ def _values(given: Iterable[str | None], known: set[str | None]) -> tuple[str | 
     return tuple(dict.fromkeys(values))
 
 
-def resolve(loaded: Loaded, request: Request, fetcher: Fetcher) -> Recipe:
-    """Mistakes in the request are found before anything is fetched."""
-    scenario, folder = loaded.scenario, loaded.path.parent
-    everything = Selection(targets=tuple(row.name for row in scenario.targets))
-    selection = select(request, [scenario], loaded.targets, everything)
-    change, change_folder = _change(scenario, request), Path() if request.patches else folder
-    if request.side and change is None:
-        raise UsageError(
-            "--side: there is no change, so there are no sides", hint="Add --patch or `change:`."
-        )
-    sources = _with_checkouts(scenario, request)
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    """A scenario on one side of some pull requests, and the folders that replace its sources there."""
 
-    image = pin(load_definition(scenario.image, folder), fetcher.inputs, offline=fetcher.dry)
-    fetcher = replace(fetcher, suite=image.suite or fetcher.suite)
-    base = Variant(
-        document=loaded.document,
-        image=image,
-        sources={name: fetcher.pin(name, source, folder) for name, source in sources.items()},
-    )
-    variants: tuple[Variant, ...] = (base,)
-    info = None
-    if change is not None:
-        try:
-            variants = _sides(base, change, sources, (folder, change_folder), fetcher)
-            info = ChangeInfo(summary=tuple(_summary(change, variants[-1])))
-        except DoesNotApply as error:
-            if request.side != "base":
-                raise
-            # With no patched side stored, a replay can't take base for it.
-            variants = (base.model_copy(update={"side": "base"}),)
-            info = ChangeInfo(summary=(f"left out, since {error.message}",))
+    loaded: Loaded
+    sources: Mapping[str, Path]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PullChange:
+    """Fetched pull requests, as a change to resolve. Each side has its scenario's own `change:` applied."""
+
+    base: Revision | None
+    """None if they add the scenario."""
+    patched: Revision
+    pulls: tuple[PullRequest, ...]
+    checkouts: tuple[Checkout, ...]
+    folder: Path
+    """Where the user has the scenario, or would have it."""
+
+
+def resolve(subject: Loaded | PullChange, request: Request, fetcher: Fetcher) -> Recipe:
+    """Return the spec for a scenario or for pull requests. It checks `request` before it fetches."""
+    if isinstance(subject, Loaded):
+        scenarios, folder = [subject], subject.path.parent
+    else:
+        scenarios, folder = [one.loaded for one in (subject.base, subject.patched) if one], subject.folder
+    table = {name: row for one in reversed(scenarios) for name, row in one.targets.items()}
+    # A target that a pull request drops is still tested.
+    names = dict.fromkeys(row.name for one in reversed(scenarios) for row in one.scenario.targets)
+    selection = select(request, [one.scenario for one in scenarios], table, Selection(targets=tuple(names)))
+    if isinstance(subject, Loaded):
+        variants, change = _pin_scenario(subject, request, fetcher)
+    else:
+        variants, change = _pin_pulls(subject, request, replace(fetcher, checkouts=subject.checkouts))
     return Recipe(
         variants=variants,
         selection=selection,
-        table=dict(loaded.targets),
-        seed=scenario.seed if request.seed is None else request.seed,
-        change=info,
+        table=table,
+        seed=scenarios[0].scenario.seed if request.seed is None else request.seed,
+        change=change,
         fail_on=request.fail_on,
         incremental=request.incremental,
         family=digest(str(folder.resolve())),
     )
 
 
-def named_source(option: str, text: str, scenario: Scenario) -> tuple[str, str]:
+def _pin_scenario(
+    loaded: Loaded, request: Request, fetcher: Fetcher
+) -> tuple[tuple[Variant, ...], ChangeInfo | None]:
+    scenario, folder = loaded.scenario, loaded.path.parent
+    change, change_folder = _change(scenario, request), Path() if request.patches else folder
+    if request.side and change is None:
+        raise UsageError(
+            "--side: there is no change, so there are no sides", hint="Add --patch or `change:`."
+        )
+    sources = _with_checkouts(scenario, request)
+    image = pin(load_definition(scenario.image, folder), fetcher.inputs, offline=fetcher.dry)
+    fetcher = replace(fetcher, suite=image.suite or fetcher.suite)
+    pinned = {name: fetcher.pin(name, source, folder) for name, source in sources.items()}
+    plain = Variant(document=loaded.document, image=image, sources=pinned)
+    if change is None:
+        return (plain,), None
+    try:
+        variants = _sides(plain, change, sources, (folder, change_folder), fetcher)
+    except DoesNotApply as error:
+        if request.side != "base":
+            raise
+        # With no patched side stored, a replay can't take base for it.
+        return (plain.model_copy(update={"side": "base"}),), ChangeInfo(
+            summary=(f"left out, since {error.message}",)
+        )
+    return variants, ChangeInfo(summary=tuple(_summary(change, variants[-1])))
+
+
+def _pin_pulls(
+    pulls: PullChange, request: Request, fetcher: Fetcher
+) -> tuple[tuple[Variant, ...], ChangeInfo]:
+    def pin_revision(revision: Revision) -> Variant:
+        sources = {**request.sources, **revision.sources}
+        return _pin_scenario(revision.loaded, Request(sources=sources), fetcher)[0][-1]
+
+    scenario, patched = pulls.patched.loaded.scenario, pin_revision(pulls.patched)
+    extra, after = Change(patches=_patches(scenario, request)), dict(patched.sources)
+    for name, patches in extra.patches.items():
+        after[name] = fetcher.patch(name, after[name], patches, Path())
+    patched = patched.model_copy(update={"side": "patched", "sources": after, "touched": True})
+    info = ChangeInfo(summary=tuple(_summary(extra, patched)), pulls=pulls.pulls)
+    if pulls.base is None:
+        base = Variant(side="base", document={"name": scenario.name}, image=patched.image)
+        return (base, patched), replace(
+            info, summary=(*info.summary, "the scenario is new, so base has no build or check")
+        )
+    old = {check.name: check for check in pulls.base.loaded.scenario.checks}
+    edited = tuple(check.name for check in scenario.checks if old.get(check.name, check) != check)
+    base = _as_base(pin_revision(pulls.base), after, scenario.change or Change(), fetcher)
+    return (base, patched), replace(info, edited_checks=edited)
+
+
+def _named_source(option: str, text: str, scenario: Scenario) -> tuple[str, str]:
     """Split `[SOURCE=]VALUE`. The name may be left out where only one source can be meant."""
     name, equals, value = text.partition("=")
     if equals and name in scenario.sources:
@@ -141,20 +198,22 @@ def named_source(option: str, text: str, scenario: Scenario) -> tuple[str, str]:
     return candidates[0], text
 
 
+def _patches(scenario: Scenario, request: Request) -> dict[str, tuple[Patch, ...]]:
+    patches: dict[str, tuple[Patch, ...]] = {}
+    for text in request.patches:
+        name, file = _named_source("--patch", text, scenario)
+        if "://" not in file and file != "-" and not Path(file).expanduser().exists():
+            raise UsageError(f"--patch: there is no file `{file}`")
+        patch = Patch(file=file if "://" in file else str(Path(file).expanduser()))
+        patches[name] = (*patches.get(name, ()), patch)
+    return patches
+
+
 def _change(scenario: Scenario, request: Request) -> Change | None:
     change = scenario.change or Change()
     if request.patches:
-        patches: dict[str, tuple[Patch, ...]] = {}
-        for text in request.patches:
-            name, file = named_source("--patch", text, scenario)
-            if "://" not in file and file != "-" and not Path(file).expanduser().exists():
-                raise UsageError(f"--patch: there is no file `{file}`")
-            patches[name] = (
-                *patches.get(name, ()),
-                Patch(file=file if "://" in file else str(Path(file).expanduser())),
-            )
         # `both` says where the project keeps its tests, which holds for any patch.
-        change = Change(patches=patches, both=change.both)
+        change = Change(patches=_patches(scenario, request), both=change.both)
     return change if change.patches or change.env or change.sources else None
 
 
@@ -184,16 +243,22 @@ def _sides(
         after[name] = fetcher.pin(name, other, folder)
     for name, patches in change.patches.items():
         after[name] = fetcher.patch(name, after[name], patches, change_folder)
-    before = {
-        name: with_both(name, source, after[name], change, fetcher) for name, source in plain.sources.items()
-    }
-    return (
-        plain.model_copy(update={"side": "base", "sources": before, "touched": before != plain.sources}),
-        plain.model_copy(update={"side": "patched", "sources": after, "env": change.env, "touched": True}),
+    patched = plain.model_copy(
+        update={"side": "patched", "sources": after, "env": change.env, "touched": True}
     )
+    return _as_base(plain, after, change, fetcher), patched
 
 
-def with_both(name: str, base: Pinned, patched: Pinned, change: Change, fetcher: Fetcher) -> Pinned:
+def _as_base(plain: Variant, after: Mapping[str, Pinned], change: Change, fetcher: Fetcher) -> Variant:
+    """Return the base side: `plain`, with the files of `after` that the change gives to both sides."""
+    before = {
+        name: _with_both(name, one, after.get(name, one), change, fetcher)
+        for name, one in plain.sources.items()
+    }
+    return plain.model_copy(update={"side": "base", "sources": before, "touched": before != plain.sources})
+
+
+def _with_both(name: str, base: Pinned, patched: Pinned, change: Change, fetcher: Fetcher) -> Pinned:
     if not change.both or base.contents == patched.contents or NOT_FETCHED in base.files + patched.files:
         return base
     globs = [glob.removeprefix("./").rstrip("/") for glob in change.both]

@@ -174,7 +174,7 @@ class _Drive:
                 self.faults.append(fault)
             self.statuses.add(exit.status)
             self.crashed.update(reading.running)
-            self.stopped = self.stopped or exit.stopped
+            self.stopped = self.stopped or (exit.reason if exit.stopped else None)
             self.cell.progress(f"{len(self.cases)} cases")
 
     def _result(self, names: Sequence[str]) -> SuiteRun:

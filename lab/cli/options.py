@@ -10,7 +10,7 @@ import click
 from lab.errors import UsageError
 
 if TYPE_CHECKING:
-    from lab.execute.workshop import Options
+    from lab.execute.options import Options
     from lab.resolve import Request
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -94,7 +94,7 @@ def request(given: dict[str, Any], **more: Any) -> "Request":
 
 def options(given: dict[str, Any]) -> "Options":
     """From the values of `running`."""
-    from lab.execute.workshop import Options
+    from lab.execute.options import Options
 
     remote = {key: given[key] for key in ("hosts", "detach") if key in given}
     return Options(

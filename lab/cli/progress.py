@@ -9,11 +9,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from lab.plan import Id
 from lab.progress import Detail, Progress
+from lab.results.key import RecordKey
 from lab.results.model import BuildResult, CheckResult
 from lab.results.patterns import series
-from lab.results.recorder import place_of
 from lab.results.text import printable, shorten
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ def _line(record: BuildResult | CheckResult) -> str:
     took = "cached" if isinstance(record, BuildResult) and record.cached else f"{record.seconds:.1f} s"
     verdict = f", {record.verdict}" if record.verdict not in (None, "unchanged") else ""
     reason = f": {shorten(record.reason.splitlines()[0], 200)}" if record.reason else ""
-    return f"{record.outcome:8}{'build ' * is_build}{Id(*place_of(record))} ({took}{verdict}){reason}"
+    return f"{record.outcome:8}{'build ' * is_build}{RecordKey.of(record)} ({took}{verdict}){reason}"
 
 
 def _went_wrong(record: BuildResult | CheckResult) -> bool:

@@ -64,21 +64,20 @@ def command(
         raise UsageError(
             "name a scenario to run", hint="`lab list` shows the bundled ones; `lab init` writes one."
         )
-    if not request.pulls:
-        load_all(scenarios)
-    names = [api.outline(scenario, request).name for scenario in scenarios]
+    loaded = [api.read(name, request) for name in scenarios] if request.pulls else load_all(scenarios)
+    names = [api.outline(scenario).name for scenario in loaded]
     if given["publish"]:
         publishing.check_before_run(request.pulls, given["upload"])
     elif given["upload"] is not None:
         raise UsageError("--upload and --comment-only go with --publish")
     if dry_run or len(scenarios) > 1:
         # So that a mistake in the last scenario's selection is found before the first is built.
-        previews = [api.preview(scenario, request, options) for scenario in scenarios]
+        previews = [api.preview(scenario, request, options) for scenario in loaded]
         if dry_run:
             click.echo(printable("\n".join(line for lines in previews for line in lines)))
             return 0
     runs, published = [], True
-    for number, (scenario, name) in enumerate(zip(scenarios, names, strict=True), 1):
+    for number, (scenario, name) in enumerate(zip(loaded, names, strict=True), 1):
         folder = (
             out / (name if names.count(name) == 1 else f"{name}-{number}") if out and len(names) > 1 else out
         )

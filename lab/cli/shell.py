@@ -20,25 +20,25 @@ if TYPE_CHECKING:
 def command(reference: str | None, gdb: bool, **given: Any) -> int:
     from lab import api
     from lab.cli.progress import Lines
+    from lab.execute.session import Session
     from lab.execute.shell import open_shell
-    from lab.execute.workshop import Workshop
 
     run = api.open_run(reference)
-    with Workshop(shared.options(given), Lines()) as shop:
-        plan = shop.plan(api.recorded_recipe(run, shop, shared.request(given)))
+    with Session(shared.options(given), Lines()) as session:
+        plan = session.plan(api.recorded_recipe(run, session, shared.request(given)))
         chosen, program = _choose(plan, run.results, crashed=gdb)
-        return open_shell(plan, chosen, shop, gdb=gdb, program=program)
+        with session.cache.scratch() as folder, session.context(plan.recipe, folder) as context:
+            return open_shell(plan, chosen, context, gdb=gdb, program=program)
 
 
 def _choose(plan: "Plan", results: "Results", *, crashed: bool) -> tuple["BuildPlan | CheckPlan", str | None]:
     """The first selected thing that failed, on the patched side if there is one; else the first check."""
     from lab.execute.cell import selects
-    from lab.plan import Id
-    from lab.results.recorder import place_of
+    from lab.results.key import RecordKey
 
     globs = plan.recipe.selection.cases
-    checks = {Id(*place_of(record)): record for record in results.checks}
-    failed = {Id(*place_of(record)) for record in results.builds if record.outcome == "failed"}
+    checks = {RecordKey.of(record): record for record in results.checks}
+    failed = {RecordKey.of(record) for record in results.builds if record.outcome == "failed"}
     ranked: list[tuple[tuple[bool, ...], BuildPlan | CheckPlan, str | None]] = [
         ((bool(globs), crashed, crashed, False, id.side == "base"), build, None)
         for id, build in plan.builds.items()

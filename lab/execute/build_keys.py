@@ -6,7 +6,8 @@ from secrets import token_hex
 
 from lab.cache import digest, walk
 from lab.execute import ccache, environment
-from lab.execute.workshop import Workshop
+from lab.execute.context import RunContext
+from lab.execute.options import granted_mounts
 from lab.images.image import Image
 from lab.plan import BuildPlan
 from lab.recipe import Recipe
@@ -26,40 +27,40 @@ def build_variables(plan: BuildPlan, image: Image, seed: int) -> dict[str, str]:
     }
 
 
-def _mounted(shop: Workshop, plan: BuildPlan) -> list[str]:
+def _mounted(context: RunContext, plan: BuildPlan) -> list[str]:
     return [
-        shop.once(("mounted", mount.layers), lambda: _state_of(mount.layers[0]))  # noqa: B023
-        for mount in shop.granted(plan.variant.scenario)
+        context.memo.get(("mounted", mount.layers), lambda: _state_of(mount.layers[0]))  # noqa: B023
+        for mount in granted_mounts(plan.variant.scenario, context.options)
     ]
 
 
-def _surroundings(shop: Workshop, plan: BuildPlan, image: Image, seed: int) -> object:
-    env = assign(build_variables(plan, image, seed), *plan.settings)
+def _surroundings(context: RunContext, plan: BuildPlan, image: Image) -> object:
+    env = assign(build_variables(plan, image, context.recipe.seed), *plan.settings)
     files = environment.toolchain_files(image, env) | ccache.files()
-    return image.digest, env, files, _machine(shop, plan), _mounted(shop, plan)
+    return image.digest, env, files, _machine(context, plan), _mounted(context, plan)
 
 
-def toolchain_key(shop: Workshop, plan: BuildPlan, image: Image) -> str:
+def toolchain_key(context: RunContext, plan: BuildPlan, image: Image) -> str:
     """Differs wherever one compiler command could give another object, as it does with `-mcpu=native`."""
-    machine = shop.runtimes.main.machine()
-    cpu = plan.cpu.target.qemu if plan.cpu and image.own_arch != shop.arch else None
-    return digest(image.digest, _mounted(shop, plan), machine.features, machine.model, machine.part, cpu)
+    machine = context.runtime.machine()
+    cpu = plan.cpu.target.qemu if plan.cpu and image.own_arch != context.runtime.arch else None
+    return digest(image.digest, _mounted(context, plan), machine.features, machine.model, machine.part, cpu)
 
 
-def direct_mode_key(
-    shop: Workshop, plan: BuildPlan, family: str, layers: tuple[Path, ...], needs: list[str]
-) -> str:
+def direct_mode_key(context: RunContext, plan: BuildPlan, layers: tuple[Path, ...], needs: list[str]) -> str:
     """Stays the same only while nothing changes but the text of the build's own C and C++ files."""
-    return digest(family, plan.declared, [ccache.layout(layer, shop.cache) for layer in layers], needs)
+    return digest(
+        context.recipe.family, plan.declared, [ccache.layout(layer, context.cache) for layer in layers], needs
+    )
 
 
-def _machine(shop: Workshop, plan: BuildPlan) -> object:
+def _machine(context: RunContext, plan: BuildPlan) -> object:
     """`-march=native` makes a build for the machine's own architecture depend on its CPU."""
-    return shop.runtimes.main.machine().features if plan.arch == shop.arch else None
+    return context.runtime.machine().features if plan.arch == context.runtime.arch else None
 
 
-def clean_key(shop: Workshop, plan: BuildPlan, image: Image, seed: int, needs: list[str]) -> str:
-    return digest(plan.key, _surroundings(shop, plan, image, seed), needs)
+def clean_key(context: RunContext, plan: BuildPlan, image: Image, needs: list[str]) -> str:
+    return digest(plan.key, _surroundings(context, plan, image), needs)
 
 
 def is_incremental(plan: BuildPlan, recipe: Recipe) -> bool:
@@ -68,22 +69,22 @@ def is_incremental(plan: BuildPlan, recipe: Recipe) -> bool:
     return recipe.incremental and any(source.is_local for source in sources)
 
 
-def incremental_key(shop: Workshop, plan: BuildPlan, image: Image, recipe: Recipe) -> str:
+def incremental_key(context: RunContext, plan: BuildPlan, image: Image) -> str:
     """Stays the same while the user edits, and differs between the sides."""
     sources = [one.variant.sources[name] for one in (*plan.needs, plan) for name in one.build.sources]
     origins = [(source.origin, source.patches) for source in sources]
-    return digest(recipe.family, plan.declared, origins, _surroundings(shop, plan, image, recipe.seed))
+    return digest(context.recipe.family, plan.declared, origins, _surroundings(context, plan, image))
 
 
-def compiler_cache_keys(shop: Workshop, plan: BuildPlan, recipe: Recipe) -> tuple[str, str | None]:
+def compiler_cache_keys(context: RunContext, plan: BuildPlan) -> tuple[str, str | None]:
     """The cache that the build reads and, if it must not write to that one, the one that takes its writes.
 
     A patch's build could plant objects there that a later run's base would be made from.
     """
-    shared = digest(recipe.family, plan.id.name, plan.arch, _machine(shop, plan))
-    if is_incremental(plan, recipe):
+    shared = digest(context.recipe.family, plan.id.name, plan.arch, _machine(context, plan))
+    if is_incremental(plan, context.recipe):
         return shared, digest(shared, "incremental")
-    return shared, digest(shared, recipe.digest) if plan.variant.touched else None
+    return shared, digest(shared, context.recipe.digest) if plan.variant.touched else None
 
 
 def _state_of(folder: Path) -> str:

@@ -15,19 +15,19 @@ from typing import Literal
 
 from lab.checks.expect_isa import emulator_options
 from lab.errors import LabError
-from lab.execute import environment, sanitizers, trouble
-from lab.execute.build import Builder, source_layers
+from lab.execute import environment, faults, sanitizers
+from lab.execute.build import Builder
+from lab.execute.context import RunContext
 from lab.execute.crash import CRASHES, Crash, diagnose, suspected_signal
 from lab.execute.log import Log
-from lab.execute.probe import emulation, probe
-from lab.execute.tools import input_mounts, made_once
+from lab.execute.options import granted_mounts
+from lab.execute.probe import emulation
+from lab.execute.tools import input_mounts
 from lab.execute.view import Files, keep_plain, move_contents, writable
-from lab.execute.workshop import Workshop
 from lab.plan import CheckPlan
 from lab.progress import Detail
-from lab.recipe import Recipe
 from lab.results.excerpt import find_excerpt
-from lab.results.exit import Exit
+from lab.results.exit import Exit, Stopped
 from lab.runtimes.job import Emulation, Job, Mount, Sink
 from lab.scenario.variables import assign, expand, literally
 from lab.targets.architectures import ARCHITECTURES
@@ -43,7 +43,7 @@ class Witnessed:
     commands: int = 0
     used_emulator: bool = False
     stdout_matched: bool = False
-    stopped: str | None = None
+    stopped: Stopped | None = None
     signal: str | None = None
     crash: Crash | None = None
     last_failure: Job | None = None
@@ -55,17 +55,16 @@ class LiveCell:
     def __init__(
         self,
         plan: CheckPlan,
-        shop: Workshop,
-        recipe: Recipe,
+        context: RunContext,
         builder: Builder,
         stack: ExitStack,
         log: Log,
         out: Path,
         detail: Detail = lambda _: None,
     ) -> None:
-        self.plan, self.out, self.seed = plan, out, recipe.seed
+        self.plan, self.out, self.seed = plan, out, context.recipe.seed
         self.emulated = plan.cpu.emulated
-        self.narrowed = bool(recipe.selection.cases)
+        self.narrowed = bool(context.recipe.selection.cases)
         self.reference: LiveCell | None = None
         self.witnessed = Witnessed()
         self.trace: Path | None = None
@@ -74,8 +73,8 @@ class LiveCell:
         """Set to have a failed command's inputs copied here, so that it can be run again later."""
         self.kept_failure: Job | None = None
         """That command: the first that crashed, or else the last that failed."""
-        self.image = shop.image(plan.image)
-        self._probed = probe(shop, plan.cpu, self.image)
+        self.image = context.image(plan.image)
+        self._probed = context.probes.get(plan.cpu, self.image)
         if self._probed.problem:
             raise LabError(self._probed.problem)
         self.runtime = self._probed.runtime
@@ -83,8 +82,14 @@ class LiveCell:
         self.target: Target = plan.cpu.target.model_copy(
             update={"features": seen.features, "sve_bits": seen.sve_bits}
         )
-        self._shop, self._builder, self._stack, self._log, self._detail = shop, builder, stack, log, detail
-        self._cases = recipe.selection.cases
+        self._context, self._builder, self._stack, self._log, self._detail = (
+            context,
+            builder,
+            stack,
+            log,
+            detail,
+        )
+        self._cases = context.recipe.selection.cases
         self._deadline = time.monotonic() + plan.check.timeout
         self._lock = threading.Lock()
         given = environment.variables(self.image, plan.builds, self.target, self.seed)
@@ -116,11 +121,11 @@ class LiveCell:
         self, name: str, script: str, *, inputs: Mapping[str, Path], image: Literal["cell", "tools"]
     ) -> Path:
         with self._off_the_clock():
-            place = self.image if image == "cell" else self._shop.once("tools", self._shop.images.tools)
-            return made_once(self._shop, name, script, inputs, place)
+            place = self.image if image == "cell" else self._context.tools.image()
+            return self._context.tools.made_once(name, script, inputs, place)
 
     def spare_cores(self, most: int) -> AbstractContextManager[int]:
-        return self._shop.scheduler.borrow(most)
+        return self._context.scheduler.borrow(most)
 
     def log(self, line: str) -> None:
         self._log.note(line)
@@ -167,21 +172,21 @@ class LiveCell:
         with ExitStack() as stack:
             view = stack.enter_context(self._fresh_view(keep_out=True)) if fresh else self._shared_view
             job = replace(self.job(script, env, (*view, *extra)), sample_memory=sample_memory)
-            if native and self.image.own_arch == self._shop.arch:
+            if native and self.image.own_arch == self._context.runtime.arch:
                 job = replace(job, emulation=None, cpu_files=None)
             both, only_stdout = self._sinks(stack, output, stdout)
-            start, kills = self._log.size, trouble.kills_for_memory()
+            start, kills = self._log.size, faults.kills_for_memory()
             try:
                 exit = (
                     self.runtime.run(self._traced(job), both, only_stdout)
                     if job.timeout > 0
-                    else Exit(status=137, stopped="timed out")
+                    else Exit(status=137, stopped=Stopped("time"))
                 )
             finally:
                 if not fresh:
                     keep_plain(self.out)
             # Now, since what the check wrote is about to be removed.
-            if not exit.ok and (full := self._shop.full_disk(self.out)):
+            if not exit.ok and (full := self._context.faults.full_disk(self.out)):
                 raise LabError(full)
         exit = self._witness(job, exit)
         if not exit.ok and self.keep_failure_in and not self.witnessed.signal:
@@ -191,18 +196,17 @@ class LiveCell:
         if not exit.ok and not exit.stopped:
             excerpt = find_excerpt(self._log.path, start)
             signal = exit.signal or excerpt.signal
-            if signal == "SIGKILL" and trouble.kills_for_memory() > kills:
-                raise LabError(trouble.OUT_OF_MEMORY)
+            if signal == "SIGKILL" and faults.kills_for_memory() > kills:
+                raise LabError(faults.OUT_OF_MEMORY)
             if suspected := signal or suspected_signal(exit.status, excerpt.text):
                 self._look_into(job, extra, suspected, exit.seconds, certain=bool(signal))
         return exit
 
     def _witness(self, job: Job, exit: Exit) -> Exit:
-        if exit.stopped == "timed out":
-            exit = replace(exit, stopped=f"timed out after {self.plan.check.timeout:g} s")
-        elif exit.stopped and "output limit" in exit.stopped:
-            limit = self.plan.variant.scenario.limits.output / (1 << 20)
-            exit = replace(exit, stopped=f"stopped at the output limit of {limit:g} MiB")
+        # The job had only what earlier commands had left of the check's limits.
+        whole = {"time": self.plan.check.timeout, "output": self.plan.variant.scenario.limits.output}
+        if exit.stopped and exit.stopped.limit in whole:
+            exit = replace(exit, stopped=Stopped(exit.stopped.limit, whole[exit.stopped.limit]))
         with self._lock:
             seen = self.witnessed
             seen.commands += 1
@@ -227,14 +231,16 @@ class LiveCell:
         # A missing backtrace must not turn the software's failure into the lab's.
         with self._off_the_clock(), suppress(LabError), self._fresh_view(keep_out=False) as view:
             again = replace(job, mounts=(*view, *extra), timeout=3 * seconds + 120)
-            with self._shop.cache.scratch() as scratch:
+            with self._context.cache.scratch() as scratch:
                 if crash := diagnose(again, self.runtime, scratch, self._root_with_gdb):
                     self.witnessed.signal = signal
                     self.witnessed.crash = replace(crash, features=self.target.features)
 
     def _root_with_gdb(self) -> Mount:
-        usable = self.image.own_arch == self._shop.arch and self.image.has("/usr/bin/gdb-multiarch")
-        return Mount("/", (self.image if usable else self._shop.images.tools(self.target.arch)).layers)
+        usable = self.image.own_arch == self._context.runtime.arch and self.image.has(
+            "/usr/bin/gdb-multiarch"
+        )
+        return Mount("/", (self.image if usable else self._context.images.tools(self.target.arch)).layers)
 
     def _traced(self, job: Job) -> Job:
         if self.trace is None or (self.emulated and job.emulation is None):
@@ -256,24 +262,24 @@ class LiveCell:
 
     def _view(self, scratch: Path, out: Path) -> tuple[Mount, ...]:
         variant = self.plan.variant
-        sources = source_layers(self._shop, variant.sources, tuple(variant.sources))
+        sources = self._context.source_layers(variant, variant.sources)
         last = [self._builder[build].folder for build in self.plan.builds[-1:]]
         layers = {"/build": tuple(f / "build" for f in last), "/src": (*(f / "src" for f in last), *sources)}
         return (
             *writable(layers, scratch),
             Mount("/out", changes=out),
             *self._builder.prefixes(self.plan.builds),
-            *self._shop.granted(variant.scenario),
+            *granted_mounts(variant.scenario, self._context.options),
         )
 
     @cached_property
     def _shared_view(self) -> tuple[Mount, ...]:
-        return self._view(self._stack.enter_context(self._shop.cache.scratch()), self.out)
+        return self._view(self._stack.enter_context(self._context.cache.scratch()), self.out)
 
     @contextmanager
     def _fresh_view(self, *, keep_out: bool) -> Iterator[tuple[Mount, ...]]:
         """With a `$OUT` of its own: a running job could swap a file for a link while the lab reads it."""
-        with self._shop.cache.scratch() as scratch, TemporaryDirectory(dir=self.out.parent) as out:
+        with self._context.cache.scratch() as scratch, TemporaryDirectory(dir=self.out.parent) as out:
             yield self._view(scratch, Path(out))
             if keep_out:
                 keep_plain(Path(out))

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from lab.cache import explain, remove_tree
@@ -12,12 +11,14 @@ from lab.checks import expect_isa
 from lab.checks.kind import Finding
 from lab.errors import LabError
 from lab.execute import environment, outcome
-from lab.execute.build import Builder, link_at_fault
+from lab.execute.build import Builder
 from lab.execute.cell import LiveCell, Witnessed
+from lab.execute.context import RunContext
+from lab.execute.faults import dangling_link
 from lab.execute.log import Log, file_name
-from lab.execute.workshop import Workshop
-from lab.plan import CheckPlan, Id, Plan
+from lab.plan import CheckPlan, Plan
 from lab.results.attempt import Attempt, NotRun, settle
+from lab.results.key import RecordKey
 from lab.results.model import CheckResult
 from lab.results.moved_lines import MovedLines
 from lab.results.verdict import judge, needs_rerun
@@ -38,9 +39,9 @@ class _Collected:
 
 
 class Checker:
-    def __init__(self, shop: Workshop, plan: Plan, builder: Builder, folder: Path) -> None:
-        self._shop, self._plan, self._builder, self._folder = shop, plan, builder, folder
-        self._references: dict[Id, _Collected] = {}
+    def __init__(self, context: RunContext, plan: Plan, builder: Builder) -> None:
+        self._context, self._plan, self._builder, self._folder = context, plan, builder, context.folder
+        self._references: dict[RecordKey, _Collected] = {}
 
     def run(self, sides: Sequence[CheckPlan], moved: MovedLines) -> tuple[CheckResult, ...]:
         """The builds and reference cells of `sides` must have been run."""
@@ -95,12 +96,12 @@ class Checker:
         log = Log(self._folder / f"logs/{name}.log")
         stack.callback(log.close)
         log.note(f"{plan.id}\n$ {plan.check.kind.command() or plan.check.kind.key}")
-        detail = stack.enter_context(self._shop.progress.doing(str(plan.id), brief=True))
-        parts = (self._shop, self._plan.recipe, self._builder, stack, log)
+        detail = stack.enter_context(self._context.progress.doing(str(plan.id), brief=True))
+        parts = (self._context, self._builder, stack, log)
         remove_tree(out := self._folder / "out" / name)
         cell = LiveCell(plan, *parts, out, detail)
         if plan.check.kind.exclusive and plan.reference and plan.reference != plan.id:
-            out = stack.enter_context(self._shop.cache.scratch()) / "out"
+            out = stack.enter_context(self._context.cache.scratch()) / "out"
             cell.reference = LiveCell(self._plan.references[plan.reference], *parts, out)
         return cell
 
@@ -110,7 +111,7 @@ class Checker:
             with ExitStack() as stack:
                 cell = self.open(plan, name, stack)
                 if plan.check.expect_isa and cell.emulated:
-                    cell.trace = stack.enter_context(self._shop.cache.scratch())
+                    cell.trace = stack.enter_context(self._context.cache.scratch())
                 collected.evidence = plan.check.kind.collect(cell)
                 collected.witnessed = cell.witnessed
                 if plan.check.expect_isa:
@@ -126,13 +127,11 @@ class Checker:
         if cell.trace is None:
             if any(name.startswith("avx512") for name in wanted):
                 return expect_isa.NO_AVX512
-            folder = stack.enter_context(self._shop.cache.scratch())
+            folder = stack.enter_context(self._context.cache.scratch())
             log = Log(folder / "log")
             stack.callback(log.close)
-            cell = LiveCell(
-                cell.plan, self._shop, self._plan.recipe, self._builder, stack, log, folder / "out"
-            )
-            cell.trace = stack.enter_context(self._shop.cache.scratch())
+            cell = LiveCell(cell.plan, self._context, self._builder, stack, log, folder / "out")
+            cell.trace = stack.enter_context(self._context.cache.scratch())
             cell.plan.check.kind.collect(cell)
             notes = ("`expect_isa` was judged from a second run, under QEMU.",)
         finding = expect_isa.judge(wanted, cell.target.arch, cell.trace)
@@ -182,7 +181,7 @@ class Checker:
             attempt,
             finding=kind.judge(collected.evidence, against.evidence if against else None),
             no_reference=_of_reference(plan, reference.not_run if reference else None),
-            stopped=seen.stopped,
+            stopped=seen.stopped.reason if seen.stopped else None,
             unmatched_stdout=None if seen.stdout_matched else plan.check.stdout,
             isa=collected.isa,
             wrong_cpu=outcome.wrong_cpu(plan, seen, made),
@@ -191,10 +190,10 @@ class Checker:
         if not attempt.needs_diagnosis:
             return attempt
         log = self._folder / f"logs/{collected.name}.log"
-        fault = self._shop.own_fault(self._shop.image(plan.image), self._folder)
+        fault = self._context.faults.find(self._context.image(plan.image), self._folder)
         diagnosis = outcome.diagnosis(plan, seen, log, compares=self._plan.compares, own_fault=fault)
-        sources = plan.variant.sources
-        if link := link_at_fault(self._shop, sources, tuple(sources), diagnosis.excerpt.text):
+        layers = self._context.source_layers(plan.variant, plan.variant.sources)
+        if link := dangling_link(layers, diagnosis.excerpt.text):
             diagnosis = replace(diagnosis, own_fault=fault or link)
         return replace(attempt, diagnosis=diagnosis)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from lab import __version__
-from lab.execute.workshop import usable_cores
+from lab.execute.options import usable_cores
 from lab.recipe import Recipe
 from lab.results.model import HostInfo, Results, ScenarioInfo, SourceInfo
 from lab.scenario.model import Scenario

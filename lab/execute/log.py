@@ -5,11 +5,11 @@ import threading
 from pathlib import Path
 
 from lab.cache import digest
-from lab.plan import Id
+from lab.results.key import RecordKey
 from lab.results.log_blocks import LAB_PREFIX
 
 
-def file_name(id: Id, suffix: str = "") -> str:
+def file_name(id: RecordKey, suffix: str = "") -> str:
     """`NAME/CELL`: readable, and never the same for two cells, even where case is not told apart."""
     cell = str(id).removeprefix(f"{id.name} ")
     safe = re.sub(r"[^\w.+=-]+", "-", cell, flags=re.ASCII)[:120]

@@ -11,13 +11,13 @@ from lab.plan import CheckPlan
 from lab.results import symptoms
 from lab.results.attempt import Diagnosis
 from lab.results.excerpt import find_excerpt
-from lab.results.model import CheckResult, Outcome
+from lab.results.model import CheckResult
 from lab.scenario import selectors
 
 _FOR_THE_HOST = re.compile(r"\$\{?(?:HOSTC|C\w+_FOR_BUILD)[^\n;&]*")
 
 
-def record(plan: CheckPlan, outcome: Outcome = "error", **fields: Any) -> CheckResult:
+def record(plan: CheckPlan, **fields: Any) -> CheckResult:
     """The record of the planned check. Until it is settled, it claims nothing."""
     axes = dict(plan.id.axes)
     expected = (
@@ -31,7 +31,7 @@ def record(plan: CheckPlan, outcome: Outcome = "error", **fields: Any) -> CheckR
         axes=axes,
         side=plan.id.side,
         kind=plan.check.kind.key,
-        outcome=outcome,
+        outcome="error",
         reference_only=plan.reference_only,
         xfail=next(expected, None),
         skipped_by=None if not plan.skip else "only" if _left_out(plan) else "selection",

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from lab.execute import build_keys
-from lab.execute.workshop import Workshop
+from lab.execute.context import RunContext
 from lab.plan import BuildPlan, Plan
 from lab.sources.pinned import NOT_FETCHED
 
 
-def describe(plan: Plan, shop: Workshop) -> Iterator[str]:
+def describe(plan: Plan, context: RunContext) -> Iterator[str]:
     yield f"{plan.recipe.scenario.name}: {len(plan.builds)} builds and {len(plan.checks)} checks"
     yield "Targets"
     for cpu in plan.cpus:
@@ -24,10 +24,10 @@ def describe(plan: Plan, shop: Workshop) -> Iterator[str]:
     keys: dict[BuildPlan, str | None] = {}
     first: dict[str, BuildPlan] = {}
     for build in plan.builds.values():
-        keys[build] = key = _key(build, plan, shop, keys)
+        keys[build] = key = _key(build, context, keys)
         if build_keys.is_incremental(build, plan.recipe):
             state = "incremental"
-        elif key and shop.cache.find("builds", key):
+        elif key and context.cache.find("builds", key):
             state = "cached"
         else:
             state = "to build" if first.setdefault(build.key, build) is build else "shared with base"
@@ -38,10 +38,10 @@ def describe(plan: Plan, shop: Workshop) -> Iterator[str]:
         yield f"  {cell.id}" + (f": skipped, {why_not}" if why_not else ": reference" * cell.reference_only)
 
 
-def _key(build: BuildPlan, plan: Plan, shop: Workshop, keys: dict[BuildPlan, str | None]) -> str | None:
-    image = shop.once(("cached", build.image), lambda: shop.images.cached(build.image))
+def _key(build: BuildPlan, context: RunContext, keys: dict[BuildPlan, str | None]) -> str | None:
+    image = context.memo.get(("cached", build.image), lambda: context.images.cached(build.image))
     needs = [key for need in build.needs if (key := keys[need])]
     fetched = all(NOT_FETCHED not in build.variant.sources[name].files for name in build.build.sources)
     if image is None or not fetched or len(needs) < len(build.needs):
         return None
-    return build_keys.clean_key(shop, build, image, plan.recipe.seed, needs)
+    return build_keys.clean_key(context, build, image, needs)

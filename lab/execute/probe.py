@@ -6,9 +6,13 @@ from functools import cache, partial
 from pathlib import Path
 
 from lab.errors import LabError
-from lab.execute.tools import input_mounts, made_once
-from lab.execute.workshop import Workshop, usable_cores
+from lab.execute.faults import Faults
+from lab.execute.memo import Memo
+from lab.execute.options import usable_cores
+from lab.execute.tools import Tools, input_mounts
 from lab.images.image import Image
+from lab.progress import Progress
+from lab.runtimes.choice import Runtimes
 from lab.runtimes.job import CpuFiles, Emulation, Job, Mount, Runtime
 from lab.targets import cpuinfo
 from lab.targets.choose import Cpu, mismatch
@@ -39,37 +43,49 @@ def emulation(cpu: Cpu, options: tuple[str, ...] = ()) -> Emulation | None:
     return Emulation(cpu.target.arch, cpu.target.qemu or "", options) if cpu.emulated else None
 
 
-def probe(shop: Workshop, cpu: Cpu, image: Image) -> Probed:
-    return shop.once(("probe", cpu.target, cpu.emulated), partial(_probe, shop, cpu, image))
+@dataclass(frozen=True)
+class Probes:
+    """Runs the probe once on each CPU."""
 
+    runtimes: Runtimes
+    tools: Tools
+    faults: Faults
+    progress: Progress
+    memo: Memo
 
-def _probe(shop: Workshop, cpu: Cpu, image: Image) -> Probed:
-    tools = shop.once(("tools", cpu.target.arch), lambda: shop.images.tools(cpu.target.arch))
-    program = made_once(
-        shop, "probe", '$CC -O1 -static -o "$OUT/probe" /lab/in/source/probe.c', {"source": _SOURCE}, tools
-    )
-    runtime, said, printed = shop.runtimes.for_target(cpu.target), bytearray(), bytearray()
-    job = Job(
-        # As a child with an empty environment: the hardest way in which a check can start a program.
-        script="(exec -c /lab/in/probe/probe)",
-        root=Mount("/", image.layers),
-        mounts=input_mounts({"probe": program}),
-        target=cpu.target,
-        emulation=emulation(cpu),
-        timeout=600,
-    )
-    exit = runtime.run(job, said.extend, printed.extend)
-    if not exit.ok:
-        cause = shop.own_fault(image) or said.decode(errors="replace").strip()[-500:] or exit.reason
-        raise LabError(f"{cpu.name} can't be run here: {cause}")
-    fields = json.loads(printed)
-    features = cpu.target.known_among(tuple(fields["features"]))
-    probed = Probed(cpu, runtime, Observed(**fields | {"features": features}))
-    if not probed.problem and (unlisted := [name for name in features if name not in cpu.target.features]):
-        shop.progress.say(
-            f"{cpu.name} also has {', '.join(unlisted)}. A selector sees only the target's own `features`."
+    def get(self, cpu: Cpu, image: Image) -> Probed:
+        return self.memo.get(("probe", cpu.target, cpu.emulated), partial(self._probe, cpu, image))
+
+    def _probe(self, cpu: Cpu, image: Image) -> Probed:
+        tools = self.tools.image(cpu.target.arch)
+        program = self.tools.made_once(
+            "probe", '$CC -O1 -static -o "$OUT/probe" /lab/in/source/probe.c', {"source": _SOURCE}, tools
         )
-    return probed
+        runtime, said, printed = self.runtimes.for_target(cpu.target), bytearray(), bytearray()
+        job = Job(
+            # As a child with an empty environment: the hardest way in which a check can start a program.
+            script="(exec -c /lab/in/probe/probe)",
+            root=Mount("/", image.layers),
+            mounts=input_mounts({"probe": program}),
+            target=cpu.target,
+            emulation=emulation(cpu),
+            timeout=600,
+        )
+        exit = runtime.run(job, said.extend, printed.extend)
+        if not exit.ok:
+            cause = self.faults.find(image) or said.decode(errors="replace").strip()[-500:] or exit.reason
+            raise LabError(f"{cpu.name} can't be run here: {cause}")
+        fields = json.loads(printed)
+        features = cpu.target.known_among(tuple(fields["features"]))
+        probed = Probed(cpu, runtime, Observed(**fields | {"features": features}))
+        if not probed.problem and (
+            unlisted := [name for name in features if name not in cpu.target.features]
+        ):
+            self.progress.say(
+                f"{cpu.name} also has {', '.join(unlisted)}. "
+                "A selector sees only the target's own `features`."
+            )
+        return probed
 
 
 @cache

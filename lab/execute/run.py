@@ -1,68 +1,43 @@
 """Carry out a plan on this machine."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from lab.errors import LabError
-from lab.execute.build import Builder, source_layers
+from lab.execute.build import Builder
 from lab.execute.check import Checker
-from lab.execute.probe import probe
+from lab.execute.context import RunContext
 from lab.execute.scheduler import Task
-from lab.execute.workshop import Workshop
 from lab.images.image import ImageRequest
-from lab.plan import BuildPlan, CheckPlan, Id, Plan
+from lab.plan import BuildPlan, CheckPlan, Plan, by_sides
 from lab.results import symptoms
+from lab.results.key import RecordKey
 from lab.results.model import BuildResult, CheckResult, ImageInfo, TargetResult
 from lab.results.moved_lines import MovedLines
 from lab.results.recorder import Recorder
 from lab.results.verdict import judge, needs_rerun
 from lab.targets.choose import Cpu
 
-Planned = TypeVar("Planned", BuildPlan, CheckPlan)
 
+class Execution:
+    """One pass over a plan: its images, then its probes, then its builds and checks side by side."""
 
-def execute(
-    plan: Plan, shop: Workshop, recorder: Recorder, settled: Mapping[Id, BuildResult] | None = None
-) -> None:
-    """Records reach `recorder` as they finish. Raises UsageError only before anything is built.
-
-    The `settled` builds have been made and judged by another process.
-    """
-    _Execution(plan, shop, recorder, settled or {}).run()
-
-
-def running_cells(plan: Plan) -> list[CheckPlan]:
-    running = [cell for cell in plan.checks.values() if cell.runs]
-    return running + [plan.references[cell.reference] for cell in running if cell.reference]
-
-
-def by_place(planned: Iterable[Planned]) -> dict[Id, list[Planned]]:
-    """The sides of each build or check, base first."""
-    groups: dict[Id, list[Planned]] = defaultdict(list)
-    for one in planned:
-        groups[one.id.unsided].append(one)
-    return {id: sorted(sides, key=lambda one: one.id.side or "") for id, sides in groups.items()}
-
-
-class _Execution:
     def __init__(
-        self, plan: Plan, shop: Workshop, recorder: Recorder, settled: Mapping[Id, BuildResult]
+        self, plan: Plan, context: RunContext, recorder: Recorder, settled: Mapping[RecordKey, BuildResult]
     ) -> None:
-        self._plan, self._shop, self._recorder, self._settled = plan, shop, recorder, settled
-        self._builder = Builder(shop, plan.recipe, recorder.folder)
-        self._checker = Checker(shop, plan, self._builder, recorder.folder)
+        self._plan, self._context, self._recorder, self._settled = plan, context, recorder, settled
+        self._builder = Builder(context)
+        self._checker = Checker(context, plan, self._builder)
         self._targets = dict(recorder.results.targets)
         self._moved = MovedLines(self._source_trees)
 
     def run(self) -> None:
         plan = self._plan
-        running = running_cells(plan)
-        self._shop.progress.expect(len(plan.builds) + len(plan.checks))
+        running = plan.running_cells()
+        self._context.progress.expect(len(plan.builds) + len(plan.checks))
         self._get_images(
             dict.fromkeys([*(b.image for b in plan.builds.values()), *(c.image for c in running)])
         )
@@ -70,7 +45,7 @@ class _Execution:
         for cpu in plan.cpus:
             self._targets.setdefault(cpu.name, unprobed(cpu))
         probed = {cell.cpu.name: cell for cell in running}
-        self._shop.scheduler.run([Task(partial(self._probe, cell)) for cell in probed.values()])
+        self._context.scheduler.run([Task(partial(self._probe, cell)) for cell in probed.values()])
         self._recorder.set(targets=self._targets)
         if not plan.recipe.scenario.checks:
             self._recorder.extend(
@@ -78,7 +53,7 @@ class _Execution:
             )
 
         builds = self._build_tasks()
-        self._shop.scheduler.run(
+        self._context.scheduler.run(
             [*dict.fromkeys(builds.values()), *self._check_tasks(builds)], self._recorder.save
         )
 
@@ -86,7 +61,7 @@ class _Execution:
         """All before any build, so that a wrong package name costs nothing. What uses a lost one says so."""
         for request in requests:
             with suppress(LabError):
-                image = self._shop.image(request)
+                image = self._context.image(request)
                 info = ImageInfo(
                     name=image.name, arch=image.arch, digest=image.digest, packages=dict(image.packages)
                 )
@@ -95,7 +70,7 @@ class _Execution:
     def _probe(self, cell: CheckPlan, _: int) -> None:
         cpu = cell.cpu
         try:
-            probed = probe(self._shop, cpu, self._shop.image(cell.image))
+            probed = self._context.probes.get(cpu, self._context.image(cell.image))
             began = self._targets[cpu.name]
             if began.observed and (began.observed, began.emulated) != (probed.observed, cpu.emulated):
                 self._recorder.extend("problems", [f"{cpu.name} is another CPU than when the run began"])
@@ -109,12 +84,12 @@ class _Execution:
         except LabError as error:
             self._targets[cpu.name] = replace(unprobed(cpu), error=error.message)
 
-    def _build_tasks(self) -> dict[Id, Task]:
+    def _build_tasks(self) -> dict[RecordKey, Task]:
         """Base is built before patched, which then finds its objects in the compiler cache."""
-        tasks: dict[Id, Task] = {}
-        for id, sides in by_place(self._plan.builds.values()).items():
+        tasks: dict[RecordKey, Task] = {}
+        for id, sides in by_sides(self._plan.builds.values()).items():
             tasks[id] = Task(partial(self._build, sides), "wide")
-        for id, sides in by_place(self._plan.builds.values()).items():
+        for id, sides in by_sides(self._plan.builds.values()).items():
             tasks[id].after = list({tasks[need.id.unsided]: None for side in sides for need in side.needs})
         return tasks
 
@@ -145,15 +120,15 @@ class _Execution:
 
     def _source_trees(self) -> Iterator[tuple[Path, Path]]:
         """Base's and the patched side's folder of each source."""
-        base, patched = (variant.sources for variant in self._plan.recipe.variants)
-        for name in base.keys() & patched.keys():
+        base, patched = self._plan.recipe.variants
+        for name in base.sources.keys() & patched.sources.keys():
             # The check that needs a lost source says so.
             with suppress(LabError):
-                old, new = (source_layers(self._shop, side, (name,))[0] / name for side in (base, patched))
+                old, new = (self._context.source_layers(side, (name,))[0] / name for side in (base, patched))
                 yield old, new
 
-    def _check_tasks(self, builds: dict[Id, Task]) -> list[Task]:
-        groups = by_place(self._plan.checks.values())
+    def _check_tasks(self, builds: dict[RecordKey, Task]) -> list[Task]:
+        groups = by_sides(self._plan.checks.values())
         tasks = {id: Task(partial(self._check, sides)) for id, sides in groups.items()}
         for id, sides in groups.items():
             earlier: dict[Task, None] = {}
@@ -175,7 +150,7 @@ class _Execution:
     def _finished(self, records: Sequence[BuildResult | CheckResult]) -> None:
         self._recorder.add(records)
         for record in records:
-            self._shop.progress.finished(record)
+            self._context.progress.finished(record)
 
 
 def unprobed(cpu: Cpu) -> TargetResult:

@@ -9,29 +9,30 @@ from lab.execute import environment
 from lab.execute.build import Builder
 from lab.execute.cell import LiveCell
 from lab.execute.check import Checker
+from lab.execute.context import RunContext
 from lab.execute.crash import GDB
-from lab.execute.workshop import Workshop, usable_cores
-from lab.plan import BuildPlan, CheckPlan, Id, Plan
+from lab.execute.options import usable_cores
+from lab.plan import BuildPlan, CheckPlan, Plan
+from lab.results.key import RecordKey
 from lab.runtimes.job import Job
 
 _FOREVER = 1e9
 
 
 def open_shell(
-    plan: Plan, chosen: BuildPlan | CheckPlan, shop: Workshop, *, gdb: bool, program: str | None
+    plan: Plan, chosen: BuildPlan | CheckPlan, context: RunContext, *, gdb: bool, program: str | None
 ) -> int:
     """`program` is the one that crashed, if the run found out. Returns the shell's exit status."""
     with ExitStack() as stack:
-        folder = stack.enter_context(shop.cache.scratch())
-        builder = Builder(shop, plan.recipe, folder, keep_failed=True)
+        builder = Builder(context, keep_failed=True)
         for build in chosen.builds if isinstance(chosen, CheckPlan) else (*chosen.needs, chosen):
-            built = builder.obtain(build, shop.options.jobs or usable_cores())
+            built = builder.obtain(build, context.options.jobs or usable_cores())
             if built.failing_job:
                 if gdb:
                     raise UsageError(
                         f"the build {build.id} fails, so there is no crash to debug; leave out --gdb"
                     )
-                return shop.runtimes.main.interact(_as_shell(built.failing_job, build.id, shop))
+                return context.runtime.interact(_as_shell(built.failing_job, build.id, context))
             if not built.ok:
                 raise LabError(f"can't build {build.id}: {built.record.reason}")
         if isinstance(chosen, BuildPlan):
@@ -40,11 +41,11 @@ def open_shell(
             )
         if chosen.cpu.unavailable:
             raise LabError(f"{chosen.cpu.name} can't run here: {chosen.cpu.unavailable}")
-        cell = Checker(shop, plan, builder, folder).open(replace(chosen, reference=None), "shell", stack)
-        job = _command_of(cell, stack.enter_context(shop.cache.scratch()))
+        cell = Checker(context, plan, builder).open(replace(chosen, reference=None), "shell", stack)
+        job = _command_of(cell, stack.enter_context(context.cache.scratch()))
         if not gdb:
             return cell.runtime.interact(
-                _as_shell(job or cell.job(chosen.check.kind.command() or ""), chosen.id, shop)
+                _as_shell(job or cell.job(chosen.check.kind.command() or ""), chosen.id, context)
             )
         if job is None:
             what = "what --case selects" if cell.narrowed else f"the check {chosen.id.name}"
@@ -63,10 +64,10 @@ def _command_of(cell: LiveCell, scratch: Path) -> Job | None:
     return cell.kept_failure
 
 
-def _as_shell(job: Job, id: Id, shop: Workshop) -> Job:
-    shop.progress.say(f"This is {id}. What you change here is thrown away.")
+def _as_shell(job: Job, id: RecordKey, context: RunContext) -> Job:
+    context.progress.say(f"This is {id}. What you change here is thrown away.")
     if job.script:
-        shop.progress.say(f"Its command is in the history, and in $LAB_COMMAND:\n{job.script.strip()}")
+        context.progress.say(f"Its command is in the history, and in $LAB_COMMAND:\n{job.script.strip()}")
     return replace(
         job,
         script="exec bash --rcfile /lab/shellrc",

@@ -1,15 +1,18 @@
 """Run the lab's own scripts, once for all cells and runs."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
-from lab.cache import digest, file_digest, walk
+from lab.cache import Cache, digest, file_digest, walk
 from lab.errors import LabError
 from lab.execute import environment
+from lab.execute.faults import Faults
+from lab.execute.memo import Memo
 from lab.execute.view import keep_plain, writable
-from lab.execute.workshop import Workshop
 from lab.images.image import Image
-from lab.runtimes.job import Emulation, Job, Mount
+from lab.images.store import Images
+from lab.runtimes.job import Emulation, Job, Mount, Runtime
 from lab.targets.architectures import ARCHITECTURES
 
 
@@ -24,38 +27,55 @@ def input_mounts(inputs: Mapping[str, Path]) -> tuple[Mount, ...]:
     return tuple(Mount(f"/lab/in/{name}", (folder,)) for name, folder in inputs.items())
 
 
-def made_once(shop: Workshop, name: str, script: str, inputs: Mapping[str, Path], image: Image) -> Path:
-    """The folder that was the script's `$OUT`."""
+@dataclass(frozen=True)
+class Tools:
+    """Makes the lab's own programs and tables, such as the probe and the `ulp` meter."""
 
-    def make(folder: Path) -> None:
-        (folder / "out").mkdir()
-        env, said = environment.variables(image, (), None, 0), bytearray()
-        with shop.cache.scratch() as scratch:
-            job = Job(
-                script=script,
-                root=Mount("/", image.layers),
-                mounts=(
-                    *writable({"/build": ()}, scratch),
-                    Mount("/out", changes=folder / "out"),
-                    *input_mounts(inputs),
-                ),
-                files=environment.toolchain_files(image, env),
-                env=env,
-                cwd="/build",
-                emulation=build_emulation(image, shop.arch),
-                timeout=24 * 3600,
-            )
-            exit = shop.runtimes.main.run(job, said.extend)
-        if not exit.ok:
-            cause = shop.own_fault(image) or said[-1000:].decode(errors="replace").strip() or exit.reason
-            raise LabError(f"the lab's own {name} failed: {cause}")
-        keep_plain(folder / "out")
+    cache: Cache
+    images: Images
+    runtime: Runtime
+    faults: Faults
+    memo: Memo
 
-    key = digest(script, {label: _contents(shop, folder) for label, folder in inputs.items()}, image.digest)
-    return shop.once(("tool", key), lambda: shop.cache.entry("made", key, make)) / "out"
+    def image(self, arch: str | None = None) -> Image:
+        """Return the image that the lab builds its own programs for `arch` in."""
+        return self.memo.get(("tools", arch), lambda: self.images.tools(arch))
 
+    def made_once(self, name: str, script: str, inputs: Mapping[str, Path], image: Image) -> Path:
+        """Run `script` unless the cache has its result, and return the folder that was its `$OUT`."""
 
-def _contents(shop: Workshop, folder: Path) -> object:
-    if folder.parents[1] == shop.cache.root / "made":
-        return folder.parent.name
-    return [(entry.name, file_digest(Path(entry.path))) for entry in walk(folder) if entry.is_file()]
+        def make(folder: Path) -> None:
+            (folder / "out").mkdir()
+            env, said = environment.variables(image, (), None, 0), bytearray()
+            with self.cache.scratch() as scratch:
+                job = Job(
+                    script=script,
+                    root=Mount("/", image.layers),
+                    mounts=(
+                        *writable({"/build": ()}, scratch),
+                        Mount("/out", changes=folder / "out"),
+                        *input_mounts(inputs),
+                    ),
+                    files=environment.toolchain_files(image, env),
+                    env=env,
+                    cwd="/build",
+                    emulation=build_emulation(image, self.runtime.arch),
+                    timeout=24 * 3600,
+                )
+                exit = self.runtime.run(job, said.extend)
+            if not exit.ok:
+                cause = (
+                    self.faults.find(image) or said[-1000:].decode(errors="replace").strip() or exit.reason
+                )
+                raise LabError(f"the lab's own {name} failed: {cause}")
+            keep_plain(folder / "out")
+
+        key = digest(
+            script, {label: self._contents(folder) for label, folder in inputs.items()}, image.digest
+        )
+        return self.memo.get(("tool", key), lambda: self.cache.entry("made", key, make)) / "out"
+
+    def _contents(self, folder: Path) -> object:
+        if folder.parents[1] == self.cache.root / "made":
+            return folder.parent.name
+        return [(entry.name, file_digest(Path(entry.path))) for entry in walk(folder) if entry.is_file()]

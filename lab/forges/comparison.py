@@ -1,4 +1,4 @@
-"""The recipe that sets pull requests against their merge base.
+"""Turn pull requests into a change: what each one stands for in the scenario, before and after.
 
 A pull request changes a source, or the repository that holds the scenario. In the second case each side has
 its own scenario, with its own `change:` applied, since that is what the repository ships at that commit.
@@ -7,18 +7,16 @@ its own scenario, with its own `change:` applied, since that is what the reposit
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lab.cache import digest
+from lab.cache import Cache
 from lab.errors import UsageError, unknown
 from lab.forges import pulls
 from lab.forges.pulls import FetchedPulls
 from lab.forges.trust import check_edits
-from lab.recipe import Recipe, Selection, Variant
-from lab.resolve import Request, named_source, resolve, select, with_both
-from lab.results.model import ChangeInfo
-from lab.scenario.load import Loaded, is_here, load, locate
-from lab.scenario.model import Change, Patch, Scenario
+from lab.progress import Progress
+from lab.resolve import PullChange, Request, Revision
+from lab.scenario.load import Loaded, load
+from lab.scenario.model import Change, Scenario
 from lab.sources.checkout import Checkout
-from lab.sources.fetch import Fetcher
 
 
 @dataclass(frozen=True)
@@ -32,90 +30,45 @@ class _ChangedPart:
     """The scenario's path in the repository, if that is what it changes."""
 
 
-def resolve_pulls(name: str | Path, request: Request, fetcher: Fetcher) -> Recipe:
-    """Return the recipe for the request's pull requests. They may be what adds the scenario `name`."""
-    own = load(locate(name)) if is_here(name) else None
+def pull_change(
+    path: Path, own: Loaded | None, request: Request, cache: Cache, progress: Progress
+) -> PullChange:
+    """Fetch the requested pull requests. `own` is the scenario at `path`, unless only they have it."""
     wanted, trusted = pulls.parse(request.pulls), request.trust_pulls
     for one in wanted:
         if one.source and own and one.source not in own.scenario.sources:
             raise UsageError(f"--pr: {unknown('source', one.source, own.scenario.sources)}")
-    with fetcher.progress.doing(f"fetch {', '.join(one.address.short for one in wanted)}"):
-        fetched = pulls.fetch(wanted, fetcher.inputs.cache, trusted=trusted)
+    with progress.doing(f"fetch {', '.join(one.address.short for one in wanted)}"):
+        fetched = pulls.fetch(wanted, cache, trusted=trusted)
 
-    path = own.path if own else Path(name)
-    roles = [_role(one, path, own) for one in fetched] if own else _roles_without_scenario(fetched, str(name))
+    roles = [_role(one, path, own) for one in fetched] if own else _roles_without_scenario(fetched, str(path))
     holders = [role for role in roles if role.scenario]
     changed = [source for role in roles for source in role.sources] + list(request.sources)
     if len(holders) > 1 or len(set(changed)) < len(changed):
         raise UsageError("--pr: two repositories, or one and --source, stand for the same source or scenario")
     if holders:
-        before, after = _scenarios(holders[0], own, trusted, fetcher)
+        before, after = _scenarios(holders[0], own, trusted, progress)
     else:
         assert own
         before = after = _without_change(own)
 
-    sides = [one for one in (before, after) if one]
-    table = {**after.targets, **(before.targets if before else {})}
-    # A target that the pull request drops is still tested.
-    names = dict.fromkeys(row.name for one in reversed(sides) for row in one.scenario.targets)
-    selection = select(request, [one.scenario for one in sides], table, Selection(targets=tuple(names)))
-    checkouts = tuple(checkout for one in fetched for checkout in (one.base, one.patched))
-    fetcher = replace(fetcher, checkouts=checkouts)
-
-    def side(loaded: Loaded, patched: bool) -> Recipe:
+    def revision(loaded: Loaded, patched: bool) -> Revision:
         folders = {
             source: (role.fetched.patched if patched else role.fetched.base).folder / part
             for role in roles
             for source, part in role.sources.items()
             if source in loaded.scenario.sources
         }
-        return resolve(loaded, Request(sources={**request.sources, **folders}), fetcher)
+        return Revision(loaded=loaded, sources=folders)
 
-    new = side(after, patched=True)
-    sources, summary = dict(new.variants[-1].sources), tuple[str, ...]()
-    for text in request.patches:
-        source, file = named_source("--patch", text, after.scenario)
-        patch = Patch(file=file if "://" in file else str(Path(file).expanduser()))
-        sources[source] = fetcher.patch(source, sources[source], [patch], Path())
-        summary += (f"{source} patched with {Path(file).name}",)
-    patched = new.variants[-1].model_copy(update={"side": "patched", "sources": sources, "touched": True})
-    base = _base(side(before, patched=False).variants[-1] if before else None, patched, after, fetcher)
-    if before is None:
-        summary += ("the scenario is new, so base has no build or check",)
-    records = [
-        replace(pull, source=next(iter(role.sources), None)) for role in roles for pull in role.fetched.pulls
-    ]
-    return new.model_copy(
-        update={
-            "variants": (base, patched),
-            "selection": selection,
-            "table": table,
-            "seed": sides[0].scenario.seed if request.seed is None else request.seed,
-            "change": ChangeInfo(
-                summary=summary, pulls=tuple(records), edited_checks=_edited_checks(before, after)
-            ),
-            "fail_on": request.fail_on,
-            "incremental": request.incremental,
-            "family": digest(str(path.parent.resolve())),
-        }
-    )
-
-
-def _edited_checks(before: Loaded | None, after: Loaded) -> tuple[str, ...]:
-    old = {check.name: check for check in before.scenario.checks} if before else {}
-    return tuple(check.name for check in after.scenario.checks if old.get(check.name, check) != check)
-
-
-def _base(variant: Variant | None, patched: Variant, after: Loaded, fetcher: Fetcher) -> Variant:
-    if variant is None:
-        return Variant(side="base", document={"name": after.scenario.name}, image=patched.image)
-    change = after.scenario.change or Change()
-    sources = {
-        name: with_both(name, source, patched.sources.get(name, source), change, fetcher)
-        for name, source in variant.sources.items()
-    }
-    return variant.model_copy(
-        update={"side": "base", "sources": sources, "touched": sources != variant.sources}
+    return PullChange(
+        base=revision(before, patched=False) if before else None,
+        patched=revision(after, patched=True),
+        pulls=tuple(
+            replace(pull, source=next(iter(r.sources), None)) for r in roles for pull in r.fetched.pulls
+        ),
+        checkouts=tuple(checkout for one in fetched for checkout in (one.base, one.patched)),
+        folder=path.parent,
     )
 
 
@@ -204,7 +157,7 @@ def _load_from(checkout: Checkout, place: Path) -> Loaded:
 
 
 def _scenarios(
-    role: _ChangedPart, own: Loaded | None, trusted: bool, fetcher: Fetcher
+    role: _ChangedPart, own: Loaded | None, trusted: bool, progress: Progress
 ) -> tuple[Loaded | None, Loaded]:
     fetched, place = role.fetched, role.scenario
     assert place
@@ -213,7 +166,7 @@ def _scenarios(
     before = _load_from(fetched.base, place) if (fetched.base.folder / place).is_file() else None
     after = _load_from(fetched.patched, place)
     if own and all(own.document != one.document for one in (before, after) if one):
-        fetcher.progress.say(f"Using {place} as the pull request and its base have it, not {own.path}")
+        progress.say(f"Using {place} as the pull request and its base have it, not {own.path}")
     if not trusted:
         known = [one for one in (own, before) if one]
         check_edits(after, fetched.patched.folder, known, fetched.repository.root)

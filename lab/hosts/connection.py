@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lab.errors import Interrupted, LabError, Lost, UsageError
-from lab.execute.workshop import Workshop
+from lab.execute.session import Session
 from lab.fields import parse_duration
 from lab.hosts import portable
 from lab.hosts.address import Address
@@ -72,8 +72,8 @@ def entry_name(entry: Path) -> str:
 class Connection:
     """Installs the lab on a host if need be, starts a relay there, and calls its methods."""
 
-    def __init__(self, address: Address, shop: Workshop) -> None:
-        self.address, self._shop, self._reconnect_time = address, shop, _reconnect_time()
+    def __init__(self, address: Address, session: Session) -> None:
+        self.address, self._session, self._reconnect_time = address, session, _reconnect_time()
         self._connect()
 
     def _connect(self) -> None:
@@ -88,7 +88,7 @@ class Connection:
                 line.close()
                 raise
         else:
-            line = _LocalRelay(os.path.abspath(os.path.expanduser(address.cache or self._shop.cache.root)))
+            line = _LocalRelay(os.path.abspath(os.path.expanduser(address.cache or self._session.cache.root)))
         self._agent = Agent(line)
         self.remote = RemoteInfo.model_validate_json(self.call("describe"))
 
@@ -115,15 +115,15 @@ class Connection:
         machine = exchange({"cache": self.address.cache})
         if machine["system"] != "Linux":
             raise LabError(f"{self.address.label} runs {machine['system']}, and a host must run Linux")
-        entries = portable.python_for(machine["arch"], self._shop), portable.code(self._shop)
+        entries = portable.python_for(machine["arch"], self._session), portable.code(self._session)
         answer = exchange({"entries": list(map(entry_name, entries))})
         for entry in entries:
             if answer["present"]:
                 answer = exchange({"size": 0})
                 continue
             with (
-                self._shop.progress.doing(f"install the lab on {self.address.label}"),
-                self._shop.cache.scratch() as folder,
+                self._session.progress.doing(f"install the lab on {self.address.label}"),
+                self._session.cache.scratch() as folder,
             ):
                 with tarfile.open(archive := folder / "tar", "w:gz", compresslevel=1) as tar:
                     tar.add(entry, ".", filter=as_root)
@@ -154,11 +154,11 @@ class Connection:
             except Lost as error:
                 self.close()
                 if deadline is None:
-                    self._shop.progress.say(f"{error.message}; connecting again")
+                    self._session.progress.say(f"{error.message}; connecting again")
                     deadline = time.monotonic() + self._reconnect_time
                 if time.monotonic() > deadline:
                     raise
-            if self._shop.cache.stop.wait(pause := min(2 * pause, 30)):
+            if self._session.cache.stop.wait(pause := min(2 * pause, 30)):
                 raise Interrupted
 
     def send_missing(self, entries: Iterable[Path]) -> None:
@@ -167,13 +167,13 @@ class Connection:
         wanted = {name: identity(path) for name, path in paths.items()}
 
         def send(name: str) -> None:
-            stop = self._shop.cache.stop
+            stop = self._session.cache.stop
             self.call(
                 "store", name, wanted[name], between=lambda: send_entries(self._agent, paths[name], stop)
             )
 
         for name in self.with_reconnect(lambda: self.call("missing", wanted)):
-            with self._shop.progress.doing(f"send {name[:20]} to {self.address.label}"):
+            with self._session.progress.doing(f"send {name[:20]} to {self.address.label}"):
                 self.with_reconnect(lambda: send(name))  # noqa: B023
 
     def fetch(self, name: str, folder: Path) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from lab.errors import Hangup, Interrupted, UsageError
 from lab.execute.run import unprobed
-from lab.execute.workshop import Workshop
+from lab.execute.session import Session
 from lab.hosts.address import Address, parse
 from lab.hosts.connection import Connection
 from lab.hosts.gather import RecordMerger, unlike
@@ -46,19 +46,19 @@ class _Host:
 class Fleet:
     """Runs a plan on several hosts. One that can't be reached is a LabError, not a reason to emulate."""
 
-    def __init__(self, addresses: Sequence[Address], shop: Workshop) -> None:
-        self._addresses, self.shop = addresses, shop
+    def __init__(self, addresses: Sequence[Address], session: Session) -> None:
+        self._addresses, self.session = addresses, session
         self._connected: dict[str, _Host] = {}
         self._leave_running = threading.Event()
 
     def _connect(self, address: Address) -> _Host:
         if address.text not in self._connected:
-            connection = Connection(address, self.shop)
-            self.shop.until_closed.callback(connection.close)
+            connection = Connection(address, self.session)
+            self.session.until_closed.callback(connection.close)
             launcher = (
-                Slurm(connection, self.shop)
+                Slurm(connection, self.session)
                 if address.kind == "slurm"
-                else ProcessLauncher(connection, self.shop)
+                else ProcessLauncher(connection, self.session)
             )
             self._connected[address.text] = _Host(connection, launcher)
         return self._connected[address.text]
@@ -93,16 +93,18 @@ class Fleet:
             self._hosts, share_out(plan, [host.offer for host in self._hosts]), strict=True
         ):
             if count := len(share.plan.builds) + len(share.plan.checks):
-                self.shop.progress.expect(count)
+                self.session.progress.expect(count)
                 remote_jobs.append(
-                    RemoteJob(host.connection, host.launcher, self.shop, merger, ticket, self._leave_running)
+                    RemoteJob(
+                        host.connection, host.launcher, self.session, merger, ticket, self._leave_running
+                    )
                 )
                 tasks.append(partial(remote_jobs[-1].run, share.plan, share.targets))
         try:
             self._run_and_save(tasks, recorder, ticket)
         finally:
             self._account_for_targets(plan, remote_jobs, merger)
-        if self.shop.options.detach and ticket.batches:
+        if self.session.options.detach and ticket.batches:
             raise Interrupted
 
     def _account_for_targets(
@@ -129,11 +131,11 @@ class Fleet:
 
         def follow(host: _Host) -> None:
             remote_job = RemoteJob(
-                host.connection, host.launcher, self.shop, merger, ticket, self._leave_running
+                host.connection, host.launcher, self.session, merger, ticket, self._leave_running
             )
             for batch in (batch for batch in ticket.batches if batch.host == host.connection.address.text):
                 for failure in remote_job.follow(batch).values():
-                    self.shop.progress.say(failure.reason)
+                    self.session.progress.say(failure.reason)
 
         hosts = dict.fromkeys(self._connect(parse(batch.host)) for batch in ticket.batches)
         self._run_and_save([partial(follow, host) for host in hosts], recorder, ticket)
@@ -145,7 +147,7 @@ class Fleet:
             self._in_parallel(tasks, recorder.save)
         finally:
             if ticket.batches:
-                self.shop.progress.say(
+                self.session.progress.say(
                     f"To collect what goes on elsewhere: lab run --resume {recorder.folder}"
                 )
 
@@ -176,7 +178,7 @@ class Fleet:
         except BaseException as error:
             if isinstance(error, Hangup):
                 self._leave_running.set()
-            self.shop.cache.stop.set()
+            self.session.cache.stop.set()
             deadline = time.monotonic() + _TIME_TO_STOP
             for thread in filter(threading.Thread.is_alive, threads):
                 thread.join(max(0, deadline - time.monotonic()))

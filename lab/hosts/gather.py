@@ -7,10 +7,11 @@ from pathlib import Path
 
 from lab.cache import link_or_copy, remove_tree, walk
 from lab.execute.log import file_name
-from lab.plan import Id
+from lab.results.conclusion import standing
+from lab.results.key import RecordKey
 from lab.results.model import BuildResult, CheckResult, Outcome, TargetResult
 from lab.results.patterns import series
-from lab.results.recorder import Recorder, place_of
+from lab.results.recorder import Recorder
 
 AnyRecord = BuildResult | CheckResult
 
@@ -31,7 +32,7 @@ class RecordMerger:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         self._ranks: dict[object, list[int]] = {}
-        self._checks = {place_of(check) for check in recorder.results.checks}
+        self._checks = {RecordKey.of(check) for check in recorder.results.checks}
         self._targets = dict(recorder.results.targets)
         self._lock = threading.Lock()
 
@@ -39,20 +40,21 @@ class RecordMerger:
         """Add `records`, with their files from the folder `source`, and return those that were kept."""
         groups: dict[object, list[AnyRecord]] = defaultdict(list)
         for record in records:
-            groups[type(record), place_of(record)[:3]].append(record)
+            groups[type(record), RecordKey.of(record).unsided].append(record)
         with self._lock:
             taken = [record for key, sides in groups.items() for record in self._choose(key, sides)]
             if source:
                 for record in taken:
                     _copy_files(record, source, self.recorder.folder)
-            self._checks.update(place_of(record) for record in taken if isinstance(record, CheckResult))
+            self._checks.update(RecordKey.of(record) for record in taken if isinstance(record, CheckResult))
             self.recorder.add(taken)
         return taken
 
     def _choose(self, key: object, sides: Sequence[AnyRecord]) -> Sequence[AnyRecord]:
         if all(map(is_reference, sides)):
-            return [record for record in sides if place_of(record) not in self._checks]
+            return [record for record in sides if RecordKey.of(record) not in self._checks]
         rank = [_WEIGHT[record.outcome] for record in sorted(sides, key=lambda r: r.side != "patched")]
+        rank.insert(0, any(standing(record) == "broke" for record in sides))
         if rank <= self._ranks.get(key, []):
             return ()
         self._ranks[key] = rank
@@ -96,7 +98,7 @@ def unlike(one: TargetResult, other: TargetResult) -> str | None:
 
 def _names(record: AnyRecord) -> Iterator[str]:
     """The files and folders that may belong to a record, those of its other tries included."""
-    stem = f"{'builds' if isinstance(record, BuildResult) else 'checks'}/{file_name(Id(*place_of(record)))}"
+    stem = f"{'builds' if isinstance(record, BuildResult) else 'checks'}/{file_name(RecordKey.of(record))}"
     stems = [stem, *(f"{stem}.try{number}" for number in range(2, len(record.attempts) + 1))]
     # A blocked check points to its build's log, and that comes with the build.
     if record.log and record.log.startswith(f"logs/{stem}"):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from lab.execute.workshop import Workshop
+from lab.execute.session import Session
 from lab.hosts import portable
 from lab.hosts.connection import HERE, Connection, entry_name
 from lab.hosts.remote.messages import STOP, Part, WorkerState
@@ -49,12 +49,12 @@ class Launcher(Protocol):
     def cancel(self, batch: str, jobs: Jobs) -> None: ...
 
 
-def worker_command(connection: Connection, arch: str, batch: str, shop: Workshop) -> list[str]:
+def worker_command(connection: Connection, arch: str, batch: str, session: Session) -> list[str]:
     """Return the command that starts a worker on the host, without its last word, the part's name."""
     root = connection.remote.root
     if connection.address.kind == "local":
         return [*HERE, "work", root, batch]
-    python, code = entries = portable.python_for(arch, shop), portable.code(shop)
+    python, code = entries = portable.python_for(arch, session), portable.code(session)
     connection.send_missing(entries)
     return [f"{root}/{entry_name(python)}/bin/lab-python", f"{root}/{entry_name(code)}", "work", root, batch]
 
@@ -64,8 +64,8 @@ class ProcessLauncher:
 
     pause = 0.02
 
-    def __init__(self, connection: Connection, shop: Workshop) -> None:
-        self._connection, self._shop = connection, shop
+    def __init__(self, connection: Connection, session: Session) -> None:
+        self._connection, self._session = connection, session
 
     def machine(self) -> Observed:
         return self._connection.remote.machine
@@ -75,7 +75,7 @@ class ProcessLauncher:
         return [Part(name="all", checks=checks, builds=tuple(plan.builds))]
 
     def start(self, batch: str, parts: Sequence[Part], jobs: dict[str, str]) -> None:
-        command = worker_command(self._connection, self.machine().arch, batch, self._shop)
+        command = worker_command(self._connection, self.machine().arch, batch, self._session)
         for part in parts:
             jobs[part.name] = ""
             self._connection.call("spawn", f"{batch}/{part.name}", [*command, part.name])

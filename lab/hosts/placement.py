@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from lab.hosts.shards import Sides, in_order, portion, spare_builds
-from lab.plan import Id, Plan, make_plan
+from lab.plan import Plan, make_plan
+from lab.results.key import RecordKey
 from lab.targets.choose import Cpu, choose
 from lab.targets.model import Observed
 from lab.targets.table import Table
@@ -61,7 +62,7 @@ def share_out(plan: Plan, offers: Sequence[Offer]) -> list[Share]:
         for host in hosts:
             start, passed = len(groups) * passed // total, passed + offers[host].weight
             checks[host] += groups[start : len(groups) * passed // total]
-    builds: dict[int, list[Id]] = defaultdict(list)
+    builds: dict[int, list[RecordKey]] = defaultdict(list)
     for build in (plan.builds[id] for id in spare_builds(plan)):
         cpu = build.cpu or max(
             (c for c in plan.cpus if c.target.arch == build.arch), key=_preference, default=None

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 
 from lab.cache import digest, file_digest, walk
 from lab.errors import LabError
-from lab.execute.workshop import Workshop
+from lab.execute.session import Session
 from lab.images.installer import script, tail
 from lab.places import bundled
 from lab.targets.architectures import ARCHITECTURES
@@ -17,7 +17,7 @@ _PACKAGE = Path(__file__).parents[1]
 _NOT_NEEDED_THERE = ("fabric", "rich", "click", "uv")
 
 
-def python_for(arch: str, shop: Workshop) -> Path:
+def python_for(arch: str, session: Session) -> Path:
     """Return a cache entry with `bin/lab-python` for `arch`, which has this Python's library versions."""
     if arch not in ("x86_64", "aarch64"):
         raise LabError(f"the lab runs on x86_64 and aarch64, and this host is {arch}")
@@ -29,16 +29,16 @@ def python_for(arch: str, shop: Workshop) -> Path:
     text = script("unpack.sh", "portable.sh")
 
     def make(folder: Path) -> None:
-        tools = shop.images.tools()
-        with shop.progress.doing(f"pack the lab for {arch} hosts (once)"):
-            printed = shop.images.installer.produce(text, tools, folder, env, {"requirements.txt": pins})
+        tools = session.images.tools()
+        with session.progress.doing(f"pack the lab for {arch} hosts (once)"):
+            printed = session.images.installer.produce(text, tools, folder, env, {"requirements.txt": pins})
         if printed is not None:
             raise LabError(f"can't pack the lab for {arch} hosts:\n{tail(printed)}")
 
-    return shop.cache.entry("portable", digest(text, env, pins), make, verify=False)
+    return session.cache.entry("portable", digest(text, env, pins), make, verify=False)
 
 
-def code(shop: Workshop) -> Path:
+def code(session: Session) -> Path:
     """Return a cache entry with the lab's code, for `lab-python` to run."""
     files = {"__main__.py": _PACKAGE / "hosts/remote/__main__.py"}
     for name, folder in (("lab", _PACKAGE), ("lab/data/images", bundled("images"))):
@@ -52,4 +52,4 @@ def code(shop: Workshop) -> Path:
             shutil.copyfile(path, folder / name)
 
     key = digest({name: file_digest(path) for name, path in files.items()})
-    return shop.cache.entry("portable", key, make, verify=False)
+    return session.cache.entry("portable", key, make, verify=False)

@@ -8,25 +8,27 @@ from functools import partial
 from pathlib import Path
 from secrets import token_hex
 from threading import Event
+from typing import Any
 
 from pydantic import ValidationError
 
 from lab.errors import Interrupted, LabError, Lost, UsageError
 from lab.execute import outcome
 from lab.execute.build import build_record
-from lab.execute.run import running_cells
+from lab.execute.session import Session
 from lab.execute.view import keep_plain
-from lab.execute.workshop import Workshop
 from lab.hosts.connection import Connection
 from lab.hosts.gather import AnyRecord, RecordMerger, is_reference
 from lab.hosts.launcher import Launcher, WorkerFailure
 from lab.hosts.remote.messages import STATUS_FILE, Part, StatusMessage, WorkerOptions, WorkerState, WorkOrder
 from lab.hosts.shards import in_order, with_both_sides
 from lab.hosts.ticket import Batch, Ticket
-from lab.plan import Id, Plan
+from lab.plan import Plan
 from lab.recipe import RECIPE
-from lab.results.model import BuildResult, CheckResult, TargetResult
-from lab.results.recorder import place_of
+from lab.results.attempt import NotRun, without_evidence
+from lab.results.key import RecordKey
+from lab.results.model import TargetResult
+from lab.results.verdict import judge
 
 _TRIES = 3
 _TIME_TO_STOP = 20.0
@@ -39,16 +41,16 @@ class RemoteJob:
         self,
         connection: Connection,
         launcher: Launcher,
-        shop: Workshop,
+        session: Session,
         merger: RecordMerger,
         ticket: Ticket,
         leave_running: Event,
     ) -> None:
         """If `leave_running` is set when the run is stopped, the workers are not cancelled."""
-        self._connection, self._launcher, self._shop = connection, launcher, shop
+        self._connection, self._launcher, self._session = connection, launcher, session
         self._merger, self._ticket, self._leave_running = merger, ticket, leave_running
-        self._checks: set[Id] = set()
-        self._builds: set[Id] = set()
+        self._checks: set[RecordKey] = set()
+        self._builds: set[RecordKey] = set()
         self.other_targets: dict[str, TargetResult] = {}
         """The targets that this host ran only as references."""
 
@@ -58,7 +60,7 @@ class RemoteJob:
             for tries_left in reversed(range(_TRIES)):
                 parts = self._launcher.divide(plan)
                 batch = self._send(plan, parts, targets)
-                if self._shop.options.detach:
+                if self._session.options.detach:
                     return
                 plan = self._plan_retry(plan, parts, self.follow(batch), tries_left)
                 if not (plan.checks or plan.builds):
@@ -75,30 +77,30 @@ class RemoteJob:
             )
 
     def _entries(self, plan: Plan) -> Iterator[Path]:
-        shop = self._shop
+        session = self._session
         yield from (
-            (shop.inputs.find(file) or shop.inputs.verified(file)).parent for file in plan.recipe.files
+            (session.inputs.find(file) or session.inputs.verified(file)).parent for file in plan.recipe.files
         )
-        cells = running_cells(plan)
+        cells = plan.running_cells()
         if self._connection.address.images == "send" and (cells or plan.builds):
-            images = shop.images.for_machine(self._launcher.machine().arch)
+            images = session.images.for_machine(self._launcher.machine().arch)
             requests = dict.fromkeys([*(b.image for b in plan.builds.values()), *(c.image for c in cells)])
             for request in requests:
                 yield from images.get(request).entries
-                yield from images.as_recorded(request, shop.recorded_images).entries
+                yield from images.as_recorded(request, plan.recipe.recorded_images).entries
             for arch in {cell.cpu.target.arch for cell in cells}:
                 yield from images.tools(arch).entries
             yield from (*images.tools().entries, images.kit())
 
     def _send(self, plan: Plan, parts: Sequence[Part], targets: Sequence[str]) -> Batch:
-        address, options = self._connection.address, self._shop.options
+        address, options = self._connection.address, self._session.options
         worker_options = WorkerOptions(
             runtime=options.runtime,
             jobs=address.jobs or options.jobs,
             mounts=dict(options.mounts),
             scratch=address.scratch,
             family=plan.recipe.family,
-            recorded_images=self._shop.recorded_images,
+            recorded_images=plan.recipe.recorded_images,
         )
         batch = Batch(host=address.text, folder=f"batches/{token_hex(6)}", targets=tuple(targets), jobs={})
         files = {
@@ -123,7 +125,7 @@ class RemoteJob:
     def follow(self, batch: Batch) -> dict[str, WorkerFailure]:
         """Collect results until every part has ended. Return the failures of those that stopped early."""
         seen, failures = dict.fromkeys(batch.jobs, 0), dict[str, WorkerFailure]()
-        deadline, queue, progress = None, "", self._shop.progress
+        deadline, queue, progress = None, "", self._session.progress
 
         def poll() -> str:
             answer = self._connection.call("poll", batch.folder, seen, self._launcher.pause)
@@ -148,7 +150,7 @@ class RemoteJob:
 
         with progress.doing(f"on {self._connection.address.label}") as detail:
             while seen and (deadline is None or time.monotonic() < deadline):
-                if deadline is None and self._shop.cache.stop.is_set():
+                if deadline is None and self._session.cache.stop.is_set():
                     if self._leave_running.is_set():
                         raise Interrupted
                     self._launcher.cancel(batch.folder, batch.jobs)
@@ -171,7 +173,7 @@ class RemoteJob:
         return failures
 
     def _collect(self, name: str, batch: Batch) -> StatusMessage:
-        with self._shop.cache.scratch() as folder:
+        with self._session.cache.scratch() as folder:
             self._connection.fetch(name, folder)
             keep_plain(folder)
             try:
@@ -184,8 +186,8 @@ class RemoteJob:
             self._take_targets_and_images(status, host, batch)
             records: list[AnyRecord] = [*status.builds, *status.checks]
             self._report(self._merger.add((replace(one, host=host) for one in records), folder))
-        self._builds.update(Id(*place_of(build)) for build in status.builds)
-        self._checks.update(Id(*place_of(check)) for check in status.checks if not check.reference_only)
+        self._builds.update(RecordKey.of(build) for build in status.builds)
+        self._checks.update(RecordKey.of(check) for check in status.checks if not check.reference_only)
         return status
 
     def _take_targets_and_images(self, status: StatusMessage, host: str, batch: Batch) -> None:
@@ -203,20 +205,20 @@ class RemoteJob:
     def _report(self, records: Iterable[AnyRecord]) -> None:
         for record in records:
             if not is_reference(record):
-                self._shop.progress.finished(record)
+                self._session.progress.finished(record)
 
     def _plan_retry(
         self, plan: Plan, parts: Sequence[Part], failures: Mapping[str, WorkerFailure], tries_left: int
     ) -> Plan:
         """Return the plan of what to send again, and record all else that is missing as the lab's error."""
-        checks, builds = list[Id](), list[Id]()
+        checks, builds = list[RecordKey](), list[RecordKey]()
         for part in parts:
             failure = next((failures[name] for name in (*part.after, part.name) if name in failures), None)
             missing = [
                 id for id in part.checks if id not in self._checks and not plan.checks[id].reference_only
             ]
             if failure and failure.worth_retrying and tries_left:
-                self._shop.progress.say(f"{failure.reason}; sending the rest again")
+                self._session.progress.say(f"{failure.reason}; sending the rest again")
                 checks += missing
                 builds += [id for id in part.builds if id not in self._builds]
             elif failure:
@@ -225,15 +227,17 @@ class RemoteJob:
                 self._record_errors(plan, missing, (), f"{self._connection.address.label} did not run it")
         return with_both_sides(plan, checks, builds)
 
-    def _record_errors(self, plan: Plan, checks: Iterable[Id], builds: Iterable[Id], reason: str) -> None:
-        lost: list[BuildResult | CheckResult] = [
-            build_record(plan.builds[id], "error", reason=reason) for id in builds if id not in self._builds
+    def _record_errors(
+        self, plan: Plan, checks: Iterable[RecordKey], builds: Iterable[RecordKey], reason: str
+    ) -> None:
+        lost = NotRun("lab", reason)
+        records: list[Any] = [
+            without_evidence(build_record(plan.builds[id]), lost) for id in builds if id not in self._builds
         ]
         for cell in (plan.checks[id] for id in checks if id not in self._checks):
-            lost.append(outcome.record(cell, "skipped" if cell.skip else "error", reason=cell.skip or reason))
-        unknown = [plan.compares and one.side == "patched" and one.outcome == "error" for one in lost]
-        judged = (
-            replace(one, verdict="unknown") if it_is else one
-            for one, it_is in zip(lost, unknown, strict=True)
-        )
+            records.append(
+                without_evidence(outcome.record(cell), NotRun("skip", cell.skip) if cell.skip else lost)
+            )
+        compared = (plan.compares and (one.side, one.outcome) == ("patched", "error") for one in records)
+        judged = (judge([one], compares=compares)[0] for one, compares in zip(records, compared, strict=True))
         self._report(self._merger.add(judged, None))

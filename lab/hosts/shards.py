@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from lab.cache import digest
 from lab.errors import UsageError
-from lab.execute.run import by_place
-from lab.plan import CheckPlan, Id, Plan
+from lab.plan import CheckPlan, Plan, by_sides
+from lab.results.key import RecordKey
 from lab.results.model import Results
 
 Sides = list[CheckPlan]
@@ -66,7 +66,7 @@ def in_order(plan: Plan) -> list[Sides]:
         built_for = [value for axis, value in cell.id.axes if axis in outer]
         return cell.cpu.target.arch, repr(built_for), targets[cell.id.where]
 
-    groups = by_place(plan.checks.values()).values()
+    groups = by_sides(plan.checks.values()).values()
     return sorted((sides for sides in groups if not all(s.reference_only for s in sides)), key=position)
 
 
@@ -78,17 +78,17 @@ def _weight(sides: Sides) -> int:
     )
 
 
-def spare_builds(plan: Plan) -> list[Id]:
+def spare_builds(plan: Plan) -> list[RecordKey]:
     """Return the builds that no check needs."""
     needed = portion(plan, in_order(plan)).builds
     return [id for id in plan.builds if id not in needed]
 
 
-def portion(plan: Plan, groups: Iterable[Sides], builds: Iterable[Id] = ()) -> Plan:
+def portion(plan: Plan, groups: Iterable[Sides], builds: Iterable[RecordKey] = ()) -> Plan:
     return with_both_sides(plan, [cell.id for sides in groups for cell in sides], builds)
 
 
-def with_both_sides(plan: Plan, checks: Sequence[Id], builds: Iterable[Id]) -> Plan:
+def with_both_sides(plan: Plan, checks: Sequence[RecordKey], builds: Iterable[RecordKey]) -> Plan:
     """Like `plan.part`, with the other side of each build: alone, a patched build would be `new`."""
     places = {id.unsided for id in builds}
     while True:

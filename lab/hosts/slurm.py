@@ -10,13 +10,12 @@ from itertools import groupby
 
 from lab.cache import digest
 from lab.errors import Interrupted, LabError, Lost
-from lab.execute.run import by_place
-from lab.execute.workshop import Workshop
+from lab.execute.session import Session
 from lab.hosts.connection import Connection
 from lab.hosts.launcher import Jobs, WorkerFailure, worker_command
 from lab.hosts.remote.messages import Part, WorkerState
 from lab.hosts.shards import Sides, in_order
-from lab.plan import Plan
+from lab.plan import Plan, by_sides
 from lab.targets import cpuinfo
 from lab.targets.model import Observed
 
@@ -50,9 +49,9 @@ class Slurm:
 
     pause = 1.0
 
-    def __init__(self, connection: Connection, shop: Workshop) -> None:
-        self._connection, self._shop, self._address = connection, shop, connection.address
-        self._cpus = self._address.jobs or shop.options.jobs
+    def __init__(self, connection: Connection, session: Session) -> None:
+        self._connection, self._session, self._address = connection, session, connection.address
+        self._cpus = self._address.jobs or session.options.jobs
         self._states: dict[str, tuple[str, str]] = {}
         self._ended: dict[str, float] = {}
         self._next_poll, self._between_polls = 0.0, _FIRST_PAUSE
@@ -88,7 +87,7 @@ class Slurm:
         return cpuinfo.described(node[1], node[4], node[3], int(node[2]))
 
     def _wait_for_node(self, job: str, file: str) -> re.Match[str]:
-        with self._shop.progress.doing(f"ask a node of {self._address.label} for its CPU") as detail:
+        with self._session.progress.doing(f"ask a node of {self._address.label} for its CPU") as detail:
             while not (node := _NODE.search(printed := str(self._connection.call("read", file)))):
                 worker = WorkerState(
                     messages=0, locked=False, activity="", last_line=printed.strip().rpartition("\n")[2]
@@ -98,13 +97,13 @@ class Slurm:
                         failure.reason, hint="The nodes must share the cache's folder; see `cache`."
                     )
                 detail(self.queue())
-                if self._shop.cache.stop.wait(0.5):
+                if self._session.cache.stop.wait(0.5):
                     self.cancel("", {"": job})
                     raise Interrupted
         return node
 
     def divide(self, plan: Plan) -> list[Part]:
-        builds = by_place(plan.builds.values())
+        builds = by_sides(plan.builds.values())
         names = {place: f"build{number}" for number, place in enumerate(builds)}
         parts = [
             Part(
@@ -149,7 +148,7 @@ class Slurm:
         return self._cpus
 
     def start(self, batch: str, parts: Sequence[Part], jobs: dict[str, str]) -> None:
-        command = shlex.join(worker_command(self._connection, self.machine().arch, batch, self._shop))
+        command = shlex.join(worker_command(self._connection, self.machine().arch, batch, self._session))
         for stem, group in groupby(parts, lambda part: part.name.partition("-")[0]):
             first, *others = members = list(group)
             options = [
@@ -202,7 +201,7 @@ class Slurm:
         except Lost:
             raise
         except LabError as error:  # A busy controller is no reason to give up on its jobs.
-            self._shop.progress.say(error.message)
+            self._session.progress.say(error.message)
         else:
             states = dict(_rows(listed))
             if forgotten := jobs - states.keys():

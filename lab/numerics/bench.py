@@ -154,7 +154,7 @@ class Bench:
 
 def _trouble(exit: Exit, words: str, meter_failed: bool) -> Trouble:
     if exit.stopped:
-        return Trouble(reason=exit.stopped)
+        return Trouble(reason=exit.stopped.reason)
     if meter_failed or exit.status in (_OWN_TROUBLE, 126):
         raise LabError(f"the ulp check's own tools failed ({exit.reason}): {words}")
     if exit.status == _CANNOT_LOAD:

@@ -1,20 +1,23 @@
-"""From the facts of one try of a check to its record. The executor gathers them, and decides nothing."""
+"""From the facts of one try of a build or check to its record. The executor gathers them, and decides nothing."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 from lab.results import symptoms
 from lab.results.difference import MEASURES
 from lab.results.excerpt import Excerpt
+from lab.results.exit import Exit, Stopped
 from lab.results.finding import Finding
-from lab.results.model import Case, CheckResult, Outcome, Symptoms
+from lab.results.model import BuildResult, Case, CheckResult, Outcome, Symptoms
 from lab.results.signature import signature
 
 # Left out of a signature, so that one crash is one cause, emulated or not.
 _DEATH_NOTICE = re.compile(r"^.*(qemu: uncaught target signal|: line \S+ +\S+ [A-Z]).*\n?", re.MULTILINE)
 _WITHOUT_EVIDENCE: dict[str, Outcome] = {"skip": "skipped", "build": "blocked", "lab": "error"}
+
+Settled = TypeVar("Settled", BuildResult, CheckResult)
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,20 @@ class Attempt:
         return _finding(self).outcome == "failed"
 
 
+@dataclass(frozen=True)
+class FailedStep:
+    """The step that ended a build."""
+
+    label: str
+    timeout: float
+    exit: Exit
+    excerpt: Excerpt
+
+    @property
+    def signal(self) -> str | None:
+        return self.exit.signal or self.excerpt.signal
+
+
 def settle(runs: Sequence[Attempt]) -> CheckResult:
     """The record of one try, which has a run for each `repeat`: the first failure, and how often it came."""
     records = [_record(run) for run in runs]
@@ -89,16 +106,49 @@ def settle(runs: Sequence[Attempt]) -> CheckResult:
     )
 
 
+def without_evidence(record: Settled, why: NotRun) -> Settled:
+    """Return the record of a build or check that did not run, or that the lab's own trouble spoiled."""
+    return replace(record, outcome=_WITHOUT_EVIDENCE[why.cause], reason=why.reason, log=why.log or record.log)
+
+
+def settle_build(
+    record: BuildResult, failure: FailedStep | None, own_fault: str | None = None
+) -> BuildResult:
+    """Return the record of a build that ran. `own_fault` says why it tells nothing about the software."""
+    if failure is None:
+        return (
+            without_evidence(record, NotRun("lab", own_fault))
+            if own_fault
+            else replace(record, outcome="passed")
+        )
+    exit, excerpt = failure.exit, failure.excerpt
+    fault, stopped = excerpt.trouble or own_fault, exit.stopped.reason if exit.stopped else None
+    if exit.stopped and exit.stopped.limit == "memory":
+        fault = f"{stopped}; use fewer --jobs"
+    timed_out = exit.stopped and exit.stopped.limit == "time"
+    return replace(
+        record,
+        outcome="error" if fault else "failed",
+        reason=fault
+        or (Stopped("time", failure.timeout).reason if timed_out else stopped)
+        or excerpt.headline
+        or exit.reason,
+        step=failure.label,
+        signal=failure.signal,
+        signature=signature(failure.signal, failure.label, stopped or excerpt.cause or exit.reason),
+        excerpt=excerpt.text,
+        excerpt_line=excerpt.line,
+    )
+
+
 def _record(run: Attempt) -> CheckResult:
     if why := run.not_run:
-        return replace(
-            run.record, outcome=_WITHOUT_EVIDENCE[why.cause], reason=why.reason, log=why.log or run.record.log
-        )
+        return without_evidence(run.record, why)
     if (why := run.no_reference) and (run.finding is None or run.finding.outcome == "passed"):
         # A patch that mends base's build is not blocked by it.
         if why.cause == "build" and run.reference_on_other_side:
             return replace(run.record, outcome="skipped", reason=why.reason, skipped_by="reference")
-        return replace(run.record, outcome=_WITHOUT_EVIDENCE[why.cause], reason=why.reason)
+        return without_evidence(run.record, why)
     finding = _finding(run)
     record = replace(
         run.record,

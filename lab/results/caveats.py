@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 
+from lab.results.key import RecordKey
 from lab.results.model import Results
-from lab.results.recorder import place_of
 
 
 def caveats(results: Results) -> Iterator[str]:
     if any(build.incremental for build in results.builds):
         yield "This run is incremental: its builds went on from earlier ones. Confirm it with a clean run."
-    base = {place_of(build)[:3]: build for build in results.builds if build.side == "base"}
-    pairs = [(base.get(place_of(build)[:3]), build) for build in results.builds if build.side == "patched"]
+    base = {RecordKey.of(build).unsided: build for build in results.builds if build.side == "base"}
+    pairs = [
+        (base.get(RecordKey.of(build).unsided), build) for build in results.builds if build.side == "patched"
+    ]
     same = all(b and b.outcome == p.outcome == "passed" and b.contents == p.contents for b, p in pairs)
     # A check that tells the sides apart has met the change by another way, such as a variable or a script.
     told_apart = any(check.verdict not in (None, "unchanged", "still-failing") for check in results.checks)

@@ -1,15 +1,36 @@
 """How a command in a runtime ended."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """The limit at which the lab killed a command."""
+
+    limit: Literal["time", "output", "memory", "processes"]
+    amount: float | None = None
+    """The limit in seconds, bytes or processes, where that is what the user set."""
+
+    @property
+    def reason(self) -> str:
+        if self.limit == "time":
+            return "timed out" if self.amount is None else f"timed out after {self.amount:g} s"
+        if self.limit == "processes":
+            return f"stopped at the limit of {self.amount} processes"
+        mebibytes = (self.amount or 0) / (1 << 20)
+        shown = int(mebibytes) if self.limit == "memory" else f"{mebibytes:g}"
+        return f"stopped at the {self.limit} limit of {shown} MiB"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Exit:
+    """A command's status, and what the runtime measured while it ran."""
+
     status: int
     """As a shell gives it: 128 + N after signal N."""
     signal: str | None = None
-    stopped: str | None = None
-    """Why the lab killed it: the time-out, or a limit on output, memory or processes."""
+    stopped: Stopped | None = None
     seconds: float = 0.0
     """Wall time of the command alone, without the runtime's start."""
     peak_rss: int = 0
@@ -26,7 +47,7 @@ class Exit:
     @property
     def reason(self) -> str | None:
         if self.stopped:
-            return self.stopped
+            return self.stopped.reason
         if self.signal:
             return f"killed by {self.signal}"
         return f"exit status {self.status}" if self.status else None

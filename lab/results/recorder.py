@@ -9,18 +9,11 @@ from typing import Any
 from lab.results import folder
 from lab.results.conclusion import conclude
 from lab.results.folder import Run
-from lab.results.model import BuildResult, CheckResult, Results, Side
+from lab.results.key import RecordKey
+from lab.results.model import BuildResult, CheckResult, Results
 
 # Writing may take this share of the time, however large the results grow.
 _WRITING_SHARE = 0.02
-
-
-def place_of(
-    record: BuildResult | CheckResult,
-) -> tuple[str, str, tuple[tuple[str, str | None], ...], Side | None]:
-    """Equal to the plan's Id for the record."""
-    where = record.target if isinstance(record, CheckResult) else record.target or record.arch
-    return record.name, where, tuple(record.axes.items()), record.side
 
 
 class Recorder:
@@ -29,8 +22,8 @@ class Recorder:
     def __init__(self, run: Run) -> None:
         self.folder = run.folder
         self._results = run.results
-        self._builds = {place_of(record): record for record in run.results.builds}
-        self._checks = {place_of(record): record for record in run.results.checks}
+        self._builds = {RecordKey.of(record): record for record in run.results.builds}
+        self._checks = {RecordKey.of(record): record for record in run.results.checks}
         self._order: dict[Hashable, int] = {}
         self._lock = threading.Lock()
         self._began = time.monotonic() - run.results.seconds
@@ -40,7 +33,7 @@ class Recorder:
     @property
     def results(self) -> Results:
         def position(record: BuildResult | CheckResult) -> int:
-            return self._order.get((isinstance(record, BuildResult), *place_of(record)), len(self._order))
+            return self._order.get((isinstance(record, BuildResult), *RecordKey.of(record)), len(self._order))
 
         with self._lock:
             return replace(
@@ -60,10 +53,12 @@ class Recorder:
         with self._lock:
             for record in records:
                 if isinstance(record, BuildResult):
-                    self._builds[place_of(record)] = record
+                    self._builds[RecordKey.of(record)] = record
                 # A cell that is run again only as another's reference keeps its own record.
-                elif not record.reference_only or self._checks.get(place_of(record), record).reference_only:
-                    self._checks[place_of(record)] = record
+                elif (
+                    not record.reference_only or self._checks.get(RecordKey.of(record), record).reference_only
+                ):
+                    self._checks[RecordKey.of(record)] = record
             self._changed = True
 
     def set(self, **fields: Any) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from lab.results.key import RecordKey
 from lab.results.model import BuildResult, Case, CheckResult, Results
 from lab.results.patterns import series, setting
-from lab.results.recorder import place_of
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,11 @@ class Comparison:
 
 def compare(run: Results, replay: Results) -> Comparison:
     earlier: list[BuildResult | CheckResult] = [*run.builds, *run.checks]
-    before = {(type(record), place_of(record)): record for record in earlier}
+    before = {(type(record), RecordKey.of(record)): record for record in earlier}
     same, unjudged, differences = 0, int(replay.result == "interrupted"), []
     records: list[BuildResult | CheckResult] = [*replay.builds, *replay.checks]
     for now in records:
-        then = before.get((type(now), place_of(now)))
+        then = before.get((type(now), RecordKey.of(now)))
         if now.outcome == "skipped" and (then is None or then.outcome == "skipped"):
             continue
         if then is None or "error" in (now.outcome, then.outcome) or now.outcome == "skipped":
@@ -62,7 +62,7 @@ def _items(
     then: BuildResult | CheckResult, now: BuildResult | CheckResult
 ) -> Iterator[tuple[str, BuildResult | CheckResult | Case, BuildResult | CheckResult | Case]]:
     """A suite is compared case by case, since --case may have narrowed it."""
-    name, where, _, side = place_of(now)
+    name, where, _, side = RecordKey.of(now)
     label = " ".join(
         map(str, [name, where, *(setting(*axis) for axis in now.axes.items()), *filter(None, [side])])
     )

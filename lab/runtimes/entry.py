@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lab.cache import remove_tree
 from lab.errors import LabError, UsageError, unknown
-from lab.results.exit import Exit
+from lab.results.exit import Exit, Stopped
 from lab.runtimes.fakeroot import seccomp_filter
 from lab.runtimes.job import Job, Mount
 from lab.targets.architectures import ARCHITECTURES
@@ -145,7 +145,7 @@ def _binfmt(job: Job) -> Iterator[str]:
     yield from ("mount", "tmpfs", table, "size=4k", "protect", table)
 
 
-def read_report(report: str, job: Job, stopped: str | None, seconds: float) -> Exit | None:
+def read_report(report: str, job: Job, stopped: Stopped | None, seconds: float) -> Exit | None:
     """None if the report has no end, which is never the command's doing."""
     samples: list[tuple[float, int]] = []
     for line in report.splitlines():
@@ -155,9 +155,9 @@ def read_report(report: str, job: Job, stopped: str | None, seconds: float) -> E
         if word == "rss":
             samples.append((float(rest.split()[0]), int(rest.split()[1])))
         elif word == "limit" and rest.startswith("memory"):
-            stopped = f"stopped at the memory limit of {int(rest.split()[1]) >> 20} MiB"
+            stopped = Stopped("memory", int(rest.split()[1]))
         elif word == "limit":
-            stopped = f"stopped at the limit of {job.max_processes} processes"
+            stopped = Stopped("processes", job.max_processes)
         elif word == "end":
             wait_status, elapsed, peak, emulated = rest.split()
             code = os.waitstatus_to_exitcode(int(wait_status))

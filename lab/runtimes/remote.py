@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lab.errors import Interrupted, LabError
-from lab.results.exit import Exit
+from lab.results.exit import Exit, Stopped
 from lab.runtimes import entry
 from lab.runtimes.agent import Agent, words
 from lab.runtimes.job import Job, Mount, Sink
@@ -111,7 +111,7 @@ class Launch:
         command = (*_surroundings(job), *binds, *operations, *self.extra, *extra, *entry.command(job))
         self.agent.send("R", words(options + "n" * job.network, f"{self.kit}/enter", 3, *command))
 
-    def _exit(self, report: bytearray, stopped: str | None, seconds: float) -> Exit:
+    def _exit(self, report: bytearray, stopped: Stopped | None, seconds: float) -> Exit:
         if exit := entry.read_report(report.decode(errors="replace"), self.job, stopped, seconds):
             return exit
         raise LabError("the job's first process was killed", hint="`lab doctor` checks this machine.")

@@ -14,18 +14,19 @@ from contextlib import suppress
 from typing import Self
 
 from lab.errors import Interrupted
+from lab.results.exit import Stopped
 from lab.runtimes.job import Job, Sink
 
 
-def overrun(job: Job, printed: int, seconds: float) -> str | None:
+def overrun(job: Job, printed: int, seconds: float) -> Stopped | None:
     if printed > job.max_output:
-        return f"stopped at the output limit of {job.max_output / (1 << 20):g} MiB"
-    return "timed out" if seconds > job.timeout else None
+        return Stopped("output", job.max_output)
+    return Stopped("time") if seconds > job.timeout else None
 
 
 def pump(
     child: subprocess.Popen[bytes], sinks: Mapping[int, Sequence[Sink]], job: Job, stop: threading.Event
-) -> str | None:
+) -> Stopped | None:
     """Read each descriptor to its end. Returns why the child was killed, if it was."""
     poller, waiting = select.poll(), set(sinks)
     for descriptor in waiting:

@@ -108,7 +108,7 @@ def test_output_arrives_whole_and_standard_output_apart(bench):
 def test_a_time_out_kills_the_whole_tree(bench):
     mark = uuid.uuid4().hex
     ran = bench.run(f"trap '' TERM; setsid faults hang {mark} & faults hang {mark}", timeout=2)
-    assert ran.exit.stopped == "timed out" and ran.exit.signal is None
+    assert ran.exit.reason == "timed out" and ran.exit.signal is None
     wait_for(lambda: not alive(mark), "its processes to go", 10)
 
 
@@ -119,13 +119,13 @@ def test_a_job_does_not_wait_for_what_it_left_behind(bench):
 
 
 def test_limits_stop_a_runaway(bench):
-    assert "output limit" in bench.run("yes", max_output=1 << 20).exit.stopped
+    assert "output limit" in bench.run("yes", max_output=1 << 20).exit.reason
     assert (
         "20 processes"
-        in bench.run("for i in {1..40}; do sleep 99 & done; wait", max_processes=20).exit.stopped
+        in bench.run("for i in {1..40}; do sleep 99 & done; wait", max_processes=20).exit.reason
     )
     hog = bench.run("head -c 300M /dev/zero | tail | sleep 99", max_memory=64 << 20)
-    assert "memory limit of 64 MiB" in hog.exit.stopped
+    assert "memory limit of 64 MiB" in hog.exit.reason
 
 
 def test_a_job_sees_nothing_of_the_user(bench, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from lab.plan import Id
+from lab.results.key import RecordKey
 from lab.results.model import BuildResult, CheckResult, HostInfo, ImageInfo, TargetResult
 from lab.targets.model import Observed
 
@@ -45,8 +45,8 @@ class Part:
     """The work of one process."""
 
     name: str
-    checks: tuple[Id, ...] = ()
-    builds: tuple[Id, ...] = ()
+    checks: tuple[RecordKey, ...] = ()
+    builds: tuple[RecordKey, ...] = ()
     after: tuple[str, ...] = ()
     """The parts that make its builds."""
 

@@ -13,17 +13,17 @@ from typing import Any
 
 from lab.cache import explain, link_or_copy
 from lab.errors import Interrupted, LabError, UsageError
-from lab.execute.run import execute
-from lab.execute.workshop import Options, Workshop
+from lab.execute.options import Options, granted_mounts
+from lab.execute.session import Session
 from lab.hosts.gather import AnyRecord, files_of
 from lab.hosts.remote.messages import STATUS_FILE, STOP, Part, StatusMessage, WorkerOptions, WorkOrder
 from lab.hosts.shards import with_both_sides
-from lab.plan import Id
 from lab.progress import Detail, Progress
 from lab.recipe import RECIPE, Recipe
 from lab.results.folder import Run
+from lab.results.key import RecordKey
 from lab.results.model import BuildResult, CheckResult, Results, ScenarioInfo
-from lab.results.recorder import Recorder, place_of
+from lab.results.recorder import Recorder
 
 _IN_SLURM = "SLURM_JOB_ID" in os.environ
 # Seconds to hold back a failure. Slurm signals all of a job's processes, and a check may die of that signal
@@ -136,17 +136,20 @@ def _execute(batch: Path, part: Part, outbox: Recorder, activities: Progress, st
     if worker_options.scratch:
         os.environ["LAB_SCRATCH"] = os.path.expandvars(worker_options.scratch)
     jobs = int(os.environ.get("SLURM_CPUS_PER_TASK") or 0) if _IN_SLURM else worker_options.jobs
-    with Workshop(
+    with Session(
         Options(runtime=worker_options.runtime, jobs=jobs, mounts=worker_options.mounts), activities, stop
-    ) as shop:
-        shop.recorded_images = worker_options.recorded_images
-        shop.granted(recipe.scenario)
-        whole = shop.plan(recipe.model_copy(update={"family": worker_options.family}))
+    ) as session:
+        granted_mounts(recipe.scenario, session.options)
+        whole = session.plan(
+            recipe.model_copy(
+                update={"family": worker_options.family, "recorded_images": worker_options.recorded_images}
+            )
+        )
         plan = with_both_sides(whole, [id for id in part.checks if id in whole.checks], part.builds)
-        execute(plan, shop, outbox, dict(_builds_of(batch, part.after)))
+        session.execute(plan, outbox, dict(_builds_of(batch, part.after)))
 
 
-def _builds_of(batch: Path, names: Iterable[str]) -> Iterator[tuple[Id, BuildResult]]:
+def _builds_of(batch: Path, names: Iterable[str]) -> Iterator[tuple[RecordKey, BuildResult]]:
     for path in (path for name in names for path in (batch / name).glob(f"outbox/[0-9]*/{STATUS_FILE}")):
         for record in StatusMessage.model_validate_json(path.read_bytes()).builds:
-            yield Id(*place_of(record)), record
+            yield RecordKey.of(record), record

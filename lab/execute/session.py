@@ -1,0 +1,108 @@
+"""What lasts from one run to the next on this machine: the cache, runtimes, images, tools and probes."""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from lab.cache import Cache
+from lab.execute.context import RunContext
+from lab.execute.faults import Faults
+from lab.execute.memo import Memo
+from lab.execute.options import Options, usable_cores
+from lab.execute.probe import Probes
+from lab.execute.run import Execution
+from lab.execute.scheduler import Scheduler
+from lab.execute.tools import Tools
+from lab.images.guests import Guests
+from lab.images.store import Images
+from lab.places import cache_root
+from lab.plan import Plan, make_plan
+from lab.progress import Progress
+from lab.recipe import Recipe
+from lab.results.key import RecordKey
+from lab.results.model import BuildResult
+from lab.results.recorder import Recorder
+from lab.runtimes.choice import Runtimes
+from lab.sources.inputs import Inputs
+from lab.targets.choose import Cpu, choose
+from lab.targets.model import Observed
+from lab.targets.table import Table
+
+
+class Session:
+    """Runs any number of specs on this machine, one after another. Use it in a `with` block."""
+
+    def __init__(
+        self, options: Options, progress: Progress | None = None, stop: threading.Event | None = None
+    ) -> None:
+        self.options = options
+        self.progress = progress or Progress()
+        with ExitStack() as stack:
+            self.cache = stack.enter_context(Cache(cache_root(), stop))
+            self.inputs = Inputs(self.cache)
+            self.images: Images = Images(self.cache, lambda: self.runtimes.main, self.progress.doing)
+            guests = Guests(self.cache, self.images, lambda: self.runtimes.main, self.progress.doing)
+            self.runtimes: Runtimes = Runtimes(
+                options.runtime, self.cache, self.images.kit, guests, self.progress.doing
+            )
+            stack.callback(self.runtimes.close)
+            self.until_closed = stack.pop_all()
+        self._memo, self._faults = Memo(), Faults(self.cache)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.until_closed.close()
+
+    def run(self, recipe: Recipe, sink: Recorder) -> None:
+        """Plan and execute all of a spec. Records reach `sink` as they finish, and logs go in its folder."""
+        self.execute(self.plan(recipe), sink)
+
+    def machines(self) -> list[Observed]:
+        return [self.runtimes.main.machine()]
+
+    def plan(self, recipe: Recipe) -> Plan:
+        return make_plan(recipe, partial(self._choose_cpus, table=recipe.table), self.runtimes.main.arch)
+
+    def execute(
+        self, plan: Plan, sink: Recorder, settled: Mapping[RecordKey, BuildResult] | None = None
+    ) -> None:
+        """Execute a plan, or part of one. The `settled` builds were made and judged by another process.
+
+        Raises UsageError only before anything is built.
+        """
+        with self.context(plan.recipe, sink.folder) as context:
+            Execution(plan, context, sink, settled or {}).run()
+
+    @contextmanager
+    def context(self, recipe: Recipe, folder: Path) -> Iterator[RunContext]:
+        self._memo.forget_errors()
+        tools = Tools(self.cache, self.images, self.runtimes.main, self._faults, self._memo)
+        with ExitStack() as until_done:
+            yield RunContext(
+                recipe=recipe,
+                folder=folder,
+                scheduler=Scheduler(self.options.jobs or usable_cores(), self.cache.stop),
+                until_done=until_done,
+                options=self.options,
+                progress=self.progress,
+                cache=self.cache,
+                images=self.images,
+                runtime=self.runtimes.main,
+                tools=tools,
+                probes=Probes(self.runtimes, tools, self._faults, self.progress, self._memo),
+                faults=self._faults,
+            )
+
+    def _choose_cpus(self, patterns: Iterable[str], table: Table) -> tuple[Cpu, ...]:
+        return tuple(
+            replace(
+                cpu, unavailable=cpu.unavailable or self.runtimes.for_target(cpu.target).refusal(cpu.target)
+            )
+            for cpu in choose(patterns, table, self.runtimes.main.machine())
+        )

@@ -1,0 +1,28 @@
+"""The identity of a build or check, which its plan and its record share."""
+
+from typing import NamedTuple
+
+from lab.results.model import BuildResult, CheckResult, Side
+
+
+class RecordKey(NamedTuple):
+    """A build or a check in one cell. `where` is a target, or an architecture for most builds."""
+
+    name: str
+    where: str
+    axes: tuple[tuple[str, str | None], ...]
+    side: Side | None
+
+    @classmethod
+    def of(cls, record: BuildResult | CheckResult) -> "RecordKey":
+        where = record.target if isinstance(record, CheckResult) else record.target or record.arch
+        return cls(record.name, where, tuple(record.axes.items()), record.side)
+
+    @property
+    def unsided(self) -> "RecordKey":
+        """The key that both sides share."""
+        return self._replace(side=None)
+
+    def __str__(self) -> str:
+        axes = (f"{axis}={'null' if value is None else value}" for axis, value in self.axes)
+        return " ".join([self.name, self.where, *axes, *filter(None, [self.side])])
