@@ -1,6 +1,8 @@
 """The docs' examples work, and the reference is complete."""
 
 import os
+import dataclasses
+import inspect
 import re
 import shlex
 import subprocess
@@ -101,4 +103,11 @@ def test_the_references_name_every_option_key_and_function():
         page = (DOCS / f"checks/{key}.md").read_text() if key != "run" else "`script`"
         assert [name for name, f in kind.model_fields.items() if f"`{f.alias or name}" not in page] == [], key
 
-    assert [name for name in api.__all__ if name not in (DOCS / "python-api.md").read_text()] == []
+    page = (DOCS / "python-api.md").read_text()
+    assert [name for name in api.__all__ if not re.search(rf"`{name}[`(]", page)] == []
+    for name in filter(lambda name: inspect.isfunction(getattr(api, name)), api.__all__):
+        (written,) = re.findall(rf"^\| `{name}\((.*?)\)`", page, re.MULTILINE)
+        assert re.findall(r"\w+", written) == [*inspect.signature(getattr(api, name)).parameters], name
+    for kind in (api.Request, api.Options):
+        (row,) = re.findall(rf"^\| `{kind.__name__}` \|(.*)", page, re.MULTILINE)
+        assert re.findall(r"`(\w+)`", row) == [field.name for field in dataclasses.fields(kind)]

@@ -57,6 +57,17 @@ def _went_wrong(record: BuildResult | CheckResult) -> bool:
     return (record.outcome in _BAD and record.verdict != "fixed") or record.verdict in _BAD_VERDICTS
 
 
+class _LabErrors(set[str | None]):
+    """The lab's own errors that have been shown. One such as a missing wheel spoils every cell alike."""
+
+    def is_new(self, record: BuildResult | CheckResult) -> bool:
+        if record.outcome != "error":
+            return True
+        known = record.reason in self
+        self.add(record.reason)
+        return not known
+
+
 @dataclass(eq=False)
 class _Activity:
     """Something under way, and how far it has said that it is."""
@@ -79,6 +90,7 @@ class Lines(Progress):
         self._interval = interval
         self._running: list[_Activity] = []
         self._expected = self._done = 0
+        self._errors = _LabErrors()
         self._closed = threading.Event()
 
     @contextmanager
@@ -126,7 +138,7 @@ class Lines(Progress):
     def finished(self, record: BuildResult | CheckResult) -> None:
         with self._lock:
             self._done += 1
-        if _went_wrong(record) or isinstance(record, BuildResult):
+        if (_went_wrong(record) or isinstance(record, BuildResult)) and self._errors.is_new(record):
             self.say(_line(record))
 
 
@@ -136,6 +148,7 @@ class _Live(Progress):
         self._summary = display.add_task("starting")
         self._lock = threading.Lock()
         self._expected = self._done = self._failed = 0
+        self._errors = _LabErrors()
 
     def say(self, line: str) -> None:
         self._display.console.print(printable(line), markup=False, highlight=False, emoji=False)
@@ -159,7 +172,7 @@ class _Live(Progress):
             self._done += 1
             self._failed += bad
             self._count()
-        if bad or isinstance(record, BuildResult):
+        if (bad or isinstance(record, BuildResult)) and self._errors.is_new(record):
             self.say(_line(record))
 
     def _count(self) -> None:

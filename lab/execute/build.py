@@ -237,7 +237,7 @@ class Builder:
         given |= ccache.variables(build_keys.toolchain_key(self._context, plan, image), scope)
         env = assign(given, *plan.settings, step.env)
         if image.arch != self._context.runtime.arch:
-            env = sanitizers.under_emulation(env, image.arch)
+            env = sanitizers.under_emulation(env)
         return Job(
             script=step.run,
             root=Mount("/", image.layers),

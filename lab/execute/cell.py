@@ -97,8 +97,7 @@ class LiveCell:
             given, literally(dict(plan.id.axes)), plan.variant.scenario.env, plan.variant.env, plan.check.env
         )
         if self.emulated:
-            used = {name for build in plan.builds for name in builder[build].products.sanitizers}
-            self._env = sanitizers.under_emulation(self._env, self.target.arch, used)
+            self._env = sanitizers.under_emulation(self._env)
         out.mkdir(parents=True, exist_ok=True)
 
     @cached_property

@@ -74,7 +74,7 @@ def _words(script: str) -> set[str]:
 def notes_if_passed(plan: CheckPlan, seen: Witnessed, made: list[Products]) -> tuple[str, ...]:
     if plan.cpu.emulated and seen.commands and not seen.used_emulator:
         return (f"It started no {plan.cpu.target.arch} program, so it says nothing of the CPU.",)
-    return sanitizers.notes([name for one in made for name in one.sanitizers]) if plan.cpu.emulated else ()
+    return (sanitizers.NO_LEAK_CHECK,) if plan.cpu.emulated and any(one.checks_leaks for one in made) else ()
 
 
 def diagnosis(

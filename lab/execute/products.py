@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lab.cache import digest, file_digest, walk
-from lab.execute.sanitizers import used_by
+from lab.execute.sanitizers import checks_leaks
 from lab.fields import Strict
 from lab.targets.architectures import ARCHITECTURES
 
@@ -23,7 +23,7 @@ class Products(Strict):
     """The names of the ELF programs and shared libraries, by architecture."""
     architectures: tuple[str, ...] = ()
     """Those of all its machine code, objects and static libraries too."""
-    sanitizers: tuple[str, ...] = ()
+    checks_leaks: bool = False
     warnings: tuple[str, ...] = ()
 
 
@@ -41,7 +41,7 @@ def survey(folder: Path, warnings: tuple[str, ...]) -> Products:
         contents=digest(contents) if contents else None,
         programs=programs,
         architectures=tuple(sorted({*programs, *(a for part in found for a in _of_objects(folder / part))})),
-        sanitizers=used_by(path for path, arch in everything if arch),
+        checks_leaks=checks_leaks(path for path, arch in everything if arch),
         warnings=warnings,
     )
 

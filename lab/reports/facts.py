@@ -162,11 +162,17 @@ def probed(target: TargetResult) -> str:
 def cpus(results: Results) -> list[tuple[str, str]]:
     """(heading, text): which targets were emulated, which were real, and which did not run."""
     groups: dict[str, list[str]] = defaultdict(list)
+    told = {
+        check.reason.partition("\n")[0]
+        for check in results.checks
+        if check.outcome == "error" and check.reason
+    }
     for name, target in results.targets.items():
         if target.skipped:
             groups["Skipped"].append(f"{name} ({target.skipped})")
         elif target.error:
-            groups["Could not run"].append(f"{name} ({target.error})")
+            groups["Could not run"].append(name if target.error in told else f"{name} ({target.error})")
+            told.add(target.error)
         elif target.emulated:
             groups[f"Emulated by {target.emulator or 'QEMU'}"].append(name)
         else:

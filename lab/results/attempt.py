@@ -1,4 +1,4 @@
-"""From the facts of one try of a build or check to its record. The executor gathers them, and decides nothing."""
+"""From the facts of one try of a build or check to its record. The executor only gathers them."""
 
 import re
 from collections.abc import Sequence

@@ -129,9 +129,15 @@ RULES = (
     ),
     _rule(
         Rank.TROUBLE,
-        "unsupported VMA range|LeakSanitizer has encountered a fatal error",
-        r"(?:FATAL: ThreadSanitizer: unsupported VMA|==\d+==LeakSanitizer has encountered a fatal error)",
-        trouble="this sanitizer can't run under QEMU or ptrace as it was started",
+        "unsupported VMA range",
+        r"FATAL: ThreadSanitizer: unsupported VMA",
+        trouble="ThreadSanitizer can't run on emulated aarch64; give the check `only: {native: true}`",
+    ),
+    _rule(
+        Rank.TROUBLE,
+        "LeakSanitizer has encountered a fatal error",
+        r"==\d+==LeakSanitizer has encountered",
+        trouble="LeakSanitizer can't run under QEMU or ptrace; keep `detect_leaks=0` in $LSAN_OPTIONS",
     ),
     _rule(
         Rank.TROUBLE,

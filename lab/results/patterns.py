@@ -103,4 +103,4 @@ def _cpus(struck: list[str], spared: set[str], targets: Mapping[str, TargetResul
 
 def _features(names: set[str], last: str) -> str:
     ordered = [name for name in _WELL_KNOWN if name in names] + sorted(names.difference(_WELL_KNOWN))
-    return series(ordered, last, most=3)
+    return series(ordered[:3], last) + (", among others" if ordered[3:] else "")

@@ -209,7 +209,8 @@ def test_a_package_with_no_wheel_for_the_target_is_named_once(lab):
         checks: [{name: one, run: "true"}, {name: two, run: "true"}]
     """)
     assert run.status == 3
-    assert run.stdout.count("`markupsafe==1.0` has no wheel for aarch64 and Python 3.13") == 1, run
+    for stream in (run.stdout, run.stderr):
+        assert stream.count("`markupsafe==1.0` has no wheel for aarch64 and Python 3.13") == 1, run
 
 
 def test_a_package_that_does_not_exist_is_the_scenarios_mistake(lab):
@@ -257,30 +258,12 @@ def test_the_address_sanitizer_works_on_every_target(lab, compiler):
     assert "Leaks were not looked for" in run.stdout
 
 
-def test_the_thread_sanitizer_finds_a_race_on_aarch64(lab):
-    lab.write(
-        "s/race.c",
-        """
-        #include <pthread.h>
-        #include <unistd.h>
-        int shared;
-        void *count(void *none) { shared++; return none; }
-        int main(int n, char **words) {
-            pthread_t other;
-            pthread_create(&other, 0, count, 0);
-            if (n > 1) usleep(200000), shared++;
-            return pthread_join(other, 0);
-        }
-        """,
-    )
+def test_a_sanitizer_that_emulation_defeats_is_not_the_softwares_fault(lab):
     run = lab.run("""
-        sources: {s: {path: s}}
         targets: aarch64
-        build: $CC -g -fsanitize=thread $SRC/s/race.c
-        checks:
-          - {name: joined, run: ./a.out}
-          - {name: racing, run: ./a.out race}
-          - {name: no-environment, run: env -i ./a.out}
+        matrix: {KIND: [thread, leak]}
+        build: echo 'int main(void) {}' | $CC -xc -fsanitize=$KIND -
+        checks: {name: a, run: env -i ./a.out}
     """)
-    assert [check["outcome"] for check in run.checks()] == ["passed", "failed", "error"], run
-    assert "data race" in run.check("racing")["reason"]
+    assert (run.status, [check["outcome"] for check in run.checks()]) == (3, ["error", "error"]), run
+    assert "ThreadSanitizer can't run on emulated aarch64" in run.stdout

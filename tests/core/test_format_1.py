@@ -12,6 +12,12 @@ from tests.conftest import ROOT
 
 STORED = ROOT / "tests/data/format-1"
 
+# What each format must still say of the stored run's regression.
+SHOWN = dict.fromkeys(FORMATS, ("sums", "SIZE=9", "regressed", "FAILED")) | {
+    "junit": ('<testsuites name="sums"', "SIZE=9", "<failure"),
+    "easybuild": ("**FAILED**",),
+}
+
 
 def holds(new, old):
     if isinstance(old, dict):
@@ -31,7 +37,7 @@ def test_no_field_is_lost_in_reading(tmp_path):
 def test_it_is_reported_in_every_format(lab, name):
     for format in FORMATS:
         done = lab("report", STORED / name, "--format", format)
-        assert done.status == 0 and ("sums" in done.stdout or "FAILED" in done.stdout), done
+        assert done.status == 0 and not [word for word in SHOWN[format] if word not in done.stdout], done
     assert "sum regressed only with SIZE=9" in lab("report", STORED / name).stdout
 
 
