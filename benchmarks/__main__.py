@@ -5,7 +5,7 @@ import platform
 from importlib import import_module
 
 from benchmarks.measure import bench
-from lab.execute.options import usable_cores
+from lab.system.cores import usable_cores
 from lab.targets.cpuinfo import this_machine
 
 # Each is a module with `measure(bench)`, which yields lines.

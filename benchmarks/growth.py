@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measure import Bench, Cost
-from lab.cache import walk
+from lab.system.files import walk
 from tests.support import diff
 
 OWN = f"targets: {os.uname().machine}\n"

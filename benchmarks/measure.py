@@ -14,8 +14,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from lab.cache import remove_tree
-from lab.places import bundled, cache_root
+from lab.config.places import bundled, cache_root
+from lab.system.files import remove_tree
 
 DATA = Path(__file__).with_name("data")
 SCENARIOS = bundled("scenarios")

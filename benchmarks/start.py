@@ -34,7 +34,7 @@ def measure(bench: Bench) -> Iterator[str]:
 
     check()
     with Session(Options()) as session:
-        qemu = [session.images.kit() / "qemu-aarch64", "-cpu", known_targets()["aarch64/sve256"].qemu]
+        qemu = [session.images.libexec() / "qemu-aarch64", "-cpu", known_targets()["aarch64/sve256"].qemu]
 
     def bare() -> float:
         (program,) = bench.folder.glob("run/out/builds/**/program")

@@ -8,9 +8,9 @@ from typing import Any
 import yaml
 
 from benchmarks.measure import DATA, SCENARIOS, Bench
-from lab.cache import remove_tree
-from lab.execute.options import usable_cores
-from lab.numerics.names import SOURCES
+from lab.checks.numerics.names import SOURCES
+from lab.system.cores import usable_cores
+from lab.system.files import remove_tree
 
 _TESTER_SHARE, _SLICE_SHARE = 8, 1021  # as in data/ulp/scenario.yaml
 

@@ -5,35 +5,38 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lab import runs
-from lab.cache import digest, explain
+from lab.config.places import cache_root
 from lab.errors import Error, Interrupted, LabError, UsageError
-from lab.execute.heading import heading, with_recipe
+from lab.execute.header import initial_results, with_spec
 from lab.execute.options import Options, granted_mounts
 from lab.execute.preview import describe
 from lab.execute.session import Session
 from lab.hosts.address import addresses
+from lab.hosts.executor import Executor
+from lab.hosts.handles import JobHandles
 from lab.hosts.merge import merge
 from lab.hosts.shards import Shard, narrowed, with_both_sides
-from lab.hosts.site import Site
-from lab.hosts.ticket import Ticket
-from lab.places import cache_root
-from lab.plan import Plan
-from lab.progress import Progress
-from lab.recipe import Recipe
+from lab.plan.model import Plan
 from lab.reports import render
-from lab.resolve import PullChange, Request, resolve, select
 from lab.results.caveats import caveats
 from lab.results.folder import Run, write
 from lab.results.hardware import confirmations, could_confirm
 from lab.results.key import RecordKey
+from lab.results.progress import Progress
 from lab.results.recorder import Recorder
 from lab.results.replay import Comparison, compare
-from lab.runs import open_run
+from lab.runs import folders
+from lab.runs.folders import open_run
 from lab.scenario.axes import idle_axes
 from lab.scenario.load import Loaded, default_name, is_here, load, locate
 from lab.scenario.model import Scenario
 from lab.sources.fetch import Fetcher
+from lab.spec.model import RunSpec
+from lab.spec.pull_change import PullChange
+from lab.spec.request import Request, select
+from lab.spec.resolve import resolve
+from lab.system.digests import digest
+from lab.system.file_systems import explain
 
 __all__ = [
     "Comparison",
@@ -76,23 +79,23 @@ def run(
     written = outline(loaded)
     shard = None if request.shard is None else str(Shard.parse(request.shard))
     if out is not None:
-        runs.check_out_folder(out := Path(out))
+        folders.check_out_folder(out := Path(out))
     with _session(options, progress) as session:
-        site = _site(session)
+        executor = _executor(session)
         granted_mounts(written, session.options)
-        results = replace(heading(written, session.runtimes.main.machine(), command), shard=shard)
+        results = replace(initial_results(written, session.runtimes.main.machine(), command), shard=shard)
         began = time.monotonic()  # Fetching counts too: a report's end is its start plus its duration.
         try:
-            recipe = _resolve(loaded, request, session)
-            plan = site.plan(recipe)
+            spec = _resolve(loaded, request, session)
+            plan = executor.plan(spec)
         except LabError as error:
             results = replace(results, problems=(str(error),), seconds=time.monotonic() - began)
-            with runs.new_folder(written.name, out) as folder:
+            with folders.new_folder(written.name, out) as folder:
                 return Recorder(Run(folder, results)).finish()
         plan.require_work()
         plan, results = narrowed(plan, replace(results, seconds=time.monotonic() - began))
-        with runs.new_folder(recipe.scenario.name, out) as folder:
-            return _execute(plan, site, session, Run(folder, with_recipe(results, recipe)))
+        with folders.new_folder(spec.scenario.name, out) as folder:
+            return _execute(plan, executor, session, Run(folder, with_spec(results, spec)))
 
 
 def read(scenario: str | Path | Loaded, request: Request) -> Loaded | Path:
@@ -107,49 +110,49 @@ def outline(loaded: Loaded | Path) -> Scenario:
     return loaded.scenario if isinstance(loaded, Loaded) else Scenario(name=default_name(loaded))
 
 
-def _resolve(loaded: Loaded | Path, request: Request, session: Session, *, dry: bool = False) -> Recipe:
+def _resolve(loaded: Loaded | Path, request: Request, session: Session, *, dry: bool = False) -> RunSpec:
     """Even a `dry` run fetches pull requests, since they may hold the scenario."""
     subject: Loaded | PullChange
     if isinstance(loaded, Loaded) and not request.pulls:
         subject = loaded
     else:
-        from lab.forges.comparison import pull_change
+        from lab.forges.pull_change import pull_change
 
         path, own = (loaded.path, loaded) if isinstance(loaded, Loaded) else (loaded, None)
         subject = pull_change(path, own, request, session.cache, session.progress)
-    recipe = resolve(subject, request, Fetcher(session.inputs, session.progress, dry=dry))
-    for variant in recipe.variants:
-        granted_mounts(variant.scenario, session.options)
-    return recipe
+    spec = resolve(subject, request, Fetcher(session.inputs, session.progress, dry=dry))
+    for side_spec in spec.sides:
+        granted_mounts(side_spec.scenario, session.options)
+    return spec
 
 
 def resume(earlier: Run, options: Options = _DEFAULTS, *, progress: Progress | None = None) -> Run:
     """Do what a run has left, in its own folder. What the lab's own trouble spoiled is done again."""
     if earlier.folder.is_relative_to(cache_root() / "bundles"):
         raise UsageError("a bundle can't be resumed", hint="Unpack it with tar, and resume the folder.")
-    ticket = Ticket(earlier.folder)
-    options = replace(options, hosts=options.hosts or ticket.hosts or ("local",))
-    with runs.held(earlier.folder), _session(options, progress) as session:
-        site = _site(session)
+    handles = JobHandles(earlier.folder)
+    options = replace(options, hosts=options.hosts or handles.hosts or ("local",))
+    with folders.held(earlier.folder), _session(options, progress) as session:
+        executor = _executor(session)
         earlier = Run(earlier.folder.absolute(), replace(earlier.results, problems=()))
-        if ticket.batches:
+        if handles.batches:
             earlier = _collect(earlier, session)
-        plan, results = narrowed(site.plan(recorded_recipe(earlier, session)), earlier.results)
+        plan, results = narrowed(executor.plan(recorded_spec(earlier, session)), earlier.results)
         spoiled = {RecordKey.of(check).unsided for check in results.checks if check.outcome == "error"}
         kept = tuple(check for check in results.checks if RecordKey.of(check).unsided not in spoiled)
         done = {RecordKey.of(c) for c in kept if not c.reference_only}
         built = {RecordKey.of(build) for build in results.builds if build.outcome != "error"}
         checks = [id for id, cell in plan.checks.items() if id not in done and not cell.reference_only]
         left = with_both_sides(plan, checks, (id for id in plan.builds if id not in built))
-        return _execute(plan, site, session, Run(earlier.folder, replace(results, checks=kept)), left)
+        return _execute(plan, executor, session, Run(earlier.folder, replace(results, checks=kept)), left)
 
 
 def _collect(earlier: Run, session: Session) -> Run:
-    from lab.hosts.fleet import Fleet
+    from lab.hosts.remote_executor import RemoteExecutor
 
     recorder = Recorder(earlier)
     try:
-        Fleet((), session).collect(recorder)
+        RemoteExecutor((), session).collect(recorder)
     finally:
         earlier = recorder.finish(interrupted=True)
     return earlier
@@ -168,37 +171,37 @@ def replay(
     if out is not None and Path(out).resolve() == original.folder.resolve():
         raise UsageError("--out: that is the run to be replayed; name another folder")
     with _session(options, progress) as session:
-        site = _site(session)
-        recipe = recorded_recipe(original, session, request)
+        executor = _executor(session)
+        spec = recorded_spec(original, session, request)
         if session.options.hosts and not request.targets:
-            real = tuple(cpu.arch for cpu in site.machines() if could_confirm(original.results, cpu))
-            selection = recipe.selection.model_copy(update={"targets": (*recipe.selection.targets, *real)})
-            recipe = recipe.model_copy(update={"selection": selection})
-        plan = site.plan(recipe)
+            real = tuple(cpu.arch for cpu in executor.machines() if could_confirm(original.results, cpu))
+            selection = spec.selection.model_copy(update={"targets": (*spec.selection.targets, *real)})
+            spec = spec.model_copy(update={"selection": selection})
+        plan = executor.plan(spec)
         if not plan.builds:
             plan.require_work()
-        results = with_recipe(heading(recipe.scenario, session.runtimes.main.machine(), command), recipe)
+        results = with_spec(initial_results(spec.scenario, session.runtimes.main.machine(), command), spec)
         if request == _AS_WRITTEN:
             plan, results = narrowed(plan, replace(results, shard=original.results.shard))
-        with runs.new_folder(recipe.scenario.name, Path(out) if out else None, latest=False) as folder:
-            again = _execute(plan, site, session, Run(folder, results))
+        with folders.new_folder(spec.scenario.name, Path(out) if out else None, latest=False) as folder:
+            again = _execute(plan, executor, session, Run(folder, results))
             if session.options.hosts or request.targets:
                 notes = (*again.results.notes, *confirmations(original.results, again.results))
                 write(again := Run(folder, replace(again.results, notes=notes)))
     return again, compare(original.results, again.results)
 
 
-def recorded_recipe(stored: Run, session: Session, request: Request = _AS_WRITTEN) -> Recipe:
+def recorded_spec(stored: Run, session: Session, request: Request = _AS_WRITTEN) -> RunSpec:
     """A run's recipe, narrowed by `request`, with its inputs in the cache."""
-    recipe = runs.read_recipe(stored)
-    scenarios = [variant.scenario for variant in recipe.variants]
+    spec = folders.read_spec(stored)
+    scenarios = [side_spec.scenario for side_spec in spec.sides]
     if request.side and len(scenarios) == 1:
         raise UsageError("--side: the run has no change, so it has no sides")
-    selection = select(request, scenarios, recipe.table, recipe.selection)
-    granted_mounts(recipe.scenario, session.options)
-    runs.restore_inputs(stored, recipe, Fetcher(session.inputs, session.progress))
+    selection = select(request, scenarios, spec.table, spec.selection)
+    granted_mounts(spec.scenario, session.options)
+    folders.restore_inputs(stored, spec, Fetcher(session.inputs, session.progress))
     family = digest(str(stored.folder.resolve()))
-    return recipe.model_copy(
+    return spec.model_copy(
         update={
             "selection": selection,
             "family": family,
@@ -215,12 +218,12 @@ def _session(options: Options, progress: Progress | None) -> Session:
     return Session(replace(options, hosts=hosts), progress)
 
 
-def _site(session: Session) -> Site:
+def _executor(session: Session) -> Executor:
     if not session.options.hosts:
         return session
-    from lab.hosts.fleet import Fleet
+    from lab.hosts.remote_executor import RemoteExecutor
 
-    return Fleet(addresses(session.options.hosts), session)
+    return RemoteExecutor(addresses(session.options.hosts), session)
 
 
 def preview(
@@ -234,19 +237,21 @@ def preview(
         said = (
             ["No host was asked: this is how it would run on this machine."] if session.options.hosts else []
         )
-        with session.cache.scratch() as folder, session.context(plan.recipe, folder) as context:
+        with session.cache.scratch() as folder, session.context(plan.spec, folder) as context:
             return [*describe(plan, context), *said]
 
 
-def _execute(whole: Plan, site: Site, session: Session, started: Run, left: Plan | None = None) -> Run:
+def _execute(
+    whole: Plan, executor: Executor, session: Session, started: Run, left: Plan | None = None
+) -> Run:
     recorder = Recorder(started)
     recorder.arrange(whole.builds, whole.checks)
     try:
         recorder.save()
-        runs.keep_recipe(whole.recipe, started.folder, session.inputs)
-        site.execute(left or whole, recorder)
+        folders.keep_spec(whole.spec, started.folder, session.inputs)
+        executor.execute(left or whole, recorder)
         recorder.extend("notes", caveats(recorder.results))
-        recorder.extend("notes", idle_axes(whole.recipe.scenario, recorder.results.builds))
+        recorder.extend("notes", idle_axes(whole.spec.scenario, recorder.results.builds))
     except (Interrupted, KeyboardInterrupt):
         return recorder.finish(interrupted=True)
     except (LabError, OSError) as error:

@@ -7,13 +7,16 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache as once
 from pathlib import Path
 
 import pytest
 
-from lab.cache import remove_tree
-from lab.places import cache_root
+from lab.config.places import cache_root
+from lab.system.files import remove_tree
+from tests.runtimes import servers
 
 ROOT = Path(__file__).parents[1]
 SHARED_CACHE = cache_root()
@@ -128,3 +131,25 @@ def make_lab(tmp_path_factory):
 @pytest.fixture
 def lab(make_lab):
     return make_lab()
+
+
+@pytest.fixture(scope="session")
+def run_data(make_lab):
+    """Run a scenario of tests/data. One run holds many checks, so each test file makes it once."""
+
+    def run(scenario, *arguments):
+        lab = make_lab()
+        lab.copy(scenario.partition("/")[0])
+        done = lab.run(scenario, *arguments)
+        assert done.status in (0, 1), done
+        done.lab = lab
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def engines():
+    """Call it with docker or podman. Each is started once."""
+    with ExitStack() as stack:
+        yield once(lambda kind: stack.enter_context(servers.engine(kind)))

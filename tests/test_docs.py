@@ -1,8 +1,8 @@
 """The docs' examples work, and the reference is complete."""
 
-import os
 import dataclasses
 import inspect
+import os
 import re
 import shlex
 import subprocess

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from lab import __version__
-from lab.cache import remove_tree
-from lab.images import site
+from lab.config import mirrors
+from lab.system.files import remove_tree
 from tests.conftest import ROOT, SHARED_CACHE
 from tests.support import need
 
@@ -109,8 +109,8 @@ def on_a_fresh_machine(script, suite="bookworm", prepare=""):
     """Run `script` as an ordinary user, who has the checkout at /vagrant."""
     need(os.geteuid() == 0, "root, to make a machine")
     env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "SUITE": suite, "PREPARE": prepare}
-    env |= {"MIRROR": site.debian_mirror(), "APT_SETTINGS": site.apt_settings()}
-    env |= {"CERTIFICATES": str(site.certificates()), **site.download_environment()}
+    env |= {"MIRROR": mirrors.debian_mirror(), "APT_SETTINGS": mirrors.apt_settings()}
+    env |= {"CERTIFICATES": str(mirrors.certificates()), **mirrors.download_environment()}
     folder = Path(tempfile.mkdtemp(dir=SHARED_CACHE))
     try:
         command = ["unshare", "--mount", "--pid", "--kill-child", "bash", ROOT / "tests/data/fresh/enter.sh"]

@@ -7,7 +7,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from lab.cache.trees import walk
+from lab.system.files import walk
 
 SEAL = ".seal"
 

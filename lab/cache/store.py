@@ -15,12 +15,12 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from lab.cache import locks, whiteouts
-from lab.cache.digests import digest
-from lab.cache.file_systems import flush, local_scratch, suits_overlay
 from lab.cache.seals import SEAL, is_intact, note_place, seal, was_copied
-from lab.cache.trees import copy_tree, make_accessible, remove_tree
 from lab.errors import Interrupted, LabError
+from lab.system import locks, whiteouts
+from lab.system.digests import digest
+from lab.system.file_systems import flush, local_scratch, suits_overlay
+from lab.system.files import copy_tree, make_accessible, remove_tree
 
 _COPIES, _COPIES_KEPT_FOR = "copies", 7 * 24 * 3600.0
 _NEVER_MOUNTED = ("inputs", "derived", "tags", "portable", "checkouts", "bundles")

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from lab.checks.kind import Cell, Finding, Kind
-from lab.fields import Many, Size, Strict
-from lab.machinecode import archive, baseline
-from lab.machinecode.elf import Unreadable
-from lab.machinecode.isa import ARCHES
-from lab.machinecode.survey import CodeSurvey, SymbolSurvey, any_of, version_number
+from lab.checks.machinecode import archive, baseline
+from lab.checks.machinecode.elf import Unreadable
+from lab.checks.machinecode.isa import ARCHES
+from lab.checks.machinecode.survey import CodeSurvey, SymbolSurvey, any_of, version_number
+from lab.config.fields import Many, Size, Strict
 from lab.results.model import Metrics
 
 _SHOWN = 10

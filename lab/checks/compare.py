@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from lab.checks.kind import Cell, Finding, Kind
-from lab.fields import Many, Script, Selector
-from lab.numerics.formats import ARRAYS, DTYPES, TEXTS, Dtype, Mismatch, short_name, suffix
+from lab.checks.numerics.formats import ARRAYS, DTYPES, TEXTS, Dtype, Mismatch, short_name, suffix
+from lab.config.fields import Many, Script, Selector
 from lab.results.exit import Exit
 from lab.results.model import Metrics, Symptoms
 from lab.results.patterns import series
 from lab.results.symptoms import printed as text_of
 
 if TYPE_CHECKING:
-    from lab.numerics.differences import Differences
+    from lab.checks.numerics.differences import Differences
 
 Bound = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _MEASURES = {"abs": "absolute", "rel": "relative", "ulp": "ULP"}
@@ -86,7 +86,7 @@ class Compare(Kind[Output]):
         )
 
     def judge(self, evidence: Output, reference: Output | None) -> Finding:
-        from lab.numerics.differences import Differences, Tolerance
+        from lab.checks.numerics.differences import Differences, Tolerance
 
         if not evidence.exit.ok:
             return Finding.of(evidence.exit)
@@ -147,7 +147,7 @@ class Compare(Kind[Output]):
 
     def _compare_one(self, name: str | None, ours: Output, theirs: Output, found: "Differences") -> None:
         """One file, or standard output for None."""
-        from lab.numerics import arrays, printed
+        from lab.checks.numerics import arrays, printed
 
         unit = arrays.numpy_type(self.dtype if self.dtype and "f" in self.dtype else "f64")
         if name is None:

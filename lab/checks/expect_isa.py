@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lab.checks.kind import Finding
-from lab.machinecode import isa, qemu_log
+from lab.checks.machinecode import isa, qemu_log
 from lab.results.model import Metrics
 
 # Every CPU of the architecture has these, so the decoder does not name them.

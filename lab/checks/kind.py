@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import ClassVar, Generic, Literal, Protocol, TypeVar
 
-from lab.fields import Selector, Strict
+from lab.config.fields import Selector, Strict
 from lab.results.exit import Exit
 from lab.results.finding import Finding as Finding
 from lab.targets.model import Target

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from lab.checks.kind import Cell, Finding, Kind
-from lab.fields import Duration, Script, Selector, Size, parse_size
+from lab.config.fields import Duration, Script, Selector, Size, parse_size
 from lab.results.exit import Exit
 from lab.results.model import Metrics, Series, Symptoms
 

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from lab.checks.kind import Cell, Finding, Kind
 from lab.checks.suite_judgement import SuiteRun, judge_suite
-from lab.fields import Many
+from lab.config.fields import Many
 
 
 def _words(value: Any) -> Any:
@@ -34,7 +34,7 @@ class Pytest(Kind[SuiteRun]):
         return ("pytest:target",) if self.python == "target" else ("pytest", "pytest-testinfra")
 
     def command(self) -> str:
-        from lab.suites.pytest import by_hand
+        from lab.checks.suites.pytest import by_hand
 
         # Double quotes, so that the shell expands `$NAME` as the lab does.
         words = (
@@ -45,7 +45,7 @@ class Pytest(Kind[SuiteRun]):
 
     def collect(self, cell: Cell) -> SuiteRun:
         from lab.checks.suite_driver import drive
-        from lab.suites.pytest import Pytest as PytestRunner
+        from lab.checks.suites.pytest import Pytest as PytestRunner
 
         arguments = tuple(map(cell.expand, (*self.path, *self.args)))
         return drive(cell, PytestRunner(arguments, self.python == "host", cell.out), self.split)

@@ -1,7 +1,7 @@
 """`run`: a command that must exit with status 0."""
 
 from lab.checks.kind import Cell, Finding, Kind
-from lab.fields import Script
+from lab.config.fields import Script
 from lab.results.exit import Exit
 
 

@@ -7,12 +7,12 @@ from pydantic import model_validator
 
 from lab.checks.kind import Cell, Finding, Kind
 from lab.checks.suite_judgement import SuiteRun, fault_of, judge_suite
-from lab.fields import Script
+from lab.config.fields import Script
 from lab.results.exit import Exit
 
 if TYPE_CHECKING:
-    from lab.suites.reading import Reading
-    from lab.suites.runner import Runner
+    from lab.checks.suites.reading import Reading
+    from lab.checks.suites.runner import Runner
 
 _REPORTS = "$OUT/*.xml"
 
@@ -45,9 +45,9 @@ class Suite(Kind[SuiteRun]):
 
     def collect(self, cell: Cell) -> SuiteRun:
         from lab.checks.suite_driver import drive
-        from lab.suites.benchdnn import Benchdnn
-        from lab.suites.ctest import Ctest
-        from lab.suites.gtest import Gtest
+        from lab.checks.suites.benchdnn import Benchdnn
+        from lab.checks.suites.ctest import Ctest
+        from lab.checks.suites.gtest import Gtest
 
         if self.format in ("junit", "tap"):
             return self._run_once(cell)
@@ -64,8 +64,8 @@ class Suite(Kind[SuiteRun]):
     def _run_once(self, cell: Cell) -> SuiteRun:
         """JUnit and TAP are formats, not programs, so there is no way to ask for one test."""
         from lab.checks.suite_driver import scratch_output
-        from lab.suites.reading import lines
-        from lab.suites.tap import read_tap
+        from lab.checks.suites.reading import lines
+        from lab.checks.suites.tap import read_tap
 
         with scratch_output(cell) as output:
             stdout = output.with_name("stdout")
@@ -85,8 +85,8 @@ class Suite(Kind[SuiteRun]):
         )
 
     def _run_junit(self, cell: Cell, stdout: Path, output: Path) -> tuple[Exit, "Reading"]:
-        from lab.suites.junit import read_junit
-        from lab.suites.reading import Reading, lines
+        from lab.checks.suites.junit import read_junit
+        from lab.checks.suites.reading import Reading, lines
 
         pattern = self.report or _REPORTS
         # A report that the build left behind says nothing of this CPU.

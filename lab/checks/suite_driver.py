@@ -10,10 +10,10 @@ from threading import Lock
 
 from lab.checks.kind import Cell
 from lab.checks.suite_judgement import Fault, SuiteRun, fault_of
+from lab.checks.suites.reading import Cases, Reading, failure
+from lab.checks.suites.runner import PART, Command, Runner
 from lab.results.exit import Exit
 from lab.results.model import Case
-from lab.suites.reading import Cases, Reading, failure
-from lab.suites.runner import PART, Command, Runner
 
 LONG_SUITE = 50
 """With fewer cases, a suite is split only if it asks to be."""

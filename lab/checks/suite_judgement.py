@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lab.checks.kind import Finding
+from lab.logs.signature import signature
 from lab.results.exit import Exit
 from lab.results.model import Case, Metrics, Symptoms
-from lab.results.signature import signature
 
 if TYPE_CHECKING:
-    from lab.results.excerpt import Excerpt
-    from lab.suites.reading import Reading
+    from lab.checks.suites.reading import Reading
+    from lab.logs.excerpt import Excerpt
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class SuiteRun:
 
 
 def fault_of(reading: "Reading", exit: Exit, output: Path) -> Fault | None:
-    from lab.results.excerpt import find_excerpt
+    from lab.logs.excerpt import find_excerpt
 
     if reading.running:
         return None
@@ -66,7 +66,7 @@ def judge_suite(run: SuiteRun) -> Finding:
     counts = Counter(case.outcome for case in run.cases)
     failed = [case for case in run.cases if case.outcome == "failed"]
     troubled = [case for case in run.cases if case.outcome == "error"]
-    faults = [fault for fault in run.faults if not fault.excerpt.trouble]
+    faults = [fault for fault in run.faults if not fault.excerpt.lab_fault]
     metrics: Metrics = {
         "tests": len(run.cases),
         "passed": counts["passed"],
@@ -90,7 +90,7 @@ def judge_suite(run: SuiteRun) -> Finding:
     if failed or faults:
         return _failed(finding, run, failed, faults)
     if troubled or run.faults:
-        reason = f"{troubled[0].name}: {troubled[0].reason}" if troubled else run.faults[0].excerpt.trouble
+        reason = f"{troubled[0].name}: {troubled[0].reason}" if troubled else run.faults[0].excerpt.lab_fault
         excerpt = troubled[0].excerpt if troubled else run.faults[0].excerpt.text
         return replace(finding, outcome="error", reason=reason, excerpt=excerpt)
     if run.not_run:

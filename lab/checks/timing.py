@@ -10,7 +10,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from lab.checks.kind import Cell, Finding, Kind
-from lab.fields import Regex, Script, Selector
+from lab.config.fields import Regex, Script, Selector
 from lab.results.model import Metrics, Series, Symptoms
 
 CONFIDENCE = 0.99

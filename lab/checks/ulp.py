@@ -8,12 +8,12 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from lab.checks.kind import Cell, Finding, Kind
+from lab.checks.numerics import floats
+from lab.checks.numerics.accuracy import Function, Interval
+from lab.checks.numerics.names import ABI_FEATURE, Abi, Type, infer, references
 from lab.checks.ulp_findings import Accuracy, Measured, Unmeasured, finding, summary
+from lab.config.fields import Duration, Many
 from lab.errors import unknown
-from lab.fields import Duration, Many
-from lab.numerics import floats
-from lab.numerics.accuracy import Function, Interval
-from lab.numerics.names import ABI_FEATURE, Abi, Type, infer, references
 
 _SYMBOL = re.compile(r"[\w.]{1,500}", re.ASCII)
 _EVERYTHING = (-math.inf, math.inf)
@@ -92,7 +92,7 @@ class Ulp(Kind[Accuracy]):
         return self
 
     def collect(self, cell: Cell) -> Accuracy:
-        from lab.numerics.bench import Bench
+        from lab.checks.numerics.bench import Bench
 
         if self.ftz and cell.target.arch not in ("x86_64", "aarch64"):
             return Accuracy(lab_problem=f"`ftz` is for x86_64 and aarch64, not {cell.target.arch}")

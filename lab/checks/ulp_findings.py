@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from lab.checks.kind import Finding
-from lab.numerics.accuracy import Function, Measurement, Sample
+from lab.checks.numerics.accuracy import Function, Measurement, Sample
+from lab.logs.signature import signature
 from lab.results.model import Case, Metrics, Series, Symptoms
-from lab.results.signature import signature
-from lab.results.text import figure_over
+from lab.system.text import figure_over
 
 
 class Measured(NamedTuple):

@@ -32,7 +32,7 @@ _NOT_FOR_RUNS = (
 
 
 def _seconds(_context: object, _parameter: object, text: str) -> float:
-    from lab.fields import parse_duration
+    from lab.config.fields import parse_duration
 
     try:
         seconds = float(parse_duration(text))
@@ -74,13 +74,14 @@ def command(
     upload: bool | None,
     **times: float,
 ) -> int:
-    from lab.cache import Cache, digest
+    from lab.cache.store import Cache
+    from lab.config.places import cache_root, state_folder
     from lab.forges.address import parse_repository
-    from lab.forges.bot.ledger import open_ledger
-    from lab.forges.bot.service import Bot, Settings
     from lab.forges.connect import signed_in
-    from lab.forges.publish import Manner, check_upload
-    from lab.places import cache_root, state_folder
+    from lab.publish.bot.ledger import open_ledger
+    from lab.publish.bot.service import Bot, Settings
+    from lab.publish.publication import PublishOptions, check_upload
+    from lab.system.digests import digest
 
     where = parse_repository(repository, kind)
     scenarios, options = _split(words)
@@ -93,7 +94,7 @@ def command(
         raise UsageError(
             "the bot needs a name of letters, digits, dots and dashes", hint="Give it one with --name."
         )
-    check_upload(forge, Manner(upload=upload), private=forge.is_private())
+    check_upload(forge, PublishOptions(upload=upload), private=forge.is_private())
 
     settings = Settings(
         name=name,

@@ -12,9 +12,9 @@ from lab.cli.options import stored_run
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="NAME.lab.tar.gz by default.")
 @click.option("--thin", is_flag=True, help="Leave out the sources that a replay can download.")
 def command(reference: str | None, out: Path | None, thin: bool) -> None:
-    from lab import runs
+    from lab.runs import bundles, folders
 
-    run = runs.open_run(reference)
+    run = folders.open_run(reference)
     out = out or Path(f"{Path(run.results.scenario.name).name}.lab.tar.gz")
-    runs.pack(run, out, thin=thin)
+    bundles.pack(run, out, thin=thin)
     click.echo(out)

@@ -18,10 +18,10 @@ from lab.errors import UsageError
 )
 @as_json
 def command(older_than: str | None, max_size: str | None, as_json: bool) -> None:
-    from lab import pruning
-    from lab.cache import Cache
-    from lab.fields import parse_duration, parse_size
-    from lab.places import cache_root
+    from lab.cache import pruning
+    from lab.cache.store import Cache
+    from lab.config.fields import parse_duration, parse_size
+    from lab.config.places import cache_root
 
     age, size = (
         _parsed("--older-than", parse_duration, older_than),

@@ -7,14 +7,14 @@ import click
 
 from lab.cli.options import as_json, runtime
 from lab.errors import LabError
-from lab.results.text import printable
+from lab.system.text import printable
 
 
 @click.command()
 @runtime
 @as_json
 def command(runtime: str, as_json: bool) -> int:
-    from lab.doctor import examine
+    from lab.hosts.doctor import examine
 
     found = examine(runtime)
     if as_json:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from lab.errors import UsageError
-from lab.starter import MARKERS, kinds_in, scenario_for
+from lab.projects import MARKERS, kinds_in, scenario_for
 
 FILE = Path("scenario.yaml")
 

@@ -13,7 +13,7 @@ import click
 
 from lab import __version__
 from lab.errors import Error, Hangup, unknown
-from lab.results.text import printable
+from lab.system.text import printable
 
 # Each is `command` in the module of its name, imported only when it is called, so that --help is quick.
 COMMANDS = {
@@ -98,7 +98,7 @@ def main() -> NoReturn:
     except Error as error:
         _fail(error, error.exit_code)
     except OSError as error:
-        from lab.cache import explain
+        from lab.system.file_systems import explain
 
         _fail(explain(error), 3)
     except Exception as error:

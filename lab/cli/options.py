@@ -11,7 +11,7 @@ from lab.errors import UsageError
 
 if TYPE_CHECKING:
     from lab.execute.options import Options
-    from lab.resolve import Request
+    from lab.spec.request import Request
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -81,7 +81,7 @@ def paths(option: str, texts: Iterable[str]) -> dict[str, Path]:
 
 def request(given: dict[str, Any], **more: Any) -> "Request":
     """From the values of `selecting`."""
-    from lab.resolve import Request
+    from lab.spec.request import Request
 
     axes: dict[str, tuple[str | None, ...]] = {}
     for axis, text in pairs("--set", given["axes"], "AXIS=V1,V2"):

@@ -9,11 +9,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from lab.progress import Detail, Progress
 from lab.results.key import RecordKey
 from lab.results.model import BuildResult, CheckResult
 from lab.results.patterns import series
-from lab.results.text import printable, shorten
+from lab.results.progress import Detail, Progress
+from lab.system.text import printable, shorten
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Display

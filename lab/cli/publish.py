@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from lab.cli.options import stored_run
-from lab.results.text import printable
+from lab.system.text import printable
 
 if TYPE_CHECKING:
     from lab.forges.address import Address
-    from lab.forges.publish import Manner
+    from lab.publish.publication import PublishOptions
     from lab.results.folder import Run
 
 uploading = click.option(
@@ -46,11 +46,11 @@ def command(
     label: str | None,
     dry_run: bool,
 ) -> None:
-    from lab.forges.publish import Manner
-    from lab.runs import open_run
+    from lab.publish.publication import PublishOptions
+    from lab.runs.folders import open_run
 
-    to, manner = addresses(urls), Manner(format=format_, upload=upload, label=label)
-    (_preview if dry_run else send)(open_run(reference), to, manner)
+    to, options = addresses(urls), PublishOptions(format=format_, upload=upload, label=label)
+    (_preview if dry_run else send)(open_run(reference), to, options)
 
 
 def addresses(words: Sequence[str]) -> list["Address"]:
@@ -63,49 +63,49 @@ def say(line: str) -> None:
     click.echo(printable(line), err=True)
 
 
-def send(run: "Run", to: Sequence["Address"], manner: "Manner") -> None:
-    from lab.cache import Cache
-    from lab.forges.publish import Publication
-    from lab.places import cache_root
+def send(run: "Run", to: Sequence["Address"], options: "PublishOptions") -> None:
+    from lab.cache.store import Cache
+    from lab.config.places import cache_root
+    from lab.publish.publication import Publication
 
     with Cache(cache_root()) as cache:
-        for comment, again in Publication(run, to, manner, cache, say).send():
+        for comment, again in Publication(run, to, options, cache, say).send():
             click.echo(printable(f"{'Updated' if again else 'Posted'} {comment.url}"))
 
 
 def check_before_run(pulls: Sequence[str], upload: bool | None) -> None:
     from lab.errors import UsageError
-    from lab.forges.publish import Manner, check_rights
+    from lab.publish.publication import PublishOptions, check_rights
 
     if not pulls:
         raise UsageError("--publish needs --pr", hint="To post another run, use `lab publish --pr URL`.")
-    check_rights(addresses(pulls), Manner(upload=upload))
+    check_rights(addresses(pulls), PublishOptions(upload=upload))
 
 
 def send_after_run(run: "Run", pulls: Sequence[str], upload: bool | None) -> bool:
     """A failure here must not hide the run's own result, so it is told and not raised."""
     from lab.errors import Error
-    from lab.forges.publish import Manner
+    from lab.publish.publication import PublishOptions
     from lab.reports.commands import nearby
 
     if run.results.result == "interrupted":
         return True
     try:
         # A run that could not fetch its pull requests does not name them.
-        send(run, () if run.results.change else addresses(pulls), Manner(upload=upload))
+        send(run, () if run.results.change else addresses(pulls), PublishOptions(upload=upload))
     except Error as error:
         say(f"lab: {error}\nThe run is kept. Publish it with `lab publish {nearby(run.folder)}`.")
         return False
     return True
 
 
-def _preview(run: "Run", to: Sequence["Address"], manner: "Manner") -> None:
-    from lab.cache import Cache
-    from lab.forges.publish import Publication
-    from lab.places import cache_root
+def _preview(run: "Run", to: Sequence["Address"], options: "PublishOptions") -> None:
+    from lab.cache.store import Cache
+    from lab.config.places import cache_root
+    from lab.publish.publication import Publication
 
     with Cache(cache_root()) as cache:
-        publication = Publication(run, to, manner, cache, say)
+        publication = Publication(run, to, options, cache, say)
         uploads = False
         for address, body, with_files in publication.preview():
             say(f"Would comment on {address.url}:")

@@ -13,7 +13,7 @@ from lab.reports import FORMATS, pieces
 @click.option("--format", "format_", type=click.Choice(FORMATS), default="text", help="text by default.")
 def command(reference: str | None, format_: str) -> None:
     from lab.reports.terminal import show
-    from lab.runs import open_run
+    from lab.runs.folders import open_run
 
     run = open_run(reference)
     if format_ == "text":

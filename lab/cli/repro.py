@@ -7,7 +7,7 @@ import click
 
 from lab.cli import options as shared
 from lab.cli.run import exit_status
-from lab.results.text import printable
+from lab.system.text import printable
 
 _MOST = 20
 

@@ -9,7 +9,7 @@ import click
 from lab.cli import options as shared
 from lab.cli import publish as publishing
 from lab.errors import UsageError
-from lab.results.text import printable
+from lab.system.text import printable
 
 if TYPE_CHECKING:
     from lab.results.folder import Run

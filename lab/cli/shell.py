@@ -8,7 +8,7 @@ from lab.cli import options as shared
 from lab.errors import UsageError
 
 if TYPE_CHECKING:
-    from lab.plan import BuildPlan, CheckPlan, Plan
+    from lab.plan.model import BuildPlan, CheckPlan, Plan
     from lab.results.model import Results
 
 
@@ -25,9 +25,9 @@ def command(reference: str | None, gdb: bool, **given: Any) -> int:
 
     run = api.open_run(reference)
     with Session(shared.options(given), Lines()) as session:
-        plan = session.plan(api.recorded_recipe(run, session, shared.request(given)))
+        plan = session.plan(api.recorded_spec(run, session, shared.request(given)))
         chosen, program = _choose(plan, run.results, crashed=gdb)
-        with session.cache.scratch() as folder, session.context(plan.recipe, folder) as context:
+        with session.cache.scratch() as folder, session.context(plan.spec, folder) as context:
             return open_shell(plan, chosen, context, gdb=gdb, program=program)
 
 
@@ -36,7 +36,7 @@ def _choose(plan: "Plan", results: "Results", *, crashed: bool) -> tuple["BuildP
     from lab.execute.cell import selects
     from lab.results.key import RecordKey
 
-    globs = plan.recipe.selection.cases
+    globs = plan.spec.selection.cases
     checks = {RecordKey.of(record): record for record in results.checks}
     failed = {RecordKey.of(record) for record in results.builds if record.outcome == "failed"}
     ranked: list[tuple[tuple[bool, ...], BuildPlan | CheckPlan, str | None]] = [

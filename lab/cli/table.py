@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import click
 
-from lab.results.text import printable
+from lab.system.text import printable
 
 
 def print_listing(rows: Sequence[Mapping[str, object]], columns: Sequence[str], *, as_json: bool) -> None:

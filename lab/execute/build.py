@@ -9,26 +9,29 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lab.cache import digest, explain, make_accessible, remove_tree
 from lab.errors import LabError
-from lab.execute import build_keys, ccache, environment, faults, incremental, sanitizers
+from lab.execute import build_keys, faults, incremental
 from lab.execute.context import RunContext
-from lab.execute.host_code import compilers_called, host_code_only
 from lab.execute.log import Log, file_name
 from lab.execute.options import granted_mounts
-from lab.execute.products import Products, survey
 from lab.execute.tools import build_emulation
 from lab.execute.view import keep_plain, writable
 from lab.images.image import Image
-from lab.plan import BuildPlan
-from lab.progress import Detail
+from lab.logs.excerpt import find_excerpt
+from lab.logs.warnings import compiler_warnings
+from lab.plan.model import BuildPlan
 from lab.results.attempt import FailedStep, NotRun, settle_build, without_evidence
-from lab.results.excerpt import find_excerpt
 from lab.results.model import BuildResult
-from lab.results.warnings import compiler_warnings
+from lab.results.progress import Detail
 from lab.runtimes.job import Job, Mount
 from lab.scenario.model import Step
 from lab.scenario.variables import assign
+from lab.system.digests import digest
+from lab.system.file_systems import explain
+from lab.system.files import make_accessible, remove_tree
+from lab.toolchains import ccache, environment, sanitizers
+from lab.toolchains.host_code import compilers_called, host_code_only
+from lab.toolchains.products import Products, survey
 
 _HOW_FAR = re.compile(rb"^\[ *(\d+/\d+|\d+%)\]", re.MULTILINE)
 
@@ -79,7 +82,7 @@ class Builder:
         log = f"logs/builds/{file_name(plan.id, f'.try{number}' if number > 1 else '')}.log"
         try:
             image = self._context.image(plan.image)
-            if build_keys.is_incremental(plan, self._context.recipe):
+            if build_keys.is_incremental(plan, self._context.spec):
                 return self._incrementally(plan, image, jobs, log)
             return self._cleanly(plan, image, jobs, log)
         except (LabError, OSError) as error:
@@ -141,9 +144,9 @@ class Builder:
 
     def _make(self, plan: BuildPlan, image: Image, jobs: int, log: str, folder: Path) -> Built:
         context, needs = self._context, [self[need].key for need in plan.needs]
-        layers = context.source_layers(plan.variant, plan.build.sources)
+        layers = context.source_layers(plan.side_spec, plan.build.sources)
         scope = build_keys.direct_mode_key(context, plan, layers, needs)
-        in_place = build_keys.is_incremental(plan, self._context.recipe)
+        in_place = build_keys.is_incremental(plan, self._context.spec)
         for is_last_try in (False, True):
             if in_place:
                 incremental.prepare(folder, layers, needs)
@@ -187,7 +190,7 @@ class Builder:
                 *(Mount(where, layers, folder / name) for where, (name, layers) in own.items()),
                 *writable({}, scratch),
                 *self.prefixes(plan.needs),
-                *granted_mounts(plan.variant.scenario, context.options),
+                *granted_mounts(plan.side_spec.scenario, context.options),
                 stack.enter_context(self._compiler_cache(plan)),
             )
             failure, fault = None, None
@@ -232,8 +235,8 @@ class Builder:
     def _job(
         self, plan: BuildPlan, step: Step, image: Image, jobs: int, mounts: tuple[Mount, ...], scope: str
     ) -> Job:
-        scenario = plan.variant.scenario
-        given = build_keys.build_variables(plan, image, self._context.recipe.seed) | {"JOBS": str(jobs)}
+        scenario = plan.side_spec.scenario
+        given = build_keys.build_variables(plan, image, self._context.spec.seed) | {"JOBS": str(jobs)}
         given |= ccache.variables(build_keys.toolchain_key(self._context, plan, image), scope)
         env = assign(given, *plan.settings, step.env)
         if image.arch != self._context.runtime.arch:
@@ -272,7 +275,7 @@ class Builder:
     def _own_fault(self, plan: BuildPlan, image: Image, failure: FailedStep, kills_before: int) -> str | None:
         if failure.signal == "SIGKILL" and faults.kills_for_memory() > kills_before:
             return faults.OUT_OF_MEMORY
-        layers = self._context.source_layers(plan.variant, plan.build.sources)
+        layers = self._context.source_layers(plan.side_spec, plan.build.sources)
         return self._context.faults.find(image, self._context.folder) or faults.dangling_link(
             layers, failure.excerpt.text
         )

@@ -4,20 +4,21 @@ from itertools import islice
 from pathlib import Path
 from secrets import token_hex
 
-from lab.cache import digest, walk
-from lab.execute import ccache, environment
 from lab.execute.context import RunContext
 from lab.execute.options import granted_mounts
 from lab.images.image import Image
-from lab.plan import BuildPlan
-from lab.recipe import Recipe
+from lab.plan.model import BuildPlan, prefixes
 from lab.scenario.variables import assign
+from lab.spec.model import RunSpec
+from lab.system.digests import digest
+from lab.system.files import walk
+from lab.toolchains import ccache, environment
 
 _MOST_MOUNTED_FILES = 20_000
 
 
 def build_variables(plan: BuildPlan, image: Image, seed: int) -> dict[str, str]:
-    env = environment.variables(image, plan.needs, plan.cpu.target if plan.cpu else None, seed)
+    env = environment.variables(image, prefixes(plan.needs), plan.cpu.target if plan.cpu else None, seed)
     del env["CCACHE_DISABLE"]
     prefix = f"/prefix/{plan.id.name}"
     return env | {
@@ -30,12 +31,12 @@ def build_variables(plan: BuildPlan, image: Image, seed: int) -> dict[str, str]:
 def _mounted(context: RunContext, plan: BuildPlan) -> list[str]:
     return [
         context.memo.get(("mounted", mount.layers), lambda: _state_of(mount.layers[0]))  # noqa: B023
-        for mount in granted_mounts(plan.variant.scenario, context.options)
+        for mount in granted_mounts(plan.side_spec.scenario, context.options)
     ]
 
 
 def _surroundings(context: RunContext, plan: BuildPlan, image: Image) -> object:
-    env = assign(build_variables(plan, image, context.recipe.seed), *plan.settings)
+    env = assign(build_variables(plan, image, context.spec.seed), *plan.settings)
     files = environment.toolchain_files(image, env) | ccache.files()
     return image.digest, env, files, _machine(context, plan), _mounted(context, plan)
 
@@ -50,7 +51,7 @@ def toolchain_key(context: RunContext, plan: BuildPlan, image: Image) -> str:
 def direct_mode_key(context: RunContext, plan: BuildPlan, layers: tuple[Path, ...], needs: list[str]) -> str:
     """Stays the same only while nothing changes but the text of the build's own C and C++ files."""
     return digest(
-        context.recipe.family, plan.declared, [ccache.layout(layer, context.cache) for layer in layers], needs
+        context.spec.family, plan.declared, [ccache.layout(layer, context.cache) for layer in layers], needs
     )
 
 
@@ -63,17 +64,17 @@ def clean_key(context: RunContext, plan: BuildPlan, image: Image, needs: list[st
     return digest(plan.key, _surroundings(context, plan, image), needs)
 
 
-def is_incremental(plan: BuildPlan, recipe: Recipe) -> bool:
+def is_incremental(plan: BuildPlan, spec: RunSpec) -> bool:
     """Whether it is made from a folder of the user's, or rests on a build that is."""
-    sources = (one.variant.sources[name] for one in (*plan.needs, plan) for name in one.build.sources)
-    return recipe.incremental and any(source.is_local for source in sources)
+    sources = (one.side_spec.sources[name] for one in (*plan.needs, plan) for name in one.build.sources)
+    return spec.incremental and any(source.is_local for source in sources)
 
 
 def incremental_key(context: RunContext, plan: BuildPlan, image: Image) -> str:
     """Stays the same while the user edits, and differs between the sides."""
-    sources = [one.variant.sources[name] for one in (*plan.needs, plan) for name in one.build.sources]
+    sources = [one.side_spec.sources[name] for one in (*plan.needs, plan) for name in one.build.sources]
     origins = [(source.origin, source.patches) for source in sources]
-    return digest(context.recipe.family, plan.declared, origins, _surroundings(context, plan, image))
+    return digest(context.spec.family, plan.declared, origins, _surroundings(context, plan, image))
 
 
 def compiler_cache_keys(context: RunContext, plan: BuildPlan) -> tuple[str, str | None]:
@@ -81,10 +82,10 @@ def compiler_cache_keys(context: RunContext, plan: BuildPlan) -> tuple[str, str 
 
     A patch's build could plant objects there that a later run's base would be made from.
     """
-    shared = digest(context.recipe.family, plan.id.name, plan.arch, _machine(context, plan))
-    if is_incremental(plan, context.recipe):
+    shared = digest(context.spec.family, plan.id.name, plan.arch, _machine(context, plan))
+    if is_incremental(plan, context.spec):
         return shared, digest(shared, "incremental")
-    return shared, digest(shared, context.recipe.digest) if plan.variant.touched else None
+    return shared, digest(shared, context.spec.digest) if plan.side_spec.touched else None
 
 
 def _state_of(folder: Path) -> str:

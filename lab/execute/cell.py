@@ -15,7 +15,7 @@ from typing import Literal
 
 from lab.checks.expect_isa import emulator_options
 from lab.errors import LabError
-from lab.execute import environment, faults, sanitizers
+from lab.execute import faults
 from lab.execute.build import Builder
 from lab.execute.context import RunContext
 from lab.execute.crash import CRASHES, Crash, diagnose, suspected_signal
@@ -24,20 +24,21 @@ from lab.execute.options import granted_mounts
 from lab.execute.probe import emulation
 from lab.execute.tools import input_mounts
 from lab.execute.view import Files, keep_plain, move_contents, writable
-from lab.plan import CheckPlan
-from lab.progress import Detail
-from lab.results.excerpt import find_excerpt
+from lab.logs.excerpt import find_excerpt
+from lab.plan.model import CheckPlan, prefixes
 from lab.results.exit import Exit, Stopped
+from lab.results.progress import Detail
 from lab.runtimes.job import Emulation, Job, Mount, Sink
 from lab.scenario.variables import assign, expand, literally
 from lab.targets.architectures import ARCHITECTURES
 from lab.targets.model import Target
+from lab.toolchains import environment, sanitizers
 
 _LONGEST_LINE = 1 << 20
 
 
 @dataclass
-class Witnessed:
+class CommandFacts:
     """What the executor learns from a kind's commands, whatever the kind makes of them."""
 
     commands: int = 0
@@ -62,11 +63,11 @@ class LiveCell:
         out: Path,
         detail: Detail = lambda _: None,
     ) -> None:
-        self.plan, self.out, self.seed = plan, out, context.recipe.seed
+        self.plan, self.out, self.seed = plan, out, context.spec.seed
         self.emulated = plan.cpu.emulated
-        self.narrowed = bool(context.recipe.selection.cases)
+        self.narrowed = bool(context.spec.selection.cases)
         self.reference: LiveCell | None = None
-        self.witnessed = Witnessed()
+        self.facts = CommandFacts()
         self.trace: Path | None = None
         """Set to have QEMU log, in this folder, the code that runs."""
         self.keep_failure_in: Path | None = None
@@ -89,12 +90,16 @@ class LiveCell:
             log,
             detail,
         )
-        self._cases = context.recipe.selection.cases
+        self._cases = context.spec.selection.cases
         self._deadline = time.monotonic() + plan.check.timeout
         self._lock = threading.Lock()
-        given = environment.variables(self.image, plan.builds, self.target, self.seed)
+        given = environment.variables(self.image, prefixes(plan.builds), self.target, self.seed)
         self._env = assign(
-            given, literally(dict(plan.id.axes)), plan.variant.scenario.env, plan.variant.env, plan.check.env
+            given,
+            literally(dict(plan.id.axes)),
+            plan.side_spec.scenario.env,
+            plan.side_spec.env,
+            plan.check.env,
         )
         if self.emulated:
             self._env = sanitizers.under_emulation(self._env)
@@ -135,7 +140,7 @@ class LiveCell:
     def job(
         self, script: str, env: Mapping[str, str] | None = None, view: tuple[Mount, ...] | None = None
     ) -> Job:
-        scenario, variables = self.plan.variant.scenario, {**self._env, **(env or {})}
+        scenario, variables = self.plan.side_spec.scenario, {**self._env, **(env or {})}
         cpus = self.plan.check.cpus or self.target.cpus
         return Job(
             script=script,
@@ -187,8 +192,8 @@ class LiveCell:
             # Now, since what the check wrote is about to be removed.
             if not exit.ok and (full := self._context.faults.full_disk(self.out)):
                 raise LabError(full)
-        exit = self._witness(job, exit)
-        if not exit.ok and self.keep_failure_in and not self.witnessed.signal:
+        exit = self._note_exit(job, exit)
+        if not exit.ok and self.keep_failure_in and not self.facts.signal:
             kept = Path(mkdtemp(dir=self.keep_failure_in))
             copies = {name: shutil.copytree(path, kept / name) for name, path in (inputs or {}).items()}
             self.kept_failure = replace(job, mounts=(*self._shared_view, *input_mounts(copies)))
@@ -201,13 +206,13 @@ class LiveCell:
                 self._look_into(job, extra, suspected, exit.seconds, certain=bool(signal))
         return exit
 
-    def _witness(self, job: Job, exit: Exit) -> Exit:
+    def _note_exit(self, job: Job, exit: Exit) -> Exit:
         # The job had only what earlier commands had left of the check's limits.
-        whole = {"time": self.plan.check.timeout, "output": self.plan.variant.scenario.limits.output}
+        whole = {"time": self.plan.check.timeout, "output": self.plan.side_spec.scenario.limits.output}
         if exit.stopped and exit.stopped.limit in whole:
             exit = replace(exit, stopped=Stopped(exit.stopped.limit, whole[exit.stopped.limit]))
         with self._lock:
-            seen = self.witnessed
+            seen = self.facts
             seen.commands += 1
             seen.used_emulator |= exit.used_emulator
             seen.stopped = seen.stopped or exit.stopped
@@ -221,9 +226,9 @@ class LiveCell:
     ) -> None:
         """Only the first crash, since each costs another run of its command. That run settles a suspicion."""
         with self._lock:
-            if self.witnessed.signal:
+            if self.facts.signal:
                 return
-            self.witnessed.signal = signal if certain else None
+            self.facts.signal = signal if certain else None
         if signal not in CRASHES or self.trace:
             return
         self.progress("getting a backtrace")
@@ -232,8 +237,8 @@ class LiveCell:
             again = replace(job, mounts=(*view, *extra), timeout=3 * seconds + 120)
             with self._context.cache.scratch() as scratch:
                 if crash := diagnose(again, self.runtime, scratch, self._root_with_gdb):
-                    self.witnessed.signal = signal
-                    self.witnessed.crash = replace(crash, features=self.target.features)
+                    self.facts.signal = signal
+                    self.facts.crash = replace(crash, features=self.target.features)
 
     def _root_with_gdb(self) -> Mount:
         usable = self.image.own_arch == self._context.runtime.arch and self.image.has(
@@ -260,15 +265,15 @@ class LiveCell:
             self._deadline += time.monotonic() - began
 
     def _view(self, scratch: Path, out: Path) -> tuple[Mount, ...]:
-        variant = self.plan.variant
-        sources = self._context.source_layers(variant, variant.sources)
+        side_spec = self.plan.side_spec
+        sources = self._context.source_layers(side_spec, side_spec.sources)
         last = [self._builder[build].folder for build in self.plan.builds[-1:]]
         layers = {"/build": tuple(f / "build" for f in last), "/src": (*(f / "src" for f in last), *sources)}
         return (
             *writable(layers, scratch),
             Mount("/out", changes=out),
             *self._builder.prefixes(self.plan.builds),
-            *granted_mounts(variant.scenario, self._context.options),
+            *granted_mounts(side_spec.scenario, self._context.options),
         )
 
     @cached_property
@@ -301,11 +306,11 @@ class LiveCell:
 
         def look(lines: list[bytes]) -> None:
             if any(pattern.search(line.decode(errors="replace").removesuffix("\r")) for line in lines):
-                self.witnessed.stdout_matched = True
+                self.facts.stdout_matched = True
 
         def sink(chunk: bytes) -> None:
             nonlocal rest
-            if not self.witnessed.stdout_matched:
+            if not self.facts.stdout_matched:
                 *lines, rest = (rest + chunk).split(b"\n")
                 rest = rest[:_LONGEST_LINE]
                 look(lines)

@@ -6,22 +6,24 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lab.cache import explain, remove_tree
 from lab.checks import expect_isa
 from lab.checks.kind import Finding
 from lab.errors import LabError
-from lab.execute import environment, outcome
+from lab.execute import check_facts
 from lab.execute.build import Builder
-from lab.execute.cell import LiveCell, Witnessed
+from lab.execute.cell import CommandFacts, LiveCell
 from lab.execute.context import RunContext
 from lab.execute.faults import dangling_link
 from lab.execute.log import Log, file_name
-from lab.plan import CheckPlan, Plan
+from lab.logs.moved_lines import MovedLines
+from lab.plan.model import CheckPlan, Plan
 from lab.results.attempt import Attempt, NotRun, settle
 from lab.results.key import RecordKey
 from lab.results.model import CheckResult
-from lab.results.moved_lines import MovedLines
 from lab.results.verdict import judge, needs_rerun
+from lab.system.file_systems import explain
+from lab.system.files import remove_tree
+from lab.toolchains import environment
 
 
 @dataclass
@@ -33,7 +35,7 @@ class _Collected:
     evidence: Any = None
     not_run: NotRun | None = None
     no_reference: NotRun | None = None
-    witnessed: Witnessed = field(default_factory=Witnessed)
+    facts: CommandFacts = field(default_factory=CommandFacts)
     isa: Finding | None = None
     seconds: float = 0.0
 
@@ -47,7 +49,7 @@ class Checker:
         """The builds and reference cells of `sides` must have been run."""
         compares = self._plan.compares and not all(side.reference_only for side in sides)
         tries: list[CheckResult] = []
-        for number in range(1, self._plan.recipe.scenario.reruns + 2):
+        for number in range(1, self._plan.spec.scenario.reruns + 2):
             tries += self._try(sides, number)
             judged = judge(tries, compares=compares, moved=moved, edited=sides[0].check != sides[-1].check)
             if not needs_rerun(judged[-1]):
@@ -63,19 +65,19 @@ class Checker:
         return tuple(map(self._conclude, collected))
 
     def _repeated(self, plan: CheckPlan, suffix: str) -> list[_Collected]:
-        if not_run := self._obstacle(plan):
+        if not_run := self._why_not_run(plan):
             return [_Collected(plan, not_run=not_run)]
         runs_reference = plan.check.kind.exclusive and plan.reference != plan.id
         if (
             runs_reference
             and plan.reference
-            and (why := self._obstacle(self._plan.references[plan.reference]))
+            and (why := self._why_not_run(self._plan.references[plan.reference]))
         ):
             return [_Collected(plan, no_reference=why)]
         suffixes = [suffix, *(f"{suffix}.run{count}" for count in range(2, plan.check.repeat + 1))]
         return [self._collect(plan, f"checks/{file_name(plan.id, one)}") for one in suffixes]
 
-    def _obstacle(self, plan: CheckPlan) -> NotRun | None:
+    def _why_not_run(self, plan: CheckPlan) -> NotRun | None:
         if plan.skip:
             return NotRun("skip", plan.skip)
         if plan.cpu.unavailable:
@@ -113,11 +115,11 @@ class Checker:
                 if plan.check.expect_isa and cell.emulated:
                     cell.trace = stack.enter_context(self._context.cache.scratch())
                 collected.evidence = plan.check.kind.collect(cell)
-                collected.witnessed = cell.witnessed
+                collected.facts = cell.facts
                 if plan.check.expect_isa:
                     collected.isa = self._instructions(cell, stack)
         except (LabError, OSError) as error:
-            collected.not_run = _lab_trouble(error)
+            collected.not_run = _lab_error(error)
         collected.seconds = time.monotonic() - began
         return collected
 
@@ -149,7 +151,7 @@ class Checker:
     def _attempt(self, collected: _Collected) -> Attempt:
         plan = collected.plan
         attempt = Attempt(
-            record=outcome.record(plan, seconds=collected.seconds),
+            record=check_facts.record(plan, seconds=collected.seconds),
             not_run=collected.not_run,
             no_reference=_of_reference(plan, collected.no_reference),
             reference_on_other_side=bool(plan.reference and plan.reference.side != plan.id.side),
@@ -159,7 +161,7 @@ class Checker:
         try:
             attempt = attempt if attempt.not_run else self._with_evidence(attempt, collected)
         except (LabError, OSError) as error:
-            attempt = replace(attempt, not_run=_lab_trouble(error))
+            attempt = replace(attempt, not_run=_lab_error(error))
         log, out = f"logs/{collected.name}.log", f"out/{collected.name}"
         for folder in (out, f"{out}.lab"):
             with suppress(OSError):
@@ -172,7 +174,7 @@ class Checker:
         return replace(attempt, record=record)
 
     def _with_evidence(self, attempt: Attempt, collected: _Collected) -> Attempt:
-        plan, seen, kind = collected.plan, collected.witnessed, collected.plan.check.kind
+        plan, seen, kind = collected.plan, collected.facts, collected.plan.check.kind
         reference = self._references[plan.reference] if plan.reference and not kind.exclusive else None
         # Set against itself, a cell still shows the failures that need no reference.
         against = collected if reference and reference.not_run else reference
@@ -184,21 +186,21 @@ class Checker:
             stopped=seen.stopped.reason if seen.stopped else None,
             unmatched_stdout=None if seen.stdout_matched else plan.check.stdout,
             isa=collected.isa,
-            wrong_cpu=outcome.wrong_cpu(plan, seen, made),
-            notes_if_passed=outcome.notes_if_passed(plan, seen, made),
+            wrong_cpu=check_facts.wrong_cpu(plan, seen, made),
+            notes_if_passed=check_facts.notes_if_passed(plan, seen, made),
         )
         if not attempt.needs_diagnosis:
             return attempt
         log = self._folder / f"logs/{collected.name}.log"
         fault = self._context.faults.find(self._context.image(plan.image), self._folder)
-        diagnosis = outcome.diagnosis(plan, seen, log, compares=self._plan.compares, own_fault=fault)
-        layers = self._context.source_layers(plan.variant, plan.variant.sources)
+        diagnosis = check_facts.diagnosis(plan, seen, log, compares=self._plan.compares, own_fault=fault)
+        layers = self._context.source_layers(plan.side_spec, plan.side_spec.sources)
         if link := dangling_link(layers, diagnosis.excerpt.text):
             diagnosis = replace(diagnosis, own_fault=fault or link)
         return replace(attempt, diagnosis=diagnosis)
 
 
-def _lab_trouble(error: LabError | OSError) -> NotRun:
+def _lab_error(error: LabError | OSError) -> NotRun:
     return NotRun("lab", str(explain(error) if isinstance(error, OSError) else error))
 
 

@@ -6,27 +6,27 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from lab.cache import Cache
+from lab.cache.store import Cache
 from lab.execute.faults import Faults
-from lab.execute.memo import Memo
 from lab.execute.options import Options
 from lab.execute.probe import Probes
 from lab.execute.scheduler import Scheduler
 from lab.execute.tools import Tools
 from lab.images.image import Image, ImageRequest
 from lab.images.store import Images
-from lab.progress import Progress
-from lab.recipe import Recipe, Variant
+from lab.results.progress import Progress
 from lab.runtimes.job import Runtime
 from lab.sources import trees
 from lab.sources.inputs import Inputs
+from lab.spec.model import RunSpec, SideSpec
+from lab.system.memo import Memo
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunContext:
     """One run's state, and the parts of its `Session` that builds and checks use."""
 
-    recipe: Recipe
+    spec: RunSpec
     folder: Path
     scheduler: Scheduler
     until_done: ExitStack
@@ -44,9 +44,9 @@ class RunContext:
     faults: Faults
 
     def image(self, request: ImageRequest) -> Image:
-        return self.memo.get(request, partial(self.images.as_recorded, request, self.recipe.recorded_images))
+        return self.memo.get(request, partial(self.images.as_recorded, request, self.spec.recorded_images))
 
-    def source_layers(self, variant: Variant, names: Iterable[str]) -> tuple[Path, ...]:
+    def source_layers(self, side_spec: SideSpec, names: Iterable[str]) -> tuple[Path, ...]:
         """Return the read-only folder of each named source on one side."""
-        sources = ((name, variant.sources[name]) for name in dict.fromkeys(names))
+        sources = ((name, side_spec.sources[name]) for name in dict.fromkeys(names))
         return tuple(self.memo.get(one, partial(trees.layer, *one, Inputs(self.cache))) for one in sources)

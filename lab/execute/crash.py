@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lab.execute import environment
+from lab.checks.machinecode import isa
+from lab.execute.script_files import script
 from lab.execute.view import keep_plain
-from lab.machinecode import isa
-from lab.results.excerpt_signals import signal_mentioned
-from lab.results.text import printable
+from lab.logs.excerpt_signals import signal_mentioned
 from lab.runtimes.job import Job, Mount, Runtime
+from lab.system.text import printable
 from lab.targets.model import Target
 
 CRASHES = {"SIGSEGV": 11, "SIGILL": 4, "SIGBUS": 7, "SIGFPE": 8, "SIGABRT": 6, "SIGTRAP": 5}
@@ -66,21 +66,22 @@ def diagnose(job: Job, runtime: Runtime, scratch: Path, with_gdb: Callable[[], M
     job = replace(
         job,
         env={**job.env, "LAB_CRASHING": job.script},
-        files={**job.files, "/lab/crash.gdb": environment.script("crash.gdb")},
+        files={**job.files, "/lab/crash.gdb": script("crash.gdb")},
         mounts=(*job.mounts, Mount("/lab/crash", changes=scratch)),
         sample_memory=False,
     )
     if job.emulation is None:
         runtime.run(
-            replace(job, script=f'/lab/kit/catch "$LAB_CRASHING" {GDB} -batch -x /lab/crash.gdb -p'), listen
+            replace(job, script=f'/lab/libexec/catch "$LAB_CRASHING" {GDB} -batch -x /lab/crash.gdb -p'),
+            listen,
         )
         return _read(said.decode(errors="replace"), None)
-    if not runtime.run(replace(job, script=environment.script("keep-core.sh")), lambda _: None).ok:
+    if not runtime.run(replace(job, script=script("keep-core.sh")), lambda _: None).ok:
         if with_gdb() != job.root:
             return None
         # A wrapper may remove the folder with the core, and QEMU writes none for RISC-V.
-        files = {**job.files, "/lab/debug": "/", "/lab/continue.gdb": environment.script("continue.gdb")}
-        runtime.run(replace(job, script=environment.script("attach.sh"), files=files), listen)
+        files = {**job.files, "/lab/debug": "/", "/lab/continue.gdb": script("continue.gdb")}
+        runtime.run(replace(job, script=script("attach.sh"), files=files), listen)
         return _read(said.decode(errors="replace"), None)
     keep_plain(scratch)
     if not (scratch / "core").is_file():

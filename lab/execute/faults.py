@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from lab.cache import Cache, is_intact
-from lab.execute.memo import Memo
+from lab.cache.seals import is_intact
+from lab.cache.store import Cache
 from lab.images.image import Image
 from lab.sources.trees import links_out
+from lab.system.memo import Memo
 
 OUT_OF_MEMORY = "the machine ran out of memory, and the kernel killed a process; use fewer --jobs"
 _NEARLY_FULL = 4 << 20

@@ -10,9 +10,10 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from lab.cache import digest, file_digest, make_accessible, remove_tree, walk
-from lab.execute.ccache import HEADERS, UNITS
 from lab.sources.trees import same_file
+from lab.system.digests import digest, file_digest
+from lab.system.files import make_accessible, remove_tree, walk
+from lab.toolchains.ccache import HEADERS, UNITS
 
 _COMPILED = (*UNITS, ".f", ".F", ".f90", ".F90")
 _INCLUDE = re.compile(rb"""(?i)(?:include|incbin|embed)\s*\\?["'<]([^"'>\\\n]+)""")

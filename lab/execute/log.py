@@ -4,9 +4,9 @@ import re
 import threading
 from pathlib import Path
 
-from lab.cache import digest
+from lab.logs.log_blocks import LAB_PREFIX
 from lab.results.key import RecordKey
-from lab.results.log_blocks import LAB_PREFIX
+from lab.system.digests import digest
 
 
 def file_name(id: RecordKey, suffix: str = "") -> str:

@@ -1,6 +1,5 @@
 """How to run, as against what to run."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,10 +21,6 @@ class Options:
     """As for `--host`."""
     detach: bool = False
     """Start the work on the hosts, and leave it to `resume`."""
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def granted_mounts(scenario: Scenario, options: Options) -> tuple[Mount, ...]:

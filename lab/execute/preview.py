@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from lab.execute import build_keys
 from lab.execute.context import RunContext
-from lab.plan import BuildPlan, Plan
+from lab.plan.model import BuildPlan, Plan
 from lab.sources.pinned import NOT_FETCHED
 
 
 def describe(plan: Plan, context: RunContext) -> Iterator[str]:
-    yield f"{plan.recipe.scenario.name}: {len(plan.builds)} builds and {len(plan.checks)} checks"
+    yield f"{plan.spec.scenario.name}: {len(plan.builds)} builds and {len(plan.checks)} checks"
     yield "Targets"
     for cpu in plan.cpus:
         how = (
@@ -25,7 +25,7 @@ def describe(plan: Plan, context: RunContext) -> Iterator[str]:
     first: dict[str, BuildPlan] = {}
     for build in plan.builds.values():
         keys[build] = key = _key(build, context, keys)
-        if build_keys.is_incremental(build, plan.recipe):
+        if build_keys.is_incremental(build, plan.spec):
             state = "incremental"
         elif key and context.cache.find("builds", key):
             state = "cached"
@@ -41,7 +41,7 @@ def describe(plan: Plan, context: RunContext) -> Iterator[str]:
 def _key(build: BuildPlan, context: RunContext, keys: dict[BuildPlan, str | None]) -> str | None:
     image = context.memo.get(("cached", build.image), lambda: context.images.cached(build.image))
     needs = [key for need in build.needs if (key := keys[need])]
-    fetched = all(NOT_FETCHED not in build.variant.sources[name].files for name in build.build.sources)
+    fetched = all(NOT_FETCHED not in build.side_spec.sources[name].files for name in build.build.sources)
     if image is None or not fetched or len(needs) < len(build.needs):
         return None
     return build_keys.clean_key(context, build, image, needs)

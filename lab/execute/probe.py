@@ -7,13 +7,13 @@ from pathlib import Path
 
 from lab.errors import LabError
 from lab.execute.faults import Faults
-from lab.execute.memo import Memo
-from lab.execute.options import usable_cores
 from lab.execute.tools import Tools, input_mounts
 from lab.images.image import Image
-from lab.progress import Progress
+from lab.results.progress import Progress
 from lab.runtimes.choice import Runtimes
 from lab.runtimes.job import CpuFiles, Emulation, Job, Mount, Runtime
+from lab.system.cores import usable_cores
+from lab.system.memo import Memo
 from lab.targets import cpuinfo
 from lab.targets.choose import Cpu, mismatch
 from lab.targets.model import Observed

@@ -8,26 +8,28 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from lab.cache import Cache
+from lab.cache.store import Cache
+from lab.config.places import cache_root
 from lab.execute.context import RunContext
+from lab.execute.execution import Execution
 from lab.execute.faults import Faults
-from lab.execute.memo import Memo
-from lab.execute.options import Options, usable_cores
+from lab.execute.options import Options
 from lab.execute.probe import Probes
-from lab.execute.run import Execution
 from lab.execute.scheduler import Scheduler
 from lab.execute.tools import Tools
 from lab.images.guests import Guests
 from lab.images.store import Images
-from lab.places import cache_root
-from lab.plan import Plan, make_plan
-from lab.progress import Progress
-from lab.recipe import Recipe
+from lab.plan.model import Plan
+from lab.plan.planner import make_plan
 from lab.results.key import RecordKey
 from lab.results.model import BuildResult
+from lab.results.progress import Progress
 from lab.results.recorder import Recorder
 from lab.runtimes.choice import Runtimes
 from lab.sources.inputs import Inputs
+from lab.spec.model import RunSpec
+from lab.system.cores import usable_cores
+from lab.system.memo import Memo
 from lab.targets.choose import Cpu, choose
 from lab.targets.model import Observed
 from lab.targets.table import Table
@@ -47,7 +49,7 @@ class Session:
             self.images: Images = Images(self.cache, lambda: self.runtimes.main, self.progress.doing)
             guests = Guests(self.cache, self.images, lambda: self.runtimes.main, self.progress.doing)
             self.runtimes: Runtimes = Runtimes(
-                options.runtime, self.cache, self.images.kit, guests, self.progress.doing
+                options.runtime, self.cache, self.images.libexec, guests, self.progress.doing
             )
             stack.callback(self.runtimes.close)
             self.until_closed = stack.pop_all()
@@ -59,15 +61,15 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.until_closed.close()
 
-    def run(self, recipe: Recipe, sink: Recorder) -> None:
+    def run(self, spec: RunSpec, sink: Recorder) -> None:
         """Plan and execute all of a spec. Records reach `sink` as they finish, and logs go in its folder."""
-        self.execute(self.plan(recipe), sink)
+        self.execute(self.plan(spec), sink)
 
     def machines(self) -> list[Observed]:
         return [self.runtimes.main.machine()]
 
-    def plan(self, recipe: Recipe) -> Plan:
-        return make_plan(recipe, partial(self._choose_cpus, table=recipe.table), self.runtimes.main.arch)
+    def plan(self, spec: RunSpec) -> Plan:
+        return make_plan(spec, partial(self._choose_cpus, table=spec.table), self.runtimes.main.arch)
 
     def execute(
         self, plan: Plan, sink: Recorder, settled: Mapping[RecordKey, BuildResult] | None = None
@@ -76,16 +78,16 @@ class Session:
 
         Raises UsageError only before anything is built.
         """
-        with self.context(plan.recipe, sink.folder) as context:
+        with self.context(plan.spec, sink.folder) as context:
             Execution(plan, context, sink, settled or {}).run()
 
     @contextmanager
-    def context(self, recipe: Recipe, folder: Path) -> Iterator[RunContext]:
+    def context(self, spec: RunSpec, folder: Path) -> Iterator[RunContext]:
         self._memo.forget_errors()
         tools = Tools(self.cache, self.images, self.runtimes.main, self._faults, self._memo)
         with ExitStack() as until_done:
             yield RunContext(
-                recipe=recipe,
+                spec=spec,
                 folder=folder,
                 scheduler=Scheduler(self.options.jobs or usable_cores(), self.cache.stop),
                 until_done=until_done,

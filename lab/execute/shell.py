@@ -5,16 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from lab.errors import LabError, UsageError
-from lab.execute import environment
 from lab.execute.build import Builder
 from lab.execute.cell import LiveCell
 from lab.execute.check import Checker
 from lab.execute.context import RunContext
 from lab.execute.crash import GDB
-from lab.execute.options import usable_cores
-from lab.plan import BuildPlan, CheckPlan, Plan
+from lab.execute.script_files import script
+from lab.plan.model import BuildPlan, CheckPlan, Plan
 from lab.results.key import RecordKey
 from lab.runtimes.job import Job
+from lab.system.cores import usable_cores
 
 _FOREVER = 1e9
 
@@ -50,7 +50,7 @@ def open_shell(
         if job is None:
             what = "what --case selects" if cell.narrowed else f"the check {chosen.id.name}"
             raise UsageError(f"{what} starts no program that crashes; leave out --gdb")
-        crash = cell.witnessed.crash
+        crash = cell.facts.crash
         return cell.runtime.interact(_under_gdb(job, cell, crash.program if crash else program))
 
 
@@ -71,7 +71,7 @@ def _as_shell(job: Job, id: RecordKey, context: RunContext) -> Job:
     return replace(
         job,
         script="exec bash --rcfile /lab/shellrc",
-        files={**job.files, "/lab/shellrc": environment.script("shellrc.sh")},
+        files={**job.files, "/lab/shellrc": script("shellrc.sh")},
         env={**job.env, "LAB_COMMAND": job.script.strip(), "LAB_CELL": id.where, "TERM": "xterm-256color"},
         timeout=_FOREVER,
     )
@@ -82,9 +82,7 @@ def _under_gdb(job: Job, cell: LiveCell, program: str | None) -> Job:
         raise UsageError("the image has no debugger", hint="Add gdb-multiarch to the scenario's `packages`.")
     env = {**job.env, "LAB_CRASHING": job.script, "TERM": "xterm-256color"}
     if job.emulation is None:
-        script = f'/lab/kit/catch "$LAB_CRASHING" {GDB} -ex frame -p'
-        return replace(job, script=script, env=env, timeout=_FOREVER)
-    files = {"/lab/debug": program or "/build/", "/lab/continue.gdb": environment.script("continue.gdb")}
-    return replace(
-        job, script=environment.script("debug.sh"), env=env, files={**job.files, **files}, timeout=_FOREVER
-    )
+        command = f'/lab/libexec/catch "$LAB_CRASHING" {GDB} -ex frame -p'
+        return replace(job, script=command, env=env, timeout=_FOREVER)
+    files = {"/lab/debug": program or "/build/", "/lab/continue.gdb": script("continue.gdb")}
+    return replace(job, script=script("debug.sh"), env=env, files={**job.files, **files}, timeout=_FOREVER)

@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.cache import Cache, digest, file_digest, walk
+from lab.cache.store import Cache
 from lab.errors import LabError
-from lab.execute import environment
 from lab.execute.faults import Faults
-from lab.execute.memo import Memo
 from lab.execute.view import keep_plain, writable
 from lab.images.image import Image
 from lab.images.store import Images
 from lab.runtimes.job import Emulation, Job, Mount, Runtime
+from lab.system.digests import digest, file_digest
+from lab.system.files import walk
+from lab.system.memo import Memo
 from lab.targets.architectures import ARCHITECTURES
+from lab.toolchains import environment
 
 
 def build_emulation(image: Image, machine_arch: str, cpu: str | None = None) -> Emulation | None:
@@ -46,7 +48,7 @@ class Tools:
 
         def make(folder: Path) -> None:
             (folder / "out").mkdir()
-            env, said = environment.variables(image, (), None, 0), bytearray()
+            env, said = environment.variables(image, {}, None, 0), bytearray()
             with self.cache.scratch() as scratch:
                 job = Job(
                     script=script,

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from lab.cache import make_accessible, walk
-from lab.cache.file_systems import suits_overlay
-from lab.cache.whiteouts import DELETED, is_opaque
 from lab.runtimes.job import Mount
+from lab.system.file_systems import suits_overlay
+from lab.system.files import make_accessible, walk
+from lab.system.whiteouts import DELETED, is_opaque
 
 _MOST_LINKS = 40
 

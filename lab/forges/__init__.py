@@ -1,1 +1,1 @@
-"""GitHub and GitLab: pull requests in, reports out."""
+"""GitHub and GitLab: their clients, and pull requests as a change."""

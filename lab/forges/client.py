@@ -10,7 +10,7 @@ import httpx
 
 from lab import __version__
 from lab.errors import LabError
-from lab.results.text import printable, shorten
+from lab.system.text import printable, shorten
 
 _TRIES = 5
 _LONGEST_WAIT = 15 * 60

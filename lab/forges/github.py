@@ -9,7 +9,7 @@ from lab.forges.address import Repository
 from lab.forges.client import Client, Refused
 from lab.forges.forge import Comment, Forge, Pull, State, Upload
 from lab.forges.tokens import advice
-from lab.results.text import shorten
+from lab.system.text import shorten
 
 _STATES = {"pending": "pending", "passed": "success", "failed": "failure", "error": "error"}
 

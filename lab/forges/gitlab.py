@@ -10,7 +10,7 @@ from lab.forges.address import Repository
 from lab.forges.client import Client, Refused
 from lab.forges.forge import Comment, Forge, Pull, State, Upload
 from lab.forges.tokens import advice
-from lab.results.text import shorten
+from lab.system.text import shorten
 
 # GitLab has no state for the tool's own trouble. Canceled is neither a pass nor the software's failure.
 _STATES = {"pending": "running", "passed": "success", "failed": "failed", "error": "canceled"}

@@ -5,13 +5,15 @@ import os
 from collections.abc import Sequence, Set
 from pathlib import Path
 
-from lab import process
-from lab.cache import Cache, digest, walk
+from lab.cache.store import Cache
 from lab.errors import LabError, UsageError
 from lab.forges.forge import Forge, Pull
 from lab.forges.tokens import advice
 from lab.forges.trust import HINT
 from lab.results.model import PullRequest
+from lab.system import process
+from lab.system.digests import digest
+from lab.system.files import walk
 
 _SETTINGS = {
     "core.hooksPath": "/dev/null",

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import process
-from lab.cache import Cache
+from lab.cache.store import Cache
 from lab.errors import UsageError
 from lab.forges.address import Address, Repository, parse_pull
 from lab.forges.connect import connect, look_up
 from lab.forges.history import History
 from lab.results.model import PullRequest
 from lab.sources.checkout import Checkout
+from lab.system import process
 
 
 @dataclass(frozen=True)

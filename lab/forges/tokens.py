@@ -4,9 +4,9 @@ import os
 import shutil
 from urllib.parse import urlsplit
 
-from lab import process
 from lab.errors import UsageError
 from lab.forges.address import Repository, gitlab_roots, named_root
+from lab.system import process
 
 _GITHUB = ("GH_TOKEN", "GITHUB_TOKEN")
 _ENTERPRISE = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")

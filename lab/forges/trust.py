@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 
 from lab.errors import UsageError
 from lab.scenario.load import Loaded
-from lab.scenario.model import Limits, Patch, Place, Scenario
+from lab.scenario.model import Limits, Scenario
+from lab.sources.model import Patch, Place
 
 HINT = "Read the pull request. If it can be trusted with that, test it with `lab run --trust-pr`."
 

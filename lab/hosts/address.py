@@ -7,10 +7,10 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, RootModel, ValidationError
 
-from lab.document import Document
+from lab.config.document import Document
+from lab.config.fields import Many, Strict
+from lab.config.places import config_folder
 from lab.errors import UsageError, unknown
-from lab.fields import Many, Strict
-from lab.places import config_folder
 from lab.scenario.model import Count
 
 SBATCH_OPTIONS = ("partition", "constraint", "account", "time", "qos", "reservation", "mem")

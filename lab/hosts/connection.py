@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from lab.config.fields import parse_duration
 from lab.errors import Interrupted, LabError, Lost, UsageError
 from lab.execute.session import Session
-from lab.fields import parse_duration
 from lab.hosts import portable
 from lab.hosts.address import Address
 from lab.hosts.remote.messages import RemoteInfo

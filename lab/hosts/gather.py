@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from lab.cache import link_or_copy, remove_tree, walk
 from lab.execute.log import file_name
 from lab.results.conclusion import standing
 from lab.results.key import RecordKey
 from lab.results.model import BuildResult, CheckResult, Outcome, TargetResult
 from lab.results.patterns import series
 from lab.results.recorder import Recorder
+from lab.system.files import link_or_copy, remove_tree, walk
 
 AnyRecord = BuildResult | CheckResult
 

@@ -9,7 +9,7 @@ from lab.hosts import portable
 from lab.hosts.connection import HERE, Connection, entry_name
 from lab.hosts.remote.messages import STOP, Part, WorkerState
 from lab.hosts.shards import in_order
-from lab.plan import Plan
+from lab.plan.model import Plan
 from lab.targets.model import Observed
 
 Jobs = Mapping[str, str]

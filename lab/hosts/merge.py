@@ -7,18 +7,18 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from lab import runs
-from lab.cache import link_or_copy
 from lab.errors import UsageError
 from lab.hosts.gather import AnyRecord, RecordMerger, unlike
 from lab.hosts.shards import Shard
-from lab.plan import make_plan
-from lab.recipe import RECIPE, Recipe
+from lab.plan.planner import make_plan
 from lab.results.caveats import caveats
 from lab.results.folder import Run
 from lab.results.model import Results, TargetResult
 from lab.results.patterns import series
 from lab.results.recorder import Recorder
+from lab.runs import folders
+from lab.spec.model import SPEC_FILE, RunSpec
+from lab.system.files import link_or_copy
 from lab.targets.choose import choose
 from lab.targets.model import Observed
 
@@ -46,13 +46,13 @@ def merge(parts: Sequence[Run], out: str | Path | None = None) -> Run:
     planned = [part for part in parts if part.results.scenario.digest]
     _refuse_different(parts, planned)
     _refuse_unlike_cpus(parts)
-    recipe = _recipe(planned)
+    spec = _spec(planned)
     first = (planned or parts)[0].results
-    with runs.new_folder(first.scenario.name.replace("/", "-"), out) as folder:
+    with folders.new_folder(first.scenario.name.replace("/", "-"), out) as folder:
         recorder = Recorder(Run(folder, _merged_header(first, [part.results for part in parts])))
-        if recipe:
-            _keep_recipe(recipe, planned, folder)
-            _arrange(recorder, recipe, first)
+        if spec:
+            _keep_spec(spec, planned, folder)
+            _arrange(recorder, spec, first)
         merger = RecordMerger(recorder)
         for part in parts:
             _collect(part, first, merger)
@@ -95,29 +95,29 @@ def _refuse_unlike_cpus(parts: Sequence[Run]) -> None:
                     )
 
 
-def _recipe(planned: Sequence[Run]) -> Recipe | None:
+def _spec(planned: Sequence[Run]) -> RunSpec | None:
     """Return the runs' common recipe, with the targets of them all."""
-    recipes = [(part, runs.read_recipe(part)) for part in planned if part.file(RECIPE)]
-    if not recipes:
+    specs = [(part, folders.read_spec(part)) for part in planned if part.file(SPEC_FILE)]
+    if not specs:
         return None
-    (first, recipe), apart = recipes[0], {"targets": ()}
-    for part, other in recipes:
-        if other.selection.model_copy(update=apart) != recipe.selection.model_copy(update=apart):
+    (first, spec), apart = specs[0], {"targets": ()}
+    for part, other in specs:
+        if other.selection.model_copy(update=apart) != spec.selection.model_copy(update=apart):
             raise UsageError(
                 f"can't merge: {first.folder} and {part.folder} differ in --check, --case, --set or --side"
             )
-    targets = tuple(dict.fromkeys(name for _, other in recipes for name in other.selection.targets))
-    table = {name: row for _, other in recipes for name, row in other.table.items()}
-    selection = recipe.selection.model_copy(update={"targets": targets})
-    return recipe.model_copy(update={"selection": selection, "table": table})
+    targets = tuple(dict.fromkeys(name for _, other in specs for name in other.selection.targets))
+    table = {name: row for _, other in specs for name, row in other.table.items()}
+    selection = spec.selection.model_copy(update={"targets": targets})
+    return spec.model_copy(update={"selection": selection, "table": table})
 
 
-def _keep_recipe(recipe: Recipe, planned: Sequence[Run], folder: Path) -> None:
+def _keep_spec(spec: RunSpec, planned: Sequence[Run], folder: Path) -> None:
     (folder / "inputs").mkdir()
-    for sha256 in recipe.files:
+    for sha256 in spec.files:
         if file := next(filter(None, (part.file(f"inputs/{sha256}") for part in planned)), None):
             link_or_copy(file, folder / "inputs" / sha256)
-    (folder / RECIPE).write_text(recipe.model_dump_json(by_alias=True), encoding="utf-8")
+    (folder / SPEC_FILE).write_text(spec.model_dump_json(by_alias=True), encoding="utf-8")
 
 
 def _merged_header(first: Results, parts: Sequence[Results]) -> Results:
@@ -141,10 +141,10 @@ def _merged_header(first: Results, parts: Sequence[Results]) -> Results:
     )
 
 
-def _arrange(recorder: Recorder, recipe: Recipe, first: Results) -> None:
+def _arrange(recorder: Recorder, spec: RunSpec, first: Results) -> None:
     """Order the records as a run on one machine would."""
     machine = Observed(arch=first.host.arch)
-    plan = make_plan(recipe, partial(choose, table=recipe.table, machine=machine), machine.arch)
+    plan = make_plan(spec, partial(choose, table=spec.table, machine=machine), machine.arch)
     recorder.arrange(plan.builds, plan.checks)
 
 

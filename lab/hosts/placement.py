@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from lab.hosts.shards import Sides, in_order, portion, spare_builds
-from lab.plan import Plan, make_plan
+from lab.plan.model import Plan
+from lab.plan.planner import make_plan
 from lab.results.key import RecordKey
 from lab.targets.choose import Cpu, choose
 from lab.targets.model import Observed
@@ -51,8 +52,8 @@ def _hosts_for(cpu: Cpu, table: Table, offers: Sequence[Offer]) -> tuple[int, ..
 
 def share_out(plan: Plan, offers: Sequence[Offer]) -> list[Share]:
     """Divide `plan` into one share for each offer, keeping both sides of a cell together."""
-    recipe = plan.recipe
-    able = {cpu.name: _hosts_for(cpu, recipe.table, offers) for cpu in plan.cpus}
+    spec = plan.spec
+    able = {cpu.name: _hosts_for(cpu, spec.table, offers) for cpu in plan.cpus}
     pools: dict[tuple[int, ...], list[Sides]] = defaultdict(list)
     for sides in in_order(plan):
         pools[able[sides[0].cpu.name]].append(sides)
@@ -76,7 +77,7 @@ def share_out(plan: Plan, offers: Sequence[Offer]) -> list[Share]:
         own = plan
         if len(offers) > 1:
             own = make_plan(
-                recipe, partial(choose, table=recipe.table, machine=offer.machine), offer.machine.arch
+                spec, partial(choose, table=spec.table, machine=offer.machine), offer.machine.arch
             )
         part = portion(own, checks[host], (id for id in builds[host] if id in own.builds))
         shares.append(Share(part, tuple(dict.fromkeys(sides[0].cpu.name for sides in checks[host]))))

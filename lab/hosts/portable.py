@@ -6,11 +6,12 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from lab.cache import digest, file_digest, walk
+from lab.config.places import bundled
 from lab.errors import LabError
 from lab.execute.session import Session
 from lab.images.installer import script, tail
-from lab.places import bundled
+from lab.system.digests import digest, file_digest
+from lab.system.files import walk
 from lab.targets.architectures import ARCHITECTURES
 
 _PACKAGE = Path(__file__).parents[1]

@@ -13,22 +13,22 @@ from typing import Any
 from pydantic import ValidationError
 
 from lab.errors import Interrupted, LabError, Lost, UsageError
-from lab.execute import outcome
+from lab.execute import check_facts
 from lab.execute.build import build_record
 from lab.execute.session import Session
 from lab.execute.view import keep_plain
 from lab.hosts.connection import Connection
 from lab.hosts.gather import AnyRecord, RecordMerger, is_reference
+from lab.hosts.handles import Batch, JobHandles
 from lab.hosts.launcher import Launcher, WorkerFailure
 from lab.hosts.remote.messages import STATUS_FILE, Part, StatusMessage, WorkerOptions, WorkerState, WorkOrder
 from lab.hosts.shards import in_order, with_both_sides
-from lab.hosts.ticket import Batch, Ticket
-from lab.plan import Plan
-from lab.recipe import RECIPE
+from lab.plan.model import Plan
 from lab.results.attempt import NotRun, without_evidence
 from lab.results.key import RecordKey
 from lab.results.model import TargetResult
 from lab.results.verdict import judge
+from lab.spec.model import SPEC_FILE
 
 _TRIES = 3
 _TIME_TO_STOP = 20.0
@@ -43,12 +43,12 @@ class RemoteJob:
         launcher: Launcher,
         session: Session,
         merger: RecordMerger,
-        ticket: Ticket,
+        handles: JobHandles,
         leave_running: Event,
     ) -> None:
         """If `leave_running` is set when the run is stopped, the workers are not cancelled."""
         self._connection, self._launcher, self._session = connection, launcher, session
-        self._merger, self._ticket, self._leave_running = merger, ticket, leave_running
+        self._merger, self._handles, self._leave_running = merger, handles, leave_running
         self._checks: set[RecordKey] = set()
         self._builds: set[RecordKey] = set()
         self.other_targets: dict[str, TargetResult] = {}
@@ -67,7 +67,7 @@ class RemoteJob:
                     return
         except LabError as error:
             goes_on = isinstance(error, Lost) and any(
-                b.host == self._connection.address.text for b in self._ticket.batches
+                b.host == self._connection.address.text for b in self._handles.batches
             )
             reason = (
                 f"{error}; the work may go on there, and `lab run --resume` collects it" if goes_on else error
@@ -79,7 +79,7 @@ class RemoteJob:
     def _entries(self, plan: Plan) -> Iterator[Path]:
         session = self._session
         yield from (
-            (session.inputs.find(file) or session.inputs.verified(file)).parent for file in plan.recipe.files
+            (session.inputs.find(file) or session.inputs.verified(file)).parent for file in plan.spec.files
         )
         cells = plan.running_cells()
         if self._connection.address.images == "send" and (cells or plan.builds):
@@ -87,10 +87,10 @@ class RemoteJob:
             requests = dict.fromkeys([*(b.image for b in plan.builds.values()), *(c.image for c in cells)])
             for request in requests:
                 yield from images.get(request).entries
-                yield from images.as_recorded(request, plan.recipe.recorded_images).entries
+                yield from images.as_recorded(request, plan.spec.recorded_images).entries
             for arch in {cell.cpu.target.arch for cell in cells}:
                 yield from images.tools(arch).entries
-            yield from (*images.tools().entries, images.kit())
+            yield from (*images.tools().entries, images.libexec())
 
     def _send(self, plan: Plan, parts: Sequence[Part], targets: Sequence[str]) -> Batch:
         address, options = self._connection.address, self._session.options
@@ -99,12 +99,12 @@ class RemoteJob:
             jobs=address.jobs or options.jobs,
             mounts=dict(options.mounts),
             scratch=address.scratch,
-            family=plan.recipe.family,
-            recorded_images=plan.recipe.recorded_images,
+            family=plan.spec.family,
+            recorded_images=plan.spec.recorded_images,
         )
         batch = Batch(host=address.text, folder=f"batches/{token_hex(6)}", targets=tuple(targets), jobs={})
         files = {
-            RECIPE: plan.recipe.model_dump_json(by_alias=True),
+            SPEC_FILE: plan.spec.model_dump_json(by_alias=True),
             "options.json": worker_options.model_dump_json(),
         }
         files |= {f"{part.name}/order.json": WorkOrder(part=part).model_dump_json() for part in parts}
@@ -113,13 +113,13 @@ class RemoteJob:
         try:
             self._launcher.start(batch.folder, parts, batch.jobs)
         except Lost:
-            self._ticket.add(batch)
+            self._handles.add(batch)
             raise
         except (LabError, Interrupted):
             self._launcher.cancel(batch.folder, batch.jobs)
             self._connection.call("remove", batch.folder)
             raise
-        self._ticket.add(batch)
+        self._handles.add(batch)
         return batch
 
     def follow(self, batch: Batch) -> dict[str, WorkerFailure]:
@@ -136,7 +136,7 @@ class RemoteJob:
                     seen[name] += 1
                     if status.end:
                         del seen[name]
-                        failures.update({name: WorkerFailure(status.trouble)} if status.trouble else {})
+                        failures.update({name: WorkerFailure(status.lab_fault)} if status.lab_fault else {})
             if workers := {name: workers[name] for name in seen}:
                 for name, failure in self._launcher.failures(
                     {n: batch.jobs[n] for n in seen}, workers
@@ -159,7 +159,7 @@ class RemoteJob:
                     activity = self._connection.with_reconnect(poll)
                 except UsageError:
                     self._launcher.cancel(batch.folder, batch.jobs)
-                    self._ticket.remove(batch)
+                    self._handles.remove(batch)
                     raise
                 if seen and queue != (queue := self._launcher.queue()) and queue:
                     progress.say(f"...     {self._connection.address.label}: {queue}")
@@ -167,7 +167,7 @@ class RemoteJob:
         if not seen:
             with suppress(Lost):
                 self._connection.call("remove", batch.folder)
-            self._ticket.remove(batch)
+            self._handles.remove(batch)
         if deadline:
             raise Interrupted
         return failures
@@ -236,7 +236,7 @@ class RemoteJob:
         ]
         for cell in (plan.checks[id] for id in checks if id not in self._checks):
             records.append(
-                without_evidence(outcome.record(cell), NotRun("skip", cell.skip) if cell.skip else lost)
+                without_evidence(check_facts.record(cell), NotRun("skip", cell.skip) if cell.skip else lost)
             )
         compared = (plan.compares and (one.side, one.outcome) == ("patched", "error") for one in records)
         judged = (judge([one], compares=compares)[0] for one, compares in zip(records, compared, strict=True))

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from lab.cache import digest
 from lab.errors import UsageError
-from lab.plan import CheckPlan, Plan, by_sides
+from lab.plan.model import CheckPlan, Plan, by_sides
 from lab.results.key import RecordKey
 from lab.results.model import Results
+from lab.system.digests import digest
 
 Sides = list[CheckPlan]
 
@@ -59,7 +59,7 @@ def narrowed(plan: Plan, results: Results) -> tuple[Plan, Results]:
 def in_order(plan: Plan) -> list[Sides]:
     """The selected checks, with those that share builds next to each other. The same on every machine."""
     targets = {cpu.name: number for number, cpu in enumerate(plan.cpus)}
-    outer = {axis for variant in plan.recipe.variants for axis in variant.scenario.matrix.axes}
+    outer = {axis for side_spec in plan.spec.sides for axis in side_spec.scenario.matrix.axes}
 
     def position(sides: Sides) -> tuple[str, str, int]:
         cell = sides[0]
@@ -100,9 +100,7 @@ def with_both_sides(plan: Plan, checks: Sequence[RecordKey], builds: Iterable[Re
 
 def _fingerprint(plan: Plan) -> str:
     """Return a digest that is equal for plans whose shards can be merged."""
-    recipe = plan.recipe
+    spec = plan.spec
     cells = [(sides[0].id.unsided, _weight(sides)) for sides in in_order(plan)]
-    images = [variant.image.model_dump() for variant in recipe.variants]
-    return digest(
-        cells, [cpu.name for cpu in plan.cpus], images, recipe.selection.cases, recipe.selection.side
-    )
+    images = [side_spec.image.model_dump() for side_spec in spec.sides]
+    return digest(cells, [cpu.name for cpu in plan.cpus], images, spec.selection.cases, spec.selection.side)

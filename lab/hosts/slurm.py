@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from itertools import groupby
 
-from lab.cache import digest
 from lab.errors import Interrupted, LabError, Lost
 from lab.execute.session import Session
 from lab.hosts.connection import Connection
 from lab.hosts.launcher import Jobs, WorkerFailure, worker_command
 from lab.hosts.remote.messages import Part, WorkerState
 from lab.hosts.shards import Sides, in_order
-from lab.plan import Plan, by_sides
+from lab.plan.model import Plan, by_sides
+from lab.system.digests import digest
 from lab.targets import cpuinfo
 from lab.targets.model import Observed
 

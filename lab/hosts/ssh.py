@@ -21,9 +21,9 @@ import paramiko
 from paramiko.agent import AgentSSH
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
-from lab import process
 from lab.errors import LabError, Lost
 from lab.hosts.address import parse
+from lab.system import process
 
 _MOST_JUMPS = 8
 

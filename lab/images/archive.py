@@ -14,12 +14,12 @@ import httpx
 from debian.arfile import ArFile
 from debian.deb822 import Packages, PkgRelation, Release
 
-from lab import process
-from lab.cache import Cache
+from lab.cache.store import Cache
+from lab.config import mirrors
 from lab.errors import Interrupted, LabError
-from lab.images import site
 from lab.runtimes import tarballs
 from lab.runtimes.flatten import flatten, link
+from lab.system import process
 
 _HINT = "LAB_DEBIAN_MIRROR chooses another mirror."
 _TRIES = 3
@@ -51,7 +51,7 @@ class Mirror:
     def _release(self) -> Release:
         name = f"dists/{self._suite}/InRelease"
         with self._cache.scratch() as folder:
-            (folder / "keys.gpg").write_bytes(site.debian_keys())
+            (folder / "keys.gpg").write_bytes(mirrors.debian_keys())
             argv = ["gpgv", f"--homedir={folder}", "--keyring=keys.gpg", "--status-fd=1", "--output=text"]
             done = process.run(argv, cwd=folder, stdin=self._get(name), check=False)
             # Its exit status won't do: Debian signs with several keys, and one that is known is enough.
@@ -70,12 +70,12 @@ class Mirror:
             try:
                 answer = self._client.get(f"{self._address}/{name}")
             except (httpx.HTTPError, httpx.InvalidURL) as error:
-                trouble = str(error)
+                lab_fault = str(error)
                 continue
             if answer.is_success:
                 return answer.content
-            trouble = f"the server answered {answer.status_code}"
-        raise LabError(f"can't get {self._title}/{name}: {trouble}", hint=_HINT)
+            lab_fault = f"the server answered {answer.status_code}"
+        raise LabError(f"can't get {self._title}/{name}: {lab_fault}", hint=_HINT)
 
 
 def _needed(listing: str) -> dict[str, Packages]:
@@ -99,9 +99,9 @@ def unpack_essentials(
     address: str, suite: str, debian_arch: str, root: Path, debs: Path, cache: Cache
 ) -> None:
     """Unpack them into `root` without running their scripts, and leave them in `debs` for dpkg."""
-    trust = ssl.create_default_context(cafile=site.certificates())
+    trust = ssl.create_default_context(cafile=mirrors.certificates())
     with httpx.Client(
-        verify=trust, proxy=site.apt_proxy(address), follow_redirects=True, timeout=60
+        verify=trust, proxy=mirrors.apt_proxy(address), follow_redirects=True, timeout=60
     ) as client:
         mirror = Mirror(address, suite, client, cache)
         for name, package in mirror.essentials(debian_arch).items():

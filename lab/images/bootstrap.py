@@ -7,16 +7,17 @@ import shutil
 from pathlib import Path
 from typing import Literal
 
-from lab import process
-from lab.cache import Cache
+from lab.cache.store import Cache
+from lab.config import mirrors
 from lab.errors import LabError
-from lab.images import oci, site
+from lab.images import oci
 from lab.images.definition import REGISTRY, Definition
 from lab.images.image import Image
 from lab.images.installer import PATH, Installer, environment, script, site_folder, sources_line, tail
 from lab.runtimes.job import Bare, Runtime
 from lab.runtimes.sandbox import as_administrator
 from lab.runtimes.tarballs import inside
+from lab.system import process
 from lab.targets.architectures import ARCHITECTURES
 
 _DPKG_OPTIONS = (
@@ -75,8 +76,8 @@ def with_mmdebstrap(
     definition: Definition, packages: tuple[str, ...], arch: str, folder: Path, cache: Cache
 ) -> None:
     """With the machine's own apt, for the machine's own architecture."""
-    (folder / "apt.conf").write_text(site.apt_settings())
-    (folder / "keys.gpg").write_bytes(site.debian_keys())
+    (folder / "apt.conf").write_text(mirrors.apt_settings())
+    (folder / "keys.gpg").write_bytes(mirrors.debian_keys())
     box = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--chdir", "/tmp"]
     box += ["--bind", str(folder), "/tmp/image", str(mmdebstrap()), "--aptopt=/tmp/image/apt.conf"]
     box += _arguments(definition, packages, arch, "/tmp/image/root")
@@ -90,7 +91,7 @@ def with_mmdebstrap(
 
 def _keys_of_own_mirror(definition: Definition) -> list[str]:
     """A site may sign its mirror itself, with a key that the machine's apt trusts."""
-    if (definition.mirror or site.debian_mirror()) == site.DEFAULT_MIRROR:
+    if (definition.mirror or mirrors.debian_mirror()) == mirrors.DEFAULT_MIRROR:
         return []
     paths = (Path("/etc/apt/trusted.gpg"), *sorted(Path("/etc/apt/trusted.gpg.d").glob("*")))
     return [str(path) for path in paths if path.is_file() and re.fullmatch(r"[\w.-]+\.(gpg|asc)", path.name)]
@@ -106,7 +107,7 @@ def emulated(
 ) -> None:
     """In a job, which brings the emulator that the packages' scripts need."""
     arguments = shlex.join([*_arguments(definition, packages, arch, "/out/root"), sources_line(definition)])
-    text, files = f"set -- {arguments}\n{script('foreign.sh')}", {"plain-apt.conf": site.apt_settings()}
+    text, files = f"set -- {arguments}\n{script('foreign.sh')}", {"plain-apt.conf": mirrors.apt_settings()}
     _finish(definition, folder / "root", installer.produce(text, tools, folder, {}, files, emulate=arch))
 
 
@@ -116,7 +117,7 @@ def from_mirror(
     """With none of Debian's tools on the machine: the image's own dpkg and apt do the work."""
     from lab.images.archive import unpack_essentials  # Its libraries take a while to import.
 
-    mirror, arch = definition.mirror or site.debian_mirror(), ARCHITECTURES[runtime.arch].debian
+    mirror, arch = definition.mirror or mirrors.debian_mirror(), ARCHITECTURES[runtime.arch].debian
     with cache.scratch() as debs:
         unpack_essentials(mirror, str(definition.suite), arch, root, debs, cache)
         _install(definition, packages, root, runtime, cache, debs)
@@ -152,7 +153,7 @@ def _install(
 
 def _keep_security_sources_only(root: Path, definition: Definition) -> None:
     """The lab names the mirror itself, but libraries from security updates need headers to match."""
-    is_public = (definition.mirror or site.debian_mirror()) == site.DEFAULT_MIRROR
+    is_public = (definition.mirror or mirrors.debian_mirror()) == mirrors.DEFAULT_MIRROR
     if (path := inside(root, "/etc/apt/sources.list.d/debian.sources")).exists():
         kept = [part for part in path.read_text().split("\n\n") if is_public and "debian-security" in part]
         path.write_text("\n\n".join(kept))

@@ -6,10 +6,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from lab.document import Document
+from lab.config.document import Document
+from lab.config.fields import Many, Name, Sha256, Strict
+from lab.config.places import bundled
 from lab.errors import UsageError, unknown
-from lab.fields import Many, Name, Sha256, Strict
-from lab.places import bundled
 
 TOOLS_IMAGE = "debian-13"
 REGISTRY = "docker://"

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from lab.cache import Cache, digest
+from lab.cache.store import Cache
 from lab.errors import LabError
 from lab.images.image import Image
 from lab.images.installer import PATH, script, tail
-from lab.images.store import KIT, Announce, Images, kit_sources
+from lab.images.store import LIBEXEC, Announce, Images, libexec_sources
 from lab.runtimes.job import Job, Mount, Runtime
 from lab.runtimes.machine import BOARDS, Parts
+from lab.system.digests import digest
 from lab.targets.architectures import ARCHITECTURES
 
 
@@ -27,10 +28,10 @@ class Guests:
     def parts(self, arch: str, page_size: int) -> Parts:
         board, tools = BOARDS[arch], self._images.tools(arch)
         kernel = self.kernel(arch, board.kernels[page_size], self._images.tools())
-        key = digest(tools.digest, kernel.name, kit_sources())
+        key = digest(tools.digest, kernel.name, libexec_sources())
         boot = self._cache.entry("tools", key, partial(self._assemble, tools, kernel))
         qemu = self._images.tools(packages=(board.package,))
-        return Parts(qemu.layers, kernel / "vmlinuz", boot / "initrd", boot / "kit")
+        return Parts(qemu.layers, kernel / "vmlinuz", boot / "initrd", boot / "libexec")
 
     def kernel(self, arch: str, package: str, image: Image) -> Path:
         env = {"KERNEL": package, "DEBIAN_ARCH": ARCHITECTURES[arch].debian}
@@ -66,7 +67,7 @@ class Guests:
     def _assemble(self, tools: Image, kernel: Path, folder: Path) -> None:
         said = bytearray()
         with self._cache.scratch() as scratch:
-            inputs = (Mount("/lab/in", (KIT,)), Mount("/lab/kernel", (kernel,)))
+            inputs = (Mount("/lab/in", (LIBEXEC,)), Mount("/lab/kernel", (kernel,)))
             job = Job(
                 script="source /lab/in/build-guest.sh",
                 root=Mount("/", tools.layers),

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from lab.cache import digest
 from lab.images.definition import Definition
 from lab.runtimes.tarballs import inside
+from lab.system.digests import digest
 
 
 @dataclass(frozen=True, kw_only=True)

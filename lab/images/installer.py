@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from lab.cache import Cache
-from lab.images import site
+from lab.cache.store import Cache
+from lab.config import mirrors
 from lab.images.definition import Definition
 from lab.images.image import Image
 from lab.runtimes.job import Emulation, Job, Mount, Runtime
@@ -26,26 +26,26 @@ def tail(log: str) -> str:
 def sources_line(definition: Definition, keyrings: Sequence[str] = ()) -> str:
     """Without `keyrings`, apt trusts the keys of the image that it runs in."""
     options = f"[signed-by={','.join(keyrings)}] " if keyrings else ""
-    return f"deb {options}{definition.mirror or site.debian_mirror()} {definition.suite} main"
+    return f"deb {options}{definition.mirror or mirrors.debian_mirror()} {definition.suite} main"
 
 
 def environment(own: Mapping[str, str]) -> dict[str, str]:
-    fixed = {"LC_ALL": "C.UTF-8", "APT_CONFIG": "/lab/site/apt.conf", "PIP_CERT": site.CERTIFICATES}
-    return {"PATH": PATH, "HOME": "/tmp"} | fixed | site.download_environment() | dict(own)
+    fixed = {"LC_ALL": "C.UTF-8", "APT_CONFIG": "/lab/site/apt.conf", "PIP_CERT": mirrors.CERTIFICATES}
+    return {"PATH": PATH, "HOME": "/tmp"} | fixed | mirrors.download_environment() | dict(own)
 
 
 @contextmanager
 def site_folder(cache: Cache, definition: Definition | None, files: Mapping[str, str]) -> Iterator[Path]:
     """For /lab/site. It is there only during an install, so that no password in it stays in the image."""
-    certificates = site.certificates()
+    certificates = mirrors.certificates()
     made = {"certificates.crt": certificates.read_text(errors="replace") if certificates else "", **files}
-    settings = {"Acquire::https::CaInfo": site.CERTIFICATES} if certificates else {}
+    settings = {"Acquire::https::CaInfo": mirrors.CERTIFICATES} if certificates else {}
     if definition:
         settings |= {"Dir::State::Lists": "/tmp/lists", "Dir::Cache": "/tmp"}
     if definition and definition.suite:
         settings["Dir::Etc::SourceList"] = "/lab/site/sources.list"
         made["sources.list"] = sources_line(definition) + "\n"
-    made["apt.conf"] = site.apt_settings() + "".join(
+    made["apt.conf"] = mirrors.apt_settings() + "".join(
         f'{name} "{value}";\n' for name, value in settings.items()
     )
     with cache.scratch() as folder:

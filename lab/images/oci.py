@@ -7,12 +7,12 @@ import shutil
 import tarfile
 from pathlib import Path
 
-from lab import process
-from lab.cache import Cache
+from lab.cache.store import Cache
 from lab.errors import LabError, UsageError
 from lab.images.definition import REGISTRY
 from lab.runtimes import tarballs
-from lab.runtimes.obstacles import how_to_install
+from lab.runtimes.prerequisites import how_to_install
+from lab.system import process
 
 _PLATFORMS = {"x86_64": "amd64", "aarch64": "arm64"}
 _POLICIES = (Path("/etc/containers/policy.json"), Path("~/.config/containers/policy.json"))

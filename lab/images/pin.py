@@ -6,11 +6,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Protocol
 
-from lab.cache import Cache, digest, file_digest
+from lab.cache.store import Cache
 from lab.errors import LabError
 from lab.images import oci
 from lab.images.definition import REGISTRY, Definition, checked_reference, is_dockerfile
 from lab.images.dockerfile import Dockerfile, parse
+from lab.system.digests import digest, file_digest
 
 
 class Store(Protocol):

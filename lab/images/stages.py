@@ -10,12 +10,13 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from lab.cache import Cache, make_accessible
+from lab.cache.store import Cache
 from lab.errors import LabError
 from lab.images.dockerfile import Dockerfile, Instruction
 from lab.images.installer import PATH, Installer, tail
 from lab.runtimes.flatten import flatten
 from lab.runtimes.tarballs import inside, remove, unpack
+from lab.system.files import make_accessible
 from lab.targets.architectures import ARCHITECTURES
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from lab.cache import Cache, digest, file_digest
+from lab.cache.store import Cache
 from lab.errors import LabError, UsageError
 from lab.images import bootstrap, oci
 from lab.images.definition import TOOLS_IMAGE, Definition, load_definition
@@ -20,11 +20,12 @@ from lab.results.model import ImageInfo
 from lab.runtimes import tarballs
 from lab.runtimes.job import Bare, Mount, Runtime
 from lab.runtimes.sandbox import Sandbox
+from lab.system.digests import digest, file_digest
 from lab.targets.architectures import ARCHITECTURES
 
 Announce = Callable[[str], AbstractContextManager[object]]
 
-KIT = Path(__file__).parents[1] / "runtimes" / "kit"
+LIBEXEC = Path(__file__).parents[1] / "runtimes" / "libexec"
 
 
 class Images:
@@ -36,7 +37,7 @@ class Images:
         self._cache = cache
         self._runtime = runtime
         self._announce = announce
-        self._kit: Path | None = None
+        self._libexec: Path | None = None
         self._by_layers: dict[tuple[Path, ...], Image] = {}
         self.installer = Installer(cache, runtime)
 
@@ -72,13 +73,13 @@ class Images:
         definition = self._tools_definition
         return self.get(ImageRequest(definition=definition, arch=arch or self._machine, packages=packages))
 
-    def kit(self) -> Path:
+    def libexec(self) -> Path:
         """The lab's static programs and emulators, which work in any image."""
-        if self._kit is None:
+        if self._libexec is None:
             tools = self.tools()
-            key = digest(tools.digest, kit_sources())
-            self._kit = self._cache.entry("tools", key, partial(self._build_kit, tools))
-        return self._kit
+            key = digest(tools.digest, libexec_sources())
+            self._libexec = self._cache.entry("tools", key, partial(self._build_libexec, tools))
+        return self._libexec
 
     @cached_property
     def _tools_definition(self) -> Definition:
@@ -90,11 +91,11 @@ class Images:
 
     @cached_property
     def _starter(self) -> Runtime:
-        """For what comes before the kit. The sandbox spares an engine the import of a whole image."""
+        """For what comes before `libexec`. The sandbox spares an engine the import of a whole image."""
         if isinstance(self._runtime(), Sandbox):
             return self._runtime()
-        sandbox = Sandbox(self._cache, self.kit)
-        return sandbox if sandbox.arch == self._runtime().arch and not sandbox.obstacle else self._runtime()
+        sandbox = Sandbox(self._cache, self.libexec)
+        return sandbox if sandbox.arch == self._runtime().arch and not sandbox.problem else self._runtime()
 
     def _stack(
         self, request: ImageRequest, obtain: Callable[[str, str, Callable[[Path], None]], Path | None]
@@ -177,12 +178,14 @@ class Images:
             tree.root.rename(root)
         return tree.env
 
-    def _build_kit(self, tools: Image, folder: Path) -> None:
+    def _build_libexec(self, tools: Image, folder: Path) -> None:
         script, env = "source /lab/in/build.sh", {"PATH": PATH}
         if self._other_machine:
-            said = self.installer.produce(script, tools, folder, env, {}, inputs=[Mount("/lab/in", (KIT,))])
+            said = self.installer.produce(
+                script, tools, folder, env, {}, inputs=[Mount("/lab/in", (LIBEXEC,))]
+            )
         else:
-            bare = Bare(script=script, root=tools.layers[0], env=env, inputs={"/lab/in": KIT}, out=folder)
+            bare = Bare(script=script, root=tools.layers[0], env=env, inputs={"/lab/in": LIBEXEC}, out=folder)
             said = self._starter.bare(bare)
         if said is not None:
             raise LabError(f"can't build the lab's tools: {said}", hint="`lab doctor` checks this machine.")
@@ -197,8 +200,8 @@ class Images:
         (folder / "packages.json").write_text(json.dumps(read_packages(folder / "root")))
 
 
-def kit_sources() -> list[str]:
-    return [file_digest(path) for path in sorted(KIT.iterdir())]
+def libexec_sources() -> list[str]:
+    return [file_digest(path) for path in sorted(LIBEXEC.iterdir())]
 
 
 def _check_cross_compiler(image: Image) -> None:

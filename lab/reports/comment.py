@@ -12,7 +12,7 @@ from lab.reports.markup import code, folded, prose
 from lab.reports.masking import Masker
 from lab.results.folder import Run
 from lab.results.model import Results
-from lab.results.text import shorten
+from lab.system.text import shorten
 
 # GitHub takes 65,536 characters. Counting bytes, with some to spare, is safe however it counts.
 LIMIT = 60_000

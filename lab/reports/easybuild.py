@@ -9,7 +9,7 @@ from lab.reports.markup import prose
 from lab.reports.masking import Masker
 from lab.results.folder import Run
 from lab.results.model import CheckResult, Results
-from lab.results.text import shorten
+from lab.system.text import shorten
 
 
 def render(run: Run) -> str:

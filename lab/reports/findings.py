@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from lab.logs.signature import normalize
 from lab.reports.cells import AnyRecord, Pair, pairs, place
 from lab.reports.grid import Tone
 from lab.results.conclusion import Standing, standing
 from lab.results.model import BuildResult, Case, CheckResult, Results
 from lab.results.patterns import Place, pattern, series
-from lab.results.signature import normalize
 
 TITLES: dict[Standing, str] = {
     "broke": "Broken by the change",

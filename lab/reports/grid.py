@@ -7,7 +7,7 @@ from lab.reports.cells import Pair, pairs, place
 from lab.results.conclusion import standing
 from lab.results.model import Case, CheckResult, Metrics, Record, Results
 from lab.results.patterns import setting
-from lab.results.text import figure_over
+from lab.system.text import figure_over
 
 Tone = Literal["good", "bad", "warn", "lab", "quiet"]
 

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from lab.results.text import shorten
+from lab.system.text import shorten
 
 _WIDTH = 500
 # Far more than is shown, so that a secret is never cut in two before it is masked.

@@ -11,7 +11,7 @@ from lab.reports.markup import block, bullets, code, folded, prose, table
 from lab.reports.masking import Masker, secret_name
 from lab.results.folder import Run
 from lab.results.model import CheckResult, Results
-from lab.results.text import shorten
+from lab.system.text import shorten
 
 _WITH_EVIDENCE = 100
 _MOST_MEASURED = 2000

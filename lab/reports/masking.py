@@ -12,7 +12,7 @@ from typing import Any
 
 from lab.results.folder import Run
 from lab.results.model import Results
-from lab.results.text import printable
+from lab.system.text import printable
 
 MASK = "***"
 
@@ -59,9 +59,9 @@ def _variables(run: Run) -> list[tuple[str, object]]:
         found.extend(data["env"].items() if isinstance(data.get("env"), dict) else ())
         return data
 
-    if recipe := run.file("recipe.json"):
+    if spec := run.file("recipe.json"):
         with suppress(ValueError):
-            json.loads(recipe.read_bytes(), object_hook=note)
+            json.loads(spec.read_bytes(), object_hook=note)
     return found
 
 

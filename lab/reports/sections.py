@@ -5,7 +5,7 @@ from lab.reports.findings import Finding
 from lab.reports.grid import Grid, Row, cell_mark
 from lab.reports.markup import block, bullets, code, link, prose, table
 from lab.results.model import Results
-from lab.results.text import shorten
+from lab.system.text import shorten
 
 _SIGNS = {"good": "✅ ", "bad": "❌ ", "warn": "⚠️ ", "lab": "❔ ", "quiet": ""}
 

@@ -8,7 +8,7 @@ from lab.reports import commands, facts
 from lab.reports.findings import TITLES, TONES, Finding, findings
 from lab.reports.grid import Grid, Tone, cell_mark, grid
 from lab.results.folder import Run
-from lab.results.text import printable
+from lab.system.text import printable
 
 Style = Tone | Literal["plain", "strong"]
 Line = list[tuple[str, Style]]

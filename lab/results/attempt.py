@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
+from lab.logs.excerpt import Excerpt
+from lab.logs.signature import signature
 from lab.results import symptoms
 from lab.results.difference import MEASURES
-from lab.results.excerpt import Excerpt
 from lab.results.exit import Exit, Stopped
 from lab.results.finding import Finding
 from lab.results.model import BuildResult, Case, CheckResult, Outcome, Symptoms
-from lab.results.signature import signature
 
 # Left out of a signature, so that one crash is one cause, emulated or not.
 _DEATH_NOTICE = re.compile(r"^.*(qemu: uncaught target signal|: line \S+ +\S+ [A-Z]).*\n?", re.MULTILINE)
@@ -122,7 +122,7 @@ def settle_build(
             else replace(record, outcome="passed")
         )
     exit, excerpt = failure.exit, failure.excerpt
-    fault, stopped = excerpt.trouble or own_fault, exit.stopped.reason if exit.stopped else None
+    fault, stopped = excerpt.lab_fault or own_fault, exit.stopped.reason if exit.stopped else None
     if exit.stopped and exit.stopped.limit == "memory":
         fault = f"{stopped}; use fewer --jobs"
     timed_out = exit.stopped and exit.stopped.limit == "time"
@@ -192,9 +192,9 @@ def _finding(run: Attempt) -> Finding:
 def _failure(record: CheckResult, finding: Finding, found: Diagnosis, stopped: str | None) -> CheckResult:
     """With its excerpt, signature, backtrace and symptoms, unless it is the lab's own."""
     excerpt = found.excerpt
-    if excerpt.trouble and found.command_failed and not stopped:
+    if excerpt.lab_fault and found.command_failed and not stopped:
         return replace(
-            record, outcome="error", reason=excerpt.trouble, excerpt=excerpt.text, excerpt_line=excerpt.line
+            record, outcome="error", reason=excerpt.lab_fault, excerpt=excerpt.text, excerpt_line=excerpt.line
         )
     signal, reason = finding.signal or found.signal, finding.reason or "failed"
     if signal and finding.status_only:

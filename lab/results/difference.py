@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from lab.logs.moved_lines import MovedLines
+from lab.logs.output_difference import differences
 from lab.results.model import BuildResult, Case, CheckResult
-from lab.results.moved_lines import MovedLines
-from lab.results.output_difference import differences
 
 Failure = BuildResult | CheckResult | Case
 

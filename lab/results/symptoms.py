@@ -8,8 +8,8 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from lab.results.excerpt_rules import PROGRESS, QUOTED_SOURCE
-from lab.results.log_blocks import LAB_PREFIX, decode
+from lab.logs.excerpt_rules import PROGRESS, QUOTED_SOURCE
+from lab.logs.log_blocks import LAB_PREFIX, decode
 from lab.results.model import BuildResult, Case, Symptoms
 
 MOST_LINES = 20_000

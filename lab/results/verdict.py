@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from lab.logs.moved_lines import MovedLines
+from lab.logs.warnings import new_warnings
 from lab.results.difference import Difference, Failure, difference
 from lab.results.model import BuildResult, Case, CheckResult, Outcome, Verdict
-from lab.results.moved_lines import MovedLines
-from lab.results.warnings import new_warnings
 
 BROKEN: tuple[Verdict, ...] = ("regressed", "failing-differently", "missing")
 """The verdicts that nothing excuses."""

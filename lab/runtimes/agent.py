@@ -1,4 +1,4 @@
-"""The lab's end of the line to `kit/agent.c`, which starts jobs and keeps folders in a container or a VM."""
+"""The connection to `libexec/agent.c`, which starts jobs and keeps folders in a container or a VM."""
 
 import os
 import queue

@@ -1,7 +1,7 @@
 """Apptainer, for clusters that turn user namespaces off and install it set-user-id instead.
 
 There a user may run a folder as an image and bind others into it, but not stack folders with overlayfs. So
-layers are merged by copying, and `kit/enter.c` mounts nothing: it only emulates and watches.
+layers are merged by copying, and `libexec/enter.c` mounts nothing: it only emulates and watches.
 """
 
 import csv
@@ -17,8 +17,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from lab import process
-from lab.cache import Cache
+from lab.cache.store import Cache
 from lab.errors import LabError
 from lab.results.exit import Exit
 from lab.runtimes import entry
@@ -27,6 +26,7 @@ from lab.runtimes.flatten import flatten, link, move_changes, snapshot
 from lab.runtimes.job import Bare, Job, Mount, Sink
 from lab.runtimes.sandbox import Sandbox
 from lab.runtimes.tarballs import inside
+from lab.system import process
 from lab.targets.architectures import ARCHITECTURES
 
 _ISOLATED = (
@@ -34,7 +34,7 @@ _ISOLATED = (
     *("--no-mount", "tmp,home,cwd,hostfs,bind-paths,sys", "--hostname", "lab"),
 )
 _CPU_FOLDER = "/sys/devices/system/cpu"
-# Before there is a kit, Perl, which every Debian has, installs the seccomp filter. 22 is PR_SET_SECCOMP.
+# Before libexec is built, Perl, which every Debian has, installs the seccomp filter. 22 is PR_SET_SECCOMP.
 _WITH_FILTER = (
     '($call, $code) = (shift, pack "H*", shift);'
     'syscall(0 + $call, 22, 2, pack "S x6 P", length($code) / 8, $code) and die "seccomp: $!"; exec @ARGV'
@@ -94,7 +94,7 @@ def _hide_accounts(root: Path) -> str:
     return commands
 
 
-def obstacle(cache: Cache) -> LabError | None:
+def problem(cache: Cache) -> LabError | None:
     """Why Apptainer can't run jobs here, found by running the machine's own `true` as one."""
     if not shutil.which("apptainer"):
         return LabError("Apptainer is not on PATH", hint="module load apptainer    # on most clusters")
@@ -116,14 +116,14 @@ class Apptainer(Sandbox):
 
     name = "apptainer"
 
-    def __init__(self, cache: Cache, kit: Callable[[], Path]) -> None:
-        super().__init__(cache, kit)
+    def __init__(self, cache: Cache, libexec: Callable[[], Path]) -> None:
+        super().__init__(cache, libexec)
         self._merged: dict[tuple[Path, ...], Path] = {}
         self._merging = threading.Lock()
 
     @cached_property
-    def obstacle(self) -> LabError | None:
-        return obstacle(self._cache)
+    def problem(self) -> LabError | None:
+        return problem(self._cache)
 
     def run(self, job: Job, output: Sink, stdout: Sink | None = None) -> Exit:
         said = bytearray()
@@ -169,9 +169,12 @@ class Apptainer(Sandbox):
         **streams: Any,
     ) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
         self.check()
-        kit = self._kit()
+        libexec = self._libexec()
         with ExitStack() as stack:
-            binds = [*self._files(job, stack.enter_context(self._cache.scratch())), Bind(kit, "/lab/kit")]
+            binds = [
+                *self._files(job, stack.enter_context(self._cache.scratch())),
+                Bind(libexec, "/lab/libexec"),
+            ]
             for mount in job.mounts:
                 binds.append(Bind(stack.enter_context(self._folder(mount)), mount.where, bool(mount.changes)))
             root = stack.enter_context(self._folder(job.root, binds))
@@ -180,7 +183,13 @@ class Apptainer(Sandbox):
             argv = _command(root, binds, writable=bool(job.root.changes), network=job.network)
             reader, writer = os.pipe()
             try:
-                argv += ["/lab/kit/enter", str(writer), *self._operations(job), *extra, *entry.command(job)]
+                argv += [
+                    "/lab/libexec/enter",
+                    str(writer),
+                    *self._operations(job),
+                    *extra,
+                    *entry.command(job),
+                ]
                 child = subprocess.Popen(argv, pass_fds=[writer], start_new_session=True, **streams)
             finally:
                 os.close(writer)
@@ -207,7 +216,7 @@ class Apptainer(Sandbox):
         files = entry._files(job) | _accounts(job)
         binds = [Bind(scratch / "lab", "/lab"), Bind(scratch / "run", "/lab/run", writable=True)]
         binds.append(Bind(scratch / _CPU_FOLDER[1:] if job.cpu_files else Path(_CPU_FOLDER), _CPU_FOLDER))
-        for name in ("/run", "/lab/run", "/lab/kit", _CPU_FOLDER, *(mount.where for mount in job.mounts)):
+        for name in ("/run", "/lab/run", "/lab/libexec", _CPU_FOLDER, *(mount.where for mount in job.mounts)):
             (scratch / name[1:]).mkdir(parents=True, exist_ok=True)
         for name, text in files.items():
             (path := scratch / name[1:]).parent.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from lab.cache import Cache
+from lab.cache.store import Cache
 from lab.errors import LabError
 from lab.runtimes.apptainer import Apptainer
 from lab.runtimes.job import Runtime
@@ -13,22 +13,22 @@ from lab.runtimes.vm import Supplier, Vm
 from lab.targets.model import Target
 
 
-def _docker(cache: Cache, kit: Callable[[], Path]) -> Runtime:
+def _docker(cache: Cache, libexec: Callable[[], Path]) -> Runtime:
     from lab.runtimes.docker import Docker  # Its library takes a while to import.
 
-    return Docker(cache, kit)
+    return Docker(cache, libexec)
 
 
-def _main(name: str, cache: Cache, kit: Callable[[], Path]) -> Runtime:
+def _main(name: str, cache: Cache, libexec: Callable[[], Path]) -> Runtime:
     if name == "docker":
-        return _docker(cache, kit)
-    sandbox, apptainer = Sandbox(cache, kit), Apptainer(cache, kit)
+        return _docker(cache, libexec)
+    sandbox, apptainer = Sandbox(cache, libexec), Apptainer(cache, libexec)
     if name == "apptainer":
         return apptainer
-    if name == "auto" and sandbox.obstacle:
+    if name == "auto" and sandbox.problem:
         with suppress(LabError):
-            return _docker(cache, kit)
-        if not apptainer.obstacle:
+            return _docker(cache, libexec)
+        if not apptainer.problem:
             return apptainer
     return sandbox  # If it can't work, its first job says why.
 
@@ -38,12 +38,12 @@ class Runtimes:
         self,
         name: str,
         cache: Cache,
-        kit: Callable[[], Path],
+        libexec: Callable[[], Path],
         guests: Supplier,
         announce: Callable[[str], AbstractContextManager[object]],
     ) -> None:
         self._name = name
-        self.main = _main(name, cache, kit)
+        self.main = _main(name, cache, libexec)
         """For builds, and for the lab's own tools."""
         self._vm = None
         if type(self.main) is Sandbox and name in ("auto", "vm"):

@@ -1,4 +1,4 @@
-"""Carry folders to an agent and back, in overlayfs's form. `kit/tree.c` is the other end.
+"""Carry folders to an agent and back, in overlayfs's form. `libexec/tree.c` is the other end.
 
 Where this machine can't hold overlayfs's marks (macOS, NFS, an overlay), they are kept as the empty files
 that OCI layers use, and turned back on the way out.
@@ -14,11 +14,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from lab.cache import Cache, make_accessible, remove_tree, walk
-from lab.cache.whiteouts import DELETED, OPAQUE_FILE, deleted_name, is_opaque, mark_deleted, mark_opaque
+from lab.cache.store import Cache
 from lab.errors import Interrupted, LabError
 from lab.runtimes.agent import Agent, words
 from lab.runtimes.job import Job, Mount
+from lab.system.files import make_accessible, remove_tree, walk
+from lab.system.whiteouts import DELETED, OPAQUE_FILE, deleted_name, is_opaque, mark_deleted, mark_opaque
 
 __all__ = ["DELETED", "OPAQUE_FILE", "deleted_name", "is_opaque"]
 

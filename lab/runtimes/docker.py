@@ -16,7 +16,7 @@ from typing import Any
 
 from docker.types import Mount as Attachment
 
-from lab.cache import Cache, digest, file_digest, walk
+from lab.cache.store import Cache
 from lab.errors import Interrupted, LabError, UsageError, unknown
 from lab.results.exit import Exit
 from lab.runtimes import entry, tarballs
@@ -24,9 +24,11 @@ from lab.runtimes.agent import Agent
 from lab.runtimes.copies import changes_carried, send_tree
 from lab.runtimes.engine import Attached, Engine, reported
 from lab.runtimes.job import Bare, Job, Mount, Sink
-from lab.runtimes.obstacles import can_hold_changes, case_obstacle
+from lab.runtimes.prerequisites import can_hold_changes, case_problem
 from lab.runtimes.remote import Launch, with_layers
 from lab.runtimes.sandbox import page_size_refusal
+from lab.system.digests import digest, file_digest
+from lab.system.files import walk
 from lab.targets.cpuinfo import SVE_LENGTH, described, this_machine
 from lab.targets.model import Observed, Target
 
@@ -39,14 +41,14 @@ _MOST_COPIED = 1_000_000
 class Docker:
     name = "docker"
 
-    def __init__(self, cache: Cache, kit: Callable[[], Path]) -> None:
+    def __init__(self, cache: Cache, libexec: Callable[[], Path]) -> None:
         self._cache = cache
-        self._kit = kit
+        self._libexec = libexec
         self._files = os.environ.get("LAB_DOCKER_FILES") or "auto"
         if self._files not in ("auto", "copy"):
             raise UsageError(unknown("LAB_DOCKER_FILES", self._files, ("auto", "copy")))
-        if obstacle := case_obstacle(cache):
-            raise obstacle
+        if problem := case_problem(cache):
+            raise problem
         self.engine = Engine(cache)
         self.arch = self.engine.arch
         self._preparing = threading.RLock()
@@ -63,7 +65,7 @@ class Docker:
         return page_size_refusal(target, self.machine())
 
     def emulator(self) -> str:
-        return (self._kit() / "version").read_text().strip()
+        return (self._libexec() / "version").read_text().strip()
 
     def run(self, job: Job, output: Sink, stdout: Sink | None = None) -> Exit:
         with self._launch(job) as launch:
@@ -88,7 +90,7 @@ class Docker:
 
     @cached_property
     def _image(self) -> str:
-        program = self._kit() / "agent"
+        program = self._libexec() / "agent"
         name = f"localhost/archlab-agent:{file_digest(program)[:16]}"
         with reported("give the engine the lab's agent"), self._cache.scratch() as folder:
             if not self.engine.has_image(name):
@@ -144,7 +146,7 @@ class Docker:
 
     @contextmanager
     def _launch(self, job: Job) -> Iterator[Launch]:
-        self._kit()
+        self._libexec()
         with (self._with_folders if self.shares_files() else self._with_copies)(job) as launch:
             yield launch
 
@@ -160,14 +162,14 @@ class Docker:
                 return mount
             return replace(mount, changes=Path(place(mount.changes.parent, False), mount.changes.name))
 
-        there, kit = with_layers(job, place), place(self._kit())
+        there, libexec = with_layers(job, place), place(self._libexec())
         there = replace(there, root=lend(there.root), mounts=tuple(map(lend, there.mounts)))
         with self._cache.scratch() as own, entry.work_folders(job):
             mine = place(own)
             binds = [Attachment(at, str(path), "bind", read_only) for (path, read_only), at in places.items()]
             with self._agent(binds, network=job.network) as agent:
                 agent.become_owner_of(mine)
-                yield Launch(agent, there, kit, self.arch, self._cache.stop)
+                yield Launch(agent, there, libexec, self.arch, self._cache.stop)
 
     @contextmanager
     def _with_copies(self, job: Job) -> Iterator[Launch]:
@@ -180,7 +182,7 @@ class Docker:
             caches = (_kept_there(agent, mount) for mount in job.mounts if mount.disposable)
             there = replace(there, mounts=(*there.mounts, *caches))
             with changes_carried(agent, there, "/passing", self._cache) as there:
-                yield Launch(agent, there, self._copy(agent, self._kit()), self.arch, self._cache.stop)
+                yield Launch(agent, there, self._copy(agent, self._libexec()), self.arch, self._cache.stop)
 
     def _copy(self, agent: Agent, folder: Path) -> str:
         seal = self._cache.seal_of(folder)

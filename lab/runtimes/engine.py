@@ -15,9 +15,11 @@ from docker.context import ContextAPI
 from docker.errors import DockerException, NotFound
 from docker.utils import kwargs_from_env
 
-from lab.cache import Cache, digest, try_lock
+from lab.cache.store import Cache
 from lab.errors import LabError
 from lab.runtimes.agent import frames
+from lab.system.digests import digest
+from lab.system.locks import try_lock
 
 _OWNER, _LEASE = "archlab.owner", "archlab.lease"
 _STREAM = struct.Struct(">cxxxI")

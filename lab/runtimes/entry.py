@@ -1,4 +1,4 @@
-"""The lab's side of `kit/enter.c`: a job as its operations, and its report as an Exit."""
+"""The lab's side of `libexec/enter.c`: a job as its operations, and its report as an Exit."""
 
 import os
 import signal
@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from lab.cache import remove_tree
 from lab.errors import LabError, UsageError, unknown
 from lab.results.exit import Exit, Stopped
 from lab.runtimes.fakeroot import seccomp_filter
 from lab.runtimes.job import Job, Mount
+from lab.system.files import remove_tree
 from lab.targets.architectures import ARCHITECTURES
 
 Locate = Callable[[Path], str]
@@ -58,9 +58,9 @@ def work_folders(job: Job) -> Iterator[None]:
         yield
 
 
-def operations(job: Job, kit: Path, arch: str, locate: Locate) -> Iterator[str]:
+def operations(job: Job, libexec: Path, arch: str, locate: Locate) -> Iterator[str]:
     """`locate` gives a folder's path where `enter` starts. /stage must be a tmpfs there."""
-    mounts = (Mount("/lab/kit", (kit,)), *job.mounts)
+    mounts = (Mount("/lab/libexec", (libexec,)), *job.mounts)
     for name in (
         "/proc",
         "/dev",
@@ -106,7 +106,7 @@ def command(job: Job) -> tuple[str, ...]:
 def _files(job: Job) -> dict[str, str]:
     files = {} if job.root.changes else dict(_USER_FILES)
     if emulation := job.emulation:
-        lines = (f"/lab/kit/qemu-{emulation.arch}", "-cpu", emulation.cpu, *emulation.options)
+        lines = (f"/lab/libexec/qemu-{emulation.arch}", "-cpu", emulation.cpu, *emulation.options)
         files["/lab/emulator"] = "\n".join(lines)
     if job.cpu_files:
         files["/lab/cpuinfo"] = job.cpu_files.cpuinfo
@@ -137,7 +137,7 @@ def _binfmt(job: Job) -> Iterator[str]:
     """A private table, even an empty one, also keeps the machine's own emulators out of the job."""
     table = f"{_ROOT}/lab/binfmt"
     if job.emulation:
-        rule = binfmt_rule(job.emulation.arch, f"{_ROOT}/lab/kit/exec")
+        rule = binfmt_rule(job.emulation.arch, f"{_ROOT}/lab/libexec/exec")
         yield from ("emulate", binfmt_way(), table, rule, str(ARCHITECTURES[job.emulation.arch].elf_machine))
     else:
         yield from ("try-mount", "binfmt_misc", table, "")

@@ -6,9 +6,9 @@ import stat
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from lab.cache import make_accessible
-from lab.cache.whiteouts import OPAQUE_FILE, deleted_name, is_opaque, mark_deleted
 from lab.runtimes.tarballs import remove
+from lab.system.files import make_accessible
+from lab.system.whiteouts import OPAQUE_FILE, deleted_name, is_opaque, mark_deleted
 
 Copy = Callable[[str, Path], object]
 Snapshot = dict[str, "Snapshot | tuple[int, ...]"]

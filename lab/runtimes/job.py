@@ -69,7 +69,7 @@ class Job:
 
 @dataclass(frozen=True, kw_only=True)
 class Bare:
-    """One of the lab's own scripts, run as the administrator before there is a kit to run jobs with."""
+    """One of the lab's own scripts, run as the administrator before libexec has been built."""
 
     script: str
     root: Path

@@ -1,4 +1,4 @@
-"""One running VM: QEMU in the sandbox, with a line to each of the agents that `kit/init.c` starts."""
+"""One running VM: QEMU in the sandbox, with a line to each of the agents that `libexec/init.c` starts."""
 
 import fcntl
 import os
@@ -58,7 +58,7 @@ class Parts:
     """The layers of an image that has qemu-system."""
     kernel: Path
     initrd: Path
-    kit: Path
+    libexec: Path
 
 
 @dataclass(frozen=True, kw_only=True)

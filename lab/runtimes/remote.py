@@ -54,7 +54,7 @@ def _surroundings(job: Job) -> Iterator[str]:
 class Launch:
     agent: Agent
     job: Job
-    kit: str
+    libexec: str
     arch: str
     """Of the kernel that the agent runs on."""
     stop: threading.Event
@@ -106,10 +106,10 @@ class Launch:
             return places.setdefault(folder, f"/stage/m/{len(places)}")
 
         job = self.job
-        operations = list(entry.operations(job, Path(self.kit), self.arch, locate))
+        operations = list(entry.operations(job, Path(self.libexec), self.arch, locate))
         binds = [word for path, short in places.items() for word in ("dir", short, "bind", path, short)]
         command = (*_surroundings(job), *binds, *operations, *self.extra, *extra, *entry.command(job))
-        self.agent.send("R", words(options + "n" * job.network, f"{self.kit}/enter", 3, *command))
+        self.agent.send("R", words(options + "n" * job.network, f"{self.libexec}/enter", 3, *command))
 
     def _exit(self, report: bytearray, stopped: Stopped | None, seconds: float) -> Exit:
         if exit := entry.read_report(report.decode(errors="replace"), self.job, stopped, seconds):

@@ -1,4 +1,4 @@
-"""The built-in runtime: bubblewrap makes the namespaces, and `kit/enter.c` the file system in them."""
+"""The built-in runtime: bubblewrap makes the namespaces, and `libexec/enter.c` the file system in them."""
 
 import os
 import shutil
@@ -11,15 +11,15 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from lab import process
-from lab.cache import Cache
+from lab.cache.store import Cache
 from lab.errors import LabError
 from lab.results.exit import Exit
 from lab.runtimes import entry
 from lab.runtimes.fakeroot import seccomp_filter
 from lab.runtimes.job import Bare, Job, Sink
-from lab.runtimes.obstacles import NAMESPACES, sandbox_obstacle
+from lab.runtimes.prerequisites import NAMESPACES, sandbox_problem
 from lab.runtimes.streams import pump, relay_terminal
+from lab.system import process
 from lab.targets.cpuinfo import this_machine
 from lab.targets.model import Observed, Target
 
@@ -57,16 +57,16 @@ def as_administrator(
 class Sandbox:
     name = "sandbox"
 
-    def __init__(self, cache: Cache, kit: Callable[[], Path]) -> None:
-        """`kit` is called at the first job, so that a dry run builds nothing."""
+    def __init__(self, cache: Cache, libexec: Callable[[], Path]) -> None:
+        """`libexec` is called at the first job, so that a dry run builds nothing."""
         self._cache = cache
-        self._kit = kit
+        self._libexec = libexec
         self._machine = this_machine()
         self.arch = self._machine.arch
 
     @cached_property
-    def obstacle(self) -> LabError | None:
-        return sandbox_obstacle(self._cache)
+    def problem(self) -> LabError | None:
+        return sandbox_problem(self._cache)
 
     def close(self) -> None:
         """Nothing runs between jobs."""
@@ -78,7 +78,7 @@ class Sandbox:
         return page_size_refusal(target, self._machine)
 
     def emulator(self) -> str:
-        return (self._kit() / "version").read_text().strip()
+        return (self._libexec() / "version").read_text().strip()
 
     def run(self, job: Job, output: Sink, stdout: Sink | None = None) -> Exit:
         report, said = bytearray(), bytearray()
@@ -139,8 +139,8 @@ class Sandbox:
         return done.complaint if done.status else None
 
     def check(self) -> None:
-        if self.obstacle:
-            raise LabError(self.obstacle.message, hint=self.obstacle.hint)
+        if self.problem:
+            raise LabError(self.problem.message, hint=self.problem.hint)
 
     @contextmanager
     def started(
@@ -153,13 +153,17 @@ class Sandbox:
     ) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
         """The running sandbox, and the descriptor of its report. The job inherits the `shared` ones."""
         self.check()
-        kit, places = self._kit(), dict[Path, str]()
+        libexec, places = self._libexec(), dict[Path, str]()
 
         def locate(folder: Path) -> str:
             # Short names, since overlayfs takes commas and colons in a path for separators.
             return places.setdefault(folder, f"/m/{len(places)}")
 
-        operations = [*entry.operations(job, kit, self._machine.arch, locate), *extra, *entry.command(job)]
+        operations = [
+            *entry.operations(job, libexec, self._machine.arch, locate),
+            *extra,
+            *entry.command(job),
+        ]
         outside = [bubblewrap(), *NAMESPACES, "--as-pid-1", "--unshare-uts", "--hostname", "lab"]
         outside += [] if job.network else ["--unshare-net"]
         outside += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/stage"]
@@ -173,7 +177,7 @@ class Sandbox:
             reader, writer = os.pipe()
             stack.callback(os.close, reader)
             try:
-                argv = [*outside, f"{locate(kit)}/enter", str(writer), *operations]
+                argv = [*outside, f"{locate(libexec)}/enter", str(writer), *operations]
                 child = subprocess.Popen(
                     argv, env={}, pass_fds=[writer, *shared], start_new_session=True, **streams
                 )

@@ -6,9 +6,9 @@ import tarfile
 from pathlib import Path
 from typing import IO
 
-from lab.cache import remove_tree
 from lab.errors import LabError
 from lab.runtimes.copies import DELETED, OPAQUE_FILE
+from lab.system.files import remove_tree
 
 _MOST_LINKS = 40
 

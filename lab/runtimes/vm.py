@@ -13,9 +13,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from lab.cache import Cache
+from lab.cache.store import Cache
+from lab.config.fields import parse_size
 from lab.errors import LabError, UsageError
-from lab.fields import parse_size
 from lab.results.exit import Exit
 from lab.runtimes.agent import Agent
 from lab.runtimes.copies import changes_carried
@@ -195,7 +195,7 @@ def launched(machine: Machine, job: Job, cache: Cache, extra: tuple[str, ...] = 
         machine.agent() as agent,
         changes_carried(agent, with_layers(job, place), "/scratch", cache) as there,
     ):
-        yield Launch(agent, there, place(machine.parts.kit), machine.hardware.arch, cache.stop, extra)
+        yield Launch(agent, there, place(machine.parts.libexec), machine.hardware.arch, cache.stop, extra)
 
 
 def _kills_for_memory(agent: Agent) -> int:

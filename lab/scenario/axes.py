@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from lab.document import Key
+from lab.config.document import Key
 from lab.results.model import BuildResult
 from lab.scenario.model import Build, Scenario
 from lab.scenario.variables import mentioned

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from lab.document import Key
+from lab.config.document import Key
+from lab.config.fields import Selector
 from lab.errors import unknown
-from lab.fields import Selector
 from lab.scenario import selectors
 from lab.scenario.axes import undeclared
-from lab.scenario.model import Check, Matrix, Patch, Scenario, Source
+from lab.scenario.model import Check, Matrix, Scenario
 from lab.scenario.variables import RESERVED
+from lab.sources.model import Patch, Source
 from lab.targets.architectures import ARCHITECTURES, FEATURES
 from lab.targets.table import Table, is_glob, matching, unknown_target
 

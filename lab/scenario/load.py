@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from lab.document import Document, Key
+from lab.config.document import Document, Key
+from lab.config.places import bundled
 from lab.errors import UsageError, unknown
-from lab.places import bundled
 from lab.scenario import crosscheck
 from lab.scenario.model import Scenario
 from lab.targets.table import Table, extend, known_targets

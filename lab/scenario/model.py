@@ -6,19 +6,8 @@ from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from lab.checks import KINDS
 from lab.checks.kind import Kind
-from lab.fields import (
-    Duration,
-    Many,
-    Name,
-    Regex,
-    Script,
-    Selector,
-    Sha256,
-    Size,
-    Strict,
-    Variable,
-    short_for,
-)
+from lab.config.fields import Duration, Many, Name, Regex, Script, Selector, Size, Strict, Variable, short_for
+from lab.sources.model import Patches, Source
 from lab.targets.table import Row
 
 Count = Annotated[int, Field(ge=1)]
@@ -42,48 +31,6 @@ class Matrix(Strict):
     @property
     def axes(self) -> dict[str, tuple[str | None, ...]]:
         return self.__pydantic_extra__
-
-
-class Patch(Strict):
-    file: str
-    sha256: Sha256 | None = None
-    strip: Annotated[int, Field(ge=0)] | None = None
-
-
-Patches = Many[Annotated[Patch, short_for("file")]]
-
-
-class Place(Strict):
-    """One place to get a source from."""
-
-    url: str | None = None
-    git: str | None = None
-    ref: str | None = None
-    debian: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.+-]*(=[0-9][\w.+~:-]*)?$")] | None = None
-    path: str | None = None
-    sha256: Sha256 | None = None
-
-    @model_validator(mode="after")
-    def _is_one_place(self) -> Self:
-        given = [key for key in ("url", "git", "debian", "path") if getattr(self, key) is not None]
-        given += ["from"] if getattr(self, "alternatives", ()) else []
-        if len(given) != 1:
-            found = f", not {' and '.join(given)}" if given else ""
-            raise ValueError(f"give one of url, git, debian and path, or list several under `from`{found}")
-        if self.ref is not None and self.git is None:
-            raise ValueError("`ref` goes with `git`")
-        if self.sha256 is not None and given[0] in ("git", "from"):
-            raise ValueError("`sha256` goes with one `url`, `debian` or `path`; pin git by `ref`")
-        return self
-
-
-class Source(Place):
-    alternatives: Many[Place] = Field(default=(), alias="from")
-    patches: Patches = ()
-
-    @property
-    def places(self) -> tuple[Place, ...]:
-        return self.alternatives or (self,)
 
 
 class Change(Strict):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
-from lab.fields import Selector
+from lab.config.fields import Selector
 from lab.results.model import Side
 from lab.targets.choose import Cpu
 from lab.targets.table import names

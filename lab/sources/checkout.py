@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.cache import digest, walk
-from lab.scenario.model import Place
 from lab.sources import archive, git
 from lab.sources.inputs import Inputs
+from lab.sources.model import Place
 from lab.sources.pinned import Pinned
+from lab.system.digests import digest
+from lab.system.files import walk
 
 
 @dataclass(frozen=True, kw_only=True)

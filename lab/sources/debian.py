@@ -4,11 +4,11 @@ import lzma
 import time
 from pathlib import Path
 
-from lab.cache import digest
+from lab.config.mirrors import debian_mirror
 from lab.errors import LabError, UsageError
-from lab.images.site import debian_mirror
 from lab.sources.download import NotFound, download, without_password
 from lab.sources.inputs import Inputs
+from lab.system.digests import digest
 
 
 def fetch_debian(package: str, sha256: str | None, inputs: Inputs) -> str:

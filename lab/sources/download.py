@@ -7,9 +7,9 @@ import ssl
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from lab.cache import digest, file_digest
 from lab.errors import Interrupted, LabError
 from lab.sources.inputs import Inputs
+from lab.system.digests import digest, file_digest
 
 _TRIES = 4
 
@@ -62,12 +62,12 @@ def _fetch(url: str, file: Path, inputs: Inputs, *, can_resume: bool) -> bool:
         try:
             _request(url, file, have, inputs)
             return have > 0
-        except _Passing as trouble:
+        except _Passing as error:
             size = file.stat().st_size if file.exists() else 0
             # A try that got further than any before it is no failure.
             failures, most = (0 if can_resume and size > most else failures + 1), max(most, size)
             if failures >= _TRIES:
-                raise LabError(f"{without_password(url)}: {trouble}, in {_TRIES} tries") from None
+                raise LabError(f"{without_password(url)}: {error}, in {_TRIES} tries") from None
             if inputs.cache.stop.wait(0.1 * 3**failures):
                 raise Interrupted from None
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from lab.errors import LabError, UsageError
-from lab.progress import Progress
-from lab.scenario.model import Patch, Place, Source
+from lab.results.progress import Progress
 from lab.sources import git, trees
 from lab.sources.checkout import Checkout
 from lab.sources.debian import current_version, fetch_debian
 from lab.sources.download import download, without_password
 from lab.sources.inputs import Inputs
+from lab.sources.model import Patch, Place, Source
 from lab.sources.patch import PatchText
 from lab.sources.pinned import NOT_FETCHED, Pinned
 from lab.sources.snapshot import head_commit, snapshot

@@ -3,12 +3,14 @@
 import re
 from pathlib import Path
 
-from lab import process
-from lab.cache import Cache, digest, walk
+from lab.cache.store import Cache
 from lab.errors import LabError
 from lab.sources import archive
 from lab.sources.download import without_password
 from lab.sources.inputs import Inputs
+from lab.system import process
+from lab.system.digests import digest
+from lab.system.files import walk
 
 _SETTINGS = (
     "core.autocrlf=false",

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from lab.cache import Cache, file_digest, link_or_copy
+from lab.cache.store import Cache
 from lab.errors import LabError
+from lab.system.digests import file_digest
+from lab.system.files import link_or_copy
 
 
 class Inputs:

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lab import process
-from lab.document import decode
 from lab.errors import UsageError
 from lab.sources import diffs
 from lab.sources.diffs import BadPatch, FileDiff
 from lab.sources.hunks import Misfit, apply_hunks, reversed_hunks
 from lab.sources.strip import parts, strip_level
+from lab.system import process
+from lab.system.encoding import decode
 
 _PLAIN, _EXECUTABLE, _LINK = "100644", "100755", "120000"
 # Without a repository, and so without any filter or hook of the user's.

@@ -1,7 +1,7 @@
 """A source, fixed for good: an archive, and what its patches changed."""
 
-from lab.fields import Sha256, Strict
-from lab.scenario.model import Place
+from lab.config.fields import Sha256, Strict
+from lab.sources.model import Place
 
 NOT_FETCHED = "0" * 64
 """The sum, in a dry run, of what is not in the cache."""

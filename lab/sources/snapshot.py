@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from shutil import which
 
-from lab import process
-from lab.cache import digest
 from lab.sources import archive
 from lab.sources.inputs import Inputs
 from lab.sources.times import record_order
+from lab.system import process
+from lab.system.digests import digest
 
 # Reading a stranger's checkout must not run a program that its configuration names.
 _GIT = ("git", "-c", "core.fsmonitor=false", "--no-optional-locks")

@@ -10,9 +10,10 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from lab.cache import digest, walk
 from lab.sources.archive import EPOCH, BadArchive
 from lab.sources.inputs import Inputs
+from lab.system.digests import digest
+from lab.system.files import walk
 
 _CHECKOUT_PAUSE_NS = 1_000_000_000
 

@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from lab.cache import digest, link_or_copy, remove_tree, walk
 from lab.errors import LabError
 from lab.sources import archive
 from lab.sources.inputs import Inputs
 from lab.sources.patch import PatchText, apply
 from lab.sources.pinned import Pinned
 from lab.sources.times import restore_order
+from lab.system.digests import digest
+from lab.system.files import link_or_copy, remove_tree, walk
 
 _DELETED = ".lab-deleted"
 # Raised when the same archive unpacks differently, so that no older folder is used.

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from lab.fields import Many, Size, Strict
+from lab.config.fields import Many, Size, Strict
 
 Arch = Literal["x86_64", "aarch64", "ppc64le", "s390x", "riscv64"]
 

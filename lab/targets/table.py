@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from lab.document import Document, Key
+from lab.config.document import Document, Key
+from lab.config.fields import Many, Size, Strict
+from lab.config.places import config_folder
 from lab.errors import unknown
-from lab.fields import Many, Size, Strict
-from lab.places import config_folder
 from lab.targets.architectures import ARCHITECTURES
 from lab.targets.model import Arch, Target
 

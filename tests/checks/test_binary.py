@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from lab.machinecode import archive, isa
-from lab.machinecode.functions import functions
-from lab.machinecode.survey import CodeSurvey
+from lab.checks.machinecode import archive, isa
+from lab.checks.machinecode.functions import functions
+from lab.checks.machinecode.survey import CodeSurvey
 
 TARGETS = ["x86_64", "aarch64/sve128"]
 

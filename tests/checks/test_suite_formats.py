@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lab.suites.benchdnn import Benchdnn, read_benchdnn
-from lab.suites.ctest import Ctest, read_ctest
-from lab.suites.gtest import Gtest, read_gtest
-from lab.suites.junit import read_junit
-from lab.suites.pytest import Pytest, read_events
-from lab.suites.reading import MAX_EXCERPTS
-from lab.suites.runner import takes_options, with_options
-from lab.suites.tap import read_tap
+from lab.checks.suites.benchdnn import Benchdnn, read_benchdnn
+from lab.checks.suites.ctest import Ctest, read_ctest
+from lab.checks.suites.gtest import Gtest, read_gtest
+from lab.checks.suites.junit import read_junit
+from lab.checks.suites.pytest import Pytest, read_events
+from lab.checks.suites.reading import MAX_EXCERPTS
+from lab.checks.suites.runner import takes_options, with_options
+from lab.checks.suites.tap import read_tap
 
 # In the format of the print statements of oneDNN 3.7's tests/benchdnn.
 BENCHDNN = """\

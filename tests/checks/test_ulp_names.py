@@ -2,7 +2,7 @@
 
 import pytest
 
-from lab.numerics.names import infer
+from lab.checks.numerics.names import infer
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from lab.machinecode import archive, isa, x86_features
-from lab.machinecode.functions import functions
+from lab.checks.machinecode import archive, isa, x86_features
+from lab.checks.machinecode.functions import functions
 
 if platform.machine() != "x86_64":
     pytest.skip("iced-x86 has wheels only for x86_64", allow_module_level=True)

@@ -1,6 +1,6 @@
 """What iced-x86 says of x86_64 instructions. It has no wheels for Arm, so only the tests depend on it.
 
-`python -m tests.checks.x86_oracle > lab/machinecode/x86_opcodes.txt` makes the lab's table from it.
+`python -m tests.checks.x86_oracle > lab/checks/machinecode/x86_opcodes.txt` makes the lab's table from it.
 """
 
 from collections import defaultdict
@@ -9,7 +9,7 @@ from itertools import product
 
 from iced_x86 import CpuidFeature, Decoder, DecoderOptions, Instruction, Mnemonic
 
-from lab.machinecode.x86_features import FIELDS, PREFIXES
+from lab.checks.machinecode.x86_features import FIELDS, PREFIXES
 
 HEADER = """\
 # The x86_64 opcodes that need more than x86-64-v1. Made by `python -m tests.checks.x86_oracle`.

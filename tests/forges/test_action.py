@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.core.mounts import mounted, overlay
+from tests.cache.mounts import mounted, overlay
 from tests.forges.widget import BREAK, FIX
 from tests.support import TOOLS, need
 

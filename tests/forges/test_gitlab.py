@@ -4,8 +4,8 @@ import re
 import subprocess
 
 from tests.forges.stand_in import TOKEN
-from tests.forges.test_bot import ASK, poll
 from tests.forges.widget import BREAK, FIX, verdicts
+from tests.publish.test_bot import ASK, poll
 
 
 def test_a_merge_request_whose_ref_has_been_deleted(lab, gitlab):

@@ -12,7 +12,7 @@ import threading
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from lab.cache import remove_tree
+from lab.system.files import remove_tree
 from tests.support import need, wait_until
 
 DATA = Path(__file__).parents[1] / "data/hosts"

@@ -4,8 +4,8 @@ import pytest
 
 from lab.hosts.address import parse
 from lab.hosts.placement import Offer, best_cpus, share_out
-from lab.plan import make_plan
-from lab.recipe import Recipe, Selection, Variant
+from lab.plan.planner import make_plan
+from lab.spec.model import RunSpec, Selection, SideSpec
 from lab.targets.model import Observed
 from lab.targets.table import known_targets
 from tests.hosts.test_shards import IMAGE, X86
@@ -17,10 +17,10 @@ GRAVITON = Observed(arch="aarch64", features=V1.features, sve_bits=256, midr=0x4
 def test_a_cell_goes_to_the_machine_that_is_its_cpu():
     targets = ("x86_64", "aarch64", "aarch64/neoverse-v1", "aarch64/sve512")
     document = {"name": "s", "checks": [{"name": "a", "run": "true", "matrix": {"N": list("1234")}}]}
-    variants = tuple(Variant(side=side, document=document, image=IMAGE) for side in ("base", "patched"))
-    recipe = Recipe(variants=variants, selection=Selection(targets=targets), table=known_targets(), seed=0)
+    sides = tuple(SideSpec(side=side, document=document, image=IMAGE) for side in ("base", "patched"))
+    spec = RunSpec(sides=sides, selection=Selection(targets=targets), table=known_targets(), seed=0)
     offers = [Offer(X86, 6), Offer(GRAVITON, 2)]
-    plan = make_plan(recipe, lambda names: best_cpus(names, recipe.table, offers), "x86_64")
+    plan = make_plan(spec, lambda names: best_cpus(names, spec.table, offers), "x86_64")
     assert [cpu.emulated for cpu in plan.cpus] == [False, False, False, True]
 
     shares = share_out(plan, offers)

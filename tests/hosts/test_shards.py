@@ -9,8 +9,8 @@ import pytest
 from lab.errors import UsageError
 from lab.hosts.shards import Shard, in_order
 from lab.images.definition import load_definition
-from lab.plan import make_plan
-from lab.recipe import Recipe, Selection, Variant
+from lab.plan.planner import make_plan
+from lab.spec.model import RunSpec, Selection, SideSpec
 from lab.targets.choose import choose
 from lab.targets.model import Observed
 from lab.targets.table import known_targets
@@ -44,14 +44,12 @@ def random_recipe(rng):
         "builds": {"below": {"steps": steps}, "top": {"steps": steps, "needs": ["below"], "axes": ["OPT"]}},
         "checks": checks,
     }
-    variants = tuple(Variant(side=side, document=document, image=IMAGE) for side in sides)
-    return Recipe(
-        variants=variants, selection=Selection(targets=tuple(targets)), table=known_targets(), seed=0
-    )
+    sides = tuple(SideSpec(side=side, document=document, image=IMAGE) for side in sides)
+    return RunSpec(sides=sides, selection=Selection(targets=tuple(targets)), table=known_targets(), seed=0)
 
 
-def plan_on(machine, recipe):
-    return make_plan(recipe, partial(choose, table=recipe.table, machine=machine), machine.arch)
+def plan_on(machine, spec):
+    return make_plan(spec, partial(choose, table=spec.table, machine=machine), machine.arch)
 
 
 def selected(plan):
@@ -61,8 +59,8 @@ def selected(plan):
 @pytest.mark.parametrize("seed", range(60))
 def test_shards_cover_each_cell_once_and_each_can_run_alone(seed):
     rng = random.Random(seed)
-    recipe, count = random_recipe(rng), rng.choice([1, 2, 3, 5, 40])
-    whole = plan_on(X86, recipe)
+    spec, count = random_recipe(rng), rng.choice([1, 2, 3, 5, 40])
+    whole = plan_on(X86, spec)
     shards = [Shard(index, count).of(whole) for index in range(1, count + 1)]
 
     assert Counter(id for shard in shards for id in selected(shard)) == Counter(selected(whole))
@@ -78,7 +76,7 @@ def test_shards_cover_each_cell_once_and_each_can_run_alone(seed):
             assert cell.reference is None or shard.checks[cell.reference].runs
             assert all(build.id in shard.builds for build in cell.builds)
     # A CI service gives each shard whatever machine is free.
-    elsewhere = plan_on(ARM, recipe)
+    elsewhere = plan_on(ARM, spec)
     if selected(elsewhere) == selected(whole):
         for index, shard in enumerate(shards, 1):
             assert selected(Shard(index, count).of(elsewhere)) == selected(shard)
@@ -95,8 +93,8 @@ def test_shards_are_even_and_share_few_builds():
         ],
     }
     selection = Selection(targets=("aarch64/sve*",))
-    variants = (Variant(document=document, image=IMAGE),)
-    whole = plan_on(X86, Recipe(variants=variants, selection=selection, table=known_targets(), seed=0))
+    sides = (SideSpec(document=document, image=IMAGE),)
+    whole = plan_on(X86, RunSpec(sides=sides, selection=selection, table=known_targets(), seed=0))
     shards = [Shard(index, 4).of(whole) for index in (1, 2, 3, 4)]
     assert [len(shard.checks) for shard in shards] == [len(in_order(whole)) // 4] * 4
     assert [len(shard.builds) for shard in shards] == [1, 1, 1, 1]

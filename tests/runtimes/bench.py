@@ -4,13 +4,14 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.cache import Cache, digest, file_digest
+from lab.cache.store import Cache
+from lab.config.places import cache_root
 from lab.images.guests import Guests
 from lab.images.store import Images
-from lab.places import cache_root
 from lab.results.exit import Exit
 from lab.runtimes.choice import Runtimes
 from lab.runtimes.job import Emulation, Job, Mount
+from lab.system.digests import digest, file_digest
 from lab.targets.architectures import ARCHITECTURES
 from lab.targets.choose import choose
 from lab.targets.table import known_targets
@@ -30,7 +31,7 @@ class Bench:
         self.cache = Cache(cache_root())
         self.images = Images(self.cache, lambda: self.runtimes.main, nullcontext)
         self.guests = Guests(self.cache, self.images, lambda: self.runtimes.main, nullcontext)
-        self.runtimes = Runtimes(runtime, self.cache, self.images.kit, self.guests, nullcontext)
+        self.runtimes = Runtimes(runtime, self.cache, self.images.libexec, self.guests, nullcontext)
 
     def __enter__(self):
         return self

@@ -5,14 +5,14 @@ import sys
 
 import pytest
 
-from tests.core.old_debian import unpacked
-from tests.core.old_kernel import ROOT, boot
+from tests.runtimes.old_debian import unpacked
+from tests.runtimes.old_kernel import ROOT, boot
 
 ASK = """
 import sys
 from pathlib import Path
-from lab.cache import Cache
-from lab.runtimes.obstacles import sandbox_obstacle
+from lab.cache.store import Cache
+from lab.runtimes.prerequisites import sandbox_obstacle
 
 with Cache(Path("/disk/cache")) as cache:
     found = sandbox_obstacle(cache)

@@ -137,7 +137,7 @@ def test_a_job_sees_nothing_of_the_user(bench, tmp_path, monkeypatch):
             env | grep -c -e SECRET -e proxy || true
             ls -d {tmp_path} {ROOT} {bench.cache.root} /stage /host /m 2> /dev/null || true
             {{ : > /dev/tcp/127.0.0.1/{server.getsockname()[1]}; }} 2>&1 | grep -m1 -o refused || true
-            for place in /usr /programs /lab/kit /lab/emulator /proc/sys/kernel/core_pattern; do
+            for place in /usr /programs /lab/libexec /lab/emulator /proc/sys/kernel/core_pattern; do
                 [ ! -w $place ] || echo $place
             done
             """

@@ -69,7 +69,7 @@ class StatusMessage(Message):
     misuse: str | None = None
     """The message of a UsageError: the scenario or the command line is wrong."""
     end: bool = False
-    trouble: str | None = None
+    lab_fault: str | None = None
     """In the last message, the error that kept the rest of the part from being done."""
 
 

@@ -12,14 +12,18 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from lab import process
-from lab.cache import Cache, explain, file_digest, remove_tree, try_lock
+from lab.cache.store import Cache
+from lab.config.places import cache_root
 from lab.errors import LabError, Lost
-from lab.execute.heading import this_host
+from lab.execute.header import this_host
 from lab.hosts.remote.messages import RemoteInfo, WorkerState
-from lab.places import cache_root
 from lab.runtimes.agent import Agent
 from lab.runtimes.copies import receive_entries, send_entries
+from lab.system import process
+from lab.system.digests import file_digest
+from lab.system.file_systems import explain
+from lab.system.files import remove_tree
+from lab.system.locks import try_lock
 from lab.targets.cpuinfo import this_machine
 
 # Slurm copies its caller's environment into each job, and keeps it.

@@ -11,19 +11,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from lab.cache import explain, link_or_copy
 from lab.errors import Interrupted, LabError, UsageError
 from lab.execute.options import Options, granted_mounts
 from lab.execute.session import Session
 from lab.hosts.gather import AnyRecord, files_of
 from lab.hosts.remote.messages import STATUS_FILE, STOP, Part, StatusMessage, WorkerOptions, WorkOrder
 from lab.hosts.shards import with_both_sides
-from lab.progress import Detail, Progress
-from lab.recipe import RECIPE, Recipe
 from lab.results.folder import Run
 from lab.results.key import RecordKey
 from lab.results.model import BuildResult, CheckResult, Results, ScenarioInfo
+from lab.results.progress import Detail, Progress
 from lab.results.recorder import Recorder
+from lab.spec.model import SPEC_FILE, RunSpec
+from lab.system.file_systems import explain
+from lab.system.files import link_or_copy
 
 _IN_SLURM = "SLURM_JOB_ID" in os.environ
 # Seconds to hold back a failure. Slurm signals all of a job's processes, and a check may die of that signal
@@ -109,7 +110,7 @@ def work(batch: Path, name: str) -> int:
         except UsageError as error:
             final.update(end=True, misuse=str(error))
         except (LabError, OSError) as error:
-            final.update(end=True, trouble=str(explain(error) if isinstance(error, OSError) else error))
+            final.update(end=True, lab_fault=str(explain(error) if isinstance(error, OSError) else error))
         except Interrupted:
             pass
 
@@ -132,16 +133,16 @@ def work(batch: Path, name: str) -> int:
 
 def _execute(batch: Path, part: Part, outbox: Recorder, activities: Progress, stop: threading.Event) -> None:
     worker_options = WorkerOptions.model_validate_json((batch / "options.json").read_bytes())
-    recipe = Recipe.model_validate_json((batch / RECIPE).read_bytes())
+    spec = RunSpec.model_validate_json((batch / SPEC_FILE).read_bytes())
     if worker_options.scratch:
         os.environ["LAB_SCRATCH"] = os.path.expandvars(worker_options.scratch)
     jobs = int(os.environ.get("SLURM_CPUS_PER_TASK") or 0) if _IN_SLURM else worker_options.jobs
     with Session(
         Options(runtime=worker_options.runtime, jobs=jobs, mounts=worker_options.mounts), activities, stop
     ) as session:
-        granted_mounts(recipe.scenario, session.options)
+        granted_mounts(spec.scenario, session.options)
         whole = session.plan(
-            recipe.model_copy(
+            spec.model_copy(
                 update={"family": worker_options.family, "recorded_images": worker_options.recorded_images}
             )
         )

@@ -1,0 +1,125 @@
+"""CTest, read from its console output, which every version prints and which survives a time-out."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from lab.checks.suites.reading import Numbering, Output, Reading, failure, lines
+from lab.checks.suites.runner import Command, Runner, takes_options, with_options
+from lab.logs.excerpt_signals import CTEST_SIGNALS
+from lab.results.model import Case
+
+_LISTED = re.compile(r" ++Test ++#(\d{1,9}): (.+?)(?: \(Disabled\))?")
+_START = re.compile(r" ++Start ++(\d{1,9}): (.+?)(?: \(run \d+/\d+\))?")
+_RESULT = re.compile(r" *+(?:\d++/(\d{1,9}) ++)?Test ++#(\d++): (.*)")
+_SUMMARY = re.compile(r"\d+% tests passed")
+_VERBOSE = re.compile(r"(\d++): (.*)")
+_TIME = re.compile(r"(?<!\d)(\d++\.\d++) sec$")
+
+
+class _Test(NamedTuple):
+    """A test as CTest knows it. Tests in different folders may share a name."""
+
+    project: int
+    """How many times the script had started CTest."""
+    number: int
+    name: str
+
+
+@dataclass
+class Ctest(Runner):
+    """Lists, selects and reads the tests of a script that runs `ctest`."""
+
+    script: str
+    listed: dict[_Test, str] = field(default_factory=dict)
+    """The case name of each test in the listing."""
+    batch_size = 8000  # CMake's regular expressions are limited in size
+    splits_itself = True  # and so honours fixtures, DEPENDS and RUN_SERIAL
+
+    def listing(self, folder: Path) -> Command | None:
+        if "$@" in self.script or (takes_options(self.script) and re.search(r"\bctest\b", self.script)):
+            return Command(with_options(self.script, ["-N"]))
+        return None
+
+    def command(self, names: Sequence[str] | None, folder: Path, cores: int) -> Command:
+        script = self.script
+        if names is not None:
+            own = {case: test.name for test, case in self.listed.items()}
+            wanted = dict.fromkeys(own.get(name, name) for name in names)
+            escaped = (re.sub(r"[][()^$.*+?|\\]", r"\\\g<0>", name) for name in wanted)
+            script = with_options(script, ["-R", f"^({'|'.join(escaped)})$"])
+        parallel = {"CTEST_PARALLEL_LEVEL": str(cores)} if cores > 1 else {}
+        return Command(script, {"CTEST_OUTPUT_ON_FAILURE": "1", **parallel})
+
+    def read(self, output: Path, names: Sequence[str] | None) -> Reading:
+        return read_ctest(lines(output), self.listed)
+
+
+def read_ctest(output: Iterable[str], known: dict[_Test, str] | None = None) -> Reading:
+    """Tests of one name are numbered in CTest's own order, not in the order in which they ran.
+
+    A listing is added to `known`, so that a later run of only some of its tests gives them the same names.
+    """
+    known = {} if known is None else known
+    listed: list[_Test] = []
+    results: list[tuple[_Test, Case]] = []
+    started: dict[str, tuple[_Test, Output]] = {}
+    ended: tuple[_Test, str, Output] | None = None  # a failed test's output comes after its result
+    project = 0
+    whole = True
+
+    for line in output:
+        start, result, summary = _START.fullmatch(line), _RESULT.match(line), _SUMMARY.match(line)
+        if result and not (result[2] in started and result[3].startswith(started[result[2]][0].name + " ")):
+            result = None
+        if ended and (start or result or summary):
+            results.append((ended[0], _case(*ended)))
+            ended = None
+        if start:
+            started[start[1]], whole = (_Test(project, int(start[1]), start[2]), Output()), False
+        elif result:
+            test, printed = started.pop(result[2])
+            ended = test, result[3][len(test.name) :].lstrip(" ."), printed
+        elif summary:
+            whole = True
+        elif (verbose := _VERBOSE.match(line)) and verbose[1] in started:
+            started[verbose[1]][1].add(verbose[2])
+        elif ended:
+            ended[2].add(line)
+        elif line.startswith("Test project "):
+            project += 1
+        elif not results and (entry := _LISTED.fullmatch(line)):
+            listed.append(_Test(project, int(entry[1]), entry[2]))
+    if ended:
+        results.append((ended[0], _case(*ended)))
+
+    numbering = Numbering()
+    tests = {*known, *listed, *(test for test, _ in (*results, *started.values()))}
+    names = {test: numbering.unique(test.name) for test in sorted(tests)}
+    known.update({test: names[test] for test in listed})
+    reading = Reading(listed=[names[test] for test in listed])
+    for test, case in results:
+        reading.cases.add(replace(case, name=names[test]))
+    if not whole:
+        reading.running = {names[test]: str(printed) for test, printed in started.values()}
+        reading.flaw = f"ended after {len(results)} tests, without its summary"
+    return reading
+
+
+def _case(test: _Test, status: str, printed: Output) -> Case:
+    name = test.name
+    seconds = float(time[1]) if (time := _TIME.search(status)) else None
+    status = " ".join(_TIME.sub("", status).replace("***", " ").split())
+    if status.startswith("Passed"):
+        return Case(name=name, outcome="passed", seconds=seconds)
+    if status.startswith(("Skipped", "Not Run (Disabled)")):
+        reason = "disabled" if "Disabled" in status else None
+        return Case(name=name, outcome="skipped", reason=reason, seconds=seconds)
+    signal = None
+    if "Exception:" in status:
+        signal = next((signal for words, signal in CTEST_SIGNALS.items() if words in status), None)
+    reasons = {"Failed": None, "Timeout": "timed out", "Not Run": "CTest could not start it"}
+    reason = f"killed by {signal}" if signal else reasons.get(status, status.removeprefix("Failed "))
+    return failure(name, str(printed), reason=reason, signal=signal, seconds=seconds)

@@ -1,0 +1,125 @@
+"""What one run of a test runner said, and the parts that every reader builds it from."""
+
+import sys
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from lab.logs.excerpt import excerpt_of
+from lab.logs.log_blocks import decode
+from lab.logs.signature import signature
+from lab.results.model import Case, Metrics, Symptoms
+from lab.system.text import printable, shorten
+
+MAX_OUTPUTS = 16 << 20
+"""Characters. Later failures are compared with base's by their signatures alone."""
+MAX_EXCERPTS = 200
+"""Later failures keep their reason and signature; their output is in the log."""
+_MAX_LINE = 1 << 16
+_MAX_OUTPUT = 1 << 15
+_WORST_FIRST = ("failed", "error", "xpassed", "xfailed", "passed", "skipped")
+
+
+class Cases(dict[str, Case]):
+    """Cases by name. Of a test that ran twice, the worse result stays."""
+
+    excerpts = outputs = 0
+
+    def add(self, case: Case) -> None:
+        known = self.get(case.name)
+        if known and _WORST_FIRST.index(known.outcome) <= _WORST_FIRST.index(case.outcome):
+            return
+        if case.excerpt:
+            self.excerpts += 1
+            if self.excerpts > MAX_EXCERPTS:
+                case = replace(case, excerpt=None)
+        if case.symptoms:
+            self.outputs += len(case.symptoms[0].text)
+            if self.outputs > MAX_OUTPUTS:
+                case = replace(case, symptoms=())
+        self[case.name] = case
+
+
+@dataclass
+class Reading:
+    cases: Cases = field(default_factory=Cases)
+    listed: list[str] = field(default_factory=list)
+    """The tests that the runner said it has."""
+    running: dict[str, str] = field(default_factory=dict)
+    """Tests that began and never ended, with what they printed."""
+    shared: set[str] = field(default_factory=set)
+    """Failures outside any one test, such as a file that can't be imported. No selection hides them."""
+    flaw: str | None = None
+    """Why this is not a whole report."""
+
+
+class Output:
+    """The start and the end of what one test printed."""
+
+    def __init__(self) -> None:
+        self._head: list[str] = []
+        self._tail: deque[str] = deque(maxlen=100)
+        self._size = 0
+
+    def add(self, line: str) -> None:
+        line = line[:2000]
+        self._size += len(line) + 1
+        (self._head if self._size < _MAX_OUTPUT else self._tail).append(line)
+
+    def __str__(self) -> str:
+        return "\n".join([*self._head, *self._tail])
+
+
+class Numbering(Counter[str]):
+    """Tells apart tests that share a name: the second is `NAME #2`."""
+
+    def unique(self, name: str) -> str:
+        while name in self:
+            self[name] += 1
+            name = f"{name} #{self[name]}"
+        self[name] = 1
+        return name
+
+
+def lines(path: Path) -> Iterator[str]:
+    """The printable lines of a file. A very long one comes in pieces."""
+    with path.open("rb") as file:
+        while data := file.readline(_MAX_LINE):
+            text = data.rstrip(b"\r\n").decode(errors="replace")
+            yield from (text,) if text.isprintable() else decode(data.rstrip(b"\r\n")).split("\n")
+
+
+def one_line(text: str) -> str:
+    """A reason. Thousands of cases may give the same one, and then they share it."""
+    return sys.intern(shorten(" ".join(printable(text[:2000]).split()), 200))
+
+
+def failure(
+    name: str,
+    output: str,
+    *,
+    reason: str | None = None,
+    signal: str | None = None,
+    cause: str | None = None,
+    seconds: float | None = None,
+    metrics: Metrics | None = None,
+) -> Case:
+    """A failed case, explained from its output where the runner gives no `reason` or `cause`.
+
+    The signature leaves out the name, so that tests that fail for one cause share it.
+    """
+    found = excerpt_of(output)
+    signal = signal or found.signal
+    shown = f"{found.sanitizer} ({reason})" if found.sanitizer and reason else reason
+    return Case(
+        name=name,
+        outcome="error" if found.lab_fault else "failed",
+        reason=one_line(found.lab_fault or shown or found.headline or "failed"),
+        signal=signal,
+        signature=signature(signal, *((reason, found.cause) if cause is None else (cause,))),
+        excerpt=found.text or None,
+        symptoms=(Symptoms(f"{signal or ''}\n{reason or ''}\n{output}"),),
+        seconds=seconds,
+        metrics=metrics,
+    )

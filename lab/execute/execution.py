@@ -1,0 +1,162 @@
+"""Carry out a plan on this machine."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from lab.errors import LabError
+from lab.execute.build import Builder
+from lab.execute.check import Checker
+from lab.execute.context import RunContext
+from lab.execute.scheduler import Task
+from lab.images.image import ImageRequest
+from lab.logs.moved_lines import MovedLines
+from lab.plan.model import BuildPlan, CheckPlan, Plan, by_sides
+from lab.results import symptoms
+from lab.results.key import RecordKey
+from lab.results.model import BuildResult, CheckResult, ImageInfo, TargetResult
+from lab.results.recorder import Recorder
+from lab.results.verdict import judge, needs_rerun
+from lab.targets.choose import Cpu
+
+
+class Execution:
+    """One pass over a plan: its images, then its probes, then its builds and checks side by side."""
+
+    def __init__(
+        self, plan: Plan, context: RunContext, recorder: Recorder, settled: Mapping[RecordKey, BuildResult]
+    ) -> None:
+        self._plan, self._context, self._recorder, self._settled = plan, context, recorder, settled
+        self._builder = Builder(context)
+        self._checker = Checker(context, plan, self._builder)
+        self._targets = dict(recorder.results.targets)
+        self._moved = MovedLines(self._source_trees)
+
+    def run(self) -> None:
+        plan = self._plan
+        running = plan.running_cells()
+        self._context.progress.expect(len(plan.builds) + len(plan.checks))
+        self._get_images(
+            dict.fromkeys([*(b.image for b in plan.builds.values()), *(c.image for c in running)])
+        )
+
+        for cpu in plan.cpus:
+            self._targets.setdefault(cpu.name, unprobed(cpu))
+        probed = {cell.cpu.name: cell for cell in running}
+        self._context.scheduler.run([Task(partial(self._probe, cell)) for cell in probed.values()])
+        self._recorder.set(targets=self._targets)
+        if not plan.spec.scenario.checks:
+            self._recorder.extend(
+                "problems", (f"{n} can't run here: {t.error}" for n, t in self._targets.items() if t.error)
+            )
+
+        builds = self._build_tasks()
+        self._context.scheduler.run(
+            [*dict.fromkeys(builds.values()), *self._check_tasks(builds)], self._recorder.save
+        )
+
+    def _get_images(self, requests: Iterable[ImageRequest]) -> None:
+        """All before any build, so that a wrong package name costs nothing. What uses a lost one says so."""
+        for request in requests:
+            with suppress(LabError):
+                image = self._context.image(request)
+                info = ImageInfo(
+                    name=image.name, arch=image.arch, digest=image.digest, packages=dict(image.packages)
+                )
+                self._recorder.extend("images", [info])
+
+    def _probe(self, cell: CheckPlan, _: int) -> None:
+        cpu = cell.cpu
+        try:
+            probed = self._context.probes.get(cpu, self._context.image(cell.image))
+            began = self._targets[cpu.name]
+            if began.observed and (began.observed, began.emulated) != (probed.observed, cpu.emulated):
+                self._recorder.extend("problems", [f"{cpu.name} is another CPU than when the run began"])
+            self._targets[cpu.name] = replace(
+                unprobed(cpu),
+                observed=probed.observed,
+                runtime=probed.runtime.name,
+                emulator=probed.runtime.emulator() if cpu.emulated else None,
+                error=probed.problem,
+            )
+        except LabError as error:
+            self._targets[cpu.name] = replace(unprobed(cpu), error=error.message)
+
+    def _build_tasks(self) -> dict[RecordKey, Task]:
+        """Base is built before patched, which then finds its objects in the compiler cache."""
+        tasks: dict[RecordKey, Task] = {}
+        for id, sides in by_sides(self._plan.builds.values()).items():
+            tasks[id] = Task(partial(self._build, sides), "wide")
+        for id, sides in by_sides(self._plan.builds.values()).items():
+            tasks[id].after = list({tasks[need.id.unsided]: None for side in sides for need in side.needs})
+        return tasks
+
+    def _build(self, sides: Sequence[BuildPlan], jobs: int) -> None:
+        if all(side.id in self._settled for side in sides):
+            for side in sides:
+                self._builder.adopt(side, self._settled[side.id], jobs)
+            return
+        tries = [self._as_tried(side, self._builder.obtain(side, jobs).record) for side in sides]
+        # A build that passed has shown that it can, so only a failure is tried again.
+        failed = [side for side, first in zip(sides, tries, strict=True) if first.outcome == "failed"]
+        judged = judge(tries, compares=self._plan.compares, moved=self._moved)
+        for number in range(2, self._plan.spec.scenario.reruns + 2):
+            if not (failed and needs_rerun(judged[-1])):
+                break
+            tries += [
+                self._as_tried(side, self._builder.attempt(side, jobs, number).record) for side in failed
+            ]
+            judged = judge(tries, moved=self._moved)
+        self._finished(judged)
+
+    def _as_tried(self, plan: BuildPlan, record: BuildResult) -> BuildResult:
+        """The record for this side, since the sides may share a build, with the symptoms of a failure."""
+        record = replace(record, side=plan.id.side)
+        if self._plan.compares and record.outcome == "failed" and record.log:
+            return replace(record, symptoms=(symptoms.of_build(record, self._recorder.folder / record.log),))
+        return record
+
+    def _source_trees(self) -> Iterator[tuple[Path, Path]]:
+        """Base's and the patched side's folder of each source."""
+        base, patched = self._plan.spec.sides
+        for name in base.sources.keys() & patched.sources.keys():
+            # The check that needs a lost source says so.
+            with suppress(LabError):
+                old, new = (self._context.source_layers(side, (name,))[0] / name for side in (base, patched))
+                yield old, new
+
+    def _check_tasks(self, builds: dict[RecordKey, Task]) -> list[Task]:
+        groups = by_sides(self._plan.checks.values())
+        tasks = {id: Task(partial(self._check, sides)) for id, sides in groups.items()}
+        for id, sides in groups.items():
+            earlier: dict[Task, None] = {}
+            for cell in (side for side in sides if side.runs):
+                reference = self._plan.references[cell.reference] if cell.reference else cell
+                earlier |= dict.fromkeys(
+                    builds[build.id.unsided] for build in (*cell.builds, *reference.builds)
+                )
+                if cell.check.kind.exclusive:
+                    tasks[id].width = "one" if cell.cpu.emulated else "all"
+                elif reference.id.unsided != id:
+                    earlier[tasks[reference.id.unsided]] = None
+            tasks[id].after = list(earlier)
+        return list(tasks.values())
+
+    def _check(self, sides: Sequence[CheckPlan], _: int) -> None:
+        self._finished(self._checker.run(sides, self._moved))
+
+    def _finished(self, records: Sequence[BuildResult | CheckResult]) -> None:
+        self._recorder.add(records)
+        for record in records:
+            self._context.progress.finished(record)
+
+
+def unprobed(cpu: Cpu) -> TargetResult:
+    return TargetResult(
+        arch=cpu.target.arch,
+        emulated=cpu.emulated,
+        skipped=None if cpu.named else cpu.unavailable,
+        error=cpu.unavailable if cpu.named else None,
+    )

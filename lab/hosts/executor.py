@@ -1,0 +1,18 @@
+"""Where a plan is made and executed: a `Session` on this machine, or a `RemoteExecutor` of others."""
+
+from typing import Protocol
+
+from lab.plan.model import Plan
+from lab.results.recorder import Recorder
+from lab.spec.model import RunSpec
+from lab.targets.model import Observed
+
+
+class Executor(Protocol):
+    """Plans a spec for its machines, and executes the plan."""
+
+    def machines(self) -> list[Observed]: ...
+
+    def plan(self, spec: RunSpec) -> Plan: ...
+
+    def execute(self, plan: Plan, recorder: Recorder, /) -> None: ...

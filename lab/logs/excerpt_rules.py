@@ -1,0 +1,229 @@
+"""What errors look like in the output of compilers, build tools, test runners and QEMU."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+
+
+class Rank(IntEnum):
+    """How much a line says about why something failed. The first line of the best rank is the error."""
+
+    TROUBLE = 0
+    CERTAIN = 1
+    LIKELY = 2
+    VAGUE = 3
+    SUMMARY = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    rank: Rank
+    words: tuple[bytes, ...]
+    """The line holds one of these. Seven bytes or more let a block be ruled out without a search."""
+    pattern: re.Pattern[str]
+    """Matches from the line's start. A group named `cause` is the part that names the fault."""
+    lead: re.Pattern[str] | None
+    """Lines above the error that belong to it. None takes a few, whatever they are."""
+    trail: re.Pattern[str] | None
+    """Likewise, below."""
+    message: re.Pattern[str] | None
+    """The lines right below that hold the message, where the error line only announces it."""
+    lab_fault: str | None
+
+
+def _rule(
+    rank: Rank,
+    words: str,
+    pattern: str,
+    *,
+    lead: str | None = None,
+    trail: str | None = None,
+    message: str | None = None,
+    lab_fault: str | None = None,
+) -> Rule:
+    above, below, said = (None if text is None else re.compile(text) for text in (lead, trail, message))
+    return Rule(rank, tuple(words.encode().split(b"|")), re.compile(pattern), above, below, said, lab_fault)
+
+
+_MARGIN = r"(?: *+(?:\d++|\+\+\+))? ++\|"
+QUOTED_SOURCE = re.compile(rf"{_MARGIN}|[^:]*+(?::\d++){{1,2}}: (?:warning|note|remark): |\++ ")
+"""Lines that may hold an error's words without being one: quoted code, warnings and `set -x`."""
+PROGRESS = re.compile(
+    r"\[ *\d+(?:%|[\d,]* ?/ ?[\d,]+)\] |g?make(?:\[\d+\])?: (?:Entering|Leaving) directory"
+    # Bazel's --verbose_failures puts a command's environment between its target and its error.
+    r"|(?:  \(cd |  exec env |    \w+=).* \\$"
+)
+MAKE_STATUS = re.compile(rb"^g?make(?:\[\d+\])?: [^\n]*Error \d+( \(ignored\))?", re.MULTILINE)
+COMPLAINT = re.compile(r"(?i)fail|error|wrong|mismatch|expected|differ|invalid|cannot|can't|unable|\bnot\b")
+
+_PLACE = r"[^:]++(?::\d++){1,2}:"
+_COMMAND = r"FAILED: |ERROR: .* failed: |Use --sandbox_debug|.* -o \S"
+_CHAIN = (
+    r"In (?:file included from|(?:\w+ ){0,3}(?:function|constructor|destructor))| +(?:from|inlined from) "
+    rf"|[^:]++: (?:In|At) |{_PLACE}   |{_MARGIN}|.*: Assembler messages:|{_COMMAND}"
+)
+_NOTES = (
+    rf"\s|In file included from|{_PLACE} (?:note: |  )|compilation terminated|\d+ (?:errors?|warnings? and)"
+)
+_LINKER = r"(?:\S*[/-])?(?:ld(?:\.\w+)?|mold|collect2)"
+_LINK_LINES = rf"{_LINKER}: |>>> |.*: (?:undefined reference|first defined here|in function)"
+_COMPILER = r"(?:\S*[/-])?(?:gcc|g\+\+|cc|c\+\+|gfortran|f951|clang(?:\+\+)?|cc1\w*|lto1|collect2)(?:-\d+)?"
+_QEMU = r"(?:\S*/)?qemu(?:-[\w-]+)?: "
+_QEMU_SOURCE = r"(?:\S*/)?(?:accel/tcg|tcg|linux-user|target/(?:arm|i386|ppc|s390x|riscv))/[\w./-]+:\d+:"
+_ANY = r"(?!g?make(?:\[\d+\])?: |ninja: )"
+
+DIAGNOSTIC = _rule(
+    Rank.CERTAIN,
+    " error: |: Error: |: sorry, unimplemented: ",
+    rf"(?!\{{standard input|.*No space left on device){_PLACE} "
+    r"(?:(?:fatal |internal compiler )?error|Error|sorry, unimplemented): ",
+    lead=_CHAIN,
+    trail=_NOTES,
+)
+"""A compiler's complaint about a line of source: the software's fault, whatever else ran out."""
+
+CMAKE = _rule(Rank.CERTAIN, "CMake Error", r"CMake Error\b", trail=r"\s|$|Call Stack", message=r"  \S")
+SANITIZER = _rule(
+    Rank.CERTAIN,
+    "Sanitizer: ",
+    r"(?:==\d+== ?)?(?:ERROR|WARNING|SUMMARY): (?P<cause>\w+Sanitizer: .*?)(?: on (?:unknown )?address.*)?$",
+    trail=r"(?!Shadow bytes)" + _ANY,
+)
+UNDEFINED_BEHAVIOUR = _rule(
+    Rank.CERTAIN, ": runtime error: ", rf"{_PLACE} runtime error: ", trail=rf"\s|{_PLACE} note|SUMMARY"
+)
+
+STARVED = (
+    _rule(
+        Rank.TROUBLE,
+        " Killed|terminated with signal 9|out of memory allocating"
+        "|virtual memory exhausted|LLVM ERROR: out of",
+        rf"{_COMPILER}: (?:.*error: (?:unable to execute command: )?Killed|.*terminated with signal 9\b"
+        r"|out of memory allocating)|virtual memory exhausted|LLVM ERROR: out of memory"
+        r"|g?make(?:\[\d+\])?: \*\*\* \[.*\.o\] Killed",
+        lab_fault="the compiler ran out of memory or was killed for it; use fewer jobs or a larger machine",
+    ),
+    _rule(
+        Rank.TROUBLE,
+        "No space left on device",
+        rf"(?:{_COMPILER}: |{_LINKER}: |ninja: |.*[Ff]atal error: )",
+        lab_fault="the disk is full",
+    ),
+)
+
+RULES = (
+    _rule(
+        Rank.TROUBLE,
+        "QEMU internal SIG|qemu: fatal: |unhandled CPU exception"
+        "|target_mmap late|: Assertion |assertion failed"
+        "|code should not be reached|unable to find CPU model"
+        "|Unable to find a guest_base|Unable to reserve 0x|requires more than reserved virtual"
+        "|can't apply global|Could not open '/lib|: cannot enable sve",
+        rf"{_QEMU}(?:QEMU |fatal: |unhandled CPU|\S+:\d+: \w+: Assertion "
+        rf"|unable to find CPU|can't apply global"
+        r"|cannot enable sve|.*Unable to (?:find a guest_base|reserve)"
+        r"|.*: requires more than reserved virtual address space"
+        r"|Could not open '/lib(?:64)?/ld(?:-linux|64))"
+        rf"|(?:Bail out! )?ERROR:{_QEMU_SOURCE}|\S+: {_QEMU_SOURCE} \w+: Assertion |\S+: QEMU internal SIG",
+        lab_fault="QEMU itself failed",
+    ),
+    _rule(
+        Rank.TROUBLE,
+        "unsupported VMA range",
+        r"FATAL: ThreadSanitizer: unsupported VMA",
+        lab_fault="ThreadSanitizer can't run on emulated aarch64; give the check `only: {native: true}`",
+    ),
+    _rule(
+        Rank.TROUBLE,
+        "LeakSanitizer has encountered a fatal error",
+        r"==\d+==LeakSanitizer has encountered",
+        lab_fault="LeakSanitizer can't run under QEMU or ptrace; keep `detect_leaks=0` in $LSAN_OPTIONS",
+    ),
+    _rule(
+        Rank.TROUBLE,
+        "libclang_rt.|san.so.",
+        r".*(?:cannot (?:find|open) \S*/libclang_rt\.|: lib\w+san\.so\.\d: cannot open shared)",
+        lab_fault="the image lacks a run-time library of the compiler; add its package under `packages`",
+    ),
+    *STARVED,
+    DIAGNOSTIC,
+    # gfortran puts the place and the source first.
+    _rule(Rank.CERTAIN, " at (1)", r"(?:Fatal )?Error: ", lead=rf"\s|$|{_PLACE}$|{_COMMAND}", trail=r"\s"),
+    _rule(
+        Rank.CERTAIN,
+        "undefined reference to|multiple definition of|undefined symbol: |duplicate symbol: |: cannot find "
+        "|relocation truncated|recompile with -fPIC|file in wrong format|unable to find library",
+        rf"(?:{_LINKER}: |\S+:\S*: ).*?(?P<cause>(?:undefined reference to|multiple definition of) [^;]*"
+        r"|(?:undefined|duplicate) symbol: .*|cannot find (?:-l|\S+: No such).*|relocation truncated"
+        r"|recompile with -fPIC|file in wrong format|unable to find library.*)",
+        lead=f"{_LINK_LINES}|{_COMMAND}",
+        trail=_LINK_LINES,
+    ),
+    CMAKE,
+    _rule(
+        Rank.CERTAIN,
+        "configure: error: |: ERROR: |ninja: error: |.  Stop.",
+        r"configure: error: |\S*meson\.build:\d+:\d+: ERROR: |ninja: error: |\S+ \*\*\* .*\.  Stop\.",
+    ),
+    SANITIZER,
+    UNDEFINED_BEHAVIOUR,
+    _rule(
+        Rank.CERTAIN,
+        "free(): |alloc(): |double free or|corrupted |_chunk(): "
+        "|_consolidate(): | ***: terminated|Fatal glibc error",
+        r".*?(?P<cause>\b(?:free|malloc|realloc|munmap_chunk|mremap_chunk|malloc_consolidate)\(\): "
+        r"(?:invalid|double free|corrupt|unaligned|unsorted|mismatching|memory corr|too many|\w+bin).*"
+        r"|double free or corruption.*|corrupted (?:size vs\.|double-linked).*|\*\*\* .* \*\*\*: terminated"
+        r"|Fatal glibc error.*)",
+    ),
+    _rule(Rank.CERTAIN, ": Assertion ", r"(?:[^:]++: )?(?P<cause>[^:]++:\d+: .*Assertion .* failed)"),
+    _rule(Rank.CERTAIN, "terminate called ", r"terminate called ", message=r" +what\(\)"),
+    _rule(
+        Rank.CERTAIN,
+        "error while loading shared|symbol lookup error|' not found (required by",
+        r"\S+: (?:error while loading shared|symbol lookup error|\S+: version )",
+    ),
+    _rule(Rank.CERTAIN, "Fatal Python error", r".*?(?P<cause>Fatal Python error: .*)", trail=_ANY),
+    _rule(Rank.CERTAIN, "\nE   ", r"E   +\S", lead=r"(?!=+ |_+ .* _+$).|$", trail=r"E |$|\S+:\d+: "),
+    _rule(
+        Rank.CERTAIN,
+        ": Failure",
+        r"(?:[^:]++:\d+|unknown file): Failure$",
+        trail=r"(?!\[ RUN|\[-----)",
+        message=r"(?!\[ |[^:]++:\d+: Failure$).",
+    ),
+    _rule(Rank.CERTAIN, " Check failed: |' panicked at ", r"F.*?(?P<cause>Check failed: .*)|thread '"),
+    _rule(
+        Rank.LIKELY,
+        "Error: |Exception: ",
+        r"[\w.]+(?:Error|Exception): ",
+        lead=r"\s|Traceback \(most",
+    ),
+    _rule(
+        Rank.LIKELY,
+        "\nnot ok |:FAILED |\nFAIL: |Bail out!",
+        r"not ok (?!.*(?i:# *todo))|\d+:(?P<cause>FAILED .*)|FAIL: |Bail out!",
+    ),
+    _rule(Rank.LIKELY, ": Error: ", r"\{standard input\}:\d+: Error: ", lead=_CHAIN),
+    _rule(
+        Rank.LIKELY,
+        ": error: |fatal error: ",
+        rf"(?!.*(?:ld returned|linker command failed))(?:{_COMPILER}|{_LINKER}"
+        rf"|<command.line>): (?P<cause>.*)",
+    ),
+    _rule(
+        Rank.VAGUE,
+        "qemu: Unsupported syscall",
+        r"qemu: Unsupported syscall",
+        lab_fault="QEMU lacks a system call that the program needs",
+    ),
+    _rule(
+        Rank.VAGUE,
+        "error: |Error: |ERROR: |fatal: |FATAL: |\nERROR |\nFAILED |command not found|: not found"
+        "|No such file or directory|Permission denied|Exec format error|unbound variable|syntax error",
+        r"(?!collect2: |.*linker command failed|--|checking |.*(?i:warning)|.*[\"=]error: |FAILED: )",
+    ),
+    # ninja puts a command's output below its line, and make above.
+    _rule(Rank.SUMMARY, "\nFAILED: ", r"FAILED: ", trail=_ANY, message=r"(?!ninja: |FAILED: |\[\d+/\d+\] )."),
+    _rule(Rank.SUMMARY, ": *** [", r"g?make(?:\[\d+\])?: \*\*\* \["),
+)

@@ -1,0 +1,148 @@
+"""A plan: the builds and checks of a run, each in its cell."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+from lab.errors import UsageError
+from lab.images.image import ImageRequest
+from lab.results.key import RecordKey
+from lab.scenario.model import Build, Check, Env
+from lab.spec.model import RunSpec, SideSpec
+from lab.system.digests import digest
+from lab.targets.choose import Cpu
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BuildPlan:
+    id: RecordKey
+    build: Build
+    side_spec: SideSpec
+    arch: str
+    cpu: Cpu | None
+    """Set with `build_per: target`."""
+    image: ImageRequest
+    needs: tuple["BuildPlan", ...]
+    """All that it rests on, directly or not, in the scenario's order."""
+    settings: tuple[Env, ...]
+
+    @property
+    def is_last(self) -> bool:
+        """Checks run in its folder. Of the others, they see only what is installed."""
+        return self.id.name == [*self.side_spec.scenario.stack][-1]
+
+    @cached_property
+    def declared(self) -> str:
+        """A digest of what it declares, but for its sources' content."""
+        scenario = self.side_spec.scenario
+        steps = [(step.run, step.env) for step in self.build.steps]
+        image = (self.image.definition.model_dump(), self.image.emulated, self.image.packages, self.image.pip)
+        target = self.cpu and self.cpu.target.model_dump()
+        settings = [setting for setting in self.settings if setting]
+        needs = [need.declared for need in self.needs]
+        return digest(self.id[:2], steps, settings, target, image, needs, scenario.network, scenario.mounts)
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for sides that can share the build."""
+        sources = [(name, self.side_spec.sources[name]) for name in self.build.sources]
+        contents = [(name, source.files, source.filename) for name, source in sources]
+        return digest(self.declared, self.is_last, contents, [need.key for need in self.needs])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CheckPlan:
+    id: RecordKey
+    check: Check
+    side_spec: SideSpec
+    cpu: Cpu
+    image: ImageRequest
+    builds: tuple[BuildPlan, ...]
+    """It runs in the last one's folder."""
+    skip: str | None = None
+    """Why the scenario leaves it out here."""
+    reference: RecordKey | None = None
+    reference_only: bool = False
+
+    @property
+    def runs(self) -> bool:
+        return not self.skip and not self.cpu.unavailable
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    spec: RunSpec
+    cpus: tuple[Cpu, ...]
+    builds: Mapping[RecordKey, BuildPlan]
+    """Each comes after those that it needs."""
+    checks: Mapping[RecordKey, CheckPlan]
+    references: Mapping[RecordKey, CheckPlan]
+    """The cells that others are set against, as they run when they are not selected."""
+
+    @property
+    def compares(self) -> bool:
+        """Whether both sides are selected, so that there are verdicts."""
+        return len(self.spec.sides) == 2 and self.spec.selection.side is None
+
+    def running_cells(self) -> list[CheckPlan]:
+        """Return the checks that are not left out, and the cells that they are set against."""
+        running = [cell for cell in self.checks.values() if cell.runs]
+        return running + [self.references[cell.reference] for cell in running if cell.reference]
+
+    def require_work(self) -> None:
+        """A run that checks nothing must not look like a pass."""
+        if any(not cell.skip for cell in self.checks.values()):
+            return
+        if (
+            self.checks
+            or self.spec.scenario.checks
+            or not (self.builds or any(c.unavailable for c in self.cpus))
+        ):
+            why = next(
+                (f"`{cell.id}` is left out: {cell.skip}" for cell in self.checks.values()), "all is excluded"
+            )
+            raise UsageError(f"{self.spec.scenario.name}: nothing is selected to run; {why}")
+
+    def part(self, checks: Iterable[RecordKey], builds: Iterable[RecordKey] = ()) -> "Plan":
+        """These checks and builds, with the reference cells and builds that they need."""
+        wanted = {id: self.checks[id] for id in checks}
+        kept = _with_references(wanted, self.references)
+        needed = {build.id for build in _needed(kept.values(), self.references)}
+        needed |= {build.id for id in builds for build in (*self.builds[id].needs, self.builds[id])}
+        return replace(self, checks=kept, builds={id: b for id, b in self.builds.items() if id in needed})
+
+
+Planned = TypeVar("Planned", BuildPlan, CheckPlan)
+
+
+def by_sides(planned: Iterable[Planned]) -> dict[RecordKey, list[Planned]]:
+    """Return the sides of each build or check, base first."""
+    groups: dict[RecordKey, list[Planned]] = {}
+    for one in planned:
+        groups.setdefault(one.id.unsided, []).append(one)
+    return {id: sorted(sides, key=lambda one: one.id.side or "") for id, sides in groups.items()}
+
+
+def _with_references(
+    checks: Mapping[RecordKey, CheckPlan], references: Mapping[RecordKey, CheckPlan]
+) -> dict[RecordKey, CheckPlan]:
+    result = dict(checks)
+    for cell in checks.values():
+        # An exclusive kind runs the reference's command itself, and needs only its builds.
+        wanted = cell.reference if cell.runs and not cell.check.kind.exclusive else None
+        if wanted and (wanted not in result or result[wanted].skip):
+            result[wanted] = references[wanted]
+    return result
+
+
+def _needed(checks: Iterable[CheckPlan], references: Mapping[RecordKey, CheckPlan]) -> Iterator[BuildPlan]:
+    for cell in checks:
+        if cell.runs:
+            yield from cell.builds
+            yield from references[cell.reference].builds if cell.reference else ()
+
+
+def prefixes(builds: Iterable[BuildPlan]) -> dict[str, bool]:
+    """Return each build's name, and whether what it installs is for the target."""
+    return {build.id.name: build.build.arch == "target" for build in builds}

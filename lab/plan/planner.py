@@ -1,0 +1,218 @@
+"""From a run spec to its builds and cells. Nothing here touches a file or starts a program."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from itertools import product
+from math import prod
+
+from lab.config.fields import Selector
+from lab.errors import UsageError
+from lab.images.image import ImageRequest
+from lab.plan.model import BuildPlan, CheckPlan, Plan
+from lab.results.key import RecordKey
+from lab.results.model import Axes, Side
+from lab.scenario import selectors
+from lab.scenario.model import Check, Env, Matrix
+from lab.scenario.variables import literally, mentioned
+from lab.spec.model import RunSpec, SideSpec
+from lab.targets.choose import Cpu
+
+MAX_CELLS = 200_000
+
+
+Place = Callable[[Iterable[str]], tuple[Cpu, ...]]
+"""Gives the CPUs that a machine uses for some target names or globs."""
+
+
+def make_plan(spec: RunSpec, place: Place, machine_arch: str) -> Plan:
+    return _Planner(spec, place, machine_arch).plan()
+
+
+class _Planner:
+    def __init__(self, spec: RunSpec, place: Place, machine_arch: str) -> None:
+        self._spec, self._selection = spec, spec.selection
+        self._place, self._machine_arch = place, machine_arch
+        self._cpus = {cpu.name: cpu for cpu in place(spec.selection.targets)}
+        self._found: dict[tuple[str, str], Cpu] = {}
+        self._builds: dict[RecordKey, BuildPlan] = {}
+        self._images: dict[tuple[Side | None, str, bool], ImageRequest] = {}
+        self._references: dict[RecordKey, CheckPlan] = {}
+
+    def plan(self) -> Plan:
+        sides = [v for v in self._spec.sides if self._selection.side in (None, v.side)]
+        self._refuse_too_many(sides)
+        selected = list(self._cpus.values())
+        checks: dict[RecordKey, CheckPlan] = {}
+        wanted: set[RecordKey] = set()
+        for side_spec, cpu in product(sides, selected):
+            for axes in self._combinations(side_spec.scenario.matrix, cpu, side_spec.side, {}):
+                builds = self._stack(side_spec, cpu, axes)
+                wanted.update(() if self._selection.checks else (build.id for build in builds))
+                checks |= {cell.id: cell for cell in self._cells(side_spec, cpu, axes, builds)}
+        order = {check.name: n for n, check in enumerate(c for v in sides for c in v.scenario.checks)}
+        everything = Plan(
+            spec=self._spec,
+            cpus=tuple(self._cpus.values()),
+            builds=self._builds,
+            checks=checks,
+            references=self._references,
+        )
+        return everything.part(sorted(checks, key=lambda id: order[id.name]), wanted)
+
+    def _values(self, matrix: Matrix) -> dict[str, tuple[str | None, ...]]:
+        return {axis: self._selection.axes.get(axis, values) for axis, values in matrix.axes.items()}
+
+    def _refuse_too_many(self, sides: list[SideSpec]) -> None:
+        def size(matrix: Matrix) -> int:
+            return prod(map(len, self._values(matrix).values()))
+
+        count = len(self._cpus) * sum(
+            size(v.scenario.matrix) * max(1, sum(size(check.matrix) for check in self._chosen(v)))
+            for v in sides
+        )
+        if count > MAX_CELLS:
+            raise UsageError(
+                f"{self._spec.scenario.name} has {count:,} cells, and the limit is {MAX_CELLS:,}",
+                hint="Shorten an axis, or narrow the run with --set, --target or --check.",
+            )
+
+    def _chosen(self, side_spec: SideSpec) -> list[Check]:
+        patterns = self._selection.checks or ("*",)
+        return [
+            check for check in side_spec.scenario.checks if any(fnmatchcase(check.name, p) for p in patterns)
+        ]
+
+    def _combinations(self, matrix: Matrix, cpu: Cpu, side: Side | None, outer: Axes) -> Iterator[Axes]:
+        values = self._values(matrix)
+        for combination in product(*values.values()):
+            axes = outer | dict(zip(values, combination, strict=True))
+            if not selectors.any_matches(matrix.exclude, cpu, side, axes):
+                yield axes
+
+    def _cells(
+        self, side_spec: SideSpec, cpu: Cpu, outer: Axes, builds: tuple[BuildPlan, ...]
+    ) -> Iterator[CheckPlan]:
+        for check in self._chosen(side_spec):
+            against = check.kind.reference()
+            for axes in self._combinations(check.matrix, cpu, side_spec.side, outer):
+                skip = None
+                if check.only and not selectors.any_matches(check.only, cpu, side_spec.side, axes):
+                    skip = f"only for {selectors.describe(check.only)}"
+                elif self._selection.cases and not check.kind.has_cases:
+                    skip = "it has no cases for --case to choose"
+                yield CheckPlan(
+                    id=RecordKey(check.name, cpu.name, tuple(axes.items()), side_spec.side),
+                    check=check,
+                    side_spec=side_spec,
+                    cpu=cpu,
+                    image=self._image(side_spec, cpu.target.arch),
+                    builds=builds,
+                    skip=skip,
+                    reference=self._reference(check, against, side_spec, cpu, axes)
+                    if against and not skip
+                    else None,
+                )
+
+    def _reference(
+        self, check: Check, against: Selector, side_spec: SideSpec, cpu: Cpu, axes: Axes
+    ) -> RecordKey:
+        """The cell that is like this one but for what `against` names."""
+        wish = {key: values[0] for key, values in against.items()}
+        if "side" in wish:
+            if len(self._spec.sides) == 1:
+                raise UsageError(
+                    f"the check `{check.name}` is set against {wish['side']}, and there is no change",
+                    hint="Add --patch or `change:`, or choose other checks with --check.",
+                )
+            side_spec = next(v for v in self._spec.sides if v.side == wish["side"])
+        if key := next((key for key in ("target", "arch") if key in wish), None):
+            cpu = self._find(key, wish[key] or "")
+        axes = {axis: wish.get(axis, value) for axis, value in axes.items()}
+        id = RecordKey(check.name, cpu.name, tuple(axes.items()), side_spec.side)
+        if id not in self._references:
+            self._references[id] = CheckPlan(
+                id=id,
+                check=next(
+                    (
+                        c
+                        for c in side_spec.scenario.checks
+                        if c.name == check.name and c.kind.key == check.kind.key
+                    ),
+                    check,
+                ),
+                side_spec=side_spec,
+                cpu=cpu,
+                image=self._image(side_spec, cpu.target.arch),
+                builds=self._stack(side_spec, cpu, axes),
+                reference=id,
+                reference_only=True,
+            )
+        return id
+
+    def _find(self, key: str, name: str) -> Cpu:
+        """An architecture stands for the scenario's first target of it, whatever was selected."""
+        if (key, name) not in self._found:
+            own = self._place(row.name for row in self._spec.scenario.targets) if key == "arch" else ()
+            usable = (cpu for cpu in own if cpu.target.arch == name and not cpu.unavailable)
+            cpu = replace(next(usable, None) or self._place([name])[0], named=True)
+            self._found[key, name] = self._cpus.setdefault(cpu.name, cpu)
+        return self._found[key, name]
+
+    def _image(self, side_spec: SideSpec, arch: str, *, for_host: bool = False) -> ImageRequest:
+        if (key := (side_spec.side, arch, for_host)) not in self._images:
+            scenario = side_spec.scenario
+            pip = (*scenario.pip, *(name for check in scenario.checks for name in check.kind.pip()))
+
+            written = json.dumps([side_spec.document, side_spec.env, self._selection.axes])
+
+            def wanted(names: Iterable[str]) -> tuple[str, ...]:
+                return tuple(sorted({name for name in names if not (for_host and name.endswith(":target"))}))
+
+            self._images[key] = ImageRequest(
+                definition=side_spec.image,
+                arch=arch,
+                emulated=scenario.build_mode == "emulated" and arch != self._machine_arch,
+                packages=wanted(scenario.packages),
+                pip=wanted(pip),
+                python="PYTHON" in mentioned(written),
+                clang=bool(re.search(r"\bclang", written)),
+                sanitizers=arch != self._machine_arch
+                and bool(re.search(r"(?i)sanitiz|(?<![a-z])(a|ub|t)san", written)),
+            )
+        return self._images[key]
+
+    def _stack(self, side_spec: SideSpec, cpu: Cpu, axes: Axes) -> tuple[BuildPlan, ...]:
+        scenario, planned = side_spec.scenario, dict[str, BuildPlan]()
+        for name, build in {} if cpu.unavailable else scenario.stack.items():
+            below = {one.id.name for need in build.needs for one in (*planned[need].needs, planned[need])}
+            needs = tuple(one for one in planned.values() if one.id.name in below)
+            declared = {*build.axes, *(axis for need in needs for axis, _ in need.id.axes)}
+            own = {axis: axes[axis] for axis in scenario.matrix.axes if axis in declared}
+            # In an emulated build, the build machine is the emulated one.
+            for_host = build.arch == "host" and scenario.build_mode == "cross"
+            arch = self._machine_arch if for_host else cpu.target.arch
+            per_target = scenario.build_per == "target" and build.arch == "target"
+            id = RecordKey(name, cpu.name if per_target else arch, tuple(own.items()), side_spec.side)
+            if id not in self._builds:
+                unseen = {axis for axis, _ in scenario.axes} - declared
+                shared = [_without(env, unseen) for env in (scenario.env, side_spec.env)]
+                self._builds[id] = BuildPlan(
+                    id=id,
+                    build=build,
+                    side_spec=side_spec,
+                    arch=arch,
+                    cpu=cpu if per_target else None,
+                    image=self._image(side_spec, arch, for_host=for_host),
+                    needs=needs,
+                    settings=(literally(own), shared[0], build.env, shared[1]),
+                )
+            planned[name] = self._builds[id]
+        return tuple(planned.values())
+
+
+def _without(env: Env, axes: set[str]) -> Env:
+    """`CFLAGS: -$OPT` is not for a build that does not declare OPT: it would be a bare dash."""
+    return {name: value for name, value in env.items() if not mentioned(value or "") & axes}

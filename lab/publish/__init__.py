@@ -1,0 +1,1 @@
+"""Put reports on pull requests: comments, attachments and the bot."""

@@ -1,0 +1,189 @@
+"""The files that go with a comment: the full reports, and a masked bundle, all as text."""
+
+import base64
+import json
+import tarfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lab.cache.store import Cache
+from lab.errors import UsageError
+from lab.reports import html, markdown
+from lab.reports.log_window import window
+from lab.reports.masking import MASK, Masker, each_text, secret_name
+from lab.results import folder as results_folder
+from lab.results.folder import Run
+from lab.results.model import BuildResult, CheckResult, Results
+from lab.runs import bundles, folders
+from lab.sources.pinned import Pinned
+from lab.spec.model import SPEC_FILE
+from lab.system.files import link_or_copy
+
+# Bytes. Above 10 MB a gist's file can only be had by cloning it, and base64 adds a third.
+_LARGEST_FILE = 9_500_000
+_LARGEST_BUNDLE = 7_000_000
+_LARGEST_INPUTS = 10 * _LARGEST_BUNDLE
+_LOG_BUDGET = 20_000_000
+_LOG_REACH = 1000
+
+Logged = TypeVar("Logged", BuildResult, CheckResult)
+
+
+@dataclass(frozen=True)
+class Attachments:
+    """The files to upload with a comment, as text by name."""
+
+    files: dict[str, str]
+    no_bundle: str = ""
+    """Why the bundle is not among them."""
+
+
+class _NoBundle(Exception):
+    """The bundle can't be published. The message gives the reason."""
+
+
+def bundle_name(results: Results) -> str:
+    return (
+        "".join(c if c.isascii() and c.isalnum() else "-" for c in results.scenario.name).strip("-")
+        + "-run.tar.gz"
+    )
+
+
+def attachments(run: Run, results: Results, mask: Masker, cache: Cache, local: str) -> Attachments:
+    """Build the reports and the bundle from the masked `results`. `local` names a run with no bundle."""
+    reference, files, why = bundle_name(results), {}, ""
+    try:
+        with cache.scratch() as scratch:
+            files[f"{reference}.base64"] = base64.encodebytes(_bundle(run, results, mask, scratch)).decode()
+    except _NoBundle as reason:
+        reference, why = local, mask(str(reason))
+    # A gist shows its files in the order of their names.
+    report = markdown.compose(results, reference).encode(errors="replace")
+    cut = "\n\n**The report is too long, and ends here.**\n" if len(report) > _LARGEST_FILE else ""
+    reports = {"0-report.md": report[:_LARGEST_FILE].decode(errors="ignore") + cut}
+    page, size = [], 0
+    for piece in html.compose(run, results, mask, reference):
+        page.append(piece)
+        if (size := size + len(piece.encode(errors="replace"))) > _LARGEST_FILE:
+            break
+    else:
+        reports["1-report.html"] = "".join(page)
+    return Attachments(reports | files, why)
+
+
+def _bundle(run: Run, results: Results, mask: Masker, scratch: Path) -> bytes:
+    """Return the masked bundle, without `$OUT`: that can't be masked, and a replay makes it again."""
+    try:
+        spec = folders.read_spec(run)
+    except UsageError:
+        raise _NoBundle("the run has no recipe to replay") from None
+    copy = scratch / "run"
+    (copy / "inputs").mkdir(parents=True)
+    _copy_inputs(run, {s.files: (name, s) for v in spec.sides for name, s in v.sources.items()}, mask, copy)
+
+    plain = spec.model_dump(mode="json", by_alias=True)
+    masked = each_text(_without_secret_variables(plain), mask.whole)
+    (copy / SPEC_FILE).write_text(json.dumps(masked), encoding="utf-8")
+    if json.dumps(masked).count(MASK) > json.dumps(plain).count(MASK):
+        note = "Secrets in the scenario were masked for publishing, so a replay may differ."
+        results = replace(results, notes=(*results.notes, note))
+
+    logs = _Logs(run, mask, copy)
+    builds = tuple(map(logs.carry, results.builds))
+    # Failures get the room first.
+    order = sorted(range(len(results.checks)), key=lambda index: results.checks[index].outcome == "passed")
+    checks = {index: replace(logs.carry(results.checks[index]), out=None) for index in order}
+    published = Run(copy, replace(results, builds=builds, checks=tuple(checks[n] for n in sorted(checks))))
+    results_folder.write(published)
+    bundles.pack(published, scratch / "bundle", thin=True)
+    if (scratch / "bundle").stat().st_size > _LARGEST_BUNDLE:
+        raise _NoBundle(f"it is larger than {_LARGEST_BUNDLE // 10**6} MB")
+    return (scratch / "bundle").read_bytes()
+
+
+def _without_secret_variables(value: Any, variables: bool = False) -> Any:
+    if isinstance(value, list):
+        return [_without_secret_variables(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: MASK
+        if variables and item and secret_name(key)
+        else _without_secret_variables(item, key == "env")
+        for key, item in value.items()
+    }
+
+
+def _copy_inputs(
+    run: Run, sources: dict[tuple[str, ...], tuple[str, Pinned]], mask: Masker, copy: Path
+) -> None:
+    """Copy the inputs that a replay can't download. They can't be masked, so a secret raises _NoBundle."""
+    pulls = run.results.change.pulls if run.results.change else ()
+    size = 0
+    for name, source in sources.values():
+        repository = source.origin.partition(" ")[0].removesuffix(".git")
+        on_forge = any(pull.url.startswith(f"{repository}/") for pull in pulls)
+        if not source.place and not on_forge and not source.origin.startswith("path "):
+            raise _NoBundle(f"the source `{name}` comes from a place that may be private")
+        for sha256 in source.edits if source.place else source.files:
+            if (file := run.file(f"inputs/{sha256}")) is None:
+                raise _NoBundle(f"the run has lost the source `{name}`")
+            if (copy / "inputs" / sha256).exists():
+                continue
+            if (size := size + file.stat().st_size) > _LARGEST_INPUTS:
+                raise _NoBundle(f"it is larger than {_LARGEST_BUNDLE // 10**6} MB")
+            if not (on_forge and sha256 == source.sha256):
+                for member, content in _members(file, name):
+                    if mask.finds_token(content.decode(errors="replace")):
+                        raise _NoBundle(f"`{member}` in the source `{name}` holds what looks like a secret")
+            link_or_copy(file, copy / "inputs" / sha256)
+
+
+def _members(file: Path, name: str) -> Iterator[tuple[str, bytes]]:
+    if not tarfile.is_tarfile(file):
+        if (content := file.read_bytes()).startswith(b"PK"):
+            raise _NoBundle(f"the source `{name}` is a zip file, which is not searched for secrets")
+        yield name, content
+        return
+    with tarfile.open(file) as tar:
+        for member in tar:
+            if member.size > _LARGEST_INPUTS:
+                raise _NoBundle(f"`{member.name}` in the source `{name}` is too large to search for secrets")
+            if member.isfile() and (opened := tar.extractfile(member)):
+                yield member.name.removeprefix("tree/"), opened.read()
+
+
+class _Logs:
+    """Copies a run's logs into the published bundle, up to a total size."""
+
+    def __init__(self, run: Run, mask: Masker, copy: Path) -> None:
+        self._run, self._mask, self._copy = run, mask, copy
+        self._room = _LOG_BUDGET
+        self._error_lines: dict[str, int | None] = {}
+
+    def carry(self, record: Logged) -> Logged:
+        """Copy the record's log, masked and with its long middle cut, and point the record at the copy."""
+        name = record.log
+        if name not in self._error_lines and self._room > 0 and name and (file := self._run.file(name)):
+            path = self._copy / name
+            if ".." not in path.parts and path.is_relative_to(self._copy / "logs"):
+                text, self._error_lines[name] = self._shortened(file, record.excerpt_line)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                self._room -= path.write_text(text, encoding="utf-8")
+        if name and name in self._error_lines:
+            return replace(record, excerpt_line=self._error_lines[name])
+        return replace(record, log=None, excerpt_line=None)
+
+    def _shortened(self, file: Path, error: int | None) -> tuple[str, int | None]:
+        lines: list[str] = []
+        following, moved = 1, None
+        for stretch in window(file, error, _LOG_REACH, self._mask):
+            if stretch.first > following:
+                lines.append(f"[{stretch.first - following:,} lines were left out for publishing]")
+            following = stretch.first + len(stretch.lines)
+            if error and stretch.first <= error < following:
+                moved = len(lines) + error - stretch.first + 1
+            lines += stretch.lines
+        return "".join(f"{line}\n" for line in lines), moved

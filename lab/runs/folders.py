@@ -1,0 +1,143 @@
+"""Make and find run folders, and keep in them what a replay needs."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from secrets import token_hex
+
+from pydantic import ValidationError
+
+from lab.cache.store import Cache
+from lab.config.places import cache_root
+from lab.errors import LabError, UsageError
+from lab.results import folder as results_folder
+from lab.results.folder import RESULTS, Run
+from lab.sources import archive
+from lab.sources.fetch import Fetcher
+from lab.sources.inputs import Inputs
+from lab.spec.model import SPEC_FILE, RunSpec
+from lab.system import locks
+from lab.system.digests import file_digest
+from lab.system.files import link_or_copy, remove_tree
+
+HANDLES_FILE = "hosts.json"
+PARTS = ("logs", "out", "inputs", SPEC_FILE, RESULTS)
+
+
+def _latest() -> Path:
+    return cache_root() / "runs" / "latest"
+
+
+@contextmanager
+def held(folder: Path) -> Iterator[Path]:
+    """Keep other runs out of the folder."""
+    with locks.attempt(folder / ".lock") as is_ours:
+        if not is_ours:
+            raise UsageError(
+                f"another run is writing to {folder}", hint="Wait for it, or choose another --out."
+            )
+        yield folder
+
+
+def check_out_folder(out: Path) -> None:
+    """An earlier run there is replaced. The user's own files never are."""
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"--out: {out} is a file; name a folder")
+    if (out / RESULTS).exists():
+        try:
+            results_folder.read(out)
+            return
+        except UsageError:
+            pass
+    if taken := [name for name in (*PARTS, HANDLES_FILE) if os.path.lexists(out / name)]:
+        raise UsageError(f"--out: {out} is no run's folder, and already has `{taken[0]}`; choose another")
+
+
+@contextmanager
+def new_folder(name: str, out: Path | None, *, latest: bool = True) -> Iterator[Path]:
+    folder = out or cache_root() / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{token_hex(2)}"
+    check_out_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with held(folder):
+        # results.json stays until the new one replaces it, so that a kill here still leaves a run's folder.
+        for part in ("logs", "out", "inputs"):
+            remove_tree(folder / part)
+        for part in (SPEC_FILE, HANDLES_FILE):
+            (folder / part).unlink(missing_ok=True)
+        if latest:
+            _latest().parent.mkdir(exist_ok=True)
+            link = _latest().with_name(f".{token_hex(4)}")
+            link.symlink_to(folder.resolve())
+            link.replace(_latest())
+        yield folder.absolute()
+
+
+def open_run(reference: str | Path | None = None) -> Run:
+    """A run's folder, its results.json or its bundle; the latest run for None."""
+    if reference is None:
+        if not _latest().exists():
+            raise UsageError("there is no run yet", hint="Start one with `lab run`, or name a run's folder.")
+        return results_folder.read(_latest().resolve())
+    path = Path(reference)
+    if not path.is_file():
+        return results_folder.read(path)
+    if archive.is_archive(path):
+        return results_folder.read(_unpacked(path))
+    return results_folder.read(path.parent, path.name)
+
+
+def _unpacked(bundle: Path) -> Path:
+    def make(folder: Path) -> None:
+        try:
+            archive.unpack(bundle, folder, links=False)
+        except archive.BadArchive as error:
+            raise UsageError(f"{bundle} is not a sound bundle: {error}", hint="Get the file again.") from None
+        if not (folder / "run" / RESULTS).is_file():
+            raise UsageError(f"{bundle} is not a bundle: it holds no run", hint="`lab bundle` makes one.")
+
+    with Cache(cache_root()) as cache:
+        return cache.entry("bundles", file_digest(bundle), make) / "run"
+
+
+def keep_spec(spec: RunSpec, folder: Path, inputs: Inputs) -> None:
+    """With every input, so that the run replays whatever becomes of the cache and the scenario."""
+    (folder / "inputs").mkdir(exist_ok=True)
+    for sha256 in spec.files:
+        link_or_copy(inputs.find(sha256) or inputs.verified(sha256), folder / "inputs" / sha256)
+    (folder / f".{SPEC_FILE}").write_text(spec.model_dump_json(by_alias=True), encoding="utf-8")
+    (folder / f".{SPEC_FILE}").replace(folder / SPEC_FILE)
+
+
+def read_spec(run: Run) -> RunSpec:
+    path = run.file(SPEC_FILE)
+    if path is None:
+        raise UsageError(
+            f"{run.folder} has no {SPEC_FILE}, so it can't be replayed", hint="Run the scenario again."
+        )
+    try:
+        spec = RunSpec.model_validate_json(path.read_bytes())
+        for side_spec in spec.sides:
+            side_spec.scenario  # noqa: B018
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(
+            f"{path} can't be read: {'.'.join(map(str, first['loc']))}: {first['msg']}",
+            hint="If a later release of the lab wrote it, upgrade archlab.",
+        ) from None
+    return spec
+
+
+def restore_inputs(run: Run, spec: RunSpec, fetcher: Fetcher) -> None:
+    """Put the run's inputs into the cache, from its own folder or from where they once came."""
+    inputs = fetcher.inputs
+    for sha256 in spec.files:
+        file = None if inputs.find(sha256) else run.file(f"inputs/{sha256}")
+        if file and inputs.add(file) != sha256:
+            raise LabError(f"{file} is damaged: its sha256 is not its name", hint="Get the run again.")
+    for name, source in (item for side_spec in spec.sides for item in side_spec.sources.items()):
+        if not inputs.find(source.sha256):
+            fetcher.refetch(name, source)
+        if not all(map(inputs.find, source.edits)):
+            raise LabError(f"the run has lost the patched files of `{name}`", hint="Get the run again.")

@@ -1,0 +1,15 @@
+# Sourced by the two build scripts, with the libexec folder's sources in /lab/in.
+compile() { (cd /lab/in && "${CC:-gcc}" -O2 -Wall -static -s -o "$@"); }
+
+make_libexec() {
+    compile "$1/enter" enter.c answers.c guests.c trace.c
+    compile "$1/exec" exec.c
+    compile "$1/resume" -DRESUME exec.c
+    compile "$1/catch" catch.c
+    compile "$1/agent" agent.c job.c tree.c
+    # To emulate the machine's own architecture, binfmt must tell the emulator from its guests. The kernel
+    # ignores the last padding byte of the ELF identification; the lab's binfmt rule wants it to be zero.
+    for program in "$1"/*; do
+        printf '\001' | dd of="$program" bs=1 seek=15 conv=notrunc status=none
+    done
+}

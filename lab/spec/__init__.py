@@ -1,0 +1,1 @@
+"""From a scenario and the command line to a `RunSpec`, with every input pinned."""

@@ -1,0 +1,79 @@
+"""Everything that decides a run's results, with nothing left to look up. A run keeps it, to be replayed."""
+
+from functools import cached_property
+from typing import Any
+
+from pydantic import Field
+
+from lab.config.fields import Strict
+from lab.images.definition import Definition
+from lab.results.model import ChangeInfo, FailOn, ImageInfo, Side
+from lab.scenario.model import Env, Scenario
+from lab.sources.pinned import Pinned
+from lab.system.digests import digest
+from lab.targets.model import Target
+
+SPEC_FILE = "recipe.json"
+
+
+class SideSpec(Strict):
+    """The software on one side of the change, or as it is where there is no change."""
+
+    side: Side | None = None
+    document: dict[str, Any]
+    """The scenario as it was written, which every later release can read."""
+    image: Definition
+    sources: dict[str, Pinned] = Field(default_factory=dict)
+    env: Env = Field(default_factory=dict)
+    """The change's own variables."""
+    touched: bool = False
+    """Whether it holds anything of the change, and so must not write to caches that other runs read."""
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        return Scenario.model_validate(self.document)
+
+
+class Selection(Strict):
+    targets: tuple[str, ...]
+    checks: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()
+    side: Side | None = None
+    axes: dict[str, tuple[str | None, ...]] = Field(default_factory=dict)
+    """Values that replace the scenario's."""
+
+
+class RunSpec(Strict):
+    format: int = 1
+    sides: tuple[SideSpec, ...] = Field(alias="variants", min_length=1, max_length=2)
+    """Base, then patched."""
+    selection: Selection
+    table: dict[str, Target]
+    """Every target's definition at the time."""
+    seed: int
+    change: ChangeInfo | None = None
+    fail_on: FailOn = "failure"
+    incremental: bool = False
+    family: str = Field(default="", exclude=True)
+    """Runs of one family share a compiler cache. It is never stored, so a bundle can't claim one."""
+    recorded_images: tuple[ImageInfo, ...] = Field(default=(), exclude=True)
+    """For a replay: the package versions to get again where they can be had."""
+
+    @property
+    def scenario(self) -> Scenario:
+        return self.sides[-1].scenario
+
+    @property
+    def digest(self) -> str:
+        """Equal for runs that test the same thing, wherever their sources came from."""
+        sides = [
+            (v.side, v.document, v.env, {name: source.contents for name, source in v.sources.items()})
+            for v in self.sides
+        ]
+        return digest(sides, self.seed, *(v.image.base for v in self.sides if v.image.base))
+
+    @property
+    def files(self) -> set[str]:
+        """The sums of all its input files."""
+        parts = [part.files for v in self.sides for part in v.sources.values()]
+        return {file for files in (*parts, *(v.image.files for v in self.sides)) for file in files}

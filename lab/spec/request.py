@@ -1,0 +1,70 @@
+"""What the command line asks for beyond the scenario, and the cells that it selects."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from lab.errors import UsageError, unknown
+from lab.results.model import FailOn, Side
+from lab.scenario.model import Scenario
+from lab.spec.model import Selection
+from lab.targets.table import Table, matching, unknown_target
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the user asks for beyond the scenario. Paths start from the current folder."""
+
+    targets: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()
+    side: Side | None = None
+    axes: Mapping[str, tuple[str | None, ...]] = field(default_factory=dict)
+    patches: tuple[str, ...] = ()
+    """`FILE` or `SOURCE=FILE`. They replace the scenario's change."""
+    pulls: tuple[str, ...] = ()
+    """`[SOURCE=]URL[@COMMIT]`. They replace the change too."""
+    trust_pulls: bool = False
+    sources: Mapping[str, Path] = field(default_factory=dict)
+    """Folders that replace the scenario's sources."""
+    seed: int | None = None
+    fail_on: FailOn = "failure"
+    incremental: bool = False
+    shard: str | None = None
+    """`I/N`: only the I-th of N parts."""
+
+
+def select(request: Request, scenarios: Iterable[Scenario], table: Table, within: Selection) -> Selection:
+    """`within`, with what the request replaces. Raises UsageError for a name that means nothing."""
+    scenarios = list(scenarios)
+    checks = [check for scenario in scenarios for check in scenario.checks]
+    names = [check.name for check in checks]
+    axes: dict[str, set[str | None]] = {}
+    for axis, values in (item for scenario in scenarios for item in scenario.axes):
+        axes.setdefault(axis, set(within.axes.get(axis, ()))).update(values)
+    problems = [f"--target: {unknown_target(p, table)}" for p in request.targets if not matching(p, table)]
+    problems += [
+        f"--check: {unknown('check', pattern, names)}"
+        for pattern in request.checks
+        if not any(fnmatchcase(name, pattern) for name in names)
+    ]
+    problems += [f"--set: {unknown('axis', axis, axes)}" for axis in request.axes if axis not in axes]
+    if problems:
+        raise UsageError("\n".join(problems))
+    return Selection(
+        targets=request.targets or within.targets,
+        checks=request.checks or within.checks,
+        cases=request.cases or within.cases,
+        side=request.side or within.side,
+        axes=within.axes | {axis: _values(given, axes[axis]) for axis, given in request.axes.items()},
+    )
+
+
+def _values(given: Iterable[str | None], known: set[str | None]) -> tuple[str | None, ...]:
+    """Commas part the values, unless the axis has that very value, as it may have `-Wl,-O1`."""
+    values: list[str | None] = []
+    for text in given:
+        words = [text] if text is None or text in known else text.split(",")
+        values += [None if word == "null" and word not in known else word for word in words]
+    return tuple(dict.fromkeys(values))

@@ -1,0 +1,1 @@
+"""Processes, locks, files and text: what knows nothing of the lab."""

@@ -1,0 +1,83 @@
+"""Settings under which ccache never gives a compile the object of a different one.
+
+ccache's direct mode compares only the files that a compile read last time, so it misses a new header that
+shadows an old one. It is therefore used only between builds that differ in nothing but the text of existing C
+and C++ files. Other builds share objects by their preprocessed text. The scripts leave out of the cache the
+compiles that read or write files which ccache does not see.
+"""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from lab.cache.store import Cache
+from lab.system.digests import digest, file_digest
+from lab.system.files import walk
+from lab.toolchains.environment import template
+
+UNITS = (".c", ".cc", ".cpp", ".cxx", ".C", ".S")
+HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp", ".tcc")
+_SCRIPTS = {"CCACHE_COMPILERCHECK": "identity", "CCACHE_PREFIX_CPP": "preprocess", "CCACHE_PREFIX": "compile"}
+
+
+def variables(toolchain: str, scope: str) -> dict[str, str]:
+    """Return ccache's variables. Objects are shared within a `toolchain`, direct hits within a `scope`."""
+    return {
+        **{name: f"/lab/ccache/{file}" for name, file in _SCRIPTS.items()},
+        "CCACHE_COMPILERCHECK": "/lab/ccache/identity %compiler%",
+        "LAB_TOOLCHAIN": digest(toolchain, files()),
+        # ccache hashes this in direct mode only, and only Objective-C++ compilers read it.
+        "OBJCPLUS_INCLUDE_PATH": f"/lab/ccache/{scope}",
+        "CCACHE_DIR": "/lab/cache/ccache",
+        # Where this is on an overlay, as a patch's cache is, ccache hashes every header again for each file.
+        "CCACHE_TEMPDIR": "/tmp/.lab-ccache",
+    }
+
+
+def files() -> dict[str, str]:
+    return {f"/lab/ccache/{name}": template(f"ccache-{name}.sh") for name in _SCRIPTS.values()}
+
+
+def layout(layer: Path, cache: Cache) -> str:
+    """Return a digest of all in a source's layer but the text of its C and C++ files."""
+
+    def make(folder: Path) -> None:
+        start = len(str(layer))
+        facts = [
+            (entry.path[start:], str(path.readlink()) if entry.is_symlink() else _contents(path))
+            for entry in walk(layer)
+            if (path := Path(entry.path))
+        ]
+        (folder / "digest").write_text(digest(facts))
+
+    return (cache.entry("derived", digest("layout", layer.parent.name), make) / "digest").read_text()
+
+
+def _contents(path: Path) -> str | None:
+    return file_digest(path) if path.is_file() and not path.name.endswith(UNITS + HEADERS) else None
+
+
+def generated_headers(folder: Path, layers: Sequence[Path]) -> list[str]:
+    """Return the names of the headers that a build in `folder` made, beside those in its source `layers`."""
+    endings = (*HEADERS, ".inc", ".def", ".gch", ".pch")
+    entries = (entry for part in ("build", "src", "prefix") for entry in walk(folder / part))
+    names = (os.path.relpath(entry.path, folder) for entry in entries if entry.name.endswith(endings))
+    return [
+        name
+        for name in names
+        if not any(os.path.lexists(layer / name.removeprefix("src/")) for layer in layers)
+    ]
+
+
+def is_in_scope(key: str, headers: list[str], cache: Cache, *, finished: bool) -> bool:
+    """Return whether a build generated the `headers` that the first one with its `key` did.
+
+    An edit to a generator that is written in C can add a header, which is known only afterwards.
+    """
+
+    def record(folder: Path) -> None:
+        (folder / "headers").write_text(json.dumps(headers))
+
+    first = set(json.loads((cache.entry("ccache", key, record) / "headers").read_text()))
+    return first == set(headers) if finished else first >= set(headers)

@@ -1,0 +1,79 @@
+"""What a build made: its programs and libraries, their size, and the CPUs that they are for."""
+
+import mmap
+from collections.abc import Iterator
+from pathlib import Path
+
+from lab.config.fields import Strict
+from lab.system.digests import digest, file_digest
+from lab.system.files import walk
+from lab.targets.architectures import ARCHITECTURES
+from lab.toolchains.sanitizers import checks_leaks
+
+_BY_MACHINE = {facts.elf_machine: name for name, facts in ARCHITECTURES.items()}
+_ELF, _EXECUTABLE, _SHARED = b"\x7fELF", 2, 3
+# What build systems compile to find out about the compiler.
+_TRIALS = ("/CMakeFiles/", "/meson-private/")
+
+
+class Products(Strict):
+    size: int | None = None
+    contents: str | None = None
+    """None if it made no program or library."""
+    programs: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
+    """The names of the ELF programs and shared libraries, by architecture."""
+    architectures: tuple[str, ...] = ()
+    """Those of all its machine code, objects and static libraries too."""
+    checks_leaks: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+def survey(folder: Path, warnings: tuple[str, ...]) -> Products:
+    """`folder` holds `build`, `src` and `prefix`."""
+    found = {part: list(_binaries(folder / part)) for part in ("build", "src", "prefix")}
+    everything = [binary for part in found.values() for binary in part]
+    programs: dict[str, tuple[str, ...]] = {}
+    for arch in {arch for _, arch in everything if arch}:
+        programs[arch] = tuple(sorted({path.name for path, its_arch in everything if its_arch == arch}))
+    contents = [(str(path.relative_to(folder)), file_digest(path)) for path, _ in everything]
+    return Products(
+        # What is installed is also in the build's folder, and must not count twice.
+        size=sum(path.stat().st_size for path, _ in found["prefix"] or everything) if everything else None,
+        contents=digest(contents) if contents else None,
+        programs=programs,
+        architectures=tuple(sorted({*programs, *(a for part in found for a in _of_objects(folder / part))})),
+        checks_leaks=checks_leaks(path for path, arch in everything if arch),
+        warnings=warnings,
+    )
+
+
+def _binaries(folder: Path) -> Iterator[tuple[Path, str | None]]:
+    """Each with its architecture, or None for a static library."""
+    for entry in walk(folder):
+        if not entry.is_file(follow_symlinks=False) or any(part in entry.path for part in _TRIALS):
+            continue
+        if not (entry.stat().st_mode & 0o100 or entry.name.endswith(".a") or ".so" in entry.name):
+            continue
+        with open(entry.path, "rb") as file:
+            head = file.read(20)
+        if head.startswith(b"!<arch>\n"):
+            yield Path(entry.path), None
+        elif head.startswith(_ELF) and _field(head, 16) in (_EXECUTABLE, _SHARED):
+            yield Path(entry.path), _BY_MACHINE.get(_field(head, 18))
+
+
+def _of_objects(folder: Path) -> Iterator[str]:
+    """Yield the architecture of each object file, and of each static library's first member."""
+    for entry in walk(folder):
+        if (
+            entry.name.endswith((".o", ".a"))
+            and entry.is_file(follow_symlinks=False)
+            and entry.stat().st_size
+        ):
+            with open(entry.path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                if (at := data.find(_ELF)) >= 0 and (arch := _BY_MACHINE.get(_field(data[at : at + 20], 18))):
+                    yield arch
+
+
+def _field(header: bytes, at: int) -> int:
+    return int.from_bytes(header[at : at + 2], "big" if header[5:6] == b"\2" else "little")

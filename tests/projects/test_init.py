@@ -1,0 +1,123 @@
+import codecs
+import shutil
+from pathlib import Path
+
+import pytest
+
+from lab.scenario.load import load
+
+PROJECTS = Path(__file__).parents[1] / "data/starter"
+CMAKE = "project(x C)\nadd_test(NAME t COMMAND t)\n"
+
+
+def written(lab):
+    return load(lab.folder / "scenario.yaml").scenario
+
+
+@pytest.mark.parametrize("kind", ["cmake", "meson", "autotools", "python"])
+def test_the_first_scenario_finds_that_char_is_unsigned_on_arm(lab, kind):
+    shutil.copytree(PROJECTS / kind, lab.folder, dirs_exist_ok=True)
+    assert kind in lab("init").stdout
+
+    done = lab.run("scenario.yaml", "--target", "x86_64", "--target", "aarch64/neoverse-n1")
+
+    assert done.status == 1, done
+    assert {build["outcome"] for build in done.builds()} == {"passed"}, done
+    assert done.check(target="x86_64")["outcome"] == "passed", done
+    on_arm = done.check(target="aarch64/neoverse-n1")
+    assert on_arm["outcome"] == "failed", done
+    if kind == "autotools":
+        assert "FAIL: signed.sh" in done.log(on_arm)
+    else:
+        outcomes = {case["name"][-6:]: case["outcome"] for case in on_arm["cases"]}
+        assert outcomes == {"starts": "passed", "signed": "failed"}
+
+
+def test_a_project_without_tests_is_only_built(lab):
+    lab.write("CMakeLists.txt", "project(x NONE)\n# add_test(NAME t COMMAND t)\n")
+    lab.write("build/CMakeCache.txt", "")
+    lab.write("build/CTestTestfile.cmake", "add_test(stale t)\n")
+    lab("init")
+    assert not written(lab).checks
+    done = lab.run("scenario.yaml", "--target", "x86_64")
+    assert (done.status, done.build()["outcome"]) == (0, "passed"), done
+
+
+def test_a_scenario_is_replaced_only_when_asked(lab):
+    lab.write("CMakeLists.txt", CMAKE)
+    mine = lab.write("scenario.yaml", "# mine\n")
+    done = lab("init")
+    assert (done.status, mine.read_text()) == (2, "# mine\n")
+    assert "--force" in done.stderr
+    assert lab("init", "--force").status == 0
+    assert written(lab).checks
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments", "complaint"),
+    [
+        ({}, [], "found no CMake"),
+        ({"CMakeLists.txt": CMAKE}, ["--kind", "meson"], "no meson.build"),
+        ({"pyproject.toml": "[project]\nname = x\n"}, [], "pyproject.toml: Invalid value (at line 2"),
+        ({"setup.cfg": "name = x\n"}, [], "'setup.cfg', line: 1"),
+    ],
+)
+def test_what_cannot_be_read_is_named_and_nothing_is_written(lab, files, arguments, complaint):
+    for name, text in files.items():
+        lab.write(name, text)
+    done = lab("init", *arguments)
+    assert done.status == 2
+    assert complaint in done.stderr
+    assert not (lab.folder / "scenario.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("pyproject", "chosen", "other"),
+    [
+        ("[tool.ruff]\n", "cmake", "python"),
+        ("build-system.requires = ['scikit_build_core>=1']\n", "python", "cmake"),
+    ],
+)
+def test_of_two_build_systems_the_outer_one_is_chosen(lab, pyproject, chosen, other):
+    lab.write("CMakeLists.txt", CMAKE)
+    lab.write("pyproject.toml", pyproject)
+    said = lab("init").stdout
+    assert f"({chosen})" in said
+    assert f"--kind {other}" in said
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "pyproject.toml": """
+                [project]
+                name = "My.Tool"
+                dependencies = ["numpy>=2"]
+                optional-dependencies.test = ["my-tool[extra]", 'six; os_name == "posix"']
+                """
+        },
+        {"setup.py": "setup(install_requires=['numpy>=2', 'six; os_name == \"posix\"'])\n"},
+        {"setup.cfg": '[options]\ninstall_requires =\n  numpy>=2\n  six; os_name == "posix"\n'},
+        {
+            "setup.py": "setup()\n",
+            "requirements.txt": codecs.BOM_UTF8 + b"numpy>=2 \\\r\n  --hash=sha256:0\r\n-e .\r\n\r\n# no\r\n",
+            "requirements-test.txt": 'six; os_name == "posix"  # why\n',
+        },
+    ],
+)
+def test_a_python_project_gets_its_requirements(lab, files):
+    for name, text in files.items():
+        lab.write(name, text)
+    lab("init")
+    wanted = ("pip", "setuptools", "numpy>=2", 'six; os_name == "posix"')
+    assert written(lab).pip == tuple(f"{name}:target" for name in wanted)
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"), [("my: 'app' #2", "my-app-2"), ("计算", "project"), ("null", "null")]
+)
+def test_any_folder_name_gives_a_valid_scenario(lab, folder, name):
+    lab.folder = lab.write(f"{folder}/CMakeLists.txt", CMAKE).parent
+    lab("init")
+    assert written(lab).name == name

@@ -1,0 +1,3 @@
+from tests.forges.conftest import forge, github, gitlab
+
+__all__ = ["forge", "github", "gitlab"]

@@ -1,0 +1,62 @@
+import hashlib
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from lab.config.places import bundled
+from lab.toolchains.bazel import BAZELRC, bazel_files
+
+
+def test_flags_reach_bazel_as_they_were_written():
+    env = {"BUILD": "/build", "CXXFLAGS": r"""-O1 '-DNAME="a b"'""", "LDFLAGS": "-s"}
+    lines = bazel_files(arch="aarch64", own_arch="x86_64", image_digest="1", env=env)[BAZELRC].splitlines()
+    assert lines[-3:] == ['build "--cxxopt=-O1"', r'build "--cxxopt=-DNAME=\"a b\""', 'build "--linkopt=-s"']
+
+
+@pytest.mark.heavy
+def test_the_example_runs_on_both_architectures(lab):
+    done = lab.run("bazel-example")
+    assert done.status == 0, done
+    assert [check["outcome"] for check in done.checks()] == ["passed"] * 3
+
+
+def test_a_second_cross_build_takes_its_archive_and_its_objects_from_the_caches(lab):
+    project = shutil.copytree(bundled("scenarios") / "bazel-example", lab.folder / "project")
+    lab.write(
+        "offset/BUILD", 'cc_library(name="offset", hdrs=["offset.h"], visibility=["//visibility:public"])'
+    )
+    lab.write("offset/offset.h", "const int offset = 7;\n")
+    # Debian's Bazel lacks a library that it needs for tar files.
+    archive = Path(shutil.make_archive(project / "offset", "zip", lab.folder / "offset"))
+    with (project / "WORKSPACE").open("a") as workspace:
+        workspace.write(
+            'load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")\n'
+            'http_archive(name="offset", url="file:///nowhere/offset.zip", '
+            f'sha256="{hashlib.sha256(archive.read_bytes()).hexdigest()}")\n'
+        )
+    with (project / "BUILD").open("a") as build:
+        build.write('cc_binary(name="main", srcs=["main.cc"], deps=[":sum", "@offset"])\n')
+    main = '#include <cstdio>\n#include "offset.h"\n#include "sum.h"\n'
+    main += 'int main() { printf("%%ld", sum({offset, %s})); }'
+    lab.write("project/main.cc", main % "EXTRA")
+    scenario = """
+        packages: [bazel-bootstrap]
+        sources: {project: {path: project}}
+        targets: [aarch64/sve256]
+        env: {CXXFLAGS: -DEXTRA=10}
+        build: cd $SRC/project && bazel --bazelrc=$LAB_BAZELRC build --distdir=. //:main
+        checks: [{name: main, run: bazel-bin/main, expect_isa: sve}]
+        """
+    first = lab.run(scenario)
+    assert first.status == 0, first
+    assert re.search(r"^17$", first.log(first.check()), re.MULTILINE)
+    assert "cache hit" not in first.log(first.build())
+
+    archive.unlink()
+    lab.write("project/main.cc", main % "EXTRA, 100")
+    second = lab.run(scenario)
+    assert second.status == 0, second
+    assert re.search(r"^117$", second.log(second.check()), re.MULTILINE)
+    assert re.search(r"\d+ (remote|disk) cache hit", second.log(second.build()))
