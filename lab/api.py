@@ -111,7 +111,7 @@ def outline(loaded: Loaded | Path) -> Scenario:
 
 
 def _resolve(loaded: Loaded | Path, request: Request, session: Session, *, dry: bool = False) -> RunSpec:
-    """Even a `dry` run fetches pull requests, since they may hold the scenario."""
+    """Return the run's spec. Even a `dry` run fetches pull requests, since they may hold the scenario."""
     subject: Loaded | PullChange
     if isinstance(loaded, Loaded) and not request.pulls:
         subject = loaded
@@ -192,10 +192,10 @@ def replay(
 
 
 def recorded_spec(stored: Run, session: Session, request: Request = _AS_WRITTEN) -> RunSpec:
-    """A run's recipe, narrowed by `request`, with its inputs in the cache."""
+    """Return a stored run's spec, narrowed by `request`, and put its inputs in the cache."""
     spec = folders.read_spec(stored)
     scenarios = [side_spec.scenario for side_spec in spec.sides]
-    if request.side and len(scenarios) == 1:
+    if request.side not in (None, *(one.side for one in spec.sides)):
         raise UsageError("--side: the run has no change, so it has no sides")
     selection = select(request, scenarios, spec.table, spec.selection)
     granted_mounts(spec.scenario, session.options)
@@ -229,16 +229,14 @@ def _executor(session: Session) -> Executor:
 def preview(
     scenario: str | Path | Loaded, request: Request = _AS_WRITTEN, options: Options = _DEFAULTS
 ) -> list[str]:
-    """The lines of `--dry-run`. No host is asked, so the cells are those that this machine would have."""
+    """Return the lines of `--dry-run`. No host is asked, so the cells are this machine's."""
     with _session(options, None) as session:
         plan = session.plan(_resolve(read(scenario, request), request, session, dry=True))
         plan.require_work()
         plan = plan if request.shard is None else Shard.parse(request.shard).of(plan)
-        said = (
-            ["No host was asked: this is how it would run on this machine."] if session.options.hosts else []
-        )
+        note = ["No host was asked: this is how it would run on this machine."] if options.hosts else []
         with session.cache.scratch() as folder, session.context(plan.spec, folder) as context:
-            return [*describe(plan, context), *said]
+            return [*describe(plan, context), *note]
 
 
 def _execute(
@@ -255,7 +253,7 @@ def _execute(
     except (Interrupted, KeyboardInterrupt):
         return recorder.finish(interrupted=True)
     except (LabError, OSError) as error:
-        recorder.extend("problems", [str(explain(error) if isinstance(error, OSError) else error)])
+        recorder.extend("problems", [str(explain(error))])
     except UsageError as error:
         recorder.extend("problems", [str(error)])
         recorder.finish()

@@ -5,6 +5,8 @@ from difflib import get_close_matches
 
 
 class Error(Exception):
+    """An error that ends a command, with a message for the user and perhaps a hint at what to do."""
+
     exit_code = 3
 
     def __init__(self, message: str, *, hint: str | None = None) -> None:
@@ -31,7 +33,7 @@ class Lost(LabError):
 
 
 class Hangup(KeyboardInterrupt):
-    """The user has logged out, which is no wish to stop what runs on other machines."""
+    """The user has logged out. Work on other machines should go on."""
 
 
 class Interrupted(Error):

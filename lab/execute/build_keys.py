@@ -1,5 +1,7 @@
-"""The names under which builds are cached. A changed input must give another name."""
+"""The keys under which a build and its objects are cached. A changed input must give another key."""
 
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from secrets import token_hex
@@ -17,85 +19,90 @@ from lab.toolchains import ccache, environment
 _MOST_MOUNTED_FILES = 20_000
 
 
-def build_variables(plan: BuildPlan, image: Image, seed: int) -> dict[str, str]:
-    env = environment.variables(image, prefixes(plan.needs), plan.cpu.target if plan.cpu else None, seed)
-    del env["CCACHE_DISABLE"]
-    prefix = f"/prefix/{plan.id.name}"
-    return env | {
-        "PREFIX": prefix,
-        environment.prefix_variable(plan.id.name): prefix,
-        "LAB_BUILD_CACHE": "/lab/cache",
-    }
+@dataclass(frozen=True)
+class BuildInputs:
+    """All that one build is made from, and the cache keys that follow from it."""
 
+    context: RunContext
+    plan: BuildPlan
+    image: Image
+    needs: list[str]
+    """The keys of the builds that it needs."""
 
-def _mounted(context: RunContext, plan: BuildPlan) -> list[str]:
-    return [
-        context.memo.get(("mounted", mount.layers), lambda: _state_of(mount.layers[0]))  # noqa: B023
-        for mount in granted_mounts(plan.side_spec.scenario, context.options)
-    ]
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """What the lab sets for its steps, before the scenario's own."""
+        plan, prefix = self.plan, f"/prefix/{self.plan.id.name}"
+        target = plan.cpu.target if plan.cpu else None
+        env = environment.variables(self.image, prefixes(plan.needs), target, self.context.spec.seed)
+        del env["CCACHE_DISABLE"]
+        own = dict.fromkeys(("PREFIX", environment.prefix_variable(plan.id.name)), prefix)
+        return env | own | {"LAB_BUILD_CACHE": "/lab/cache"}
 
+    @property
+    def layers(self) -> tuple[Path, ...]:
+        return self.context.source_layers(self.plan.side_spec, self.plan.build.sources)
 
-def _surroundings(context: RunContext, plan: BuildPlan, image: Image) -> object:
-    env = assign(build_variables(plan, image, context.spec.seed), *plan.settings)
-    files = environment.toolchain_files(image, env) | ccache.files()
-    return image.digest, env, files, _machine(context, plan), _mounted(context, plan)
+    def clean_key(self) -> str:
+        return digest(self.plan.key, self._surroundings(), self.needs)
 
+    def incremental_key(self) -> str:
+        """Return a key that stays the same while the user edits, and differs between the sides."""
+        builds = (*self.plan.needs, self.plan)
+        sources = [one.side_spec.sources[name] for one in builds for name in one.build.sources]
+        origins = [(source.origin, source.patches) for source in sources]
+        return digest(self.context.spec.family, self.plan.declared, origins, self._surroundings())
 
-def toolchain_key(context: RunContext, plan: BuildPlan, image: Image) -> str:
-    """Differs wherever one compiler command could give another object, as it does with `-mcpu=native`."""
-    machine = context.runtime.machine()
-    cpu = plan.cpu.target.qemu if plan.cpu and image.own_arch != context.runtime.arch else None
-    return digest(image.digest, _mounted(context, plan), machine.features, machine.model, machine.part, cpu)
+    def toolchain_key(self) -> str:
+        """Return a key that differs wherever one compiler command could give another object."""
+        machine = self.context.runtime.machine()
+        emulated = self.plan.cpu and self.image.own_arch != machine.arch and self.plan.cpu.target.qemu
+        return digest(
+            self.image.digest, self._mounted(), machine.features, machine.model, machine.part, emulated
+        )
 
+    def direct_mode_key(self) -> str:
+        """Return a key that stays the same while only the text of its own C and C++ files changes."""
+        layouts = [ccache.layout(layer, self.context.cache) for layer in self.layers]
+        return digest(self.context.spec.family, self.plan.declared, layouts, self.needs)
 
-def direct_mode_key(context: RunContext, plan: BuildPlan, layers: tuple[Path, ...], needs: list[str]) -> str:
-    """Stays the same only while nothing changes but the text of the build's own C and C++ files."""
-    return digest(
-        context.spec.family, plan.declared, [ccache.layout(layer, context.cache) for layer in layers], needs
-    )
+    def ccache_keys(self) -> tuple[str, str | None]:
+        """Return the ccache that it reads and, if it must not write to that one, the one for its writes.
 
+        A patch's build could plant objects that a later run's base would be made from.
+        """
+        spec, plan = self.context.spec, self.plan
+        shared = digest(spec.family, plan.id.name, plan.arch, self._machine())
+        if is_incremental(plan, spec):
+            return shared, digest(shared, "incremental")
+        return shared, digest(shared, spec.digest) if plan.side_spec.touched else None
 
-def _machine(context: RunContext, plan: BuildPlan) -> object:
-    """`-march=native` makes a build for the machine's own architecture depend on its CPU."""
-    return context.runtime.machine().features if plan.arch == context.runtime.arch else None
+    def _surroundings(self) -> object:
+        env = assign(self.variables, *self.plan.settings)
+        files = environment.toolchain_files(self.image, env) | ccache.files()
+        return self.image.digest, env, files, self._machine(), self._mounted()
 
+    def _mounted(self) -> list[str]:
+        mounts = granted_mounts(self.plan.side_spec.scenario, self.context.options)
+        return [self.context.memo.get(one.layers, partial(_state_of, *one.layers)) for one in mounts]
 
-def clean_key(context: RunContext, plan: BuildPlan, image: Image, needs: list[str]) -> str:
-    return digest(plan.key, _surroundings(context, plan, image), needs)
+    def _machine(self) -> object:
+        # `-march=native` makes a build for the machine's own architecture depend on its CPU.
+        machine = self.context.runtime.machine()
+        return machine.features if self.plan.arch == machine.arch else None
 
 
 def is_incremental(plan: BuildPlan, spec: RunSpec) -> bool:
-    """Whether it is made from a folder of the user's, or rests on a build that is."""
+    """Return whether `--incremental` applies: the build, or one that it needs, has a folder of the user's."""
     sources = (one.side_spec.sources[name] for one in (*plan.needs, plan) for name in one.build.sources)
     return spec.incremental and any(source.is_local for source in sources)
 
 
-def incremental_key(context: RunContext, plan: BuildPlan, image: Image) -> str:
-    """Stays the same while the user edits, and differs between the sides."""
-    sources = [one.side_spec.sources[name] for one in (*plan.needs, plan) for name in one.build.sources]
-    origins = [(source.origin, source.patches) for source in sources]
-    return digest(context.spec.family, plan.declared, origins, _surroundings(context, plan, image))
-
-
-def compiler_cache_keys(context: RunContext, plan: BuildPlan) -> tuple[str, str | None]:
-    """The cache that the build reads and, if it must not write to that one, the one that takes its writes.
-
-    A patch's build could plant objects there that a later run's base would be made from.
-    """
-    shared = digest(context.spec.family, plan.id.name, plan.arch, _machine(context, plan))
-    if is_incremental(plan, context.spec):
-        return shared, digest(shared, "incremental")
-    return shared, digest(shared, context.spec.digest) if plan.side_spec.touched else None
-
-
 def _state_of(folder: Path) -> str:
-    """A folder too large to look through, such as /cvmfs, counts as changed in every run."""
+    """Return a digest of the files' sizes and times. A folder too large for that always counts as changed."""
     try:
         entries = [(e.path, e.stat(follow_symlinks=False)) for e in islice(walk(folder), _MOST_MOUNTED_FILES)]
     except OSError:
         return token_hex()
-    if len(entries) == _MOST_MOUNTED_FILES:
-        return token_hex()
-    return digest(
-        [(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for path, status in entries]
-    )
+    facts = [(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for path, status in entries]
+    return token_hex() if len(entries) == _MOST_MOUNTED_FILES else digest(facts)

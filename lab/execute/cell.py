@@ -1,4 +1,4 @@
-"""One check's place, as its kind sees it."""
+"""Run a check's commands on its target, in its own view of the build."""
 
 import re
 import shutil
@@ -39,7 +39,7 @@ _LONGEST_LINE = 1 << 20
 
 @dataclass
 class CommandFacts:
-    """What the executor learns from a kind's commands, whatever the kind makes of them."""
+    """What the executor saw of a check's commands, whatever its kind makes of them."""
 
     commands: int = 0
     used_emulator: bool = False
@@ -51,7 +51,7 @@ class CommandFacts:
 
 
 class LiveCell:
-    """A `Cell`. Its files last until `stack` is closed."""
+    """The `Cell` that a check kind runs its commands in. Its files last until `stack` is closed."""
 
     def __init__(
         self,
@@ -83,26 +83,20 @@ class LiveCell:
         self.target: Target = plan.cpu.target.model_copy(
             update={"features": seen.features, "sve_bits": seen.sve_bits}
         )
-        self._context, self._builder, self._stack, self._log, self._detail = (
-            context,
-            builder,
-            stack,
-            log,
-            detail,
-        )
+        self._context, self._builder, self._stack = context, builder, stack
+        self._log, self._detail = log, detail
         self._cases = context.spec.selection.cases
         self._deadline = time.monotonic() + plan.check.timeout
         self._lock = threading.Lock()
         given = environment.variables(self.image, prefixes(plan.builds), self.target, self.seed)
-        self._env = assign(
-            given,
+        settings = (
             literally(dict(plan.id.axes)),
             plan.side_spec.scenario.env,
             plan.side_spec.env,
             plan.check.env,
         )
-        if self.emulated:
-            self._env = sanitizers.under_emulation(self._env)
+        env = assign(given, *settings)
+        self._env = sanitizers.under_emulation(env) if self.emulated else env
         out.mkdir(parents=True, exist_ok=True)
 
     @cached_property
@@ -224,7 +218,7 @@ class LiveCell:
     def _look_into(
         self, job: Job, extra: tuple[Mount, ...], signal: str, seconds: float, *, certain: bool
     ) -> None:
-        """Only the first crash, since each costs another run of its command. That run settles a suspicion."""
+        """Run the first crashed command again for a backtrace, which also confirms an uncertain `signal`."""
         with self._lock:
             if self.facts.signal:
                 return
@@ -282,7 +276,7 @@ class LiveCell:
 
     @contextmanager
     def _fresh_view(self, *, keep_out: bool) -> Iterator[tuple[Mount, ...]]:
-        """With a `$OUT` of its own: a running job could swap a file for a link while the lab reads it."""
+        """Yield new mounts with their own `$OUT`, where no other job can swap a file for a link."""
         with self._context.cache.scratch() as scratch, TemporaryDirectory(dir=self.out.parent) as out:
             yield self._view(scratch, Path(out))
             if keep_out:

@@ -1,4 +1,4 @@
-"""Run one check in one place: both sides, their repeats, and the reruns that a verdict needs."""
+"""Run one check on one target: both sides, their repeats, and the reruns that a verdict needs."""
 
 import time
 from collections.abc import Sequence
@@ -41,12 +41,14 @@ class _Collected:
 
 
 class Checker:
+    """Runs the checks of one plan, and hands each try's facts to the judge."""
+
     def __init__(self, context: RunContext, plan: Plan, builder: Builder) -> None:
         self._context, self._plan, self._builder, self._folder = context, plan, builder, context.folder
         self._references: dict[RecordKey, _Collected] = {}
 
     def run(self, sides: Sequence[CheckPlan], moved: MovedLines) -> tuple[CheckResult, ...]:
-        """The builds and reference cells of `sides` must have been run."""
+        """Run and judge both `sides` of a check. Their builds and reference cells must have been run."""
         compares = self._plan.compares and not all(side.reference_only for side in sides)
         tries: list[CheckResult] = []
         for number in range(1, self._plan.spec.scenario.reruns + 2):
@@ -124,7 +126,7 @@ class Checker:
         return collected
 
     def _instructions(self, cell: LiveCell, stack: ExitStack) -> Finding:
-        """A real CPU keeps no log of what it executes, so there the check runs once more, under QEMU."""
+        """Judge `expect_isa`. A real CPU keeps no log of its instructions, so that takes a run under QEMU."""
         wanted, notes = cell.plan.check.expect_isa, tuple[str, ...]()
         if cell.trace is None:
             if any(name.startswith("avx512") for name in wanted):
@@ -201,7 +203,7 @@ class Checker:
 
 
 def _lab_error(error: LabError | OSError) -> NotRun:
-    return NotRun("lab", str(explain(error) if isinstance(error, OSError) else error))
+    return NotRun("lab", str(explain(error)))
 
 
 def _of_reference(plan: CheckPlan, why: NotRun | None) -> NotRun | None:

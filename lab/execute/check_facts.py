@@ -1,6 +1,5 @@
 """The facts that a check's outcome rests on, from its plan and from what the executor saw."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,8 @@ from lab.results.attempt import Diagnosis
 from lab.results.model import CheckResult
 from lab.scenario import selectors
 from lab.toolchains import sanitizers
+from lab.toolchains.host_code import host_program_run
 from lab.toolchains.products import Products
-
-_FOR_THE_HOST = re.compile(r"\$\{?(?:HOSTC|C\w+_FOR_BUILD)[^\n;&]*")
 
 
 def record(plan: CheckPlan, **fields: Any) -> CheckResult:
@@ -46,29 +44,15 @@ def _left_out(plan: CheckPlan) -> bool:
 
 
 def wrong_cpu(plan: CheckPlan, seen: CommandFacts, made: list[Products]) -> str | None:
-    """A build that ignores `$CC` makes programs for the build machine, which pass on every target."""
+    """Return what is wrong, if an emulated check ran a program for the build machine in place of its own."""
     if not plan.cpu.emulated or not seen.commands:
         return None
-    arch = plan.cpu.target.arch
-    strays = {
-        n: other for one in made for other, names in one.programs.items() if other != arch for n in names
-    }
-    words = _words(plan.check.kind.command() or "")
-    named = sorted(words & strays.keys() - {n for one in made for n in one.programs.get(arch, ())})
-    # Beside a program for the target, a check may well use a tool that was built with $HOSTCC on purpose.
-    steps = (step.run.replace("\\\n", " ") for build in plan.builds for step in build.build.steps)
-    on_purpose = {word for step in steps for line in _FOR_THE_HOST.findall(step) for word in _words(line)}
-    none_for_target = strays and not any(arch in one.programs for one in made)
-    if seen.used_emulator:
-        named, none_for_target = [name for name in named if name not in on_purpose], False
-    if not (named or none_for_target):
+    scripts = (step.run for build in plan.builds for step in build.build.steps)
+    command, arch = plan.check.kind.command() or "", plan.cpu.target.arch
+    found = host_program_run(arch, made, command, scripts, used_emulator=seen.used_emulator)
+    if found is None:
         return None
-    name = named[0] if named else min(strays)
-    return f"the build made `{name}` for {strays[name]}, not for {plan.cpu.name}; compile it with $CC"
-
-
-def _words(script: str) -> set[str]:
-    return set(re.split(r"[\s/;|&()<>\"'`=]+", script))
+    return f"the build made `{found[0]}` for {found[1]}, not for {plan.cpu.name}; compile it with $CC"
 
 
 def notes_if_passed(plan: CheckPlan, seen: CommandFacts, made: list[Products]) -> tuple[str, ...]:

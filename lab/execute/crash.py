@@ -56,12 +56,12 @@ def suspected_signal(status: int, error: str) -> str | None:
 
 
 def diagnose(job: Job, runtime: Runtime, scratch: Path, with_gdb: Callable[[], Mount]) -> Crash | None:
-    """`job` must have a view of its own. `with_gdb` gives an image that has the debugger."""
-    said = bytearray()
+    """Run `job`, which must have its own mounts, to its crash. `with_gdb` gives an image with GDB."""
+    output = bytearray()
 
     def listen(chunk: bytes) -> None:
-        said.extend(chunk)
-        del said[:-_KEPT_OUTPUT]
+        output.extend(chunk)
+        del output[:-_KEPT_OUTPUT]
 
     job = replace(
         job,
@@ -75,14 +75,14 @@ def diagnose(job: Job, runtime: Runtime, scratch: Path, with_gdb: Callable[[], M
             replace(job, script=f'/lab/libexec/catch "$LAB_CRASHING" {GDB} -batch -x /lab/crash.gdb -p'),
             listen,
         )
-        return _read(said.decode(errors="replace"), None)
+        return _read(output.decode(errors="replace"), None)
     if not runtime.run(replace(job, script=script("keep-core.sh")), lambda _: None).ok:
         if with_gdb() != job.root:
             return None
         # A wrapper may remove the folder with the core, and QEMU writes none for RISC-V.
         files = {**job.files, "/lab/debug": "/", "/lab/continue.gdb": script("continue.gdb")}
         runtime.run(replace(job, script=script("attach.sh"), files=files), listen)
-        return _read(said.decode(errors="replace"), None)
+        return _read(output.decode(errors="replace"), None)
     keep_plain(scratch)
     if not (scratch / "core").is_file():
         return None
@@ -94,11 +94,11 @@ def diagnose(job: Job, runtime: Runtime, scratch: Path, with_gdb: Callable[[], M
     look = f'{GDB} -batch -x /lab/crash.gdb "$LAB_CRASHING" /lab/crash/core'
     env = {"PATH": "/usr/bin:/bin", "HOME": "/tmp", "LAB_CRASHING": program}
     runtime.run(replace(job, script=look, root=with_gdb(), env=env, emulation=None, timeout=300), listen)
-    return _read(said.decode(errors="replace"), program)
+    return _read(output.decode(errors="replace"), program)
 
 
 def _drop_empty_segments(core: Path) -> None:
-    """QEMU lists code without its bytes. GDB would read zeros there, and not find where the program was."""
+    """Remove the code segments that QEMU lists without their bytes, where GDB would read zeros."""
     with core.open("r+b") as file, suppress(struct.error, OverflowError, ValueError):
         header = file.read(64)
         order = ">" if header[5:6] == b"\2" else "<"

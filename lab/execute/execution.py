@@ -58,7 +58,7 @@ class Execution:
         )
 
     def _get_images(self, requests: Iterable[ImageRequest]) -> None:
-        """All before any build, so that a wrong package name costs nothing. What uses a lost one says so."""
+        """Make every image before any build, so that a wrong package name costs nothing."""
         for request in requests:
             with suppress(LabError):
                 image = self._context.image(request)
@@ -85,7 +85,7 @@ class Execution:
             self._targets[cpu.name] = replace(unprobed(cpu), error=error.message)
 
     def _build_tasks(self) -> dict[RecordKey, Task]:
-        """Base is built before patched, which then finds its objects in the compiler cache."""
+        """Return a task for each build. It makes base first, so that patched finds its objects in ccache."""
         tasks: dict[RecordKey, Task] = {}
         for id, sides in by_sides(self._plan.builds.values()).items():
             tasks[id] = Task(partial(self._build, sides), "wide")

@@ -17,7 +17,7 @@ def file_name(id: RecordKey, suffix: str = "") -> str:
 
 
 class Log:
-    """Several commands may write at once."""
+    """The log of one build or check. Several commands may write to it at once."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -34,7 +34,7 @@ class Log:
             self._in_a_line = not chunk.endswith(b"\n")
 
     def note(self, text: str) -> None:
-        """The lab's own lines are marked, so that none is taken for the software's error."""
+        """Write a line of the lab's own, marked so that it is not taken for the software's error."""
         lines = (LAB_PREFIX.encode() + line for line in text.encode(errors="replace").splitlines())
         self.write(b"\n" * self._in_a_line + b"\n".join(lines) + b"\n")
 

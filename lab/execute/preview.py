@@ -44,4 +44,4 @@ def _key(build: BuildPlan, context: RunContext, keys: dict[BuildPlan, str | None
     fetched = all(NOT_FETCHED not in build.side_spec.sources[name].files for name in build.build.sources)
     if image is None or not fetched or len(needs) < len(build.needs):
         return None
-    return build_keys.clean_key(context, build, image, needs)
+    return build_keys.BuildInputs(context, build, image, needs).clean_key()

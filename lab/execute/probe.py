@@ -23,6 +23,8 @@ _SOURCE = Path(__file__).parents[1] / "targets" / "probe"
 
 @dataclass(frozen=True)
 class Probed:
+    """What the probe saw of a CPU, and the runtime that it ran in."""
+
     cpu: Cpu
     runtime: Runtime
     observed: Observed
@@ -33,7 +35,7 @@ class Probed:
         return difference and f"the CPU is not {self.cpu.name}: {difference}"
 
     def cpu_files(self, count: int | None) -> CpuFiles | None:
-        """None where the machine's own files are the truth."""
+        """Return the `/proc` and `/sys` files of `count` such CPUs, or None to keep the machine's."""
         if not self.cpu.emulated and count is None:
             return None
         return _cpu_files(self.observed, count or usable_cores())
@@ -61,7 +63,7 @@ class Probes:
         program = self.tools.made_once(
             "probe", '$CC -O1 -static -o "$OUT/probe" /lab/in/source/probe.c', {"source": _SOURCE}, tools
         )
-        runtime, said, printed = self.runtimes.for_target(cpu.target), bytearray(), bytearray()
+        runtime, output, printed = self.runtimes.for_target(cpu.target), bytearray(), bytearray()
         job = Job(
             # As a child with an empty environment: the hardest way in which a check can start a program.
             script="(exec -c /lab/in/probe/probe)",
@@ -71,9 +73,9 @@ class Probes:
             emulation=emulation(cpu),
             timeout=600,
         )
-        exit = runtime.run(job, said.extend, printed.extend)
+        exit = runtime.run(job, output.extend, printed.extend)
         if not exit.ok:
-            cause = self.faults.find(image) or said.decode(errors="replace").strip()[-500:] or exit.reason
+            cause = self.faults.find(image) or output.decode(errors="replace").strip()[-500:] or exit.reason
             raise LabError(f"{cpu.name} can't be run here: {cause}")
         fields = json.loads(printed)
         features = cpu.target.known_among(tuple(fields["features"]))

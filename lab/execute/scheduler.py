@@ -18,6 +18,8 @@ Width = Literal["wide", "one", "all"]
 
 @dataclass(eq=False)
 class Task:
+    """Work that needs one slot, a build's share of them, or all of them, after some other tasks."""
+
     work: Callable[[int], None]
     """Called with the number of slots that it has."""
     width: Width = "one"
@@ -27,6 +29,8 @@ class Task:
 
 
 class Scheduler:
+    """Runs tasks side by side, within a number of job slots."""
+
     def __init__(self, jobs: int, stop: threading.Event) -> None:
         self._jobs = self._free = jobs
         self._stop = stop

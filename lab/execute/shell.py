@@ -22,7 +22,7 @@ _FOREVER = 1e9
 def open_shell(
     plan: Plan, chosen: BuildPlan | CheckPlan, context: RunContext, *, gdb: bool, program: str | None
 ) -> int:
-    """`program` is the one that crashed, if the run found out. Returns the shell's exit status."""
+    """Open a shell or GDB, and return its exit status. `program` is the one that crashed, if known."""
     with ExitStack() as stack:
         builder = Builder(context, keep_failed=True)
         for build in chosen.builds if isinstance(chosen, CheckPlan) else (*chosen.needs, chosen):

@@ -19,7 +19,7 @@ from lab.toolchains import environment
 
 
 def build_emulation(image: Image, machine_arch: str, cpu: str | None = None) -> Emulation | None:
-    """For jobs that belong to no one target, but may start programs of the image's architecture."""
+    """Return the emulation for a job that belongs to no one target, but may start the image's programs."""
     if image.arch == machine_arch:
         return None
     return Emulation(image.arch, cpu or ARCHITECTURES[image.arch].build_cpu)
@@ -48,7 +48,7 @@ class Tools:
 
         def make(folder: Path) -> None:
             (folder / "out").mkdir()
-            env, said = environment.variables(image, {}, None, 0), bytearray()
+            env, output = environment.variables(image, {}, None, 0), bytearray()
             with self.cache.scratch() as scratch:
                 job = Job(
                     script=script,
@@ -64,10 +64,10 @@ class Tools:
                     emulation=build_emulation(image, self.runtime.arch),
                     timeout=24 * 3600,
                 )
-                exit = self.runtime.run(job, said.extend)
+                exit = self.runtime.run(job, output.extend)
             if not exit.ok:
                 cause = (
-                    self.faults.find(image) or said[-1000:].decode(errors="replace").strip() or exit.reason
+                    self.faults.find(image) or output[-1000:].decode(errors="replace").strip() or exit.reason
                 )
                 raise LabError(f"the lab's own {name} failed: {cause}")
             keep_plain(folder / "out")

@@ -33,7 +33,7 @@ def keep_plain(folder: Path) -> None:
 
 
 def move_contents(source: Path, destination: Path) -> None:
-    """Both hold only plain files and folders. Where a file meets a folder, the earlier one stays."""
+    """Move plain files and folders into `destination`. Where a file meets a folder, the earlier stays."""
     for entry in os.scandir(source):
         path = destination / entry.name
         if entry.is_dir() and path.is_dir():
@@ -77,7 +77,7 @@ class Files:
                     yield from self._match(shown / name, following, parts[1:])
 
     def _follow(self, path: PurePosixPath, pending: list[str]) -> PurePosixPath | None:
-        """Links are read here, part by part, so that none leads to a file of the machine's."""
+        """Resolve links part by part, so that none leads to a file of the machine's."""
         links = 0
         while pending:
             part = pending.pop(0)

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from lab.errors import Interrupted, LabError, Lost, UsageError
 from lab.execute import check_facts
-from lab.execute.build import build_record
+from lab.execute.build_steps import build_record
 from lab.execute.session import Session
 from lab.execute.view import keep_plain
 from lab.hosts.connection import Connection

@@ -16,6 +16,8 @@ from lab.targets.choose import Cpu
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BuildPlan:
+    """One build to make: for one architecture or CPU, one side and one value of each of its axes."""
+
     id: RecordKey
     build: Build
     side_spec: SideSpec
@@ -29,7 +31,7 @@ class BuildPlan:
 
     @property
     def is_last(self) -> bool:
-        """Checks run in its folder. Of the others, they see only what is installed."""
+        """Whether checks run in its folder. Of the other builds, they see only what is installed."""
         return self.id.name == [*self.side_spec.scenario.stack][-1]
 
     @cached_property
@@ -53,6 +55,8 @@ class BuildPlan:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CheckPlan:
+    """One check to run in one cell."""
+
     id: RecordKey
     check: Check
     side_spec: SideSpec
@@ -72,6 +76,8 @@ class CheckPlan:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """The builds and checks of a run, or of one shard's or one host's part of it."""
+
     spec: RunSpec
     cpus: tuple[Cpu, ...]
     builds: Mapping[RecordKey, BuildPlan]
@@ -91,7 +97,7 @@ class Plan:
         return running + [self.references[cell.reference] for cell in running if cell.reference]
 
     def require_work(self) -> None:
-        """A run that checks nothing must not look like a pass."""
+        """Raise UsageError if nothing is selected, since that must not look like a pass."""
         if any(not cell.skip for cell in self.checks.values()):
             return
         if (
@@ -105,7 +111,7 @@ class Plan:
             raise UsageError(f"{self.spec.scenario.name}: nothing is selected to run; {why}")
 
     def part(self, checks: Iterable[RecordKey], builds: Iterable[RecordKey] = ()) -> "Plan":
-        """These checks and builds, with the reference cells and builds that they need."""
+        """Return a plan of these checks and builds, with the reference cells and builds that they need."""
         wanted = {id: self.checks[id] for id in checks}
         kept = _with_references(wanted, self.references)
         needed = {build.id for build in _needed(kept.values(), self.references)}

@@ -32,6 +32,8 @@ def make_plan(spec: RunSpec, place: Place, machine_arch: str) -> Plan:
 
 
 class _Planner:
+    """Expands a spec's sides, targets and axes into builds and cells."""
+
     def __init__(self, spec: RunSpec, place: Place, machine_arch: str) -> None:
         self._spec, self._selection = spec, spec.selection
         self._place, self._machine_arch = place, machine_arch
@@ -120,17 +122,17 @@ class _Planner:
         self, check: Check, against: Selector, side_spec: SideSpec, cpu: Cpu, axes: Axes
     ) -> RecordKey:
         """The cell that is like this one but for what `against` names."""
-        wish = {key: values[0] for key, values in against.items()}
-        if "side" in wish:
+        chosen = {key: values[0] for key, values in against.items()}
+        if "side" in chosen:
             if len(self._spec.sides) == 1:
                 raise UsageError(
-                    f"the check `{check.name}` is set against {wish['side']}, and there is no change",
+                    f"the check `{check.name}` is set against {chosen['side']}, and there is no change",
                     hint="Add --patch or `change:`, or choose other checks with --check.",
                 )
-            side_spec = next(v for v in self._spec.sides if v.side == wish["side"])
-        if key := next((key for key in ("target", "arch") if key in wish), None):
-            cpu = self._find(key, wish[key] or "")
-        axes = {axis: wish.get(axis, value) for axis, value in axes.items()}
+            side_spec = next(v for v in self._spec.sides if v.side == chosen["side"])
+        if key := next((key for key in ("target", "arch") if key in chosen), None):
+            cpu = self._find(key, chosen[key] or "")
+        axes = {axis: chosen.get(axis, value) for axis, value in axes.items()}
         id = RecordKey(check.name, cpu.name, tuple(axes.items()), side_spec.side)
         if id not in self._references:
             self._references[id] = CheckPlan(
@@ -153,7 +155,7 @@ class _Planner:
         return id
 
     def _find(self, key: str, name: str) -> Cpu:
-        """An architecture stands for the scenario's first target of it, whatever was selected."""
+        """Return the CPU that `against` names. An architecture means the scenario's first target of it."""
         if (key, name) not in self._found:
             own = self._place(row.name for row in self._spec.scenario.targets) if key == "arch" else ()
             usable = (cpu for cpu in own if cpu.target.arch == name and not cpu.unavailable)
@@ -214,5 +216,5 @@ class _Planner:
 
 
 def _without(env: Env, axes: set[str]) -> Env:
-    """`CFLAGS: -$OPT` is not for a build that does not declare OPT: it would be a bare dash."""
+    """Leave out what mentions `axes`: without OPT, `CFLAGS: -$OPT` would be a bare dash."""
     return {name: value for name, value in env.items() if not mentioned(value or "") & axes}

@@ -42,7 +42,7 @@ def held(folder: Path) -> Iterator[Path]:
 
 
 def check_out_folder(out: Path) -> None:
-    """An earlier run there is replaced. The user's own files never are."""
+    """Raise UsageError unless `out` is free or holds an earlier run, which would be replaced."""
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out: {out} is a file; name a folder")
     if (out / RESULTS).exists():
@@ -102,7 +102,7 @@ def _unpacked(bundle: Path) -> Path:
 
 
 def keep_spec(spec: RunSpec, folder: Path, inputs: Inputs) -> None:
-    """With every input, so that the run replays whatever becomes of the cache and the scenario."""
+    """Store `spec` and its inputs in `folder`, so that the run replays without the cache or scenario."""
     (folder / "inputs").mkdir(exist_ok=True)
     for sha256 in spec.files:
         link_or_copy(inputs.find(sha256) or inputs.verified(sha256), folder / "inputs" / sha256)

@@ -20,11 +20,13 @@ EPOCH = 946684800
 
 
 class BadArchive(Exception):
-    """Damaged, or it reaches outside its folder."""
+    """The archive is damaged, or a member lies outside its folder."""
 
 
 @dataclass(frozen=True)
 class _Member:
+    """A file, folder or link in a tar or zip file."""
+
     name: str
     content: IO[bytes] | None = None
     executable: bool = False
@@ -41,7 +43,7 @@ def is_archive(path: Path) -> bool:
 
 
 def pack(folder: Path, names: Iterable[str], destination: Path) -> None:
-    """The same files always give the same bytes. They go below `tree/`, as a release's go below its name."""
+    """Write the named files to a tar file, below `tree/`. The same files always give the same bytes."""
     with tarfile.open(destination, "w", format=tarfile.GNU_FORMAT, encoding="utf-8") as tar:
         for name in ("", *sorted(names)):
             path, info = folder / name, tarfile.TarInfo(f"tree/{name}")

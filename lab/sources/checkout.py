@@ -13,6 +13,8 @@ from lab.system.files import walk
 
 @dataclass(frozen=True, kw_only=True)
 class Checkout:
+    """The files of one commit, in a folder of the lab's."""
+
     folder: Path
     """It holds the commit's files and nothing else."""
     url: str
@@ -21,7 +23,7 @@ class Checkout:
     """Whether `url` has the commit. A merge that the lab made is nowhere else."""
 
     def pin(self, part: Path, inputs: Inputs) -> Pinned:
-        """`part` is the folder, or one below it."""
+        """Return `part`, which is the folder or one below it, as a source pinned by the commit."""
         below = "" if part == self.folder else str(part.relative_to(self.folder))
         names = (str(Path(entry.path).relative_to(part)) for entry in walk(part))
         key = digest("git", self.commit, below) if below else git.commit_key(self.commit)

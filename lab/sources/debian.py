@@ -12,7 +12,7 @@ from lab.system.digests import digest
 
 
 def fetch_debian(package: str, sha256: str | None, inputs: Inputs) -> str:
-    """The orig tarball of `NAME=VERSION`, straight from the pool: some mirrors keep no `.dsc` beside it."""
+    """Download the orig tarball of `NAME=VERSION` from the pool, where a mirror may have no `.dsc`."""
     name, version = package.split("=")
     version = version.split(":", 1)[-1]
     stems = (f"{version.rsplit('-', 1)[0]}.orig", version)

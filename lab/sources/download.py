@@ -15,11 +15,11 @@ _TRIES = 4
 
 
 class NotFound(LabError):
-    pass
+    """The server has no such file."""
 
 
-class _Passing(Exception):
-    """Trouble that another try may not meet."""
+class _Transient(Exception):
+    """A failure that another try may not meet."""
 
 
 def without_password(url: str) -> str:
@@ -27,7 +27,7 @@ def without_password(url: str) -> str:
 
 
 def download(url: str, sha256: str | None, inputs: Inputs) -> str:
-    """The file's sum. Without `sha256` nothing says that the file is unchanged, so it is fetched again."""
+    """Put the file in `inputs`, and return its sum. Without `sha256` it is fetched every time."""
     cache, key = inputs.cache, digest(url, sha256)
     with cache.locked(f"partial-{key}"):
         if sha256 and inputs.find(sha256):
@@ -62,7 +62,7 @@ def _fetch(url: str, file: Path, inputs: Inputs, *, can_resume: bool) -> bool:
         try:
             _request(url, file, have, inputs)
             return have > 0
-        except _Passing as error:
+        except _Transient as error:
             size = file.stat().st_size if file.exists() else 0
             # A try that got further than any before it is no failure.
             failures, most = (0 if can_resume and size > most else failures + 1), max(most, size)
@@ -87,7 +87,7 @@ def _request(url: str, file: Path, have: int, inputs: Inputs) -> None:
             if status == 416 and have:
                 return
             if status in (408, 429) or status >= 500:
-                raise _Passing(f"the server answered {status}")
+                raise _Transient(f"the server answered {status}")
             if status not in (200, 206):
                 kind = NotFound if status in (403, 404, 410) else LabError
                 raise kind(f"{without_password(url)}: the server answered {status}")
@@ -99,6 +99,6 @@ def _request(url: str, file: Path, have: int, inputs: Inputs) -> None:
     except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects) as error:
         raise LabError(f"{without_password(url)}: {error}") from None
     except httpx.TimeoutException:
-        raise _Passing(f"the server stalled for {patience:g} s") from None
+        raise _Transient(f"the server stalled for {patience:g} s") from None
     except httpx.HTTPError as error:
-        raise _Passing(str(error) or "the connection was lost") from None
+        raise _Transient(str(error) or "the connection was lost") from None

@@ -24,6 +24,8 @@ from lab.sources.snapshot import head_commit, snapshot
 
 @dataclass(frozen=True)
 class Fetcher:
+    """Downloads, copies and patches sources into the cache's input files."""
+
     inputs: Inputs
     progress: Progress
     dry: bool = False
@@ -34,7 +36,7 @@ class Fetcher:
     """A folder in one of these is pinned by its commit."""
 
     def pin(self, name: str, source: Source, folder: Path) -> Pinned:
-        """Paths are relative to `folder`."""
+        """Fetch `source` and apply its own patches. Its paths are relative to `folder`."""
         return self.patch(name, self._first_of(name, source.places, folder), source.patches, folder)
 
     def patch(self, name: str, source: Pinned, patches: Iterable[Patch], folder: Path) -> Pinned:
@@ -153,7 +155,7 @@ class Fetcher:
 
 @cache
 def _standard_input() -> bytes:
-    """It can be read only once, and each scenario of a command gets the patch."""
+    """Return standard input, which is read once for all the scenarios of a command."""
     if sys.stdin is None or sys.stdin.isatty():
         raise UsageError(
             "--patch -: standard input is a terminal", hint="Pipe the patch in: git diff | lab run …"

@@ -39,7 +39,7 @@ def is_commit(ref: str | None) -> bool:
 
 
 def find_commit(url: str, ref: str | None, cache: Cache) -> str:
-    """Asked each time, since a branch moves."""
+    """Return the commit that `ref` names. The server is asked each time, since a branch moves."""
     ref = ref or "HEAD"
     if is_commit(ref):
         return ref
@@ -70,7 +70,7 @@ def commit_key(commit: str) -> str:
 
 
 def fetch_commit(url: str, commit: str, inputs: Inputs) -> str:
-    """A checkout, not `git archive`, which leaves out submodules and what is marked export-ignore."""
+    """Return the sum of an archive of a checkout. `git archive` would leave out submodules."""
     cache = inputs.cache
 
     def make(file: Path) -> None:

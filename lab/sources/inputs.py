@@ -10,6 +10,8 @@ from lab.system.files import link_or_copy
 
 
 class Inputs:
+    """The cache's input files, such as tarballs and patched files, by their sums."""
+
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
 
@@ -25,7 +27,7 @@ class Inputs:
         return path
 
     def add(self, file: Path) -> str:
-        """`file` may end up linked to the stored one, so it must be the lab's own."""
+        """Store `file`, and return its sum. It may be hard-linked, so it must be the lab's own."""
         sha256 = file_digest(file)
         self.cache.entry("inputs", sha256, lambda folder: link_or_copy(file, folder / "data"))
         return sha256

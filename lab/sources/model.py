@@ -8,6 +8,8 @@ from lab.config.fields import Many, Sha256, Strict, short_for
 
 
 class Patch(Strict):
+    """A patch file or URL, with its sum and strip level if they are given."""
+
     file: str
     sha256: Sha256 | None = None
     strip: Annotated[int, Field(ge=0)] | None = None
@@ -41,6 +43,8 @@ class Place(Strict):
 
 
 class Source(Place):
+    """Where to get a source from, and the patches that both sides get."""
+
     alternatives: Many[Place] = Field(default=(), alias="from")
     patches: Patches = ()
 

@@ -8,6 +8,8 @@ NOT_FETCHED = "0" * 64
 
 
 class Pinned(Strict):
+    """A source as the sums of the input files that make it, and where it came from."""
+
     origin: str
     sha256: Sha256
     filename: str = "source"

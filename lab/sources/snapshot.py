@@ -60,7 +60,7 @@ def _listing(folder: Path, cache: Path) -> Iterator[str]:
 
 
 def _listing_below(folder: Path, cache: Path) -> Iterator[str]:
-    """A submodule has its own ignore rules. Any other folder is met only where there is no git."""
+    """List a folder: by its own ignore rules if it is a submodule, and else whole."""
     if (folder / ".git").exists():
         yield from _listing(folder, cache)
         return
@@ -93,7 +93,7 @@ def _git_files(folder: Path, *options: str) -> list[str]:
 
 
 def _without_runs(folder: Path, names: list[str]) -> list[str]:
-    """With `path: .` and `--out results`, each run would otherwise change the source of the next."""
+    """Leave out run folders, or with `path: .` each run would change the source of the next."""
     marked = (name.removesuffix("recipe.json") for name in names if name.endswith("/recipe.json"))
     runs = tuple(run for run in marked if (folder / run / "results.json").exists())
     return [name for name in names if not name.startswith(runs)]

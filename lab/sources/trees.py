@@ -57,7 +57,7 @@ def patched(name: str, source: Pinned, patch: PatchText, inputs: Inputs) -> Pinn
 def with_files_of(
     name: str, source: Pinned, other: Pinned, wanted: Callable[[str], bool], inputs: Inputs
 ) -> Pinned:
-    """`source`, with those of the other's new and changed files that are wanted. Nothing is deleted."""
+    """Return `source` with the `wanted` files that are new or changed in `other`."""
     ours, theirs = (layer(name, one, inputs) / name for one in (source, other))
     names = [file for file in _files(theirs) if wanted(file) and not same_file(ours / file, theirs / file)]
     if not names:

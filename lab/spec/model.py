@@ -35,6 +35,8 @@ class SideSpec(Strict):
 
 
 class Selection(Strict):
+    """The targets, checks, cases, side and axis values that a run is narrowed to."""
+
     targets: tuple[str, ...]
     checks: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
@@ -44,6 +46,8 @@ class Selection(Strict):
 
 
 class RunSpec(Strict):
+    """What a run tests: each side's scenario, with every input pinned. It is stored as `recipe.json`."""
+
     format: int = 1
     sides: tuple[SideSpec, ...] = Field(alias="variants", min_length=1, max_length=2)
     """Base, then patched."""

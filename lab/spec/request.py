@@ -36,7 +36,7 @@ class Request:
 
 
 def select(request: Request, scenarios: Iterable[Scenario], table: Table, within: Selection) -> Selection:
-    """`within`, with what the request replaces. Raises UsageError for a name that means nothing."""
+    """Return `within`, narrowed by `request`. Raises UsageError for a name that means nothing."""
     scenarios = list(scenarios)
     checks = [check for scenario in scenarios for check in scenario.checks]
     names = [check.name for check in checks]

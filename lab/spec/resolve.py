@@ -1,4 +1,4 @@
-"""From a scenario and the command line's wishes to a recipe."""
+"""The resolver: from a scenario or pull requests, and a `Request`, to a `RunSpec`."""
 
 import re
 from collections.abc import Iterator, Mapping

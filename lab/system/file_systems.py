@@ -17,7 +17,7 @@ _kinds: dict[int, str] = {}
 
 
 def file_system(folder: Path) -> str:
-    """Its type as `mount` names it, or nothing where there is no /proc."""
+    """Return the type of the file system under `folder`, or nothing where there is no /proc."""
     device = folder.stat().st_dev
     if device not in _kinds:
         kind, longest, folder = "", -1, folder.resolve()
@@ -75,7 +75,7 @@ def _own_folder(parent: Path) -> Path:
 
 
 def flush(folder: Path) -> None:
-    """Without this, a power cut can leave a sealed entry full of empty files."""
+    """Write `folder` to the disk, so that a power cut can't leave a sealed entry of empty files."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         getattr(ctypes.CDLL(None), "syncfs", os.fsync)(descriptor)
@@ -83,8 +83,10 @@ def flush(folder: Path) -> None:
         os.close(descriptor)
 
 
-def explain(error: OSError) -> LabError:
-    """The lab's own trouble with a disk, in the user's words."""
+def explain(error: OSError | LabError) -> LabError:
+    """Return `error` as a LabError, with a hint for a full or read-only disk."""
+    if isinstance(error, LabError):
+        return error
     where = f" at {error.filename}" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return LabError(

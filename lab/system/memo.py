@@ -23,7 +23,7 @@ class Memo:
                 try:
                     self._results[key] = make()
                 except (LabError, OSError) as error:
-                    self._results[key] = explain(error) if isinstance(error, OSError) else error
+                    self._results[key] = explain(error)
         result: T = self._results[key]
         if isinstance(result, LabError):
             raise LabError(result.message, hint=result.hint)

@@ -15,6 +15,8 @@ from lab.errors import Interrupted, LabError
 
 @dataclass(frozen=True)
 class Completed:
+    """The exit status and output of a program that has ended."""
+
     status: int
     stdout: bytes
     stderr: bytes
@@ -38,7 +40,7 @@ def run(
     check: bool = True,
     stop: threading.Event | None = None,
 ) -> Completed:
-    """`env` adds to the user's environment. Messages are in English, since the lab reads some of them."""
+    """Run a program to its end. `env` adds to the user's environment, and messages are in English."""
     try:
         child = subprocess.Popen(
             argv,

@@ -86,7 +86,7 @@ def variables(image: Image, builds: dict[str, bool], target: Target | None, seed
 
 
 def toolchain_files(image: Image, env: Mapping[str, str], *, for_check: bool = False) -> dict[str, str]:
-    """Meson's file names the compilers, so it is written from the final variables."""
+    """Return the CMake, Meson and Bazel files and the wrappers for a job whose variables are `env`."""
     arch = ARCHITECTURES[image.arch]
     facts = {"ARCH": image.arch, "TRIPLET": arch.triplet, "FAMILY": arch.meson_family, "ENDIAN": arch.endian}
     facts |= {name: _meson_list(env.get(name, "")) for name in (*_COMPILERS, "AR", "STRIP")}

@@ -1,7 +1,7 @@
 """Find a cross build that ignored `$CC`, and so made code for the build machine in place of the target's."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lab.targets.architectures import ARCHITECTURES
@@ -33,14 +33,12 @@ def host_code_only(
     triplet = ARCHITECTURES[arch].triplet
     for_target = any(name.startswith((triplet, "clang")) for name in compilers)
     by_name = sorted(filter(_BY_NAME.fullmatch, compilers))
-    on_purpose = " ".join(
-        line for text in scripts for line in _FOR_THE_HOST.findall(text.replace("\\\n", " "))
-    )
+    on_purpose = _made_on_purpose(scripts)
     strays = [
         (name, other)
         for other, names in sorted(products.programs.items())
         for name in names
-        if name not in re.split(r"[\s/\"'=]+", on_purpose)
+        if name not in on_purpose
     ]
     fix = "compile with $CC, or set `build_mode: emulated`; a build of tools takes `arch: host`"
     if passed and strays and (by_name or not compilers):
@@ -48,3 +46,29 @@ def host_code_only(
     if by_name and not for_target:
         return f"the build called `{by_name[0]}` by name, and compiled nothing for {arch}; {fix}"
     return None
+
+
+def host_program_run(
+    arch: str, made: Sequence[Products], command: str, scripts: Iterable[str], *, used_emulator: bool
+) -> tuple[str, str] | None:
+    """Return the name and architecture of a program that `command` ran in place of one for `arch`."""
+    strays = {
+        n: other for one in made for other, names in one.programs.items() if other != arch for n in names
+    }
+    own = {name for one in made for name in one.programs.get(arch, ())}
+    named = _words(command) & strays.keys() - own
+    if used_emulator:
+        # Beside a program for the target, a check may well use a tool that was built with $HOSTCC.
+        named -= _made_on_purpose(scripts)
+    elif not own:
+        named = named or set(strays)
+    return (min(named), strays[min(named)]) if named else None
+
+
+def _made_on_purpose(scripts: Iterable[str]) -> set[str]:
+    lines = (line for text in scripts for line in _FOR_THE_HOST.findall(text.replace("\\\n", " ")))
+    return _words(" ".join(lines))
+
+
+def _words(script: str) -> set[str]:
+    return set(re.split(r"[\s/;|&()<>\"'`=]+", script))

@@ -17,6 +17,8 @@ _TRIALS = ("/CMakeFiles/", "/meson-private/")
 
 
 class Products(Strict):
+    """A summary of the programs and libraries that a build made."""
+
     size: int | None = None
     contents: str | None = None
     """None if it made no program or library."""
@@ -29,7 +31,7 @@ class Products(Strict):
 
 
 def survey(folder: Path, warnings: tuple[str, ...]) -> Products:
-    """`folder` holds `build`, `src` and `prefix`."""
+    """Return what a build made in the `build`, `src` and `prefix` of `folder`."""
     found = {part: list(_binaries(folder / part)) for part in ("build", "src", "prefix")}
     everything = [binary for part in found.values() for binary in part]
     programs: dict[str, tuple[str, ...]] = {}
@@ -48,7 +50,7 @@ def survey(folder: Path, warnings: tuple[str, ...]) -> Products:
 
 
 def _binaries(folder: Path) -> Iterator[tuple[Path, str | None]]:
-    """Each with its architecture, or None for a static library."""
+    """Yield each program and library with its architecture, which is None for a static library."""
     for entry in walk(folder):
         if not entry.is_file(follow_symlinks=False) or any(part in entry.path for part in _TRIALS):
             continue

@@ -1,0 +1,180 @@
+"""Run one build's steps in a folder."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lab.execute import faults, incremental
+from lab.execute.build_keys import BuildInputs, is_incremental
+from lab.execute.log import Log
+from lab.execute.options import granted_mounts
+from lab.execute.tools import build_emulation
+from lab.execute.view import keep_plain, writable
+from lab.logs.excerpt import find_excerpt
+from lab.logs.warnings import compiler_warnings
+from lab.plan.model import BuildPlan
+from lab.results.attempt import FailedStep, settle_build
+from lab.results.model import BuildResult
+from lab.results.progress import Detail
+from lab.runtimes.job import Job, Mount
+from lab.scenario.model import Step
+from lab.scenario.variables import assign
+from lab.system.digests import digest
+from lab.system.files import make_accessible, remove_tree
+from lab.toolchains import ccache, environment, sanitizers
+from lab.toolchains.host_code import compilers_called, host_code_only
+from lab.toolchains.products import Products, survey
+
+_HOW_FAR = re.compile(rb"^\[ *(\d+/\d+|\d+%)\]", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Built:
+    """A build's record, and what it left on the disk."""
+
+    record: BuildResult
+    key: str = ""
+    folder: Path = Path()
+    """Holds `prefix`. The last build's also holds `build`, and in `src` what it changed in the sources."""
+    products: Products = field(default_factory=Products)
+    failing_job: Job | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.record.outcome == "passed"
+
+
+def build_record(plan: BuildPlan, **fields: Any) -> BuildResult:
+    """Return the record of the planned build. Until it is settled, it claims nothing."""
+    name, _, axes, side = plan.id
+    target = plan.cpu.name if plan.cpu else None
+    return BuildResult(
+        name=name, arch=plan.arch, target=target, axes=dict(axes), side=side, outcome="error", **fields
+    )
+
+
+@dataclass(frozen=True)
+class Steps:
+    """One try of a build."""
+
+    inputs: BuildInputs
+    prefixes: tuple[Mount, ...]
+    jobs: int
+    log: str
+    keep_tmp: bool
+    """Whether its `/tmp` and `$HOME` last until the session ends, for `lab shell`."""
+
+    def run(self, folder: Path) -> Built:
+        """Build in `folder`, and once more if ccache may have missed a header that the build made."""
+        context, scope = self.inputs.context, self.inputs.direct_mode_key()
+        built = self._run_once(folder, scope)
+        headers = ccache.generated_headers(folder, self.inputs.layers)
+        if ccache.is_in_scope(scope, headers, context.cache, finished=built.ok):
+            return built
+        remove_tree(folder)
+        folder.mkdir()
+        return self._run_once(folder, digest(scope, headers))
+
+    def _run_once(self, folder: Path, scope: str) -> Built:
+        context, plan, image, began = (
+            self.inputs.context,
+            self.inputs.plan,
+            self.inputs.image,
+            time.monotonic(),
+        )
+        if in_place := is_incremental(plan, context.spec):
+            incremental.prepare(folder, self.inputs.layers, self.inputs.needs)
+        own = {"/src": "src", "/build": "build", "/out": "out", f"/prefix/{plan.id.name}": "prefix"}
+        for name in own.values():
+            (folder / name).mkdir(exist_ok=True)
+        below = {} if in_place else {"/src": self.inputs.layers}
+        label, failure, fault = f"build {str(plan.id).removeprefix('build ')}", None, None
+        with (
+            closing(Log(context.folder / self.log)) as log,
+            context.progress.doing(label) as detail,
+            ExitStack() as stack,
+        ):
+            scratch = (
+                context.cache.new_folder() if self.keep_tmp else stack.enter_context(context.cache.scratch())
+            )
+            mounts = (
+                *(Mount(where, below.get(where, ()), folder / name) for where, name in own.items()),
+                *writable({}, scratch),
+                *self.prefixes,
+                *granted_mounts(plan.side_spec.scenario, context.options),
+                stack.enter_context(self._ccache_mount()),
+            )
+            for step in plan.build.steps:
+                job, kills = self._job(step, mounts, scope), faults.kills_for_memory()
+                if failure := self._step(step, job, log, detail):
+                    fault = self._own_fault(failure, kills)
+                    break
+            compilers = compilers_called(scratch / "tmp")
+        make_accessible(folder)
+        keep_plain(folder / "out")
+        products = survey(folder, compiler_warnings(log.path))
+        if image.arch != image.own_arch and not fault:
+            scripts = (step.run for step in plan.build.steps)
+            fault = host_code_only(image.arch, products, compilers, scripts, passed=not failure)
+        record = build_record(plan, log=self.log, seconds=time.monotonic() - began)
+        return Built(settle_build(record, failure, fault), "", folder, products, job if failure else None)
+
+    @contextmanager
+    def _ccache_mount(self) -> Iterator[Mount]:
+        cache = self.inputs.context.cache.near
+        shared_key, own_key = self.inputs.ccache_keys()
+        shared = cache.claim("ccache", shared_key)
+        shared.mkdir(exist_ok=True)
+        if own_key is None:
+            yield Mount("/lab/cache", changes=shared, disposable=True)
+            return
+        # Overlayfs lets only one mount at a time write to a folder.
+        with cache.locked(f"ccache-{own_key}"):
+            own = cache.working_folder("ccache", own_key)
+            (own / "changes").mkdir(parents=True, exist_ok=True)
+            remove_tree(own / "changes.work")  # Left by a killed run.
+            yield Mount("/lab/cache", (shared,), own / "changes", disposable=True)
+
+    def _job(self, step: Step, mounts: tuple[Mount, ...], scope: str) -> Job:
+        plan, image, machine = self.inputs.plan, self.inputs.image, self.inputs.context.runtime.arch
+        given = self.inputs.variables | ccache.variables(self.inputs.toolchain_key(), scope)
+        env = assign(given | {"JOBS": str(self.jobs)}, *plan.settings, step.env)
+        scenario = plan.side_spec.scenario
+        return Job(
+            script=step.run,
+            root=Mount("/", image.layers),
+            mounts=mounts,
+            files=environment.toolchain_files(image, env) | ccache.files(),
+            env=env if image.arch == machine else sanitizers.under_emulation(env),
+            cwd="/build",
+            emulation=build_emulation(image, machine, plan.cpu.target.qemu if plan.cpu else None),
+            network=scenario.network,
+            timeout=step.timeout,
+            max_output=scenario.limits.output,
+            max_processes=scenario.limits.processes,
+            max_memory=scenario.limits.memory,
+        )
+
+    def _step(self, step: Step, job: Job, log: Log, detail: Detail) -> FailedStep | None:
+        def output(chunk: bytes) -> None:
+            log.write(chunk)
+            if marks := _HOW_FAR.findall(chunk[-2000:]):
+                detail(f"{step.label} {marks[-1].decode()}")
+
+        detail(step.label)
+        log.note(f"step {step.label}\n$ {step.run.strip()}")
+        start = log.size
+        if (exit := self.inputs.context.runtime.run(job, output)).ok:
+            return None
+        log.note(f"step {step.label}: {exit.reason}")
+        return FailedStep(step.label, step.timeout, exit, find_excerpt(log.path, start))
+
+    def _own_fault(self, failure: FailedStep, kills_before: int) -> str | None:
+        if failure.signal == "SIGKILL" and faults.kills_for_memory() > kills_before:
+            return faults.OUT_OF_MEMORY
+        fault = self.inputs.context.faults.find(self.inputs.image, self.inputs.context.folder)
+        return fault or faults.dangling_link(self.inputs.layers, failure.excerpt.text)
