@@ -24,6 +24,13 @@ SHARED_CACHE = cache_root()
 SHARED = ("images", "tools", "made", "portable", "locks")
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_slow = item.get_closest_marker("heavy") or item.get_closest_marker("slow")
+        if not is_slow and not {"make_lab", "engines", "bench"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.quick)
+
+
 @dataclass
 class Done:
     status: int

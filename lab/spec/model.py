@@ -48,6 +48,8 @@ class Selection(Strict):
 class RunSpec(Strict):
     """What a run tests: each side's scenario, with every input pinned. It is stored as `recipe.json`."""
 
+    model_config = Strict.model_config | {"populate_by_name": True}
+
     format: int = 1
     sides: tuple[SideSpec, ...] = Field(alias="variants", min_length=1, max_length=2)
     """Base, then patched."""

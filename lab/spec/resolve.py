@@ -38,7 +38,7 @@ def resolve(subject: Loaded | PullChange, request: Request, fetcher: Fetcher) ->
     else:
         sides, change = _pin_pulls(subject, request, replace(fetcher, checkouts=subject.checkouts))
     return RunSpec(
-        variants=sides,
+        sides=sides,
         selection=selection,
         table=table,
         seed=scenarios[0].scenario.seed if request.seed is None else request.seed,

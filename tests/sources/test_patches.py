@@ -168,4 +168,4 @@ def test_a_patch_on_standard_input_and_base_without_it(lab):
     assert lab.run(scenario, "--patch", "old.patch").status == 2
     base = lab.run(scenario, "--patch", "old.patch", "--side", "base")
     assert (base.status, base.check()["side"]) == (0, "base") and "does not apply" in base.stdout
-    assert lab("repro", base.folder, "--side", "patched").status == 2
+    assert [lab("repro", base.folder, "--side", side).status for side in ("base", "patched")] == [0, 2]
