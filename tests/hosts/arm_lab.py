@@ -5,16 +5,20 @@ import subprocess
 import sys
 from importlib import metadata
 
-from lab.execute.workshop import Options, Workshop
 from uv import find_uv_bin
 
+from lab.execute.options import Options
+from lab.execute.session import Session
 from lab.hosts import portable
 from tests.conftest import ROOT
 
 
 def python_command():
-    with Workshop(Options()) as shop:
-        usr, qemu = portable.python_for("aarch64", shop) / "root/usr", shop.images.libexec() / "qemu-aarch64"
+    with Session(Options()) as session:
+        usr, qemu = (
+            portable.python_for("aarch64", session) / "root/usr",
+            session.images.libexec() / "qemu-aarch64",
+        )
     libraries = usr / "lib/aarch64-linux-gnu"
     loader = [libraries / "ld-linux-aarch64.so.1", "--library-path", libraries]
     return [qemu, "-cpu", "neoverse-n1", *loader, usr / "bin/python3.13", "-I", "-X", "utf8"]
