@@ -16,19 +16,9 @@ from lab.errors import UsageError
 if TYPE_CHECKING:
     from lab.forges.address import Kind
 
-# The request decides these, or they would undo what the bot promises.
-_NOT_FOR_RUNS = (
-    "pulls",
-    "trust_pulls",
-    "publish",
-    "out",
-    "resume",
-    "dry_run",
-    "incremental",
-    "scenarios",
-    "detach",
-    "shard",
-)
+# Options of `lab run` that a request decides, and those that would undo what the bot promises.
+_SET_BY_REQUEST = ("scenarios", "pulls", "out")
+_NOT_FOR_RUNS = ("trust_pulls", "publish", "resume", "dry_run", "incremental", "detach", "shard")
 
 
 def _seconds(_context: object, _parameter: object, text: str) -> float:
@@ -72,7 +62,9 @@ def command(
     once: bool,
     state: Path | None,
     upload: bool | None,
-    **times: float,
+    interval: float,
+    since: float,
+    timeout: float,
 ) -> int:
     from lab.cache.store import Cache
     from lab.config.places import cache_root, state_folder
@@ -97,15 +89,10 @@ def command(
     check_upload(forge, PublishOptions(upload=upload), private=forge.is_private())
 
     settings = Settings(
-        name=name,
-        allowed=allowed,
-        scenarios=scenarios,
-        upload=upload,
-        options=options,
-        timeout=times["timeout"],
+        name=name, allowed=allowed, scenarios=scenarios, upload=upload, options=options, timeout=timeout
     )
     folder = state or state_folder() / "bot" / f"{name.lower()}-{digest(where.url.lower())[:8]}"
-    with open_ledger(folder.absolute(), datetime.now(UTC) - timedelta(seconds=times["since"])) as ledger:
+    with open_ledger(folder.absolute(), datetime.now(UTC) - timedelta(seconds=since)) as ledger:
         say(f"Watching {where.url} for `@{name} please test`. The state is in {folder}.")
         while True:
             # Opened each time, so that a prune can take what an old request used.
@@ -113,11 +100,11 @@ def command(
                 fine = Bot(forge, settings, ledger, cache, say).poll()
             if once:
                 return 0 if fine else 3
-            time.sleep(times["interval"])
+            time.sleep(interval)
 
 
 def _split(words: tuple[str, ...]) -> tuple[tuple[Path, ...], tuple[str, ...]]:
-    """The scenarios and the options for `lab run`, both checked now and not at the first request."""
+    """Split `words` into scenarios and options for `lab run`, and check both before the first request."""
     from lab.cli import run
     from lab.scenario.load import load, locate
 
@@ -127,7 +114,7 @@ def _split(words: tuple[str, ...]) -> tuple[tuple[Path, ...], tuple[str, ...]]:
         raise UsageError("name the scenarios that the bot may run")
     given = run.command.make_context("lab run", list(options)).params
     for parameter in run.command.params:
-        if parameter.name in _NOT_FOR_RUNS and given[parameter.name]:
+        if parameter.name in _SET_BY_REQUEST + _NOT_FOR_RUNS and given[parameter.name]:
             what = "a scenario" if parameter.name == "scenarios" else parameter.opts[-1]
             raise UsageError(f"{what} can't be among the options for the bot's runs")
     return tuple(Path(name) if Path(name).is_dir() else load(locate(name)).path for name in names), options

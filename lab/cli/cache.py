@@ -23,20 +23,14 @@ def command(older_than: str | None, max_size: str | None, as_json: bool) -> None
     from lab.config.fields import parse_duration, parse_size
     from lab.config.places import cache_root
 
-    age, size = (
-        _parsed("--older-than", parse_duration, older_than),
-        _parsed("--max-size", parse_size, max_size),
-    )
+    age = _parsed("--older-than", parse_duration, older_than)
+    size = _parsed("--max-size", parse_size, max_size)
     with Cache(cache_root()) as cache:
         if age is not None or size is not None:
-            removed = [
-                entry
-                for part in {cache, cache.near}
-                for entry in pruning.prune(part, older_than=age, max_size=size)
-            ]
-            click.echo(
-                f"Removed {len(removed)} entries, {_size(sum(entry.size for entry in removed))}.", err=True
-            )
+            removed = []
+            for part in {cache, cache.near}:
+                removed += [entry.size for entry in pruning.prune(part, older_than=age, max_size=size)]
+            click.echo(f"Removed {len(removed)} entries, {_size(sum(removed))}.", err=True)
         entries = pruning.entries(cache, with_runs=True)
         rows = [
             _row(kind, [entry.size for entry in entries if entry.kind == kind], cache.root / kind)

@@ -37,6 +37,8 @@ COMMANDS = {
 
 
 class _Commands(click.Group):
+    """The group of subcommands, which imports each one only when it is called."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -63,7 +65,7 @@ def lab() -> None:
 
 
 def _interrupt(received: int, _: object) -> None:
-    """Only once: an impatient second Ctrl-C must not cut short the saving of results."""
+    """Raise for the first signal only, so that a second Ctrl-C does not cut short the saving of results."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     raise Hangup if received == signal.SIGHUP else KeyboardInterrupt

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def _combined(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -31,7 +31,7 @@ def _complete_target(_context: object, _parameter: object, start: str) -> list[s
     return [name for name in ("x86_64", "aarch64", *known_targets()) if name.startswith(start)]
 
 
-selecting = _together(
+selecting = _combined(
     click.option(
         "--target",
         "targets",
@@ -52,7 +52,7 @@ runtime = click.option(
     envvar="LAB_RUNTIME",
     help="What holds the image.",
 )
-running = _together(
+running = _combined(
     runtime,
     click.option("--mount", "mounts", multiple=True, metavar="NAME=PATH", help="Grant a read-only folder."),
     click.option(
@@ -80,7 +80,7 @@ def paths(option: str, texts: Iterable[str]) -> dict[str, Path]:
 
 
 def request(given: dict[str, Any], **more: Any) -> "Request":
-    """From the values of `selecting`."""
+    """Return the Request for the values of the `selecting` options."""
     from lab.spec.request import Request
 
     axes: dict[str, tuple[str | None, ...]] = {}
@@ -93,7 +93,7 @@ def request(given: dict[str, Any], **more: Any) -> "Request":
 
 
 def options(given: dict[str, Any]) -> "Options":
-    """From the values of `running`."""
+    """Return the Options for the values of the `running` options."""
     from lab.execute.options import Options
 
     remote = {key: given[key] for key in ("hosts", "detach") if key in given}

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from lab.results.key import RecordKey
-from lab.results.model import BuildResult, CheckResult
+from lab.results.model import AnyRecord, BuildResult, CheckResult
 from lab.results.patterns import series
 from lab.results.progress import Detail, Progress
 from lab.system.text import printable, shorten
@@ -31,18 +31,14 @@ def shown() -> Iterator[Progress]:
     from rich import progress as rich
     from rich.console import Console
 
-    columns = (
-        rich.SpinnerColumn(),
-        rich.TimeElapsedColumn(),
-        rich.TextColumn("{task.description}", markup=False),
-    )
-    with rich.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as display:
+    description = rich.TextColumn("{task.description}", markup=False)
+    columns = (rich.SpinnerColumn(), rich.TimeElapsedColumn(), description)
+    console = Console(stderr=True)
+    with rich.Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
         yield _Live(display)
 
 
-def _line(record: BuildResult | CheckResult) -> str:
+def _line(record: AnyRecord) -> str:
     is_build = isinstance(record, BuildResult) and record.name != "build"
     took = "cached" if isinstance(record, BuildResult) and record.cached else f"{record.seconds:.1f} s"
     verdict = f", {record.verdict}" if record.verdict not in (None, "unchanged") else ""
@@ -50,27 +46,16 @@ def _line(record: BuildResult | CheckResult) -> str:
     return f"{record.outcome:8}{'build ' * is_build}{RecordKey.of(record)} ({took}{verdict}){reason}"
 
 
-def _went_wrong(record: BuildResult | CheckResult) -> bool:
-    """Base's failure is what a fix starts from, and the patched side's line says if it is still there."""
+def _went_wrong(record: AnyRecord) -> bool:
+    """Return whether to show `record` as a problem. A failed check on base is none: the patch may fix it."""
     if record.side == "base" and isinstance(record, CheckResult):
         return record.outcome == "error"
     return (record.outcome in _BAD and record.verdict != "fixed") or record.verdict in _BAD_VERDICTS
 
 
-class _LabErrors(set[str | None]):
-    """The lab's own errors that have been shown. One such as a missing wheel spoils every cell alike."""
-
-    def is_new(self, record: BuildResult | CheckResult) -> bool:
-        if record.outcome != "error":
-            return True
-        known = record.reason in self
-        self.add(record.reason)
-        return not known
-
-
 @dataclass(eq=False)
 class _Activity:
-    """Something under way, and how far it has said that it is."""
+    """A step in progress, with its latest detail."""
 
     label: str
     began: float
@@ -89,8 +74,8 @@ class Lines(Progress):
         self._lock = threading.RLock()
         self._interval = interval
         self._running: list[_Activity] = []
-        self._expected = self._done = 0
-        self._errors = _LabErrors()
+        self._expected = self._done = self._failed = 0
+        self._lab_errors: set[str | None] = set()
         self._closed = threading.Event()
 
     @contextmanager
@@ -113,6 +98,10 @@ class Lines(Progress):
     def expect(self, records: int) -> None:
         with self._lock:
             self._expected += records
+            self._show_counts()
+
+    def _show_counts(self) -> None:
+        """Do nothing: a log gets the counts at each tick."""
 
     def say(self, line: str) -> None:
         with self._lock, suppress(OSError):  # A closed terminal is no reason to lose a run.
@@ -135,28 +124,31 @@ class Lines(Progress):
             with self._lock:
                 self._running.remove(activity)
 
-    def finished(self, record: BuildResult | CheckResult) -> None:
+    def finished(self, record: AnyRecord) -> None:
+        bad = _went_wrong(record)
         with self._lock:
             self._done += 1
-        if (_went_wrong(record) or isinstance(record, BuildResult)) and self._errors.is_new(record):
+            self._failed += bad
+            self._show_counts()
+            # One error of the lab's, such as a missing wheel, spoils every cell alike, and is shown once.
+            if record.outcome == "error":
+                if record.reason in self._lab_errors:
+                    return
+                self._lab_errors.add(record.reason)
+        if bad or isinstance(record, BuildResult):
             self.say(_line(record))
 
 
-class _Live(Progress):
+class _Live(Lines):
+    """Progress for a terminal: the same lines, above a live list of what is running."""
+
     def __init__(self, display: "Display") -> None:
+        super().__init__()
         self._display = display
         self._summary = display.add_task("starting")
-        self._lock = threading.Lock()
-        self._expected = self._done = self._failed = 0
-        self._errors = _LabErrors()
 
     def say(self, line: str) -> None:
         self._display.console.print(printable(line), markup=False, highlight=False, emoji=False)
-
-    def expect(self, records: int) -> None:
-        with self._lock:
-            self._expected += records
-            self._count()
 
     @contextmanager
     def doing(self, label: str, *, brief: bool = False) -> Iterator[Detail]:
@@ -166,15 +158,6 @@ class _Live(Progress):
         finally:
             self._display.remove_task(task)
 
-    def finished(self, record: BuildResult | CheckResult) -> None:
-        bad = _went_wrong(record)
-        with self._lock:
-            self._done += 1
-            self._failed += bad
-            self._count()
-        if (bad or isinstance(record, BuildResult)) and self._errors.is_new(record):
-            self.say(_line(record))
-
-    def _count(self) -> None:
+    def _show_counts(self) -> None:
         failed = f", {self._failed} did not pass" if self._failed else ""
         self._display.update(self._summary, description=f"{self._done} of {self._expected} done{failed}")

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import click
 
 from lab.cli.options import stored_run
+from lab.errors import Error, UsageError
 from lab.system.text import printable
 
 if TYPE_CHECKING:
     from lab.forges.address import Address
-    from lab.publish.publication import PublishOptions
+    from lab.publish.publication import Publication, PublishOptions
     from lab.results.folder import Run
 
 uploading = click.option(
@@ -29,11 +30,7 @@ uploading = click.option(
     "--pr", "urls", multiple=True, metavar="URL", help="Post here, not on each one that was tested."
 )
 @click.option(
-    "--format",
-    "format_",
-    type=click.Choice(["comment", "easybuild"]),
-    default="comment",
-    help="The comment's form.",
+    "--format", type=click.Choice(["comment", "easybuild"]), default="comment", help="The comment's form."
 )
 @uploading
 @click.option("--label", metavar="TEXT", help="Tells which comment to update, in place of the host's name.")
@@ -41,7 +38,7 @@ uploading = click.option(
 def command(
     reference: str | None,
     urls: tuple[str, ...],
-    format_: str,
+    format: str,
     upload: bool | None,
     label: str | None,
     dry_run: bool,
@@ -49,8 +46,8 @@ def command(
     from lab.publish.publication import PublishOptions
     from lab.runs.folders import open_run
 
-    to, options = addresses(urls), PublishOptions(format=format_, upload=upload, label=label)
-    (_preview if dry_run else send)(open_run(reference), to, options)
+    to, options = addresses(urls), PublishOptions(format=format, upload=upload, label=label)
+    _send(open_run(reference), to, options, dry_run=dry_run)
 
 
 def addresses(words: Sequence[str]) -> list["Address"]:
@@ -63,18 +60,21 @@ def say(line: str) -> None:
     click.echo(printable(line), err=True)
 
 
-def send(run: "Run", to: Sequence["Address"], options: "PublishOptions") -> None:
+def _send(run: "Run", to: Sequence["Address"], options: "PublishOptions", *, dry_run: bool = False) -> None:
     from lab.cache.store import Cache
     from lab.config.places import cache_root
     from lab.publish.publication import Publication
 
     with Cache(cache_root()) as cache:
-        for comment, again in Publication(run, to, options, cache, say).send():
+        publication = Publication(run, to, options, cache, say)
+        if dry_run:
+            _preview(publication)
+            return
+        for comment, again in publication.send():
             click.echo(printable(f"{'Updated' if again else 'Posted'} {comment.url}"))
 
 
 def check_before_run(pulls: Sequence[str], upload: bool | None) -> None:
-    from lab.errors import UsageError
     from lab.publish.publication import PublishOptions, check_rights
 
     if not pulls:
@@ -83,8 +83,7 @@ def check_before_run(pulls: Sequence[str], upload: bool | None) -> None:
 
 
 def send_after_run(run: "Run", pulls: Sequence[str], upload: bool | None) -> bool:
-    """A failure here must not hide the run's own result, so it is told and not raised."""
-    from lab.errors import Error
+    """Publish `run` and return whether that worked. An error is printed, so the run's result stands."""
     from lab.publish.publication import PublishOptions
     from lab.reports.commands import nearby
 
@@ -92,29 +91,23 @@ def send_after_run(run: "Run", pulls: Sequence[str], upload: bool | None) -> boo
         return True
     try:
         # A run that could not fetch its pull requests does not name them.
-        send(run, () if run.results.change else addresses(pulls), PublishOptions(upload=upload))
+        _send(run, () if run.results.change else addresses(pulls), PublishOptions(upload=upload))
     except Error as error:
         say(f"lab: {error}\nThe run is kept. Publish it with `lab publish {nearby(run.folder)}`.")
         return False
     return True
 
 
-def _preview(run: "Run", to: Sequence["Address"], options: "PublishOptions") -> None:
-    from lab.cache.store import Cache
-    from lab.config.places import cache_root
-    from lab.publish.publication import Publication
-
-    with Cache(cache_root()) as cache:
-        publication = Publication(run, to, options, cache, say)
-        uploads = False
-        for address, body, with_files in publication.preview():
-            say(f"Would comment on {address.url}:")
-            click.echo(body)
-            uploads |= with_files
-        if uploads:
-            folder = Path(tempfile.mkdtemp(prefix="lab-publish-"))
-            say("Would upload:")
-            for name, text in publication.attachments.files.items():
-                (folder / name).write_text(text, encoding="utf-8")
-                say(f"  {folder / name} ({(folder / name).stat().st_size:,} bytes)")
+def _preview(publication: "Publication") -> None:
+    uploads = False
+    for address, body, with_files in publication.preview():
+        say(f"Would comment on {address.url}:")
+        click.echo(body)
+        uploads |= with_files
+    if uploads:
+        folder = Path(tempfile.mkdtemp(prefix="lab-publish-"))
+        say("Would upload:")
+        for name, text in publication.attachments.files.items():
+            (folder / name).write_text(text, encoding="utf-8")
+            say(f"  {folder / name} ({(folder / name).stat().st_size:,} bytes)")
     say("Nothing was sent.")

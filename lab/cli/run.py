@@ -46,11 +46,8 @@ def command(
 
     options = shared.options(given)
     sources = shared.paths("--source", given["sources"])
-    wishes = {
-        key: given[key]
-        for key in ("patches", "pulls", "trust_pulls", "incremental", "fail_on", "seed", "shard")
-    }
-    request = shared.request(given, sources=sources, **wishes)
+    keys = ("patches", "pulls", "trust_pulls", "incremental", "fail_on", "seed", "shard")
+    request = shared.request(given, sources=sources, **{key: given[key] for key in keys})
     if resume is not None:
         if scenarios or out or dry_run or given["publish"] or request != api.Request():
             raise UsageError(
@@ -76,21 +73,17 @@ def command(
         if dry_run:
             click.echo(printable("\n".join(line for lines in previews for line in lines)))
             return 0
-    runs, published = [], True
+    runs, published, command_line = [], True, shared.command_line()
     for number, (scenario, name) in enumerate(zip(loaded, names, strict=True), 1):
-        folder = (
-            out / (name if names.count(name) == 1 else f"{name}-{number}") if out and len(names) > 1 else out
-        )
+        subfolder = name if names.count(name) == 1 else f"{name}-{number}"
+        folder = out / subfolder if out and len(names) > 1 else out
         with shown() as progress:
-            runs.append(
-                api.run(
-                    scenario, request, options, out=folder, progress=progress, command=shared.command_line()
-                )
-            )
-        show(runs[-1])
+            run = api.run(scenario, request, options, out=folder, progress=progress, command=command_line)
+        runs.append(run)
+        show(run)
         if given["publish"]:
-            published &= publishing.send_after_run(runs[-1], request.pulls, given["upload"])
-        if runs[-1].results.result == "interrupted":
+            published &= publishing.send_after_run(run, request.pulls, given["upload"])
+        if run.results.result == "interrupted":
             break
     return exit_status(runs) or (0 if published else 3)
 

@@ -32,7 +32,7 @@ def command(reference: str | None, gdb: bool, **given: Any) -> int:
 
 
 def _choose(plan: "Plan", results: "Results", *, crashed: bool) -> tuple["BuildPlan | CheckPlan", str | None]:
-    """The first selected thing that failed, on the patched side if there is one; else the first check."""
+    """Return the first selected failure, patched side first, or else the first check; and what crashed."""
     from lab.execute.cell import selects
     from lab.results.key import RecordKey
 

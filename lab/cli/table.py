@@ -20,7 +20,5 @@ def print_listing(rows: Sequence[Mapping[str, object]], columns: Sequence[str], 
 
 
 def _text(value: object) -> str:
-    text = (
-        " ".join(map(str, value)) if isinstance(value, list | tuple) else "" if value is None else str(value)
-    )
-    return printable(" ".join(text.split()))
+    items = value if isinstance(value, list | tuple) else [] if value is None else [value]
+    return printable(" ".join(word for item in items for word in str(item).split()))

@@ -19,7 +19,7 @@ def command(scenarios: tuple[str, ...]) -> None:
 
 
 def load_all(names: Iterable[str]) -> list["Loaded"]:
-    """Raises UsageError with the problems of every file."""
+    """Load the scenarios, or raise one UsageError with the problems of every file."""
     from lab.scenario.load import load, locate
 
     scenarios, problems = [], []

@@ -71,7 +71,7 @@ class Address:
 
 
 def named_root(*variables: str) -> list[str]:
-    """The forges that these variables name, each by its host or its URL."""
+    """Return the root URLs of the forges that these environment variables name, by host or by URL."""
     values = [value.strip().rstrip("/") for name in variables if (value := os.environ.get(name))]
     return [(value if "://" in value else f"https://{value}").lower() for value in values]
 

@@ -131,7 +131,7 @@ class Client:
 
 
 def _rate_limit(response: httpx.Response, attempt: int) -> float | None:
-    """How long to wait, if this is a rate limit. GitHub also says 403 for a plain refusal."""
+    """Return the seconds to wait, or None if this is no rate limit. GitHub's 403 can mean either."""
     if response.status_code not in (403, 429):
         return None
     headers = response.headers

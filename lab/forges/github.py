@@ -93,11 +93,8 @@ class GitHub(Forge):
         return (_comment(data) for data in found if data["html_url"].split("/")[-2] == "pull")
 
     def write_comment(self, number: int, body: str, replacing: Comment | None = None) -> Comment:
-        if replacing:
-            return _comment(
-                self._client.send("PATCH", f"{self._repo}/issues/comments/{replacing.id}", {"body": body})
-            )
-        return _comment(self._client.send("POST", f"{self._repo}/issues/{number}/comments", {"body": body}))
+        method, path = ("PATCH", f"comments/{replacing.id}") if replacing else ("POST", f"{number}/comments")
+        return _comment(self._client.send(method, f"{self._repo}/issues/{path}", {"body": body}))
 
     def upload(self, title: str, files: Mapping[str, str], *, private: bool) -> Upload:
         content = {name: {"content": text} for name, text in files.items()}
@@ -134,7 +131,7 @@ class GitHub(Forge):
         return None if "gist" in scopes else "it needs the `gist` scope"
 
     def _accepts(self, path: str) -> bool:
-        """Rights are checked before content: an empty POST makes nothing, and gets 422 if allowed."""
+        """Return whether the token may POST to `path`. An empty POST makes nothing, and gets 422 if so."""
         try:
             self._client.request("POST", path, body={})
         except Refused as refusal:

@@ -12,7 +12,7 @@ from lab.forges.forge import Comment, Forge, Pull, State, Upload
 from lab.forges.tokens import advice
 from lab.system.text import shorten
 
-# GitLab has no state for the tool's own trouble. Canceled is neither a pass nor the software's failure.
+# GitLab has no state for the tool's own error. Canceled is neither a pass nor the software's failure.
 _STATES = {"pending": "running", "passed": "success", "failed": "failed", "error": "canceled"}
 _REPORTER = 20
 

@@ -71,7 +71,7 @@ class History:
         return self._git("rev-parse", "-q", "--verify", f"{name}^{{commit}}", check=False).text or None
 
     def fetch(self, pull: Pull, pinned: str | None) -> tuple[str, str]:
-        """The pull request's head, or the `pinned` commit of it, and the commit that it is to go into."""
+        """Fetch `pull`. Return its head, or the `pinned` commit, and the commit that it is to go into."""
         address = pull.address
         own = f"refs/lab/{address.number}"
         # GitLab deletes a merge request's ref 14 days after it closes, but keeps the commit.

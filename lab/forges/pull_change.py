@@ -42,7 +42,11 @@ def pull_change(
     with progress.doing(f"fetch {', '.join(one.address.short for one in wanted)}"):
         fetched = pulls.fetch(wanted, cache, trusted=trusted)
 
-    roles = [_role(one, path, own) for one in fetched] if own else _roles_without_scenario(fetched, str(path))
+    roles = (
+        [_changed_part(one, path, own) for one in fetched]
+        if own
+        else _parts_without_scenario(fetched, str(path))
+    )
     holders = [role for role in roles if role.scenario]
     changed = [source for role in roles for source in role.sources] + list(request.sources)
     if len(holders) > 1 or len(set(changed)) < len(changed):
@@ -79,12 +83,12 @@ def _without_change(loaded: Loaded) -> Loaded:
     return replace(loaded, scenario=loaded.scenario.model_copy(update={"change": Change(both=both)}))
 
 
-def _roles_without_scenario(fetched: list[FetchedPulls], name: str) -> list[_ChangedPart]:
+def _parts_without_scenario(fetched: list[FetchedPulls], name: str) -> list[_ChangedPart]:
     for one in fetched:
         if one.source is None and (place := _scenario_in(one, Path(name), on_disk=False)):
             brought = _load_from(one.patched, place)
             return [
-                _ChangedPart(one, {}, place) if it is one else _role(it, Path(name), brought)
+                _ChangedPart(one, {}, place) if it is one else _changed_part(it, Path(name), brought)
                 for it in fetched
             ]
     raise UsageError(f"{name}: no such file, here or in the pull request")
@@ -98,7 +102,7 @@ def _scenario_in(fetched: FetchedPulls, path: Path, *, on_disk: bool) -> Path | 
     return place if there else None
 
 
-def _role(fetched: FetchedPulls, path: Path, own: Loaded) -> _ChangedPart:
+def _changed_part(fetched: FetchedPulls, path: Path, own: Loaded) -> _ChangedPart:
     sources, whole = own.scenario.sources, Path()
     local = {
         name: part

@@ -1,4 +1,4 @@
-"""From the words after `--pr` to two checkouts of each repository, and to what each one stands for."""
+"""Parse the arguments of `--pr`, and check out each repository before and after its pull requests."""
 
 import re
 from collections.abc import Sequence

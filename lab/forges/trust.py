@@ -21,7 +21,7 @@ _REQUIREMENT = re.compile(r"([\w.-]+(?:\[[\w,.-]*\])?)(?: *[<>=!~]=? *[\w.*+!]+,
 
 
 def check_edits(edited: Loaded, checkout: Path, trusted: Sequence[Loaded], forge: str) -> None:
-    """Raise UsageError if `edited` asks for more than `trusted`. Only the first of those gives grants."""
+    """Raise UsageError if `edited` asks for more than `trusted`, whose first sets network, mounts, limits."""
     requests = [
         *_grants(edited.scenario, trusted[0].scenario if trusted else None),
         *_packages(edited.scenario, [one.scenario for one in trusted]),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lab.errors import UsageError
 from lab.projects import python
+from lab.system.encoding import decode
 
 MARKERS = {
     "cmake": ("CMakeLists.txt",),
@@ -26,7 +27,7 @@ _TESTS = {
 
 
 def kinds_in(folder: Path) -> list[str]:
-    """The build systems that the folder has, the likeliest first."""
+    """Return the build systems that `folder` has, the likeliest first."""
     kinds = [kind for kind, names in MARKERS.items() if any((folder / name).is_file() for name in names)]
     if "python" in kinds and len(kinds) > 1 and python.drives_native_build(folder):
         return ["python", *kinds[:-1]]
@@ -45,17 +46,17 @@ def scenario_for(folder: Path, kind: str) -> str:
         keep_trailing_newline=True,
     )
     templates.filters["quoted"] = json.dumps
-    facts: dict[str, object] = {
-        "tests": _python_tests(folder) if kind == "python" else _has_tests(folder, kind)
-    }
+    facts: dict[str, object]
     if kind == "python":
-        facts["requirements"] = python.requirements(folder)
+        facts = {"tests": _python_tests(folder), "requirements": python.requirements(folder)}
+    else:
+        facts = {"tests": _has_tests(folder, kind)}
     name = re.sub(r"[^\w.+-]+", "-", folder.name, flags=re.ASCII).strip("_.+-")[:60] or "project"
     return templates.get_template(f"{kind}.yaml.j2").render(name=name, **facts)
 
 
 def _files(folder: Path, patterns: tuple[str, ...]) -> Iterator[Path]:
-    """The project's own: not those of hidden folders, build trees and virtual environments."""
+    """Yield the files that match `patterns`, outside hidden folders, build trees and virtual environments."""
     for parent, folders, names in os.walk(folder):
         if parent != str(folder) and {"CMakeCache.txt", "build.ninja", "pyvenv.cfg"} & set(names):
             folders.clear()
@@ -69,7 +70,7 @@ def _files(folder: Path, patterns: tuple[str, ...]) -> Iterator[Path]:
 def _has_tests(folder: Path, kind: str) -> bool:
     patterns, declaration = _TESTS[kind]
     return any(
-        re.search(declaration, path.read_text("utf-8-sig", "replace"), re.MULTILINE)
+        re.search(declaration, decode(path.read_bytes(), "replace"), re.MULTILINE)
         for path in _files(folder, patterns)
     )
 

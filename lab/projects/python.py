@@ -8,30 +8,30 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from lab.errors import UsageError
+from lab.system.encoding import decode
 
 _TEST_GROUPS = ("test", "tests", "testing")
 
 
 def drives_native_build(folder: Path) -> bool:
-    """Whether its CMake or Meson files are meant to be run by pip."""
+    """Return whether the project's CMake or Meson files are meant to be run by pip."""
     requires = _strings(_pyproject(folder), "build-system", "requires")
-    return any(
-        _name(requirement) in ("scikit-build", "scikit-build-core", "meson-python")
-        for requirement in requires
-    )
+    return not {"scikit-build", "scikit-build-core", "meson-python"}.isdisjoint(map(_name, requires))
 
 
 def requirements(folder: Path) -> list[str]:
-    """To build it, run it and test it."""
+    """Return the requirements for building, running and testing the project."""
     pyproject = _pyproject(folder)
     running = [*_strings(pyproject, "project", "dependencies"), *_setup_cfg(folder), *_setup_py(folder)]
     found = ["pip", *(_strings(pyproject, "build-system", "requires") or ["setuptools"])]
-    found += running or _listed(folder / "requirements.txt")
+    found += running or _lines(_text(folder / "requirements.txt"))
     for group in _TEST_GROUPS:
         found += _strings(pyproject, "project", "optional-dependencies", group)
         found += _strings(pyproject, "dependency-groups", group)
-        found += _listed(folder / f"requirements-{group}.txt")
+        found += _lines(_text(folder / f"requirements-{group}.txt"))
     # An extra may name the project itself, which must not come from an index.
     own = [_name(name) for name in _strings(pyproject, "project", "name")]
     return [requirement for requirement in dict.fromkeys(found) if _name(requirement) not in ("", *own)]
@@ -39,11 +39,11 @@ def requirements(folder: Path) -> list[str]:
 
 def _name(requirement: str) -> str:
     match = re.match(r"[A-Za-z0-9][\w.-]*", requirement)
-    return re.sub(r"[-_.]+", "-", match[0]).lower() if match else ""
+    return canonicalize_name(match[0]) if match else ""
 
 
 def _text(path: Path) -> str:
-    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+    return decode(path.read_bytes(), "replace") if path.is_file() else ""
 
 
 def _pyproject(folder: Path) -> dict[str, Any]:
@@ -61,12 +61,8 @@ def _strings(value: Any, *keys: str) -> list[str]:
 
 
 def _lines(text: str) -> list[str]:
-    """Without comments, options and hashes."""
+    """Return the lines of a requirements file without their comments, options and hashes."""
     return [re.split(r"(?:^|\s)(?:#|-|\\$)", line)[0].strip() for line in text.splitlines()]
-
-
-def _listed(path: Path) -> list[str]:
-    return _lines(_text(path))
 
 
 def _setup_cfg(folder: Path) -> list[str]:
@@ -77,12 +73,12 @@ def _setup_cfg(folder: Path) -> list[str]:
         raise UsageError(str(error), hint="Correct it, and run `lab init` again.") from None
     listed = settings.get("options", "install_requires", fallback="")
     if listed.startswith("file:"):
-        return [line for name in listed[5:].split(",") for line in _listed(folder / name.strip())]
+        return [line for name in listed[5:].split(",") for line in _lines(_text(folder / name.strip()))]
     return [line for line in _lines(listed) if line]
 
 
 def _setup_py(folder: Path) -> Iterator[str]:
-    """Only lists that are written out in the call."""
+    """Yield the requirements that setup.py lists as literals in its call."""
     try:
         tree = ast.parse(_text(folder / "setup.py"))
     except (SyntaxError, ValueError):

@@ -2,11 +2,12 @@
 
 import base64
 import json
+import re
 import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from lab.cache.store import Cache
 from lab.errors import UsageError
@@ -15,7 +16,7 @@ from lab.reports.log_window import window
 from lab.reports.masking import MASK, Masker, each_text, secret_name
 from lab.results import folder as results_folder
 from lab.results.folder import Run
-from lab.results.model import BuildResult, CheckResult, Results
+from lab.results.model import RecordT, Results
 from lab.runs import bundles, folders
 from lab.sources.pinned import Pinned
 from lab.spec.model import SPEC_FILE
@@ -26,9 +27,7 @@ _LARGEST_FILE = 9_500_000
 _LARGEST_BUNDLE = 7_000_000
 _LARGEST_INPUTS = 10 * _LARGEST_BUNDLE
 _LOG_BUDGET = 20_000_000
-_LOG_REACH = 1000
-
-Logged = TypeVar("Logged", BuildResult, CheckResult)
+_LOG_CONTEXT = 1000
 
 
 @dataclass(frozen=True)
@@ -45,10 +44,7 @@ class _NoBundle(Exception):
 
 
 def bundle_name(results: Results) -> str:
-    return (
-        "".join(c if c.isascii() and c.isalnum() else "-" for c in results.scenario.name).strip("-")
-        + "-run.tar.gz"
-    )
+    return re.sub(r"[^A-Za-z0-9]", "-", results.scenario.name).strip("-") + "-run.tar.gz"
 
 
 def attachments(run: Run, results: Results, mask: Masker, cache: Cache, local: str) -> Attachments:
@@ -84,17 +80,17 @@ def _bundle(run: Run, results: Results, mask: Masker, scratch: Path) -> bytes:
     _copy_inputs(run, {s.files: (name, s) for v in spec.sides for name, s in v.sources.items()}, mask, copy)
 
     plain = spec.model_dump(mode="json", by_alias=True)
-    masked = each_text(_without_secret_variables(plain), mask.whole)
+    masked = each_text(_without_secret_variables(plain), mask.keeping_controls)
     (copy / SPEC_FILE).write_text(json.dumps(masked), encoding="utf-8")
     if json.dumps(masked).count(MASK) > json.dumps(plain).count(MASK):
         note = "Secrets in the scenario were masked for publishing, so a replay may differ."
         results = replace(results, notes=(*results.notes, note))
 
     logs = _Logs(run, mask, copy)
-    builds = tuple(map(logs.carry, results.builds))
+    builds = tuple(map(logs.copy_log, results.builds))
     # Failures get the room first.
     order = sorted(range(len(results.checks)), key=lambda index: results.checks[index].outcome == "passed")
-    checks = {index: replace(logs.carry(results.checks[index]), out=None) for index in order}
+    checks = {index: replace(logs.copy_log(results.checks[index]), out=None) for index in order}
     published = Run(copy, replace(results, builds=builds, checks=tuple(checks[n] for n in sorted(checks))))
     results_folder.write(published)
     bundles.pack(published, scratch / "bundle", thin=True)
@@ -120,11 +116,10 @@ def _copy_inputs(
     run: Run, sources: dict[tuple[str, ...], tuple[str, Pinned]], mask: Masker, copy: Path
 ) -> None:
     """Copy the inputs that a replay can't download. They can't be masked, so a secret raises _NoBundle."""
-    pulls = run.results.change.pulls if run.results.change else ()
     size = 0
     for name, source in sources.values():
         repository = source.origin.partition(" ")[0].removesuffix(".git")
-        on_forge = any(pull.url.startswith(f"{repository}/") for pull in pulls)
+        on_forge = any(pull.url.startswith(f"{repository}/") for pull in run.results.pulls)
         if not source.place and not on_forge and not source.origin.startswith("path "):
             raise _NoBundle(f"the source `{name}` comes from a place that may be private")
         for sha256 in source.edits if source.place else source.files:
@@ -163,7 +158,7 @@ class _Logs:
         self._room = _LOG_BUDGET
         self._error_lines: dict[str, int | None] = {}
 
-    def carry(self, record: Logged) -> Logged:
+    def copy_log(self, record: RecordT) -> RecordT:
         """Copy the record's log, masked and with its long middle cut, and point the record at the copy."""
         name = record.log
         if name not in self._error_lines and self._room > 0 and name and (file := self._run.file(name)):
@@ -179,11 +174,11 @@ class _Logs:
     def _shortened(self, file: Path, error: int | None) -> tuple[str, int | None]:
         lines: list[str] = []
         following, moved = 1, None
-        for stretch in window(file, error, _LOG_REACH, self._mask):
-            if stretch.first > following:
-                lines.append(f"[{stretch.first - following:,} lines were left out for publishing]")
-            following = stretch.first + len(stretch.lines)
-            if error and stretch.first <= error < following:
-                moved = len(lines) + error - stretch.first + 1
-            lines += stretch.lines
+        for part in window(file, error, _LOG_CONTEXT, self._mask):
+            if part.first > following:
+                lines.append(f"[{part.first - following:,} lines were left out for publishing]")
+            following = part.first + len(part.lines)
+            if error and part.first <= error < following:
+                moved = len(lines) + error - part.first + 1
+            lines += part.lines
         return "".join(f"{line}\n" for line in lines), moved

@@ -18,11 +18,11 @@ from lab.reports import commands, comment, easybuild
 from lab.reports.markup import block, code, link, prose
 from lab.reports.masking import Masker
 from lab.results.folder import Run
-from lab.results.model import Results
 from lab.system.digests import digest
 
 # It ends the comment, where no log's text can be.
 _MARKER = re.compile(r"<!-- lab report (\w+)(?: (\w+):(\w+))? -->\s*\Z")
+_OTHER_COMMITS = "This run was not made from this pull request's commits."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,12 +42,8 @@ class PublishOptions:
         return (forge.guards_uploads or not private) if self.upload is None else self.upload
 
 
-def tested(results: Results) -> list[Address]:
-    return [parse_pull(pull.url) for pull in (results.change.pulls if results.change else ())]
-
-
 def marked(body: str) -> str | None:
-    """The key of a comment that the lab wrote."""
+    """Return the key in a comment's marker, or None if the lab did not write the comment."""
     found = _MARKER.search(body)
     return found[1] if found else None
 
@@ -86,7 +82,7 @@ def _no_upload(forge: Forge, why: str) -> LabError:
 
 
 def _download_command(url: str, bundle: str, token_variable: str | None) -> str:
-    """A shell command that fetches the bundle. Gists and snippets hold only text, so it is in base64."""
+    """Return a shell command that fetches the bundle, which a gist or snippet holds in base64."""
     # Through a pipe, since other users of a machine can read curl's arguments.
     curl = f'echo "Authorization: Bearer ${token_variable}" | curl -H @-' if token_variable else "curl"
     return f"{curl} -fsSL {shlex.quote(url)} | base64 -d > {shlex.quote(bundle)}"
@@ -105,7 +101,7 @@ class Publication:
     ) -> None:
         """With no addresses in `to`, it goes to the pull requests that were tested."""
         self._run, self._options, self._cache, self._say = run, options, cache, say
-        self._tested = tested(run.results)
+        self._tested = [parse_pull(pull.url) for pull in run.results.pulls]
         self._named, self._to = bool(to), list(dict.fromkeys(to or self._tested))
         if not self._to:
             raise UsageError(
@@ -142,7 +138,7 @@ class Publication:
                 yield address
 
     def send(self) -> Iterator[tuple[Comment, bool]]:
-        """Each comment as it is written, and whether it replaced an earlier one."""
+        """Post the comments. Yield each one, and whether it replaced an earlier one."""
         for address in self._to:
             signed_in(address.repository)
         self._pulls = {address: look_up(address) for address in dict.fromkeys([*self._to, *self._tested])}
@@ -160,7 +156,7 @@ class Publication:
                 yield forge.write_comment(address.number, body, earlier), earlier is not None
 
     def preview(self) -> Iterator[tuple[Address, str, bool]]:
-        """Each comment, and whether the attachments would go with it. It only reads, and needs no token."""
+        """Yield each address, its comment, and whether files would be attached. This needs no token."""
         for address in dict.fromkeys([*self._to, *self._tested]):
             try:
                 self._pulls[address] = look_up(address)
@@ -202,11 +198,8 @@ class Publication:
 
     def _warnings(self, address: Address) -> list[str]:
         """Return the reasons why the report may not describe the pull request as it is now."""
-        found = (
-            [] if address in self._tested else ["**This run was not made from this pull request's commits.**"]
-        )
-        pulls = self._run.results.change.pulls if self._run.results.change else ()
-        for where, then in zip(self._tested, pulls, strict=True):
+        found = [] if address in self._tested else [f"**{_OTHER_COMMITS}**"]
+        for where, then in zip(self._tested, self._run.results.pulls, strict=True):
             if (now := self._pulls.get(where)) and now.head != then.head:
                 name = "This pull request" if where == address else link(where.short, where.url)
                 found.append(
@@ -224,7 +217,7 @@ class Publication:
             user = connect(address.repository).user() if connect(address.repository).token else None
             doubt = "The pull request has moved since this run." if warnings else ""
             if address not in self._tested:
-                doubt = "This run was not made from this pull request's commits."
+                doubt = _OTHER_COMMITS
             text = easybuild.compose(
                 results, user or results.host.user, upload.url if upload else None, doubt=doubt
             )

@@ -11,7 +11,7 @@ FORMATS = ("text", "comment", "easybuild", "markdown", "html", "junit")
 
 
 def pieces(run: Run, format: str) -> Iterable[str]:
-    """The report on `run`, to be written piece by piece. All but `text` are masked, to be handed on."""
+    """Return the report on `run` in pieces. Secrets are masked in every format but `text`."""
     if format not in FORMATS:
         raise UsageError(unknown("format", format, FORMATS))
     module = import_module(f"lab.reports.{format}")

@@ -1,54 +1,57 @@
 """Which records a report judges, and each one's counterpart on the base side."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from lab.results.model import BuildResult, CheckResult, Results
-from lab.results.patterns import Place
+from lab.results.key import RecordKey
+from lab.results.model import AnyRecord, Case, CheckResult, Results
+from lab.results.patterns import Cell
 from lab.results.verdict import with_xfail
-
-AnyRecord = BuildResult | CheckResult
 
 
 @dataclass(frozen=True)
 class Pair:
+    """A record, and its counterpart on the base side."""
+
     record: AnyRecord
     """The patched side, or the only side that was run."""
     base: AnyRecord | None
 
+    @cached_property
+    def cases(self) -> dict[str, Case]:
+        return {case.name: case for case in self.record.cases}
+
+    @cached_property
+    def base_cases(self) -> dict[str, Case]:
+        return {case.name: case for case in self.base.cases} if self.base else {}
+
     @property
     def counted(self) -> bool:
-        return not (isinstance(self.record, CheckResult) and self.record.reference_only)
+        return not self.record.reference_only
 
     @property
     def left_out(self) -> bool:
-        """Whether the scenario's own `only` keeps the check from this cell."""
+        """Return whether the scenario's own `only` excludes the check from this cell."""
         record = self.record
         return isinstance(record, CheckResult) and record.skipped_by == "only" and record.verdict != "missing"
 
 
-def place(record: AnyRecord) -> Place:
-    where = record.target if isinstance(record, CheckResult) else record.target or record.arch
-    return Place(where, tuple(record.axes.items()))
+def cell_of(record: AnyRecord) -> Cell:
+    key = RecordKey.of(record)
+    return Cell(key.where, key.axes)
 
 
 def base_only(results: Results) -> bool:
-    """Whether the run was narrowed to `--side base`, so that it says nothing of the change."""
+    """Return whether the run was narrowed to `--side base`, so that it says nothing of the change."""
     selected: list[AnyRecord] = [check for check in results.checks if not check.reference_only]
     return {record.side for record in selected or results.builds} == {"base"}
 
 
 def pairs(results: Results) -> list[Pair]:
-    """Builds, then checks. Cells that a check is not meant for are among them only if it has no others."""
-    found = _all_pairs(results)
-    placed = {
-        pair.record.name for pair in found if isinstance(pair.record, CheckResult) and not pair.left_out
-    }
-    return [pair for pair in found if not (pair.left_out and pair.record.name in placed)]
+    """Return the builds, then the checks. Cells that `only` excludes are kept if a check has no others."""
 
-
-def _all_pairs(results: Results) -> list[Pair]:
     def key(record: AnyRecord) -> object:
-        return type(record), record.name, place(record).target, frozenset(record.axes.items())
+        return type(record), record.name, cell_of(record).target, frozenset(record.axes.items())
 
     # The first release left the cases of an expected failure as `failed`.
     checks = (
@@ -56,6 +59,9 @@ def _all_pairs(results: Results) -> list[Pair]:
     )
     records: list[AnyRecord] = [*results.builds, *checks]
     if base_only(results):
-        return [Pair(record, None) for record in records if record.side == "base"]
-    bases = {key(record): record for record in records if record.side == "base"}
-    return [Pair(record, bases.get(key(record))) for record in records if record.side != "base"]
+        found = [Pair(record, None) for record in records if record.side == "base"]
+    else:
+        bases = {key(record): record for record in records if record.side == "base"}
+        found = [Pair(record, bases.get(key(record))) for record in records if record.side != "base"]
+    placed = {one.record.name for one in found if isinstance(one.record, CheckResult) and not one.left_out}
+    return [pair for pair in found if not (pair.left_out and pair.record.name in placed)]

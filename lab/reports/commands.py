@@ -3,20 +3,20 @@
 import shlex
 from pathlib import Path
 
-from lab.reports.findings import Sighting
+from lab.reports.findings import Occurrence
 from lab.results.model import BuildResult, Results
 from lab.results.patterns import setting
 
 
 def nearby(path: Path) -> str:
-    """`path` as one would type it here."""
+    """Return `path` relative to the working folder if it lies in it, and absolute otherwise."""
     path = path.absolute()
     short = str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else str(path)
     return f"./{short}" if short.startswith(("-", "~")) else short
 
 
-def repro(reference: str, seen: Sighting, results: Results) -> str:
-    """Repeat one cell and case of the run that `reference` names."""
+def repro(reference: str, seen: Occurrence, results: Results) -> str:
+    """Return the command that repeats the cell and case `seen` of the run that `reference` names."""
     record = seen.record
     if isinstance(record, BuildResult):
         usable = (name for name, target in results.targets.items() if not target.skipped)
@@ -38,7 +38,7 @@ def repro(reference: str, seen: Sighting, results: Results) -> str:
 
 
 def original(results: Results) -> str:
-    """The command that made the run, without what would make a reader's copy overwrite or post anything."""
+    """Return the command that made the run, without the options that overwrite or post anything."""
     kept, words = [], iter(results.command)
     for word in words:
         if word == "--out":

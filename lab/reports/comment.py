@@ -1,5 +1,6 @@
 """The comment for a pull request: short, and never over the forge's limit."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from lab.system.text import shorten
 # GitHub takes 65,536 characters. Counting bytes, with some to spare, is safe however it counts.
 LIMIT = 60_000
 
-_IN_SIGHT = 10
+_UNFOLDED = 10
 _SMALL_GRID = 12
 _GRID_CELLS = 600
 # What is kept longest when the comment is too long comes first.
@@ -44,6 +45,8 @@ _IMPORTANCE = (
 
 @dataclass(frozen=True)
 class _Part:
+    """A piece of the comment. If the comment is too long, parts are dropped by `kind`."""
+
     kind: str
     text: str
     heading: str = ""
@@ -56,10 +59,8 @@ def render(run: Run) -> str:
     return compose(mask.results(run.results), mask(commands.nearby(run.folder)))
 
 
-def compose(
-    results: Results, reference: str, *, preface: Sequence[str] = (), footer: str = "", limit: int = LIMIT
-) -> str:
-    """`results` come masked. `reference` is the RUN of `lab repro`; `preface` and `footer` are Markdown."""
+def compose(results: Results, reference: str, *, preface: Sequence[str] = (), footer: str = "") -> str:
+    """Return the comment for the masked `results`, with Markdown around it. `reference` names the run."""
     parts = list(_parts(results, reference, preface))
     order = sorted(range(len(parts)), key=lambda index: _IMPORTANCE.index(parts[index].kind))
 
@@ -70,19 +71,14 @@ def compose(
         notice = f"*Left out to fit a comment: {names}. The full report has them.*" if dropped else ""
         return never_success("\n\n".join(filter(None, [body, notice, footer])), results) + "\n"
 
-    fits, too_many = 1, len(parts) + 1
-    count = len(parts)
-    while too_many - fits > 1:
-        if len(keeping(count).encode()) <= limit:
-            fits = count
-        else:
-            too_many = count
-        count = (fits + too_many) // 2
-    return keeping(fits)
+    if len((whole := keeping(len(parts))).encode()) <= LIMIT:
+        return whole
+    too_many = bisect_right(range(len(parts)), LIMIT, lo=2, key=lambda count: len(keeping(count).encode()))
+    return keeping(too_many - 1)
 
 
 def never_success(text: str, results: Results) -> str:
-    """`eb --merge-pr` sees a pass if the word is anywhere in a report, even in a log's `EXIT_SUCCESS`."""
+    """Respell SUCCESS unless the run passed: `eb --merge-pr` takes even `EXIT_SUCCESS` for a pass."""
     return text if results.result == "passed" else text.replace("SUCCESS", "Success")
 
 
@@ -98,9 +94,8 @@ def _assemble(parts: list[_Part]) -> str:
 def _parts(results: Results, reference: str, preface: Sequence[str]) -> Iterator[_Part]:
     # Not EasyBuild's "Test report by @": `eb --merge-pr` would take an emulated pass for a real one.
     title = f"### Test report for {code(shorten(results.scenario.name, 100))}"
-    yield _Part(
-        "result", "\n\n".join([title, sections.headline(results), *sections.subject(results), *preface])
-    )
+    opening = [title, sections.headline(results), *sections.subject(results), *preface]
+    yield _Part("result", "\n\n".join(opening))
 
     found = findings(results)
     for section, group in groupby(found, lambda finding: finding.section):
@@ -109,20 +104,20 @@ def _parts(results: Results, reference: str, preface: Sequence[str]) -> Iterator
             heading = f"{TITLES[section]} ({len(lines):,})"
             yield from (_Part("earlier failures", line, heading, fold=True) for line in lines)
         else:
-            yield from (_Part("findings", line, TITLES[section]) for line in lines[:_IN_SIGHT])
-            heading = f"{len(lines) - _IN_SIGHT:,} more"
-            yield from (_Part("further findings", line, heading, fold=True) for line in lines[_IN_SIGHT:])
+            yield from (_Part("findings", line, TITLES[section]) for line in lines[:_UNFOLDED])
+            heading = f"{len(lines) - _UNFOLDED:,} more"
+            yield from (_Part("further findings", line, heading, fold=True) for line in lines[_UNFOLDED:])
     for problem in results.problems:
         yield _Part("lab problems", f"- {prose(shorten(problem, 600))}", "The lab's own problems")
     for number, note in enumerate(facts.notes(results)):
-        kind = "notes" if number < _IN_SIGHT else "further findings"
+        kind = "notes" if number < _UNFOLDED else "further findings"
         yield _Part(kind, f"- {prose(shorten(note, 600))}", "Notes")
 
     yield from _grid(results)
 
     for number, finding in enumerate(one for one in found if one.section not in ("fixed", "before")):
         text = sections.evidence(finding, results, reference, most_lines=30)
-        kind = "excerpts" if number < _IN_SIGHT else "further excerpts"
+        kind = "excerpts" if number < _UNFOLDED else "further excerpts"
         yield _Part(kind, text, "Errors" if number < 3 else "More errors", fold=number >= 3)
     for finding in found:
         if finding.section in ("fixed", "before"):
@@ -145,7 +140,7 @@ def _parts(results: Results, reference: str, preface: Sequence[str]) -> Iterator
 
 
 def _grid(results: Results) -> Iterator[_Part]:
-    """A large grid is folded, with the rows in which something happened apart from the rest."""
+    """Yield the grid. A large one is folded, with its failed or changed rows apart from the rest."""
     whole = grid(results)
     if len(whole.rows) <= _SMALL_GRID:
         if whole.rows:
@@ -153,9 +148,8 @@ def _grid(results: Results) -> Iterator[_Part]:
         return
 
     def tones(row: Row) -> set[str]:
-        return {
-            "fixed" if pair.record.verdict == "fixed" else cell_mark(pair).tone for pair in row.cells.values()
-        }
+        cells = row.cells.values()
+        return {"fixed" if pair.record.verdict == "fixed" else cell_mark(pair).tone for pair in cells}
 
     quiet = [row for row in whole.rows if tones(row) <= {"good", "quiet"}]
     eventful = [row for row in whole.rows if not tones(row) <= {"good", "quiet"}]
@@ -169,6 +163,5 @@ def _grid(results: Results) -> Iterator[_Part]:
             text = sections.grid_table(whole, tuple(rows[:most]))
             if len(rows) > most:
                 text += f"\n\n*{len(rows) - most:,} more rows are in the full report.*"
-            yield _Part(
-                kind, text, f"{heading} ({len(rows):,})", fold=rows is quiet or len(rows) > _SMALL_GRID
-            )
+            fold = rows is quiet or len(rows) > _SMALL_GRID
+            yield _Part(kind, text, f"{heading} ({len(rows):,})", fold)

@@ -18,10 +18,10 @@ def render(run: Run) -> str:
 
 
 def compose(results: Results, user: str, url: str | None, *, doubt: str = "") -> str:
-    """`results` come masked. `url` is the full report's; `doubt` says why it may not fit the pull request."""
+    """Return the report for masked `results`. `url` is the full report's. A `doubt` makes it inconclusive."""
     records = [pair.record for pair in pairs(results) if pair.counted]
     counts = facts.tally([record for record in records if isinstance(record, CheckResult)] or records)
-    ran = facts.due(counts)
+    ran = facts.expected_to_pass(counts)
 
     doubts = [*facts.caveats(results), *filter(None, [doubt])]
     # `eb` trusts the exact header, so a run that does not settle the matter must not carry it.
@@ -29,7 +29,7 @@ def compose(results: Results, user: str, url: str | None, *, doubt: str = "") ->
     header = "Test report" if settled and not doubt else "Inconclusive test report"
     word = "SUCCESS" if results.result == "passed" else facts.result(results).word
 
-    heads = [f"commit {pull.head[:12]}" for pull in (results.change.pulls if results.change else ())]
+    heads = [f"commit {pull.head[:12]}" for pull in results.pulls]
     tested = ", ".join([results.scenario.name, *heads])
     total = f"Build succeeded for {counts['passed']} out of {ran} (total: {facts.duration(results.seconds)})"
     emulated = [name for name, target in results.targets.items() if target.emulated and not target.skipped]

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from lab.reports.cells import AnyRecord, base_only, pairs, place
+from lab.reports.cells import base_only, cell_of, pairs
 from lab.reports.grid import Mark
 from lab.results.conclusion import conclude, is_failing
-from lab.results.model import BuildResult, Case, CheckResult, Results, TargetResult
+from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Results, TargetResult
 from lab.results.patterns import series
 
 _RESULTS = {
@@ -41,33 +41,33 @@ def result(results: Results) -> Mark:
 
 
 def caveats(results: Results) -> list[str]:
-    """What must be read along with the result."""
-    said = []
+    """Return the sentences that qualify the run's result."""
+    lines = []
     if results.result == "error":
-        said.append("The lab could not do its job, so this run gives no verdict on the software.")
+        lines.append("The lab could not do its job, so this run gives no verdict on the software.")
     if results.result == "interrupted":
-        said.append("The run was stopped before its end, so it gives no verdict on the software.")
+        lines.append("The run was stopped before its end, so it gives no verdict on the software.")
     if results.result == "passed" and results.fail_on == "regression":
-        said.append("Only regressions fail this run.")
+        lines.append("Only regressions fail this run.")
     if results.result == "passed" and conclude(results) == "failed":
-        said.append("An earlier release passed this run. By today's rules it fails.")
+        lines.append("An earlier release passed this run. By today's rules it fails.")
     if base_only(results):
-        said.append("Only the base side was run: the change was not tested.")
+        lines.append("Only the base side was run: the change was not tested.")
     elif {check.side for check in results.checks} == {"patched"} and results.result != "interrupted":
-        said.append("Only the patched side was run: nothing was compared with base.")
+        lines.append("Only the patched side was run: nothing was compared with base.")
     if results.change and (edited := results.change.edited_checks):
-        said.append(
+        lines.append(
             f"The change edits the definition of {series(edited)}, so the sides did not take the same test."
         )
     if results.shard:
-        said.append(f"This is shard {results.shard} alone, not the whole scenario.")
+        lines.append(f"This is shard {results.shard} alone, not the whole scenario.")
     if any(build.incremental for build in results.builds):
-        said.append("This is an incremental result, not that of a clean build.")
-    return said
+        lines.append("This is an incremental result, not that of a clean build.")
+    return lines
 
 
 def partial(results: Results) -> bool:
-    """Whether the run leaves open how a clean build of the whole change does."""
+    """Return whether the run was only a shard, only the base side, or incremental."""
     return bool(results.shard) or base_only(results) or any(build.incremental for build in results.builds)
 
 
@@ -76,7 +76,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def tally(items: Iterable[AnyRecord | Case]) -> Counter[str]:
-    """Count outcomes. What is flaky has not passed, and what is missing is not just skipped."""
+    """Count `items` by outcome, with flaky and missing ones apart from those that passed or were skipped."""
     counts: Counter[str] = Counter()
     for item in items:
         if item.outcome not in ("passed", "skipped", "xfailed"):
@@ -89,7 +89,7 @@ def tally(items: Iterable[AnyRecord | Case]) -> Counter[str]:
 
 
 def totals(results: Results) -> list[str]:
-    """Such as "5 of 6 checks passed (1 failed)", then the same for cases and builds."""
+    """Return a line such as "5 of 6 checks passed (1 failed)" for the checks, the cases and the builds."""
     records = [pair.record for pair in pairs(results) if pair.counted]
     checks = [record for record in records if isinstance(record, CheckResult)]
     builds = [record for record in records if isinstance(record, BuildResult)]
@@ -102,15 +102,14 @@ def totals(results: Results) -> list[str]:
     return lines
 
 
-def due(counts: Counter[str]) -> int:
-    """How many of a tally were meant to pass."""
+def expected_to_pass(counts: Counter[str]) -> int:
     return counts.total() - counts["skipped"] - counts["xfailed"]
 
 
 def _total(counts: Counter[str], noun: str) -> str:
     others = [f"{counts[key]:,} {words}" for key, words in _OTHER_OUTCOMES.items() if counts[key]]
-    text = f"{counts['passed']:,} of {plural(due(counts), noun)} passed"
-    if counts["xfailed"] and not due(counts):
+    text = f"{counts['passed']:,} of {plural(expected_to_pass(counts), noun)} passed"
+    if counts["xfailed"] and not expected_to_pass(counts):
         text = f"{plural(counts['xfailed'], noun)} failed as expected"
     elif counts["xfailed"]:
         others.append(f"{counts['xfailed']:,} more failed as expected")
@@ -120,7 +119,7 @@ def _total(counts: Counter[str], noun: str) -> str:
 
 
 def timings(results: Results) -> list[str]:
-    """A line for each cell that was timed."""
+    """Return a line for each cell that was timed."""
     lines = []
     for pair in pairs(results):
         if not (isinstance(check := pair.record, CheckResult) and check.kind == "timing" and pair.counted):
@@ -128,7 +127,7 @@ def timings(results: Results) -> list[str]:
         known = {name: value for name, value in check.metrics.items() if isinstance(value, int | float)}
         shape = next((shape for shape in _TIMINGS if known.keys() >= set(re.findall(r"{(\w+)", shape))), None)
         if shape:
-            lines.append(f"{check.name} on {place(check)}: {shape.format_map(known)}")
+            lines.append(f"{check.name} on {cell_of(check)}: {shape.format_map(known)}")
     return lines
 
 
@@ -150,29 +149,25 @@ def times(results: Results) -> list[tuple[str, str]]:
 
 
 def probed(target: TargetResult) -> str:
-    """What the probe saw."""
+    """Describe the CPU that the probe saw, or say why `target` did not run."""
     if (cpu := target.observed) is None:
         return target.skipped or target.error or "did not run"
     vectors = f"SVE-{cpu.sve_bits}" if cpu.sve_bits else ""
-    return ", ".join(
-        filter(None, [cpu.model, vectors, f"{cpu.page_size // 1024} KiB pages", " ".join(cpu.features)])
-    )
+    pages = f"{cpu.page_size // 1024} KiB pages"
+    return ", ".join(filter(None, [cpu.model, vectors, pages, " ".join(cpu.features)]))
 
 
 def cpus(results: Results) -> list[tuple[str, str]]:
-    """(heading, text): which targets were emulated, which were real, and which did not run."""
+    """Return (label, text) rows that say which targets were emulated, were native, or did not run."""
     groups: dict[str, list[str]] = defaultdict(list)
-    told = {
-        check.reason.partition("\n")[0]
-        for check in results.checks
-        if check.outcome == "error" and check.reason
-    }
+    errors = (check.reason for check in results.checks if check.outcome == "error")
+    reported = {reason.partition("\n")[0] for reason in errors if reason}
     for name, target in results.targets.items():
         if target.skipped:
             groups["Skipped"].append(f"{name} ({target.skipped})")
         elif target.error:
-            groups["Could not run"].append(name if target.error in told else f"{name} ({target.error})")
-            told.add(target.error)
+            groups["Could not run"].append(name if target.error in reported else f"{name} ({target.error})")
+            reported.add(target.error)
         elif target.emulated:
             groups[f"Emulated by {target.emulator or 'QEMU'}"].append(name)
         else:
@@ -188,7 +183,7 @@ def machine(results: Results) -> str:
 
 
 def provenance(results: Results) -> list[tuple[str, str]]:
-    """(heading, text): what exactly was tested, and on what."""
+    """Return (label, text) rows for the change, sources, images and host."""
     rows = [("Change", line) for line in results.change.summary] if results.change else []
     for source in results.sources:
         pin = f"commit `{source.commit}`" if source.commit else f"sha256 `{source.sha256[:12]}`"
@@ -204,16 +199,13 @@ def provenance(results: Results) -> list[tuple[str, str]]:
 
 
 def size_changes(results: Results) -> list[str]:
-    return [
-        f"{build.name} on {place(build)}: {build.size_change:+,} bytes"
-        + (
-            f" ({build.size_change / before:+.2%})"
-            if (before := (build.size or 0) - build.size_change) > 0
-            else ""
-        )
-        for build in results.builds
-        if build.size_change
-    ]
+    lines = []
+    for build in results.builds:
+        if change := build.size_change:
+            before = (build.size or 0) - change
+            share = f" ({change / before:+.2%})" if before > 0 else ""
+            lines.append(f"{build.name} on {cell_of(build)}: {change:+,} bytes{share}")
+    return lines
 
 
 def new_warnings(results: Results) -> list[str]:
@@ -221,14 +213,14 @@ def new_warnings(results: Results) -> list[str]:
 
 
 def notes(results: Results) -> list[str]:
-    """The run's notes, then each distinct note of a build or check with the names that it belongs to."""
+    """Return the run's notes, then each distinct note of a build or check, with the names that have it."""
     owners: dict[str, list[AnyRecord]] = defaultdict(list)
     for pair in pairs(results):
         for note in pair.record.notes:
             owners[note].append(pair.record)
-    said = list(results.notes)
+    lines = list(results.notes)
     for note, records in owners.items():
         names = series(dict.fromkeys(record.name for record in records), most=3)
-        where = place(records[0]) if len(records) == 1 else plural(len(records), "cell")
-        said.append(f"{names} ({where}): {note}")
-    return said
+        where = cell_of(records[0]) if len(records) == 1 else plural(len(records), "cell")
+        lines.append(f"{names} ({where}): {note}")
+    return lines

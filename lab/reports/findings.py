@@ -1,16 +1,15 @@
-"""Each distinct thing that went wrong or was put right, once, with its pattern and one example."""
+"""Group a run's failures and fixes by cause, each with the cells where it occurs and one example."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from lab.logs.signature import normalize
-from lab.reports.cells import AnyRecord, Pair, pairs, place
+from lab.reports.cells import Pair, cell_of, pairs
 from lab.reports.grid import Tone
 from lab.results.conclusion import Standing, standing
-from lab.results.model import BuildResult, Case, CheckResult, Results
-from lab.results.patterns import Place, pattern, series
+from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Metrics, Results
+from lab.results.patterns import Cell, pattern, series
 
 TITLES: dict[Standing, str] = {
     "broke": "Broken by the change",
@@ -28,27 +27,26 @@ TONES: dict[Standing, Tone] = {
     "fixed": "good",
     "before": "warn",
 }
+# By `_event`: the verb for one subject, and for several.
 _VERBS = {
-    "regressed": "regressed",
-    "failing-differently": "fails differently than before",
-    "missing": "is missing",
-    "new": "is new and fails",
-    "flaky": "is flaky",
-    "fixed": "is fixed",
-    "still-failing": "still fails",
-}
-_PLURALS = {
-    "is new and fails": "are new and fail",
-    "is": "are",
-    "fails": "fail",
-    "still fails": "still fail",
-    "passes": "pass",
+    "regressed": ("regressed", "regressed"),
+    "failing-differently": ("fails differently than before", "fail differently than before"),
+    "missing": ("is missing", "are missing"),
+    "new": ("is new and fails", "are new and fail"),
+    "flaky": ("is flaky", "are flaky"),
+    "fixed": ("is fixed", "are fixed"),
+    "still-failing": ("still fails", "still fail"),
+    "xpassed": ("passes unexpectedly", "pass unexpectedly"),
+    "failed": ("fails", "fail"),
 }
 _WORST = {"worst_input": "input", "worst_lane": "lane", "worst_result": "result", "worst_exact": "exact"}
 
+# The cells of each build and check, by its type and name.
+_Ran = dict[tuple[type, str], list[tuple[Cell, Pair]]]
+
 
 @dataclass(frozen=True)
-class Sighting:
+class Occurrence:
     """A build, check or case in one cell."""
 
     record: AnyRecord
@@ -66,7 +64,7 @@ class Sighting:
 
     @property
     def where(self) -> str:
-        return str(place(self.record)) + (f", {self.record.side}" if self.record.side else "")
+        return str(cell_of(self.record)) + (f", {self.record.side}" if self.record.side else "")
 
     @property
     def reason(self) -> str:
@@ -94,15 +92,14 @@ class Sighting:
 
     @property
     def worst(self) -> str:
-        metrics = {} if isinstance(self.item, BuildResult) else self.item.metrics or {}
+        metrics = self.item.metrics or {}
         # A check's largest error may be that of another function than its worst.
         if name := metrics.get("worst_function"):
-            metrics = next((case.metrics or {} for case in _cases(self.record) if case.name == name), metrics)
+            metrics = next((case.metrics or {} for case in self.record.cases if case.name == name), metrics)
         if metrics.get("worst_input") is None:
             return ""
-        words = [
-            f"{word} {figure(metrics[key])}" for key, word in _WORST.items() if metrics.get(key) is not None
-        ]
+        shown = figures(metrics)
+        words = [f"{word} {shown[key]}" for key, word in _WORST.items() if key in shown]
         # A wrong NaN, infinity or zero is the worst input, and `max_ulp` is of another.
         error = None if metrics.get("wrong_special") else metrics.get("max_ulp")
         return ("" if error is None else f"{figure(error)} ULP at ") + ", ".join(words)
@@ -110,6 +107,8 @@ class Sighting:
 
 @dataclass(frozen=True)
 class Statement:
+    """What happened, and where, to some builds, checks or cases."""
+
     subjects: tuple[str, ...]
     claim: str
     """Such as "fails only at SVE-256 (1 of 5 cells)"."""
@@ -121,19 +120,21 @@ class Statement:
 
 @dataclass(frozen=True)
 class Finding:
+    """All the failures or fixes that have one cause."""
+
     section: Standing
     statements: tuple[Statement, ...]
-    example: Sighting
+    example: Occurrence
     """Where to see the failure. For what was fixed or lost, that is on the base side."""
-    before: Sighting | None
+    before: Occurrence | None
     """How base failed, where the patched side fails differently and gives another reason."""
 
     @property
     def difference(self) -> str:
-        """What sets the failure apart from base's, unless the two reasons say just that."""
+        """Return how the failure differs from base's, unless the two reasons already show just that."""
         text = self.example.item.difference or ""
-        told = self.before and text == f"- {self.before.reason}\n+ {self.example.reason}"
-        return "" if told else text
+        redundant = self.before and text == f"- {self.before.reason}\n+ {self.example.reason}"
+        return "" if redundant else text
 
 
 def figure(value: object) -> str:
@@ -142,170 +143,137 @@ def figure(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
+def figures(metrics: Metrics | None) -> dict[str, str]:
+    return {name: figure(value) for name, value in (metrics or {}).items() if value is not None}
+
+
 def findings(results: Results) -> list[Finding]:
-    """Most important first."""
-    cells = [_Cell(pair) for pair in pairs(results) if pair.counted]
-    groups: dict[tuple[Standing, str, object], list[tuple[Sighting, Sighting | None]]] = defaultdict(list)
+    """Return the run's findings, the most important first."""
+    cells = [pair for pair in pairs(results) if pair.counted]
+    groups: dict[tuple[Standing, str, object], list[tuple[Occurrence, Occurrence | None]]] = defaultdict(list)
     first: dict[object, object] = {}
     # A failed build speaks for the checks that it blocks.
-    built = {standing(cell.pair.record) for cell in cells if isinstance(cell.pair.record, BuildResult)}
-    for cell in cells:
-        for section, seen in cell.notable():
+    built = {standing(pair.record) for pair in cells if isinstance(pair.record, BuildResult)}
+    ran: _Ran = defaultdict(list)
+    for pair in cells:
+        ran[type(pair.record), pair.record.name].append((cell_of(pair.record), pair))
+        for section, seen in _notable(pair.record):
             if seen.item.outcome == "blocked" and (section != "broke" or "broke" in built):
                 continue
-            base, cause = cell.on_base(seen), _cause(seen)
+            base, cause = _on_base(pair, seen), _cause(seen)
             if section == "fixed":
-                # Told once, in however many ways it used to fail.
-                cause = first.setdefault(
-                    (section, seen.subject), (_cause(base or seen), _fault(base or seen))
-                )
+                # Reported once, in however many ways it used to fail.
+                was = base or seen
+                cause = first.setdefault((section, seen.subject), (_cause(was), _fault(was)))
             elif fault := _fault(seen):
                 # A function's worst input may differ between CPUs, and it is still one fault.
                 cause = first.setdefault((section, seen.subject, cause), (cause, fault))
             elif section == "broke":
                 cause = cause, normalize(seen.item.difference or "")
-            groups[section, _verb(seen), cause].append((seen, base))
+            groups[section, _event(seen), cause].append((seen, base))
 
-    ran = _Ran(cells, results)
     found = []
-    for (section, *_), members in groups.items():
+    for (section, event, _), members in groups.items():
         seen, base = max(members, key=lambda member: _error(member[0]))
-        statements = ran.statements([member for member, _ in members], _verb(seen))
+        statements = _statements([member for member, _ in members], event, ran, results)
         passes_now = section in ("fixed", "flaky") and seen.item.outcome != "failed"
         example = base if base and passes_now and base.item.outcome != "passed" else seen
         differs = seen.item.verdict == "failing-differently" and base and base.reason != seen.reason
-        before = base if differs else None
-        found.append(Finding(section, statements, example, before))
+        found.append(Finding(section, statements, example, base if differs else None))
     found += _lab_errors(results)
     return sorted(found, key=lambda finding: list(TITLES).index(finding.section))
 
 
-def _verb(seen: Sighting) -> str:
+def _event(seen: Occurrence) -> str:
     if seen.item.outcome == "xpassed" and seen.item.verdict not in ("fixed", "flaky"):
-        return "passes unexpectedly"
-    return _VERBS.get(seen.item.verdict or "", "fails")
+        return "xpassed"
+    return seen.item.verdict if seen.item.verdict in _VERBS else "failed"
 
 
-def _of_several(claim: str) -> str:
-    for one, several in _PLURALS.items():
-        if claim.startswith(f"{one} "):
-            return several + claim.removeprefix(one)
-    return claim
-
-
-def _cause(seen: Sighting) -> object:
+def _cause(seen: Occurrence) -> object:
     if seen.item.verdict == "missing":
         return seen.record.name
     return seen.item.signature or (seen.record.name, seen.reason, seen.excerpt)
 
 
-def _fault(seen: Sighting) -> tuple[object, ...]:
-    """A `ulp` signature says only what kind of fault it is. Functions share one if they err alike."""
+def _fault(seen: Occurrence) -> tuple[object, ...]:
+    """Return a `ulp` case's worst input and result. Its signature gives only the kind of error."""
     metrics = (seen.case.metrics if seen.case else None) or {}
-    return tuple(
-        str(metrics[key]) for key in ("worst_input", "worst_result", "worst_exact") if key in metrics
-    )
+    keys = ("worst_input", "worst_result", "worst_exact")
+    return tuple(str(metrics[key]) for key in keys if key in metrics)
 
 
-def _error(seen: Sighting) -> float:
-    error = None if isinstance(seen.item, BuildResult) else (seen.item.metrics or {}).get("max_ulp")
+def _error(seen: Occurrence) -> float:
+    error = (seen.item.metrics or {}).get("max_ulp")
     return error if isinstance(error, int | float) else 0
 
 
-def _cases(record: AnyRecord | None) -> tuple[Case, ...]:
-    return record.cases if isinstance(record, CheckResult) else ()
+def _notable(record: AnyRecord) -> Iterator[tuple[Standing, Occurrence]]:
+    """Yield the cases to report, and `record` itself unless those cases explain its outcome."""
+    covered = set()
+    for case in record.cases:
+        if (section := standing(case)) and section != "lab":
+            covered.add(section)
+            yield section, Occurrence(record, case)
+    section = standing(record)
+    own_crash = record.signal and not any(case.signal for case in record.cases)
+    # Its cases may be lost while something else went wrong too.
+    own_difference = record.difference and not any(
+        standing(case) == section and case.verdict != "missing" for case in record.cases
+    )
+    if section and section != "lab" and (section not in covered or own_crash or own_difference):
+        yield section, Occurrence(record)
 
 
-@dataclass
-class _Cell:
-    pair: Pair
-
-    @cached_property
-    def cases(self) -> dict[str, Case]:
-        return {case.name: case for case in _cases(self.pair.record)}
-
-    @cached_property
-    def base_cases(self) -> dict[str, Case]:
-        return {case.name: case for case in _cases(self.pair.base)}
-
-    def notable(self) -> Iterator[tuple[Standing, Sighting]]:
-        """Its cases; and the check itself, unless they already tell its story."""
-        record = self.pair.record
-        told = set()
-        for case in _cases(record):
-            if (section := standing(case)) and section != "lab":
-                told.add(section)
-                yield section, Sighting(record, case)
-        section = standing(record)
-        untold_crash = record.signal and not any(case.signal for case in _cases(record))
-        # Its cases may be lost while something else went wrong too.
-        untold = record.difference and not any(
-            standing(c) == section and c.verdict != "missing" for c in _cases(record)
-        )
-        if section and section != "lab" and (section not in told or untold_crash or untold):
-            yield section, Sighting(record)
-
-    def on_base(self, seen: Sighting) -> Sighting | None:
-        case = self.base_cases.get(seen.case.name) if seen.case else None
-        return Sighting(self.pair.base, case) if self.pair.base and (case or not seen.case) else None
+def _on_base(pair: Pair, seen: Occurrence) -> Occurrence | None:
+    case = pair.base_cases.get(seen.case.name) if seen.case else None
+    return Occurrence(pair.base, case) if pair.base and (case or not seen.case) else None
 
 
-class _Ran:
-    """Where each build, check and case really ran: all that a pattern may rest on."""
+def _statements(members: list[Occurrence], event: str, ran: _Ran, results: Results) -> tuple[Statement, ...]:
+    by_subject: dict[str, list[Occurrence]] = defaultdict(list)
+    for seen in members:
+        by_subject[seen.subject].append(seen)
+    by_scope: dict[str, list[str]] = defaultdict(list)
+    for subject, occurrences in by_subject.items():
+        by_scope[_scope(occurrences, event, ran, results)].append(subject)
+    return tuple(
+        Statement(tuple(subjects), f"{_VERBS[event][len(subjects) > 1]} {scope}")
+        for scope, subjects in by_scope.items()
+    )
 
-    def __init__(self, cells: list[_Cell], results: Results) -> None:
-        self._targets = results.targets
-        self._cells: dict[tuple[type, str], list[tuple[Place, _Cell]]] = defaultdict(list)
-        for cell in cells:
-            record = cell.pair.record
-            self._cells[type(record), record.name].append((place(record), cell))
 
-    def statements(self, members: list[Sighting], verb: str) -> tuple[Statement, ...]:
-        by_subject: dict[str, list[Sighting]] = defaultdict(list)
-        for seen in members:
-            by_subject[seen.subject].append(seen)
-        by_claim: dict[str, list[str]] = defaultdict(list)
-        for subject, sightings in by_subject.items():
-            by_claim[self._claim(sightings, verb)].append(subject)
-        return tuple(
-            Statement(tuple(subjects), _of_several(claim) if len(subjects) > 1 else claim)
-            for claim, subjects in by_claim.items()
-        )
-
-    def _claim(self, sightings: list[Sighting], verb: str) -> str:
-        first = sightings[0]
-        hit = dict.fromkeys(place(seen.record) for seen in sightings)
-        rest = {}
-        for where, cell in self._cells[type(first.record), first.record.name]:
-            item = cell.cases.get(first.case.name) if first.case else cell.pair.record
-            if not item or where in hit or item.outcome in ("skipped", "blocked", "error"):
-                continue
-            # Without base's outcome, nobody knows whether the change did the same there.
-            if item.verdict != "unknown" or verb == "fails":
-                rest[where] = item
-        # "Only" must not deny that the same happened elsewhere, for another cause.
-        failing = verb.endswith("fails") and any(
-            one.outcome in ("failed", "xfailed") for one in rest.values()
-        )
-        verdicts = {one.verdict for one in rest.values()} - {None, "new", "unknown", "unchanged"}
-        if failing or first.item.verdict in verdicts:
-            verb += " this way"
-        targets = self._targets if isinstance(first.record, CheckResult) else {}
-        return f"{verb} {pattern(list(hit), rest, targets)}"
+def _scope(occurrences: list[Occurrence], event: str, ran: _Ran, results: Results) -> str:
+    """Say where `event` happened, such as "only at SVE-256", going only by the cells that ran."""
+    first = occurrences[0]
+    hit = dict.fromkeys(cell_of(seen.record) for seen in occurrences)
+    rest = {}
+    for where, pair in ran[type(first.record), first.record.name]:
+        item = pair.cases.get(first.case.name) if first.case else pair.record
+        if not item or where in hit or item.outcome in ("skipped", "blocked", "error"):
+            continue
+        # Without base's outcome, nobody knows whether the change did the same there.
+        if item.verdict != "unknown" or event == "failed":
+            rest[where] = item
+    # "Only" must not deny that the same happened elsewhere, for another cause.
+    failing = any(one.outcome in ("failed", "xfailed") for one in rest.values())
+    verdicts = {one.verdict for one in rest.values()} - {None, "new", "unknown", "unchanged"}
+    elsewhere = (failing and event in ("failed", "still-failing", "new")) or first.item.verdict in verdicts
+    targets = results.targets if isinstance(first.record, CheckResult) else {}
+    return ("this way " if elsewhere else "") + pattern(list(hit), rest, targets)
 
 
 def _lab_errors(results: Results) -> Iterator[Finding]:
-    """On either side, and in reference cells too."""
-    groups: dict[str, list[Sighting]] = defaultdict(list)
-    records: list[AnyRecord] = [*results.builds, *results.checks]
-    for record in records:
-        lost = [Sighting(record, case) for case in _cases(record) if case.outcome == "error"]
-        for seen in [Sighting(record)] if record.outcome == "error" else lost:
+    """Yield a finding for each distinct lab error, on either side and in reference cells too."""
+    groups: dict[str, list[Occurrence]] = defaultdict(list)
+    for record in results.records:
+        lost = [Occurrence(record, case) for case in record.cases if case.outcome == "error"]
+        for seen in [Occurrence(record)] if record.outcome == "error" else lost:
             groups[seen.reason].append(seen)
     for members in groups.values():
         subjects = tuple(dict.fromkeys(seen.subject for seen in members))
         cells = dict.fromkeys(
-            str(place(seen.record)) + (" (base)" if seen.record.side == "base" else "") for seen in members
+            str(cell_of(seen.record)) + (" (base)" if seen.record.side == "base" else "") for seen in members
         )
         statement = Statement(subjects, f"could not be judged on {series(cells, most=4)}")
         yield Finding("lab", (statement,), members[0], None)

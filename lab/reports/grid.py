@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from lab.reports.cells import Pair, pairs, place
+from lab.reports.cells import Pair, pairs
 from lab.results.conclusion import standing
 from lab.results.model import Case, CheckResult, Metrics, Record, Results
 from lab.results.patterns import setting
@@ -13,33 +13,38 @@ Tone = Literal["good", "bad", "warn", "lab", "quiet"]
 
 SIGNS: dict[Tone, str] = {"good": "✓", "bad": "✗", "warn": "!", "lab": "?", "quiet": "·"}
 
-_BY_OUTCOME: dict[str, tuple[str, Tone]] = {
-    "passed": ("ok", "good"),
-    "failed": ("FAIL", "bad"),
-    "xfailed": ("xfail", "quiet"),
-    "xpassed": ("XPASS", "bad"),
-    "skipped": ("skip", "quiet"),
-    "blocked": ("blocked", "warn"),
-    "error": ("lab error", "lab"),
-}
-_BY_VERDICT: dict[str | None, tuple[str, Tone]] = {
-    "fixed": ("fixed", "good"),
-    "regressed": ("REGRESSED", "bad"),
-    "still-failing": ("still-failing", "warn"),
-    "failing-differently": ("FAILING-DIFFERENTLY", "bad"),
-    "flaky": ("flaky", "warn"),
-    "missing": ("MISSING", "bad"),
-}
-
 
 @dataclass(frozen=True)
 class Mark:
+    """The word that a report shows for an outcome or verdict, and its colour."""
+
     word: str
     tone: Tone
 
 
+_BY_OUTCOME: dict[str, Mark] = {
+    "passed": Mark("ok", "good"),
+    "failed": Mark("FAIL", "bad"),
+    "xfailed": Mark("xfail", "quiet"),
+    "xpassed": Mark("XPASS", "bad"),
+    "skipped": Mark("skip", "quiet"),
+    "blocked": Mark("blocked", "warn"),
+    "error": Mark("lab error", "lab"),
+}
+_BY_VERDICT: dict[str | None, Mark] = {
+    "fixed": Mark("fixed", "good"),
+    "regressed": Mark("REGRESSED", "bad"),
+    "still-failing": Mark("still-failing", "warn"),
+    "failing-differently": Mark("FAILING-DIFFERENTLY", "bad"),
+    "flaky": Mark("flaky", "warn"),
+    "missing": Mark("MISSING", "bad"),
+}
+
+
 @dataclass(frozen=True)
 class Row:
+    """One check with one setting of the axes, on every target."""
+
     name: str
     axes: str
     cells: dict[str, Pair]
@@ -52,6 +57,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Grid:
+    """A table with a row for each check and a column for each target."""
+
     targets: tuple[str, ...]
     rows: tuple[Row, ...]
 
@@ -60,7 +67,7 @@ def grid(results: Results) -> Grid:
     rows: dict[tuple[str, str], dict[str, Pair]] = {}
     for pair in pairs(results):
         if isinstance(check := pair.record, CheckResult):
-            axes = " ".join(setting(*item) for item in place(check).axes)
+            axes = " ".join(setting(*item) for item in check.axes.items())
             rows.setdefault((check.name, axes), {})[check.target] = pair
     used = dict.fromkeys(target for cells in rows.values() for target in cells)
     return Grid(
@@ -70,25 +77,24 @@ def grid(results: Results) -> Grid:
 
 
 def outcome_mark(item: Record | Case) -> Mark:
-    """What one side did, whatever the other did."""
-    word, tone = _BY_OUTCOME[item.outcome]
-    return Mark(item.signal or word if item.outcome == "failed" else word, tone)
+    """Return the mark for the outcome of `item`, ignoring its verdict."""
+    return Mark(item.signal, "bad") if item.outcome == "failed" and item.signal else _BY_OUTCOME[item.outcome]
 
 
 def mark(item: Record | Case) -> Mark:
-    """The verdict where it says more than the outcome."""
+    """Return the mark for the verdict of `item`, or for its outcome if the verdict adds nothing."""
     plain = outcome_mark(item)
     if isinstance(item, CheckResult) and item.reference_only and item.outcome != "error":
         return Mark("reference", "quiet")
-    stands = standing(item)
-    if item.outcome == "blocked" and stands == "broke":
+    status = standing(item)
+    if item.outcome == "blocked" and status == "broke":
         return Mark(plain.word, "bad")
-    if item.outcome in ("error", "blocked") or (stands is None and item.verdict == "still-failing"):
+    if item.outcome in ("error", "blocked") or (status is None and item.verdict == "still-failing"):
         return plain
-    if item.outcome == "xpassed" and stands != "broke" and stands != "failed":
+    if item.outcome == "xpassed" and status != "broke" and status != "failed":
         plain = Mark(plain.word, "warn")
     if item.verdict in _BY_VERDICT:
-        return Mark(*_BY_VERDICT[item.verdict])
+        return _BY_VERDICT[item.verdict]
     if item.verdict == "unknown":
         return Mark(f"{plain.word} (base unknown)", "bad" if plain.tone == "bad" else "lab")
     if item.verdict == "new":
@@ -97,7 +103,7 @@ def mark(item: Record | Case) -> Mark:
 
 
 def cell_mark(pair: Pair | None) -> Mark:
-    """A cell of the grid, with the error or the ratio where one was measured."""
+    """Return the mark for a cell of the grid, with the error or the ratio if one was measured."""
     if pair is None:
         return Mark("-", "quiet")
     record = pair.record
@@ -111,7 +117,7 @@ def cell_mark(pair: Pair | None) -> Mark:
 
 
 def _accuracy(check: CheckResult) -> str:
-    """What is wrong with the function that the cell's word is about, or the largest error if none fails."""
+    """Describe the worst failing function of a `ulp` check, or give the largest error if none fails."""
     failing = [case for case in check.cases if case.outcome in ("failed", "xfailed")]
     if not failing:
         error = check.metrics.get("max_ulp")

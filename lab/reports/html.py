@@ -9,13 +9,13 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from lab.reports import commands, facts
-from lab.reports.cells import AnyRecord, pairs, place
+from lab.reports.cells import cell_of, pairs
 from lab.reports.findings import TITLES, TONES, findings
 from lab.reports.grid import SIGNS, cell_mark, grid, mark, outcome_mark
 from lab.reports.masking import Masker
 from lab.reports.page_data import PageData
 from lab.results.folder import Run
-from lab.results.model import BuildResult, Results
+from lab.results.model import AnyRecord, BuildResult, Results
 
 _PAGE = Path(__file__).parent / "page"
 _SCRIPTS = ("elements.js", "plots.js", "cases.js", "cell.js", "grid.js")
@@ -28,7 +28,7 @@ def pieces(run: Run) -> Iterator[str]:
 
 
 def compose(run: Run, results: Results, mask: Masker, reference: str) -> Iterator[str]:
-    """`results` are the run's, masked. `reference` is the RUN of `lab repro`."""
+    """Yield the page for `run`, given its masked `results`. `reference` is the RUN of `lab repro`."""
     cells = pairs(results)
     numbers = {id(side): number for number, pair in enumerate(cells) for side in (pair.record, pair.base)}
 
@@ -63,7 +63,7 @@ def compose(run: Run, results: Results, mask: Masker, reference: str) -> Iterato
         axes=axes,
         signs=SIGNS,
         anchor=anchor,
-        place=place,
+        cell_of=cell_of,
         mark=mark,
         cell_mark=cell_mark,
         outcome_mark=outcome_mark,

@@ -9,12 +9,12 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
 from lab.reports import commands, facts
-from lab.reports.cells import AnyRecord, pairs, place
-from lab.reports.findings import Sighting
+from lab.reports.cells import cell_of, pairs
+from lab.reports.findings import Occurrence
 from lab.reports.masking import Masker
 from lab.results.conclusion import is_failing, standing
 from lab.results.folder import Run
-from lab.results.model import Case, CheckResult, Results
+from lab.results.model import AnyRecord, Case, CheckResult, Results
 
 
 def pieces(run: Run) -> Iterator[str]:
@@ -23,17 +23,19 @@ def pieces(run: Run) -> Iterator[str]:
     reference = mask(commands.nearby(run.folder))
     counts: Counter[str] = Counter()
     written: list[str] = []
-    for suite, tests in _suites(results, reference):
+    for name, seconds, properties, tests in _suites(results, reference):
         # Each test becomes text at once: a tree of 200,000 would take far more memory.
         tags: Counter[str] = Counter()
-        lines = [f"  {tostring(child, encoding='unicode')}\n" for child in suite]
+        listing = Element("properties")
+        listing.extend([Element("property", name=key, value=value) for key, value in properties.items()])
+        lines = [f"  {tostring(listing, encoding='unicode')}\n"] if properties else []
         for test in tests:
             tags.update(["test", *(child.tag for child in test)])
             lines.append(f"  {tostring(test, encoding='unicode')}\n")
         totals = {"tests": tags["test"], "failures": tags["failure"], "errors": tags["error"]}
         counts.update(totals)
-        written += [_opening("testsuite", {**suite.attrib, **totals, "skipped": tags["skipped"]}), *lines]
-        written.append("</testsuite>\n")
+        attributes = {"name": name, "time": f"{seconds:.3f}", **totals, "skipped": tags["skipped"]}
+        written += [_opening("testsuite", attributes), *lines, "</testsuite>\n"]
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
     yield _opening("testsuites", {"name": results.scenario.name, "time": f"{results.seconds:.3f}", **counts})
     yield from written
@@ -44,36 +46,39 @@ def _opening(tag: str, attributes: dict[str, object]) -> str:
     return f"<{tag} {' '.join(f'{name}={quoteattr(str(value))}' for name, value in attributes.items())}>\n"
 
 
-def _suites(results: Results, reference: str) -> Iterator[tuple[Element, Iterable[Element]]]:
-    troubles = list(results.problems)
+def _suites(
+    results: Results, reference: str
+) -> Iterator[tuple[str, float, dict[str, str], Iterable[Element]]]:
+    """Yield each suite's name, seconds, properties and test cases."""
+    errors = list(results.problems)
     for pair in pairs(results):
         record = pair.record
-        for unseen in (pair.base, None if pair.counted else record):
-            if unseen and unseen.outcome == "error":
-                seen = Sighting(unseen)
-                troubles.append(f"{seen.subject} on {seen.where}: {seen.reason}")
+        for hidden in (pair.base, None if pair.counted else record):
+            if hidden and hidden.outcome == "error":
+                seen = Occurrence(hidden)
+                errors.append(f"{seen.subject} on {seen.where}: {seen.reason}")
         if pair.counted:
-            name = f"{results.scenario.name}.{Sighting(record).subject} [{place(record)}]"
-            tests = (_test(seen, name, reference, results) for seen in _sightings(record))
-            yield _suite(name, record.seconds, _properties(record, results)), tests
+            name = f"{results.scenario.name}.{Occurrence(record).subject} [{cell_of(record)}]"
+            tests = (_test(seen, name, reference, results) for seen in _test_items(record))
+            yield name, record.seconds, _properties(record, results), tests
 
     # Without this, a run that stopped early would be a file of passes.
     if results.result in ("error", "interrupted"):
-        troubles.append(facts.caveats(results)[0])
-    if troubles:
+        errors.append(facts.caveats(results)[0])
+    if errors:
         name = f"{results.scenario.name}.lab"
         test = Element("testcase", classname=name, name="the lab did its job")
-        SubElement(test, "error", type="lab error", message=troubles[0]).text = "\n".join(troubles)
-        yield _suite(name, 0, {}), [test]
+        SubElement(test, "error", type="lab error", message=errors[0]).text = "\n".join(errors)
+        yield name, 0, {}, [test]
 
 
-def _sightings(record: AnyRecord) -> Iterator[Sighting]:
-    cases = record.cases if isinstance(record, CheckResult) else ()
-    yield from (Sighting(record, case) for case in cases)
+def _test_items(record: AnyRecord) -> Iterator[Occurrence]:
+    cases = record.cases
+    yield from (Occurrence(record, case) for case in cases)
     tag = _tag(record)
-    untold = tag in ("failure", "error") and all(_tag(case) != tag for case in cases)
-    if not cases or untold or (standing(record) == "broke" and "broke" not in map(standing, cases)):
-        yield Sighting(record)
+    only_record = tag in ("failure", "error") and all(_tag(case) != tag for case in cases)
+    if not cases or only_record or (standing(record) == "broke" and "broke" not in map(standing, cases)):
+        yield Occurrence(record)
 
 
 def _tag(item: AnyRecord | Case) -> str | None:
@@ -84,7 +89,7 @@ def _tag(item: AnyRecord | Case) -> str | None:
     return "skipped" if item.outcome in ("skipped", "blocked", "xfailed") else None
 
 
-def _test(seen: Sighting, suite: str, reference: str, results: Results) -> Element:
+def _test(seen: Occurrence, suite: str, reference: str, results: Results) -> Element:
     item = seen.item
     test = Element("testcase", classname=suite, name=item.name, time=f"{item.seconds or 0:.3f}")
     tag = _tag(item)
@@ -92,13 +97,8 @@ def _test(seen: Sighting, suite: str, reference: str, results: Results) -> Eleme
         SubElement(test, tag, message=f"{item.outcome}: {seen.reason}" if seen.reason else item.outcome)
     elif tag:
         kind = "lab error" if tag == "error" else item.verdict or item.outcome
-        detail = [
-            item.difference,
-            seen.worst,
-            seen.excerpt,
-            seen.backtrace,
-            commands.repro(reference, seen, results),
-        ]
+        command = commands.repro(reference, seen, results)
+        detail = [item.difference, seen.worst, seen.excerpt, seen.backtrace, command]
         element = SubElement(test, tag, type=kind, message=seen.reason or kind)
         element.text = "\n\n".join(filter(None, detail))
     return test
@@ -109,12 +109,3 @@ def _properties(record: AnyRecord, results: Results) -> dict[str, str]:
     if isinstance(record, CheckResult) and (target := results.targets.get(record.target)):
         found |= {"target": record.target, "emulated": str(target.emulated).lower()}
     return {name: value for name, value in found.items() if value}
-
-
-def _suite(name: str, seconds: float, properties: dict[str, str]) -> Element:
-    suite = Element("testsuite", name=name, time=f"{seconds:.3f}")
-    if properties:
-        SubElement(suite, "properties").extend(
-            [Element("property", name=key, value=value) for key, value in properties.items()]
-        )
-    return suite

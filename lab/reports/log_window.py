@@ -15,26 +15,28 @@ _CHUNK = 1 << 18
 
 
 @dataclass(frozen=True)
-class Stretch:
+class LineRange:
+    """Consecutive lines of a log."""
+
     first: int
     """The number of its first line."""
     lines: list[str]
 
 
-def window(log: Path, error_line: int | None, reach: int, mask: Callable[[str], str]) -> list[Stretch]:
-    """`reach` lines on each side of the error and at the end. The rest are only counted."""
+def window(log: Path, error_line: int | None, context: int, mask: Callable[[str], str]) -> list[LineRange]:
+    """Return the start of `log`, the `context` lines on each side of the error, and its end, all masked."""
     with log.open("rb") as file:
         counts = [chunk.count(b"\n") for chunk in iter(lambda: file.read(_CHUNK), b"")]
         file.seek(max(0, file.tell() - 1))
         total = sum(counts) + (file.read(1) not in (b"\n", b""))
-        wanted = [(1, reach // 4), (total - reach + 1, total)]
-        wanted += [(error_line - reach, error_line + reach)] if error_line else []
-        stretches = []
+        wanted = [(1, context // 4), (total - context + 1, total)]
+        wanted += [(error_line - context, error_line + context)] if error_line else []
+        ranges = []
         for first, last in _joined(wanted, total):
             _seek_line(file, counts, first)
             text = b"\n".join(islice(_lines(file), last - first + 1)).decode(errors="replace")
-            stretches.append(Stretch(first, [shorten(line, _WIDTH) for line in mask(text).split("\n")]))
-    return stretches
+            ranges.append(LineRange(first, [shorten(line, _WIDTH) for line in mask(text).split("\n")]))
+    return ranges
 
 
 def _joined(ranges: list[tuple[int, int]], total: int) -> list[tuple[int, int]]:
@@ -50,7 +52,7 @@ def _joined(ranges: list[tuple[int, int]], total: int) -> list[tuple[int, int]]:
 
 
 def _seek_line(file: BinaryIO, counts: list[int], number: int) -> None:
-    """`counts` are the newlines in each chunk."""
+    """Move `file` to line `number`. `counts` has the number of newlines in each chunk."""
     before, chunk = number - 1, 0
     while before > counts[chunk]:
         before -= counts[chunk]

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from lab.reports import commands, facts, sections
-from lab.reports.cells import pairs, place
-from lab.reports.findings import TITLES, figure, findings
+from lab.reports.cells import cell_of, pairs
+from lab.reports.findings import TITLES, figures, findings
 from lab.reports.grid import grid, mark
 from lab.reports.markup import block, bullets, code, folded, prose, table
 from lab.reports.masking import Masker, secret_name
 from lab.results.folder import Run
-from lab.results.model import CheckResult, Results
+from lab.results.model import Results
 from lab.system.text import shorten
 
 _WITH_EVIDENCE = 100
@@ -23,7 +23,7 @@ def render(run: Run) -> str:
 
 
 def compose(results: Results, reference: str) -> str:
-    """`results` come masked. `reference` is the RUN of `lab repro`."""
+    """Return the report for the masked `results`. `reference` is the RUN of `lab repro`."""
     blocks = [f"# Test report for {code(results.scenario.name)}", prose(results.scenario.description)]
     for title, parts in _sections(results, reference):
         if body := "\n\n".join(filter(None, parts)):
@@ -50,12 +50,8 @@ def _sections(results: Results, reference: str) -> Iterator[tuple[str, list[str]
     yield "New compiler warnings", [block("\n".join(warnings)) if warnings else ""]
     yield "Measurements", list(_measurements(results))
     yield "Time info", _labelled(facts.times(results))
-    settings = [
-        ("lab version", results.lab_version),
-        ("Seed", str(results.seed)),
-        ("Fails on", results.fail_on),
-    ]
-    settings += [("Scenario digest", results.scenario.digest)]
+    settings = [("lab version", results.lab_version), ("Seed", str(results.seed))]
+    settings += [("Fails on", results.fail_on), ("Scenario digest", results.scenario.digest)]
     command = commands.original(results)
     yield "Lab info", [*_labelled(settings), block(command, "sh") if command else ""]
     yield "System info", [*_labelled(facts.provenance(results) + facts.cpus(results)), _targets(results)]
@@ -77,7 +73,7 @@ def _builds(results: Results) -> str:
     rows = [
         [
             code(build.name),
-            prose(str(place(build))),
+            prose(str(cell_of(build))),
             build.side or "",
             prose(mark(build).word),
             "cached" if build.cached else facts.duration(build.seconds),
@@ -90,20 +86,15 @@ def _builds(results: Results) -> str:
 
 def _measurements(results: Results) -> Iterator[str]:
     rows = []
-    for pair in pairs(results):
-        if not isinstance(check := pair.record, CheckResult):
-            continue
-        measured = [(check.name, check.metrics)]
+    for check in (pair.record for pair in pairs(results)):
+        measured = [(check.name, check.metrics or {})]
         measured += [(f"{check.name}: {case.name}", case.metrics) for case in check.cases if case.metrics]
         for name, metrics in measured:
-            if text := ", ".join(
-                f"{key} {figure(value)}" for key, value in metrics.items() if value is not None
-            ):
-                rows.append([code(name), prose(str(place(check))), prose(shorten(text, 400))])
+            if text := ", ".join(f"{key} {value}" for key, value in figures(metrics).items()):
+                rows.append([code(name), prose(str(cell_of(check))), prose(shorten(text, 400))])
     if rows:
-        yield folded(
-            facts.plural(len(rows), "row"), table(["check", "cell", "figures"], rows[:_MOST_MEASURED])
-        )
+        shown = table(["check", "cell", "figures"], rows[:_MOST_MEASURED])
+        yield folded(facts.plural(len(rows), "row"), shown)
     if len(rows) > _MOST_MEASURED:
         yield f"These are the first {_MOST_MEASURED:,}. `results.json` has them all."
 
@@ -119,8 +110,6 @@ def _targets(results: Results) -> str:
 def _packages(results: Results) -> Iterator[str]:
     for image in results.images:
         if image.packages:
-            listing = block(
-                "\n".join(f"{name} {version}" for name, version in sorted(image.packages.items()))
-            )
+            listing = "\n".join(f"{name} {version}" for name, version in sorted(image.packages.items()))
             yield f"{code(image.name)} for {prose(image.arch)}:"
-            yield folded(facts.plural(len(image.packages), "package"), listing)
+            yield folded(facts.plural(len(image.packages), "package"), block(listing))

@@ -27,7 +27,7 @@ def code(text: str) -> str:
 
 
 def prose(text: str) -> str:
-    """One line, with no markup but `code`."""
+    """Escape `text` as one line of Markdown, keeping only its `code` spans."""
     parts = _CODE.split(_one_line(text).strip())
     line = ""
     for number, part in enumerate(parts):
@@ -53,7 +53,7 @@ def block(text: str, language: str = "text") -> str:
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Cells are Markdown already. A bar ends a cell even inside `code`, so each gets a backslash."""
+    """Return a table of Markdown cells. A bar ends a cell even inside `code`, so each one is escaped."""
 
     def line(cells: Sequence[str]) -> str:
         return "| " + " | ".join(re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in cells) + " |"
@@ -66,5 +66,5 @@ def bullets(items: Iterable[str]) -> str:
 
 
 def folded(summary: str, body: str) -> str:
-    """`summary` is the lab's own words."""
+    """Return `body` as a collapsed section. `summary` is not escaped, so it must be the lab's own text."""
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"

@@ -1,4 +1,4 @@
-"""Take secrets out of what is handed on. It comes before any escaping or cutting, which would hide them."""
+"""Mask secrets in what is published. This comes before any escaping or cutting, which would hide them."""
 
 import json
 import os
@@ -31,7 +31,7 @@ _PRIVATE_KEY = re.compile(
     r"(?:\s*[A-Za-z0-9+/=]*\s*-----END [A-Z ]*PRIVATE KEY-----)?"
 )
 # In each of these the group stays, and the rest of the match is the secret.
-_AFTER = (
+_AFTER_PREFIX = (
     re.compile(r"(://[^\s/:@]*:)[^\s/]+(?=@)"),
     re.compile(r"(https?://)[^\s/:@]{16,}(?=[:@][^\s/]*(?<=@))"),
     re.compile(
@@ -44,7 +44,7 @@ _AFTER = (
     re.compile(r"(--(?:password|token)=)(?![$'\"])[^\s'\"]{4,}"),
 )
 # A quick test that spares most text all of those.
-_MAY_FOLLOW = re.compile(r"=|://|[nN]:")
+_MAY_HAVE_PREFIX = re.compile(r"=|://|[nN]:")
 
 
 def secret_name(name: str) -> bool:
@@ -52,7 +52,7 @@ def secret_name(name: str) -> bool:
 
 
 def _variables(run: Run) -> list[tuple[str, object]]:
-    """The scenario's, with those of its steps and checks, which only the recipe has."""
+    """Return the variables of the scenario, and those of its steps and checks from the run spec."""
     found: list[tuple[str, object]] = list(run.results.environment.items())
 
     def note(data: dict[str, Any]) -> dict[str, Any]:
@@ -84,22 +84,22 @@ class Masker:
         if "PRIVATE KEY" in text:
             text = _PRIVATE_KEY.sub(lambda key: MASK + "\n" * key[0].count("\n"), text)
         text = _TOKENS.sub(MASK, text)
-        if _MAY_FOLLOW.search(text):
-            for shape in _AFTER:
+        if _MAY_HAVE_PREFIX.search(text):
+            for shape in _AFTER_PREFIX:
                 text = shape.sub(rf"\1{MASK}", text)
         return text
 
     def finds_token(self, text: str) -> bool:
-        """For source code, in which a `PASSWORD=` is seldom followed by a password."""
+        """Return whether source code holds a secret. `PASSWORD=` does not count, as code is full of it."""
         return any(value in text for value in self.values) or bool(
             _TOKENS.search(text) or _PRIVATE_KEY.search(text)
         )
 
     def __call__(self, text: str) -> str:
-        return self.whole(printable(text))
+        return self.keeping_controls(printable(text))
 
-    def whole(self, text: str) -> str:
-        """With its control characters, for text that is to be run and not shown."""
+    def keeping_controls(self, text: str) -> str:
+        """Mask `text` but keep its control characters, for text that is to be run and not shown."""
         text = self.secrets(text)
         for home in self._homes:
             text = home.sub("~", text)
@@ -120,7 +120,7 @@ def _field_names(kind: type) -> tuple[str, ...]:
 
 
 def each_text(value: Any, change: Callable[[str], str]) -> Any:
-    """`value` with every string in it changed, so that no new field can be forgotten."""
+    """Return `value` with `change` applied to every string in it, so that no new field is forgotten."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, tuple | list):

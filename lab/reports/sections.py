@@ -17,33 +17,30 @@ def headline(results: Results) -> str:
 
 
 def subject(results: Results) -> list[str]:
-    """What was set against base, in a line or none."""
-    change = results.change
-    if change is None:
-        return []
-    said = [f"`{pull.head[:12]}` against `{pull.base[:12]}`" for pull in change.pulls] + list(change.summary)
-    return [f"Change: {prose(shorten('; '.join(said), 400))}"] if said else []
+    """Return a line that names the change, or no line if there is none."""
+    commits = [f"`{pull.head[:12]}` against `{pull.base[:12]}`" for pull in results.pulls]
+    parts = [*commits, *(results.change.summary if results.change else ())]
+    return [f"Change: {prose(shorten('; '.join(parts), 400))}"] if parts else []
 
 
 def claim(finding: Finding, most: int = 3) -> str:
-    """What happened and where, on one line."""
-    said = []
+    """Return one line that says what happened and where."""
+    parts = []
     for statement in finding.statements[:most]:
         names = ", ".join(code(shorten(name, 160)) for name in statement.subjects[:most])
         others = len(statement.subjects) - most
-        said.append(
-            f"{names}{f' and {others:,} more' if others > 0 else ''} {prose(shorten(statement.claim, 400))}"
-        )
+        rest = f" and {others:,} more" if others > 0 else ""
+        parts.append(f"{names}{rest} {prose(shorten(statement.claim, 400))}")
     if more := sum(len(statement.subjects) for statement in finding.statements[most:]):
-        said.append(f"{more:,} more with the same cause")
+        parts.append(f"{more:,} more with the same cause")
     reason = prose(shorten(finding.example.reason, 300))
     if (change := finding.difference.partition("\n")[0]) and not change.startswith(("-", "+")):
         reason += f" ({prose(shorten(change.rstrip(':.'), 200))})"
-    return "; ".join(said) + (f"{'. Was' if finding.section == 'fixed' else ''}: {reason}" if reason else "")
+    return "; ".join(parts) + (f"{'. Was' if finding.section == 'fixed' else ''}: {reason}" if reason else "")
 
 
 def evidence(finding: Finding, results: Results, reference: str, most_lines: int) -> str:
-    """One example's excerpt, worst input and backtrace, and the command that repeats it."""
+    """Return the example's excerpt, worst input and backtrace, and the command that repeats it."""
     seen = finding.example
     title = f"{code(shorten(seen.subject, 300))} on {prose(shorten(seen.where, 300))}"
     parts = [f"{title}: {prose(shorten(seen.reason, 600))}" if seen.reason else title]
@@ -85,7 +82,7 @@ def pulls(results: Results) -> str:
     return bullets(
         f"{link(shorten(pull.title, 120) or 'Pull request', pull.url)}: "
         f"head {code(pull.head)}, base {code(pull.base)}"
-        for pull in (results.change.pulls if results.change else ())
+        for pull in results.pulls
     )
 
 

@@ -21,7 +21,7 @@ def render(run: Run) -> str:
 
 
 def lines(run: Run, width: int) -> Iterator[Line]:
-    """The result comes last, where a terminal leaves it in sight."""
+    """Yield the report's lines. The result comes last, where a terminal leaves it in sight."""
     for line in _lines(run, width):
         yield [(printable(text), style) for text, style in line]
 
@@ -29,7 +29,7 @@ def lines(run: Run, width: int) -> Iterator[Line]:
 def _lines(run: Run, width: int) -> Iterator[Line]:
     results = run.results
     yield [(f"Test report for {results.scenario.name}", "strong")]
-    for pull in results.change.pulls if results.change else ():
+    for pull in results.pulls:
         yield [(f"{pull.url}: head {pull.head[:12]}, base {pull.base[:12]}", "plain")]
     for change in results.change.summary if results.change else ():
         yield [(f"Change: {change}", "plain")]
@@ -62,7 +62,7 @@ def _lines(run: Run, width: int) -> Iterator[Line]:
 
 
 def _grid(table: Grid, width: int) -> Iterator[Line]:
-    """Targets that don't fit the width go on in another block below."""
+    """Yield the grid's lines. Targets that don't fit `width` continue in another block below."""
     if not table.rows:
         return
     first = max(len(row.label) for row in table.rows) + 2
@@ -81,10 +81,8 @@ def _grid(table: Grid, width: int) -> Iterator[Line]:
                 yield [(" " * first + heading.rstrip(), "strong")]
         for row in table.rows:
             marks = [(cell_mark(row.cells.get(target)), size) for target, size in block.items()]
-            yield [
-                (row.label.ljust(first), "plain"),
-                *((one.word.ljust(size), one.tone) for one, size in marks),
-            ]
+            cells: Line = [(one.word.ljust(size), one.tone) for one, size in marks]
+            yield [(row.label.ljust(first), "plain"), *cells]
 
 
 def _finding(finding: Finding, run: Run) -> Iterator[Line]:

@@ -1,9 +1,9 @@
-"""From the facts of one try of a build or check to its record. The executor only gathers them."""
+"""Turn the facts that the executor gathered in one try of a build or check into its record."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import Literal
 
 from lab.logs.excerpt import Excerpt
 from lab.logs.signature import signature
@@ -11,13 +11,11 @@ from lab.results import symptoms
 from lab.results.difference import MEASURES
 from lab.results.exit import Exit, Stopped
 from lab.results.finding import Finding
-from lab.results.model import BuildResult, Case, CheckResult, Outcome, Symptoms
+from lab.results.model import BuildResult, Case, CheckResult, Outcome, RecordT, Symptoms
 
 # Left out of a signature, so that one crash is one cause, emulated or not.
 _DEATH_NOTICE = re.compile(r"^.*(qemu: uncaught target signal|: line \S+ +\S+ [A-Z]).*\n?", re.MULTILINE)
 _WITHOUT_EVIDENCE: dict[str, Outcome] = {"skip": "skipped", "build": "blocked", "lab": "error"}
-
-Settled = TypeVar("Settled", BuildResult, CheckResult)
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Diagnosis:
 
     excerpt: Excerpt
     output: str = ""
-    """All that was printed, where there is another side to set it against."""
+    """All that was printed, if there is another side to compare it with."""
     command_failed: bool = False
     signal: str | None = None
     backtrace: str | None = None
@@ -53,7 +51,7 @@ class Attempt:
     """The facts of one run of a check in one cell."""
 
     record: CheckResult
-    """Its name, place, log and time."""
+    """Its name, cell, log and time."""
     not_run: NotRun | None = None
     finding: Finding | None = None
     no_reference: NotRun | None = None
@@ -88,7 +86,7 @@ class FailedStep:
 
 
 def settle(runs: Sequence[Attempt]) -> CheckResult:
-    """The record of one try, which has a run for each `repeat`: the first failure, and how often it came."""
+    """Return the record of one try from its `repeat` runs: the first failure, and how many runs failed."""
     records = [_record(run) for run in runs]
     shown = min(records, key=lambda one: (one.outcome != "failed", one.outcome != "error"))
     if len(records) == 1:
@@ -106,8 +104,8 @@ def settle(runs: Sequence[Attempt]) -> CheckResult:
     )
 
 
-def without_evidence(record: Settled, why: NotRun) -> Settled:
-    """Return the record of a build or check that did not run, or that the lab's own trouble spoiled."""
+def without_evidence(record: RecordT, why: NotRun) -> RecordT:
+    """Return the record of a build or check that did not run, or that a lab error spoiled."""
     return replace(record, outcome=_WITHOUT_EVIDENCE[why.cause], reason=why.reason, log=why.log or record.log)
 
 
@@ -115,24 +113,20 @@ def settle_build(
     record: BuildResult, failure: FailedStep | None, own_fault: str | None = None
 ) -> BuildResult:
     """Return the record of a build that ran. `own_fault` says why it tells nothing about the software."""
+    if failure is None and own_fault:
+        return without_evidence(record, NotRun("lab", own_fault))
     if failure is None:
-        return (
-            without_evidence(record, NotRun("lab", own_fault))
-            if own_fault
-            else replace(record, outcome="passed")
-        )
+        return replace(record, outcome="passed")
     exit, excerpt = failure.exit, failure.excerpt
     fault, stopped = excerpt.lab_fault or own_fault, exit.stopped.reason if exit.stopped else None
     if exit.stopped and exit.stopped.limit == "memory":
         fault = f"{stopped}; use fewer --jobs"
     timed_out = exit.stopped and exit.stopped.limit == "time"
+    limit = Stopped("time", failure.timeout).reason if timed_out else stopped
     return replace(
         record,
         outcome="error" if fault else "failed",
-        reason=fault
-        or (Stopped("time", failure.timeout).reason if timed_out else stopped)
-        or excerpt.headline
-        or exit.reason,
+        reason=fault or limit or excerpt.headline or exit.reason,
         step=failure.label,
         signal=failure.signal,
         signature=signature(failure.signal, failure.label, stopped or excerpt.cause or exit.reason),
@@ -165,7 +159,7 @@ def _record(run: Attempt) -> CheckResult:
 
 
 def _finding(run: Attempt) -> Finding:
-    """The kind's, after what holds for every kind: limits, `stdout`, `expect_isa` and the right CPU."""
+    """Return the check kind's finding, after applying limits, `stdout`, `expect_isa` and `wrong_cpu`."""
     finding = run.finding or Finding(outcome="skipped")
     if finding.lacks_reference and run.reference_on_other_side:
         # A patch that mends base's crash is not to blame for it.
@@ -190,7 +184,7 @@ def _finding(run: Attempt) -> Finding:
 
 
 def _failure(record: CheckResult, finding: Finding, found: Diagnosis, stopped: str | None) -> CheckResult:
-    """With its excerpt, signature, backtrace and symptoms, unless it is the lab's own."""
+    """Add the excerpt, signature, backtrace and symptoms to a failed `record`, or make it a lab error."""
     excerpt = found.excerpt
     if excerpt.lab_fault and found.command_failed and not stopped:
         return replace(
@@ -201,12 +195,12 @@ def _failure(record: CheckResult, finding: Finding, found: Diagnosis, stopped: s
         reason = f"killed by {signal}"
     # Where a program happened to be when it was stopped is no part of the cause.
     error_lines = "" if stopped else _DEATH_NOTICE.sub("", finding.excerpt or excerpt.cause)
-    said = reason + (found.instruction if signal == "SIGILL" and signal in reason else "")
+    shown_reason = reason + (found.instruction if signal == "SIGILL" and signal in reason else "")
     if excerpt.sanitizer and (finding.status_only or (signal == "SIGABRT" and not finding.cause)):
-        said = excerpt.sanitizer
+        shown_reason = excerpt.sanitizer
     record = replace(
         record,
-        reason=said,
+        reason=shown_reason,
         signal=signal,
         signature=signature(signal, found.function, finding.cause or f"{reason}\n{error_lines}"),
         symptoms=(_symptoms(finding, found, reason, cut_short=bool(stopped)),),
@@ -225,18 +219,16 @@ def _symptoms(finding: Finding, found: Diagnosis, reason: str, *, cut_short: boo
     site = symptoms.crash_site(found.backtrace or "", found.place)
     if given := finding.symptoms:
         given = replace(given, details="\n".join([given.details, *site]), cut_short=cut_short)
-        return (
-            symptoms.with_output(given, found.output, finding.cases)
-            if given.compare == "additions"
-            else given
-        )
+        if given.compare == "additions":
+            return symptoms.with_output(given, found.output, finding.cases)
+        return given
     if finding.cause:
         return Symptoms(finding.cause, details=finding.excerpt or "", measures=tuple(MEASURES))
     return Symptoms("\n".join([found.output, reason, *site]), cut_short=cut_short)
 
 
 def _with_crash_site(cases: tuple[Case, ...], found: Diagnosis) -> tuple[Case, ...]:
-    """A check has one backtrace. If only one of its cases crashed, it is that one's."""
+    """Add the check's one backtrace to the symptoms of the case that crashed, if exactly one did."""
     if not found.backtrace or sum(case.signal is not None for case in cases) != 1:
         return cases
     site = "\n".join(symptoms.crash_site(found.backtrace, found.place))

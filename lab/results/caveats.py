@@ -1,4 +1,4 @@
-"""What a reader must know to weigh a result, and that no one record says."""
+"""Notes that qualify a whole run's result, such as a change that no build exercised."""
 
 from collections.abc import Iterator
 
@@ -10,9 +10,8 @@ def caveats(results: Results) -> Iterator[str]:
     if any(build.incremental for build in results.builds):
         yield "This run is incremental: its builds went on from earlier ones. Confirm it with a clean run."
     base = {RecordKey.of(build).unsided: build for build in results.builds if build.side == "base"}
-    pairs = [
-        (base.get(RecordKey.of(build).unsided), build) for build in results.builds if build.side == "patched"
-    ]
+    patched = (build for build in results.builds if build.side == "patched")
+    pairs = [(base.get(RecordKey.of(build).unsided), build) for build in patched]
     same = all(b and b.outcome == p.outcome == "passed" and b.contents == p.contents for b, p in pairs)
     # A check that tells the sides apart has met the change by another way, such as a variable or a script.
     told_apart = any(check.verdict not in (None, "unchanged", "still-failing") for check in results.checks)

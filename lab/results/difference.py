@@ -44,7 +44,7 @@ MEASURES = {
 
 @dataclass(frozen=True)
 class Difference:
-    """In how many of the patched side's tries the failure is not base's, and what to show of that."""
+    """In how many of the patched side's tries the failure differs from base's, and a text that shows how."""
 
     tries: Literal["none", "some", "all"]
     text: str | None = None
@@ -81,7 +81,7 @@ def difference(
 
 
 def _by_signature(base: Sequence[Failure], patched: Sequence[Failure]) -> Difference:
-    """For a failure whose output was not kept."""
+    """Compare failures by their signatures, for when their output was not kept."""
     known = {one.signature for one in base}
     others = [one for one in patched if one.signature not in known]
     if not others:
@@ -92,7 +92,7 @@ def _by_signature(base: Sequence[Failure], patched: Sequence[Failure]) -> Differ
 
 
 def _changes(base: Sequence[Failure], patched: Sequence[Failure]) -> Iterator[tuple[bool, str]]:
-    """For each measure that moved by more than it does by itself: whether it grew, and by how much."""
+    """Yield (whether it grew, a description) for each measure that changed by more than its noise."""
     for name in patched[0].symptoms[0].measures:
         old, new = (_values(name, side) for side in (base, patched))
         measure = MEASURES[name]
@@ -101,17 +101,17 @@ def _changes(base: Sequence[Failure], patched: Sequence[Failure]) -> Iterator[tu
         spread = 3 * (max(old) - min(old)) if max(old) > min(old) else 0
         noise = max(spread, measure.amount, measure.share * max(old) if measure.share else 0)
         if min(new) > max(old) + noise:
-            yield True, _in_words(measure, "grew", max(old), min(new))
+            yield True, _describe_change(measure, "grew", max(old), min(new))
         elif max(new) < min(old) - noise:
-            yield False, _in_words(measure, "fell", min(old), max(new))
+            yield False, _describe_change(measure, "fell", min(old), max(new))
 
 
 def _values(name: str, tries: Sequence[Failure]) -> list[float]:
-    values = (None if isinstance(one, BuildResult) else (one.metrics or {}).get(name) for one in tries)
+    values = ((one.metrics or {}).get(name) for one in tries)
     return [value for value in values if isinstance(value, int | float)]
 
 
-def _in_words(measure: _Measure, verb: str, old: float, new: float) -> str:
+def _describe_change(measure: _Measure, verb: str, old: float, new: float) -> str:
     digits = next((count for count in range(3, 17) if f"{old:.{count}g}" != f"{new:.{count}g}"), 17)
     before, after = (f"{one:,}" if isinstance(one, int) else f"{one:.{digits}g}" for one in (old, new))
     return f"{measure.words} {verb} from {before} to {after}{measure.unit}"

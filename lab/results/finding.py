@@ -1,4 +1,4 @@
-"""What a check kind makes of its evidence."""
+"""A check kind's result for one run of a check."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,7 +9,7 @@ from lab.results.model import Case, Metrics, Series, Symptoms
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """A kind's judgement. The judge adds `xfail`, reruns, the backtrace and the verdict."""
+    """A check kind's result. The judge adds `xfail`, reruns, the backtrace and the verdict."""
 
     outcome: Literal["passed", "failed", "skipped", "error"]
     reason: str | None = None
@@ -19,7 +19,7 @@ class Finding:
     cause: str | None = None
     """What the signature is made from, where `reason` and `excerpt` hold figures that vary between runs."""
     symptoms: Symptoms | None = None
-    """What to set against base's failure. By default the whole output, or with `cause` the excerpt."""
+    """What to compare with base's failure. By default the whole output, or with `cause` the excerpt."""
     status_only: bool = False
     """`reason` is an exit status, which a signal in the log would explain better."""
     metrics: Metrics = field(default_factory=dict)
@@ -30,13 +30,13 @@ class Finding:
 
     @classmethod
     def without_reference(cls, failure: str | None) -> "Finding":
-        """This cell's command worked, and the reference cell's did not."""
+        """Return the finding for a cell whose command worked, while its reference cell's failed."""
         reason = f"nothing to compare with: the reference cell's command failed ({failure})"
         return cls(outcome="failed", reason=reason, excerpt=reason, lacks_reference=True)
 
     @classmethod
     def of(cls, exit: Exit) -> "Finding":
-        """Passed or failed by how a command ended."""
+        """Return a pass or a failure, according to how a command ended."""
         return cls(
             outcome="passed" if exit.ok else "failed",
             reason=exit.reason,

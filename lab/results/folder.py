@@ -13,19 +13,20 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from lab.errors import UsageError
 from lab.results.model import FORMAT, Case, Results
+from lab.system.encoding import decode
 
 RESULTS = "results.json"
 
 
 @dataclass(frozen=True)
 class Run:
-    """A run as it is stored."""
+    """A stored run: its folder and its results."""
 
     folder: Path
     results: Results
 
     def file(self, relative: str | None) -> Path | None:
-        """The file that a record names, if it is there. A run from a stranger can't point outside itself."""
+        """Return the file at `relative` in the run's folder, or None if it is missing or lies outside it."""
         if not relative:
             return None
         path = (self.folder / relative).resolve()
@@ -39,17 +40,13 @@ def _adapter() -> TypeAdapter[list[Results]]:
 
 
 def _case_reader() -> Callable[[dict[str, Any]], object]:
-    """Each case becomes a record as soon as it is parsed: 200,000 dictionaries would take too much memory."""
+    """Return a JSON hook that makes each Case at once: 200,000 dictionaries would take too much memory."""
     adapter, keys = TypeAdapter(Case), {field.name for field in fields(Case)}
     names: dict[str, str] = {}
 
     def read_case(data: dict[str, Any]) -> object:
-        if (
-            "outcome" in data
-            and "verdict" in data
-            and data.keys() <= keys
-            and isinstance(data.get("name"), str)
-        ):
+        is_case = "outcome" in data and "verdict" in data and data.keys() <= keys
+        if is_case and isinstance(data.get("name"), str):
             data["name"] = names.setdefault(data["name"], data["name"])
             with suppress(ValidationError):
                 return adapter.validate_python(data)
@@ -59,7 +56,7 @@ def _case_reader() -> Callable[[dict[str, Any]], object]:
 
 
 def _upgraded(results: Results) -> Results:
-    """The first release stored `skipped_by` only in a record's reason."""
+    """Fill in `skipped_by`, which the first release stored only in a record's reason."""
     checks = (
         replace(check, skipped_by="only")
         if (check.outcome, check.skipped_by) == ("skipped", None)
@@ -80,9 +77,9 @@ def write(run: Run) -> None:
 
 
 def read(folder: Path, name: str = RESULTS) -> Run:
-    path = folder / name
+    path, rerun = folder / name, "Run the scenario again."
     try:
-        data = json.loads(path.read_text(encoding="utf-8-sig"), object_hook=_case_reader())
+        data = json.loads(decode(path.read_bytes()), object_hook=_case_reader())
         if not isinstance(data, dict) or not isinstance(data.get("format"), int):
             raise UsageError(f"{path} is not the results of a run: it has no `format`")
         if data["format"] > FORMAT:
@@ -99,8 +96,6 @@ def read(folder: Path, name: str = RESULTS) -> Run:
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"][1:]))
-        raise UsageError(
-            f"{path} is damaged: {key}: {first['msg']}", hint="Run the scenario again."
-        ) from None
+        raise UsageError(f"{path} is damaged: {key}: {first['msg']}", hint=rerun) from None
     except ValueError as error:
-        raise UsageError(f"{path} is not valid JSON: {error}", hint="Run the scenario again.") from None
+        raise UsageError(f"{path} is not valid JSON: {error}", hint=rerun) from None

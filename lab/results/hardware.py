@@ -1,4 +1,4 @@
-"""Say whether a replay on real hardware bears out what an emulator found."""
+"""Say whether a replay on real hardware confirms the failures that an emulator found."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,13 +15,13 @@ def _emulated_failures(run: Results) -> Iterator[tuple[CheckResult, Observed]]:
             yield check, target.observed
 
 
-def _alike(emulated: Observed, real: Observed) -> bool:
+def _same_cpu(emulated: Observed, real: Observed) -> bool:
     return (emulated.arch, emulated.sve_bits) == (real.arch, real.sve_bits)
 
 
 def could_confirm(run: Results, machine: Observed) -> bool:
-    """Whether the machine has the architecture and SVE length of an emulated failure."""
-    return any(_alike(cpu, machine) for _, cpu in _emulated_failures(run))
+    """Return whether `machine` has the architecture and SVE length of an emulated failure in `run`."""
+    return any(_same_cpu(cpu, machine) for _, cpu in _emulated_failures(run))
 
 
 def confirmations(run: Results, replay: Results) -> Iterator[str]:
@@ -31,12 +31,8 @@ def confirmations(run: Results, replay: Results) -> Iterator[str]:
     for then, cpu in _emulated_failures(run):
         for name, target in real.items():
             now = again.get((then.name, name, str(then.axes), then.side))
-            if (
-                now
-                and target.observed
-                and _alike(cpu, target.observed)
-                and now.outcome in ("passed", "failed")
-            ):
+            same_cpu = target.observed and _same_cpu(cpu, target.observed)
+            if now and same_cpu and now.outcome in ("passed", "failed"):
                 how = "same" if now.signature == then.signature else "otherwise"
                 found[how if now.outcome == "failed" else "passed", then.target, name][then.name] = None
     for (how, emulated, name), checks in found.items():
@@ -44,8 +40,8 @@ def confirmations(run: Results, replay: Results) -> Iterator[str]:
         if how == "same":
             yield f"Confirmed on real hardware: the failure of {what} is the same on {there}."
         else:
-            fate = "does not happen" if how == "passed" else "is another"
-            yield f"Emulation and hardware disagree: the failure of {what} {fate} on {there}."
+            ending = "does not happen" if how == "passed" else "is another"
+            yield f"Emulation and hardware disagree: the failure of {what} {ending} on {there}."
 
 
 def _describe(name: str, target: TargetResult) -> str:

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from lab.results.model import BuildResult, CheckResult, Side
+from lab.results.model import AnyRecord, CheckResult, Side
+from lab.results.patterns import Cell
 
 
 class RecordKey(NamedTuple):
@@ -14,7 +15,7 @@ class RecordKey(NamedTuple):
     side: Side | None
 
     @classmethod
-    def of(cls, record: BuildResult | CheckResult) -> "RecordKey":
+    def of(cls, record: AnyRecord) -> "RecordKey":
         where = record.target if isinstance(record, CheckResult) else record.target or record.arch
         return cls(record.name, where, tuple(record.axes.items()), record.side)
 
@@ -24,5 +25,4 @@ class RecordKey(NamedTuple):
         return self._replace(side=None)
 
     def __str__(self) -> str:
-        axes = (f"{axis}={'null' if value is None else value}" for axis, value in self.axes)
-        return " ".join([self.name, self.where, *axes, *filter(None, [self.side])])
+        return " ".join([self.name, str(Cell(self.where, self.axes)), *filter(None, [self.side])])

@@ -1,7 +1,7 @@
 """What `results.json` holds. Stored runs must always open, so a new field needs a default."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 from pydantic import Field
 
@@ -41,7 +41,7 @@ class Series:
 
 @dataclass(frozen=True, slots=True)
 class Symptoms:
-    """All that one run of a failure showed, to be set against the other side's."""
+    """The output of one failed run, kept to compare it with the other side's."""
 
     text: str
     details: str = ""
@@ -106,6 +106,8 @@ class Record:
 
 @dataclass(frozen=True, kw_only=True)
 class BuildResult(Record):
+    """The record of one build on one side."""
+
     arch: str
     target: str | None = None
     """Set with `build_per: target`."""
@@ -120,9 +122,16 @@ class BuildResult(Record):
     warnings: tuple[str, ...] = ()
     new_warnings: tuple[str, ...] = ()
 
+    # Not stored. They let code read a build as it reads a check.
+    cases: ClassVar[tuple[Case, ...]] = ()
+    metrics: ClassVar[None] = None
+    reference_only: ClassVar[bool] = False
+
 
 @dataclass(frozen=True, kw_only=True)
 class CheckResult(Record):
+    """The record of one check in one cell."""
+
     target: str
     kind: str = "run"
     metrics: Metrics = field(default_factory=dict)
@@ -133,15 +142,21 @@ class CheckResult(Record):
     out: str | None = None
     """The folder with what it wrote to `$OUT`, relative to the run's."""
     reference_only: bool = False
-    """It was not selected, and ran because another cell is set against it."""
+    """It was not selected, and ran because another cell is compared with it."""
     skipped_by: Literal["only", "selection", "reference"] | None = None
     """The scenario's `only`, `--case`, or a reference cell on the other side that gave nothing."""
     xfail: str | None = None
     """Why the scenario expects it to fail here."""
 
 
+AnyRecord = BuildResult | CheckResult
+RecordT = TypeVar("RecordT", BuildResult, CheckResult)
+
+
 @dataclass(frozen=True, kw_only=True)
 class TargetResult:
+    """How a target was run, or why it was not."""
+
     arch: str
     emulated: bool
     observed: Observed | None = None
@@ -156,14 +171,18 @@ class TargetResult:
 
 @dataclass(frozen=True, kw_only=True)
 class ScenarioInfo:
+    """The scenario that was run."""
+
     name: str
     description: str = ""
     digest: str = ""
-    """Of the scenario, its sources, patches and seed: equal for runs that test the same thing."""
+    """A digest of the scenario, its sources, patches and seed: equal for runs that test the same thing."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class SourceInfo:
+    """Where a source came from, and the patches that were applied to it."""
+
     name: str
     side: Side | None = None
     origin: str
@@ -174,6 +193,8 @@ class SourceInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class PullRequest:
+    """A pull request that was tested, with its base and head commits."""
+
     url: str
     title: str = ""
     source: str | None = None
@@ -184,15 +205,19 @@ class PullRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class ChangeInfo:
+    """The change that was tested."""
+
     summary: tuple[str, ...] = ()
     """One line for each patch, variable and replaced source."""
     pulls: tuple[PullRequest, ...] = ()
     edited_checks: tuple[str, ...] = ()
-    """Those that a pull request defines differently, so that the sides did not take the same test."""
+    """The checks that a pull request defines differently, so that the sides did not take the same test."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImageInfo:
+    """An image that was used, with the versions of its packages."""
+
     name: str
     arch: str
     """The architecture that this stack of layers builds for."""
@@ -202,6 +227,8 @@ class ImageInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class HostInfo:
+    """The machine that made the run."""
+
     name: str = ""
     user: str = ""
     system: str = ""
@@ -214,6 +241,8 @@ class HostInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class Results:
+    """The whole of `results.json`."""
+
     format: int = FORMAT
     scenario: ScenarioInfo
     result: Result
@@ -238,6 +267,14 @@ class Results:
     builds: tuple[BuildResult, ...] = ()
     checks: tuple[CheckResult, ...] = ()
     problems: tuple[str, ...] = ()
-    """The lab's own troubles that belong to no build or check."""
+    """The lab's own errors that belong to no build or check."""
     notes: tuple[str, ...] = ()
     """What a reader must know to weigh the result, such as a change that was not exercised."""
+
+    @property
+    def records(self) -> tuple[AnyRecord, ...]:
+        return (*self.builds, *self.checks)
+
+    @property
+    def pulls(self) -> tuple[PullRequest, ...]:
+        return self.change.pulls if self.change else ()

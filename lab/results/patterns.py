@@ -1,4 +1,4 @@
-"""Say in words what some cells share, and no more than the cells that ran support."""
+"""Describe what some cells have in common, going only by the cells that ran."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ _WELL_KNOWN = ("sve", "sve2", "dotprod", "i8mm", "bf16", "fp16", "lse", "avx512f
 
 
 @dataclass(frozen=True)
-class Place:
+class Cell:
     """A cell, without its side."""
 
     target: str
@@ -25,14 +25,14 @@ def setting(axis: str, value: str | None) -> str:
 
 
 def series(words: Iterable[str], last: str = "and", most: int = 8) -> str:
-    """`a, b and c`, with a count for those after the first `most`."""
+    """Join `words` as `a, b and c`, with a count in place of those after the first `most`."""
     items = list(words)
     if len(items) > most:
         items[most:] = [f"{len(items) - most:,} more"]
     return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
-def pattern(hit: Sequence[Place], rest: Collection[Place], targets: Mapping[str, TargetResult]) -> str:
+def pattern(hit: Sequence[Cell], rest: Collection[Cell], targets: Mapping[str, TargetResult]) -> str:
     """Finish a sentence such as "fails ...".
 
     `hit` are the cells where it happened, and `rest` those that ran without it. A cell that was skipped,
@@ -45,20 +45,20 @@ def pattern(hit: Sequence[Place], rest: Collection[Place], targets: Mapping[str,
 
     alike = list(rest)
     settings = []
-    for axis in dict.fromkeys(axis for place in hit for axis, _ in place.axes):
-        values = list(dict.fromkeys(dict(place.axes).get(axis) for place in hit))
-        if any(dict(place.axes).get(axis) not in values for place in rest):
+    for axis in dict.fromkeys(axis for cell in hit for axis, _ in cell.axes):
+        values = list(dict.fromkeys(dict(cell.axes).get(axis) for cell in hit))
+        if any(dict(cell.axes).get(axis) not in values for cell in rest):
             shown = ["null" if value is None else value for value in values]
             settings.append(f"{axis}={series(shown, 'or')}")
-            alike = [place for place in alike if dict(place.axes).get(axis) in values]
+            alike = [cell for cell in alike if dict(cell.axes).get(axis) in values]
 
     # A CPU that ran only with other settings says nothing of whether the CPU matters.
-    struck = list(dict.fromkeys(place.target for place in hit))
-    spared = {place.target for place in alike} - set(struck)
-    exact = all(place.target in spared for place in alike)
+    affected = list(dict.fromkeys(cell.target for cell in hit))
+    unaffected = {cell.target for cell in alike} - set(affected)
+    exact = all(cell.target in unaffected for cell in alike)
 
     count = f"{len(hit)} of {len(hit) + len(rest)} cells"
-    words = [_cpus(struck, spared, targets)] if spared else []
+    words = [_cpus(affected, unaffected, targets)] if unaffected else []
     if settings:
         words.append(("with " if words else "only with ") + series(settings))
     if not words:
@@ -66,14 +66,14 @@ def pattern(hit: Sequence[Place], rest: Collection[Place], targets: Mapping[str,
     return f"{' '.join(words)} ({count}{'' if exact else '; not in every such cell'})"
 
 
-def _cpus(struck: list[str], spared: set[str], targets: Mapping[str, TargetResult]) -> str:
-    by_name = f"only on {series(struck)}"
+def _cpus(affected: list[str], unaffected: set[str], targets: Mapping[str, TargetResult]) -> str:
+    by_name = f"only on {series(affected)}"
     probed = {name: target.observed for name, target in targets.items() if target.observed}
-    if not probed.keys() >= {*struck, *spared}:
+    if not probed.keys() >= {*affected, *unaffected}:
         return by_name
-    bad = [probed[name] for name in struck]
+    bad = [probed[name] for name in affected]
     arches = {cpu.arch for cpu in bad}
-    good = [probed[name] for name in spared if probed[name].arch in arches]
+    good = [probed[name] for name in unaffected if probed[name].arch in arches]
     if not good:
         return f"only on {series(sorted(arches))}" if len(bad) > len(arches) else by_name
     if len(arches) > 1:
@@ -82,7 +82,7 @@ def _cpus(struck: list[str], spared: set[str], targets: Mapping[str, TargetResul
     # One real CPU differs from the others in much more than its vector length.
     lengths = {cpu.sve_bits or 0 for cpu in bad}
     other_lengths = {cpu.sve_bits for cpu in good if cpu.sve_bits}
-    general = len(bad) > 1 or struck[0].endswith(f"/sve{bad[0].sve_bits}")
+    general = len(bad) > 1 or affected[0].endswith(f"/sve{bad[0].sve_bits}")
     if general and all(lengths) and other_lengths and not lengths & other_lengths:
         return f"only at {series(f'SVE-{bits}' for bits in sorted(lengths))}"
     if len(bad) == 1:
@@ -93,7 +93,7 @@ def _cpus(struck: list[str], spared: set[str], targets: Mapping[str, TargetResul
         return f"only on CPUs with {pages.pop() // 1024} KiB pages"
     bad_features = [set(cpu.features) for cpu in bad]
     good_features = [set(cpu.features) for cpu in good]
-    every = "every CPU" if len(good) == len(spared) else f"every {bad[0].arch} CPU"
+    every = "every CPU" if len(good) == len(unaffected) else f"every {bad[0].arch} CPU"
     if lacking := set.intersection(*good_features) - set.union(*bad_features):
         return f"on {every} without {_features(lacking, 'or')}"
     if having := set.intersection(*bad_features) - set.union(*good_features):

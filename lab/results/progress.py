@@ -1,25 +1,25 @@
-"""What a run tells of itself while it works. This one says nothing; the command line's shows it."""
+"""The interface through which a run reports its progress."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from lab.results.model import BuildResult, CheckResult
+from lab.results.model import AnyRecord
 
 Detail = Callable[[str], None]
 
 
 class Progress:
-    """Called from many threads."""
+    """Receives a run's progress, from many threads. This base class shows nothing."""
 
     def expect(self, records: int) -> None:
-        """This many more builds and checks are to finish."""
+        """Add `records` to the number of builds and checks that are expected to finish."""
 
     @contextmanager
     def doing(self, label: str, *, brief: bool = False) -> Iterator[Detail]:
-        """Something under way, which can tell how far it has come. A `brief` one gets no line in a log."""
+        """Show `label` during the block, and yield a function to add detail. Logs omit a `brief` one."""
         yield lambda _: None
 
-    def finished(self, record: BuildResult | CheckResult) -> None:
+    def finished(self, record: AnyRecord) -> None:
         pass
 
     def say(self, line: str) -> None:

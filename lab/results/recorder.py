@@ -10,14 +10,14 @@ from lab.results import folder
 from lab.results.conclusion import conclude
 from lab.results.folder import Run
 from lab.results.key import RecordKey
-from lab.results.model import BuildResult, CheckResult, Results
+from lab.results.model import AnyRecord, BuildResult, Results
 
 # Writing may take this share of the time, however large the results grow.
 _WRITING_SHARE = 0.02
 
 
 class Recorder:
-    """Until `finish`, the result on disk is `interrupted`, which is what a killed run must leave."""
+    """Collects a run's records. Until `finish`, the stored result is `interrupted`, in case of a kill."""
 
     def __init__(self, run: Run) -> None:
         self.folder = run.folder
@@ -32,7 +32,7 @@ class Recorder:
 
     @property
     def results(self) -> Results:
-        def position(record: BuildResult | CheckResult) -> int:
+        def position(record: AnyRecord) -> int:
             return self._order.get((isinstance(record, BuildResult), *RecordKey.of(record)), len(self._order))
 
         with self._lock:
@@ -46,19 +46,18 @@ class Recorder:
 
     def arrange(self, builds: Iterable[tuple[Hashable, ...]], checks: Iterable[tuple[Hashable, ...]]) -> None:
         """Keep the records in this order, whichever finishes first."""
-        places = [*((True, *id) for id in builds), *((False, *id) for id in checks)]
-        self._order = {place: number for number, place in enumerate(places)}
+        keys = [*((True, *id) for id in builds), *((False, *id) for id in checks)]
+        self._order = {key: number for number, key in enumerate(keys)}
 
-    def add(self, records: Iterable[BuildResult | CheckResult]) -> None:
+    def add(self, records: Iterable[AnyRecord]) -> None:
         with self._lock:
             for record in records:
+                key = RecordKey.of(record)
                 if isinstance(record, BuildResult):
-                    self._builds[RecordKey.of(record)] = record
+                    self._builds[key] = record
                 # A cell that is run again only as another's reference keeps its own record.
-                elif (
-                    not record.reference_only or self._checks.get(RecordKey.of(record), record).reference_only
-                ):
-                    self._checks[RecordKey.of(record)] = record
+                elif not record.reference_only or self._checks.get(key, record).reference_only:
+                    self._checks[key] = record
             self._changed = True
 
     def set(self, **fields: Any) -> None:
@@ -66,14 +65,14 @@ class Recorder:
             self._results, self._changed = replace(self._results, **fields), True
 
     def extend(self, field: str, items: Iterable[Any]) -> None:
-        """Add to a tuple such as `notes`, leaving out what it has already."""
+        """Add the new ones among `items` to the tuple `field` of the results, such as `notes`."""
         with self._lock:
             known = list(getattr(self._results, field))
             known += [item for item in items if item not in known]
             self._results, self._changed = replace(self._results, **{field: tuple(known)}), True  # type: ignore[arg-type]
 
     def save(self) -> None:
-        """Write, if there is news and the last write is not too recent."""
+        """Write `results.json`, if anything has changed and the last write is not too recent."""
         began = time.monotonic()
         if self._changed and began >= self._next_write:
             self._changed = False

@@ -1,15 +1,17 @@
-"""Set a replay against the run that it repeats."""
+"""Compare a replay with the run that it repeats."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lab.results.key import RecordKey
-from lab.results.model import BuildResult, Case, CheckResult, Results
-from lab.results.patterns import series, setting
+from lab.results.model import AnyRecord, Case, Results
+from lab.results.patterns import series
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """How a replay's outcomes compare with those of the original run."""
+
     same_failures: int
     differences: tuple[str, ...]
     """Each build, check or case that ended otherwise than in the run."""
@@ -29,11 +31,9 @@ class Comparison:
 
 
 def compare(run: Results, replay: Results) -> Comparison:
-    earlier: list[BuildResult | CheckResult] = [*run.builds, *run.checks]
-    before = {(type(record), RecordKey.of(record)): record for record in earlier}
+    before = {(type(record), RecordKey.of(record)): record for record in run.records}
     same, unjudged, differences = 0, int(replay.result == "interrupted"), []
-    records: list[BuildResult | CheckResult] = [*replay.builds, *replay.checks]
-    for now in records:
+    for now in replay.records:
         then = before.get((type(now), RecordKey.of(now)))
         if now.outcome == "skipped" and (then is None or then.outcome == "skipped"):
             continue
@@ -53,21 +53,16 @@ def compare(run: Results, replay: Results) -> Comparison:
     return Comparison(same, tuple(differences), tuple(_unmatched(run, replay)), unjudged)
 
 
-def _failed(item: BuildResult | CheckResult | Case) -> bool:
-    """A case that `xfail` excuses has a signature, and one that its own suite excuses has none."""
+def _failed(item: AnyRecord | Case) -> bool:
+    """Return whether `item` failed. A case counts if `xfail` excuses it, but not if its own suite does."""
     return item.outcome in ("failed", "xpassed") or (isinstance(item, Case) and item.signature is not None)
 
 
-def _items(
-    then: BuildResult | CheckResult, now: BuildResult | CheckResult
-) -> Iterator[tuple[str, BuildResult | CheckResult | Case, BuildResult | CheckResult | Case]]:
-    """A suite is compared case by case, since --case may have narrowed it."""
-    name, where, _, side = RecordKey.of(now)
-    label = " ".join(
-        map(str, [name, where, *(setting(*axis) for axis in now.axes.items()), *filter(None, [side])])
-    )
-    cases = {case.name: case for case in then.cases} if isinstance(then, CheckResult) else {}
-    shared = [case for case in now.cases if case.name in cases] if isinstance(now, CheckResult) else []
+def _items(then: AnyRecord, now: AnyRecord) -> Iterator[tuple[str, AnyRecord | Case, AnyRecord | Case]]:
+    """Yield (label, old, new) to compare. A suite goes case by case, since --case may have narrowed it."""
+    label = str(RecordKey.of(now))
+    cases = {case.name: case for case in then.cases}
+    shared = [case for case in now.cases if case.name in cases]
     yield from ((f"{label}: {case.name}", cases[case.name], case) for case in shared)
     if not shared or (len(shared) == len(cases) and not any(map(_failed, shared))):
         yield label, then, now

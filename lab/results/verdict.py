@@ -7,30 +7,29 @@ from typing import Any, TypeVar
 from lab.logs.moved_lines import MovedLines
 from lab.logs.warnings import new_warnings
 from lab.results.difference import Difference, Failure, difference
-from lab.results.model import BuildResult, Case, CheckResult, Outcome, Verdict
+from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Outcome, RecordT, Verdict
 
 BROKEN: tuple[Verdict, ...] = ("regressed", "failing-differently", "missing")
 """The verdicts that nothing excuses."""
 
 _WORKS = ("passed", "xpassed")
 _FAILS = ("failed", "xfailed")
-_NEEDS_PROOF = ("regressed", "fixed", "failing-differently")
+_NEEDS_RERUN = ("regressed", "fixed", "failing-differently")
 _UNMOVED = MovedLines()
 
-Tried = TypeVar("Tried", BuildResult, CheckResult, Case)
-Judged = TypeVar("Judged", BuildResult, CheckResult)
+ItemT = TypeVar("ItemT", BuildResult, CheckResult, Case)
 
 
 def judge(
-    tries: Sequence[Judged], *, compares: bool = True, moved: MovedLines = _UNMOVED, edited: bool = False
-) -> tuple[Judged, ...]:
-    """One record for each side, base first, from the tries of one build or check in one place.
+    tries: Sequence[RecordT], *, compares: bool = True, moved: MovedLines = _UNMOVED, edited: bool = False
+) -> tuple[RecordT, ...]:
+    """Return one record for each side, base first, from the tries of one build or check in one cell.
 
     Without `compares` there are no verdicts. `edited` says that the sides define the check differently.
     """
     base = [one for one in tries if one.side == "base"]
     patched = [one for one in tries if one.side != "base"]
-    records = [_shown(side) for side in (base, patched) if side]
+    records = [_with_attempts(side) for side in (base, patched) if side]
     if compares and (patched or isinstance(base[0], CheckResult)):
         records[bool(base) :] = [_judge_patched(base, patched, moved, edited)]
     # A failure that comes only now and then is not excused either, unless base has it too.
@@ -40,14 +39,14 @@ def judge(
     return tuple(_without_symptoms(one if one is unexcused else with_xfail(one)) for one in records)
 
 
-def needs_rerun(patched: BuildResult | CheckResult) -> bool:
-    """Whether the sides differ in a way that chance could explain."""
+def needs_rerun(patched: AnyRecord) -> bool:
+    """Return whether the sides differ in a way that chance could explain."""
     if patched.outcome == "blocked":
         return False
-    return any(one.verdict in _NEEDS_PROOF for one in (patched, *_cases(patched)))
+    return any(one.verdict in _NEEDS_RERUN for one in (patched, *patched.cases))
 
 
-def with_xfail(record: Judged) -> Judged:
+def with_xfail(record: RecordT) -> RecordT:
     """Apply the scenario's `xfail`. It excuses no failure that the change brought or altered."""
     if not isinstance(record, CheckResult) or (record.xfail is None and record.outcome != "xfailed"):
         return record
@@ -65,12 +64,12 @@ def with_xfail(record: Judged) -> Judged:
 
 
 def _is_broken(case: Case, check: CheckResult) -> bool:
-    """Whether the change is to blame for a failed case. A new check's `xfail` covers its new cases."""
+    """Return whether the change is to blame for a failed case. A new check's `xfail` covers its cases."""
     return case.verdict in BROKEN or (case.verdict == "new" and check.verdict != "new")
 
 
 def compare(base: Outcome | None, patched: Outcome | None) -> Verdict:
-    """The verdict table, before failures are compared. None stands for a side that has no such test."""
+    """Return the verdict from the two outcomes alone. None stands for a side that has no such test."""
     if "error" in (base, patched):
         return "unknown"
     if base in (None, "skipped"):
@@ -89,10 +88,10 @@ def compare(base: Outcome | None, patched: Outcome | None) -> Verdict:
 
 @dataclass(frozen=True)
 class _Side:
-    """What the tries of one side add up to."""
+    """One side's tries: their outcome, whether they all agree, and those that failed."""
 
     outcome: Outcome | None
-    steady: bool
+    consistent: bool
     failures: list[Failure]
 
     @classmethod
@@ -101,46 +100,41 @@ class _Side:
             return cls(None, True, [])
         outcomes = {one.outcome for one in tries}
         failures = [one for one in tries if one.outcome in _FAILS]
-        return cls(
-            "error" if "error" in outcomes else [*failures, *tries][0].outcome, len(outcomes) == 1, failures
-        )
+        outcome = "error" if "error" in outcomes else [*failures, *tries][0].outcome
+        return cls(outcome, len(outcomes) == 1, failures)
 
 
-def _over_tries(
+def _verdict_of_tries(
     base: Sequence[Failure], patched: Sequence[Failure], moved: MovedLines, *, improved: bool = False
 ) -> tuple[Verdict, str | None]:
-    """The verdict, and how the failure differs from base's."""
+    """Return the verdict, and how the failure differs from base's."""
     before, after = _Side.of(base), _Side.of(patched)
     verdict = compare(before.outcome, after.outcome)
     if verdict in ("unknown", "missing", "new"):
         return verdict, None
     found = Difference("none")
-    if before.failures and after.failures and after.steady:
+    if before.failures and after.failures and after.consistent:
         found = difference(before.failures, after.failures, moved, improved=improved)
     # One failure among base's passes can't show what varies in it.
     if found.tries == "all" and (
-        before.steady or len(before.failures) > 1 or before.failures[0].signal != patched[0].signal
+        before.consistent or len(before.failures) > 1 or before.failures[0].signal != patched[0].signal
     ):
         return "failing-differently", found.text
-    if not (before.steady and after.steady):
+    if not (before.consistent and after.consistent):
         return "flaky", None
     return "flaky" if found.tries == "some" else verdict, found.text
 
 
-def _worst(tries: Sequence[Tried]) -> Tried:
-    """The try to show: a rerun never hides a failure, or the lab's own trouble."""
+def _worst(tries: Sequence[ItemT]) -> ItemT:
+    """Return the try to show, so that a rerun never hides a failure or a lab error."""
     return min(tries, key=lambda one: (one.outcome not in _FAILS, one.outcome != "error"))
 
 
-def _shown(tries: Sequence[Judged]) -> Judged:
+def _with_attempts(tries: Sequence[RecordT]) -> RecordT:
     return replace(_worst(tries), attempts=tuple(one.outcome for one in tries) if len(tries) > 1 else ())
 
 
-def _cases(record: BuildResult | CheckResult) -> tuple[Case, ...]:
-    return record.cases if isinstance(record, CheckResult) else ()
-
-
-def _without_symptoms(record: Judged) -> Judged:
+def _without_symptoms(record: RecordT) -> RecordT:
     if isinstance(record, CheckResult):
         cases = tuple(replace(case, symptoms=()) if case.symptoms else case for case in record.cases)
         return replace(record, symptoms=(), cases=cases)
@@ -163,7 +157,7 @@ def _judge_cases(
         return tuple(replace(_worst(tries), verdict="unknown") for tries in after.values())
     cases = []
     for name, tries in after.items():
-        verdict, text = _over_tries(before.get(name, ()), tries, moved)
+        verdict, text = _verdict_of_tries(before.get(name, ()), tries, moved)
         case = replace(_worst(tries), verdict=verdict, difference=text)
         if verdict in BROKEN and case.outcome == "xfailed":
             why = f" ({case.reason})" if case.reason else ""
@@ -178,7 +172,7 @@ def _judge_cases(
 
 
 def _with_cases(whole: Verdict, base: CheckResult, cases: Sequence[Case]) -> Verdict:
-    """A suite's verdict follows its cases: one old or flaky failure must not hide a new one."""
+    """Adjust a suite's verdict by its cases, so that an old or flaky failure does not hide a new one."""
     verdicts = {case.verdict for case in cases}
     if whole in ("unknown", "missing"):
         return whole
@@ -201,7 +195,7 @@ def _judge_check(
     base: Sequence[CheckResult], patched: Sequence[CheckResult], moved: MovedLines, edited: bool
 ) -> CheckResult:
     patched = patched or [_absent(base[0])]
-    after = _shown(patched)
+    after = _with_attempts(patched)
     if base and after.skipped_by in ("only", "selection") and not edited:
         # The scenario's own `only: {side: base}` is no test that the patch lost.
         return replace(after, verdict="unchanged")
@@ -209,7 +203,7 @@ def _judge_check(
         return replace(after, verdict="unknown")
     cases = _judge_cases(base, patched, moved)
     improved = any(case.verdict not in ("unchanged", "still-failing") for case in cases)
-    verdict, text = _over_tries(base, patched, moved, improved=improved)
+    verdict, text = _verdict_of_tries(base, patched, moved, improved=improved)
     known = [case.verdict in ("still-failing", "flaky") for case in cases if case.outcome == "failed"]
     if verdict == "failing-differently" and known and all(known):
         after = replace(after, reason=f"it goes wrong outside its cases too; {after.reason}", excerpt=None)
@@ -234,9 +228,9 @@ def _absent(base: CheckResult) -> CheckResult:
 def _judge_build(
     base: Sequence[BuildResult], patched: Sequence[BuildResult], moved: MovedLines
 ) -> BuildResult:
-    """With what the change did to the build's size and warnings."""
-    verdict, text = _over_tries(base, patched, moved)
-    after = replace(_shown(patched), verdict=verdict, difference=text)
+    """Return the patched build's record, with its verdict, change in size and new warnings."""
+    verdict, text = _verdict_of_tries(base, patched, moved)
+    after = replace(_with_attempts(patched), verdict=verdict, difference=text)
     before = _worst(base) if base else None
     if before is None or before.size is None or after.size is None:
         return after

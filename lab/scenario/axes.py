@@ -1,6 +1,6 @@
 """Follow an axis through a scenario's variables, to find one that changes no build and no check."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from lab.config.document import Key
 from lab.results.model import BuildResult
@@ -8,21 +8,19 @@ from lab.scenario.model import Build, Scenario
 from lab.scenario.variables import mentioned
 
 # Build tools read these without a step naming them.
-_OF_COMPILERS = {"CC", "CXX", "FC", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "FFLAGS", "FCFLAGS", "LDFLAGS"}
+_COMPILER_VARIABLES = {"CC", "CXX", "FC", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "FFLAGS", "FCFLAGS", "LDFLAGS"}
 
 
 def undeclared(scenario: Scenario) -> Iterator[tuple[Key, str]]:
     """Yield a problem for each axis that is meant for a build, and that no build declares."""
     declared = {axis for build in scenario.stack.values() for axis in build.axes}
     for axis in _unread_by_checks(scenario):
-        names = _carriers(scenario, axis)
+        names = _derived_variables(scenario, axis)
         users = [name for name, build in scenario.stack.items() if names & _read_by(build)]
-        if axis not in declared and scenario.stack and (users or names & _OF_COMPILERS):
+        if axis not in declared and scenario.stack and (users or names & _COMPILER_VARIABLES):
             build = (users or [*scenario.stack])[-1]
-            yield (
-                ("matrix", axis),
-                f"no build declares it, so its values would be one build; add it to `axes` of `{build}`",
-            )
+            fix = f"add it to `axes` of `{build}`"
+            yield ("matrix", axis), f"no build declares it, so its values would be one build; {fix}"
 
 
 def idle_axes(scenario: Scenario, builds: Sequence[BuildResult]) -> Iterator[str]:
@@ -31,9 +29,8 @@ def idle_axes(scenario: Scenario, builds: Sequence[BuildResult]) -> Iterator[str
         made: dict[str, list[str | None]] = {}
         for build in (build for build in builds if axis in build.axes):
             others = {name: value for name, value in build.axes.items() if name != axis}
-            made.setdefault(repr((build.name, build.arch, build.target, build.side, others)), []).append(
-                build.contents
-            )
+            key = repr((build.name, build.arch, build.target, build.side, others))
+            made.setdefault(key, []).append(build.contents)
         if all(len(contents) > 1 and len(set(contents)) == 1 and contents[0] for contents in made.values()):
             yield (
                 f"The values of {axis} give the same programs, and no check names it. "
@@ -45,11 +42,11 @@ def _unread_by_checks(scenario: Scenario) -> list[str]:
     """Return the axes with several values that no check names, by itself or through `env`."""
     read = {name for check in scenario.checks for name in mentioned(check.model_dump_json())}
     axes = scenario.matrix.axes
-    return [axis for axis, values in axes.items() if len(values) > 1 and not _carriers(scenario, axis) & read]
+    return [axis for axis in axes if len(axes[axis]) > 1 and not _derived_variables(scenario, axis) & read]
 
 
-def _carriers(scenario: Scenario, axis: str) -> set[str]:
-    """Return the axis and the variables whose values are made from it."""
+def _derived_variables(scenario: Scenario, axis: str) -> set[str]:
+    """Return `axis` and the variables whose values are made from it."""
     names = {axis}
     for name, value in [*scenario.env.items(), *(scenario.change.env.items() if scenario.change else ())]:
         names |= {name} if mentioned(value or "") & names else set()
@@ -58,8 +55,5 @@ def _carriers(scenario: Scenario, axis: str) -> set[str]:
 
 def _read_by(build: Build) -> set[str]:
     envs = (build.env, *(step.env for step in build.steps))
-    texts: Iterable[str | None] = (
-        *(step.run for step in build.steps),
-        *(v for env in envs for v in env.values()),
-    )
+    texts = [*(step.run for step in build.steps), *(value for env in envs for value in env.values())]
     return {name for text in texts for name in mentioned(text or "")}

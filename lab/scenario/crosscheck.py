@@ -18,21 +18,8 @@ from lab.targets.table import Table, is_glob, matching, unknown_target
 Problems = Iterator[tuple[Key, str]]
 Known = Mapping[str, Iterable[str | None] | None]
 
-_LAB_FOLDERS = (
-    "lab",
-    "src",
-    "build",
-    "out",
-    "prefix",
-    "proc",
-    "sys",
-    "dev",
-    "tmp",
-    "bin",
-    "lib",
-    "lib64",
-    "sbin",
-)
+_LAB_FOLDERS = ("lab", "src", "build", "out", "prefix")
+_SYSTEM_FOLDERS = ("proc", "sys", "dev", "tmp", "bin", "lib", "lib64", "sbin")
 
 
 def problems(scenario: Scenario, table: Table, folder: Path) -> Problems:
@@ -52,7 +39,7 @@ def problems(scenario: Scenario, table: Table, folder: Path) -> Problems:
     yield from undeclared(scenario)
     for name, where in scenario.mounts.items():
         parts = Path(where).parts
-        if len(parts) < 2 or parts[0] != "/" or ".." in parts or parts[1] in _LAB_FOLDERS:
+        if len(parts) < 2 or parts[0] != "/" or ".." in parts or parts[1] in _LAB_FOLDERS + _SYSTEM_FOLDERS:
             yield ("mounts", name), f"`{where}` can't hold a mount; give a path of its own, such as /data"
     seen = set()
     for index, check in enumerate(scenario.checks):

@@ -1,4 +1,4 @@
-"""From a YAML file to a valid Scenario, or to all that is wrong with it."""
+"""Load a YAML file as a Scenario, or report everything that is wrong with it."""
 
 import re
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ from lab.scenario import crosscheck
 from lab.scenario.model import Scenario
 from lab.targets.table import Table, extend, known_targets
 
-# The keys whose problems may only be the echo of an invalid key that they refer to.
-_ECHOES = {
+# The keys whose problems may only follow from an invalid key that they refer to.
+_DEPENDENTS = {
     "sources": ("builds", "change"),
     "matrix": ("builds", "checks"),
     "targets": ("checks", "matrix"),
@@ -24,6 +24,8 @@ _ECHOES = {
 
 @dataclass(frozen=True)
 class Loaded:
+    """A valid scenario, with the file that it was read from."""
+
     path: Path
     scenario: Scenario
     targets: Table
@@ -37,7 +39,7 @@ def bundled_scenarios() -> dict[str, Path]:
 
 
 def locate(name: str | Path) -> Path:
-    """A scenario file, or the name of a bundled one."""
+    """Return the path of a scenario, given as a file or as the name of a bundled one."""
     path = Path(name)
     if path.is_file():
         return path
@@ -72,9 +74,9 @@ def load(path: Path) -> Loaded:
     scenario, dropped = (whole, set[str]()) if whole else _valid_part(document.data)
     rows = [(("targets", index), row) for index, row in enumerate(scenario.targets) if row.is_definition]
     table = extend(known_targets(), rows, document)
-    echoes = {key for part in dropped for key in _ECHOES.get(part, ())}
+    dependents = {key for part in dropped for key in _DEPENDENTS.get(part, ())}
     for key, message in [*crosscheck.problems(scenario, table, path.parent), *_image(scenario, path.parent)]:
-        if not (key[0] in echoes if key else dropped):
+        if not (key[0] in dependents if key else dropped):
             document.problem(key, message)
     document.finish()
     return Loaded(path, scenario, table, document.data)
@@ -88,7 +90,7 @@ def _image(scenario: Scenario, folder: Path) -> crosscheck.Problems:
 
 
 def _valid_part(data: dict[str, Any]) -> tuple[Scenario, set[str]]:
-    """The scenario without its invalid parts, so that the rest can be cross-checked in the same go."""
+    """Return the scenario without its invalid keys, and those keys, so that the rest can be checked too."""
     data = {key: value.copy() if isinstance(value, list) else value for key, value in data.items()}
     dropped: set[str] = set()
     while True:

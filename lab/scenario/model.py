@@ -34,6 +34,8 @@ class Matrix(Strict):
 
 
 class Change(Strict):
+    """What sets the patched side apart from base: patches, variables and replaced sources."""
+
     patches: dict[str, Patches] = Field(default_factory=dict)
     env: Env = Field(default_factory=dict)
     sources: dict[str, Source] = Field(default_factory=dict)
@@ -41,6 +43,8 @@ class Change(Strict):
 
 
 class Step(Strict):
+    """One shell script of a build."""
+
     name: str | None = None
     run: Script
     env: Env = Field(default_factory=dict)
@@ -55,6 +59,8 @@ Steps = Many[Annotated[Step, short_for("run")]]
 
 
 class Build(Strict):
+    """One named build: its sources, the builds that it needs, and its steps."""
+
     sources: Many[str] = ()
     axes: Many[str] = ()
     needs: Many[str] = ()
@@ -70,6 +76,8 @@ def _xfail_shorthand(value: Any) -> Any:
 
 
 class Xfail(Strict):
+    """The cells in which a check is expected to fail, and why."""
+
     when: Many[Selector] = ()
     reason: str = "expected to fail"
 
@@ -83,6 +91,8 @@ class Limits(Strict):
 
 
 class _CheckKeys(Strict):
+    """The keys that every kind of check has."""
+
     name: Name
     description: str = ""
     timeout: Duration = 30 * 60.0
@@ -117,7 +127,8 @@ class _CheckKeys(Strict):
 
 if TYPE_CHECKING:
 
-    class Check(_CheckKeys): ...
+    class Check(_CheckKeys):
+        """One check, as the type checker sees it."""
 
 else:
     # One optional key for each registered kind.
@@ -125,6 +136,7 @@ else:
         "Check",
         __base__=_CheckKeys,
         __module__=__name__,
+        __doc__="One check: the keys that every check has, and the key of its kind.",
         **{
             key: ((Annotated[kind, short_for(kind.shorthand)] if kind.shorthand else kind) | None, None)
             for key, kind in KINDS.items()
@@ -141,6 +153,8 @@ def _mounts_by_name(value: Any) -> Any:
 
 
 class Scenario(Strict):
+    """What to build, the change to test, the CPUs to test it on, and the checks to run."""
+
     name: Name
     description: str = ""
     image: str = "debian-13"
@@ -166,13 +180,13 @@ class Scenario(Strict):
 
     @property
     def axes(self) -> list[tuple[str, tuple[str | None, ...]]]:
-        """Every axis with its values, the checks' own too. Two checks may each have an axis of one name."""
+        """Return every axis with its values, the checks' too. Two checks may use the same axis name."""
         matrices = (self.matrix, *(check.matrix for check in self.checks))
         return [axis for matrix in matrices for axis in matrix.axes.items()]
 
     @property
     def stack(self) -> dict[str, Build]:
-        """The builds in their order, with `build:` spelled out."""
+        """Return the builds by name, in build order, with the short form `build:` expanded."""
         if not self.build:
             return self.builds
         return {"build": Build(sources=tuple(self.sources), axes=tuple(self.matrix.axes), steps=self.build)}

@@ -11,7 +11,7 @@ _SCALAR = {"type": ["string", "number", "boolean"]}
 
 
 class _AsWritten(GenerateJsonSchema):
-    """An editor's YAML reader makes a number of `3.10`, and knows none of the short forms."""
+    """A schema generator that allows the short forms, and numbers for text, as an editor reads `3.10`."""
 
     def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
         return dict(_SCALAR)

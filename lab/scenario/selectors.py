@@ -15,7 +15,7 @@ AxisValues = Mapping[str, str | None]
 
 
 def value_matches(pattern: str | None, value: str | None) -> bool:
-    """`null` matches only an unset axis. A value with brackets in it matches itself."""
+    """Return whether `value` equals or matches the glob `pattern`. None matches only an unset axis."""
     if pattern is None or value is None:
         return pattern is value
     return pattern == value or fnmatchcase(value, pattern)
@@ -41,7 +41,7 @@ def _key_matches(key: str, pattern: str | None, cpu: Cpu, side: Side | None, axe
 
 
 def matches(selector: Selector, cpu: Cpu, side: Side | None, axes: AxisValues) -> bool:
-    """Every key must match one of its patterns."""
+    """Return whether the cell matches one of the patterns of every key in `selector`."""
     return all(
         any(_key_matches(key, pattern, cpu, side, axes) for pattern in patterns)
         for key, patterns in selector.items()

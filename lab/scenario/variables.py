@@ -10,7 +10,7 @@ RESERVED = ("SRC", "BUILD", "OUT", "LAB_ARCH", "LAB_TARGET", "LAB_SEED")
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
-    """An unset name gives nothing, as in a shell. `$$` gives `$`."""
+    """Replace each `$NAME` in `text`. An unset name gives nothing, as in a shell, and `$$` gives `$`."""
 
     def value(match: re.Match[str]) -> str:
         name = match[1] or match[2]
@@ -32,7 +32,7 @@ def assign(variables: Mapping[str, str], *settings: Mapping[str, str | None]) ->
 
 
 def literally(values: Mapping[str, str | None]) -> dict[str, str | None]:
-    """A setting whose values are not expanded, as an axis's are not."""
+    """Return `values` with each `$` escaped, so that `assign` does not expand them."""
     return {name: text and text.replace("$", "$$") for name, text in values.items()}
 
 

@@ -104,6 +104,7 @@ def test_of_two_build_systems_the_outer_one_is_chosen(lab, pyproject, chosen, ot
             "requirements.txt": codecs.BOM_UTF8 + b"numpy>=2 \\\r\n  --hash=sha256:0\r\n-e .\r\n\r\n# no\r\n",
             "requirements-test.txt": 'six; os_name == "posix"  # why\n',
         },
+        {"setup.py": "setup()\n", "requirements.txt": 'numpy>=2\r\nsix; os_name == "posix"'.encode("utf-16")},
     ],
 )
 def test_a_python_project_gets_its_requirements(lab, files):

@@ -1,13 +1,13 @@
 import pytest
 
 from lab.reports import render
-from lab.results.patterns import Place, pattern
+from lab.results.patterns import Cell, pattern
 
 
 def words(runs, failing, ran=None):
     ran = [name for name in runs.targets if ran is None or name.endswith(ran)]
-    hit = [Place(name) for name in ran if name.endswith(failing)]
-    return pattern(hit, [Place(name) for name in ran if not name.endswith(failing)], runs.targets)
+    hit = [Cell(name) for name in ran if name.endswith(failing)]
+    return pattern(hit, [Cell(name) for name in ran if not name.endswith(failing)], runs.targets)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_cpus(runs, failing, ran, expected):
 
 def square(failing):
     cells = [
-        Place("x86_64", (("OPT", opt), ("CONSTPROP", prop))) for opt in ("O0", "O2") for prop in ("off", None)
+        Cell("x86_64", (("OPT", opt), ("CONSTPROP", prop))) for opt in ("O0", "O2") for prop in ("off", None)
     ]
     return pattern(
         [cells[i] for i in failing], [cell for i, cell in enumerate(cells) if i not in failing], {}

@@ -65,27 +65,23 @@ class Settings:
         raise UsageError(unknown("scenario", name, known))
 
 
+@dataclass(frozen=True)
 class Bot:
     """Polls one repository for requests, runs each, and posts its report."""
 
-    def __init__(
-        self, forge: Forge, settings: Settings, ledger: Ledger, cache: Cache, say: Callable[[str], None]
-    ) -> None:
-        self._forge, self._settings, self._ledger, self._cache, self._say = (
-            forge,
-            settings,
-            ledger,
-            cache,
-            say,
-        )
+    forge: Forge
+    settings: Settings
+    ledger: Ledger
+    cache: Cache
+    say: Callable[[str], None]
 
     def poll(self) -> bool:
         """Do all that has been asked. False if the forge failed, and something waits for the next poll."""
-        state = self._ledger.state
+        state = self.ledger.state
         fine = self._try(self._read_comments)
         for number in list(state.jobs):
             fine &= self._try(lambda: self._finish(number, state.jobs[number]))  # noqa: B023
-        self._ledger.drop_old_runs()
+        self.ledger.drop_old_runs()
         return fine
 
     def _try(self, work: Callable[[], None]) -> bool:
@@ -94,25 +90,25 @@ class Bot:
         except LabError as error:
             if isinstance(error, Refused) and error.status == 401:
                 raise
-            self._say(f"Will try again at the next poll: {error}")
+            self.say(f"Will try again at the next poll: {error}")
             return False
         finally:
-            self._ledger.save()
+            self.ledger.save()
         return True
 
     def _key(self, request: int) -> str:
-        return digest(self._settings.name.lower(), request)
+        return digest(self.settings.name.lower(), request)
 
     def _read_comments(self) -> None:
-        state = self._ledger.state
-        comments = [one for one in self._forge.comments_since(state.since) if one.created >= state.since]
+        state = self.ledger.state
+        comments = [one for one in self.forge.comments_since(state.since) if one.created >= state.since]
         for comment in sorted(comments, key=lambda one: one.id):
-            words = None if marked(comment.body) else addressed(comment.body, self._settings.name)
+            words = None if marked(comment.body) else addressed(comment.body, self.settings.name)
             if words is None or comment.id in state.taken:
                 continue
-            if comment.author.lower() not in self._settings.allowed:
-                self._say(f"Ignoring {comment.url}: {comment.author} is not allowed")
-            elif not earlier_comment(self._forge, comment.pull, self._key(comment.id)):
+            if comment.author.lower() not in self.settings.allowed:
+                self.say(f"Ignoring {comment.url}: {comment.author} is not allowed")
+            elif not earlier_comment(self.forge, comment.pull, self._key(comment.id)):
                 job = Job(pull=comment.pull, author=comment.author, url=comment.url)
                 try:
                     self._plan(job, comment, words)
@@ -131,44 +127,40 @@ class Bot:
         try:
             request = parse(words)
         except UsageError as error:
-            usage = f"@{self._settings.name} please test [SCENARIO] [with #123] [on TARGET] [at COMMIT]"
+            usage = f"@{self.settings.name} please test [SCENARIO] [with #123] [on TARGET] [at COMMIT]"
             raise UsageError(error.message, hint=f"Write: {usage}") from None
-        scenario = self._settings.scenario(request.scenario)
+        scenario = self.settings.scenario(request.scenario)
         arguments, heads = [], []
         for number in dict.fromkeys([comment.pull, *request.together]):
-            pull = look_up(self._forge.repository.pull(number))
-            head = self._forge.head_at(number, comment.created)
+            pull = look_up(self.forge.repository.pull(number))
+            head = self.forge.head_at(number, comment.created)
             if head is None and pull.updated and pull.updated <= comment.created:
                 head = pull.head
             if number == comment.pull and request.commit:
                 known = [one for one in (head, pull.head) if one and one.startswith(request.commit)]
                 head = next(iter(known), request.commit)
             if head is None or len(head) < 40:
-                raise UsageError(
-                    f"can't tell which commit of #{number} you asked about",
-                    hint="Ask again, with `at` and the commit's whole name."
-                    if number == comment.pull
-                    else None,
-                )
+                hint = "Ask again, with `at` and the commit's whole name." if number == comment.pull else None
+                raise UsageError(f"can't tell which commit of #{number} you asked about", hint=hint)
             heads.append(head)
             arguments.append(f"--pr={pull.address.url}@{head}")
         job.arguments = [*arguments, *(f"--target={target}" for target in request.targets)]
         job.scenario, job.commit = str(scenario), heads[0]
-        job.context = f"{self._settings.name}/{scenario.stem}{request.qualifiers}"[:250]
+        job.context = f"{self.settings.name}/{scenario.stem}{request.qualifiers}"[:250]
 
     def _finish(self, number: int, job: Job) -> None:
-        out = self._ledger.run_folder(number)
+        out = self.ledger.run_folder(number)
         if not job.ended and not _finished(out):
             if job.starts >= _MOST_STARTS:
                 job.refusal = f"the bot was stopped {job.starts} times while it ran this request"
             else:
                 self._status(job, "pending", "Testing", job.url)
                 job.starts += 1
-                self._ledger.save()
-                self._say(f"Testing {job.commit[:12]} for {job.url}")
+                self.ledger.save()
+                self.say(f"Testing {job.commit[:12]} for {job.url}")
                 job.refusal = self._run(job, out)
         job.ended = True
-        self._ledger.save()
+        self.ledger.save()
         try:
             self._answer(number, job, None if job.refusal else _finished(out))
         except (Refused, UsageError) as error:
@@ -176,14 +168,14 @@ class Bot:
             job.failed_answers += 1
             if job.failed_answers < _MOST_FAILED_ANSWERS:
                 raise LabError(error.message, hint=error.hint) from None
-            self._say(f"Giving up on answering {job.url}: {error.message}")
-        del self._ledger.state.jobs[number]
+            self.say(f"Giving up on answering {job.url}: {error.message}")
+        del self.ledger.state.jobs[number]
 
     def _run(self, job: Job, out: Path) -> str:
         """Run `lab run` in a child process. Return why it left no results, or "" if it did."""
         remove_tree(out)
-        command = ["run", job.scenario, *job.arguments, *self._settings.options, f"--out={out}"]
-        with self._cache.scratch() as scratch, (scratch / "said").open("w+", errors="replace") as stderr:
+        command = ["run", job.scenario, *job.arguments, *self.settings.options, f"--out={out}"]
+        with self.cache.scratch() as scratch, (scratch / "stderr").open("w+", errors="replace") as stderr:
             # -P: the working folder may be a checkout, and its files are not the lab's modules.
             paths = filter(None, [str(Path(__file__).parents[3]), os.environ.get("PYTHONPATH")])
             with subprocess.Popen(
@@ -196,12 +188,12 @@ class Bot:
                 preexec_fn=_end_with_parent,
             ) as child:
                 try:
-                    child.wait(self._settings.timeout)
+                    child.wait(self.settings.timeout)
                 except BaseException as error:
                     child.send_signal(signal.SIGINT)
                     child.wait()
                     if isinstance(error, subprocess.TimeoutExpired):
-                        return f"the run was stopped after {facts.duration(self._settings.timeout)}"
+                        return f"the run was stopped after {facts.duration(self.settings.timeout)}"
                     raise
             if child.returncode == Interrupted.exit_code:
                 raise LabError("the run was interrupted")
@@ -213,27 +205,27 @@ class Bot:
         asked = f"{link('Asked', job.url)} by {code(job.author)}."
         key = self._key(number)
         if run:
-            options = PublishOptions(upload=self._settings.upload, answering=key, preface=asked)
-            to = [self._forge.repository.pull(job.pull)]
-            [(comment, _)] = Publication(run, to, options, self._cache, self._say).send()
+            options = PublishOptions(upload=self.settings.upload, answering=key, preface=asked)
+            to = [self.forge.repository.pull(job.pull)]
+            [(comment, _)] = Publication(run, to, options, self.cache, self.say).send()
             state: State = "error" if run.results.result == "interrupted" else run.results.result
             self._status(job, state, "; ".join(facts.totals(run.results)), comment.url)
         else:
-            why = Masker(None, filter(None, [self._forge.token]))(job.refusal or "the run's folder has gone")
+            why = Masker(None, filter(None, [self.forge.token]))(job.refusal or "the run's folder has gone")
             parts = [f"**There is no result.** {asked}", block(why[-4000:]), marker(key)]
-            earlier = earlier_comment(self._forge, job.pull, key)
-            comment = earlier or self._forge.write_comment(job.pull, "\n\n".join(parts))
+            earlier = earlier_comment(self.forge, job.pull, key)
+            comment = earlier or self.forge.write_comment(job.pull, "\n\n".join(parts))
             self._status(job, "error", "There is no result", comment.url)
-        self._say(f"Answered: {comment.url}")
+        self.say(f"Answered: {comment.url}")
 
     def _status(self, job: Job, state: State, description: str, url: str) -> None:
         if not job.commit:
             return
         try:
-            self._forge.set_status(job.pull, job.commit, job.context, state, description, url)
+            self.forge.set_status(job.pull, job.commit, job.context, state, description, url)
         except Refused as refusal:
             # A status takes the right to push, and the report is worth having without one.
-            self._say(f"Can't set a commit status: {refusal.message}")
+            self.say(f"Can't set a commit status: {refusal.message}")
 
 
 def _finished(out: Path) -> Run | None:
