@@ -12,7 +12,7 @@ from lab.checks.machinecode import archive, baseline
 from lab.checks.machinecode.elf import Unreadable
 from lab.checks.machinecode.isa import ARCHES
 from lab.checks.machinecode.survey import CodeSurvey, SymbolSurvey, any_of, version_number
-from lab.config.fields import Many, Size, Strict
+from lab.config.fields import Many, Size, Strict, short_for
 from lab.results.model import Metrics
 
 _SHOWN = 10
@@ -48,24 +48,23 @@ def _glibc_version(text: str) -> str:
 
 
 class Isa(Strict):
+    """The `isa` option: the instruction set that code must stay within, and the functions that need not."""
+
     baseline: Annotated[Many[str], AfterValidator(_one_for_each_arch)]
     allow: Many[str] = ()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _shorthand(cls, value: Any) -> Any:
-        return {"baseline": value} if isinstance(value, str | list | tuple) else value
-
 
 class Symbols(Strict):
+    """The `symbols` option: required and forbidden symbols, and the newest glibc version allowed."""
+
     required: Many[str] = ()
     forbidden: Many[str] = ()
     max_glibc: Annotated[str, AfterValidator(_glibc_version)] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Part:
-    """What one of the check's questions found."""
+class PartResult:
+    """The result of one part of the check, such as `max_stack` or `isa`."""
 
     problem: str | None = None
     culprits: tuple[str, ...] = ()
@@ -76,14 +75,16 @@ class Part:
     skipped: str | None = None
 
 
-class Binary(Kind[tuple[Part, ...]]):
+class Binary(Kind[tuple[PartResult, ...]]):
+    """Checks the stack frames, instructions and symbols of built files."""
+
     key = "binary"
 
     file: Annotated[Many[str], Field(min_length=1)]
     functions: Many[str] = ()
     max_stack: Size | None = None
     frame_pointers: Annotated[Annotated[float, Field(ge=0, le=1)] | None, BeforeValidator(_share)] = None
-    isa: Isa | None = None
+    isa: Annotated[Isa, short_for("baseline")] | None = None
     symbols: Symbols | None = None
 
     @model_validator(mode="after")
@@ -96,7 +97,7 @@ class Binary(Kind[tuple[Part, ...]]):
     def _reads_frames(self) -> bool:
         return self.max_stack is not None or self.frame_pointers is not None
 
-    def collect(self, cell: Cell) -> tuple[Part, ...]:
+    def collect(self, cell: Cell) -> tuple[PartResult, ...]:
         arch = cell.target.arch
         baselines = map(baseline.parse, self.isa.baseline if self.isa else ())
         code = CodeSurvey(
@@ -109,15 +110,17 @@ class Binary(Kind[tuple[Part, ...]]):
         symbols = SymbolSurvey()
         try:
             self._read(cell, code, symbols)
-            parts = self._code_parts(arch, code) + ([_symbols(self.symbols, symbols)] if self.symbols else [])
+            parts = self._code_parts(arch, code)
+            if self.symbols:
+                parts.append(_symbols(self.symbols, symbols))
         except Unreadable as error:
-            parts = [Part(problem=str(error), cause=str(error))]
+            parts = [PartResult(problem=str(error), cause=str(error))]
         for part in parts:
             if part.problem:
                 cell.log(_listing(part, _LOGGED))
         return tuple(parts)
 
-    def judge(self, evidence: tuple[Part, ...], reference: tuple[Part, ...] | None) -> Finding:
+    def judge(self, evidence: tuple[PartResult, ...], reference: tuple[PartResult, ...] | None) -> Finding:
         metrics = {name: value for part in evidence for name, value in part.metrics.items()}
         notes = tuple(note for part in evidence for note in part.notes)
         if failed := [part for part in evidence if part.problem]:
@@ -154,14 +157,14 @@ class Binary(Kind[tuple[Part, ...]]):
             except Unreadable as error:
                 raise Unreadable(f"{name} {error}") from None
 
-    def _code_parts(self, arch: str, code: CodeSurvey) -> list[Part]:
+    def _code_parts(self, arch: str, code: CodeSurvey) -> list[PartResult]:
         if not code.wants_frames and not code.baseline:
             if arch not in ARCHES and (self._reads_frames or self.isa):
-                return [Part(skipped=f"the lab can't read {arch} instructions")]
+                return [PartResult(skipped=f"the lab can't read {arch} instructions")]
             if not self.isa:
                 return []
             why = f"`isa` has no baseline for {arch}"
-            return [Part(notes=(f"{why}.",)) if self.symbols else Part(skipped=why)]
+            return [PartResult(notes=(f"{why}.",)) if self.symbols else PartResult(skipped=why)]
         if not code.functions and (code.patterns or code.wants_frames or not code.unclaimed_bytes):
             sought = f" matches {', '.join(f'`{pattern}`' for pattern in code.patterns)}"
             raise Unreadable(f"no function{sought if code.patterns else ' found'} in {', '.join(self.file)}")
@@ -172,7 +175,7 @@ class Binary(Kind[tuple[Part, ...]]):
             notes.append(f"{code.unclaimed_bytes:,} bytes of code lie outside any known function.")
         if self.isa and not code.baseline:
             notes.append(f"`isa` has no baseline for {arch}.")
-        parts = [Part(metrics={"functions": code.functions}, notes=tuple(notes))]
+        parts = [PartResult(metrics={"functions": code.functions}, notes=tuple(notes))]
         if self.max_stack is not None:
             parts.append(_stack(self.max_stack, code))
         if self.frame_pointers is not None:
@@ -182,7 +185,7 @@ class Binary(Kind[tuple[Part, ...]]):
         return parts
 
 
-def _stack(limit: int, code: CodeSurvey) -> Part:
+def _stack(limit: int, code: CodeSurvey) -> PartResult:
     ranked = sorted(code.frames, key=lambda item: (-item[1].size, item[0]))
     lines = [f"{name}: {frame.size:,} bytes{' or more' * frame.is_dynamic}" for name, frame in ranked]
     over = sum(frame.size > limit for _, frame in ranked)
@@ -196,11 +199,11 @@ def _stack(limit: int, code: CodeSurvey) -> Part:
     notes = []
     if dynamic := [name for name, frame in ranked if frame.is_dynamic]:
         metrics["dynamic_frames"] = dynamic[:_SHOWN]
-        notes.append(f"Not counted: what {_some(dynamic)} allocate{'s' * (len(dynamic) == 1)} at run time.")
+        notes.append(f"Not counted: what {_few(dynamic)} allocate{'s' * (len(dynamic) == 1)} at run time.")
     problem = f"{name} has a frame of {largest.size:,} bytes; the limit is {limit:,}"
     if over > 1:
         problem += f", and {over:,} functions are over it"
-    return Part(
+    return PartResult(
         problem=problem if over else None,
         culprits=tuple(lines[:over]),
         cause=f"large frame in {name}",
@@ -209,16 +212,16 @@ def _stack(limit: int, code: CodeSurvey) -> Part:
     )
 
 
-def _frame_pointers(least: float, code: CodeSurvey) -> Part:
+def _frame_pointers(least: float, code: CodeSurvey) -> PartResult:
     callers = sum(not frame.is_leaf for _, frame in code.frames)
     if not callers:
-        return Part(metrics={"non_leaf_functions": 0}, notes=("Every function is a leaf.",))
+        return PartResult(metrics={"non_leaf_functions": 0}, notes=("Every function is a leaf.",))
     without = sorted(name for name, frame in code.frames if not frame.is_leaf and not frame.has_frame_pointer)
     share = (callers - len(without)) / callers
     problem = f"{len(without):,} of {callers:,} non-leaf functions keep no frame pointer"
     if least < 1:
         problem += f"; at least {100 * least:g}% must keep one"
-    return Part(
+    return PartResult(
         problem=problem if share < least - 1e-12 else None,
         culprits=tuple(without),
         cause="no frame pointers",
@@ -231,19 +234,19 @@ def _frame_pointers(least: float, code: CodeSurvey) -> Part:
     )
 
 
-def _isa(level: str, code: CodeSurvey) -> Part:
-    ranked = sorted(code.excesses, key=lambda excess: (-excess.count, excess.function))
-    features = sorted({feature for excess in ranked for feature in excess.features})
-    names = [excess.function for excess in ranked]
-    return Part(
-        problem=f"{', '.join(features)} beyond {level}, in {_some(names)}" if ranked else None,
+def _isa(level: str, code: CodeSurvey) -> PartResult:
+    ranked = sorted(code.violations, key=lambda item: (-item.count, item.function))
+    features = sorted({feature for item in ranked for feature in item.features})
+    names = [item.function for item in ranked]
+    return PartResult(
+        problem=f"{', '.join(features)} beyond {level}, in {_few(names)}" if ranked else None,
         culprits=tuple(
-            f"{excess.function}: {excess.count:,} of {', '.join(excess.features)}, such as `{excess.example}`"
-            for excess in ranked
+            f"{item.function}: {item.count:,} of {', '.join(item.features)}, such as `{item.example}`"
+            for item in ranked
         ),
         cause=f"{', '.join(features)} beyond {level}",
         metrics={
-            "instructions_beyond_baseline": sum(excess.count for excess in ranked),
+            "instructions_beyond_baseline": sum(item.count for item in ranked),
             "features_beyond_baseline": features,
             "functions_beyond_baseline": names[:_SHOWN],
             "allowed_functions": code.excused,
@@ -251,10 +254,10 @@ def _isa(level: str, code: CodeSurvey) -> Part:
     )
 
 
-def _symbols(wanted: Symbols, found: SymbolSurvey) -> Part:
+def _symbols(wanted: Symbols, found: SymbolSurvey) -> PartResult:
     visible = found.exported | found.imported
     if not visible and (wanted.required or wanted.forbidden):
-        return Part(problem="there are no symbols to check; is the file stripped?", cause="no symbols")
+        return PartResult(problem="there are no symbols to check; is the file stripped?", cause="no symbols")
     missing = [pattern for pattern in wanted.required if not matching(found.exported, pattern)]
     forbidden = sorted(filter(any_of(wanted.forbidden).match, visible))
     newest = ".".join(map(str, max(found.glibc))) if found.glibc else None
@@ -264,17 +267,15 @@ def _symbols(wanted: Symbols, found: SymbolSurvey) -> Part:
         if wanted.max_glibc and version > version_number(wanted.max_glibc)
         for name in sorted(found.glibc[version])
     ]
-    problems = [f"does not export {_some(missing)}"] if missing else []
+    problems = [f"does not export {_few(missing)}"] if missing else []
     if forbidden:
-        problems.append(f"has the forbidden symbol{'s' * (len(forbidden) > 1)} {_some(forbidden)}")
+        problems.append(f"has the forbidden symbol{'s' * (len(forbidden) > 1)} {_few(forbidden)}")
     if too_new:
-        problems.append(f"needs glibc {newest}, and the limit is {wanted.max_glibc}: {_some(too_new)}")
+        problems.append(f"needs glibc {newest}, and the limit is {wanted.max_glibc}: {_few(too_new)}")
     kinds = {"missing": missing, "forbidden": forbidden, "too_new": too_new}
-    return Part(
+    return PartResult(
         problem="; ".join(problems) or None,
-        culprits=tuple(
-            f"{kind.replace('_', ' ')}: {name}" for kind, names in kinds.items() for name in names
-        ),
+        culprits=tuple(f"{kind.replace('_', ' ')}: {name}" for kind in kinds for name in kinds[kind]),
         cause="; ".join(problems),
         metrics={
             "glibc": newest,
@@ -283,10 +284,10 @@ def _symbols(wanted: Symbols, found: SymbolSurvey) -> Part:
     )
 
 
-def _some(names: list[str]) -> str:
+def _few(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
 
 
-def _listing(part: Part, most: int) -> str:
+def _listing(part: PartResult, most: int) -> str:
     rest = [f"and {len(part.culprits) - most:,} more"] if len(part.culprits) > most else []
     return "\n  ".join([part.problem or "", *part.culprits[:most], *rest])

@@ -1,4 +1,4 @@
-"""`compare`: what one cell computes, against what another does."""
+"""`compare`: compare one cell's output with a reference cell's."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from lab.checks.kind import Cell, Finding, Kind
+from lab.checks.kind import Cell, CommandKind, Finding
 from lab.checks.numerics.formats import ARRAYS, DTYPES, TEXTS, Dtype, Mismatch, short_name, suffix
-from lab.config.fields import Many, Script, Selector
+from lab.config.fields import Many, Selector
 from lab.results.exit import Exit
 from lab.results.model import Metrics, Symptoms
 from lab.results.patterns import series
@@ -25,6 +25,8 @@ _MEASURES = {"abs": "absolute", "rel": "relative", "ulp": "ULP"}
 
 @dataclass(frozen=True, kw_only=True)
 class Output:
+    """How a command ended, and the output that is to be compared."""
+
     exit: Exit
     stdout: Path
     files: dict[str, Path]
@@ -36,10 +38,11 @@ class Output:
     big_endian: bool = False
 
 
-class Compare(Kind[Output]):
+class Compare(CommandKind[Output]):
+    """Checks that a command's output matches the reference cell's, within a tolerance."""
+
     key = "compare"
 
-    run: Script
     against: Annotated[Selector, Field(min_length=1)]
     files: Many[str] = ()
     dtype: Annotated[Dtype | None, BeforeValidator(short_name)] = None
@@ -49,20 +52,17 @@ class Compare(Kind[Output]):
     strict_nan: bool = False
 
     @model_validator(mode="after")
-    def _readable(self) -> Self:
+    def _files_are_readable(self) -> Self:
         for pattern in self.files:
             if pattern.startswith("/") or ".." in pattern.split("/"):
                 raise ValueError(f"`{pattern}` is outside $OUT; write the file there, and give its name")
-            ending = suffix(pattern)
-            if not self.dtype and ending.isalnum() and ending not in ARRAYS + TEXTS:
-                raise ValueError(_no_type(pattern))
+            extension = suffix(pattern)
+            if not self.dtype and extension.isalnum() and extension not in ARRAYS + TEXTS:
+                raise ValueError(_needs_dtype(pattern))
         return self
 
     def reference(self) -> Selector:
         return self.against
-
-    def command(self) -> str:
-        return self.run
 
     def collect(self, cell: Cell) -> Output:
         stdout = cell.folder / "stdout"
@@ -86,7 +86,7 @@ class Compare(Kind[Output]):
         )
 
     def judge(self, evidence: Output, reference: Output | None) -> Finding:
-        from lab.checks.numerics.differences import Differences, Tolerance
+        from lab.checks.numerics.differences import Differences
 
         if not evidence.exit.ok:
             return Finding.of(evidence.exit)
@@ -95,10 +95,8 @@ class Compare(Kind[Output]):
         if not reference.exit.ok:
             return Finding.without_reference(reference.exit.reason)
         if untyped := [n for n in evidence.files if not self.dtype and suffix(n) not in ARRAYS + TEXTS]:
-            return Finding(outcome="error", reason=_no_type(untyped[0]))
-        found = Differences(
-            Tolerance(ulp=self.ulp, rtol=self.rtol, atol=self.atol, strict_nan=self.strict_nan)
-        )
+            return Finding(outcome="error", reason=_needs_dtype(untyped[0]))
+        found = Differences(ulp=self.ulp, rtol=self.rtol, atol=self.atol, strict_nan=self.strict_nan)
         mismatches = self._compare(evidence, reference, found)
         finding = _finding(found, mismatches, is_reference=evidence is reference)
         if finding.outcome == "failed":
@@ -146,7 +144,7 @@ class Compare(Kind[Output]):
         return mismatches
 
     def _compare_one(self, name: str | None, ours: Output, theirs: Output, found: "Differences") -> None:
-        """One file, or standard output for None."""
+        """Compare the file `name`, or standard output if it is None."""
         from lab.checks.numerics import arrays, printed
 
         unit = arrays.numpy_type(self.dtype if self.dtype and "f" in self.dtype else "f64")
@@ -155,19 +153,19 @@ class Compare(Kind[Output]):
             if not seen and not ours.files:
                 raise Mismatch("no output", "the command printed nothing, and wrote no array to $OUT")
             return
-        paths, ending = (ours.files[name], theirs.files[name]), suffix(name)
-        raw = next((dtype for dtype in DTYPES if dtype == ending), self.dtype)
-        if ending == "npy":
+        paths, extension = (ours.files[name], theirs.files[name]), suffix(name)
+        raw = next((dtype for dtype in DTYPES if dtype == extension), self.dtype)
+        if extension == "npy":
             arrays.compare_npy(name, paths, self.dtype, found)
-        elif ending == "npz":
+        elif extension == "npz":
             arrays.compare_npz(name, paths, self.dtype, found)
-        elif raw and ending not in TEXTS:
+        elif raw and extension not in TEXTS:
             arrays.compare_raw(name, paths, (ours.big_endian, theirs.big_endian), raw, found)
         elif not printed.compare_text(name, paths, unit, found):
             raise Mismatch("no output", f"{name} is empty")
 
 
-def _no_type(name: str) -> str:
+def _needs_dtype(name: str) -> str:
     return (
         f"`{name}` does not say what it holds; add `dtype`, or end its name in .npy, .txt, .f32 or the like"
     )
@@ -178,10 +176,10 @@ def _finding(found: "Differences", mismatches: list[Mismatch], *, is_reference: 
     if not is_reference:
         metrics |= {"differing": found.differing, "beyond_tolerance": found.beyond}
         for measure in _MEASURES:
-            spot = found.largest.get(measure)
-            metrics[f"max_{measure}"] = spot.size if spot else 0.0
-            if spot:
-                metrics[f"max_{measure}_at"] = spot.where
+            diff = found.largest.get(measure)
+            metrics[f"max_{measure}"] = diff.size if diff else 0.0
+            if diff:
+                metrics[f"max_{measure}_at"] = diff.where
     if found.other_nans:
         metrics["other_nans"] = found.other_nans
     if not mismatches and not found.beyond:
@@ -191,16 +189,16 @@ def _finding(found: "Differences", mismatches: list[Mismatch], *, is_reference: 
         return Finding(outcome="passed", metrics=metrics, notes=tuple(notes))
 
     lines = [str(mismatch) for mismatch in mismatches[:10]]
-    lines += [f"{cause}: {spot}" for cause, spot in found.first.items() if spot is not found.numbers_differ]
+    lines += [f"{cause}: {diff}" for cause, diff in found.first.items() if diff is not found.numbers_differ]
     if found.beyond:
         count = f"{found.beyond:,} of {found.elements:,} elements differ"
-        count += "" if found.tolerance.exact else " by more than the tolerance"
-        if spot := found.largest.get("ulp"):
-            count += f"; the largest error is {found.largest['abs'].size:.3g}, or {spot.size:.6g} ULP"
+        count += "" if found.is_exact else " by more than the tolerance"
+        if diff := found.largest.get("ulp"):
+            count += f"; the largest error is {found.largest['abs'].size:.3g}, or {diff.size:.6g} ULP"
         lines.append(count)
-    if spot := found.numbers_differ:
-        lines.append(f"first: {spot}")
-    lines += [f"largest {_MEASURES[m]} error, {spot.size:.6g}: {spot}" for m, spot in found.largest.items()]
+    if diff := found.numbers_differ:
+        lines.append(f"first: {diff}")
+    lines += [f"largest {_MEASURES[m]} error, {diff.size:.6g}: {diff}" for m, diff in found.largest.items()]
     return Finding(
         outcome="failed",
         reason=lines[0],

@@ -1,4 +1,4 @@
-"""`expect_isa`: a key of any check, which must then execute instructions of the named features."""
+"""`expect_isa`: require that a check executes instructions of the named CPU features."""
 
 import re
 from collections import Counter
@@ -22,9 +22,9 @@ _ASKS_LENGTH = re.compile(r"(cnt[bhwd]|rdvl) ")
 class _Tally:
     """The instructions of one feature, counted once for each block that holds them."""
 
-    places: Counter[str] = field(default_factory=Counter)
+    locations: Counter[str] = field(default_factory=Counter)
     system: int = 0
-    doubtful: int = 0
+    ambiguous: int = 0
     computes: bool = False
 
 
@@ -32,12 +32,12 @@ NO_AVX512 = Finding(outcome="error", reason="expect_isa can't see AVX-512, which
 
 
 def emulator_options(folder_in_cell: str) -> tuple[str, ...]:
-    """QEMU's options that leave in the folder what `judge` reads. A process keeps its id across exec."""
+    """Return the QEMU options that write the logs for `judge`. A process keeps its id across exec."""
     return ("-d", qemu_log.LOG_ITEMS, "-D", f"{folder_in_cell}/{{pid}}-{{time}}.log")
 
 
 def judge(wanted: tuple[str, ...], arch: str, folder: Path) -> Finding:
-    """Passes if the software, not its C library, executed at least one instruction of each feature."""
+    """Pass if the software, not its C library, executed at least one instruction of each feature."""
     if foreign := [name for name in wanted if name not in isa.feature_names(arch)]:
         reason = f"expect_isa can't see `{foreign[0]}` on {arch}; narrow the check with `only`"
         return Finding(outcome="error", reason=reason)
@@ -48,11 +48,11 @@ def judge(wanted: tuple[str, ...], arch: str, folder: Path) -> Finding:
 
     metrics: Metrics = {}
     for name, tally in tallies.items():
-        metrics[f"{name}_instructions"] = tally.places.total()
-        if places := [place for place, _ in tally.places.most_common(5) if place]:
-            metrics[f"{name}_in"] = places
-    absent = {name: tally for name, tally in tallies.items() if not tally.places}
-    if missing := [name for name, tally in absent.items() if not tally.doubtful]:
+        metrics[f"{name}_instructions"] = tally.locations.total()
+        if locations := [location for location, _ in tally.locations.most_common(5) if location]:
+            metrics[f"{name}_in"] = locations
+    absent = {name: tally for name, tally in tallies.items() if not tally.locations}
+    if missing := [name for name, tally in absent.items() if not tally.ambiguous]:
         reason = f"executed no {' and no '.join(missing)} instruction"
         if not logs:
             reason += f": it started no {arch} program"
@@ -79,18 +79,16 @@ def _count(arch: str, log: Path, tallies: dict[str, _Tally]) -> int:
             for offset, name in _uses(arch, block.code, tallies):
                 tally, owner = tallies[name], block.owner
                 if owner == "either" and name.startswith("sve"):
-                    owner = (
-                        "system" if _MOVES_BYTES.match(isa.text_at(arch, block.code, offset)) else "software"
-                    )
+                    moves_bytes = _MOVES_BYTES.match(isa.text_at(arch, block.code, offset))
+                    owner = "system" if moves_bytes else "software"
                 if owner == "software":
-                    tally.places[block.place] += 1
-                    tally.computes = tally.computes or not _ASKS_LENGTH.match(
-                        isa.text_at(arch, block.code, offset)
-                    )
+                    tally.locations[block.location] += 1
+                    if not tally.computes:
+                        tally.computes = not _ASKS_LENGTH.match(isa.text_at(arch, block.code, offset))
                 elif owner == "system":
                     tally.system += 1
                 else:
-                    tally.doubtful += 1
+                    tally.ambiguous += 1
     return blocks
 
 

@@ -1,12 +1,14 @@
-"""What a check kind is, and what it may ask of the cell that it runs in."""
+"""The base classes of check kinds, and the interface of the cell that they run in."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Annotated, ClassVar, Generic, Literal, Protocol, Self, TypeVar
 
-from lab.config.fields import Selector, Strict
+from pydantic import Field, model_validator
+
+from lab.config.fields import Script, Selector, Strict
 from lab.results.exit import Exit
 from lab.results.finding import Finding as Finding
 from lab.targets.model import Target
@@ -15,7 +17,7 @@ Evidence = TypeVar("Evidence")
 
 
 class Cell(Protocol):
-    """One check's place: a CPU, an image, and a writable view of the build."""
+    """Where one check runs: a CPU, an image, and a writable view of the build."""
 
     @property
     def target(self) -> Target:
@@ -75,7 +77,7 @@ class Cell(Protocol):
         Everything printed goes to the check's log; `stdout` also gets standard output, and `output` both
         streams. Each of `inputs` is a folder, shown read-only as `/lab/in/NAME`. `native` turns emulation
         off, for the kind's own tools. Commands share the cell's writable view unless `fresh` gives one its
-        own, which commands that run at the same time need. Raises LabError for the lab's own trouble.
+        own, which commands that run at the same time need. Raises LabError if the lab itself fails.
         """
 
     def cached(
@@ -93,7 +95,7 @@ class Cell(Protocol):
         """
 
     def spare_cores(self, most: int) -> AbstractContextManager[int]:
-        """Borrow up to `most` idle job slots. Gives their number, which does not count the check's own."""
+        """Borrow up to `most` idle job slots, and give their number. The check's own is not counted."""
 
     def log(self, line: str) -> None:
         """Add a line to the check's log."""
@@ -103,7 +105,7 @@ class Cell(Protocol):
 
 
 class Kind(Strict, Generic[Evidence]):
-    """A kind's fields are its options in the scenario.
+    """The base class of check kinds. A kind's fields are its options in the scenario.
 
     `lab validate` imports every kind, so import heavy libraries inside `collect` and `judge`.
     """
@@ -116,15 +118,15 @@ class Kind(Strict, Generic[Evidence]):
     has_cases: ClassVar[bool] = False
 
     def reference(self) -> Selector | None:
-        """The `against` selector."""
+        """Return the `against` selector, if the kind has one."""
         return None
 
     def command(self) -> str | None:
-        """What a user would type in the cell to run the check by hand."""
+        """Return the command that runs the check by hand in the cell."""
         return None
 
     def pip(self) -> tuple[str, ...]:
-        """What the kind needs added to the scenario's `pip`."""
+        """Return the requirements that the kind adds to the scenario's `pip`."""
         return ()
 
     @abstractmethod
@@ -138,3 +140,32 @@ class Kind(Strict, Generic[Evidence]):
         `reference` is what the `against` cell collected. It is `evidence` itself in the reference cell, and
         None without `against` or for an `exclusive` kind.
         """
+
+
+class CommandKind(Kind[Evidence], Generic[Evidence]):
+    """A kind that runs the user's command, given as `run`."""
+
+    run: Script
+
+    def command(self) -> str:
+        return self.run
+
+
+class RatioKind(CommandKind[Evidence], Generic[Evidence]):
+    """A kind that measures a command's cost, and can limit its ratio to the cost in another cell."""
+
+    shorthand = "run"
+
+    against: Selector | None = None
+    max_ratio: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+
+    @model_validator(mode="after")
+    def _ratio_has_reference(self) -> Self:
+        if self.max_ratio is not None and not self.against:
+            raise ValueError(
+                "max_ratio needs a cell to compare with; add `against: {side: base}` or the like"
+            )
+        return self
+
+    def reference(self) -> Selector | None:
+        return self.against

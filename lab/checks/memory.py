@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator
 
-from lab.checks.kind import Cell, Finding, Kind
-from lab.config.fields import Duration, Script, Selector, Size, parse_size
+from lab.checks.kind import Cell, Finding, RatioKind
+from lab.config.fields import Duration, Size, parse_size
 from lab.results.exit import Exit
 from lab.results.model import Metrics, Series, Symptoms
 
@@ -25,14 +25,16 @@ def _size_with_unit(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Usage:
+    """A command's exit, with its memory samples, and whether it ran under QEMU."""
+
     exit: Exit
     emulated: bool
 
 
 def growth(samples: list[int]) -> int:
-    """How much higher the end of `samples` lies than their start.
+    """Return how many bytes higher `samples` end than they start.
 
-    A leak lifts the troughs, the middle and the crests alike, which a passing spike or a sawtooth does not.
+    A leak lifts the lows, the median and the highs alike, which a passing spike or a sawtooth does not.
     The end is the higher of the last two windows, since a program may free everything before it exits.
     """
     width = len(samples) // _WINDOWS
@@ -43,31 +45,15 @@ def growth(samples: list[int]) -> int:
     return max(0, *(min(window[rank] - first[rank] for rank in ranks) for window in last))
 
 
-class Memory(Kind[Usage]):
-    key = "memory"
-    shorthand = "run"
+class Memory(RatioKind[Usage]):
+    """Checks a command's peak memory and its growth over time."""
 
-    run: Script
-    against: Selector | None = None
-    max_ratio: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    key = "memory"
+
     max_growth: Annotated[Size, BeforeValidator(_size_with_unit)] | None = None
     max_rss: Size | None = None
     warmup: Duration | None = None
     """The first quarter of the run, by default."""
-
-    @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if self.max_ratio is not None and not self.against:
-            raise ValueError(
-                "max_ratio needs a cell to compare with; add `against: {side: base}` or the like"
-            )
-        return self
-
-    def reference(self) -> Selector | None:
-        return self.against
-
-    def command(self) -> str:
-        return self.run
 
     def collect(self, cell: Cell) -> Usage:
         return Usage(cell.run(self.run, sample_memory=True), cell.emulated)
@@ -84,7 +70,7 @@ class Memory(Kind[Usage]):
             return Finding(outcome="error", reason="the cell that `against` picks did not run")
 
         problems: dict[str, str] = {}
-        unjudged: list[str] = []
+        unchecked: list[str] = []
         if self.max_rss is not None and not evidence.emulated and exit.peak_rss > self.max_rss:
             problems["peak"] = f"peaks at {_size(exit.peak_rss)}; the limit is {_size(self.max_rss)}"
 
@@ -97,7 +83,7 @@ class Memory(Kind[Usage]):
                     f"grows by {_size(grown)} after warm-up; the limit is {_size(self.max_growth)}"
                 )
         elif self.max_growth is not None:
-            unjudged.append(f"it ran for {exit.seconds:.2g} s, too briefly to show growth after warm-up")
+            unchecked.append(f"it ran for {exit.seconds:.2g} s, too briefly to show growth after warm-up")
 
         if reference is not None and reference is not evidence:
             if not reference.exit.ok:
@@ -105,7 +91,7 @@ class Memory(Kind[Usage]):
                     lost = Finding.without_reference(reference.exit.reason)
                     return replace(lost, metrics=metrics, series=series)
             elif evidence.emulated != reference.emulated:
-                unjudged.append(
+                unchecked.append(
                     "only one of this cell and its reference is emulated, and QEMU's own memory would count"
                 )
             else:
@@ -120,12 +106,12 @@ class Memory(Kind[Usage]):
         notes = ["The figures include QEMU's own memory."] if evidence.emulated else []
         if self.max_rss is not None and evidence.emulated:
             if self.max_growth is None and self.max_ratio is None:
-                unjudged.append("max_rss applies natively only, and this target is emulated")
+                unchecked.append("max_rss applies natively only, and this target is emulated")
             else:
                 notes.append("max_rss was not applied: it applies natively only.")
-        reason = "; ".join(problems.values() or unjudged) or None
+        reason = "; ".join(problems.values() or unchecked) or None
         return Finding(
-            outcome="failed" if problems else "skipped" if unjudged else "passed",
+            outcome="failed" if problems else "skipped" if unchecked else "passed",
             reason=reason,
             excerpt=reason if problems else None,
             cause=f"memory: {', '.join(problems)}" if problems else None,
@@ -141,10 +127,10 @@ class Memory(Kind[Usage]):
 
 def _plot(exit: Exit) -> tuple[Series, ...]:
     stride = len(exit.rss) // _PLOTTED + 1
-    crests = (
+    peaks = (
         max(exit.rss[at : at + stride], key=lambda point: point[1]) for at in range(0, len(exit.rss), stride)
     )
-    points = tuple((round(seconds, 3), round(size / 2**20, 2)) for seconds, size in crests)
+    points = tuple((round(seconds, 3), round(size / 2**20, 2)) for seconds, size in peaks)
     series = Series(name="resident memory", x_label="seconds", y_label="MiB", points=points, style="line")
     return (series,) if points else ()
 

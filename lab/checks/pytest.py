@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from lab.checks.kind import Cell, Finding, Kind
-from lab.checks.suite_judgement import SuiteRun, judge_suite
+from lab.checks.suites.findings import SuiteRun, judge_suite
 from lab.config.fields import Many
 
 
@@ -19,6 +19,8 @@ def _words(value: Any) -> Any:
 
 
 class Pytest(Kind[SuiteRun]):
+    """Runs pytest, and records each test as a case."""
+
     key = "pytest"
     shorthand = "path"
     has_cases = True
@@ -34,21 +36,21 @@ class Pytest(Kind[SuiteRun]):
         return ("pytest:target",) if self.python == "target" else ("pytest", "pytest-testinfra")
 
     def command(self) -> str:
-        from lab.checks.suites.pytest import by_hand
-
         # Double quotes, so that the shell expands `$NAME` as the lab does.
         words = (
             '"' + re.sub(r'["`\\]|\$(?![\w{])', r"\\\g<0>", word) + '"' if "$" in word else shlex.quote(word)
             for word in (*self.path, *self.args)
         )
-        return by_hand(" ".join(words), on_host=self.python == "host")
+        # The lab's plug-ins are left out: in the cell, testinfra's own `host` is the cell too.
+        python = "python3" if self.python == "host" else '"$PYTHON"'
+        return f"{python} -m pytest {' '.join(words)}"
 
     def collect(self, cell: Cell) -> SuiteRun:
-        from lab.checks.suite_driver import drive
+        from lab.checks.suites.driver import SuiteDriver
         from lab.checks.suites.pytest import Pytest as PytestRunner
 
         arguments = tuple(map(cell.expand, (*self.path, *self.args)))
-        return drive(cell, PytestRunner(arguments, self.python == "host", cell.out), self.split)
+        return SuiteDriver(cell, PytestRunner(arguments, self.python == "host", cell.out)).run(self.split)
 
     def judge(self, evidence: SuiteRun, reference: SuiteRun | None) -> Finding:
         return judge_suite(evidence)

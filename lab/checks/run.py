@@ -6,6 +6,8 @@ from lab.results.exit import Exit
 
 
 class Run(Kind[Exit]):
+    """Runs a script, which passes if it exits with status 0."""
+
     key = "run"
     shorthand = "script"
 

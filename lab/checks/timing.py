@@ -1,4 +1,4 @@
-"""`timing`: how long a command takes here, against how long it takes in another cell."""
+"""`timing`: compare a command's run time with its time in a reference cell."""
 
 import math
 import re
@@ -9,8 +9,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from lab.checks.kind import Cell, Finding, Kind
-from lab.config.fields import Regex, Script, Selector
+from lab.checks.kind import Cell, Finding, RatioKind
+from lab.config.fields import Regex
 from lab.results.model import Metrics, Series, Symptoms
 
 CONFIDENCE = 0.99
@@ -22,13 +22,15 @@ _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "": 1.0}
 
 @dataclass(frozen=True)
 class Interval:
+    """A confidence interval."""
+
     low: float
     high: float
     confidence: float
 
 
 def median_interval(values: list[float]) -> Interval:
-    """The sign test's interval, which assumes nothing of the noise. It needs 8 values to reach 99%."""
+    """Return the median's interval by the sign test, which fits any noise. 99% needs 8 values."""
     ordered, count = sorted(values), len(values)
 
     def confidence(dropped: int) -> float:
@@ -42,68 +44,59 @@ def median_interval(values: list[float]) -> Interval:
 
 @dataclass(frozen=True, kw_only=True)
 class Samples:
+    """The times or instruction counts measured in this cell and in its reference."""
+
     own: list[float] = field(default_factory=list)
     reference: list[float] = field(default_factory=list)
     """Each was taken next to the one of `own` with the same index."""
     are_instructions: bool = False
-    cut_short: Finding | None = None
 
     @property
     def ratios(self) -> list[float]:
         return [own / reference for own, reference in zip(self.own, self.reference, strict=False)]
 
 
-class _Stop(Exception):
+class _Abort(Exception):
+    """Ends the measuring early, with the check's finding."""
+
     def __init__(self, finding: Finding) -> None:
         self.finding = finding
 
 
-class Timing(Kind[Samples]):
+class Timing(RatioKind[Samples | Finding]):
+    """Checks a command's run time, or under QEMU its instruction count."""
+
     key = "timing"
-    shorthand = "run"
     exclusive = True
 
-    run: Script
-    against: Selector | None = None
-    max_ratio: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     warmup: Annotated[int, Field(ge=0)] = 1
     repeats: Annotated[int, Field(ge=3, le=200)] = 10
     inner_time: Regex | None = None
     count_instructions: bool = False
 
     @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if self.max_ratio is not None and not self.against:
-            raise ValueError(
-                "max_ratio needs a cell to compare with; add `against: {side: base}` or the like"
-            )
+    def _inner_time_has_one_group(self) -> Self:
         if self.inner_time is not None and re.compile(self.inner_time).groups != 1:
             raise ValueError(r"inner_time needs one group around the time, as in 'took (\S+)'")
         return self
 
-    def reference(self) -> Selector | None:
-        return self.against
-
-    def command(self) -> str:
-        return self.run
-
-    def collect(self, cell: Cell) -> Samples:
+    def collect(self, cell: Cell) -> Samples | Finding:
         cells = [cell] if cell.reference is None else [cell, cell.reference]
         samples = Samples(are_instructions=cell.emulated)
         try:
             self._require_comparable(cells)
             if cell.emulated:
-                for place, values in zip(cells, (samples.own, samples.reference), strict=False):
-                    values.append(self._count(place, cell))
+                for measured, values in zip(cells, (samples.own, samples.reference), strict=False):
+                    values.append(self._count(measured, cell))
             else:
                 self._interleave(cells, samples)
-        except _Stop as stop:
-            return replace(samples, cut_short=stop.finding)
+        except _Abort as abort:
+            return abort.finding
         return samples
 
-    def judge(self, evidence: Samples, reference: Samples | None) -> Finding:
-        if evidence.cut_short:
-            return evidence.cut_short
+    def judge(self, evidence: Samples | Finding, reference: Samples | Finding | None) -> Finding:
+        if isinstance(evidence, Finding):
+            return evidence
         return self._judge_counts(evidence) if evidence.are_instructions else self._judge_times(evidence)
 
     def _require_comparable(self, cells: list[Cell]) -> None:
@@ -115,18 +108,18 @@ class Timing(Kind[Samples]):
             if self.count_instructions:
                 return
             reason += "; `count_instructions: true` compares instruction counts instead"
-        raise _Stop(Finding(outcome="skipped", reason=reason))
+        raise _Abort(Finding(outcome="skipped", reason=reason))
 
     def _interleave(self, cells: list[Cell], samples: Samples) -> None:
         turns = list(zip(cells, (samples.own, samples.reference), strict=False))
         for _ in range(self.warmup):
-            for place in cells:
-                self._time(place, cells[0])
+            for cell in cells:
+                self._time(cell, cells[0])
         for pair in range(1, _ROUNDS * self.repeats + 1):
             cells[0].progress(f"repeat {pair}")
             # Taking turns to go first cancels a drift in the machine's speed.
-            for place, values in turns if pair % 2 else reversed(turns):
-                values.append(self._time(place, cells[0]))
+            for cell, values in turns if pair % 2 else reversed(turns):
+                values.append(self._time(cell, cells[0]))
             if pair % self.repeats == 0 and self._is_settled(samples.ratios):
                 return
 
@@ -141,12 +134,12 @@ class Timing(Kind[Samples]):
             self.max_ratio is not None and interval.low > self.max_ratio and interval.confidence >= CONFIDENCE
         )
 
-    def _time(self, place: Cell, own: Cell) -> float:
+    def _time(self, cell: Cell, own: Cell) -> float:
         output = own.folder / "output.txt"
         output.unlink(missing_ok=True)
-        exit = place.run(self.run, output=output if self.inner_time else None)
+        exit = cell.run(self.run, output=output if self.inner_time else None)
         if not exit.ok:
-            raise _stop(Finding.of(exit), place, own)
+            raise _abort(Finding.of(exit), cell, own)
         if self.inner_time is None:
             return max(exit.seconds, 1e-9)
         reported = _last_match(self.inner_time, output)
@@ -156,40 +149,32 @@ class Timing(Kind[Samples]):
         reason = f"reported `{reported}`, which is not a time above zero"
         if reported is None:
             reason = f"no line of the output matches inner_time `{self.inner_time}`"
-        raise _stop(Finding(outcome="failed", reason=reason), place, own)
+        raise _abort(Finding(outcome="failed", reason=reason), cell, own)
 
-    def _count(self, place: Cell, own: Cell) -> int:
+    def _count(self, cell: Cell, own: Cell) -> int:
         stdout = own.folder / "count.txt"
         stdout.unlink(missing_ok=True)
         script = Path(__file__).with_name("count_instructions.sh").read_text()
-        exit = place.run(script, env={"LAB_COUNTED": self.run}, stdout=stdout)
+        exit = cell.run(script, env={"LAB_COUNTED": self.run}, stdout=stdout)
         if not exit.ok:
-            raise _stop(Finding.of(exit), place, own)
+            raise _abort(Finding.of(exit), cell, own)
         if count := int(_last_match(r"^(\d+)$", stdout) or 0):
             return count
-        reason = f"no instructions to count: the command started no {place.target.arch} program"
-        raise _stop(Finding(outcome="failed", reason=reason), place, own)
+        reason = f"no instructions to count: the command started no {cell.target.arch} program"
+        raise _abort(Finding(outcome="failed", reason=reason), cell, own)
 
     def _judge_counts(self, samples: Samples) -> Finding:
         metrics: Metrics = {"instructions": int(samples.own[0])}
-        notes = ("Compared by instructions executed under QEMU, not by time.",) if samples.reference else ()
-        for ratio in samples.ratios:
-            metrics |= {
-                "reference_instructions": int(samples.reference[0]),
-                "instruction_ratio": _rounded(ratio),
-            }
-            if self.max_ratio is not None and ratio > self.max_ratio:
-                reason = f"executes {ratio:.4g} times as many instructions; the limit is {self.max_ratio:g}"
-                return Finding(
-                    outcome="failed",
-                    reason=reason,
-                    excerpt=reason,
-                    cause="slower",
-                    symptoms=Symptoms("too many instructions", measures=("instruction_ratio",)),
-                    metrics=metrics,
-                    notes=notes,
-                )
-        return Finding(outcome="passed", metrics=metrics, notes=notes)
+        if not samples.reference:
+            return Finding(outcome="passed", metrics=metrics)
+        ratio = samples.ratios[0]
+        metrics |= {"reference_instructions": int(samples.reference[0]), "instruction_ratio": _rounded(ratio)}
+        notes = ("Compared by instructions executed under QEMU, not by time.",)
+        finding = Finding(outcome="passed", metrics=metrics, notes=notes)
+        if self.max_ratio is None or ratio <= self.max_ratio:
+            return finding
+        symptoms = Symptoms("too many instructions", measures=("instruction_ratio",))
+        return self._over_limit(finding, f"executes {ratio:.4g} times as many instructions", symptoms)
 
     def _judge_times(self, samples: Samples) -> Finding:
         series = tuple(
@@ -212,24 +197,19 @@ class Timing(Kind[Samples]):
         summary = (
             f"takes {ratio:.3g} times as long as the reference ({interval.low:.3g} to {interval.high:.3g})"
         )
+        finding = Finding(outcome="passed", metrics=metrics, series=series)
         if self._is_too_slow(interval):
-            reason = f"{summary}; the limit is {self.max_ratio:g}"
-            return Finding(
-                outcome="failed",
-                reason=reason,
-                excerpt=reason,
-                cause="slower",
-                symptoms=Symptoms("too slow", measures=("ratio",)),
-                metrics=metrics,
-                series=series,
-            )
+            return self._over_limit(finding, summary, Symptoms("too slow", measures=("ratio",)))
         unsure = f"Too noisy to rule out a ratio above {self.max_ratio}: it {summary}."
-        notes = () if self._is_settled(samples.ratios) else (unsure,)
-        return Finding(outcome="passed", metrics=metrics, series=series, notes=notes)
+        return finding if self._is_settled(samples.ratios) else replace(finding, notes=(unsure,))
+
+    def _over_limit(self, finding: Finding, summary: str, symptoms: Symptoms) -> Finding:
+        why = f"{summary}; the limit is {self.max_ratio:g}"
+        return replace(finding, outcome="failed", reason=why, excerpt=why, cause="slower", symptoms=symptoms)
 
 
-def _stop(failure: Finding, place: Cell, own: Cell) -> _Stop:
-    return _Stop(failure if place is own else Finding.without_reference(failure.reason))
+def _abort(failure: Finding, cell: Cell, own: Cell) -> _Abort:
+    return _Abort(failure if cell is own else Finding.without_reference(failure.reason))
 
 
 def _last_match(pattern: str, path: Path) -> str | None:

@@ -10,10 +10,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from lab.checks.kind import Cell, Finding, Kind
 from lab.checks.numerics import floats
 from lab.checks.numerics.accuracy import Function, Interval
-from lab.checks.numerics.names import ABI_FEATURE, Abi, Type, infer, references
-from lab.checks.ulp_findings import Accuracy, Measured, Unmeasured, finding, summary
+from lab.checks.numerics.names import Abi, Type, abi_features, infer, references
+from lab.checks.numerics.ulp_findings import Accuracy, Measured, Unmeasured, judge_accuracy, summary
 from lab.config.fields import Duration, Many
 from lab.errors import unknown
+from lab.targets.table import is_glob
 
 _SYMBOL = re.compile(r"[\w.]{1,500}", re.ASCII)
 _EVERYTHING = (-math.inf, math.inf)
@@ -26,7 +27,7 @@ def _known(name: str) -> str:
 
 
 def _number(text: Any) -> float:
-    """Hex floats too, so that a reported input can be pasted in, and YAML's `.inf`."""
+    """Parse a number. Hex floats are accepted so that a reported input can be pasted in; so is `.inf`."""
     word = str(text).strip().lower().replace(".inf", "inf")
     try:
         value = float.fromhex(word) if "0x" in word else float(word)
@@ -52,15 +53,13 @@ def _intervals(value: Any) -> Any:
     return [(-0.0, 0.0) if low == high == 0 else (low, high) for low, high in intervals]
 
 
-def _is_glob(name: str) -> bool:
-    return any(char in name for char in "*?[")
-
-
-class _Unclear(Exception):
+class _CannotMeasure(Exception):
     """Neither the options nor the name say how to measure a function."""
 
 
 class Ulp(Kind[Accuracy]):
+    """Checks the error of a library's math functions, in units in the last place."""
+
     key = "ulp"
     has_cases = True
 
@@ -84,49 +83,43 @@ class Ulp(Kind[Accuracy]):
         if not self.function + self.functions:
             raise ValueError("say what to measure: add `function`, with a name, a glob or a list")
         for name in self.function + self.functions:
-            if not _is_glob(name) and "$" not in name:
+            if not is_glob(name) and "$" not in name:
                 try:
                     self._describe(name, "x86_64")
-                except _Unclear as unclear:
-                    raise ValueError(f"`{name}`: {unclear}") from None
+                except _CannotMeasure as error:
+                    raise ValueError(f"`{name}`: {error}") from None
         return self
 
     def collect(self, cell: Cell) -> Accuracy:
-        from lab.checks.numerics.bench import Bench
+        from lab.checks.numerics.harness import Harness
 
         if self.ftz and cell.target.arch not in ("x86_64", "aarch64"):
-            return Accuracy(lab_problem=f"`ftz` is for x86_64 and aarch64, not {cell.target.arch}")
+            return Accuracy(lab_error=f"`ftz` is for x86_64 and aarch64, not {cell.target.arch}")
         library, notes = self._locate(cell)
-        bench = Bench(cell, library, ftz=self.ftz, stall=self.stall)
+        harness = Harness(cell, library, ftz=self.ftz, stall=self.stall)
         patterns = [cell.expand(name) for name in self.function + self.functions]
-        symbols = bench.symbols() if any(map(_is_glob, patterns)) else []
-        if bench.trouble:
-            return Accuracy(trouble=bench.trouble.reason, signal=bench.trouble.signal)
+        symbols = harness.symbols() if any(map(is_glob, patterns)) else []
+        if harness.failure:
+            return Accuracy(failure=harness.failure)
 
         plan = {name: item for name, item in self._plan(patterns, symbols, cell).items() if cell.wants(name)}
         functions = [item for item in plan.values() if isinstance(item, Function)]
         if self.exhaustive:
-            measurements = [bench.sweep(function) for function in functions]
+            measurements = [harness.sweep(function) for function in functions]
         else:
-            measurements = bench.sample(functions, self.samples) if functions else []
+            measurements = harness.sample(functions, self.samples) if functions else []
         measured = {f.symbol: Measured(f, m) for f, m in zip(functions, measurements, strict=True)}
-        evidence = Accuracy(
-            items=tuple(
-                item if isinstance(item, Unmeasured) else measured[name] for name, item in plan.items()
-            ),
-            trouble=bench.trouble.reason if bench.trouble else None,
-            signal=bench.trouble.signal if bench.trouble else None,
-            notes=notes,
-        )
+        items = tuple(item if isinstance(item, Unmeasured) else measured[name] for name, item in plan.items())
+        evidence = Accuracy(items=items, failure=harness.failure, notes=notes)
         for line in summary(evidence):
             cell.log(line)
         return evidence
 
     def judge(self, evidence: Accuracy, reference: Accuracy | None) -> Finding:
-        return finding(evidence)
+        return judge_accuracy(evidence)
 
     def _locate(self, cell: Cell) -> tuple[str, tuple[str, ...]]:
-        """What to give dlopen, which searches the image for a name without a slash."""
+        """Return the path for dlopen, and any notes. dlopen searches the image for a name without a slash."""
         path = cell.expand(self.library)
         if "/" in path:
             return path, ()
@@ -135,9 +128,9 @@ class Ulp(Kind[Accuracy]):
         return path, (f"{path} is not in the build's folder, so the dynamic loader looked for it",)
 
     def _plan(self, patterns: list[str], symbols: list[str], cell: Cell) -> dict[str, Function | Unmeasured]:
-        """What can't be measured is skipped only if a glob chose it, along with something that can."""
+        """Match `patterns` to functions. A glob skips those that can't be measured, unless that is all."""
         plan: dict[str, Function | Unmeasured] = {}
-        for pattern in filter(_is_glob, patterns):
+        for pattern in filter(is_glob, patterns):
             found = {name: self._choose(name, cell) for name in symbols if fnmatchcase(name, pattern)}
             if not found:
                 plan[pattern] = Unmeasured(pattern, "failed", "the library has no function that matches")
@@ -147,15 +140,15 @@ class Ulp(Kind[Accuracy]):
                     plan.setdefault(name, Unmeasured(name, "skipped", item.reason))
                 else:
                     plan[name] = item
-        return plan | {name: self._choose(name, cell) for name in patterns if not _is_glob(name)}
+        return plan | {name: self._choose(name, cell) for name in patterns if not is_glob(name)}
 
     def _choose(self, symbol: str, cell: Cell) -> Function | Unmeasured:
         target = cell.target
         try:
             function = self._describe(symbol, target.arch)
-        except _Unclear as unclear:
-            return Unmeasured(symbol, "error", str(unclear))
-        for feature in ABI_FEATURE[function.abi] + infer(symbol, target.arch).features:
+        except _CannotMeasure as error:
+            return Unmeasured(symbol, "error", str(error))
+        for feature in abi_features(function.abi) + infer(symbol, target.arch).features:
             if feature not in target.features:
                 reason = f"it needs {feature}, which the target lacks; see `only: {{feature: {feature}}}`"
                 return Unmeasured(symbol, "failed", reason)
@@ -163,7 +156,7 @@ class Ulp(Kind[Accuracy]):
 
     def _describe(self, symbol: str, arch: str) -> Function:
         if not _SYMBOL.fullmatch(symbol):
-            raise _Unclear("this is not a function's name")
+            raise _CannotMeasure("this is not a function's name")
         traits = infer(symbol, arch)
         reference, type = self.reference_function or traits.reference, self.type or traits.type
         abi, bound = self.abi or traits.abi, traits.bound if self.max is None else self.max
@@ -172,16 +165,16 @@ class Ulp(Kind[Accuracy]):
         if reference is None or type is None or abi is None or bound is None:
             given = {"reference": reference, "type": type, "abi": abi, "max": bound}
             absent = ", ".join(f"`{key}`" for key, value in given.items() if value is None)
-            raise _Unclear(f"its name does not tell how to measure it; give {absent}")
+            raise _CannotMeasure(f"its name does not tell how to measure it; give {absent}")
         if references()[reference] < len(self.domain):
-            raise _Unclear(f"{reference} takes one argument, but `domain` has two intervals")
+            raise _CannotMeasure(f"{reference} takes one argument, but `domain` has two intervals")
         if self.exhaustive and (type != "f32" or references()[reference] != 1):
-            raise _Unclear("`exhaustive` is for f32 functions of one argument; use `samples`")
+            raise _CannotMeasure("`exhaustive` is for f32 functions of one argument; use `samples`")
         x, y = self.domain[0], self.domain[-1]
         if type == "f32":
             x, y = floats.inside(*x), floats.inside(*y)
             if x[0] > x[1] or y[0] > y[1]:
-                raise _Unclear("`domain` holds no f32 value; widen it")
+                raise _CannotMeasure("`domain` holds no f32 value; widen it")
         lanes = traits.lanes if (abi, type) == (traits.abi, traits.type) and abi != "sve" else None
         return Function(
             symbol=symbol, reference=reference, type=type, abi=abi, lanes=lanes, bound=bound, domain=(x, y)

@@ -13,7 +13,7 @@ _CMAKES_OWN_PLACE = re.compile(r" at \S*/share/cmake[^/]*/Modules/\S+ \(message\
 
 
 def of_sanitizer(line: str, below: list[str]) -> list[str]:
-    """The kind of fault, and the innermost frame that is the software's own."""
+    """Return the kind of fault, and the innermost frame that is the software's own."""
     report = _REPORT.search(line)
     parts = [report[0] if report else line]
     for text in takewhile(lambda text: "Sanitizer: " not in text, below[:100]):
@@ -24,7 +24,7 @@ def of_sanitizer(line: str, below: list[str]) -> list[str]:
 
 
 def of_cmake(line: str, below: list[str]) -> list[str]:
-    """The first paragraph of the message, which CMake wraps, and the list that it announces."""
+    """Return the first paragraph of the message, which CMake wraps, and any list that follows it."""
     paragraph = list(takewhile(lambda text: text.startswith("  "), below))
     parts = [_CMAKES_OWN_PLACE.sub("", line), *paragraph]
     if paragraph and paragraph[-1].endswith(":"):

@@ -1,48 +1,42 @@
 """What errors look like in the output of compilers, build tools, test runners and QEMU."""
 
 import re
-from dataclasses import dataclass
 from enum import IntEnum
 
 
 class Rank(IntEnum):
     """How much a line says about why something failed. The first line of the best rank is the error."""
 
-    TROUBLE = 0
+    LAB_FAULT = 0
     CERTAIN = 1
     LIKELY = 2
     VAGUE = 3
     SUMMARY = 4
 
 
-@dataclass(frozen=True, eq=False)
 class Rule:
-    rank: Rank
-    words: tuple[bytes, ...]
-    """The line holds one of these. Seven bytes or more let a block be ruled out without a search."""
-    pattern: re.Pattern[str]
-    """Matches from the line's start. A group named `cause` is the part that names the fault."""
-    lead: re.Pattern[str] | None
-    """Lines above the error that belong to it. None takes a few, whatever they are."""
-    trail: re.Pattern[str] | None
-    """Likewise, below."""
-    message: re.Pattern[str] | None
-    """The lines right below that hold the message, where the error line only announces it."""
-    lab_fault: str | None
+    """How to recognise one kind of error line, and the lines that belong with it.
 
+    The line holds one of `words`, which `|` separates. Seven bytes or more let a block be ruled out without
+    a search. `pattern` matches from the line's start; its group `cause`, if any, names the fault. `lead` and
+    `trail` match the lines above and below that belong to the error; None takes a few, whatever they are.
+    `message` matches the lines right below that hold the message, where the error line only announces it.
+    """
 
-def _rule(
-    rank: Rank,
-    words: str,
-    pattern: str,
-    *,
-    lead: str | None = None,
-    trail: str | None = None,
-    message: str | None = None,
-    lab_fault: str | None = None,
-) -> Rule:
-    above, below, said = (None if text is None else re.compile(text) for text in (lead, trail, message))
-    return Rule(rank, tuple(words.encode().split(b"|")), re.compile(pattern), above, below, said, lab_fault)
+    def __init__(
+        self,
+        rank: Rank,
+        words: str,
+        pattern: str,
+        *,
+        lead: str | None = None,
+        trail: str | None = None,
+        message: str | None = None,
+        lab_fault: str | None = None,
+    ) -> None:
+        self.rank, self.lab_fault = rank, lab_fault
+        self.words, self.pattern = words.encode().split(b"|"), re.compile(pattern)
+        self.lead, self.trail, self.message = (re.compile(p) if p else None for p in (lead, trail, message))
 
 
 _MARGIN = r"(?: *+(?:\d++|\+\+\+))? ++\|"
@@ -54,7 +48,7 @@ PROGRESS = re.compile(
     r"|(?:  \(cd |  exec env |    \w+=).* \\$"
 )
 MAKE_STATUS = re.compile(rb"^g?make(?:\[\d+\])?: [^\n]*Error \d+( \(ignored\))?", re.MULTILINE)
-COMPLAINT = re.compile(r"(?i)fail|error|wrong|mismatch|expected|differ|invalid|cannot|can't|unable|\bnot\b")
+ERROR_WORD = re.compile(r"(?i)fail|error|wrong|mismatch|expected|differ|invalid|cannot|can't|unable|\bnot\b")
 
 _PLACE = r"[^:]++(?::\d++){1,2}:"
 _COMMAND = r"FAILED: |ERROR: .* failed: |Use --sandbox_debug|.* -o \S"
@@ -72,7 +66,7 @@ _QEMU = r"(?:\S*/)?qemu(?:-[\w-]+)?: "
 _QEMU_SOURCE = r"(?:\S*/)?(?:accel/tcg|tcg|linux-user|target/(?:arm|i386|ppc|s390x|riscv))/[\w./-]+:\d+:"
 _ANY = r"(?!g?make(?:\[\d+\])?: |ninja: )"
 
-DIAGNOSTIC = _rule(
+DIAGNOSTIC = Rule(
     Rank.CERTAIN,
     " error: |: Error: |: sorry, unimplemented: ",
     rf"(?!\{{standard input|.*No space left on device){_PLACE} "
@@ -82,20 +76,21 @@ DIAGNOSTIC = _rule(
 )
 """A compiler's complaint about a line of source: the software's fault, whatever else ran out."""
 
-CMAKE = _rule(Rank.CERTAIN, "CMake Error", r"CMake Error\b", trail=r"\s|$|Call Stack", message=r"  \S")
-SANITIZER = _rule(
+CMAKE = Rule(Rank.CERTAIN, "CMake Error", r"CMake Error\b", trail=r"\s|$|Call Stack", message=r"  \S")
+SANITIZER = Rule(
     Rank.CERTAIN,
     "Sanitizer: ",
     r"(?:==\d+== ?)?(?:ERROR|WARNING|SUMMARY): (?P<cause>\w+Sanitizer: .*?)(?: on (?:unknown )?address.*)?$",
     trail=r"(?!Shadow bytes)" + _ANY,
 )
-UNDEFINED_BEHAVIOUR = _rule(
+_UNDEFINED_BEHAVIOUR = Rule(
     Rank.CERTAIN, ": runtime error: ", rf"{_PLACE} runtime error: ", trail=rf"\s|{_PLACE} note|SUMMARY"
 )
+SANITIZERS = (SANITIZER, _UNDEFINED_BEHAVIOUR)
 
-STARVED = (
-    _rule(
-        Rank.TROUBLE,
+OUT_OF_RESOURCES = (
+    Rule(
+        Rank.LAB_FAULT,
         " Killed|terminated with signal 9|out of memory allocating"
         "|virtual memory exhausted|LLVM ERROR: out of",
         rf"{_COMPILER}: (?:.*error: (?:unable to execute command: )?Killed|.*terminated with signal 9\b"
@@ -103,8 +98,8 @@ STARVED = (
         r"|g?make(?:\[\d+\])?: \*\*\* \[.*\.o\] Killed",
         lab_fault="the compiler ran out of memory or was killed for it; use fewer jobs or a larger machine",
     ),
-    _rule(
-        Rank.TROUBLE,
+    Rule(
+        Rank.LAB_FAULT,
         "No space left on device",
         rf"(?:{_COMPILER}: |{_LINKER}: |ninja: |.*[Ff]atal error: )",
         lab_fault="the disk is full",
@@ -112,8 +107,8 @@ STARVED = (
 )
 
 RULES = (
-    _rule(
-        Rank.TROUBLE,
+    Rule(
+        Rank.LAB_FAULT,
         "QEMU internal SIG|qemu: fatal: |unhandled CPU exception"
         "|target_mmap late|: Assertion |assertion failed"
         "|code should not be reached|unable to find CPU model"
@@ -127,29 +122,29 @@ RULES = (
         rf"|(?:Bail out! )?ERROR:{_QEMU_SOURCE}|\S+: {_QEMU_SOURCE} \w+: Assertion |\S+: QEMU internal SIG",
         lab_fault="QEMU itself failed",
     ),
-    _rule(
-        Rank.TROUBLE,
+    Rule(
+        Rank.LAB_FAULT,
         "unsupported VMA range",
         r"FATAL: ThreadSanitizer: unsupported VMA",
         lab_fault="ThreadSanitizer can't run on emulated aarch64; give the check `only: {native: true}`",
     ),
-    _rule(
-        Rank.TROUBLE,
+    Rule(
+        Rank.LAB_FAULT,
         "LeakSanitizer has encountered a fatal error",
         r"==\d+==LeakSanitizer has encountered",
         lab_fault="LeakSanitizer can't run under QEMU or ptrace; keep `detect_leaks=0` in $LSAN_OPTIONS",
     ),
-    _rule(
-        Rank.TROUBLE,
+    Rule(
+        Rank.LAB_FAULT,
         "libclang_rt.|san.so.",
         r".*(?:cannot (?:find|open) \S*/libclang_rt\.|: lib\w+san\.so\.\d: cannot open shared)",
         lab_fault="the image lacks a run-time library of the compiler; add its package under `packages`",
     ),
-    *STARVED,
+    *OUT_OF_RESOURCES,
     DIAGNOSTIC,
     # gfortran puts the place and the source first.
-    _rule(Rank.CERTAIN, " at (1)", r"(?:Fatal )?Error: ", lead=rf"\s|$|{_PLACE}$|{_COMMAND}", trail=r"\s"),
-    _rule(
+    Rule(Rank.CERTAIN, " at (1)", r"(?:Fatal )?Error: ", lead=rf"\s|$|{_PLACE}$|{_COMMAND}", trail=r"\s"),
+    Rule(
         Rank.CERTAIN,
         "undefined reference to|multiple definition of|undefined symbol: |duplicate symbol: |: cannot find "
         "|relocation truncated|recompile with -fPIC|file in wrong format|unable to find library",
@@ -160,14 +155,13 @@ RULES = (
         trail=_LINK_LINES,
     ),
     CMAKE,
-    _rule(
+    Rule(
         Rank.CERTAIN,
         "configure: error: |: ERROR: |ninja: error: |.  Stop.",
         r"configure: error: |\S*meson\.build:\d+:\d+: ERROR: |ninja: error: |\S+ \*\*\* .*\.  Stop\.",
     ),
-    SANITIZER,
-    UNDEFINED_BEHAVIOUR,
-    _rule(
+    *SANITIZERS,
+    Rule(
         Rank.CERTAIN,
         "free(): |alloc(): |double free or|corrupted |_chunk(): "
         "|_consolidate(): | ***: terminated|Fatal glibc error",
@@ -176,54 +170,54 @@ RULES = (
         r"|double free or corruption.*|corrupted (?:size vs\.|double-linked).*|\*\*\* .* \*\*\*: terminated"
         r"|Fatal glibc error.*)",
     ),
-    _rule(Rank.CERTAIN, ": Assertion ", r"(?:[^:]++: )?(?P<cause>[^:]++:\d+: .*Assertion .* failed)"),
-    _rule(Rank.CERTAIN, "terminate called ", r"terminate called ", message=r" +what\(\)"),
-    _rule(
+    Rule(Rank.CERTAIN, ": Assertion ", r"(?:[^:]++: )?(?P<cause>[^:]++:\d+: .*Assertion .* failed)"),
+    Rule(Rank.CERTAIN, "terminate called ", r"terminate called ", message=r" +what\(\)"),
+    Rule(
         Rank.CERTAIN,
         "error while loading shared|symbol lookup error|' not found (required by",
         r"\S+: (?:error while loading shared|symbol lookup error|\S+: version )",
     ),
-    _rule(Rank.CERTAIN, "Fatal Python error", r".*?(?P<cause>Fatal Python error: .*)", trail=_ANY),
-    _rule(Rank.CERTAIN, "\nE   ", r"E   +\S", lead=r"(?!=+ |_+ .* _+$).|$", trail=r"E |$|\S+:\d+: "),
-    _rule(
+    Rule(Rank.CERTAIN, "Fatal Python error", r".*?(?P<cause>Fatal Python error: .*)", trail=_ANY),
+    Rule(Rank.CERTAIN, "\nE   ", r"E   +\S", lead=r"(?!=+ |_+ .* _+$).|$", trail=r"E |$|\S+:\d+: "),
+    Rule(
         Rank.CERTAIN,
         ": Failure",
         r"(?:[^:]++:\d+|unknown file): Failure$",
         trail=r"(?!\[ RUN|\[-----)",
         message=r"(?!\[ |[^:]++:\d+: Failure$).",
     ),
-    _rule(Rank.CERTAIN, " Check failed: |' panicked at ", r"F.*?(?P<cause>Check failed: .*)|thread '"),
-    _rule(
+    Rule(Rank.CERTAIN, " Check failed: |' panicked at ", r"F.*?(?P<cause>Check failed: .*)|thread '"),
+    Rule(
         Rank.LIKELY,
         "Error: |Exception: ",
         r"[\w.]+(?:Error|Exception): ",
         lead=r"\s|Traceback \(most",
     ),
-    _rule(
+    Rule(
         Rank.LIKELY,
         "\nnot ok |:FAILED |\nFAIL: |Bail out!",
         r"not ok (?!.*(?i:# *todo))|\d+:(?P<cause>FAILED .*)|FAIL: |Bail out!",
     ),
-    _rule(Rank.LIKELY, ": Error: ", r"\{standard input\}:\d+: Error: ", lead=_CHAIN),
-    _rule(
+    Rule(Rank.LIKELY, ": Error: ", r"\{standard input\}:\d+: Error: ", lead=_CHAIN),
+    Rule(
         Rank.LIKELY,
         ": error: |fatal error: ",
         rf"(?!.*(?:ld returned|linker command failed))(?:{_COMPILER}|{_LINKER}"
         rf"|<command.line>): (?P<cause>.*)",
     ),
-    _rule(
+    Rule(
         Rank.VAGUE,
         "qemu: Unsupported syscall",
         r"qemu: Unsupported syscall",
         lab_fault="QEMU lacks a system call that the program needs",
     ),
-    _rule(
+    Rule(
         Rank.VAGUE,
         "error: |Error: |ERROR: |fatal: |FATAL: |\nERROR |\nFAILED |command not found|: not found"
         "|No such file or directory|Permission denied|Exec format error|unbound variable|syntax error",
         r"(?!collect2: |.*linker command failed|--|checking |.*(?i:warning)|.*[\"=]error: |FAILED: )",
     ),
     # ninja puts a command's output below its line, and make above.
-    _rule(Rank.SUMMARY, "\nFAILED: ", r"FAILED: ", trail=_ANY, message=r"(?!ninja: |FAILED: |\[\d+/\d+\] )."),
-    _rule(Rank.SUMMARY, ": *** [", r"g?make(?:\[\d+\])?: \*\*\* \["),
+    Rule(Rank.SUMMARY, "\nFAILED: ", r"FAILED: ", trail=_ANY, message=r"(?!ninja: |FAILED: |\[\d+/\d+\] )."),
+    Rule(Rank.SUMMARY, ": *** [", r"g?make(?:\[\d+\])?: \*\*\* \["),
 )

@@ -31,7 +31,7 @@ CTEST_SIGNALS = {
 }
 _NAMES = _SIGNALS | CTEST_SIGNALS
 _DESCRIPTION = f"({'|'.join(_SIGNALS)})"
-_DEATH = re.compile(
+_CRASH = re.compile(
     rf"qemu: uncaught target signal \d+ \({_DESCRIPTION}\)"
     rf"|: line \d+: +\d+ {_DESCRIPTION}"
     rf"|^ +\d+ {_DESCRIPTION} +(?:\(core dumped\) )?\| "  # a later command of a pipeline
@@ -48,7 +48,7 @@ WORDS = (
     b"uncaught target signal",
     b"***Exception: ",
 )
-"""A line that tells of a death holds one of these."""
+"""A line that reports a fatal signal holds one of these."""
 
 
 def signal_mentioned(text: str) -> str | None:
@@ -59,5 +59,5 @@ def signal_mentioned(text: str) -> str | None:
 
 def signal_in(line: str) -> str | None:
     """The name of the signal, if this line says that a process died of one."""
-    match = _DEATH.search(line)
+    match = _CRASH.search(line)
     return _NAMES[match[match.lastindex or 0]] if match else None

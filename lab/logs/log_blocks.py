@@ -21,6 +21,8 @@ _MULTIPLIER = 0x9E3779B1
 
 @dataclass(frozen=True)
 class Block:
+    """A piece of a log, of at most about BLOCK bytes."""
+
     data: bytes
     """Without colours, and after a newline of its own, so that a word can be tied to the start of a line."""
     start: int
@@ -28,16 +30,18 @@ class Block:
     """Offsets in the file."""
     lines_before: int
 
-    def lines_with(self, word: bytes) -> Iterator[tuple[int, int]]:
-        """The span in `data` of each line that holds `word`, unless the lab wrote it."""
+    def lines_with(self, words: Collection[bytes]) -> list[tuple[int, int]]:
+        """Return the span in `data` of each line that holds one of `words`, unless the lab wrote it."""
+        return sorted({span for word in words for span in self._spans(word)})
+
+    def _spans(self, word: bytes) -> Iterator[tuple[int, int]]:
         data, end = self.data, 0
         while (at := data.find(word, end)) >= 0:
             at += word.startswith(b"\n")
             low, high = max(0, at - REACH), min(len(data), at + REACH)
             start = max(data.rfind(b"\n", low, at) + 1, data.rfind(b"\r", low, at) + 1, low)
-            end = min(
-                (i for i in (data.find(b"\n", at, high), data.find(b"\r", at, high)) if i >= 0), default=high
-            )
+            breaks = (data.find(b"\n", at, high), data.find(b"\r", at, high))
+            end = min((i for i in breaks if i >= 0), default=high)
             if not data.startswith(b"[lab] ", start):
                 yield start, end
 
@@ -48,7 +52,7 @@ class Block:
         return self.lines_before + max(1, self.data.count(b"\n", 0, position))
 
     def holds(self, words: Collection[bytes]) -> set[bytes]:
-        """Which of the words are in this block."""
+        """Return those of `words` that occur in this block."""
         if len(self.data) < _LARGE:
             return {word for word in words if word in self.data}
         present: set[bytes] = set()
@@ -61,7 +65,7 @@ class Block:
         return present
 
     def _may_hold(self, words: Collection[bytes]) -> Collection[bytes]:
-        """The words that are worth looking for.
+        """Return those of `words` that a quick filter can't rule out.
 
         Each search for a word reads the whole block, so a large one is first read once to note its aligned
         groups of four bytes. A word is there only if, at one of four alignments, all its groups are.
@@ -96,12 +100,12 @@ def _count_lines(data: bytes) -> int:
 
 
 def decode(data: bytes) -> str:
-    """Printable text, in which what a carriage return would have overwritten is a line of its own."""
+    """Return `data` as printable text, with each carriage return as a line break."""
     return printable(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").decode(errors="replace"))
 
 
 def blocks(file: BinaryIO, start: int = 0) -> Iterator[Block]:
-    """The file from `start`, cut at line ends. The pieces of a line longer than a block overlap."""
+    """Yield `file` from byte `start`, cut at line ends. The pieces of a line longer than a block overlap."""
     file.seek(0)
     offset = lines = 0
     while offset < start and (data := file.read(min(BLOCK, start - offset))):

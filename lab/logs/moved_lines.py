@@ -1,4 +1,4 @@
-"""Follow the line numbers in base's output through the change."""
+"""Translate the line numbers in base's output to those of the patched sources."""
 
 import filecmp
 import re
@@ -10,12 +10,12 @@ from pathlib import Path, PurePosixPath
 from lab.system.files import walk
 
 # As compilers, Python, shells, Perl and hand-written assertions say it. The file may be left out.
-_PLACE = re.compile(
+_LOCATION = re.compile(
     r"""(?:(?<![\w.+/-])(?P<file>[\w.+/-]++)(?::[ ]?|\((?=\d++[,)])|["']?[,:]?[ ](?:at[ ]|on[ ])?[Ll]ine:?[ ])
     |\b[Ll]ine[:=]?[ ]?)(?P<line>\d{1,8})\b""",
     re.VERBOSE,
 )
-_SAYS_LINE = re.compile(r"\b[Ll]ine\b")
+_WORD_LINE = re.compile(r"\b[Ll]ine\b")
 
 
 class MovedLines:
@@ -27,22 +27,22 @@ class MovedLines:
         self._numbers: dict[Path, dict[int, int]] = {}
 
     def follow(self, text: str, patched: str) -> str:
-        """Base's `text` with the patched side's line numbers. In doubt, those that `patched` has."""
-        mentioned = {match[0] for match in _PLACE.finditer(patched)}
+        """Return base's `text` with the patched side's line numbers, preferring those in `patched`."""
+        mentioned = {match[0] for match in _LOCATION.finditer(patched)}
 
         def move(match: re.Match[str]) -> str:
             before = match[0].removesuffix(match["line"])
-            numbers = self._candidates(match["file"], int(match["line"]), bool(_SAYS_LINE.search(before)))
-            places = [f"{before}{number}" for number in numbers]
-            return next((place for place in places if place in mentioned), places[0])
+            numbers = self._candidates(match["file"], int(match["line"]), bool(_WORD_LINE.search(before)))
+            options = [f"{before}{number}" for number in numbers]
+            return next((option for option in options if option in mentioned), options[0])
 
-        return _PLACE.sub(move, text)
+        return _LOCATION.sub(move, text)
 
-    def _candidates(self, file: str | None, line: int, says_line: bool) -> list[int | str]:
+    def _candidates(self, file: str | None, line: int, has_word_line: bool) -> list[int | str]:
         parts = tuple(part for part in PurePosixPath(file or "").parts if part not in ("/", ".."))
         named = self._by_name.get(parts[-1], []) if parts else []
         if not named:
-            return [line, *(self._moved(*pair, line) for pair in self._changed if says_line)]
+            return [line, *(self._moved(*pair, line) for pair in self._changed if has_word_line)]
         # The folders tell files of one name apart, unless it was compiled from a copy.
         meant = [pair for pair in named if pair[0].parts[-len(parts) :] == parts] or named
         return [self._moved(*pair, line) for pair in meant]

@@ -1,4 +1,4 @@
-"""Set what the patched side's failures printed against what base's did.
+"""Compare the output of the patched side's failures with that of base's.
 
 Base's runs show what varies by itself. All the rest is compared.
 """
@@ -36,7 +36,7 @@ _NUMBER = r"(?<![\w.])[-+]?\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?(?!\w)"
 _TOKEN = re.compile(rf"{_NUMBER}|\w++")
 _WORD = re.compile(r"\b[^\W\d]++\b")
 _FIELD = re.compile(r"(?:(?<![+/=])[+/=]++)?\0(?:[\0+/=]|-(?=\0))*+")
-_A_COLUMN = 3
+_MIN_COLUMN_LINES = 3
 """A field that varies in this many lines of one shape is taken to vary in all of them."""
 _OUT_OF_RANGE = 100
 """A varying number is no longer base's when it is always this many times as large."""
@@ -45,7 +45,7 @@ _SHOWN = 8
 
 
 class _Line(NamedTuple):
-    """Numbers, and words that not every run prints, are fields. The text round them is the shape."""
+    """A line, split into fields (numbers, and words that not every run prints) and the shape around them."""
 
     shape: str
     fields: tuple[str | None, ...]
@@ -53,6 +53,8 @@ class _Line(NamedTuple):
 
 @dataclass(frozen=True)
 class _Run:
+    """One run's lines with their varying fields masked, and the original text of each."""
+
     lines: list[_Line]
     texts: dict[_Line, str]
 
@@ -66,7 +68,7 @@ def differences(
     additions_only: bool = False,
     cut_short: bool = False,
 ) -> list[str | None]:
-    """For each of the `patched` outputs, the lines that set it apart from all of `base`, or None."""
+    """Return, for each `patched` output, the lines that set it apart from all of `base`, or None."""
     everything = "\n".join(patched)
     before = [_cleaned(moved.follow(text, everything)) for text in base]
     after = [_cleaned(text) for text in patched]
@@ -75,31 +77,31 @@ def differences(
 
     words = _steady_words(before) | (_steady_words(after) if len(after) > 1 else set())
     old, new = ([[_parse(text, words) for text in run] for run in side] for side in (before, after))
-    varying = _Varying(old)
-    outgrown = varying.forget_outgrown(old, new)
-    olds, news = (
+    varying = _VaryingFields(old)
+    out_of_range = varying.unmask_out_of_range(old, new)
+    old_runs, new_runs = (
         [varying.mask(lines, run) for lines, run in zip(*side, strict=True)]
         for side in ((old, before), (new, after))
     )
 
-    counts, new_counts = ([Counter(run.lines) for run in side] for side in (olds, news))
+    counts, new_counts = ([Counter(run.lines) for run in side] for side in (old_runs, new_runs))
     always, ever, always_now = reduce(and_, counts), reduce(or_, counts), reduce(and_, new_counts)
     erratic = ever - always
-    erratic_shapes = {line.shape for line in erratic} - outgrown
+    erratic_shapes = {line.shape for line in erratic} - out_of_range
 
-    def is_chance(line: _Line) -> bool:
+    def is_noise(line: _Line) -> bool:
         if line in erratic or (additions_only and line in ever):
             return True
         return line.shape in erratic_shapes and (cut_short or line not in always_now)
 
     found: list[str | None] = []
-    for run, count in zip(news, new_counts, strict=True):
-        added = [run.texts[line] for line in count - ever if not is_chance(line)]
-        lost = [olds[0].texts[line] for line in always - count if not (line in erratic and line in count)]
+    for run, count in zip(new_runs, new_counts, strict=True):
+        added = [run.texts[line] for line in count - ever if not is_noise(line)]
+        lost = [old_runs[0].texts[line] for line in always - count if not (line in erratic and line in count)]
         if additions_only or (cut_short and erratic):
             lost = []
-        if ordered and not (added or lost or erratic) and _reordered(olds, news):
-            found.append(_first_out_of_order(olds[0], run))
+        if ordered and not (added or lost or erratic) and _reordered(old_runs, new_runs):
+            found.append(_first_out_of_order(old_runs[0], run))
         else:
             found.append("\n".join([*_listed("-", lost), *_listed("+", added)]) or None)
     return found
@@ -122,7 +124,7 @@ def _parse(text: str, words: set[str]) -> _Line:
     return _Line(_FIELD.sub("\0", blanked), fields)
 
 
-class _Varying:
+class _VaryingFields:
     """The fields that change from one of base's runs to the next."""
 
     def __init__(self, runs: list[list[_Line]]) -> None:
@@ -141,7 +143,7 @@ class _Varying:
                 continue
             self._columns[shape] = _varying_columns(groups)
             self._lines.update(map(self._blank, groups[0]))
-            if len(groups[0]) >= _A_COLUMN:
+            if len(groups[0]) >= _MIN_COLUMN_LINES:
                 self._whole_columns.add(shape)
 
     def _blank(self, line: _Line) -> _Line:
@@ -154,13 +156,13 @@ class _Varying:
         blank = self._blank(line)
         return blank if blank in self._lines or line.shape in self._whole_columns else line
 
-    def forget_outgrown(self, base: list[list[_Line]], patched: list[list[_Line]]) -> set[str]:
-        """Stop masking the shapes in which a number left base's range, as from 1e-7 to 1e+3. Returns them."""
-        olds, news = ([self._largest(run) for run in side] for side in (base, patched))
+    def unmask_out_of_range(self, base: list[list[_Line]], patched: list[list[_Line]]) -> set[str]:
+        """Stop masking, and return, the shapes in which a number left base's range, as 1e-7 to 1e+3."""
+        old_runs, new_runs = ([self._largest(run) for run in side] for side in (base, patched))
         shapes = set()
-        for key in set.intersection(*map(set, olds)):
-            limit = _OUT_OF_RANGE * max(run[key] for run in olds)
-            if limit and all(run.get(key, 0) > limit for run in news):
+        for key in set.intersection(*map(set, old_runs)):
+            limit = _OUT_OF_RANGE * max(run[key] for run in old_runs)
+            if limit and all(run.get(key, 0) > limit for run in new_runs):
                 shapes.add(key[0])
         self._columns = {shape: columns for shape, columns in self._columns.items() if shape not in shapes}
         return shapes

@@ -1,7 +1,7 @@
 """Failure signatures: equal for failures with one cause, wherever and whenever they happened.
 
 Reports group by them, and a replay compares them with a stored run's, so a failure must keep its signature
-from one release to the next. They are too coarse for a verdict: see `difference`.
+from one release to the next. They are too coarse for a verdict: see `output_difference`.
 """
 
 import hashlib

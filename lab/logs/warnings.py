@@ -15,10 +15,10 @@ MORE = "(more warnings, not listed)"
 
 _WORDS = (b": warning: ", b": Warning: ")
 _WARNING = re.compile(
+    r"(?!\S*(?:[Mm]akefile[\w.]*|\.(?:mk|make|am|ac|m4)):)"  # make's and autoconf's are not the compiler's
     r"(?:[^\s:|][^:|]*+(?::\d++){1,2}|\S*\b(?:ld|ld\.\w+|cc1\w*|f951|lto1|gcc"
     r"|g\+\+|cc|c\+\+|clang\S*)): [wW]arning: "
 )
-_NOT_A_COMPILER = re.compile(r"\S*(?:[Mm]akefile[\w.]*|\.(?:mk|make|am|ac|m4)):")
 
 
 def compiler_warnings(log: Path) -> tuple[str, ...]:
@@ -26,16 +26,12 @@ def compiler_warnings(log: Path) -> tuple[str, ...]:
     found: set[str] = set()
     with log.open("rb") as file:
         for block in blocks(file):
-            lines = {block.data[a:b] for word in block.holds(_WORDS) for a, b in block.lines_with(word)}
-            found.update(shorten(line, 300) for line in map(decode, lines) if _is_warning(line))
+            lines = {block.data[a:b] for a, b in block.lines_with(block.holds(_WORDS))}
+            found.update(shorten(line, 300) for line in map(decode, lines) if _WARNING.match(line))
             if len(found) > MAX_WARNINGS:
                 found = set(sorted(found)[: MAX_WARNINGS + 1])
     listed = sorted(found)
     return (*listed[:MAX_WARNINGS], MORE) if len(listed) > MAX_WARNINGS else tuple(listed)
-
-
-def _is_warning(line: str) -> bool:
-    return bool(_WARNING.match(line)) and not _NOT_A_COMPILER.match(line)
 
 
 def new_warnings(base: Iterable[str], patched: Iterable[str]) -> tuple[str, ...]:

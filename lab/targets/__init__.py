@@ -1,1 +1,1 @@
-"""CPUs to test on: the table, and the proof that a runtime really gives one."""
+"""CPUs to test on: their table, and the check that a runtime really provides one."""

@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
+    """One architecture's names in other tools, its default CPUs and its features."""
+
     debian: str
     triplet: str
     meson_family: str
@@ -14,7 +16,7 @@ class Architecture:
     default_target: str
     """What the bare name means on a machine of another architecture."""
     build_cpu: str = "max"
-    """Runs what a build starts. A build is for every CPU, so this one has every instruction."""
+    """QEMU's CPU for programs that a build runs. A build serves every target, so it has every instruction."""
     features: tuple[str, ...]
 
 

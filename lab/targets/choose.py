@@ -1,4 +1,4 @@
-"""From the targets that a user named to the CPUs that this machine will use for them."""
+"""Decide how this machine provides each target that a user named: natively, emulated or not at all."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from lab.targets.table import Table, is_glob, matching, unknown_target
 
 @dataclass(frozen=True)
 class Cpu:
-    """A target on one machine."""
+    """A target, and how this machine provides it."""
 
     target: Target
     emulated: bool
@@ -26,7 +26,7 @@ class Cpu:
 
 
 def is_exactly(target: Target, machine: Observed) -> bool:
-    """A better CPU would hide an illegal instruction, so only the very same one counts."""
+    """Whether `machine` is the very CPU of `target`. A better one would hide an illegal instruction."""
     if target.arch != machine.arch or target.page_size not in (None, machine.page_size):
         return False
     if target.qemu is None and target.part is None:
@@ -46,7 +46,7 @@ def _native(target: Target, machine: Observed) -> Cpu:
     return Cpu(target.model_copy(update=own), emulated=False)
 
 
-def _place(target: Target, machine: Observed) -> Cpu:
+def _on_machine(target: Target, machine: Observed) -> Cpu:
     if is_exactly(target, machine):
         return _native(target, machine)
     if target.qemu is None:
@@ -54,7 +54,7 @@ def _place(target: Target, machine: Observed) -> Cpu:
     return Cpu(target, emulated=True)
 
 
-def _bare(arch: str, table: Table, machine: Observed) -> Cpu:
+def _for_architecture(arch: str, table: Table, machine: Observed) -> Cpu:
     default = table[ARCHITECTURES[arch].default_target]
     if arch != machine.arch:
         return Cpu(default.model_copy(update={"name": arch, "aliases": ()}), emulated=True)
@@ -65,19 +65,19 @@ def choose(patterns: Iterable[str], table: Table, machine: Observed) -> tuple[Cp
     chosen: dict[str, Cpu] = {}
     for pattern in patterns:
         if pattern in ARCHITECTURES:
-            chosen[pattern] = _bare(pattern, table, machine)
+            chosen[pattern] = _for_architecture(pattern, table, machine)
             continue
         targets = matching(pattern, table)
         if not targets:
             raise UsageError(unknown_target(pattern, table))
         for target in targets:
             named = not is_glob(pattern) or (target.name in chosen and chosen[target.name].named)
-            chosen[target.name] = replace(_place(target, machine), named=named)
+            chosen[target.name] = replace(_on_machine(target, machine), named=named)
     return tuple(chosen.values())
 
 
 def mismatch(cpu: Cpu, seen: Observed) -> str | None:
-    """How what the probe saw differs from the target, if it does."""
+    """Describe how the CPU that the probe has `seen` differs from `cpu`'s target, if it does."""
     target = cpu.target
     if seen.arch != target.arch:
         return f"it is {seen.arch}, not {target.arch}"

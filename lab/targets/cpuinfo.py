@@ -8,7 +8,6 @@ from lab.targets.architectures import ARCHITECTURES
 from lab.targets.model import Observed
 
 SVE_LENGTH = "/proc/sys/abi/sve_default_vector_length"
-_FACTS = ("/proc/cpuinfo", SVE_LENGTH)
 # Where the kernel's name for a feature is not the compilers'.
 _KERNEL_NAMES = {
     "neon": "asimd",
@@ -40,17 +39,19 @@ _COMPANIONS = {
     "i8mm": "svei8mm",
     "bf16": "svebf16",
 }
+_SVE_COMPANIONS = ("svei8mm", "svebf16")
 
 
 def this_machine() -> Observed:
-    """Read without running anything, so that a dry run needs no image. The probe confirms it later."""
+    """Return this machine's CPU from /proc, so that a dry run needs no image. The probe confirms it."""
     arch = {"arm64": "aarch64", "amd64": "x86_64"}.get(platform.machine().lower(), platform.machine())
-    files = [path.read_text(errors="replace") if path.exists() else "" for path in map(Path, _FACTS)]
-    return described(arch, files[0], files[1], os.sysconf("SC_PAGE_SIZE"))
+    paths = Path("/proc/cpuinfo"), Path(SVE_LENGTH)
+    info, sve_length = (path.read_text(errors="replace") if path.exists() else "" for path in paths)
+    return described(arch, info, sve_length, os.sysconf("SC_PAGE_SIZE"))
 
 
 def described(arch: str, cpuinfo: str, sve_length: str, page_size: int) -> Observed:
-    """From the text of a kernel's `/proc/cpuinfo` and SVE_LENGTH."""
+    """Return the CPU that the texts of `/proc/cpuinfo` and SVE_LENGTH describe."""
     fields: dict[str, str] = {}
     for line in cpuinfo.splitlines():
         name, _, value = line.partition(":")
@@ -76,10 +77,8 @@ def described(arch: str, cpuinfo: str, sve_length: str, page_size: int) -> Obser
 
 def cpuinfo(cpu: Observed, count: int) -> str:
     """`/proc/cpuinfo` for `count` cores of an emulated CPU."""
-    words = [
-        word for name in cpu.features for word in (_KERNEL_NAMES.get(name, name), *_companions(name, cpu))
-    ]
-    flags = " ".join(words)
+    words = " ".join(f"{_KERNEL_NAMES.get(name, name)} {_COMPANIONS.get(name, '')}" for name in cpu.features)
+    flags = " ".join(word for word in words.split() if "sve" in cpu.features or word not in _SVE_COMPANIONS)
     blocks = []
     for number in range(count):
         fields: dict[str, object] = {"processor": number}
@@ -102,24 +101,19 @@ def cpuinfo(cpu: Observed, count: int) -> str:
     return "".join(blocks)
 
 
-def _companions(feature: str, cpu: Observed) -> list[str]:
-    words = _COMPANIONS.get(feature, "").split()
-    return [word for word in words if "sve" in cpu.features or not word.startswith("sve")]
-
-
 def sysfs(cpu: Observed, count: int) -> dict[str, str]:
     """The files of `/sys/devices/system/cpu`, by their path in it."""
-    everyone = f"0-{count - 1}" if count > 1 else "0"
-    files = dict.fromkeys(("online", "possible", "present"), everyone)
+    all_cpus = f"0-{count - 1}" if count > 1 else "0"
+    files = dict.fromkeys(("online", "possible", "present"), all_cpus)
     files |= {"offline": "", "kernel_max": str(count - 1)}
     for number in range(count):
         core = {
             "online": "1",
             "topology/physical_package_id": "0",
             "topology/core_id": str(number),
-            "topology/core_siblings_list": everyone,
+            "topology/core_siblings_list": all_cpus,
             "topology/core_siblings": _mask((1 << count) - 1),
-            "topology/package_cpus_list": everyone,
+            "topology/package_cpus_list": all_cpus,
             "topology/thread_siblings_list": str(number),
             "topology/thread_siblings": _mask(1 << number),
             "topology/core_cpus_list": str(number),
@@ -131,6 +125,6 @@ def sysfs(cpu: Observed, count: int) -> dict[str, str]:
 
 
 def _mask(bits: int) -> str:
-    """The kernel writes CPU masks as 32-bit hex words with commas between."""
+    """Format a CPU mask as the kernel does: 32-bit hex words with commas between."""
     words = [f"{bits >> shift & 0xFFFFFFFF:08x}" for shift in range(0, bits.bit_length(), 32)]
     return ",".join(reversed(words))

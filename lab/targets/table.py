@@ -20,7 +20,7 @@ Table = Mapping[str, Target]
 
 
 class Row(Strict):
-    """A target as it is written."""
+    """A target as it is written in YAML."""
 
     name: str
     like: str | None = None
@@ -37,16 +37,18 @@ class Row(Strict):
 
     @property
     def is_definition(self) -> bool:
-        """In a scenario, a row with only a name picks targets instead."""
+        """Whether the row defines a target. In a scenario, one with only a name selects targets."""
         return self.model_fields_set != {"name"}
 
 
 class _TableFile(Strict):
+    """The contents of table.yaml, or of a user's targets.yaml."""
+
     targets: Many[Row]
 
 
 def make_target(row: Row, table: Table) -> Target:
-    """Raises ValueError with what is wrong."""
+    """Return the target that `row` defines. Raises ValueError if the row is invalid."""
     if not re.fullmatch(r"\w[\w.+-]*(/\w[\w.+-]*)?", row.name):
         raise ValueError(f"`{row.name}` is not a usable name; write it like aarch64/my-cpu")
     if row.name in table or row.name in ("x86_64", "aarch64"):
@@ -105,7 +107,7 @@ def known_targets() -> Table:
 
 
 def names(target: Target) -> tuple[str, ...]:
-    """Everything that a user may call it."""
+    """Return every name that a user may give for `target`."""
     short = (target.name.partition("/")[2], *target.aliases)
     return (target.name, *filter(None, short), *(f"{target.arch}/{alias}" for alias in target.aliases))
 

@@ -12,8 +12,8 @@ from lab.checks.suites.benchdnn import Benchdnn, read_benchdnn
 from lab.checks.suites.ctest import Ctest, read_ctest
 from lab.checks.suites.gtest import Gtest, read_gtest
 from lab.checks.suites.junit import read_junit
+from lab.checks.suites.parsing import MAX_EXCERPTS
 from lab.checks.suites.pytest import Pytest, read_events
-from lab.checks.suites.reading import MAX_EXCERPTS
 from lab.checks.suites.runner import takes_options, with_options
 from lab.checks.suites.tap import read_tap
 
@@ -55,8 +55,8 @@ TAP = ["TAP version 14", "1..2", "    not ok 1 - inner", "ok 1 - a \\# skip b", 
 STREAMS = [(read_benchdnn, BENCHDNN), (read_gtest, GTEST), (read_ctest, CTEST), (read_tap, TAP)]
 
 
-def outcomes(reading):
-    return {name: case.outcome for name, case in reading.cases.items()}
+def outcomes(parsed):
+    return {name: case.outcome for name, case in parsed.cases.items()}
 
 
 @pytest.fixture
@@ -69,9 +69,9 @@ def junit(tmp_path):
 
 
 def test_benchdnn_says_which_kernel_was_wrong_and_by_how_much():
-    reading = read_benchdnn(BENCHDNN)
-    assert list(outcomes(reading).values()) == ["passed", "failed", "skipped", "skipped", "failed"]
-    wrong = reading.cases["--eltwise --alg=tanh 16x16"]
+    parsed = read_benchdnn(BENCHDNN)
+    assert list(outcomes(parsed).values()) == ["passed", "failed", "skipped", "skipped", "failed"]
+    wrong = parsed.cases["--eltwise --alg=tanh 16x16"]
     assert wrong.reason == "2 of 256 values are wrong in jit:sve_256"
     assert wrong.metrics == {
         "impl": "jit:sve_256",
@@ -80,7 +80,7 @@ def test_benchdnn_says_which_kernel_was_wrong_and_by_how_much():
         "max_diff": 0.261594,
         "max_rdiff": 0.343482,
     }
-    assert reading.flaw is None
+    assert parsed.problem is None
 
 
 def test_benchdnn_names_the_problem_that_was_running_when_it_died():
@@ -109,14 +109,14 @@ def test_results_go_to_the_right_test():
 @pytest.mark.parametrize(("read", "report"), STREAMS)
 def test_a_report_cut_anywhere_before_its_last_result_is_not_whole(read, report):
     whole = read(report)
-    assert whole.flaw is None
+    assert whole.problem is None
     for length in range(len(report)):
         cut = read(report[:length])
-        assert cut.flaw or not cut.cases or outcomes(cut) == outcomes(whole)
+        assert cut.problem or not cut.cases or outcomes(cut) == outcomes(whole)
 
 
 @pytest.mark.parametrize(
-    ("report", "flaw"),
+    ("report", "problem"),
     [
         ("ok 1", "without a plan"),
         ("1..3\nok 1\nok 2", "planned 3 tests and ran 2"),
@@ -127,8 +127,8 @@ def test_a_report_cut_anywhere_before_its_last_result_is_not_whole(read, report)
         ("1..1\nok 1\nBail out! no database", "bailed out: no database"),
     ],
 )
-def test_tap_that_breaks_its_plan_is_not_whole(report, flaw):
-    assert flaw in read_tap(report.split("\n")).flaw
+def test_tap_that_breaks_its_plan_is_not_whole(report, problem):
+    assert problem in read_tap(report.split("\n")).problem
 
 
 @pytest.mark.parametrize(
@@ -151,8 +151,8 @@ def test_tap_that_breaks_its_plan_is_not_whole(report, flaw):
     ],
 )
 def test_tap_directives(report, name, outcome):
-    reading = read_tap(["1..1", *report.split("\n")])
-    assert (outcomes(reading), reading.flaw) == ({name: outcome}, None)
+    parsed = read_tap(["1..1", *report.split("\n")])
+    assert (outcomes(parsed), parsed.problem) == ({name: outcome}, None)
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
@@ -161,17 +161,17 @@ def test_the_order_of_results_changes_no_name(order, plan_first):
     expected = {"same": "passed", "same #2": "failed", "same #3": "passed"}
     points = [f"{'not ' * (n == 2)}ok {n} - same" for n in order]
     tap = read_tap(["1..3", *points] if plan_first else [*points, "1..3"])
-    assert (outcomes(tap), tap.flaw) == (expected, None)
+    assert (outcomes(tap), tap.problem) == (expected, None)
     results = [f"1/3 Test #{n}: same ...{'***Failed' if n == 2 else '   Passed'}  0.01 sec" for n in order]
     assert outcomes(read_ctest([*(f"  Start {n}: same" for n in order), *results])) == expected
 
 
 def test_tap_streams_may_follow_one_another():
-    reading = read_tap(
+    parsed = read_tap(
         ["1..2", "ok 2", "ok 1", "not ok 1", "# why", "1..1", "TAP version 14", "1..0 # SKIP", "1..1", "ok"]
     )
-    assert (list(reading.cases), reading.flaw) == (["test 1", "test 2", "test 1 #2", "test 1 #3"], None)
-    assert reading.cases["test 1 #2"].reason == "why"
+    assert (list(parsed.cases), parsed.problem) == (["test 1", "test 2", "test 1 #2", "test 1 #3"], None)
+    assert parsed.cases["test 1 #2"].reason == "why"
 
 
 def test_ctest_keeps_the_listings_names_when_only_some_tests_run(tmp_path):
@@ -208,9 +208,9 @@ def test_pytest_tests_that_share_an_id_stay_apart(tmp_path):
         cwd=tmp_path,
         env=os.environ | env | {"PYTHONPATH": str(plugin)},
     )
-    reading = read_events(tmp_path / "r.jsonl")
-    assert outcomes(reading) == {"test_it.py::test_x": "failed", "test_it.py::test_x #2": "passed"}
-    assert reading.listed == list(reading.cases)
+    parsed = read_events(tmp_path / "r.jsonl")
+    assert outcomes(parsed) == {"test_it.py::test_x": "failed", "test_it.py::test_x #2": "passed"}
+    assert parsed.listed == list(parsed.cases)
 
 
 def test_the_kernel_that_newer_benchdnn_adds_is_no_part_of_a_name(tmp_path):
@@ -224,10 +224,10 @@ def test_the_kernel_that_newer_benchdnn_adds_is_no_part_of_a_name(tmp_path):
         "create: 3x4",
         unimplemented,
     ]
-    reading = read_benchdnn([*report, "create: 5x6"], listed=listed)
-    assert [*reading.cases, *reading.running] == listed
-    assert reading.cases[listed[0]].metrics == {"impl": "jit:sve"}
-    assert reading.cases[listed[2]].reason == "unimplemented"
+    parsed = read_benchdnn([*report, "create: 5x6"], listed=listed)
+    assert [*parsed.cases, *parsed.running] == listed
+    assert parsed.cases[listed[0]].metrics == {"impl": "jit:sve"}
+    assert parsed.cases[listed[2]].reason == "unimplemented"
     recap = ["= Failed cases summary (--summary=no-failures to disable) =", report[3], "tests:3 passed:1"]
     assert list(read_benchdnn([*report, *recap]).cases) == listed[:3]
     older = ["create: --conv --impl=ref ic1", "0:PASSED __REPRO: --conv --impl=ref ic1"]
@@ -236,10 +236,10 @@ def test_the_kernel_that_newer_benchdnn_adds_is_no_part_of_a_name(tmp_path):
 
 
 def test_tests_with_one_name_stay_apart_and_only_the_first_failures_keep_their_output():
-    reading = read_tap(["1..300", *["not ok - equal", "# got 5"] * 300])
-    assert list(reading.cases)[:2] == ["equal", "equal #2"]
-    assert sum(case.excerpt is not None for case in reading.cases.values()) == MAX_EXCERPTS
-    assert {(case.reason, bool(case.signature)) for case in reading.cases.values()} == {("got 5", True)}
+    parsed = read_tap(["1..300", *["not ok - equal", "# got 5"] * 300])
+    assert list(parsed.cases)[:2] == ["equal", "equal #2"]
+    assert sum(case.excerpt is not None for case in parsed.cases.values()) == MAX_EXCERPTS
+    assert {(case.reason, bool(case.signature)) for case in parsed.cases.values()} == {("got 5", True)}
 
 
 REPORT = """<testsuites><testsuite name="s">
@@ -258,13 +258,13 @@ REPORT = """<testsuites><testsuite name="s">
     ],
 )
 def test_junit_as_runners_really_save_it(junit, data):
-    reading = junit(data)
-    assert outcomes(reading) == {"s.é": "passed", "c.b": "failed", "s.c": "skipped", "s.d": "skipped"}
-    assert (reading.flaw, reading.cases["c.b"].excerpt) == (None, "trace")
+    parsed = junit(data)
+    assert outcomes(parsed) == {"s.é": "passed", "c.b": "failed", "s.c": "skipped", "s.d": "skipped"}
+    assert (parsed.problem, parsed.cases["c.b"].excerpt) == (None, "trace")
 
 
 @pytest.mark.parametrize(
-    ("data", "flaw"),
+    ("data", "problem"),
     [
         (b"", "damaged report, r.xml"),
         (b'<testsuite><testcase name="a"/>', "damaged report, r.xml"),
@@ -272,8 +272,8 @@ def test_junit_as_runners_really_save_it(junit, data):
         (b'<testsuite errors="1"><testcase name="a"/></testsuite>', "belong to no test"),
     ],
 )
-def test_a_junit_report_that_cannot_be_trusted(junit, data, flaw):
-    assert flaw in junit(data).flaw
+def test_a_junit_report_that_cannot_be_trusted(junit, data, problem):
+    assert problem in junit(data).problem
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)
@@ -284,8 +284,8 @@ def test_shuffled_and_damaged_reports_never_break_a_reader(data):
     spliced = st.builds(
         lambda a, cut, text, b: a[:cut] + text + b[cut:], line, st.integers(0, 60), st.text(max_size=3), line
     )
-    reading = read(data.draw(st.lists(line | spliced, max_size=20)))
-    assert all(case.reason and case.signature for case in reading.cases.values() if case.outcome == "failed")
+    parsed = read(data.draw(st.lists(line | spliced, max_size=20)))
+    assert all(case.reason and case.signature for case in parsed.cases.values() if case.outcome == "failed")
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)

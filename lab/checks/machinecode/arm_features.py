@@ -102,20 +102,15 @@ def disassemble(word: int, address: int = 0) -> str | None:
     return None
 
 
-def is_sve(word: int) -> bool:
-    return word & 0x1E000000 == 0x04000000
-
-
-def is_sme(word: int) -> bool:
-    return word & 0x9E000000 == 0x80000000
-
-
-def needs(word: int, text: str) -> tuple[str, ...]:
-    mnemonic, _, operands = text.partition(" ")
-    if is_sme(word):
+@lru_cache(maxsize=1 << 16)
+def needs(word: int) -> tuple[str, ...]:
+    """Return the features that the instruction `word` needs beyond armv8-a."""
+    # Capstone does not know SME2 or SVE2.1, but they lie in the same two regions of the encoding.
+    if word & 0x9E000000 == 0x80000000:
         return ("sme",)
-    if is_sve(word):
-        return _needs_in_sve(word, mnemonic, operands)
+    mnemonic, _, operands = (disassemble(word) or "").partition(" ")
+    if word & 0x1E000000 == 0x04000000:
+        return _needs_in_sve(word, mnemonic, operands) if mnemonic else ("sve",)
     if mnemonic in ("mrs", "msr"):
         return tuple(
             _SYSTEM_REGISTERS[name] for name in operands.lower().split(", ") if name in _SYSTEM_REGISTERS
@@ -150,20 +145,12 @@ def _needs_in_sve(word: int, mnemonic: str, operands: str) -> tuple[str, ...]:
     return ("sve",)
 
 
-@lru_cache(maxsize=1 << 16)
-def _needs_of_word(word: int) -> tuple[str, ...]:
-    if text := disassemble(word):
-        return needs(word, text)
-    # Capstone does not know SME2 or SVE2.1, but they lie in these two regions of the encoding.
-    return ("sme",) if is_sme(word) else ("sve",) if is_sve(word) else ()
-
-
 def words(code: bytes) -> "array[int]":
     return array("I", code[: len(code) & ~3])
 
 
 def beyond_baseline(code: bytes) -> Iterator[tuple[int, tuple[str, ...]]]:
-    """The offset and features of each instruction that needs any."""
+    """Yield the offset and features of each instruction that needs any."""
     for index, word in enumerate(words(code)):
-        if word >> 23 not in _PLAIN and (features := _needs_of_word(word)):
+        if word >> 23 not in _PLAIN and (features := needs(word)):
             yield 4 * index, features

@@ -74,7 +74,7 @@ class _Registers:
     vector_bytes: int
 
     def step(self, index: int) -> Step | None:
-        """For an instruction whose destination is register 31."""
+        """Return the effect on the stack of the instruction at `index`, which writes register 31."""
         word = self.words[index]
         if word & 0xBF8003E0 == 0x910003E0:  # add or sub sp, sp, #n
             amount = (word >> 10 & 0xFFF) << (12 if word >> 22 & 1 else 0)
@@ -111,7 +111,7 @@ class _Registers:
         return mnemonic, operands.split(", ")
 
     def _result(self, index: int, mnemonic: str, operands: list[str], earliest: int) -> Value | None:
-        """What the instruction at `index` writes."""
+        """Return the value that the instruction at `index` writes, if it is known."""
         scale = 1
         if modifier := re.fullmatch(r"(lsl|mul|[su]xtx)(?: #(\w+))?", operands[-1]):
             number, operands = int(modifier[2] or "0", 0), operands[:-1]
@@ -123,9 +123,8 @@ class _Registers:
             return _plus(self.value(operands[0], index, earliest), count if counted[1] == "inc" else -count)
         if not all(re.fullmatch(r"[xw](\d+|zr)|sp|#-?(0x[0-9a-f]+|\d+)", operand) for operand in operands):
             return None
-        first, *others = [self.value(text, index, earliest) for text in operands[mnemonic != "movk" :]] or [
-            None
-        ]
+        sources = operands if mnemonic == "movk" else operands[1:]
+        first, *others = [self.value(text, index, earliest) for text in sources] or [None]
         if first is None or any(other is None or other.anchor is not None for other in others):
             return None
         numbers = [other.amount for other in others if other is not None]

@@ -35,7 +35,7 @@ class Baseline:
 
 
 def parse(name: str) -> Baseline:
-    """Raises ValueError for an unknown level or extension."""
+    """Parse a baseline's name. Raises ValueError for an unknown level or extension."""
     level, *extensions = (part.strip() for part in name.lower().split("+"))
     if level not in _LEVELS:
         raise ValueError(unknown("baseline", level, _LEVELS))

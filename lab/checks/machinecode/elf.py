@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import BinaryIO, NamedTuple
 
+from lab.targets.architectures import ARCHITECTURES
+
 MAGIC = b"\x7fELF"
-_MACHINES = {62: "x86_64", 183: "aarch64", 21: "ppc64le", 22: "s390x", 243: "riscv64"}
+_MACHINES = {arch.elf_machine: name for name, arch in ARCHITECTURES.items()}
 _SYMTAB, _NOBITS, _DYNSYM, _SYMTAB_SHNDX, _VERNEED, _VERSYM = 2, 8, 11, 18, 0x6FFFFFFE, 0x6FFFFFFF
 _EXECINSTR = 4
 _RELOCATABLE, _SHARED = 1, 3
@@ -19,7 +21,7 @@ _NOTYPE, _FUNC, _SECTION, _FILE, _IFUNC = 0, 2, 3, 4, 10
 
 
 class Unreadable(Exception):
-    """The file is not what the check was told it is. The message continues a sentence that names it."""
+    """A file can't be checked. The message follows the file's name, as in `is truncated`."""
 
 
 class Section(NamedTuple):
@@ -130,9 +132,8 @@ class Elf:
                 at += following
         needed: dict[str, list[str]] = {name: [] for name in names.values()}
         for index in self._indexes(_VERSYM):
-            for symbol, (number,) in zip(
-                self.dynamic_symbols, self._rows("H", self.contents(index)), strict=False
-            ):
+            versions = self._rows("H", self.contents(index))
+            for symbol, (number,) in zip(self.dynamic_symbols, versions, strict=False):
                 if number & 0x7FFF in names:
                     needed[names[number & 0x7FFF]].append(symbol.name)
         return needed

@@ -43,7 +43,7 @@ class _Extent:
 
 
 def functions(elf: Elf) -> Iterator[Function]:
-    """All of the code but the linker's call stubs, with data that the assembler marked as such zeroed."""
+    """Yield the functions of `elf`, without the linker's call stubs. Data within code is zeroed."""
     symbols: dict[int, list[Symbol]] = defaultdict(list)
     for symbol in elf.symbols or elf.dynamic_symbols:
         symbols[symbol.section].append(symbol)
@@ -90,7 +90,7 @@ def _in_section(
 
 
 def _data_ranges(symbols: list[Symbol], base: int, size: int) -> list[tuple[int, int]]:
-    """Arm assemblers put `$d` where a constant pool begins, and `$x` where code resumes."""
+    """Return the constant pools. Arm assemblers put `$d` where one begins, `$x` where code resumes."""
     marks = sorted(
         (symbol.value - base, symbol.name[1]) for symbol in symbols if symbol.name[:2] in ("$d", "$x")
     )

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from lab.checks.machinecode import arm_features
+
 ARCHES = ("aarch64", "x86_64")
 
 
@@ -17,13 +19,11 @@ class Instruction:
 
 
 def decode(arch: str, code: bytes) -> Instruction | None:
-    """The first instruction in `code`. None if it is not valid, or `arch` has no decoder."""
+    """Return the first instruction in `code`, or None if it is not valid or `arch` has no decoder."""
     if arch == "aarch64" and len(code) >= 4:
-        from lab.checks.machinecode import arm_features
-
         word = int.from_bytes(code[:4], "little")
         if text := arm_features.disassemble(word):
-            return Instruction(text=text, size=4, features=arm_features.needs(word, text))
+            return Instruction(text=text, size=4, features=arm_features.needs(word))
     if arch == "x86_64":
         from lab.checks.machinecode import x86_features
 
@@ -35,27 +35,21 @@ def decode(arch: str, code: bytes) -> Instruction | None:
 
 
 def beyond_baseline(arch: str, code: bytes) -> Iterator[tuple[int, tuple[str, ...]]]:
-    """The offset and features of each instruction in `code` that needs any. `arch` is one of ARCHES."""
+    """Yield the offset and features of each instruction in `code` that needs any. `arch` is one of ARCHES."""
     if arch == "aarch64":
-        from lab.checks.machinecode import arm_features
-
         return arm_features.beyond_baseline(code)
-    from lab.checks.machinecode import x86_features
+    from lab.checks.machinecode.x86_features import instructions
 
-    return x86_features.beyond_baseline(code)
+    return ((offset, features) for offset, _, _, _, features in instructions(code) if features)
 
 
 def feature_names(arch: str) -> frozenset[str]:
-    """Every feature that can be recognised in code for `arch`."""
-    if arch == "aarch64":
-        from lab.checks.machinecode import arm_features
-
-        return arm_features.FEATURES
+    """Return every feature that can be recognised in code for `arch`."""
     if arch == "x86_64":
         from lab.checks.machinecode import x86_features
 
         return x86_features.FEATURES
-    return frozenset()
+    return arm_features.FEATURES if arch == "aarch64" else frozenset()
 
 
 def text_at(arch: str, code: bytes, offset: int) -> str:

@@ -1,4 +1,4 @@
-"""The code that a process ran, and whose it was, from QEMU's log."""
+"""Read from QEMU's log the code that a process ran, and whether it is the software's or the C library's."""
 
 import re
 from array import array
@@ -30,7 +30,7 @@ class Block:
     code: bytes
     owner: Owner
     """`either` in a stripped static program, where nothing marks the C library's part."""
-    place: str
+    location: str
     """The function or the library, where the log names one."""
 
 
@@ -88,7 +88,7 @@ def blocks(arch: str, lines: Iterable[str]) -> Iterator[Block]:
 
 
 def _in_memory_order(printed: Iterable[Block]) -> Iterator[Block]:
-    """QEMU prints Arm instructions as numbers, but 10.0 prints a64fx's as bytes. The first blocks tell."""
+    """Fix the byte order, guessed from the first blocks: QEMU 10.0 prints bytes only for a64fx."""
     evidence = 0
     for block in printed:
         swapped = array("I", block.code[: len(block.code) & ~3])

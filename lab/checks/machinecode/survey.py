@@ -41,20 +41,18 @@ class CodeSurvey:
     unclaimed_bytes: int = 0
     matched: set[str] = field(default_factory=set)
     frames: list[tuple[str, Frame]] = field(default_factory=list)
-    excesses: list[BaselineViolation] = field(default_factory=list)
+    violations: list[BaselineViolation] = field(default_factory=list)
     excused: int = 0
     """Functions that go beyond the baseline and are on the allow-list."""
 
     def add(self, elf: Elf, where: str) -> None:
-        """`where` names the object, for when there are several."""
+        """Survey the functions of `elf`. `where` names the object, for when there are several."""
         selected = any_of(self.patterns or ["*"])
         for function in functions(elf):
             names = [name for name in function.names if selected.match(name)]
             if not names:
                 continue
-            self.matched.update(
-                pattern for pattern in self.patterns if any(fnmatchcase(name, pattern) for name in names)
-            )
+            self.matched.update(glob for glob in self.patterns for name in names if fnmatchcase(name, glob))
             label = f"{names[0]} ({where})" if where else names[0]
             if function.role == "unclaimed":
                 self.unclaimed_bytes += len(function.code)
@@ -62,13 +60,13 @@ class CodeSurvey:
                 self.functions += 1
                 if self.wants_frames:
                     self.frames.append((label, _frame(elf.arch, function.code, self.sve_bits)))
-            if self.baseline and (excess := _violation(self.baseline, function, label)):
+            if self.baseline and (violation := _violation(self.baseline, function, label)):
                 # A compiler's clones, such as kernel.cold and kernel.isra.0, go with the original.
                 stems = {*function.names, *(name.partition(".")[0] for name in function.names)}
                 if any(fnmatchcase(name, pattern) for name in stems for pattern in self.allowed):
                     self.excused += 1
                 else:
-                    self.excesses.append(excess)
+                    self.violations.append(violation)
 
 
 @dataclass

@@ -94,11 +94,6 @@ def instructions(code: bytes) -> Iterator[Instruction]:
             offset += size
 
 
-def beyond_baseline(code: bytes) -> Iterator[tuple[int, tuple[str, ...]]]:
-    """The offset and features of each instruction that needs any."""
-    return ((offset, features) for offset, _, _, _, features in instructions(code) if features)
-
-
 def _look_up(start: re.Match[bytes]) -> tuple[int, tuple[str, ...]]:
     """The size and features of the instruction that begins with `start`."""
     prefixes, escape, opcode, modrm, sib = start.groups(b"\0")
@@ -137,13 +132,8 @@ def _encoding(prefixes: bytes, escape: bytes, is_register: bool) -> tuple[str, i
             return "vex" if first == 0xC4 else "xop", second & 31, last & 3, last >> 7, last >> 2 & 1
         case [0x62, second, third, last]:
             # A rounding mode takes the place of the length, which is then 512 bits.
-            return (
-                "evex",
-                second & 7,
-                third & 3,
-                third >> 7,
-                2 if is_register and last & 16 else last >> 5 & 3,
-            )
+            length = 2 if is_register and last & 16 else last >> 5 & 3
+            return "evex", second & 7, third & 3, third >> 7, length
     repeats = [byte for byte in prefixes if byte in b"\xf2\xf3"]
     prefix = PREFIXES.index(f"{repeats[-1]:x}") if repeats else int(0x66 in prefixes)
     w = bool(prefixes) and prefixes[-1] & 0xF8 == 0x48

@@ -52,7 +52,7 @@ def _jump(instruction: Instruction, *, conditional: bool) -> Step:
 
 
 def _parse(instruction: Instruction) -> tuple[str, str, str]:
-    """The operation if it is one that is followed here, the source, and the destination."""
+    """Return the operation ("" unless it is one that is tracked), the source and the destination."""
     _, _, mnemonic, operands, _ = instruction
     found = _ARITHMETIC.fullmatch(mnemonic)
     source, _, destination = operands.rpartition(", ")
@@ -60,7 +60,7 @@ def _parse(instruction: Instruction) -> tuple[str, str, str]:
 
 
 def _arithmetic_step(instruction: Instruction, before: Sequence[Instruction]) -> Step | None:
-    """For an instruction whose destination is the stack pointer."""
+    """Return the effect of an instruction whose destination is the stack pointer."""
     (operation, source, _), offset = _parse(instruction), instruction[0]
     if operation == "lea":
         address = _ADDRESS.fullmatch(source)

@@ -1,7 +1,7 @@
-"""What is asked of a function, and what measuring it gave."""
+"""The inputs and results of measuring a function's accuracy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from lab.checks.numerics.names import Abi, Type
@@ -11,6 +11,8 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True, kw_only=True)
 class Function:
+    """A function to measure: how to call it, its reference, and its error bound."""
+
     symbol: str
     reference: str
     type: Type
@@ -28,7 +30,7 @@ class Function:
 
 @dataclass(frozen=True, kw_only=True)
 class Sample:
-    """One call's lane, in hex floats."""
+    """One lane of one call: its input, result and exact value as hex floats, and its error."""
 
     input: str
     lane: int
@@ -42,6 +44,8 @@ class Sample:
 
 @dataclass(frozen=True, kw_only=True)
 class Measurement:
+    """What the meter reports of one function. The fields are the keys of its JSON."""
+
     ending: Literal["done", "exited", "killed", "hung", "missing", "lost"]
     """`lost`: the driver ended before it reported on this function."""
     code: int = 0
@@ -60,14 +64,20 @@ class Measurement:
     """(bucket, input, error) for the worst input in each stretch of the domain."""
 
 
+@dataclass(frozen=True)
+class DriverFailure:
+    """Why the driver did not finish: the library would not load, or the check ran out of time."""
+
+    reason: str
+    signal: str | None = None
+
+
 def combine(parts: Sequence[Measurement]) -> Measurement:
-    """The measurement of a sweep, from those of its parts. The order of the parts makes no difference."""
+    """Merge the measurements of a sweep's parts. Their order makes no difference."""
     end = next((part for part in parts if part.ending != "done"), parts[0])
     points = sorted((point for part in parts for point in part.plot), key=lambda point: (point[2], point[1]))
-    return Measurement(
-        ending=end.ending,
-        code=end.code,
-        last_call=end.last_call,
+    return replace(
+        end,
         lanes=max(part.lanes for part in parts),
         inputs=sum(part.inputs for part in parts),
         over=sum(part.over for part in parts),

@@ -24,6 +24,8 @@ _PIECE = 1 << 17
 
 @dataclass(frozen=True, kw_only=True)
 class _Stream:
+    """An array in an open file, read a piece at a time."""
+
     name: str
     file: IO[bytes]
     dtype: np.dtype[Any]
@@ -163,6 +165,6 @@ def _describe(stream: _Stream, start: int, values: Array, references: Array, i: 
 
 
 def _shown(values: Array, i: int) -> str:
-    """NumPy prints every NaN alike."""
+    """Format `values[i]`. A NaN gets its bits too, since NumPy prints every NaN alike."""
     text = str(values[i])
     return f"nan ({int(values.view(f'u{values.itemsize}')[i]):#x})" if text == "nan" else text

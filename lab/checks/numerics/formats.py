@@ -1,4 +1,4 @@
-"""The formats that `compare` reads, and how a file's name tells them."""
+"""The file formats that `compare` reads, and their extensions."""
 
 from pathlib import PurePosixPath
 from typing import Literal, get_args
@@ -11,7 +11,7 @@ TEXTS = ("txt", "csv", "tsv", "json", "log", "out")
 
 
 class Mismatch(Exception):
-    """Two outputs can't be set against each other number by number."""
+    """Two outputs can't be compared number by number."""
 
     def __init__(self, cause: str, detail: str) -> None:
         super().__init__(f"{cause}: {detail}")

@@ -11,16 +11,6 @@ Abi = Literal["scalar", "sse", "avx", "avx2", "avx512", "neon", "sve"]
 
 SOURCES = Path(__file__).parent / "c"
 
-ABI_FEATURE: dict[Abi, tuple[str, ...]] = {
-    "scalar": (),
-    "sse": ("sse2",),
-    "avx": ("avx",),
-    "avx2": ("avx2",),
-    "avx512": ("avx512f",),
-    "neon": ("neon",),
-    "sve": ("sve",),
-}
-
 _SLEEF = re.compile(r"Sleef_(?:[cf]inz_)?(?:fast)?([a-z0-9]+)(?:_(?:u(\d+))?([a-z][a-z0-9]*)?)?")
 _SLEEF_VECTOR = re.compile(r"(\w+)([df])(1|2|4|8|16|x)")
 # SLEEF's suffix: the ABI, and the features that the code needs beyond it.
@@ -43,7 +33,7 @@ _MANGLED_ISA: dict[str, Abi] = {"b": "sse", "c": "avx", "d": "avx2", "e": "avx51
 
 @dataclass(frozen=True, kw_only=True)
 class Traits:
-    """None is for what the name does not tell."""
+    """What a function's name implies about how to measure it. None where it implies nothing."""
 
     reference: str | None = None
     type: Type | None = None
@@ -58,6 +48,10 @@ def references() -> dict[str, int]:
     """The reference functions, each with its number of arguments."""
     rows = re.findall(r"^(UNARY|BINARY)\((\w+),", (SOURCES / "references.def").read_text(), re.MULTILINE)
     return {name: 1 if kind == "UNARY" else 2 for kind, name in rows}
+
+
+def abi_features(abi: Abi) -> tuple[str, ...]:
+    return () if abi == "scalar" else ({"sse": "sse2", "avx512": "avx512f"}.get(abi, abi),)
 
 
 def infer(symbol: str, arch: str) -> Traits:

@@ -29,7 +29,7 @@ Token = tuple[str, str, int]
 
 
 def compare_text(name: str, paths: tuple[Path, Path], unit: np.dtype[Any], into: Differences) -> bool:
-    """Returns whether there was anything to compare."""
+    """Add the differences between two text files to `into`. Return whether either held anything."""
     unequal: list[tuple[str, str, str]] = []
     seen, line, column = False, 0, 0
     try:
@@ -61,7 +61,7 @@ def _count(unequal: list[tuple[str, str, str]], unit: np.dtype[Any], into: Diffe
 
 
 def _tokens(path: Path) -> Iterator[Token]:
-    """Blank lines and a last newline make no tokens."""
+    """Yield the numbers, words and line ends of a file, without blank lines or a last newline."""
     line, last_line, rest = 1, 0, ""
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
         while text := rest + (piece := file.read(_PIECE)):

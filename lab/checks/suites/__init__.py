@@ -1,1 +1,1 @@
-"""Test runners: how to ask each for its tests, and how to read what it says of them."""
+"""Test runners: how to list and select each one's tests, and how to parse its output."""

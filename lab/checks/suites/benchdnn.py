@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from lab.checks.suites.reading import Output, Reading, failure, lines, one_line
+from lab.checks.suites.parsing import Output, ParsedRun, failure, lines, one_line
 from lab.checks.suites.runner import PART, Command, Runner, is_one_command
 from lab.results.model import Case, Metrics
 
@@ -37,7 +37,7 @@ _COMMON_DEFAULTS = {
 
 @dataclass
 class Benchdnn(Runner):
-    """benchdnn acts on each argument as it comes to it, so the lab's options go before the driver's name."""
+    """Runs benchdnn. It acts on each argument in turn, so the lab's options go before the driver's name."""
 
     script: str
     listed: list[str] = field(default_factory=list)
@@ -65,17 +65,17 @@ class Benchdnn(Runner):
             return Command(_DRIVER.sub(r"-v5 \g<0>", script))
         return Command(_PROGRAM.sub(r"\g<0> -v5", script))
 
-    def read(self, output: Path, names: Sequence[str] | None) -> Reading:
-        reading = read_benchdnn(lines(output), names, self.listed)
-        self.listed = self.listed or reading.listed
-        return reading
+    def read(self, output: Path, names: Sequence[str] | None) -> ParsedRun:
+        parsed = read_benchdnn(lines(output), names, self.listed)
+        self.listed = self.listed or parsed.listed
+        return parsed
 
 
 def read_benchdnn(
     output: Iterable[str], asked: Sequence[str] | None = None, listed: Sequence[str] = ()
-) -> Reading:
-    """Where the problems were `asked` for by name, they are known by their place in that list."""
-    reading, printed = Reading(), Output()
+) -> ParsedRun:
+    """Parse benchdnn's output. Problems that were `asked` for are named by their index in that list."""
+    parsed, printed = ParsedRun(), Output()
     current = kernel = None
     results = created = promised = 0
     whole, recapping = True, False
@@ -104,9 +104,9 @@ def read_benchdnn(
                 problem, added = _without_kernel(problem, current or "")
             name, state, detail = named(int(result[1]), problem), result[2], _TIME.sub("", result[3]).strip()
             if state == "LISTED":
-                reading.listed.append(name)
+                parsed.listed.append(name)
             else:
-                reading.cases.add(_case(name, state, detail, printed, added or kernel))
+                parsed.cases.add(_case(name, state, detail, printed, added or kernel))
             current, kernel, printed = None, None, Output()
             results, created, whole = results + 1, 0, False
         elif summary := _SUMMARY.match(line):
@@ -114,14 +114,14 @@ def read_benchdnn(
         else:
             printed.add(line)
     if current is not None and not whole:
-        reading.running[named(results, current)] = str(printed)
+        parsed.running[named(results, current)] = str(printed)
     if not whole or results < promised:
-        reading.flaw = f"ended after {results} problems, without a summary that agrees"
-    return reading
+        parsed.problem = f"ended after {results} problems, without a summary that agrees"
+    return parsed
 
 
 def _without_kernel(repro: str, announced: str) -> tuple[str, str | None]:
-    """Newer versions add the kernel that ran as `--impl=`. The user's own is in the announced problem too."""
+    """Split from `repro` the `--impl=` that newer versions add. The user's own is in `announced` too."""
     for option in _KERNEL.finditer(repro):
         problem = repro[: option.start()] + repro[option.end() :]
         if problem.endswith(announced) and repro.count("--impl=") > announced.count("--impl="):
@@ -131,7 +131,7 @@ def _without_kernel(repro: str, announced: str) -> tuple[str, str | None]:
 
 @lru_cache(maxsize=1024)
 def _kernel_metrics(kernel: str | None) -> Metrics | None:
-    """One mapping for all the cases of a kernel, of which there may be 100,000."""
+    """Return one shared mapping for all the cases of a kernel, of which there may be 100,000."""
     return {"impl": kernel} if kernel else None
 
 
@@ -162,7 +162,7 @@ def _case(name: str, state: str, detail: str, printed: Output, kernel: str | Non
 
 
 def _largest_differences(printed: str) -> Metrics:
-    """Among the wrong values that benchdnn prints, which are the first few."""
+    """Return the largest errors among the wrong values printed, which are only the first few."""
     pairs = [match.groups() for line in printed.split("\n") if (match := _DIFFERENCE.match(line))]
     finite = [(float(a), float(b)) for a, b in pairs if all(map(_NUMBER.fullmatch, (a, b)))]
     if not finite:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from lab.checks.suites.reading import Numbering, Output, Reading, failure, lines
+from lab.checks.suites.parsing import Output, ParsedRun, UniqueNames, failure, lines
 from lab.checks.suites.runner import Command, Runner, takes_options, with_options
 from lab.logs.excerpt_signals import CTEST_SIGNALS
 from lab.results.model import Case
@@ -53,12 +53,12 @@ class Ctest(Runner):
         parallel = {"CTEST_PARALLEL_LEVEL": str(cores)} if cores > 1 else {}
         return Command(script, {"CTEST_OUTPUT_ON_FAILURE": "1", **parallel})
 
-    def read(self, output: Path, names: Sequence[str] | None) -> Reading:
+    def read(self, output: Path, names: Sequence[str] | None) -> ParsedRun:
         return read_ctest(lines(output), self.listed)
 
 
-def read_ctest(output: Iterable[str], known: dict[_Test, str] | None = None) -> Reading:
-    """Tests of one name are numbered in CTest's own order, not in the order in which they ran.
+def read_ctest(output: Iterable[str], known: dict[_Test, str] | None = None) -> ParsedRun:
+    """Parse CTest's output. Tests of one name are numbered in CTest's order, not in running order.
 
     A listing is added to `known`, so that a later run of only some of its tests gives them the same names.
     """
@@ -95,17 +95,17 @@ def read_ctest(output: Iterable[str], known: dict[_Test, str] | None = None) -> 
     if ended:
         results.append((ended[0], _case(*ended)))
 
-    numbering = Numbering()
+    numbering = UniqueNames()
     tests = {*known, *listed, *(test for test, _ in (*results, *started.values()))}
     names = {test: numbering.unique(test.name) for test in sorted(tests)}
     known.update({test: names[test] for test in listed})
-    reading = Reading(listed=[names[test] for test in listed])
+    parsed = ParsedRun(listed=[names[test] for test in listed])
     for test, case in results:
-        reading.cases.add(replace(case, name=names[test]))
+        parsed.cases.add(replace(case, name=names[test]))
     if not whole:
-        reading.running = {names[test]: str(printed) for test, printed in started.values()}
-        reading.flaw = f"ended after {len(results)} tests, without its summary"
-    return reading
+        parsed.running = {names[test]: str(printed) for test, printed in started.values()}
+        parsed.problem = f"ended after {len(results)} tests, without its summary"
+    return parsed
 
 
 def _case(test: _Test, status: str, printed: Output) -> Case:

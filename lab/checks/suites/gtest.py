@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.checks.suites.reading import Numbering, Output, Reading, failure, lines, one_line
+from lab.checks.suites.parsing import Output, ParsedRun, UniqueNames, failure, lines, one_line
 from lab.checks.suites.runner import Command, Runner, takes_options, with_options
 from lab.results.model import Case
 
@@ -40,19 +40,19 @@ class Gtest(Runner):
             script = with_options(script, ["--gtest_filter=" + ":".join(patterns)])
         return Command(script, {"GTEST_BRIEF": "0"})
 
-    def read(self, output: Path, names: Sequence[str] | None) -> Reading:
-        reading = read_gtest(lines(output), names or ())
-        if not reading.cases and not reading.running:
-            reading.listed = _listed(lines(output))
-        return reading
+    def read(self, output: Path, names: Sequence[str] | None) -> ParsedRun:
+        parsed = read_gtest(lines(output), names or ())
+        if not parsed.cases and not parsed.running:
+            parsed.listed = _listed(lines(output))
+        return parsed
 
-    def passed_over(self, name: str) -> str | None:
+    def skip_reason(self, name: str) -> str | None:
         disabled = _DISABLED.search(name) and "also_run_disabled" not in self.script
         return "disabled" if disabled else None
 
 
 def _listed(output: Iterable[str]) -> list[str]:
-    names, suite, numbering = [], None, Numbering()
+    names, suite, numbering = [], None, UniqueNames()
     for line in output:
         if match := _LISTED.fullmatch(line):
             if match[1]:
@@ -62,9 +62,9 @@ def _listed(output: Iterable[str]) -> list[str]:
     return names
 
 
-def read_gtest(output: Iterable[str], asked: Sequence[str] = ()) -> Reading:
-    """Two programs may each have a test of one name. With `--gtest_repeat`, one test has several results."""
-    reading, printed, numbering = Reading(), Output(), Numbering()
+def read_gtest(output: Iterable[str], asked: Sequence[str] = ()) -> ParsedRun:
+    """Parse GoogleTest's output. Programs may share a test's name, and `--gtest_repeat` repeats one."""
+    parsed, printed, numbering = ParsedRun(), Output(), UniqueNames()
     names: dict[str, str] = {}  # of this program's cases
     current = suite = None
     repeating = False
@@ -87,7 +87,7 @@ def read_gtest(output: Iterable[str], asked: Sequence[str] = ()) -> Reading:
                 printed.add(line)  # from a child process, such as a death test's
                 continue
             printed.add(line[: match.start()])
-            reading.cases.add(_case(names[name], mark, rest, str(printed)))
+            parsed.cases.add(_case(names[name], mark, rest, str(printed)))
             current, printed, results = None, Output(), results + 1
         elif count := re.match(r"Running (\d{1,9}) tests? from", rest):
             open_runs, promised = open_runs + 1, promised + int(count[1])
@@ -97,19 +97,19 @@ def read_gtest(output: Iterable[str], asked: Sequence[str] = ()) -> Reading:
         elif header := re.match(r"\d+ tests? from ([^\s,]+)(?:,|$)", rest):
             suite, printed = header[1], Output()
         elif mark == "FAILED" and rest.endswith(_FIXTURE):
-            reading.shared.add(rest)
-            reading.cases.add(failure(rest, "", reason="the suite's set-up or tear-down failed"))
+            parsed.shared.add(rest)
+            parsed.cases.add(failure(rest, "", reason="the suite's set-up or tear-down failed"))
 
     if current is not None:
-        reading.running[names[current]] = str(printed)
+        parsed.running[names[current]] = str(printed)
     elif open_runs > 0 and suite:
         # It died setting up a suite, and would do so for each of that suite's tests.
         waiting = [name for name in asked if name.startswith(f"{suite}.")]
-        if not any(name in reading.cases for name in waiting):
-            reading.running = dict.fromkeys(waiting, str(printed))
+        if not any(name in parsed.cases for name in waiting):
+            parsed.running = dict.fromkeys(waiting, str(printed))
     if open_runs > 0 or results < promised:
-        reading.flaw = f"ended after {results} of {promised} tests"
-    return reading
+        parsed.problem = f"ended after {results} of {promised} tests"
+    return parsed
 
 
 def _case(name: str, mark: str, rest: str, printed: str) -> Case:

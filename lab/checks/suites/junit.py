@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from xml.parsers import expat
 
-from lab.checks.suites.reading import Numbering, Output, Reading, failure, one_line
+from lab.checks.suites.parsing import Output, ParsedRun, UniqueNames, failure, one_line
 from lab.results.model import Case
 from lab.system.text import printable
 
@@ -16,23 +16,25 @@ _NOT_RUN = ("notrun", "disabled", "skipped", "suppressed", "ignored", "pending",
 _FAULTS = ("failure", "error")
 
 
-def read_junit(reports: Mapping[str, Path]) -> Reading:
-    reading, names = Reading(), Numbering()
+def read_junit(reports: Mapping[str, Path]) -> ParsedRun:
+    parsed, names = ParsedRun(), UniqueNames()
     for shown, path in sorted(reports.items()):
-        report = _Report(reading, names)
+        report = _Report(parsed, names)
         try:
             report.parse(path)
         except (expat.ExpatError, ValueError, LookupError) as error:
-            reading.flaw = reading.flaw or one_line(f"wrote a damaged report, {shown}: {error}")
-        if report.admits_failure and not report.failures:
-            reading.flaw = reading.flaw or f"counts failures in {shown} that belong to no test"
-    return reading
+            parsed.problem = parsed.problem or one_line(f"wrote a damaged report, {shown}: {error}")
+        if report.counts_failures and not report.failures:
+            parsed.problem = parsed.problem or f"counts failures in {shown} that belong to no test"
+    return parsed
 
 
 class _Report:
-    def __init__(self, reading: Reading, names: Numbering) -> None:
-        self.reading, self.names = reading, names
-        self.admits_failure, self.failures = False, 0
+    """Parses one XML report, and adds its cases to `parsed`."""
+
+    def __init__(self, parsed: ParsedRun, names: UniqueNames) -> None:
+        self.parsed, self.names = parsed, names
+        self.counts_failures, self.failures = False, 0
         self.suites: list[str] = []
         self.test: dict[str, str] | None = None
         self.marks: dict[str, str] = {}
@@ -58,11 +60,11 @@ class _Report:
         if tag in ("testsuite", "testsuites"):
             self.suites.append(attributes.get("name", ""))
             counts = (attributes.get(key, "") for key in ("failures", "errors"))
-            self.admits_failure |= any(count.isdecimal() and count.strip("0") for count in counts)
+            self.counts_failures |= any(count.isdecimal() and count.strip("0") for count in counts)
         elif tag == "testcase":
             self.test, self.marks, self.printed = attributes, {}, Output()
         elif tag in (*_FAULTS, "skipped"):
-            self.admits_failure |= tag in _FAULTS
+            self.counts_failures |= tag in _FAULTS
             self.marks.setdefault(tag, attributes.get("message") or attributes.get("type") or "")
             if attributes.get("type") == "pytest.xfail":
                 self.marks["xfail"] = ""
@@ -76,7 +78,7 @@ class _Report:
         if tag in ("testsuite", "testsuites"):
             self.suites.pop()
         elif tag == "testcase" and self.test is not None:
-            self.reading.cases.add(self._case(self.test))
+            self.parsed.cases.add(self._case(self.test))
             self.test = None
 
     def _case(self, test: dict[str, str]) -> Case:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lab.checks.suites.reading import Output, Reading, failure, lines, one_line
+from lab.checks.suites.parsing import Output, ParsedRun, failure, lines, one_line
 from lab.checks.suites.runner import PART, Command, Runner
 from lab.errors import LabError
 from lab.results.model import Case, Outcome
@@ -15,25 +15,19 @@ from lab.system.text import printable
 
 _PLUGIN = Path(__file__).with_name("pytest_plugin")
 _MAX_EVENT = 1 << 20
+_NO_PYTEST = ("No module named pytest", "python3: command not found", ": : command not found")
 _NOT_FAILED: dict[str, Outcome] = {"passed": "passed", "skipped": "skipped", "xfailed": "xfailed"}
-
-
-def by_hand(arguments: str, *, on_host: bool) -> str:
-    """The command without the lab's plug-ins. In the cell, testinfra's own `host` is the cell too."""
-    return f"{_python(on_host)} -m pytest {arguments}"
-
-
-def _python(on_host: bool) -> str:
-    return "python3" if on_host else '"$PYTHON"'
 
 
 @dataclass(frozen=True)
 class Pytest(Runner):
+    """Lists, selects and reads pytest's tests."""
+
     arguments: tuple[str, ...]
     on_host: bool
     out: Path
     """`$OUT`, where the plug-in leaves its files."""
-    announces = True
+    lists_first = True
 
     def listing(self, folder: Path) -> Command:
         return self._command(folder, ["--collect-only", "-qq"], {})
@@ -45,7 +39,7 @@ class Pytest(Runner):
         return self._command(folder, [], {"LAB_PYTEST_NAMES": f"/lab/in/{PART}/names.json"})
 
     def _command(self, folder: Path, options: list[str], env: dict[str, str]) -> Command:
-        python = _python(self.on_host)
+        python = "python3" if self.on_host else '"$PYTHON"'
         plugins = ["-p", "lab_pytest"]
         if self.on_host:
             plugins += ["-p", "no:pytest11.testinfra", "-p", "lab_testinfra"]
@@ -53,41 +47,36 @@ class Pytest(Runner):
         script = f"PYTHONPATH=/lab/in/pytest${{PYTHONPATH:+:$PYTHONPATH}} {python} -m pytest {words}"
         return Command(script, {"LAB_PYTEST_REPORT": f".pytest-{folder.name}", **env}, {"pytest": _PLUGIN})
 
-    def read(self, output: Path, names: Sequence[str] | None) -> Reading:
-        events, stderr = (
-            self.out / f".pytest-{output.parent.name}.{ending}" for ending in ("jsonl", "stderr")
-        )
+    def read(self, output: Path, names: Sequence[str] | None) -> ParsedRun:
+        stem = f".pytest-{output.parent.name}"
+        events, stderr = self.out / f"{stem}.jsonl", self.out / f"{stem}.stderr"
         try:
             if not events.is_file():
-                if missing := next((line for line in lines(output) if _lacks_pytest(line)), None):
+                if missing := next((line for line in lines(output) if line.endswith(_NO_PYTEST)), None):
                     raise LabError(f"pytest can't start in this image: {one_line(missing)}")
-                return Reading()
-            reading = read_events(events)
-            if reading.running:
-                reading.running = dict.fromkeys(reading.running, _last_words(stderr, output))
-            return reading
+                return ParsedRun()
+            parsed = read_events(events)
+            if parsed.running:
+                parsed.running = dict.fromkeys(parsed.running, _crash_output(stderr, output))
+            return parsed
         finally:
             for path in (events, stderr):
                 if path.is_file():
                     path.unlink()
 
 
-def _lacks_pytest(line: str) -> bool:
-    return line.endswith(("No module named pytest", "python3: command not found", ": : command not found"))
-
-
-def _last_words(stderr: Path, output: Path) -> str:
+def _crash_output(stderr: Path, output: Path) -> str:
     """What a crashed test wrote to standard error, and the stack that Python's fault handler printed."""
-    words = Output()
+    printed = Output()
     for line in lines(stderr) if stderr.is_file() else ():
-        words.add(line)
+        printed.add(line)
     fatal = False
     for line in lines(output):
         if (at := line.find("Fatal Python error")) >= 0:
             fatal, line = True, line[at:]
         if fatal and not any(frame in line for frame in ("/_pytest/", "/pluggy/", "/pytest/", "runpy")):
-            words.add(line)
-    return str(words)
+            printed.add(line)
+    return str(printed)
 
 
 def _events(path: Path) -> Iterator[dict[str, Any]]:
@@ -101,24 +90,24 @@ def _events(path: Path) -> Iterator[dict[str, Any]]:
                 yield event
 
 
-def read_events(path: Path) -> Reading:
-    reading = Reading(flaw="ended before pytest had finished")
+def read_events(path: Path) -> ParsedRun:
+    parsed = ParsedRun(problem="ended before pytest had finished")
     for event in _events(path):
         kind, name = event.get("event"), printable(event.get("name", ""))
         if kind == "listed":
-            reading.listed.append(name)
+            parsed.listed.append(name)
         elif kind == "started":
-            reading.running[name] = ""
+            parsed.running[name] = ""
         elif kind == "finished":
-            reading.flaw = None
+            parsed.problem = None
         elif kind in ("result", "collected"):
-            reading.running.pop(name, None)
-            reading.cases.add(_case(name, event))
+            parsed.running.pop(name, None)
+            parsed.cases.add(_case(name, event))
             if kind == "collected":
-                reading.listed.append(name)
+                parsed.listed.append(name)
                 if event.get("outcome") == "failed":
-                    reading.shared.add(name)
-    return reading
+                    parsed.shared.add(name)
+    return parsed
 
 
 def _case(name: str, event: dict[str, str]) -> Case:

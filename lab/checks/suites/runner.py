@@ -1,4 +1,4 @@
-"""What the lab needs to know of a test runner that can list its tests and run some of them."""
+"""The interface of a test runner that can list its tests and run some of them."""
 
 import re
 import shlex
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-from lab.checks.suites.reading import Reading
+from lab.checks.suites.parsing import ParsedRun
 
 PART = "part"
 """The name of the input that holds a command's own files."""
@@ -21,18 +21,20 @@ _ONE_COMMAND = re.compile(_PRELUDE + _WORDS, re.DOTALL)
 
 @dataclass(frozen=True)
 class Command:
+    """A script to run in the cell, with its environment and input folders."""
+
     script: str
     env: Mapping[str, str] = field(default_factory=dict)
     inputs: Mapping[str, Path] = field(default_factory=dict)
 
 
 class Runner(ABC):
-    """`folder` is always a new one for that command alone, which the cell sees as `/lab/in/part`."""
+    """A test runner. Each `folder` is new, for that command alone; the cell sees it as `/lab/in/part`."""
 
     batch_size: ClassVar[int] = sys.maxsize
     """How many characters of names one command can select."""
     splits_itself: ClassVar[bool] = False
-    announces: ClassVar[bool] = False
+    lists_first: ClassVar[bool] = False
     """Whether a run begins by listing its tests."""
 
     @abstractmethod
@@ -44,11 +46,11 @@ class Runner(ABC):
         """The command that runs these tests, or all."""
 
     @abstractmethod
-    def read(self, output: Path, names: Sequence[str] | None) -> Reading:
-        """What a command printed, which was asked for `names`. `output` is in that command's folder."""
+    def read(self, output: Path, names: Sequence[str] | None) -> ParsedRun:
+        """Parse the `output` of the command that ran `names`. The file is in that command's folder."""
 
-    def passed_over(self, name: str) -> str | None:
-        """Why the runner lists this test and yet never runs it."""
+    def skip_reason(self, name: str) -> str | None:
+        """Return why the runner lists the test `name` but never runs it, if that is so."""
         return None
 
 

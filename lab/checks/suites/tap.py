@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from lab.checks.suites.reading import Numbering, Output, Reading, failure, one_line
+from lab.checks.suites.parsing import Output, ParsedRun, UniqueNames, failure, one_line
 from lab.results.model import Case, Outcome
 
 _POINT = re.compile(r"((?:    )*+)(not )?ok(?:\s++(\d{1,9})(?!\S))?(?:\s++|$)(?:-(?:\s++|$))?(.*)")
@@ -31,7 +31,7 @@ class _Stream:
         return self.plan is not None and len(self.points) >= self.plan
 
     @property
-    def flaw(self) -> str | None:
+    def problem(self) -> str | None:
         count = len(self.points)
         if self.plan is None:
             return f"ended after {count} tests, without a plan such as `1..{count}`" if count else None
@@ -45,9 +45,9 @@ class _Stream:
         return None
 
 
-def read_tap(output: Iterable[str]) -> Reading:
-    """Subtests are indented, and count through their parent. One stream may follow another."""
-    reading, printed = Reading(), Output()
+def read_tap(output: Iterable[str]) -> ParsedRun:
+    """Parse TAP. Subtests are indented, and count through their parent. One stream may follow another."""
+    parsed, printed = ParsedRun(), Output()
     streams = [stream := _Stream()]
     subtests: list[Case] = []
     failing: _Stream | None = None  # its last point failed, and the diagnostics follow
@@ -77,7 +77,7 @@ def read_tap(output: Iterable[str]) -> Reading:
                 streams.append(stream := _Stream())
             stream.plan = int(plan[1])
         elif bail_out := _BAIL_OUT.match(line):
-            reading.flaw = one_line(f"bailed out: {_unescape(bail_out[1])}").rstrip(":")
+            parsed.problem = one_line(f"bailed out: {_unescape(bail_out[1])}").rstrip(":")
         elif line.startswith("TAP version"):
             if stream.plan is not None:
                 streams.append(stream := _Stream())
@@ -85,12 +85,12 @@ def read_tap(output: Iterable[str]) -> Reading:
             printed.add(line)
     explain_failure()
 
-    names = Numbering()
+    names = UniqueNames()
     for stream in streams:
-        reading.flaw = reading.flaw or stream.flaw
+        parsed.problem = parsed.problem or stream.problem
         for number, case in sorted(stream.points, key=lambda point: point[0]):
-            reading.cases.add(replace(case, name=names.unique(case.name or f"test {number}")))
-    return reading
+            parsed.cases.add(replace(case, name=names.unique(case.name or f"test {number}")))
+    return parsed
 
 
 def _unescape(text: str) -> str:
@@ -113,16 +113,16 @@ def _case(point: re.Match[str]) -> Case:
 
 
 def _with_subtests(parent: Case, subtests: list[Case]) -> Case:
-    """A parent says `ok` even if its subtests are only excused."""
+    """Mark a passing `parent` skipped or xfailed if its subtests are, since it says `ok` anyway."""
     if parent.outcome != "passed" or not subtests:
         return parent
-    excused = next((case for case in subtests if case.outcome == "xfailed"), None)
+    deciding = next((case for case in subtests if case.outcome == "xfailed"), None)
     if all(case.outcome == "skipped" for case in subtests):
-        excused = subtests[0]
-    return replace(excused, name=parent.name) if excused else parent
+        deciding = subtests[0]
+    return replace(deciding, name=parent.name) if deciding else parent
 
 
 def _failure(name: str, printed: Output) -> Case:
     text = str(printed)
-    said = [words for line in text.split("\n") if (words := line.strip("#-. \t")) and "duration" not in line]
-    return failure(name, text, reason=" ".join(said[:4]) or "not ok", cause="\n".join(said[:20]))
+    notes = [words for line in text.split("\n") if (words := line.strip("#-. \t")) and "duration" not in line]
+    return failure(name, text, reason=" ".join(notes[:4]) or "not ok", cause="\n".join(notes[:20]))

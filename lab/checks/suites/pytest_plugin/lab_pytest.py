@@ -46,6 +46,8 @@ def pytest_collection_modifyitems(config: Any, items: "list[Any]") -> None:
 
 
 class Reporter:
+    """Writes an event for each test that is listed, starts or ends."""
+
     def __init__(self, stem: str) -> None:
         flags = os.O_RDWR | os.O_CREAT | os.O_APPEND
         self.events = os.open(stem + ".jsonl", flags, 0o644)

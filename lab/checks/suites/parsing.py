@@ -1,4 +1,4 @@
-"""What one run of a test runner said, and the parts that every reader builds it from."""
+"""The parsed output of a test runner, and the parts that every parser shares."""
 
 import sys
 from collections import Counter, deque
@@ -42,7 +42,9 @@ class Cases(dict[str, Case]):
 
 
 @dataclass
-class Reading:
+class ParsedRun:
+    """What the output of one run of a test runner says about its tests."""
+
     cases: Cases = field(default_factory=Cases)
     listed: list[str] = field(default_factory=list)
     """The tests that the runner said it has."""
@@ -50,8 +52,8 @@ class Reading:
     """Tests that began and never ended, with what they printed."""
     shared: set[str] = field(default_factory=set)
     """Failures outside any one test, such as a file that can't be imported. No selection hides them."""
-    flaw: str | None = None
-    """Why this is not a whole report."""
+    problem: str | None = None
+    """Why the output is incomplete or can't be trusted."""
 
 
 class Output:
@@ -71,7 +73,7 @@ class Output:
         return "\n".join([*self._head, *self._tail])
 
 
-class Numbering(Counter[str]):
+class UniqueNames(Counter[str]):
     """Tells apart tests that share a name: the second is `NAME #2`."""
 
     def unique(self, name: str) -> str:
@@ -91,7 +93,7 @@ def lines(path: Path) -> Iterator[str]:
 
 
 def one_line(text: str) -> str:
-    """A reason. Thousands of cases may give the same one, and then they share it."""
+    """Shorten `text` to a one-line reason. It is interned, since thousands of cases may give the same."""
     return sys.intern(shorten(" ".join(printable(text[:2000]).split()), 200))
 
 
@@ -105,7 +107,7 @@ def failure(
     seconds: float | None = None,
     metrics: Metrics | None = None,
 ) -> Case:
-    """A failed case, explained from its output where the runner gives no `reason` or `cause`.
+    """Return a failed case, explained from `output` where the runner gives no `reason` or `cause`.
 
     The signature leaves out the name, so that tests that fail for one cause share it.
     """

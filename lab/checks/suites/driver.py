@@ -9,9 +9,12 @@ from pathlib import Path
 from threading import Lock
 
 from lab.checks.kind import Cell
-from lab.checks.suite_judgement import Fault, SuiteRun, fault_of
-from lab.checks.suites.reading import Cases, Reading, failure
+from lab.checks.suites.findings import Fault, SuiteRun
+from lab.checks.suites.junit import read_junit
+from lab.checks.suites.parsing import Cases, ParsedRun, failure, lines
 from lab.checks.suites.runner import PART, Command, Runner
+from lab.checks.suites.tap import read_tap
+from lab.logs.excerpt import find_excerpt
 from lab.results.exit import Exit
 from lab.results.model import Case
 
@@ -19,16 +22,63 @@ LONG_SUITE = 50
 """With fewer cases, a suite is split only if it asks to be."""
 _MAX_CORES = 64
 _STRIPE = 16
-"""Neighbours stay together, since they share fixtures; stripes are dealt round, since they cost alike."""
+"""Tests go to the cores in turn, this many at a time: neighbours share fixtures, and cost about the same."""
 
 
-def drive(cell: Cell, runner: Runner, split: bool | None) -> SuiteRun:
-    return _Drive(cell, runner).run(split)
+def run_once(cell: Cell, script: str, format: str, report: str | None) -> SuiteRun:
+    """Run a JUnit or TAP suite whole. These are formats, not programs, so one test can't be asked for."""
+    with _scratch_output(cell) as output:
+        stdout = output.with_name("stdout")
+        stdout.touch()
+        pattern = report or "$OUT/*.xml"
+        # A report that the build left behind says nothing of this CPU.
+        stale = _modified(cell.find(pattern)) if format == "junit" else set()
+        exit = cell.run(script, stdout=stdout, output=output)
+        if format == "tap":
+            parsed = read_tap(lines(stdout))
+        else:
+            found = cell.find(pattern)
+            reports = {name: found[name] for name, _ in _modified(found) - stale}
+            if not reports and report is None and next(filter(None, lines(stdout)), "").startswith("<"):
+                reports = {"standard output": stdout}
+            parsed = read_junit(reports) if reports else ParsedRun(problem=f"wrote no report to {pattern}")
+        fault = _command_fault(parsed, exit, output)
+    cases = tuple(case for case in parsed.cases.values() if cell.wants(case.name))
+    return SuiteRun(
+        cases=cases,
+        faults=(fault,) if fault else (),
+        statuses=frozenset({exit.status} - {0}),
+        unselected=not (cases or fault),
+    )
+
+
+def _modified(files: dict[str, Path]) -> set[tuple[str, int]]:
+    return {(name, path.stat().st_mtime_ns) for name, path in files.items()}
+
+
+def _command_fault(parsed: ParsedRun, exit: Exit, output: Path) -> Fault | None:
+    """Return the failure of a command that none of its cases accounts for, if there is one."""
+    if parsed.running:
+        return None
+    explained = any(case.outcome in ("failed", "error") for case in parsed.cases.values())
+    status = f" ({exit.reason})" if exit.reason else ""
+    if parsed.problem:
+        reason = f"the suite {parsed.problem}{status}"
+    elif not parsed.cases and not parsed.listed:
+        reason = f"the suite found no test{status}"
+    elif exit.signal or exit.stopped:
+        reason = f"the suite's command failed outside its cases{status}"
+    elif not exit.ok and not explained:
+        reason = f"the suite's command failed, though no case did{status}"
+    else:
+        return None
+    excerpt = find_excerpt(output)
+    return Fault(reason, exit.signal or (None if exit.ok else excerpt.signal), excerpt)
 
 
 @contextmanager
-def scratch_output(cell: Cell) -> Iterator[Path]:
-    """A file for a command's output, in a folder of its own. It goes, since the log has the text."""
+def _scratch_output(cell: Cell) -> Iterator[Path]:
+    """Give a temporary file for a command's output, in a folder of its own. The log keeps the text."""
     with tempfile.TemporaryDirectory(prefix="part-", dir=cell.folder) as folder:
         Path(folder).chmod(0o755)
         output = Path(folder, "output")
@@ -37,7 +87,9 @@ def scratch_output(cell: Cell) -> Iterator[Path]:
 
 
 @dataclass
-class _Drive:
+class SuiteDriver:
+    """Runs one suite in a cell, in as many commands as it takes, and gathers the cases."""
+
     cell: Cell
     runner: Runner
     cases: Cases = field(default_factory=Cases)
@@ -64,7 +116,7 @@ class _Drive:
             elif len(selected) < len(listed):
                 self._run_all(names, cores=spare + 1)
             else:
-                selected = self._run_whole(cores=spare + 1) or selected
+                selected = self._run_command(None, cores=spare + 1) or selected
                 self._run_all(self._runnable(selected), fresh=True)
         if spare and any(case.outcome == "failed" for case in self.cases.values()):
             self.notes.append(
@@ -73,44 +125,44 @@ class _Drive:
         return self._result(selected)
 
     def _lists_later(self, split: bool | None) -> bool:
-        """Starting an emulated Python is slow, so don't list first unless the list can be used."""
-        if not self.runner.announces or self.cell.narrowed:
+        """Whether to skip the listing. An emulated Python starts slowly, so list only if it helps."""
+        if not self.runner.lists_first or self.cell.narrowed:
             return False
         with self.cell.spare_cores(0 if split is False else 1) as idle:
             return not idle
 
     def _list(self) -> list[str] | None:
-        with scratch_output(self.cell) as output:
+        with _scratch_output(self.cell) as output:
             command = self.runner.listing(output.parent)
             if command is None:
                 return None
             self.cell.log("listing the suite's tests")
             exit = self._execute(command, output, fresh=True)
-            reading = self.runner.read(output, None)
-            ran = reading.running or (reading.cases and not self.runner.announces)
+            parsed = self.runner.read(output, None)
+            ran = parsed.running or (parsed.cases and not self.runner.lists_first)
             # A wrapper may ignore the option and run everything: there is no need to do that twice.
-            if exit.stopped or (ran and not reading.listed):
-                self._record(reading, exit, output, None)
+            if exit.stopped or (ran and not parsed.listed):
+                self._record(parsed, exit, output, None)
                 self.stopped = self.stopped or "the suite ended early"
                 return None
-        if ran or reading.flaw or not reading.listed or not (exit.ok or reading.shared):
+        if ran or parsed.problem or not parsed.listed or not (exit.ok or parsed.shared):
             return None
-        for name, case in reading.cases.items():  # files that were skipped whole, or can't be imported
-            if name in reading.shared or self.cell.wants(name):
+        for name, case in parsed.cases.items():  # files that were skipped whole, or can't be imported
+            if name in parsed.shared or self.cell.wants(name):
                 self.cases.add(case)
-        return list(dict.fromkeys(reading.listed))
+        return list(dict.fromkeys(parsed.listed))
 
     def _run_unlisted(self) -> SuiteRun:
-        announced = [] if self.stopped else self._run_whole(cores=1)
-        if announced:
-            self._run_all(announced, fresh=True)
-        elif not self.runner.announces and (self.cell.narrowed or self.crashed):
+        reported = [] if self.stopped else self._run_command(None)
+        if reported:
+            self._run_all(reported, fresh=True)
+        elif not self.runner.lists_first and (self.cell.narrowed or self.crashed):
             self.notes.append(
                 "The lab could not list this suite, so it can't run a case alone or go on after a crash. "
                 'Make `run` one command, or put "$@" where the test program takes options.'
             )
         # A crash may have kept a selected case from running, so it is shown even if it wasn't selected.
-        names = [name for name in announced or self.cases if self.cell.wants(name) or name in self.crashed]
+        names = [name for name in reported or self.cases if self.cell.wants(name) or name in self.crashed]
         if self.cases and not names and not self.faults:
             return SuiteRun(unselected=True)
         if self.cell.narrowed:
@@ -119,17 +171,17 @@ class _Drive:
 
     def _runnable(self, names: Sequence[str]) -> list[str]:
         for name in names:
-            if reason := self.runner.passed_over(name):
+            if reason := self.runner.skip_reason(name):
                 self.cases.add(Case(name=name, outcome="skipped", reason=reason))
         return [name for name in names if name not in self.cases]
 
-    def _run_whole(self, *, cores: int) -> list[str]:
-        """Run the user's command as it is. Gives the tests that the runner announced."""
-        with scratch_output(self.cell) as output:
-            exit = self._execute(self.runner.command(None, output.parent, cores), output, fresh=False)
-            reading = self.runner.read(output, None)
-            self._record(reading, exit, output, None)
-        return list(dict.fromkeys(reading.listed)) if self.runner.announces else []
+    def _run_command(self, names: list[str] | None, *, cores: int = 1, fresh: bool = False) -> list[str]:
+        """Run `names`, or for None the user's command as it is. Return the tests that the runner listed."""
+        with _scratch_output(self.cell) as output:
+            exit = self._execute(self.runner.command(names, output.parent, cores), output, fresh=fresh)
+            parsed = self.runner.read(output, names)
+            self._record(parsed, exit, output, None if names is None else set(names))
+        return list(dict.fromkeys(parsed.listed)) if self.runner.lists_first else []
 
     def _run_split(self, names: list[str], parts: int) -> None:
         stripe = max(1, min(_STRIPE, len(names) // (2 * parts)))
@@ -144,11 +196,7 @@ class _Drive:
         """Run those of `names` that have no result yet, for as long as each command brings a new one."""
         for batch in _batches([name for name in names if name not in self.cases], self.runner.batch_size):
             while batch and not self.stopped:
-                with scratch_output(self.cell) as output:
-                    exit = self._execute(
-                        self.runner.command(batch, output.parent, cores), output, fresh=fresh
-                    )
-                    self._record(self.runner.read(output, batch), exit, output, set(batch))
+                self._run_command(batch, cores=cores, fresh=fresh)
                 left = [name for name in batch if name not in self.cases]
                 batch, fresh = left if len(left) < len(batch) else [], True
 
@@ -156,29 +204,27 @@ class _Drive:
         inputs = {**command.inputs, PART: output.parent}
         return self.cell.run(command.script, env=command.env, inputs=inputs, output=output, fresh=fresh)
 
-    def _record(self, reading: Reading, exit: Exit, output: Path, asked: set[str] | None) -> None:
-        fault = fault_of(reading, exit, output)
-        ending = (
-            exit.reason if exit.stopped or exit.signal else f"ended the process with status {exit.status}"
-        )
-        for name, printed in reading.running.items():
-            reading.cases.pop(name, None)
-            reading.cases.add(
-                failure(name, printed, reason=ending, signal=None if exit.stopped else exit.signal)
-            )
+    def _record(self, parsed: ParsedRun, exit: Exit, output: Path, asked: set[str] | None) -> None:
+        fault = _command_fault(parsed, exit, output)
+        killed = exit.stopped or exit.signal
+        reason = exit.reason if killed else f"ended the process with status {exit.status}"
+        signal = None if exit.stopped else exit.signal
+        for name, printed in parsed.running.items():
+            parsed.cases.pop(name, None)
+            parsed.cases.add(failure(name, printed, reason=reason, signal=signal))
         with self.lock:
-            for name, case in reading.cases.items():
-                if asked is None or name in asked or name in reading.shared:
+            for name, case in parsed.cases.items():
+                if asked is None or name in asked or name in parsed.shared:
                     self.cases.add(case)
             if fault:
                 self.faults.append(fault)
             self.statuses.add(exit.status)
-            self.crashed.update(reading.running)
+            self.crashed.update(parsed.running)
             self.stopped = self.stopped or (exit.reason if exit.stopped else None)
             self.cell.progress(f"{len(self.cases)} cases")
 
     def _result(self, names: Sequence[str]) -> SuiteRun:
-        """The cases in the suite's own order, however it was split."""
+        """Return the cases in the suite's own order, however it was split."""
         lost = f"not run: {self.stopped or 'the suite never reached it'}"
         not_run = sum(name not in self.cases for name in names)
         cases = [

@@ -1,19 +1,16 @@
-"""What a suite's cases and commands add up to. `suite` and `pytest` share it."""
+"""Turn a suite's cases and faults into its finding. `suite` and `pytest` share this."""
 
 import hashlib
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lab.checks.kind import Finding
 from lab.logs.signature import signature
-from lab.results.exit import Exit
 from lab.results.model import Case, Metrics, Symptoms
 
 if TYPE_CHECKING:
-    from lab.checks.suites.reading import Reading
     from lab.logs.excerpt import Excerpt
 
 
@@ -25,9 +22,16 @@ class Fault:
     signal: str | None
     excerpt: "Excerpt"
 
+    @property
+    def cause(self) -> str:
+        """`reason` without counts, which depend on how the suite was split. Stored signatures hash it."""
+        return re.sub(r"\d+ (?:of \d+ )?", "", self.reason)
+
 
 @dataclass(frozen=True, kw_only=True)
 class SuiteRun:
+    """Everything that running a suite collected."""
+
     cases: tuple[Case, ...] = ()
     faults: tuple[Fault, ...] = ()
     statuses: frozenset[int] = frozenset()
@@ -39,33 +43,12 @@ class SuiteRun:
     notes: tuple[str, ...] = ()
 
 
-def fault_of(reading: "Reading", exit: Exit, output: Path) -> Fault | None:
-    from lab.logs.excerpt import find_excerpt
-
-    if reading.running:
-        return None
-    explained = any(case.outcome in ("failed", "error") for case in reading.cases.values())
-    ending = f" ({exit.reason})" if exit.reason else ""
-    if reading.flaw:
-        reason = f"the suite {reading.flaw}{ending}"
-    elif not reading.cases and not reading.listed:
-        reason = f"the suite found no test{ending}"
-    elif exit.signal or exit.stopped:
-        reason = f"the suite's command failed outside its cases{ending}"
-    elif not exit.ok and not explained:
-        reason = f"the suite's command failed, though no case did{ending}"
-    else:
-        return None
-    excerpt = find_excerpt(output)
-    return Fault(reason, exit.signal or (None if exit.ok else excerpt.signal), excerpt)
-
-
 def judge_suite(run: SuiteRun) -> Finding:
     if run.unselected:
         return Finding(outcome="skipped", reason="--case selects none of its cases")
     counts = Counter(case.outcome for case in run.cases)
     failed = [case for case in run.cases if case.outcome == "failed"]
-    troubled = [case for case in run.cases if case.outcome == "error"]
+    errored = [case for case in run.cases if case.outcome == "error"]
     faults = [fault for fault in run.faults if not fault.excerpt.lab_fault]
     metrics: Metrics = {
         "tests": len(run.cases),
@@ -77,21 +60,21 @@ def judge_suite(run: SuiteRun) -> Finding:
         "xfailed": counts["xfailed"],
         "crashed": sum(case.signal is not None for case in failed),
         "not_run": run.not_run,
-        "errors": len(troubled),
+        "errors": len(errored),
     }
     metrics |= {key: count for key, count in rare.items() if count}
     kernels = {str(case.metrics["impl"]) for case in run.cases if case.metrics and "impl" in case.metrics}
     if kernels:
         metrics["impls"] = sorted(kernels)[:50]
     finding = Finding(
-        outcome="passed", metrics=metrics, cases=tuple(map(_measured, run.cases)), notes=run.notes
+        outcome="passed", metrics=metrics, cases=tuple(map(_by_counts, run.cases)), notes=run.notes
     )
 
     if failed or faults:
         return _failed(finding, run, failed, faults)
-    if troubled or run.faults:
-        reason = f"{troubled[0].name}: {troubled[0].reason}" if troubled else run.faults[0].excerpt.lab_fault
-        excerpt = troubled[0].excerpt if troubled else run.faults[0].excerpt.text
+    if errored or run.faults:
+        reason = f"{errored[0].name}: {errored[0].reason}" if errored else run.faults[0].excerpt.lab_fault
+        excerpt = errored[0].excerpt if errored else run.faults[0].excerpt.text
         return replace(finding, outcome="error", reason=reason, excerpt=excerpt)
     if run.not_run:
         reason = f"{run.not_run} of {len(run.cases)} cases did not run"
@@ -108,38 +91,32 @@ def judge_suite(run: SuiteRun) -> Finding:
         reason=reason,
         excerpt="\n".join(why[:10]) or reason,
         cause=reason,
-        symptoms=Symptoms(_uncounted(reason), compare="additions"),
+        symptoms=Symptoms("cases did not run" if run.not_run else reason, compare="additions"),
     )
 
 
-def _measured(case: Case) -> Case:
-    """Where a runner counts wrong values, as benchdnn does, the counts say more than the values it lists."""
+def _by_counts(case: Case) -> Case:
+    """Compare `case` with base's by its count of wrong values, if the runner gives one, as benchdnn does."""
     if case.outcome == "failed" and "errors" in (case.metrics or {}):
         return replace(case, symptoms=(Symptoms(case.signature or "", measures=("errors", "max_diff")),))
     return case
 
 
-def _uncounted(reason: str) -> str:
-    """A fault's reason counts tests, and so depends on how the suite was split."""
-    return re.sub(r"\d+ (?:of \d+ )?", "", reason)
-
-
 def _failed(finding: Finding, run: SuiteRun, failed: list[Case], faults: list[Fault]) -> Finding:
-    reasons = [fault.reason for fault in faults[:1]]
+    reasons = []
     if failed:
         first = failed[0]
-        reasons.insert(
-            0, f"{len(failed)} of {len(run.cases)} cases failed, first {first.name}: {first.reason}"
-        )
+        reasons.append(f"{len(failed)} of {len(run.cases)} cases failed, first {first.name}: {first.reason}")
         excerpt = f"{first.name}\n{first.excerpt or first.reason}"
     else:
         excerpt = faults[0].excerpt.text or faults[0].reason
+    reasons += [fault.reason for fault in faults[:1]]
     if run.not_run:
         reasons.append(f"{run.not_run} did not run")
     signals = [fault.signal for fault in faults] + [case.signal for case in failed]
     causes = {f"{case.name} {case.signature}" for case in failed}
-    causes |= {signature(fault.signal, _uncounted(fault.reason), fault.excerpt.cause) for fault in faults}
-    wrong = [*(_uncounted(fault.reason) for fault in faults), *(f"{case.name} failed" for case in failed)]
+    causes |= {signature(fault.signal, fault.cause, fault.excerpt.cause) for fault in faults}
+    wrong = [*(fault.cause for fault in faults), *(f"{case.name} failed" for case in failed)]
     statuses = "\n".join(f"exit status {status}" for status in sorted(run.statuses))
     return replace(
         finding,

@@ -1,4 +1,4 @@
-"""Judges what a `ulp` check measured."""
+"""Turn what a `ulp` check measured into its finding."""
 
 import math
 import signal
@@ -7,18 +7,22 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from lab.checks.kind import Finding
-from lab.checks.numerics.accuracy import Function, Measurement, Sample
+from lab.checks.numerics.accuracy import DriverFailure, Function, Measurement, Sample
 from lab.logs.signature import signature
 from lab.results.model import Case, Metrics, Series, Symptoms
 from lab.system.text import figure_over
 
 
 class Measured(NamedTuple):
+    """A function with its measurement."""
+
     function: Function
     measurement: Measurement
 
 
 class Unmeasured(NamedTuple):
+    """A function that could not be measured, and why."""
+
     name: str
     outcome: Literal["failed", "skipped", "error"]
     reason: str
@@ -26,20 +30,21 @@ class Unmeasured(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Accuracy:
+    """Everything that a `ulp` check collected."""
+
     items: tuple[Measured | Unmeasured, ...] = ()
-    trouble: str | None = None
-    """Why the driver ended early."""
-    signal: str | None = None
-    lab_problem: str | None = None
+    failure: DriverFailure | None = None
+    lab_error: str | None = None
     notes: tuple[str, ...] = ()
 
 
-def finding(evidence: Accuracy) -> Finding:
-    if evidence.lab_problem:
-        return Finding(outcome="error", reason=evidence.lab_problem)
-    if evidence.trouble and not evidence.items:
-        return Finding(outcome="failed", reason=evidence.trouble, signal=evidence.signal)
-    cases = tuple(_case(item, evidence) for item in evidence.items)
+def judge_accuracy(evidence: Accuracy) -> Finding:
+    if evidence.lab_error:
+        return Finding(outcome="error", reason=evidence.lab_error)
+    failure = evidence.failure
+    if failure and not evidence.items:
+        return Finding(outcome="failed", reason=failure.reason, signal=failure.signal)
+    cases = tuple(_case(item, failure) for item in evidence.items)
     failed = [case for case in cases if case.outcome == "failed"]
     bad = failed or [case for case in cases if case.outcome == "error"]
     measured = [item for item in evidence.items if isinstance(item, Measured) and item.measurement.inputs]
@@ -75,7 +80,7 @@ def finding(evidence: Accuracy) -> Finding:
         signal=next((case.signal for case in bad if case.signal), None),
         excerpt="\n".join(case.excerpt or f"{case.name}: {case.reason}" for case in bad[:5]),
         cause=" ".join(f"{case.name}:{case.signature}" for case in bad),
-        symptoms=Symptoms(evidence.trouble or ""),
+        symptoms=Symptoms(failure.reason if failure else ""),
         metrics=metrics,
         cases=cases,
         series=series,
@@ -84,32 +89,32 @@ def finding(evidence: Accuracy) -> Finding:
 
 
 def summary(evidence: Accuracy) -> Iterator[str]:
-    """A line for each function, for the log."""
+    """Yield one log line for each function."""
     for item in evidence.items:
-        case = _case(item, evidence)
+        case = _case(item, evidence.failure)
         detail = case.reason
         if isinstance(item, Measured) and (largest := item.measurement.largest) and not detail:
             detail = f"{largest.ulps:.4f} ULP at {largest.input}, of {item.measurement.inputs:,} inputs"
         yield f"{case.name}: {case.outcome}" + (f": {detail}" if detail else "")
 
 
-def _case(item: Measured | Unmeasured, evidence: Accuracy) -> Case:
+def _case(item: Measured | Unmeasured, failure: DriverFailure | None) -> Case:
     if isinstance(item, Unmeasured):
         mark = None if item.outcome == "skipped" else signature("ulp", item.reason)
         return Case(name=item.name, outcome=item.outcome, reason=item.reason, signature=mark)
     function, found = item
     metrics = _metrics(item) if found.inputs else None
-    name = None
+    signal_name = None
     lines = []
     if found.ending != "done":
-        name = _signal_name(found.code) if found.ending == "killed" else None
-        name = evidence.signal if found.ending == "lost" else name
+        signal_name = _signal_name(found.code) if found.ending == "killed" else None
+        signal_name = failure.signal if failure and found.ending == "lost" else signal_name
         cause = reason = {
-            "killed": f"killed by {name}",
+            "killed": f"killed by {signal_name}",
             "hung": "a call did not return",
             "exited": f"it ended the program with exit status {found.code}",
             "missing": "the library defines no such function",
-            "lost": f"not measured: {evidence.trouble}",
+            "lost": f"not measured: {failure and failure.reason}",
         }[found.ending]
         if found.last_call:
             reason += f" (input {found.last_call} in lane 0)"
@@ -134,7 +139,7 @@ def _case(item: Measured | Unmeasured, evidence: Accuracy) -> Case:
         name=function.symbol,
         outcome="failed",
         reason=reason,
-        signal=name,
+        signal=signal_name,
         signature=signature("ulp", cause),
         symptoms=(_symptoms(found, cause if lines else reason),),
         excerpt="\n".join([f"{function.symbol}: {reason}", *lines]),
@@ -143,7 +148,7 @@ def _case(item: Measured | Unmeasured, evidence: Accuracy) -> Case:
 
 
 def _symptoms(found: Measurement, cause: str) -> Symptoms:
-    """An error within the bound may grow: it is not what fails."""
+    """Return what to compare with base's failure. An error within the bound is left out: it may grow."""
     if found.ending != "done":
         return Symptoms(cause)
     wrong = (found.fault, found.largest if found.over else None)

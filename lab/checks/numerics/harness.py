@@ -5,69 +5,32 @@ import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal
 
+from lab.checks.kind import Cell
 from lab.checks.numerics import floats
-from lab.checks.numerics.accuracy import Function, Measurement, Sample, combine
+from lab.checks.numerics.accuracy import DriverFailure, Function, Measurement, Sample, combine
 from lab.checks.numerics.names import SOURCES
 from lab.errors import LabError
 from lab.results.exit import Exit
 
 _PART = 2**27
 """Inputs in one part of a sweep: a second or two natively."""
-_CANNOT_LOAD, _OWN_TROUBLE = 96, 97  # as in driver.c
+_CANNOT_LOAD, _INTERNAL_ERROR = 96, 97  # as in driver.c
 
 
-class Place(Protocol):
-    """The part of a check's cell that measuring needs."""
+class Harness:
+    """Builds the driver and the meter, and measures one library's functions with them."""
 
-    @property
-    def seed(self) -> int: ...
-
-    @property
-    def folder(self) -> Path: ...
-
-    @property
-    def out(self) -> Path: ...
-
-    def run(
-        self,
-        script: str,
-        *,
-        inputs: Mapping[str, Path] | None = None,
-        output: Path | None = None,
-        fresh: bool = False,
-    ) -> Exit: ...
-
-    def cached(
-        self, name: str, script: str, *, inputs: Mapping[str, Path], image: Literal["cell", "tools"]
-    ) -> Path: ...
-
-    def spare_cores(self, most: int) -> AbstractContextManager[int]: ...
-
-    def progress(self, text: str) -> None: ...
-
-
-@dataclass(frozen=True, kw_only=True)
-class Trouble:
-    """The driver itself did not finish: the library would not load, or the check ran out of time."""
-
-    reason: str
-    signal: str | None = None
-
-
-class Bench:
-    def __init__(self, cell: Place, library: str, *, ftz: bool, stall: float) -> None:
+    def __init__(self, cell: Cell, library: str, *, ftz: bool, stall: float) -> None:
         self._cell, self._ftz, self._stall = cell, ftz, stall
         self._driver = f"/lab/in/driver/driver {shlex.quote(library)}"
         self._tools = {"driver": self._build("driver", "cell"), "meter": self._build("meter", "tools")}
-        self.trouble: Trouble | None = None
+        self.failure: DriverFailure | None = None
 
     def symbols(self) -> list[str]:
-        """The functions that the library defines."""
+        """Return the names of the functions that the library defines."""
         return sorted(set(self._run("symbols", f"{self._driver} > $RESULTS", {})[1:]))
 
     def sample(self, functions: Sequence[Function], samples: int) -> list[Measurement]:
@@ -119,18 +82,18 @@ class Bench:
         self, name: str, jobs: list[str], inputs: Mapping[str, Path], *, fresh: bool = False
     ) -> list[Measurement]:
         lines = []
-        if not self.trouble:
+        if not self.failure:
             pipe = f"{self._driver} /lab/in/jobs/list | /lab/in/meter/meter measure /lab/in/jobs/list"
             lines = self._run(name, f"{pipe} > $RESULTS", inputs, jobs="".join(jobs), fresh=fresh)
         found = [_parse(line) for line in lines if line.endswith("]}")]
-        if len(found) < len(jobs) and not self.trouble:
-            self.trouble = Trouble(reason="the library ended the program that loaded it")
+        if len(found) < len(jobs) and not self.failure:
+            self.failure = DriverFailure("the library ended the program that loaded it")
         return found + [Measurement(ending="lost")] * (len(jobs) - len(found))
 
     def _run(
         self, name: str, script: str, inputs: Mapping[str, Path], *, jobs: str = "", fresh: bool = False
     ) -> list[str]:
-        """The lines that `script` writes to $RESULTS, which are kept out of the log."""
+        """Run `script` and return the lines that it writes to $RESULTS, which are kept out of the log."""
         folder, results = self._cell.folder / f"ulp-{name}", self._cell.out / f"ulp-{name}"
         (folder / "jobs").mkdir(parents=True, exist_ok=True)
         (folder / "jobs" / "list").write_text(jobs)
@@ -143,26 +106,25 @@ class Bench:
             )
             lines = results.read_text(errors="replace").splitlines() if results.exists() else []
             if not exit.ok:
-                self.trouble = _problem_item(
-                    exit, _last_words(folder / "output"), bool(jobs) and lines[-1:] != ["end"]
-                )
+                meter_failed = bool(jobs) and lines[-1:] != ["end"]
+                self.failure = _driver_failure(exit, _last_line(folder / "output"), meter_failed)
             return lines
         finally:
             results.unlink(missing_ok=True)
             shutil.rmtree(folder)
 
 
-def _problem_item(exit: Exit, words: str, meter_failed: bool) -> Trouble:
+def _driver_failure(exit: Exit, message: str, meter_failed: bool) -> DriverFailure:
     if exit.stopped:
-        return Trouble(reason=exit.stopped.reason)
-    if meter_failed or exit.status in (_OWN_TROUBLE, 126):
-        raise LabError(f"the ulp check's own tools failed ({exit.reason}): {words}")
-    if exit.status == _CANNOT_LOAD:
-        return Trouble(reason=words)
-    return Trouble(reason=f"loading the library ended the program: {exit.reason}", signal=exit.signal)
+        return DriverFailure(exit.stopped.reason)
+    if meter_failed or exit.status in (_INTERNAL_ERROR, 126):
+        raise LabError(f"the ulp check's own tools failed ({exit.reason}): {message}")
+    if exit.status == _CANNOT_LOAD and message:
+        return DriverFailure(message)
+    return DriverFailure(f"loading the library ended the program: {exit.reason}", signal=exit.signal)
 
 
-def _last_words(output: Path) -> str:
+def _last_line(output: Path) -> str:
     if not output.exists():
         return ""
     with output.open("rb") as file:
