@@ -123,3 +123,16 @@ def test_case_measures_one_function(run):
     one = run.lab.run("ulp/scenario.yaml", "--target=x86_64", "--check=specials", "--case=prints")
     assert one.status == 0, one
     assert list(cases(one.check(axes=FAULTY))) == ["prints"]
+
+
+def test_a_library_that_silently_exits_with_the_drivers_own_status_fails(lab):
+    lab.write("s/a.c", "#include <unistd.h>\n__attribute__((constructor)) void quit(void) { _exit(96); }\n")
+    scenario = """
+        sources: {s: {path: s}}
+        targets: x86_64
+        build: $CC -shared -fPIC $SRC/s/a.c -o liba.so
+        checks: {name: t, ulp: {library: liba.so, function: "Sleef_*"}}
+    """
+    check = lab.run(scenario).check()
+    assert check["outcome"] == "failed"
+    assert check["reason"] == "loading the library ended the program: exit status 96"
