@@ -120,7 +120,7 @@ def _copy_inputs(
     for name, source in sources.values():
         repository = source.origin.partition(" ")[0].removesuffix(".git")
         on_forge = any(pull.url.startswith(f"{repository}/") for pull in run.results.pulls)
-        if not source.place and not on_forge and not source.origin.startswith("path "):
+        if not source.place and not on_forge and not source.is_local:
             raise _NoBundle(f"the source `{name}` comes from a place that may be private")
         for sha256 in source.edits if source.place else source.files:
             if (file := run.file(f"inputs/{sha256}")) is None:

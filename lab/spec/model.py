@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from lab.config.fields import Strict
 from lab.images.definition import Definition
@@ -48,7 +48,7 @@ class Selection(Strict):
 class RunSpec(Strict):
     """What a run tests: each side's scenario, with every input pinned. It is stored as `recipe.json`."""
 
-    model_config = Strict.model_config | {"populate_by_name": True}
+    model_config = ConfigDict(populate_by_name=True)
 
     format: int = 1
     sides: tuple[SideSpec, ...] = Field(alias="variants", min_length=1, max_length=2)
