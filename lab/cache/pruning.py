@@ -16,6 +16,8 @@ _NOT_ENTRIES = ("scratch", "locks", "runs", "batches")
 
 @dataclass(frozen=True)
 class Entry:
+    """A cache entry's path, size on disk, and time of last use."""
+
     path: Path
     size: int
     used: float
@@ -26,7 +28,7 @@ class Entry:
 
 
 def entries(cache: Cache, *, with_runs: bool = False) -> list[Entry]:
-    """The most recently used first. A file that several entries share counts for the first of them."""
+    """List the entries, most recently used first. A file that several share counts for the first."""
     kinds = [kind for kind in _folders(cache.root) if kind.name not in _NOT_ENTRIES]
     used = {}
     for path in (path for kind in kinds for path in _folders(kind)):

@@ -13,13 +13,13 @@ SEAL = ".seal"
 
 # Apart from the seal, so that earlier releases can share the cache. Their entries lack it.
 _MODES = ".modes"
-_PLACE = "user.lab.inode"
+_INODE_ATTRIBUTE = "user.lab.inode"
 
 
 def seal(entry: Path) -> None:
     (entry / _MODES).write_bytes(_fingerprints(entry)[1])
     (entry / SEAL).write_bytes(_fingerprints(entry)[0])
-    note_place(entry)
+    record_inode(entry)
 
 
 def is_intact(entry: Path) -> bool:
@@ -31,15 +31,15 @@ def is_intact(entry: Path) -> bool:
         return False
 
 
-def note_place(folder: Path) -> None:
+def record_inode(folder: Path) -> None:
     with suppress(OSError, AttributeError):
-        os.setxattr(folder, _PLACE, b"%d" % folder.stat().st_ino)
+        os.setxattr(folder, _INODE_ATTRIBUTE, b"%d" % folder.stat().st_ino)
 
 
 def was_copied(folder: Path) -> bool:
-    """Whether it has been copied or unpacked since `note_place`. False where that can't be told."""
+    """Return whether `folder` has been copied or unpacked since `record_inode`; False if that is unknown."""
     try:
-        return os.getxattr(folder, _PLACE) != b"%d" % folder.stat().st_ino
+        return os.getxattr(folder, _INODE_ATTRIBUTE) != b"%d" % folder.stat().st_ino
     except OSError as error:
         return error.errno == errno.ENODATA
     except AttributeError:
@@ -47,7 +47,7 @@ def was_copied(folder: Path) -> bool:
 
 
 def _fingerprints(folder: Path) -> tuple[bytes, bytes]:
-    """Two digests, made without reading any file.
+    """Return two digests of `folder`, made without reading any file.
 
     The first changes when a file is lost, added, cut or rewritten, and the second when one stops being a
     program, a folder or a link.

@@ -12,10 +12,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from types import TracebackType
 from typing import Self
 
-from lab.cache.seals import SEAL, is_intact, note_place, seal, was_copied
+from lab.cache.seals import SEAL, is_intact, record_inode, seal, was_copied
 from lab.errors import Interrupted, LabError
 from lab.system import locks, whiteouts
 from lab.system.digests import digest
@@ -26,11 +25,11 @@ _COPIES, _COPIES_KEPT_FOR = "copies", 7 * 24 * 3600.0
 _NEVER_MOUNTED = ("inputs", "derived", "tags", "portable", "checkouts", "bundles")
 _WRITTEN_BY_OVERLAYFS = ("images", "builds")
 # A job on another node may be suspended for hours, and waiting costs only room.
-_LEASE_SILENCE = 24 * 3600.0
+_LEASE_TIMEOUT = 24 * 3600.0
 
 
 class Cache:
-    """One process's use of the cache at `root`. One that is `alone` runs no jobs, and takes no local disk."""
+    """One process's use of the cache at `root`. With `alone`, it runs no jobs and takes no local disk."""
 
     def __init__(self, root: Path, stop: threading.Event | None = None, *, alone: bool = False) -> None:
         self.root = root
@@ -58,24 +57,24 @@ class Cache:
                 remove_tree(folder)
             local = None if alone else local_scratch(root)
             self.near: Cache = stack.enter_context(Cache(local, self.stop, alone=True)) if local else self
-            """Where jobs write."""
+            """The cache that jobs write in: one on a local disk if they can't use this one."""
             self._until_closed = stack.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._until_closed.close()
 
     def leases(self) -> dict[Path, list[str] | None]:
-        """Each process's scratch folder, with the entries that it uses, or None if it has died."""
+        """Map each process's scratch folder to the entries that it uses, or to None if it has died."""
         found: dict[Path, list[str] | None] = {}
         now = locks.clock(self._scratch)
         for folder in (self.root / "scratch").iterdir():
             try:
-                lives = locks.is_held(folder / "lease", _LEASE_SILENCE, now)
+                lives = locks.is_held(folder / "lease", _LEASE_TIMEOUT, now)
                 found[folder] = (folder / "lease").read_text().splitlines() if lives else None
-            except OSError:  # Another user's, or a server's trouble, which says nothing of the process.
+            except OSError:  # Another user's, or a file server's error, which says nothing of the process.
                 found[folder] = []
         return found
 
@@ -94,7 +93,7 @@ class Cache:
                 raise Interrupted
 
     def new_folder(self, *, shared: bool = False) -> Path:
-        """Scratch space that lasts until the cache is closed. A `shared` one is on the entries' own disk."""
+        """Make a scratch folder that lasts until the cache is closed; if `shared`, on the entries' disk."""
         folder = Path(tempfile.mkdtemp(dir=(self if shared else self.near)._scratch))
         folder.chmod(0o755)
         return folder
@@ -108,7 +107,7 @@ class Cache:
             remove_tree(folder)
 
     def claim(self, kind: str, key: str) -> Path:
-        """The entry's path, which no prune will touch while this process lives."""
+        """Return the entry's path, and protect it from pruning while this process lives."""
         path = self.root / kind / key
         path.parent.mkdir(exist_ok=True)
         if path not in self._claimed:
@@ -121,7 +120,7 @@ class Cache:
         return path
 
     def working_folder(self, kind: str, key: str) -> Path:
-        """A claimed folder that jobs go on changing. The caller holds its lock.
+        """Return a claimed folder that jobs go on changing. The caller holds its lock.
 
         It is emptied if it has been copied, since no seal can tell whether its times and marks were kept.
         """
@@ -129,11 +128,11 @@ class Cache:
         if was_copied(path):
             self.discard(path)
         path.mkdir(exist_ok=True)
-        note_place(path)
+        record_inode(path)
         return path
 
     def find(self, kind: str, key: str, *, verify: bool = True) -> Path | None:
-        """A finished entry, where jobs can use it. A damaged one is dropped, so that it is made again."""
+        """Return a finished entry, where jobs can use it. A damaged one is dropped, to be made again."""
         if found := self._found.get(self.root / kind / key):
             return found
         path = self.claim(kind, key)
@@ -159,14 +158,15 @@ class Cache:
         if not (was_missing and (found := self.find(kind, key))):
             self.discard(path)
             stored.rename(path)
-            found = self._local_copy(path, None if stored == made else made) if self._is_far(path) else path
+            original = None if stored == made else made
+            found = self._local_copy(path, original) if self._needs_local_copy(path) else path
             self._found[path] = found
         for left in (made, stored):
             remove_tree(left)
         return found
 
     def entry(self, kind: str, key: str, make: Callable[[Path], None], *, verify: bool = True) -> Path:
-        """The entry, made by one process only if it is not there. `make` fills the folder it is given.
+        """Return the entry. If it is missing, one process calls `make` with a folder to fill.
 
         An entry too large to `verify` at each use is flushed to disk before it counts instead.
         """
@@ -180,8 +180,8 @@ class Cache:
                 return self.store(kind, key, folder, durable=not verify)
 
     def seal_of(self, folder: Path) -> str | None:
-        """What tells this making of the entry that holds `folder` from any other. None outside entries."""
-        if self._is_near(folder):
+        """Return an id of the entry that holds `folder`, which changes if it is made again. Else None."""
+        if self._is_local_copy(folder):
             return self.near.seal_of(folder)
         if not folder.is_relative_to(self.root) or folder.is_relative_to(self.root / "scratch"):
             return None
@@ -192,48 +192,47 @@ class Cache:
             return None
 
     def condemn(self, entry: Path) -> None:
-        """Have a damaged entry made again by the next run, without pulling it from under this one's jobs."""
+        """Have the next run make a damaged entry again, while this run's jobs go on using it."""
         (entry / SEAL).unlink(missing_ok=True)
 
     def discard(self, path: Path) -> None:
         self._found.pop(path, None)
-        if self._is_near(path):
+        if self._is_local_copy(path):
             self.condemn(path)
         elif path.exists():
-            with self.scratch(shared=True) as bin_, suppress(FileNotFoundError):
-                path.rename(bin_ / "old")
+            with self.scratch(shared=True) as trash, suppress(FileNotFoundError):
+                path.rename(trash / "old")
 
     def remove_if_unused(self, entry: Path) -> bool:
         """Remove the entry unless a living process has claimed it, and return whether it is gone."""
         # A run claims an entry under the same lock, before it looks whether the entry is there.
-        with self.scratch(shared=True) as bin_, self.locked("leases"):
+        with self.scratch(shared=True) as trash, self.locked("leases"):
             if any(f"{entry.parent.name}/{entry.name}" in (lease or ()) for lease in self.leases().values()):
                 return False
             with suppress(FileNotFoundError):
-                entry.rename(bin_ / "old")
+                entry.rename(trash / "old")
         return True
 
     def _expire_copies(self) -> None:
-        """Nobody logs in to a cluster's nodes to prune them."""
+        """Remove old local copies, since nobody logs in to a cluster's nodes to prune them."""
         for copy in (self.root / _COPIES).iterdir():
             with suppress(FileNotFoundError):
                 if time.time() - copy.stat().st_mtime > _COPIES_KEPT_FOR:
                     self.remove_if_unused(copy)
 
-    def _is_near(self, path: Path) -> bool:
+    def _is_local_copy(self, path: Path) -> bool:
         return self.near is not self and path.is_relative_to(self.near.root)
 
-    def _is_far(self, entry: Path) -> bool:
-        """Whether jobs need a local copy of it."""
+    def _needs_local_copy(self, entry: Path) -> bool:
         is_mounted = entry.parent.name not in _NEVER_MOUNTED
         return is_mounted and self.near is not self and not suits_overlay(entry)
 
     def _checked(self, entry: Path, *, verify: bool) -> Path | None:
-        """The entry or its local copy, with all its marks. None if it is damaged."""
+        """Return the entry or its local copy, with its whiteouts restored. None if it is damaged."""
         listed = (entry / whiteouts.LIST).exists()
-        if not (entry / SEAL).exists() or not (listed or _kept_unlisted_marks(entry)):
+        if not (entry / SEAL).exists() or not (listed or _has_unlisted_whiteouts(entry)):
             return None
-        if self._is_far(entry):
+        if self._needs_local_copy(entry):
             at_hand = self.near.find(_COPIES, _copy_key(entry))
             return self._local_copy(entry) if at_hand or is_intact(entry) else None
         try:
@@ -244,11 +243,11 @@ class Cache:
         if verify or was_copied(entry):
             if not is_intact(entry):
                 return None
-            note_place(entry)
+            record_inode(entry)
         return entry
 
     def _local_copy(self, entry: Path, original: Path | None = None) -> Path:
-        """`original` is the local folder that the entry was copied from, which is taken instead."""
+        """Return a local copy of `entry`, by moving `original`, the folder it was made from, if given."""
         name = entry.relative_to(self.root)  # Layers' keys and hosts go by an entry's kind and key.
 
         def make(folder: Path) -> None:
@@ -270,8 +269,8 @@ def _copy_key(entry: Path) -> str:
     return digest(str(entry), (entry / SEAL).read_bytes())
 
 
-def _kept_unlisted_marks(entry: Path) -> bool:
-    """An earlier release listed no marks. They are whole only if the entry is still where it was made."""
+def _has_unlisted_whiteouts(entry: Path) -> bool:
+    """Return whether an earlier release's entry, which lists no whiteouts, is still where it was made."""
     if entry.parent.name not in _WRITTEN_BY_OVERLAYFS:
         return True
     status = (entry / SEAL).stat()

@@ -35,26 +35,25 @@ _EXPECTED = {
 
 
 class _TooDeep(Exception):
-    """Its argument is the line."""
+    """The YAML is nested too deeply. The argument is the line's number."""
 
 
 class _ShallowLoader(yaml.SafeLoader):
-    """PyYAML's composer recurses without a limit."""
+    """A loader that limits nesting, since PyYAML's composer recurses without a limit."""
 
     depth = 0
 
     def get_event(self) -> Any:
         event = super().get_event()  # type: ignore[no-untyped-call]
-        self.depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
-            event, yaml.CollectionEndEvent
-        )
+        self.depth += isinstance(event, yaml.CollectionStartEvent)
+        self.depth -= isinstance(event, yaml.CollectionEndEvent)
         if self.depth > MAX_DEPTH:
             raise _TooDeep(event.start_mark.line + 1)
         return event
 
 
 class Document:
-    """Every scalar in `data` is text or None; the model that validates it decides what the text means."""
+    """A YAML file and its problems. Each scalar in `data` is text or None, for a model to convert."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -65,17 +64,18 @@ class Document:
         try:
             node = yaml.compose(text, _ShallowLoader)
         except _TooDeep as error:
-            raise UsageError(f"{path}:{error}: nested more than {MAX_DEPTH} deep; flatten it") from None
+            raise self._error(error.args[0], f"nested more than {MAX_DEPTH} deep; flatten it") from None
         except yaml.MarkedYAMLError as error:
             raise self._syntax_error(error, text) from None
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
-            raise UsageError(f"{path}:{line}: there is a control character here; remove it") from None
+            raise self._error(line, "there is a control character here; remove it") from None
         if node is None:
-            raise UsageError(
-                f"{path}:1: the file is empty", hint="`lab init` writes a scenario to start from."
-            )
+            raise self._error(1, "the file is empty", "`lab init` writes a scenario to start from.")
         self.data = self._convert(node, ())
+
+    def _error(self, line: int, message: str, hint: str | None = None) -> UsageError:
+        return UsageError(f"{self.path}:{line}: {message}", hint=hint)
 
     def problem(self, key: Key, message: str) -> None:
         known = next(key[:n] for n in range(len(key), -1, -1) if n == 0 or key[:n] in self._lines)
@@ -119,27 +119,22 @@ class Document:
             return decode(raw).replace("\r\n", "\n").replace("\r", "\n")
         except UnicodeDecodeError as error:
             line = raw.count(b"\n", 0, error.start) + 1
-            raise UsageError(f"{self.path}:{line}: this is not UTF-8; save the file as UTF-8") from None
+            raise self._error(line, "this is not UTF-8; save the file as UTF-8") from None
 
     def _syntax_error(self, error: yaml.MarkedYAMLError, text: str) -> UsageError:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
         written = "".join(text.split("\n")[line - 1 : line])
         if "\t" in written:
-            return UsageError(
-                f"{self.path}:{line}: there is a tab here, and YAML takes only spaces; replace it"
-            )
-        # After a key, one turns its line into text, and YAML complains only of a later line.
+            return self._error(line, "there is a tab here, and YAML takes only spaces; replace it")
+        # A no-break space after a key turns its line into text, and YAML complains only of a later line.
         for number, one in list(enumerate(text.split("\n"), 1))[:line]:
             if re.search(r"^ *\xa0|^[^#\"']*?[:-]\xa0", one) or (number == line and "\xa0" in one):
-                message = "there is a no-break space here; replace it with a space"
-                return UsageError(f"{self.path}:{number}: {message}")
+                return self._error(number, "there is a no-break space here; replace it with a space")
         start = f" (from line {error.context_mark.line + 1})" if error.context_mark else ""
         context = f"{error.context}{start}, " if error.context else ""
-        return UsageError(
-            f"{self.path}:{line}: not valid YAML: {context}{error.problem}",
-            hint="Check the indentation, and quote a value that starts with * [ { or holds `: `.",
-        )
+        hint = "Check the indentation, and quote a value that starts with * [ { or holds `: `."
+        return self._error(line, f"not valid YAML: {context}{error.problem}", hint)
 
     def _convert(self, node: yaml.Node, key: Key) -> Any:
         line = node.start_mark.line + 1
@@ -170,7 +165,7 @@ class Document:
     def _entries(
         self, node: yaml.MappingNode, key: Key, depth: int
     ) -> Iterator[tuple[str, tuple[yaml.Node, yaml.Node]]]:
-        """A mapping's entries, merged ones first, so that the later of two wins."""
+        """Yield a mapping's entries, merged ones first, so that the later of two wins."""
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         for name, value in node.value:
             line = name.start_mark.line + 1
@@ -185,9 +180,8 @@ class Document:
                 self._problems.append((line, "a key must be plain text; quote a value that holds { }"))
             elif name.value in own:
                 first = own[name.value][0].start_mark.line + 1
-                self._problems.append(
-                    (line, f"duplicate key `{name.value}`, first on line {first}; remove one")
-                )
+                message = f"duplicate key `{name.value}`, first on line {first}; remove one"
+                self._problems.append((line, message))
             else:
                 own[name.value] = (name, value)
         yield from own.items()
@@ -220,7 +214,7 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 def _keys_at(model: type[BaseModel], location: Key) -> list[str]:
-    """The keys of the mapping at `location`. List indexes and users' own names are passed over."""
+    """Return the keys of the mapping at `location`, passing over list indexes and users' own names."""
     for part in location:
         for name, field in model.model_fields.items():
             if part == (field.alias or name):

@@ -22,7 +22,7 @@ class Strict(BaseModel):
 
 
 def parse_duration(value: Any) -> Any:
-    """Seconds, from `90`, `1.5s`, `1h30m` or `24:00:00`."""
+    """Return the seconds in `90`, `1.5s`, `1h30m` or `24:00:00`."""
     if not isinstance(value, str):
         return value
     text = value.strip().lower()
@@ -39,7 +39,7 @@ def parse_duration(value: Any) -> Any:
 
 
 def parse_size(value: Any) -> Any:
-    """Bytes, from `4096`, `16k`, `2 MiB` (powers of 1024) or `30 kB` (powers of 1000)."""
+    """Return the bytes in `4096`, `16k`, `2 MiB` (powers of 1024) or `30 kB` (powers of 1000)."""
     if not isinstance(value, str):
         return value
     match = re.fullmatch(r"(\d+\.?\d*)\s*(?:([kmgt])(i?b|i)?|b)?", value.strip().lower())

@@ -48,7 +48,7 @@ def apt_settings() -> str:
 
 
 def apt_proxy(address: str) -> str | None:
-    """The proxy that the machine's apt is told to use for `address`, if any."""
+    """Return the proxy that the machine's apt uses for `address`, if any."""
     url = urlsplit(address)
     settings = {name.lower(): value for name, value in re.findall(r'(\S+) "(.*)";', apt_settings())}
     name = f"acquire::{url.scheme}::proxy"
@@ -57,22 +57,19 @@ def apt_proxy(address: str) -> str | None:
 
 
 def debian_keys() -> bytes:
-    """The keys of Debian 12 and 13, which other systems lack, and the machine's own for later releases."""
+    """Return the keys of Debian 12 and 13, which other systems lack, and the machine's for later ones."""
     paths = (Path(__file__).with_name("debian-keys.gpg"), _MACHINES_KEYS)
     return b"".join(path.read_bytes() for path in paths if path.exists())
 
 
 def certificates() -> Path | None:
-    names = (
-        os.environ.get("PIP_CERT"),
-        ssl.get_default_verify_paths().cafile,
-        "/etc/ssl/certs/ca-certificates.crt",
-    )
+    default = ssl.get_default_verify_paths().cafile
+    names = (os.environ.get("PIP_CERT"), default, "/etc/ssl/certs/ca-certificates.crt")
     return next((Path(name) for name in names if name and Path(name).is_file()), None)
 
 
 def download_environment() -> dict[str, str]:
-    """For the lab's own installs only: a proxy's or an index's address may hold a password."""
+    """Return the proxy and pip settings. They may hold a password, so only the lab's installs get them."""
     env = {name: os.environ[name] for name in _PROXIES if name in os.environ}
     settings = configparser.ConfigParser(interpolation=None, strict=False)
     settings.read(["/etc/pip.conf", Path.home() / ".pip/pip.conf", Path.home() / ".config/pip/pip.conf"])

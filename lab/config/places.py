@@ -21,7 +21,7 @@ def state_folder() -> Path:
 
 
 def bundled(name: str) -> Path:
-    """The `images` or `scenarios` of the lab: inside a wheel, beside the package in a checkout."""
+    """Return the lab's `images` or `scenarios` folder: inside a wheel, or beside a checkout's package."""
     package = Path(__file__).parents[1]
     installed = package / "data" / name
     return installed if installed.is_dir() else package.parent / name

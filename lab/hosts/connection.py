@@ -8,6 +8,7 @@ import tarfile
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,13 +19,14 @@ from lab.hosts import portable
 from lab.hosts.address import Address
 from lab.hosts.remote.messages import RemoteInfo
 from lab.hosts.remote.relay import identity
-from lab.runtimes.agent import Agent, Line
+from lab.runtimes.agent import Agent, Channel
 from lab.runtimes.copies import receive_entries, send_entries
 from lab.runtimes.tarballs import as_root
 
 T = TypeVar("T")
 
 HERE = (sys.executable, "-m", "lab.hosts.remote")
+_INSTALLER = Path(__file__).parent / "remote/install.py"
 # One line in single quotes means the same to every login shell. RHEL 8 may have only its platform's Python.
 _START = (
     "sh -c 'for p in python3 /usr/libexec/platform-python; do command -v $p > /dev/null && "
@@ -79,39 +81,40 @@ class Connection:
     def _connect(self) -> None:
         address = self.address
         if address.name:
-            from lab.hosts.ssh import SshLine  # Its libraries take a while to import.
+            from lab.hosts.ssh import SshChannel  # Its libraries take a while to import.
 
-            line: Line = SshLine(address.name, address.user, address.port, _START)
+            channel: Channel = SshChannel(address.name, address.user, address.port, _START)
             try:
-                self._install(line)
+                self._install(channel)
             except BaseException:
-                line.close()
+                channel.close()
                 raise
         else:
-            line = _LocalRelay(os.path.abspath(os.path.expanduser(address.cache or self._session.cache.root)))
-        self._agent = Agent(line)
+            root = os.path.expanduser(address.cache or self._session.cache.root)
+            channel = _LocalRelay(os.path.abspath(root))
+        self._agent = Agent(channel)
         self.remote = RemoteInfo.model_validate_json(self.call("describe"))
 
-    def _install(self, line: Line) -> None:
+    def _install(self, channel: Channel) -> None:
         """Send the lab and its Python to `remote/install.py`, unless the host has them."""
         received = bytearray()
 
         def exchange(message: object, file: Path | None = None) -> dict[str, Any]:
             with suppress(OSError):  # The answer that does not come says why.
-                line.write(json.dumps(message).encode() + b"\n")
+                channel.write(json.dumps(message).encode() + b"\n")
                 with (file or Path(os.devnull)).open("rb") as stream:
                     while chunk := stream.read(1 << 20):
-                        line.write(chunk)
+                        channel.write(chunk)
             # A login shell may print a greeting first.
             while b"\n" not in (rest := received.partition(b"\narchlab-reply: ")[2]):
-                if not (chunk := line.read()):
-                    raise line.lost()
+                if not (chunk := channel.read()):
+                    raise channel.lost()
                 received.extend(chunk)
             received.clear()
             return dict(json.loads(rest))
 
         with suppress(OSError):
-            line.write(json.dumps((Path(__file__).parent / "remote/install.py").read_text()).encode() + b"\n")
+            channel.write(json.dumps(_INSTALLER.read_text()).encode() + b"\n")
         machine = exchange({"cache": self.address.cache})
         if machine["system"] != "Linux":
             raise LabError(f"{self.address.label} runs {machine['system']}, and a host must run Linux")
@@ -167,14 +170,12 @@ class Connection:
         wanted = {name: identity(path) for name, path in paths.items()}
 
         def send(name: str) -> None:
-            stop = self._session.cache.stop
-            self.call(
-                "store", name, wanted[name], between=lambda: send_entries(self._agent, paths[name], stop)
-            )
+            send_files = partial(send_entries, self._agent, paths[name], self._session.cache.stop)
+            self.call("store", name, wanted[name], between=send_files)
 
         for name in self.with_reconnect(lambda: self.call("missing", wanted)):
             with self._session.progress.doing(f"send {name[:20]} to {self.address.label}"):
-                self.with_reconnect(lambda: send(name))  # noqa: B023
+                self.with_reconnect(partial(send, name))
 
     def fetch(self, name: str, folder: Path) -> None:
         self.call("fetch", name, between=lambda: receive_entries(self._agent, folder))

@@ -14,7 +14,7 @@ from lab.config.places import cache_root
 from lab.errors import LabError
 from lab.images import bootstrap
 from lab.runtimes import apptainer, prerequisites
-from lab.runtimes.entry import binfmt_way
+from lab.runtimes.entry import binfmt_method
 from lab.runtimes.machine import KVM, has_kvm
 
 _ROOM_FOR_AN_IMAGE = 4 << 30
@@ -27,6 +27,8 @@ _WAYS = {
 
 @dataclass(frozen=True)
 class Item:
+    """The result of one of the doctor's tests, and the command that fixes a problem."""
+
     name: str
     status: Literal["ok", "note", "problem"]
     """A problem stops every run. A note stops only the runs that need that thing."""
@@ -36,8 +38,9 @@ class Item:
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """All that `lab doctor` found, with the runtime and binfmt method that a run would use."""
+
     runtime: str | None
-    """The one that a run would use."""
     binfmt: str | None
     items: tuple[Item, ...]
 
@@ -50,7 +53,7 @@ def examine(wanted: str) -> Diagnosis:
     try:
         cache = Cache(cache_root())
     except LabError as error:
-        return Diagnosis(None, None, (_problem_item("cache", error),))
+        return Diagnosis(None, None, (_tried("cache", error),))
     with cache:
         problem = prerequisites.sandbox_problem(cache)
         docker, engine_kernel = _docker(cache)
@@ -67,7 +70,7 @@ def examine(wanted: str) -> Diagnosis:
             private = (
                 _release(engine_kernel) >= (6, 7) if main == "docker" else prerequisites.has_private_binfmt()
             )
-            way = binfmt_way() if binfmt_way() != "auto" else "kernel" if private else "ptrace"
+            way = binfmt_method() if binfmt_method() != "auto" else "kernel" if private else "ptrace"
             items.append(_binfmt(way, private))
         items += [] if problem else [_vm()]
         items += [_debian(in_sandbox=main == "sandbox" or (main == "docker" and not problem)), *_programs()]
@@ -75,12 +78,8 @@ def examine(wanted: str) -> Diagnosis:
     return Diagnosis(runtime if main in working else None, way, tuple(items))
 
 
-def _tried(name: str, problem: LabError | None, detail: str) -> Item:
-    return _problem_item(name, problem) if problem else Item(name, "ok", detail)
-
-
-def _problem_item(name: str, error: LabError) -> Item:
-    return Item(name, "problem", error.message, error.hint)
+def _tried(name: str, problem: LabError | None, detail: str = "") -> Item:
+    return Item(name, "problem", problem.message, problem.hint) if problem else Item(name, "ok", detail)
 
 
 def _optional(item: Item) -> Item:
@@ -95,29 +94,28 @@ def _machine() -> Item:
     detail = f"{platform.system()} {platform.release()} on {platform.machine()}"
     if platform.machine() in ("x86_64", "aarch64", "arm64"):
         return Item("machine", "ok", detail)
-    return Item(
-        "machine", "problem", f"{detail}; the lab runs on x86_64 and aarch64", "lab run --host ssh://…"
-    )
+    fix = "lab run --host ssh://…"
+    return Item("machine", "problem", f"{detail}; the lab runs on x86_64 and aarch64", fix)
 
 
 def _room(cache: Cache) -> Item:
     free, elsewhere = shutil.disk_usage(cache.root).free, "export LAB_CACHE=/another/disk/lab"
     detail = f"{cache.root}, {free / (1 << 30):.0f} GiB free"
     if problem := prerequisites.case_problem(cache):
-        return _problem_item("cache", problem)
+        return _tried("cache", problem)
     if free < _ROOM_FOR_AN_IMAGE:
         return Item("cache", "note", f"{detail}, and an image takes up to 4", elsewhere)
     return Item("cache", "ok", detail)
 
 
 def _docker(cache: Cache) -> tuple[Item, str]:
-    from lab.runtimes.engine import Engine
+    from lab.runtimes.engine import Engine, EngineForbidden
 
     try:
         engine = Engine(cache)
     except LabError as error:
         fix = "start Docker, or: systemctl --user start podman.socket"
-        if "Permission denied" in error.message:
+        if isinstance(error, EngineForbidden):
             fix = "sudo usermod -aG docker $USER    # then log in again"
         return Item("docker", "problem", error.message, fix), ""
     engine.close()
@@ -142,7 +140,7 @@ def _vm() -> Item:
 
 
 def _debian(*, in_sandbox: bool) -> Item:
-    way = bootstrap.way(in_sandbox=in_sandbox)
+    way = bootstrap.method(in_sandbox=in_sandbox)
     if way == "mmdebstrap":
         return Item("debian", "ok", "mmdebstrap makes the Debian images")
     if way == "mirror":
@@ -156,10 +154,8 @@ def _debian(*, in_sandbox: bool) -> Item:
 
 def _programs() -> Iterator[Item]:
     install = prerequisites.how_to_install
-    for program, use in (
-        ("skopeo", "docker:// images, Dockerfiles and archives"),
-        ("git", "git sources and --pr"),
-    ):
+    uses = {"skopeo": "docker:// images, Dockerfiles and archives", "git": "git sources and --pr"}
+    for program, use in uses.items():
         if shutil.which(program):
             yield Item(program, "ok", f"for {use}")
         else:

@@ -1,4 +1,4 @@
-"""Where a plan is made and executed: a `Session` on this machine, or a `RemoteExecutor` of others."""
+"""Where a plan is made and executed: a `Session` on this machine, or a `RemoteExecutor` for hosts."""
 
 from typing import Protocol
 

@@ -31,14 +31,12 @@ class JobHandles:
 
     def __init__(self, folder: Path) -> None:
         self._path, self._lock = folder / HANDLES_FILE, threading.Lock()
+        saved = self._path.read_bytes() if self._path.exists() else "{}"
         try:
-            self._stored = _Stored.model_validate_json(
-                self._path.read_bytes() if self._path.exists() else "{}"
-            )
+            self._stored = _Stored.model_validate_json(saved)
         except ValidationError:
-            raise UsageError(
-                f"{self._path} is damaged", hint="Remove it, and name the hosts again."
-            ) from None
+            hint = "Remove it, and name the hosts again."
+            raise UsageError(f"{self._path} is damaged", hint=hint) from None
 
     @property
     def hosts(self) -> tuple[str, ...]:
@@ -65,7 +63,6 @@ class JobHandles:
 
     def _save(self) -> None:
         with self._lock:
-            (partial := self._path.with_name(f".{HANDLES_FILE}")).write_text(
-                self._stored.model_dump_json(), "utf-8"
-            )
+            partial = self._path.with_name(f".{HANDLES_FILE}")
+            partial.write_text(self._stored.model_dump_json(), "utf-8")
             partial.replace(self._path)

@@ -96,7 +96,7 @@ def _refuse_unlike_cpus(parts: Sequence[Run]) -> None:
 
 
 def _spec(planned: Sequence[Run]) -> RunSpec | None:
-    """Return the runs' common recipe, with the targets of them all."""
+    """Return the runs' common run spec, with the targets of them all."""
     specs = [(part, folders.read_spec(part)) for part in planned if part.file(SPEC_FILE)]
     if not specs:
         return None
@@ -156,7 +156,7 @@ def _collect(part: Run, first: Results, merger: RecordMerger) -> None:
     merger.add_targets({name: replace(t, host=t.host or host) for name, t in results.targets.items()})
     recorder.extend("images", results.images)
     recorder.extend("problems", results.problems)
-    # These were said of a part, and may be untrue of the whole.
+    # These describe one part, and may be untrue of the whole.
     own = set(caveats(results))
     recorder.extend("notes", (note for note in results.notes if note not in own))
     if results.lab_version != first.lab_version:
@@ -176,11 +176,7 @@ def _gaps(parts: Sequence[Run]) -> Iterator[str]:
 
 
 def _unlike_images(results: Results) -> Iterator[str]:
-    versions: Counter[tuple[str, str]] = Counter(
-        (image, package)
-        for image, package, _ in {
-            (image.name, *package) for image in results.images for package in image.packages.items()
-        }
-    )
+    installed = {(image.name, *package) for image in results.images for package in image.packages.items()}
+    versions = Counter((image, package) for image, package, _ in installed)
     if odd := sorted({package for (_, package), count in versions.items() if count > 1}):
         yield f"The merged runs' images have different versions of {series(odd)}."

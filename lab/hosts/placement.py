@@ -65,20 +65,16 @@ def share_out(plan: Plan, offers: Sequence[Offer]) -> list[Share]:
             checks[host] += groups[start : len(groups) * passed // total]
     builds: dict[int, list[RecordKey]] = defaultdict(list)
     for build in (plan.builds[id] for id in spare_builds(plan)):
-        cpu = build.cpu or max(
-            (c for c in plan.cpus if c.target.arch == build.arch), key=_preference, default=None
-        )
+        of_its_arch = (cpu for cpu in plan.cpus if cpu.target.arch == build.arch)
+        cpu = build.cpu or max(of_its_arch, key=_preference, default=None)
         # A build for the build machine is made wherever another needs it.
         for host in range(len(offers)) if build.build.arch == "host" or not cpu else able[cpu.name][:1]:
             builds[host].append(build.id)
 
     shares = []
     for host, offer in enumerate(offers):
-        own = plan
-        if len(offers) > 1:
-            own = make_plan(
-                spec, partial(choose, table=spec.table, machine=offer.machine), offer.machine.arch
-            )
+        place = partial(choose, table=spec.table, machine=offer.machine)
+        own = make_plan(spec, place, offer.machine.arch) if len(offers) > 1 else plan
         part = portion(own, checks[host], (id for id in builds[host] if id in own.builds))
         shares.append(Share(part, tuple(dict.fromkeys(sides[0].cpu.name for sides in checks[host]))))
     return shares

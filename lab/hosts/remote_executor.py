@@ -19,7 +19,6 @@ from lab.hosts.remote_job import RemoteJob
 from lab.hosts.slurm import Slurm
 from lab.plan.model import Plan
 from lab.plan.planner import make_plan
-from lab.results.model import HostInfo
 from lab.results.recorder import Recorder
 from lab.spec.model import RunSpec
 from lab.targets.model import Observed
@@ -56,25 +55,17 @@ class RemoteExecutor:
         if address.text not in self._connected:
             connection = Connection(address, self.session)
             self.session.until_closed.callback(connection.close)
-            launcher = (
-                Slurm(connection, self.session)
-                if address.kind == "slurm"
-                else ProcessLauncher(connection, self.session)
-            )
-            self._connected[address.text] = _Host(connection, launcher)
+            launcher = Slurm if address.kind == "slurm" else ProcessLauncher
+            self._connected[address.text] = _Host(connection, launcher(connection, self.session))
         return self._connected[address.text]
 
     @cached_property
     def _hosts(self) -> list[_Host]:
-        self._in_parallel(
-            [lambda address=address: self._connect(address).machine for address in self._addresses]
-        )
+        self._in_parallel([lambda one=one: self._connect(one).machine for one in self._addresses])
         return [self._connect(address) for address in self._addresses]
 
-    def _host_info(self) -> HostInfo:
-        first = self._hosts[0]
-        cpu = first.machine.model or first.machine.part or ""
-        return replace(first.connection.remote.host, arch=first.machine.arch, cpu=cpu)
+    def _job(self, host: _Host, merger: RecordMerger, handles: JobHandles) -> RemoteJob:
+        return RemoteJob(host.connection, host.launcher, self.session, merger, handles, self._leave_running)
 
     def machines(self) -> list[Observed]:
         return [host.machine for host in self._hosts]
@@ -88,29 +79,24 @@ class RemoteExecutor:
     def execute(self, plan: Plan, recorder: Recorder) -> None:
         merger, handles = RecordMerger(recorder), JobHandles(recorder.folder)
         handles.set_hosts(tuple(address.text for address in self._addresses))
-        recorder.set(host=self._host_info())
+        first = self._hosts[0]
+        cpu = first.machine.model or first.machine.part or ""
+        recorder.set(host=replace(first.connection.remote.host, arch=first.machine.arch, cpu=cpu))
         remote_jobs, tasks = [], []
-        for host, share in zip(
-            self._hosts, share_out(plan, [host.offer for host in self._hosts]), strict=True
-        ):
+        shares = share_out(plan, [host.offer for host in self._hosts])
+        for host, share in zip(self._hosts, shares, strict=True):
             if count := len(share.plan.builds) + len(share.plan.checks):
                 self.session.progress.expect(count)
-                remote_jobs.append(
-                    RemoteJob(
-                        host.connection, host.launcher, self.session, merger, handles, self._leave_running
-                    )
-                )
+                remote_jobs.append(self._job(host, merger, handles))
                 tasks.append(partial(remote_jobs[-1].run, share.plan, share.targets))
         try:
             self._run_and_save(tasks, recorder, handles)
         finally:
-            self._account_for_targets(plan, remote_jobs, merger)
+            self._record_targets(plan, remote_jobs, merger)
         if self.session.options.detach and handles.batches:
             raise Interrupted
 
-    def _account_for_targets(
-        self, plan: Plan, remote_jobs: Sequence[RemoteJob], merger: RecordMerger
-    ) -> None:
+    def _record_targets(self, plan: Plan, remote_jobs: Sequence[RemoteJob], merger: RecordMerger) -> None:
         recorder = merger.recorder
         for name, target in (item for remote_job in remote_jobs for item in remote_job.other_targets.items()):
             known = recorder.results.targets.get(name)
@@ -122,18 +108,15 @@ class RemoteExecutor:
         known_targets = recorder.results.targets
         merger.add_targets({cpu.name: unprobed(cpu) for cpu in plan.cpus if cpu.name not in known_targets})
         order = {cpu.name: number for number, cpu in enumerate(plan.cpus)}
-        recorder.set(
-            targets=dict(sorted(recorder.results.targets.items(), key=lambda item: order.get(item[0], 0)))
-        )
+        ordered = sorted(recorder.results.targets.items(), key=lambda item: order.get(item[0], 0))
+        recorder.set(targets=dict(ordered))
 
     def collect(self, recorder: Recorder) -> None:
         """Collect the results of an earlier run's batches, waiting for those that are still running."""
         merger, handles = RecordMerger(recorder), JobHandles(recorder.folder)
 
         def follow(host: _Host) -> None:
-            remote_job = RemoteJob(
-                host.connection, host.launcher, self.session, merger, handles, self._leave_running
-            )
+            remote_job = self._job(host, merger, handles)
             for batch in (batch for batch in handles.batches if batch.host == host.connection.address.text):
                 for failure in remote_job.follow(batch).values():
                     self.session.progress.say(failure.reason)
@@ -148,9 +131,8 @@ class RemoteExecutor:
             self._in_parallel(tasks, recorder.save)
         finally:
             if handles.batches:
-                self.session.progress.say(
-                    f"To collect what goes on elsewhere: lab run --resume {recorder.folder}"
-                )
+                command = f"lab run --resume {recorder.folder}"
+                self.session.progress.say(f"To collect what goes on elsewhere: {command}")
 
     def _in_parallel(
         self, tasks: Sequence[Callable[[], object]], tick: Callable[[], None] = lambda: None

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from secrets import token_hex
@@ -34,21 +34,19 @@ _TRIES = 3
 _TIME_TO_STOP = 20.0
 
 
+@dataclass(eq=False)
 class RemoteJob:
     """One host's share of a run."""
 
-    def __init__(
-        self,
-        connection: Connection,
-        launcher: Launcher,
-        session: Session,
-        merger: RecordMerger,
-        handles: JobHandles,
-        leave_running: Event,
-    ) -> None:
-        """If `leave_running` is set when the run is stopped, the workers are not cancelled."""
-        self._connection, self._launcher, self._session = connection, launcher, session
-        self._merger, self._handles, self._leave_running = merger, handles, leave_running
+    connection: Connection
+    launcher: Launcher
+    session: Session
+    merger: RecordMerger
+    handles: JobHandles
+    leave_running: Event
+    """If this is set when the run is stopped, the workers are not cancelled."""
+
+    def __post_init__(self) -> None:
         self._checks: set[RecordKey] = set()
         self._builds: set[RecordKey] = set()
         self.other_targets: dict[str, TargetResult] = {}
@@ -56,34 +54,29 @@ class RemoteJob:
 
     def run(self, plan: Plan, targets: Sequence[str]) -> None:
         try:
-            self._connection.send_missing(self._entries(plan))
+            self.connection.send_missing(self._entries(plan))
             for tries_left in reversed(range(_TRIES)):
-                parts = self._launcher.divide(plan)
+                parts = self.launcher.divide(plan)
                 batch = self._send(plan, parts, targets)
-                if self._session.options.detach:
+                if self.session.options.detach:
                     return
                 plan = self._plan_retry(plan, parts, self.follow(batch), tries_left)
                 if not (plan.checks or plan.builds):
                     return
         except LabError as error:
-            goes_on = isinstance(error, Lost) and any(
-                b.host == self._connection.address.text for b in self._handles.batches
-            )
-            reason = (
-                f"{error}; the work may go on there, and `lab run --resume` collects it" if goes_on else error
-            )
-            self._record_errors(
-                plan, [cell.id for sides in in_order(plan) for cell in sides], plan.builds, str(reason)
-            )
+            reason, host = str(error), self.connection.address.text
+            if isinstance(error, Lost) and any(batch.host == host for batch in self.handles.batches):
+                reason += "; the work may go on there, and `lab run --resume` collects it"
+            checks = [cell.id for sides in in_order(plan) for cell in sides]
+            self._record_errors(plan, checks, plan.builds, reason)
 
     def _entries(self, plan: Plan) -> Iterator[Path]:
-        session = self._session
-        yield from (
-            (session.inputs.find(file) or session.inputs.verified(file)).parent for file in plan.spec.files
-        )
+        session = self.session
+        for file in plan.spec.files:
+            yield (session.inputs.find(file) or session.inputs.verified(file)).parent
         cells = plan.running_cells()
-        if self._connection.address.images == "send" and (cells or plan.builds):
-            images = session.images.for_machine(self._launcher.machine().arch)
+        if self.connection.address.images == "send" and (cells or plan.builds):
+            images = session.images.for_machine(self.launcher.machine().arch)
             requests = dict.fromkeys([*(b.image for b in plan.builds.values()), *(c.image for c in cells)])
             for request in requests:
                 yield from images.get(request).entries
@@ -93,7 +86,7 @@ class RemoteJob:
             yield from (*images.tools().entries, images.libexec())
 
     def _send(self, plan: Plan, parts: Sequence[Part], targets: Sequence[str]) -> Batch:
-        address, options = self._connection.address, self._session.options
+        address, options = self.connection.address, self.session.options
         worker_options = WorkerOptions(
             runtime=options.runtime,
             jobs=address.jobs or options.jobs,
@@ -109,26 +102,26 @@ class RemoteJob:
         }
         files |= {f"{part.name}/order.json": WorkOrder(part=part).model_dump_json() for part in parts}
         files = {f"{batch.folder}/{name}": text for name, text in files.items()}
-        self._connection.with_reconnect(partial(self._connection.call, "write", files))
+        self.connection.with_reconnect(partial(self.connection.call, "write", files))
         try:
-            self._launcher.start(batch.folder, parts, batch.jobs)
+            self.launcher.start(batch.folder, parts, batch.jobs)
         except Lost:
-            self._handles.add(batch)
+            self.handles.add(batch)
             raise
         except (LabError, Interrupted):
-            self._launcher.cancel(batch.folder, batch.jobs)
-            self._connection.call("remove", batch.folder)
+            self.launcher.cancel(batch.folder, batch.jobs)
+            self.connection.call("remove", batch.folder)
             raise
-        self._handles.add(batch)
+        self.handles.add(batch)
         return batch
 
     def follow(self, batch: Batch) -> dict[str, WorkerFailure]:
         """Collect results until every part has ended. Return the failures of those that stopped early."""
         seen, failures = dict.fromkeys(batch.jobs, 0), dict[str, WorkerFailure]()
-        deadline, queue, progress = None, "", self._session.progress
+        deadline, queue, progress = None, "", self.session.progress
 
         def poll() -> str:
-            answer = self._connection.call("poll", batch.folder, seen, self._launcher.pause)
+            answer = self.connection.call("poll", batch.folder, seen, self.launcher.pause)
             workers = {name: WorkerState.model_validate_json(answer[name]) for name in seen}
             for name, worker in workers.items():
                 while name in seen and seen[name] < worker.messages:
@@ -136,76 +129,72 @@ class RemoteJob:
                     seen[name] += 1
                     if status.end:
                         del seen[name]
-                        failures.update({name: WorkerFailure(status.lab_fault)} if status.lab_fault else {})
+                        failures.update({name: WorkerFailure(status.trouble)} if status.trouble else {})
             if workers := {name: workers[name] for name in seen}:
-                for name, failure in self._launcher.failures(
-                    {n: batch.jobs[n] for n in seen}, workers
-                ).items():
-                    failures[name] = replace(
-                        failure,
-                        worth_retrying=failure.worth_retrying or (failure.out_of_time and seen[name] > 1),
-                    )
+                jobs = {name: batch.jobs[name] for name in seen}
+                for name, failure in self.launcher.failures(jobs, workers).items():
+                    retry = failure.worth_retrying or (failure.out_of_time and seen[name] > 1)
+                    failures[name] = replace(failure, worth_retrying=retry)
                     del seen[name]
             return next((worker.activity for worker in workers.values() if worker.activity), "")
 
-        with progress.doing(f"on {self._connection.address.label}") as detail:
+        with progress.doing(f"on {self.connection.address.label}") as detail:
             while seen and (deadline is None or time.monotonic() < deadline):
-                if deadline is None and self._session.cache.stop.is_set():
-                    if self._leave_running.is_set():
+                if deadline is None and self.session.cache.stop.is_set():
+                    if self.leave_running.is_set():
                         raise Interrupted
-                    self._launcher.cancel(batch.folder, batch.jobs)
+                    self.launcher.cancel(batch.folder, batch.jobs)
                     deadline = time.monotonic() + _TIME_TO_STOP
                 try:
-                    activity = self._connection.with_reconnect(poll)
+                    activity = self.connection.with_reconnect(poll)
                 except UsageError:
-                    self._launcher.cancel(batch.folder, batch.jobs)
-                    self._handles.remove(batch)
+                    self.launcher.cancel(batch.folder, batch.jobs)
+                    self.handles.remove(batch)
                     raise
-                if seen and queue != (queue := self._launcher.queue()) and queue:
-                    progress.say(f"...     {self._connection.address.label}: {queue}")
+                if seen and queue != (queue := self.launcher.queue()) and queue:
+                    progress.say(f"...     {self.connection.address.label}: {queue}")
                 detail("; ".join(filter(None, [queue, activity])))
         if not seen:
             with suppress(Lost):
-                self._connection.call("remove", batch.folder)
-            self._handles.remove(batch)
+                self.connection.call("remove", batch.folder)
+            self.handles.remove(batch)
         if deadline:
             raise Interrupted
         return failures
 
     def _collect(self, name: str, batch: Batch) -> StatusMessage:
-        with self._session.cache.scratch() as folder:
-            self._connection.fetch(name, folder)
+        with self.session.cache.scratch() as folder:
+            self.connection.fetch(name, folder)
             keep_plain(folder)
             try:
                 status = StatusMessage.model_validate_json((folder / STATUS_FILE).read_bytes())
             except (OSError, ValidationError):
-                raise LabError(f"{self._connection.address.label} sent results that can't be read") from None
+                raise LabError(f"{self.connection.address.label} sent results that can't be read") from None
             if status.misuse:
-                raise UsageError(f"on {self._connection.address.label}: {status.misuse}")
-            host = status.host if self._connection.address.kind != "ssh" else self._connection.address.name
+                raise UsageError(f"on {self.connection.address.label}: {status.misuse}")
+            host = status.host if self.connection.address.kind != "ssh" else self.connection.address.name
             self._take_targets_and_images(status, host, batch)
             records: list[AnyRecord] = [*status.builds, *status.checks]
-            self._report(self._merger.add((replace(one, host=host) for one in records), folder))
+            self._report(self.merger.add((replace(one, host=host) for one in records), folder))
         self._builds.update(RecordKey.of(build) for build in status.builds)
         self._checks.update(RecordKey.of(check) for check in status.checks if not check.reference_only)
         return status
 
     def _take_targets_and_images(self, status: StatusMessage, host: str, batch: Batch) -> None:
-        recorder = self._merger.recorder
+        recorder = self.merger.recorder
         targets = {name: replace(target, host=host) for name, target in status.targets.items()}
         own = {name: targets.pop(name) for name in batch.targets if name in targets}
         self.other_targets |= {name: target for name, target in targets.items() if target.observed}
-        for name, difference in self._merger.add_targets(own).items():
-            recorder.extend(
-                "problems", [f"{name} is another CPU on {host} than elsewhere in this run: {difference}"]
-            )
+        for name, difference in self.merger.add_targets(own).items():
+            problem = f"{name} is another CPU on {host} than elsewhere in this run: {difference}"
+            recorder.extend("problems", [problem])
         recorder.extend("images", status.images)
         recorder.extend("problems", status.problems)
 
     def _report(self, records: Iterable[AnyRecord]) -> None:
         for record in records:
             if not is_reference(record):
-                self._session.progress.finished(record)
+                self.session.progress.finished(record)
 
     def _plan_retry(
         self, plan: Plan, parts: Sequence[Part], failures: Mapping[str, WorkerFailure], tries_left: int
@@ -214,17 +203,16 @@ class RemoteJob:
         checks, builds = list[RecordKey](), list[RecordKey]()
         for part in parts:
             failure = next((failures[name] for name in (*part.after, part.name) if name in failures), None)
-            missing = [
-                id for id in part.checks if id not in self._checks and not plan.checks[id].reference_only
-            ]
+            unreported = (id for id in part.checks if id not in self._checks)
+            missing = [id for id in unreported if not plan.checks[id].reference_only]
             if failure and failure.worth_retrying and tries_left:
-                self._session.progress.say(f"{failure.reason}; sending the rest again")
+                self.session.progress.say(f"{failure.reason}; sending the rest again")
                 checks += missing
                 builds += [id for id in part.builds if id not in self._builds]
             elif failure:
                 self._record_errors(plan, missing, part.builds, failure.reason)
             else:
-                self._record_errors(plan, missing, (), f"{self._connection.address.label} did not run it")
+                self._record_errors(plan, missing, (), f"{self.connection.address.label} did not run it")
         return with_both_sides(plan, checks, builds)
 
     def _record_errors(
@@ -235,9 +223,8 @@ class RemoteJob:
             without_evidence(build_record(plan.builds[id]), lost) for id in builds if id not in self._builds
         ]
         for cell in (plan.checks[id] for id in checks if id not in self._checks):
-            records.append(
-                without_evidence(check_facts.record(cell), NotRun("skip", cell.skip) if cell.skip else lost)
-            )
+            not_run = NotRun("skip", cell.skip) if cell.skip else lost
+            records.append(without_evidence(check_facts.record(cell), not_run))
         compared = (plan.compares and (one.side, one.outcome) == ("patched", "error") for one in records)
         judged = (judge([one], compares=compares)[0] for one, compares in zip(records, compared, strict=True))
-        self._report(self._merger.add(judged, None))
+        self._report(self.merger.add(judged, None))

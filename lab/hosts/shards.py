@@ -57,7 +57,7 @@ def narrowed(plan: Plan, results: Results) -> tuple[Plan, Results]:
 
 
 def in_order(plan: Plan) -> list[Sides]:
-    """The selected checks, with those that share builds next to each other. The same on every machine."""
+    """Return the selected checks, with those that share builds together. The same on every machine."""
     targets = {cpu.name: number for number, cpu in enumerate(plan.cpus)}
     outer = {axis for side_spec in plan.spec.sides for axis in side_spec.scenario.matrix.axes}
 

@@ -89,13 +89,11 @@ class Slurm:
     def _wait_for_node(self, job: str, file: str) -> re.Match[str]:
         with self._session.progress.doing(f"ask a node of {self._address.label} for its CPU") as detail:
             while not (node := _NODE.search(printed := str(self._connection.call("read", file)))):
-                worker = WorkerState(
-                    messages=0, locked=False, activity="", last_line=printed.strip().rpartition("\n")[2]
-                )
+                last_line = printed.strip().rpartition("\n")[2]
+                worker = WorkerState(messages=0, locked=False, activity="", last_line=last_line)
                 if failure := self.failures({"": job}, {"": worker}).get(""):
-                    raise LabError(
-                        failure.reason, hint="The nodes must share the cache's folder; see `cache`."
-                    )
+                    hint = "The nodes must share the cache's folder; see `cache`."
+                    raise LabError(failure.reason, hint=hint)
                 detail(self.queue())
                 if self._session.cache.stop.wait(0.5):
                     self.cancel("", {"": job})
@@ -134,16 +132,14 @@ class Slurm:
     def _array_limit(self) -> int:
         """Return the most tasks that a job array may have, or 0 if the site allows no arrays."""
         config = self._command("scontrol", "show", "config")
-        return min(
-            map(int, re.findall(r"(?:^MaxArraySize *= *|\bmax_array_tasks=)(\d+)", config, re.M)), default=0
-        )
+        limits = re.findall(r"(?:^MaxArraySize *= *|\bmax_array_tasks=)(\d+)", config, re.MULTILINE)
+        return min(map(int, limits), default=0)
 
     def _cpus_per_task(self) -> int:
         if self._cpus is None:
             partition = self._address.sbatch.get("partition")
-            printed = self._command(
-                "sinfo", "-h", "-N", "-o", "%c", *([f"--partition={partition}"] if partition else [])
-            )
+            options = [f"--partition={partition}"] if partition else []
+            printed = self._command("sinfo", "-h", "-N", "-o", "%c", *options)
             self._cpus = min([_CPUS, *map(int, re.findall(r"^(\d+)\+? *$", printed, re.MULTILINE))])
         return self._cpus
 
@@ -151,13 +147,11 @@ class Slurm:
         command = shlex.join(worker_command(self._connection, self.machine().arch, batch, self._session))
         for stem, group in groupby(parts, lambda part: part.name.partition("-")[0]):
             first, *others = members = list(group)
-            options = [
-                f"--cpus-per-task={self._cpus_per_task()}",
-                *["--exclusive"] * stem.startswith("timed"),
-            ]
-            options += (
-                [f"--dependency=afterok:{':'.join(jobs[n] for n in first.after)}"] if first.after else []
-            )
+            options = [f"--cpus-per-task={self._cpus_per_task()}"]
+            if stem.startswith("timed"):
+                options.append("--exclusive")
+            if first.after:
+                options.append(f"--dependency=afterok:{':'.join(jobs[name] for name in first.after)}")
             if others:
                 script = f"exec {command} {stem}-$SLURM_ARRAY_TASK_ID\n"
                 job = self._submit(script, f"{batch}/{stem}-%a/output", f"--array=0-{len(others)}", *options)
@@ -178,26 +172,19 @@ class Slurm:
         state, why = self._states.get(job, ("", ""))
         if state not in _FINAL_STATES:
             return None
-        if (
-            state == "COMPLETED"
-            and time.monotonic() < self._ended.setdefault(job, time.monotonic()) + _LATE_FILES
-        ):
+        now = time.monotonic()
+        if state == "COMPLETED" and now < self._ended.setdefault(job, now) + _LATE_FILES:
             return None
         details = "; ".join(filter(None, [state, why if why != "None" else "", worker.last_line]))
-        return WorkerFailure(
-            f"Slurm job {job} {_FINAL_STATES[state]} ({details})",
-            state in _WORTH_RETRYING,
-            state == "TIMEOUT",
-        )
+        reason = f"Slurm job {job} {_FINAL_STATES[state]} ({details})"
+        return WorkerFailure(reason, worth_retrying=state in _WORTH_RETRYING, out_of_time=state == "TIMEOUT")
 
     def _poll(self, jobs: set[str]) -> None:
         """Read all jobs' states with one `squeue`, and poll less often while nothing changes."""
-        before = self._states
+        before, user = self._states, self._connection.remote.host.user
+        argv = ["squeue", "-h", "-r", "-t", "all", "-u", user, "-n", "lab", "-o", "%i|%T|%r"]
         try:
-            user = self._connection.remote.host.user
-            listed = self._command(
-                "squeue", "-h", "-r", "-t", "all", "-u", user, "-n", "lab", "-o", "%i|%T|%r"
-            )
+            listed = self._command(*argv)
         except Lost:
             raise
         except LabError as error:  # A busy controller is no reason to give up on its jobs.
@@ -224,9 +211,8 @@ class Slurm:
 
     def cancel(self, batch: str, jobs: Jobs) -> None:
         if jobs:
-            self._connection.call(
-                "command", ["scancel", *{job.partition("_")[0] for job in jobs.values()}], ""
-            )
+            whole_jobs = {job.partition("_")[0] for job in jobs.values()}
+            self._connection.call("command", ["scancel", *whole_jobs], "")
         self._next_poll, self._between_polls = time.monotonic() + 1, _FIRST_PAUSE
 
 

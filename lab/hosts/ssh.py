@@ -160,7 +160,7 @@ def _connect(
     return connection
 
 
-class SshLine:
+class SshChannel:
     """The standard streams of a command that runs on another machine over SSH."""
 
     def __init__(self, name: str, user: str | None, port: int | None, command: str) -> None:

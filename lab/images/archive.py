@@ -26,7 +26,7 @@ _TRIES = 3
 
 
 class Mirror:
-    """One suite of a Debian mirror. It gives only files that Debian has signed for."""
+    """One suite of a Debian mirror. It returns only files that Debian has signed for."""
 
     def __init__(self, address: str, suite: str, client: httpx.Client, cache: Cache) -> None:
         self._address = address.rstrip("/")
@@ -40,8 +40,7 @@ class Mirror:
         sums = {file["name"]: file["sha256"] for file in self._release()["SHA256"]}
         if name not in sums:
             raise LabError(f"Debian {self._suite} has no packages for {debian_arch}")
-        text = lzma.decompress(self.file(f"dists/{self._suite}/{name}", sums[name])).decode()
-        return _needed(text)
+        return _needed(lzma.decompress(self.file(f"dists/{self._suite}/{name}", sums[name])).decode())
 
     def file(self, name: str, sha256: str) -> bytes:
         if hashlib.sha256(data := self._get(name)).hexdigest() != sha256:
@@ -70,16 +69,16 @@ class Mirror:
             try:
                 answer = self._client.get(f"{self._address}/{name}")
             except (httpx.HTTPError, httpx.InvalidURL) as error:
-                lab_fault = str(error)
+                reason = str(error)
                 continue
             if answer.is_success:
                 return answer.content
-            lab_fault = f"the server answered {answer.status_code}"
-        raise LabError(f"can't get {self._title}/{name}: {lab_fault}", hint=_HINT)
+            reason = f"the server answered {answer.status_code}"
+        raise LabError(f"can't get {self._title}/{name}: {reason}", hint=_HINT)
 
 
 def _needed(listing: str) -> dict[str, Packages]:
-    """The essential packages, apt, and all that they depend on."""
+    """Return the essential packages in `listing`, apt, and all that they depend on."""
     # Parsing all of the list's 70,000 paragraphs would take many seconds.
     texts = {text.split(maxsplit=2)[1]: text for text in listing.strip().split("\n\n")}
     pending = ["apt", "mawk", *(name for name, text in texts.items() if "\nEssential: yes" in text)]
@@ -98,11 +97,10 @@ def _needed(listing: str) -> dict[str, Packages]:
 def unpack_essentials(
     address: str, suite: str, debian_arch: str, root: Path, debs: Path, cache: Cache
 ) -> None:
-    """Unpack them into `root` without running their scripts, and leave them in `debs` for dpkg."""
+    """Unpack the essential packages into `root`, running no scripts, and leave them in `debs` for dpkg."""
     trust = ssl.create_default_context(cafile=mirrors.certificates())
-    with httpx.Client(
-        verify=trust, proxy=mirrors.apt_proxy(address), follow_redirects=True, timeout=60
-    ) as client:
+    proxy = mirrors.apt_proxy(address)
+    with httpx.Client(verify=trust, proxy=proxy, follow_redirects=True, timeout=60) as client:
         mirror = Mirror(address, suite, client, cache)
         for name, package in mirror.essentials(debian_arch).items():
             data = mirror.file(package["Filename"], package["SHA256"])

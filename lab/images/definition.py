@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from lab.config.document import Document
 from lab.config.fields import Many, Name, Sha256, Strict
+from lab.config.mirrors import debian_mirror
 from lab.config.places import bundled
 from lab.errors import UsageError, unknown
 
@@ -21,7 +22,9 @@ _REFERENCE = re.compile(
 _DOCKERFILE = re.compile(r"(.*\.)?(docker|container)file(\..*)?", re.IGNORECASE)
 
 
-class Written(Strict):
+class ImageFile(Strict):
+    """The keys of an image's YAML file."""
+
     name: Name
     description: str = ""
     suite: Name | None = None
@@ -40,8 +43,8 @@ class Written(Strict):
         return self
 
 
-class Definition(Written):
-    """With what `pin` adds, it means the same on any machine and day. `base` then holds its digest."""
+class Definition(ImageFile):
+    """An image's definition. Once pinned, `base` holds a digest, and it means the same on any machine."""
 
     archive: Sha256 | None = None
     """The input file that is the OCI archive, or what a Dockerfile copies."""
@@ -56,6 +59,10 @@ class Definition(Written):
     @property
     def title(self) -> str:
         return self.base or self.name
+
+    @property
+    def mirror_url(self) -> str:
+        return self.mirror or debian_mirror()
 
 
 def is_dockerfile(path: Path) -> bool:
@@ -79,7 +86,7 @@ def _base(text: str, folder: Path) -> str:
 
 
 def load_definition(name: str, folder: Path = Path()) -> Definition:
-    """Files are relative to `folder`. Nothing is fetched."""
+    """Return the image that `name` stands for, with files relative to `folder`. Nothing is fetched."""
     known = {path.stem: path for path in bundled("images").glob("*.yaml")}
     path = known.get(name, folder / name)
     if ":" not in name and not path.exists():
@@ -89,7 +96,7 @@ def load_definition(name: str, folder: Path = Path()) -> Definition:
     document = Document(path)
     if isinstance(document.data, dict):
         document.data.setdefault("name", path.stem)
-    written = document.validate(Written)
+    written = document.validate(ImageFile)
     document.finish()
     assert written is not None
     values = written.model_dump()

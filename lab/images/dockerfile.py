@@ -25,6 +25,8 @@ _ELSEWHERE = "Build it with Docker, and name the archive that `docker save` writ
 
 @dataclass(frozen=True)
 class Instruction:
+    """One Dockerfile instruction: its keyword, options, remaining text, and FILE:LINE."""
+
     word: str
     options: Mapping[str, str]
     text: str
@@ -51,7 +53,7 @@ class Instruction:
             raise self.problem(f"write it like {self.word} NAME=value") from None
 
     def arguments(self, variables: Mapping[str, str], outer: Mapping[str, str]) -> dict[str, str]:
-        """What an ARG sets. One with no value takes that of the ARG before the first FROM."""
+        """Return what an ARG sets. One with no value takes that of the ARG before the first FROM."""
         pairs = (word.partition("=") for word in self.words(variables))
         return {name: value if equals else outer.get(name, "") for name, equals, value in pairs}
 
@@ -70,6 +72,8 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
 
 @dataclass(frozen=True)
 class Stage:
+    """A FROM line's image and name, and the instructions that follow it."""
+
     parent: str
     name: str | None
     instructions: list[Instruction]
@@ -77,6 +81,8 @@ class Stage:
 
 @dataclass(frozen=True)
 class Dockerfile:
+    """A parsed Dockerfile: the ARGs before its first FROM, and its stages."""
+
     arguments: Mapping[str, str]
     stages: list[Stage]
 
@@ -85,17 +91,17 @@ class Dockerfile:
         return next(found, None)
 
     def parents(self) -> Iterator[str]:
-        """The images that it takes from a registry."""
+        """Yield the images that it takes from a registry."""
         for index, stage in enumerate(self.stages):
-            for name in (stage.parent, *(one.options.get("from") for one in stage.instructions)):
+            for name in (stage.parent, *(step.options.get("from") for step in stage.instructions)):
                 if name and name != "scratch" and self.stage_before(name, index) is None:
                     yield name
 
     def copied(self) -> Iterator[str]:
-        """Globs for what it takes from its folder. A variable may turn out to be anything."""
-        for one in (one for stage in self.stages for one in stage.instructions):
-            if one.word in ("COPY", "ADD") and "from" not in one.options:
-                yield from one.words(dict.fromkeys(re.findall(r"\$\{?(\w+)", one.text), "*"))[:-1]
+        """Yield globs for what it copies from its folder. A variable matches anything."""
+        for step in (step for stage in self.stages for step in stage.instructions):
+            if step.word in ("COPY", "ADD") and "from" not in step.options:
+                yield from step.words(dict.fromkeys(re.findall(r"\$\{?(\w+)", step.text), "*"))[:-1]
 
 
 def _instructions(text: str, name: str) -> Iterator[Instruction]:
@@ -107,35 +113,35 @@ def _instructions(text: str, name: str) -> Iterator[Instruction]:
             options[match[1]], rest = match[2] or "", rest[match.end() :]
             if match[1] == "mount" and "type=cache" not in match[0]:  # A cache only saves time.
                 options[match[0].strip()[2:]] = ""
-        one = Instruction(word, options, rest, f"{name}:{found['startline'] + 1}")
+        step = Instruction(word, options, rest, f"{name}:{found['startline'] + 1}")
         if word not in _OPTIONS:
-            raise one.problem(unknown("instruction", word, _OPTIONS))
+            raise step.problem(unknown("instruction", word, _OPTIONS))
         if refused := [option for option in options if option not in _OPTIONS[word]]:
-            raise one.problem(f"the lab can't build {word} --{refused[0]}", _ELSEWHERE)
+            raise step.problem(f"the lab can't build {word} --{refused[0]}", _ELSEWHERE)
         if _HEREDOC.search(rest):
-            raise one.problem("the lab can't build a here-document", _ELSEWHERE)
+            raise step.problem("the lab can't build a here-document", _ELSEWHERE)
         if word == "ADD" and "://" in rest:
-            raise one.problem("the lab can't ADD from an address", "Fetch it with RUN.")
-        if word == "SHELL" and not one.as_list():
-            raise one.problem('write it like SHELL ["bash", "-c"]')
-        yield one
+            raise step.problem("the lab can't ADD from an address", "Fetch it with RUN.")
+        if word == "SHELL" and not step.as_list():
+            raise step.problem('write it like SHELL ["bash", "-c"]')
+        yield step
 
 
 def parse(text: str, name: str) -> Dockerfile:
     arguments: dict[str, str] = {}
     stages: list[Stage] = []
-    for one in _instructions(text, name):
-        if one.word == "FROM":
-            words = one.words(arguments)
+    for step in _instructions(text, name):
+        if step.word == "FROM":
+            words = step.words(arguments)
             if len(words) != 1 and (len(words) != 3 or words[1].upper() != "AS"):
-                raise one.problem("write it like FROM debian:13 AS name")
+                raise step.problem("write it like FROM debian:13 AS name")
             stages.append(Stage(words[0], words[2].lower() if words[1:] else None, []))
         elif stages:
-            stages[-1].instructions.append(one)
-        elif one.word == "ARG":
-            arguments |= one.arguments(arguments, {})
+            stages[-1].instructions.append(step)
+        elif step.word == "ARG":
+            arguments |= step.arguments(arguments, {})
         else:
-            raise one.problem(f"{one.word} comes before the first FROM")
+            raise step.problem(f"{step.word} comes before the first FROM")
     if not stages:
         raise UsageError(f"{name}: there is no FROM")
     return Dockerfile(arguments, stages)

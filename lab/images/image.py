@@ -13,6 +13,8 @@ from lab.system.digests import digest
 
 @dataclass(frozen=True, kw_only=True)
 class ImageRequest:
+    """The image that a build or check needs: a definition, and what the scenario adds to it."""
+
     definition: Definition
     arch: str
     """The architecture under test."""
@@ -30,6 +32,8 @@ class ImageRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class Image:
+    """A built image: its layers in the cache, and the packages in them."""
+
     definition: Definition
     arch: str
     """The architecture under test."""
@@ -51,25 +55,24 @@ class Image:
 
     @cached_property
     def digest(self) -> str:
-        """Changes when a rebuilt image has newer packages, so no old build is served for it."""
+        """A digest of the package versions, so that a rebuilt image with newer ones gets no old build."""
         pinned = filter(None, [self.definition.base])
         return digest(self.arch, self.own_arch, sorted(self.packages.items()), *pinned)
 
     def has(self, path: str, *, follow: bool = False) -> bool:
-        """Without `follow`, a link counts wherever it leads, since that may be in another layer."""
+        """Return whether `path` exists. Without `follow`, any link counts: it may lead to another layer."""
         parent, _, name = path.rpartition("/")
         places = (inside(layer, path) if follow else inside(layer, parent) / name for layer in self.layers)
         return any(map(os.path.lexists, places))
 
 
 def read_packages(root: Path) -> dict[str, str]:
-    """The versions that one layer knows of: dpkg's or rpm's whole database, and the wheels in this layer."""
+    """Return the versions in one layer: dpkg's or rpm's whole database, and the layer's own wheels."""
+    from debian.deb822 import Deb822  # It takes a while to import, and only a new layer is read.
+
     versions = {}
     if (status := inside(root, "var/lib/dpkg/status")).is_file():
-        for paragraph in status.read_text(errors="replace").split("\n\n"):
-            fields = dict(
-                line.split(": ", 1) for line in paragraph.splitlines() if ": " in line and line[0] != " "
-            )
+        for fields in Deb822.iter_paragraphs(status.read_text(errors="replace"), use_apt_pkg=False):
             if fields.get("Status") == "install ok installed":
                 versions[f"{fields['Package']}:{fields['Architecture']}"] = fields["Version"]
     if (listed := inside(root, "var/lib/lab/rpm-versions")).is_file():
@@ -82,7 +85,7 @@ def read_packages(root: Path) -> dict[str, str]:
 
 
 def pinned_to(request: ImageRequest, image: Image, versions: Mapping[str, str]) -> ImageRequest:
-    """`request`, asking for these versions wherever `image` has others."""
+    """Return `request`, asking for `versions` wherever `image` has others."""
     packages, pip = [], []
     for name, version in versions.items():
         kind, _, wheel = name.partition(":")

@@ -1,8 +1,8 @@
-"""Run a script as an image's administrator, with this site's way to Debian and PyPI."""
+"""Run a script as an image's administrator, with this machine's settings for Debian and PyPI."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lab.cache.store import Cache
@@ -24,9 +24,9 @@ def tail(log: str) -> str:
 
 
 def sources_line(definition: Definition, keyrings: Sequence[str] = ()) -> str:
-    """Without `keyrings`, apt trusts the keys of the image that it runs in."""
+    """Return apt's sources.list line. Without `keyrings`, apt trusts its own image's keys."""
     options = f"[signed-by={','.join(keyrings)}] " if keyrings else ""
-    return f"deb {options}{definition.mirror or mirrors.debian_mirror()} {definition.suite} main"
+    return f"deb {options}{definition.mirror_url} {definition.suite} main"
 
 
 def environment(own: Mapping[str, str]) -> dict[str, str]:
@@ -36,7 +36,7 @@ def environment(own: Mapping[str, str]) -> dict[str, str]:
 
 @contextmanager
 def site_folder(cache: Cache, definition: Definition | None, files: Mapping[str, str]) -> Iterator[Path]:
-    """For /lab/site. It is there only during an install, so that no password in it stays in the image."""
+    """Yield a folder for /lab/site. It lasts for one install, so that no password stays in the image."""
     certificates = mirrors.certificates()
     made = {"certificates.crt": certificates.read_text(errors="replace") if certificates else "", **files}
     settings = {"Acquire::https::CaInfo": mirrors.CERTIFICATES} if certificates else {}
@@ -45,21 +45,20 @@ def site_folder(cache: Cache, definition: Definition | None, files: Mapping[str,
     if definition and definition.suite:
         settings["Dir::Etc::SourceList"] = "/lab/site/sources.list"
         made["sources.list"] = sources_line(definition) + "\n"
-    made["apt.conf"] = mirrors.apt_settings() + "".join(
-        f'{name} "{value}";\n' for name, value in settings.items()
-    )
+    lines = (f'{name} "{value}";\n' for name, value in settings.items())
+    made["apt.conf"] = mirrors.apt_settings() + "".join(lines)
     with cache.scratch() as folder:
         for name, text in made.items():
             (folder / name).write_text(text)
         yield folder
 
 
+@dataclass(frozen=True)
 class Installer:
-    """Each method returns None if the script passed, and else what it printed."""
+    """Runs scripts that change an image. Each method returns None if it passed, and else what it printed."""
 
-    def __init__(self, cache: Cache, runtime: Callable[[], Runtime]) -> None:
-        self._cache = cache
-        self._runtime = runtime
+    cache: Cache
+    runtime: Callable[[], Runtime]
 
     def install(
         self,
@@ -71,7 +70,7 @@ class Installer:
         mounts: Sequence[Mount] = (),
         emulate: str | None = None,
     ) -> str | None:
-        with site_folder(self._cache, image.definition, files) as folder, self._cache.scratch() as scratch:
+        with site_folder(self.cache, image.definition, files) as folder, self.cache.scratch() as scratch:
             (scratch / "tmp").mkdir()
             job = Job(
                 script=text,
@@ -91,26 +90,23 @@ class Installer:
         emulate: str | None = None,
         inputs: Sequence[Mount] = (),
     ) -> str | None:
-        """Keep only what the script writes to /out."""
-        with self._cache.scratch() as scratch:
+        """Run the script `text` in `image`, and keep only what it writes to /out."""
+        with self.cache.scratch() as scratch:
             (scratch / "root").mkdir()
-            return self.install(
-                text, image, scratch / "root", env, files, [Mount("/out", changes=out), *inputs], emulate
-            )
+            mounts = [Mount("/out", changes=out), *inputs]
+            return self.install(text, image, scratch / "root", env, files, mounts, emulate)
 
     def run_as_written(
         self, text: str, root: Path, arch: str, changes: Path, env: Mapping[str, str], cwd: str
     ) -> str | None:
-        """For a Dockerfile, whose steps expect to find /tmp and apt's lists where they left them."""
-        with site_folder(self._cache, None, {}) as folder:
-            mounts = (Mount("/lab/site", (folder,)),)
-            job = Job(
-                script=text, root=Mount("/", (root,), changes), mounts=mounts, env=environment(env), cwd=cwd
-            )
+        """Run a Dockerfile's step, which expects /tmp and apt's lists as earlier steps left them."""
+        with site_folder(self.cache, None, {}) as folder:
+            image, site = Mount("/", (root,), changes), Mount("/lab/site", (folder,))
+            job = Job(script=text, root=image, mounts=(site,), env=environment(env), cwd=cwd)
             return self._run(job, arch)
 
     def _run(self, job: Job, arch: str) -> str | None:
-        runtime, said = self._runtime(), bytearray()
+        runtime, log = self.runtime(), bytearray()
         emulation = None if arch == runtime.arch else Emulation(arch, ARCHITECTURES[arch].build_cpu)
-        exit = runtime.run(replace(job, emulation=emulation, network=True, timeout=4 * 3600), said.extend)
-        return None if exit.ok else said.decode(errors="replace") or exit.reason
+        exit = runtime.run(replace(job, emulation=emulation, network=True, timeout=4 * 3600), log.extend)
+        return None if exit.ok else log.decode(errors="replace") or exit.reason

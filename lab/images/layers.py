@@ -21,6 +21,8 @@ _RPM_TOOLS = ("dnf", "microdnf", "yum")
 
 @dataclass(frozen=True)
 class Layer:
+    """The script that makes one layer, with its environment and input files."""
+
     label: str
     script: str
     env: dict[str, str]
@@ -29,8 +31,8 @@ class Layer:
 
     def error(self, log: str) -> LabError | UsageError:
         if self.written_by_user and (missing := _NO_SUCH_PACKAGE.findall(log)):
-            said = "; ".join(line.removeprefix("E: ") for line in missing)
-            return UsageError(f"can't {self.label}: {said}", hint="Correct the name under `packages`.")
+            reasons = "; ".join(line.removeprefix("E: ") for line in missing)
+            return UsageError(f"can't {self.label}: {reasons}", hint="Correct the name under `packages`.")
         if (wheel := _NO_WHEEL.search(log)) and not _NO_INDEX.search(log):
             python = re.search(r"^Python (\d+\.\d+)", log, re.MULTILINE)
             wanted = f"{self.env['LAB_ARCH']} and Python {python[1] if python else 3}"
@@ -80,12 +82,12 @@ def _packages(label: str, packages: tuple[str, ...], base: Image, python: str = 
 
 
 def _compilers(request: ImageRequest, base: Image) -> Layer:
-    """Many mirrors leave out the rarer architectures, so their packages are installed only if asked for."""
+    """Return the cross compilers' layer. Mirrors often lack rarer architectures, which it can do without."""
     label, names = f"install the compilers for {request.arch}", request.definition.cross
     if not request.definition.suite:
         return _packages(label, names, base, "1")
     env = {"TRIPLET": ARCHITECTURES[base.arch].triplet}
-    if _has_own_packages(request):
+    if _needs_target_packages(request):
         layer, then = _apt(label, names, base, "1"), "sanitizers.sh"
     else:
         layer = _apt(label, tuple(name for name in names if ":target" not in name), base, "")
@@ -93,7 +95,7 @@ def _compilers(request: ImageRequest, base: Image) -> Layer:
     return Layer(label, script("apt.sh", then), layer.env | env, written_by_user=False)
 
 
-def _has_own_packages(request: ImageRequest) -> bool:
+def _needs_target_packages(request: ImageRequest) -> bool:
     asked = any(":target" in name for name in (*request.packages, *request.pip))
     return asked or request.python or request.sanitizers or request.arch in ("x86_64", "aarch64")
 
@@ -105,11 +107,9 @@ def layers(request: ImageRequest, base: Image) -> Iterator[Layer]:
         yield _packages(f"install the packages of {definition.name}", own, base)
     if foreign and definition.cross:
         yield _compilers(request, base)
-    if request.clang and definition.suite and base.has("/usr/bin/clang") and _has_own_packages(request):
-        label, env = (
-            f"install Clang's libraries for {request.arch}",
-            {"DEBIAN_ARCH": ARCHITECTURES[request.arch].debian},
-        )
+    if request.clang and definition.suite and base.has("/usr/bin/clang") and _needs_target_packages(request):
+        label = f"install Clang's libraries for {request.arch}"
+        env = {"DEBIAN_ARCH": ARCHITECTURES[request.arch].debian}
         yield Layer(label, script("clang-runtime.sh"), env, written_by_user=False)
     if request.packages:
         label = f"install {', '.join(request.packages)} for {request.arch}"

@@ -22,28 +22,27 @@ _NOT_THERE = re.compile(r"manifest unknown|name unknown|not found|no image found
 
 def _skopeo(source: str, arguments: list[str], cache: Cache, timeout: float) -> bytes:
     if not shutil.which("skopeo"):
-        raise LabError(
-            f"skopeo is needed to get {source}, and is not installed", hint=how_to_install("skopeo")
-        )
+        hint = how_to_install("skopeo")
+        raise LabError(f"skopeo is needed to get {source}, and is not installed", hint=hint)
     # Without a file, skopeo refuses everything; with one, the site's rules on signatures hold.
     policy = [] if any(path.expanduser().exists() for path in _POLICIES) else ["--insecure-policy"]
     with cache.scratch() as folder:
         command = ["skopeo", *policy, "--tmpdir", str(folder), *arguments]
         done = process.run(command, check=False, timeout=timeout, stop=cache.stop)
     if done.status:
-        said = re.sub(r'^time=.*? msg="(.*)"$', r"\1", done.complaint.splitlines()[-1]).replace('\\"', '"')
-        wrong = _NOT_THERE.search(said) or not source.startswith(REGISTRY)
-        raise (UsageError if wrong else LabError)(f"can't get the image {source}: {said}")
+        reason = re.sub(r'^time=.*? msg="(.*)"$', r"\1", done.complaint.splitlines()[-1]).replace('\\"', '"')
+        wrong = _NOT_THERE.search(reason) or not source.startswith(REGISTRY)
+        raise (UsageError if wrong else LabError)(f"can't get the image {source}: {reason}")
     return done.stdout
 
 
 def _plain_http(reference: str, option: str) -> list[str]:
-    """As Docker does, for a registry on this machine only."""
+    """Return the option that turns TLS off, as Docker does for a registry on this machine only."""
     return [f"--{option}=false"] if _LOOPBACK.match(reference) else []
 
 
 def with_digest(reference: str, cache: Cache) -> str:
-    """The digest is of the list of all architectures' images, where there is one."""
+    """Return `reference` with its digest: that of the list of all architectures, where there is one."""
     arguments = ["inspect", "--raw", *_plain_http(reference, "tls-verify"), reference]
     return f"{reference}@sha256:{hashlib.sha256(_skopeo(reference, arguments, cache, 120)).hexdigest()}"
 
@@ -70,16 +69,8 @@ def pull(source: str | Path, title: str, arch: str, root: Path, cache: Cache) ->
             source = f"{archive_transport(source)}:{source}"
         # skopeo takes a tag or a digest, but not both.
         source = re.sub(r":[\w.-]+(?=@sha256:)", "", source)
-        arguments = [
-            "--override-os",
-            "linux",
-            "--override-arch",
-            platform,
-            "copy",
-            "--quiet",
-            "--retry-times",
-            "3",
-        ]
+        arguments = ["--override-os", "linux", "--override-arch", platform]
+        arguments += ["copy", "--quiet", "--retry-times", "3"]
         arguments += ["--dest-decompress", *_plain_http(source, "src-tls-verify"), source, f"dir:{folder}"]
         _skopeo(title if title.startswith(REGISTRY) else f"`{title}`", arguments, cache, 4 * 3600)
         manifest = json.loads((folder / "manifest.json").read_bytes())

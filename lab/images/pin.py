@@ -1,29 +1,23 @@
-"""Fix an image for good: a tag becomes a digest, and files become inputs that a run's bundle carries."""
+"""Pin an image: a tag becomes a digest, and files become inputs that a run's bundle carries."""
 
+import re
 import shutil
 import tarfile
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from typing import Protocol
 
 from lab.cache.store import Cache
 from lab.errors import LabError
 from lab.images import oci
 from lab.images.definition import REGISTRY, Definition, checked_reference, is_dockerfile
 from lab.images.dockerfile import Dockerfile, parse
+from lab.sources.inputs import Inputs
 from lab.system.digests import digest, file_digest
+from lab.system.encoding import decode
 
 
-class Store(Protocol):
-    cache: Cache
-
-    def find(self, sha256: str) -> Path | None: ...
-
-    def add(self, file: Path) -> str: ...
-
-
-def pin(definition: Definition, inputs: Store, *, offline: bool = False) -> Definition:
-    """`offline` leaves a tag as it is, unless an earlier run has looked it up."""
+def pin(definition: Definition, inputs: Inputs, *, offline: bool = False) -> Definition:
+    """Return `definition` pinned. `offline` leaves a tag as it is, unless an earlier run has looked it up."""
     if definition.base is None:
         return definition
     if definition.base.startswith(REGISTRY):
@@ -31,17 +25,14 @@ def pin(definition: Definition, inputs: Store, *, offline: bool = False) -> Defi
     path, more = Path(definition.base), dict[str, object]()
     with inputs.cache.scratch() as folder:
         if is_dockerfile(path):
-            text = path.read_text(encoding="utf-8-sig", errors="replace")
+            # The text is part of the image's key, which must not depend on line endings.
+            text = re.sub(r"\r\n?", "\n", decode(path.read_bytes(), "replace"))
             dockerfile = parse(text, path.name)
             names = {name: checked_reference(REGISTRY + name) for name in dockerfile.parents()}
-            parents = {
-                name: _reference(reference, inputs.cache, offline) for name, reference in names.items()
-            }
+            parents = {name: _reference(tagged, inputs.cache, offline) for name, tagged in names.items()}
             _pack_context(dockerfile, path.parent, folder / "file")
-            archive, more = (
-                inputs.add(folder / "file"),
-                {"dockerfile": text, "parents": tuple(parents.items())},
-            )
+            archive = inputs.add(folder / "file")
+            more = {"dockerfile": text, "parents": tuple(parents.items())}
             (folder / "all").write_text(repr((text, sorted(parents.items()), archive)))
             sha256 = file_digest(folder / "all")
         else:
@@ -53,7 +44,7 @@ def pin(definition: Definition, inputs: Store, *, offline: bool = False) -> Defi
 
 
 def _reference(reference: str, cache: Cache, offline: bool) -> str:
-    """When the registry can't be reached, as on a cluster's node, the digest that it last gave is used."""
+    """Return `reference` with its digest: the last known one, if the registry can't be reached."""
     if "@" in reference:
         return reference
     with cache.locked(f"tags-{digest(reference)}"):
@@ -73,7 +64,7 @@ def _reference(reference: str, cache: Cache, offline: bool) -> str:
 
 
 def _pack_context(dockerfile: Dockerfile, folder: Path, archive: Path) -> None:
-    """Only what it copies, so that nothing else in its folder rebuilds the image or leaves the machine."""
+    """Pack only what `dockerfile` copies, so that no other file rebuilds the image or leaves the machine."""
     from docker.utils.build import exclude_paths
 
     def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -83,7 +74,7 @@ def _pack_context(dockerfile: Dockerfile, folder: Path, archive: Path) -> None:
 
     globs = [str(PurePosixPath("/", glob)).strip("/") or "*" for glob in dockerfile.copied()]
     rules = folder / ".dockerignore"
-    lines = rules.read_text(encoding="utf-8-sig").splitlines() if rules.exists() else []
+    lines = decode(rules.read_bytes()).splitlines() if rules.exists() else []
     ignored = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
     with tarfile.open(archive, "w") as tar:
         for name in sorted(exclude_paths(str(folder), ignored)) if globs else ():

@@ -21,7 +21,9 @@ from lab.targets.architectures import ARCHITECTURES
 
 
 @dataclass
-class Tree:
+class StageState:
+    """A stage's root folder, and the settings that its instructions have made so far."""
+
     root: Path
     env: dict[str, str]
     folder: str = "/"
@@ -34,7 +36,9 @@ class Tree:
 
 
 @dataclass(frozen=True)
-class Builder:
+class StageBuilder:
+    """Builds the stages of one Dockerfile for one architecture."""
+
     dockerfile: Dockerfile
     context: Path
     arch: str
@@ -43,78 +47,75 @@ class Builder:
     installer: Installer
     cache: Cache
     scratch: Path
-    built: list[Tree] = field(default_factory=list)
+    built: list[StageState] = field(default_factory=list)
 
-    def build(self) -> Tree:
+    def build(self) -> StageState:
         platform = ARCHITECTURES[self.arch].debian
         given = {"TARGETARCH": platform, "TARGETOS": "linux", "TARGETPLATFORM": f"linux/{platform}"}
         for stage in self.dockerfile.stages:
             tree = self._start(stage.parent, self.scratch / f"stage{len(self.built)}")
-            for one in stage.instructions:
-                self._carry_out(one, tree, given | dict(self.dockerfile.arguments))
+            for step in stage.instructions:
+                self._apply(step, tree, given | dict(self.dockerfile.arguments))
             self.built.append(tree)
         return self.built[-1]
 
-    def _start(self, parent: str, root: Path) -> Tree:
+    def _start(self, parent: str, root: Path) -> StageState:
         root.mkdir()
         if (index := self.dockerfile.stage_before(parent, len(self.built))) is not None:
             earlier = self.built[index]
             copy(earlier.root, root, "/")
             return replace(earlier, root=root, env=dict(earlier.env), arguments={})
-        return Tree(root, {"PATH": PATH} | ({} if parent == "scratch" else self.pull(parent, root)))
+        return StageState(root, {"PATH": PATH} | ({} if parent == "scratch" else self.pull(parent, root)))
 
-    def _carry_out(self, one: Instruction, tree: Tree, outer: Mapping[str, str]) -> None:
-        if one.word == "ARG":
-            tree.arguments |= one.arguments(tree.variables, outer)
-        elif one.word == "ENV":
-            tree.env |= one.assignments(tree.variables)
-        elif one.word == "SHELL":
-            tree.shell = tuple(one.as_list() or ())
-        elif one.word == "WORKDIR":
-            tree.folder = posixpath.join(tree.folder, " ".join(one.words(tree.variables)))
+    def _apply(self, step: Instruction, tree: StageState, outer: Mapping[str, str]) -> None:
+        if step.word == "ARG":
+            tree.arguments |= step.arguments(tree.variables, outer)
+        elif step.word == "ENV":
+            tree.env |= step.assignments(tree.variables)
+        elif step.word == "SHELL":
+            tree.shell = tuple(step.as_list() or ())
+        elif step.word == "WORKDIR":
+            tree.folder = posixpath.join(tree.folder, " ".join(step.words(tree.variables)))
             inside(tree.root, tree.folder).mkdir(parents=True, exist_ok=True)
-        elif one.word == "RUN":
-            self._run(one, tree)
+        elif step.word == "RUN":
+            self._run(step, tree)
         else:
-            self._copy(one, tree)
+            self._copy(step, tree)
 
-    def _run(self, one: Instruction, tree: Tree) -> None:
+    def _run(self, step: Instruction, tree: StageState) -> None:
         if not inside(tree.root, "/bin/bash").exists():
-            raise one.problem("the lab runs commands with /bin/bash, which this stage's image lacks")
-        command = shlex.join(one.as_list() or (*tree.shell, one.text))
+            raise step.problem("the lab runs commands with /bin/bash, which this stage's image lacks")
+        script = "exec " + shlex.join(step.as_list() or (*tree.shell, step.text))
         with self.cache.scratch() as scratch:
             (changes := scratch / "changes").mkdir()
             env = {"HOME": "/root"} | tree.variables
-            said = self.installer.run_as_written(
-                f"exec {command}", tree.root, self.arch, changes, env, tree.folder
-            )
-            if said is not None:
-                raise LabError(f"{one.place}: RUN failed:\n{tail(said)}")
+            log = self.installer.run_as_written(script, tree.root, self.arch, changes, env, tree.folder)
+            if log is not None:
+                raise LabError(f"{step.place}: RUN failed:\n{tail(log)}")
             make_accessible(changes)
             flatten([changes], tree.root, os.rename)
 
-    def _copy(self, one: Instruction, tree: Tree) -> None:
-        words = one.words(tree.variables)
+    def _copy(self, step: Instruction, tree: StageState) -> None:
+        words = step.words(tree.variables)
         if len(words) < 2:
-            raise one.problem(f"write it like {one.word} file /folder/")
-        source, place = self._source(one), posixpath.join(tree.folder, words[-1])
+            raise step.problem(f"write it like {step.word} file /folder/")
+        source, place = self._source(step), posixpath.join(tree.folder, words[-1])
         for pattern in words[:-1]:
             if not (found := list(_matches(source, "/", pattern.split("/")))):
-                raise one.problem(f"there is no `{pattern}` to copy")
+                raise step.problem(f"there is no `{pattern}` to copy")
             for name in found:
                 path = inside(source, name)
                 into = place.endswith(("/", "/.")) or inside(tree.root, place).is_dir()
-                if one.word == "ADD" and path.is_file() and tarfile.is_tarfile(path):
+                if step.word == "ADD" and path.is_file() and tarfile.is_tarfile(path):
                     with path.open("rb") as stream:
                         unpack(stream, tree.root, under=place)
+                elif into and path.is_file():
+                    copy(path, tree.root, posixpath.join(place, posixpath.basename(name)), _mode(step))
                 else:
-                    whole = (
-                        posixpath.join(place, posixpath.basename(name)) if into and path.is_file() else place
-                    )
-                    copy(path, tree.root, whole, _mode(one))
+                    copy(path, tree.root, place, _mode(step))
 
-    def _source(self, one: Instruction) -> Path:
-        if (name := one.options.get("from")) is None:
+    def _source(self, step: Instruction) -> Path:
+        if (name := step.options.get("from")) is None:
             return self.context
         if (index := self.dockerfile.stage_before(name, len(self.built))) is not None:
             return self.built[index].root
@@ -122,11 +123,11 @@ class Builder:
         return root if root.exists() else self._start(name, root).root
 
 
-def _mode(one: Instruction) -> int | None:
+def _mode(step: Instruction) -> int | None:
     try:
-        return int(one.options["chmod"], 8) & 0o777 if "chmod" in one.options else None
+        return int(step.options["chmod"], 8) & 0o777 if "chmod" in step.options else None
     except ValueError:
-        raise one.problem("write --chmod in octal, like --chmod=755") from None
+        raise step.problem("write --chmod in octal, like --chmod=755") from None
 
 
 def _matches(root: Path, folder: str, parts: list[str]) -> Iterator[str]:
@@ -140,7 +141,7 @@ def _matches(root: Path, folder: str, parts: list[str]) -> Iterator[str]:
 
 
 def copy(source: Path, root: Path, place: str, mode: int | None = None) -> None:
-    """Links are copied as links, and those in `root` are followed only as its own processes would."""
+    """Copy `source` to `place` in `root`. Links are copied as links, and resolved only inside `root`."""
     if source.is_dir() and not source.is_symlink():
         inside(root, place).mkdir(parents=True, exist_ok=True)
         for child in source.iterdir():

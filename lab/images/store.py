@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -15,10 +15,10 @@ from lab.images.dockerfile import parse
 from lab.images.image import Image, ImageRequest, pinned_to, read_packages
 from lab.images.installer import PATH, Installer
 from lab.images.layers import Layer, layers
-from lab.images.stages import Builder
+from lab.images.stages import StageBuilder
 from lab.results.model import ImageInfo
 from lab.runtimes import tarballs
-from lab.runtimes.job import Bare, Mount, Runtime
+from lab.runtimes.job import BootstrapJob, Mount, Runtime
 from lab.runtimes.sandbox import Sandbox
 from lab.system.digests import digest, file_digest
 from lab.targets.architectures import ARCHITECTURES
@@ -28,28 +28,30 @@ Announce = Callable[[str], AbstractContextManager[object]]
 LIBEXEC = Path(__file__).parents[1] / "runtimes" / "libexec"
 
 
+@dataclass(eq=False)
 class Images:
-    def __init__(
-        self, cache: Cache, runtime: Callable[[], Runtime], announce: Announce, machine: str | None = None
-    ) -> None:
-        """With `machine`, they are for a host of that architecture, and are made under emulation."""
-        self._other_machine = machine
-        self._cache = cache
-        self._runtime = runtime
-        self._announce = announce
+    """Builds images and libexec, or finds them in the cache."""
+
+    cache: Cache
+    runtime: Callable[[], Runtime]
+    announce: Announce
+    other_machine: str | None = None
+    """The architecture of the host that they are for, if it is another. They are then made under QEMU."""
+
+    def __post_init__(self) -> None:
         self._libexec: Path | None = None
         self._by_layers: dict[tuple[Path, ...], Image] = {}
-        self.installer = Installer(cache, runtime)
+        self.installer = Installer(self.cache, self.runtime)
 
     def get(self, request: ImageRequest) -> Image:
-        image = self._stack(request, partial(self._cache.entry, verify=False))
+        image = self._stack(request, partial(self.cache.entry, verify=False))
         assert image is not None
         _check_cross_compiler(image)
         self._by_layers[image.layers] = image
         return image
 
     def as_recorded(self, request: ImageRequest, recorded: Iterable[ImageInfo]) -> Image:
-        """For a replay: with the package versions that its run had, where they can still be had."""
+        """Return the image with the `recorded` package versions, for a replay, if they can still be had."""
         image = self.get(request)
         alike = [one for one in recorded if (one.name, one.arch) == (image.name, image.arch)]
         if alike and all(one.digest != image.digest for one in alike):
@@ -59,26 +61,26 @@ class Images:
         return image
 
     def for_machine(self, arch: str) -> "Images":
-        own = arch == self._runtime().arch
-        return Images(self._cache, self._runtime, self._announce, None if own else arch)
+        own = arch == self.runtime().arch
+        return Images(self.cache, self.runtime, self.announce, None if own else arch)
 
     def cached(self, request: ImageRequest) -> Image | None:
-        return self._stack(request, lambda kind, key, _: self._cache.find(kind, key, verify=False))
+        return self._stack(request, lambda kind, key, _: self.cache.find(kind, key, verify=False))
 
     def made_of(self, folders: tuple[Path, ...]) -> Image | None:
         return self._by_layers.get(folders)
 
     def tools(self, arch: str | None = None, packages: tuple[str, ...] = ()) -> Image:
-        """The image that the lab builds its own programs in."""
+        """Return the image that the lab builds its own programs in."""
         definition = self._tools_definition
         return self.get(ImageRequest(definition=definition, arch=arch or self._machine, packages=packages))
 
     def libexec(self) -> Path:
-        """The lab's static programs and emulators, which work in any image."""
+        """Return the folder of the lab's static programs and emulators, which work in any image."""
         if self._libexec is None:
             tools = self.tools()
             key = digest(tools.digest, libexec_sources())
-            self._libexec = self._cache.entry("tools", key, partial(self._build_libexec, tools))
+            self._libexec = self.cache.entry("tools", key, partial(self._build_libexec, tools))
         return self._libexec
 
     @cached_property
@@ -87,15 +89,15 @@ class Images:
 
     @property
     def _machine(self) -> str:
-        return self._other_machine or self._runtime().arch
+        return self.other_machine or self.runtime().arch
 
     @cached_property
-    def _starter(self) -> Runtime:
-        """For what comes before `libexec`. The sandbox spares an engine the import of a whole image."""
-        if isinstance(self._runtime(), Sandbox):
-            return self._runtime()
-        sandbox = Sandbox(self._cache, self.libexec)
-        return sandbox if sandbox.arch == self._runtime().arch and not sandbox.problem else self._runtime()
+    def _bootstrapper(self) -> Runtime:
+        """The runtime for bootstrap jobs. The sandbox spares an engine the import of a whole image."""
+        if isinstance(self.runtime(), Sandbox):
+            return self.runtime()
+        sandbox = Sandbox(self.cache, self.libexec)
+        return sandbox if sandbox.arch == self.runtime().arch and not sandbox.problem else self.runtime()
 
     def _stack(
         self, request: ImageRequest, obtain: Callable[[str, str, Callable[[Path], None]], Path | None]
@@ -106,10 +108,9 @@ class Images:
         key = digest(*([definition.base] if definition.base else debian), own_arch, self._machine)
         if (entry := obtain("images", key, partial(self._build_base, definition, own_arch))) is None:
             return None
-        image = Image(definition=definition, arch=request.arch, own_arch=own_arch)
-        image = self._with_entry(
-            replace(image, env=self._read(entry, "env") if definition.base else {}), entry
-        )
+        env = self._read(entry, "env") if definition.base else {}
+        image = Image(definition=definition, arch=request.arch, own_arch=own_arch, env=env)
+        image = self._with_entry(image, entry)
         if not image.has("/bin/bash", follow=True):
             raise UsageError(f"{image.name} has no /bin/bash", hint="Steps and checks are run by bash.")
         for layer in layers(request, image):
@@ -127,43 +128,45 @@ class Images:
         try:
             return dict(json.loads((entry / f"{name}.json").read_bytes()))
         except (OSError, ValueError):
-            self._cache.discard(entry)
+            self.cache.discard(entry)
             raise LabError("a cached image was damaged, and has been removed", hint="Run again.") from None
 
     def _build_base(self, definition: Definition, arch: str, folder: Path) -> None:
-        if isinstance(self._starter, Sandbox):
-            self._starter.check()
-        here = self._runtime().arch
-        if definition.suite and arch != here and self._runtime().name == "apptainer":
+        if isinstance(self._bootstrapper, Sandbox):
+            self._bootstrapper.check()
+        here = self.runtime().arch
+        if definition.suite and arch != here and self.runtime().name == "apptainer":
             raise LabError(
                 f"Apptainer can't make Debian for {arch}, which takes mounts of its own",
                 hint="Leave `build_mode` at cross, or name a docker:// image.",
             )
         tools = self.for_machine(here).tools() if definition.suite and arch != here else None
         packages = (*definition.packages, *(definition.tools if arch == self._machine else ()))
-        with self._announce(f"build the image {definition.title} for {arch} (once; it takes minutes)"):
+        debian = bootstrap.Bootstrap(definition, packages, arch, folder, self.cache)
+        with self.announce(f"build the image {definition.title} for {arch} (once; it takes minutes)"):
             if definition.base:
                 (folder / "env.json").write_text(json.dumps(self._unpack(definition, arch, folder / "root")))
             elif tools:
-                bootstrap.emulated(definition, packages, arch, folder, tools, self.installer)
-            elif (way := bootstrap.way(in_sandbox=self._starter.name == "sandbox")) == "mmdebstrap":
-                bootstrap.with_mmdebstrap(definition, packages, arch, folder, self._cache)
-            elif way == "mirror":
-                bootstrap.from_mirror(definition, packages, folder / "root", self._starter, self._cache)
+                debian.emulated(tools, self.installer)
+            elif (
+                method := bootstrap.method(in_sandbox=self._bootstrapper.name == "sandbox")
+            ) == "mmdebstrap":
+                debian.with_mmdebstrap()
+            elif method == "mirror":
+                debian.from_mirror(self._bootstrapper)
             else:
-                bootstrap.from_registry(definition, packages, folder / "root", self._starter, self._cache)
+                debian.from_registry(self._bootstrapper)
         (folder / "packages.json").write_text(json.dumps(read_packages(folder / "root")))
 
     def _unpack(self, definition: Definition, arch: str, root: Path) -> dict[str, str]:
-        title, cache = definition.title, self._cache
+        title, cache = definition.title, self.cache
         if "@sha256:" not in title:
             raise LabError(f"the image {title} has not been pinned")
         if definition.archive is None:
             return oci.pull(title, title, arch, root, cache)
         if (stored := cache.find("inputs", definition.archive)) is None:
-            raise LabError(
-                f"the run does not hold the image {title}", hint="Replay it from its whole bundle."
-            )
+            hint = "Replay it from its whole bundle."
+            raise LabError(f"the run does not hold the image {title}", hint=hint)
         if definition.dockerfile is None:
             return oci.pull(stored / "data", title, arch, root, cache)
 
@@ -174,29 +177,28 @@ class Images:
         with cache.scratch() as context, cache.scratch() as scratch, (stored / "data").open("rb") as stream:
             tarballs.unpack(stream, context)
             dockerfile = parse(definition.dockerfile, title.rpartition("@")[0])
-            tree = Builder(dockerfile, context, arch, pull, self.installer, cache, scratch).build()
+            tree = StageBuilder(dockerfile, context, arch, pull, self.installer, cache, scratch).build()
             tree.root.rename(root)
         return tree.env
 
     def _build_libexec(self, tools: Image, folder: Path) -> None:
         script, env = "source /lab/in/build.sh", {"PATH": PATH}
-        if self._other_machine:
-            said = self.installer.produce(
-                script, tools, folder, env, {}, inputs=[Mount("/lab/in", (LIBEXEC,))]
-            )
+        if self.other_machine:
+            log = self.installer.produce(script, tools, folder, env, {}, None, [Mount("/lab/in", (LIBEXEC,))])
         else:
-            bare = Bare(script=script, root=tools.layers[0], env=env, inputs={"/lab/in": LIBEXEC}, out=folder)
-            said = self._starter.bare(bare)
-        if said is not None:
-            raise LabError(f"can't build the lab's tools: {said}", hint="`lab doctor` checks this machine.")
+            inputs = {"/lab/in": LIBEXEC}
+            job = BootstrapJob(script=script, root=tools.layers[0], env=env, inputs=inputs, out=folder)
+            log = self._bootstrapper.run_bootstrap(job)
+        if log is not None:
+            raise LabError(f"can't build the lab's tools: {log}", hint="`lab doctor` checks this machine.")
 
     def _build_layer(self, below: Image, layer: Layer, folder: Path) -> None:
         # Manuals are left out, and some packages' scripts expect their folder.
         (folder / ("root/usr/share/man/man1" if below.definition.suite else "root")).mkdir(parents=True)
-        with self._announce(layer.label):
-            said = self.installer.install(layer.script, below, folder / "root", layer.env, layer.files)
-            if said is not None:
-                raise layer.error(said)
+        with self.announce(layer.label):
+            log = self.installer.install(layer.script, below, folder / "root", layer.env, layer.files)
+            if log is not None:
+                raise layer.error(log)
         (folder / "packages.json").write_text(json.dumps(read_packages(folder / "root")))
 
 

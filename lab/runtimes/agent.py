@@ -13,26 +13,26 @@ from lab.errors import LabError
 Frame = tuple[str, bytes]
 
 _HEADER = struct.Struct("<cI")
-_PATIENCE = 600.0
+_ANSWER_TIMEOUT = 600.0
 
 
-class Line(Protocol):
-    """A stream of bytes both ways."""
+class Channel(Protocol):
+    """A two-way byte stream to an agent."""
 
     def read(self) -> bytes:
-        """Some bytes, or none at the end."""
+        """Return the next bytes, or b"" at the end."""
 
     def write(self, data: bytes) -> None: ...
 
     def close(self) -> None:
-        """Also ends a `read` that another thread waits in."""
+        """Close the stream, and end any `read` that another thread waits in."""
 
     def lost(self) -> LabError:
-        """Why it ended early."""
+        """Return the error that says why the stream ended early."""
 
 
 def frames(read: Callable[[], bytes], header: struct.Struct) -> Iterator[tuple[bytes, bytes]]:
-    """Cut a stream into pieces that each start with a tag and a length."""
+    """Yield the tag and data of each frame in a stream, where `header` holds a tag and a length."""
     pending = bytearray()
     while chunk := read():
         pending += chunk
@@ -49,9 +49,11 @@ def words(*parts: object) -> bytes:
 
 
 class Agent:
-    def __init__(self, line: Line) -> None:
-        self._line = line
-        # A thread, since not every line can be polled: an engine may be behind TLS or SSH.
+    """Sends requests to an agent over a channel, and receives its answers."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        # A thread, since not every channel can be polled: an engine may be behind TLS or SSH.
         self._arrived: queue.Queue[Frame | None] = queue.Queue(16)
         self._unsent = bytearray()
         self._closed = False
@@ -61,7 +63,7 @@ class Agent:
 
     def _listen(self) -> None:
         with suppress(OSError, ValueError):
-            for kind, data in frames(self._line.read, _HEADER):
+            for kind, data in frames(self._channel.read, _HEADER):
                 self._deliver((kind.decode(), data))
         self._deliver(None)
 
@@ -72,15 +74,15 @@ class Agent:
         return None
 
     def send(self, kind: str, data: bytes = b"", *, more: bool = False) -> None:
-        """With `more`, small frames are gathered, which saves a round of the line for each."""
+        """Send one frame. With `more`, small frames are buffered and written together."""
         self.busy = True
         self._unsent += _HEADER.pack(kind.encode(), len(data)) + data
         if more and len(self._unsent) < 1 << 18:
             return
         try:
-            self._line.write(bytes(self._unsent))
+            self._channel.write(bytes(self._unsent))
         except (OSError, ValueError):
-            raise self._line.lost() from None
+            raise self._channel.lost() from None
         self._unsent.clear()
 
     def poll(self, seconds: float) -> Frame | None:
@@ -90,16 +92,16 @@ class Agent:
             return None
         if frame is None:
             self._arrived.put(None)
-            raise self._line.lost()
+            raise self._channel.lost()
         self.busy = frame[0] not in "KE"
         if frame[0] == "E":
             raise LabError(frame[1].decode(errors="replace"), hint="`lab doctor` checks this machine.")
         return frame
 
     def receive(self) -> Frame:
-        if frame := self.poll(_PATIENCE):
+        if frame := self.poll(_ANSWER_TIMEOUT):
             return frame
-        raise self._line.lost()
+        raise self._channel.lost()
 
     def ask(self, kind: str, *arguments: object) -> str:
         self.send(kind, words(*arguments))
@@ -109,11 +111,11 @@ class Agent:
         return int(self.ask("I"))
 
     def read(self, path: str) -> str:
-        """The start of a file, or nothing if it is not there."""
+        """Return the start of a file, or "" if it does not exist."""
         return self.ask("F", path)
 
     def has(self, path: str) -> bool:
-        """Also counts as a use, for `expire`."""
+        """Return whether `path` exists, and mark it as used for `expire`."""
         return bool(self.ask("H", path))
 
     def free_space(self, path: str) -> int:
@@ -139,4 +141,4 @@ class Agent:
 
     def close(self) -> None:
         self._closed = True
-        self._line.close()
+        self._channel.close()

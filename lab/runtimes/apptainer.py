@@ -8,23 +8,20 @@ import csv
 import io
 import os
 import shutil
-import subprocess
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from lab.cache.store import Cache
 from lab.errors import LabError
-from lab.results.exit import Exit
 from lab.runtimes import entry
 from lab.runtimes.fakeroot import PRCTL, seccomp_filter
 from lab.runtimes.flatten import flatten, link, move_changes, snapshot
-from lab.runtimes.job import Bare, Job, Mount, Sink
-from lab.runtimes.sandbox import Sandbox
+from lab.runtimes.job import BootstrapJob, Job, Mount
+from lab.runtimes.sandbox import Command, Sandbox
 from lab.runtimes.tarballs import inside
 from lab.system import process
 from lab.targets.architectures import ARCHITECTURES
@@ -43,7 +40,7 @@ _WITH_FILTER = (
 
 @dataclass(frozen=True)
 class Bind:
-    """A file or folder of this machine's, and its place in the container."""
+    """A bind mount of a file or folder of this machine into the container."""
 
     source: Path
     where: str
@@ -70,7 +67,7 @@ def _network_files() -> list[Bind]:
 
 
 def _make_mount_points(root: Path, binds: Sequence[Bind]) -> list[Path]:
-    """Apptainer makes none in a writable image. Returns the empty files among them."""
+    """Make the mount points, which Apptainer won't in a writable image. Return those that are files."""
     files = []
     for bind in (Bind(root, "/proc"), Bind(root, "/dev"), *binds):
         if not (place := inside(root, bind.where)).exists():
@@ -95,7 +92,7 @@ def _hide_accounts(root: Path) -> str:
 
 
 def problem(cache: Cache) -> LabError | None:
-    """Why Apptainer can't run jobs here, found by running the machine's own `true` as one."""
+    """Return why Apptainer can't run jobs here, found by running the machine's own `true` as one."""
     if not shutil.which("apptainer"):
         return LabError("Apptainer is not on PATH", hint="module load apptainer    # on most clusters")
     with cache.scratch() as root:
@@ -125,95 +122,52 @@ class Apptainer(Sandbox):
     def problem(self) -> LabError | None:
         return problem(self._cache)
 
-    def run(self, job: Job, output: Sink, stdout: Sink | None = None) -> Exit:
-        said = bytearray()
+    def _startup_error(self, output: str) -> str | None:
+        if output.startswith("FATAL:"):
+            return f"Apptainer failed: {output.removeprefix('FATAL:').strip()}"
+        return None
 
-        def hear(chunk: bytes) -> None:
-            said.extend(chunk[: max(0, 1000 - len(said))])
-            output(chunk)
-
-        try:
-            return super().run(job, hear, stdout)
-        except LabError:
-            if not said.startswith(b"FATAL:"):
-                raise
-            cause = said.decode(errors="replace").removeprefix("FATAL:").strip()
-            raise LabError(f"Apptainer failed: {cause}", hint="`lab doctor` checks this machine.") from None
-
-    def bare(self, bare: Bare) -> str | None:
+    def run_bootstrap(self, job: BootstrapJob) -> str | None:
         self.check()
         with self._cache.scratch() as scratch:
-            binds = [Bind(bare.out, "/out", writable=True)] if bare.out else []
-            binds += [Bind(scratch, "/tmp", writable=True), *(_network_files() if bare.network else ())]
-            binds += [Bind(folder, place) for place, folder in bare.inputs.items()]
-            made = [] if bare.out else _make_mount_points(bare.root, binds)
-            argv = _command(bare.root, binds, writable=not bare.out, network=bare.network)
-            argv += ["/usr/bin/env", "-i", *(f"{name}={value}" for name, value in bare.env.items())]
+            binds = [Bind(job.out, "/out", writable=True)] if job.out else []
+            binds += [Bind(scratch, "/tmp", writable=True), *(_network_files() if job.network else ())]
+            binds += [Bind(folder, place) for place, folder in job.inputs.items()]
+            made = [] if job.out else _make_mount_points(job.root, binds)
+            argv = _command(job.root, binds, writable=not job.out, network=job.network)
+            argv += ["/usr/bin/env", "-i", *(f"{name}={value}" for name, value in job.env.items())]
             argv += ["/usr/bin/perl", "-e", _WITH_FILTER, str(PRCTL[self.arch]), self._filter()]
-            script = ("" if bare.out else _hide_accounts(bare.root)) + bare.script
+            script = ("" if job.out else _hide_accounts(job.root)) + job.script
             argv += ["/bin/bash", "-eo", "pipefail", "-c", f"exec 2>&1; umask 022; {script}"]
             done = process.run(argv, timeout=4 * 3600, check=False, stop=self._cache.stop)
         for path in made:
             path.unlink()
-        if not bare.out:
-            shutil.rmtree(bare.root / "lab", ignore_errors=True)
+        if not job.out:
+            shutil.rmtree(job.root / "lab", ignore_errors=True)
         return done.complaint if done.status else None
 
-    @contextmanager
-    def started(
-        self,
-        job: Job,
-        extra: tuple[str, ...],
-        devices: Sequence[str] = (),
-        shared: Sequence[int] = (),
-        **streams: Any,
-    ) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
-        self.check()
-        libexec = self._libexec()
-        with ExitStack() as stack:
-            binds = [
-                *self._files(job, stack.enter_context(self._cache.scratch())),
-                Bind(libexec, "/lab/libexec"),
-            ]
-            for mount in job.mounts:
-                binds.append(Bind(stack.enter_context(self._folder(mount)), mount.where, bool(mount.changes)))
-            root = stack.enter_context(self._folder(job.root, binds))
-            if job.root.changes:
-                job = replace(job, script=_hide_accounts(root) + job.script)
-            argv = _command(root, binds, writable=bool(job.root.changes), network=job.network)
-            reader, writer = os.pipe()
-            try:
-                argv += [
-                    "/lab/libexec/enter",
-                    str(writer),
-                    *self._operations(job),
-                    *extra,
-                    *entry.command(job),
-                ]
-                child = subprocess.Popen(argv, pass_fds=[writer], start_new_session=True, **streams)
-            finally:
-                os.close(writer)
-                stack.callback(os.close, reader)
-            stack.enter_context(child)
-            stack.callback(child.kill)
-            yield child, reader
+    def _prepare(self, job: Job, extra: Sequence[str], devices: Sequence[str], stack: ExitStack) -> Command:
+        binds = self._files(job, stack.enter_context(self._cache.scratch()))
+        binds.append(Bind(self._libexec(), "/lab/libexec"))
+        for mount in job.mounts:
+            binds.append(Bind(stack.enter_context(self._folder(mount)), mount.where, bool(mount.changes)))
+        root = stack.enter_context(self._folder(job.root, binds))
+        operations: list[str] = []
+        if job.emulation:
+            operations += ["emulate", "ptrace", "-", "-", str(ARCHITECTURES[job.emulation.arch].elf_machine)]
+        if job.root.changes:
+            job = replace(job, script=_hide_accounts(root) + job.script)
+            operations += ["filter", self._filter()]
+        operations += ["cd", job.cwd, *entry.process_settings(job), *extra, *entry.command(job)]
+        argv = _command(root, binds, writable=bool(job.root.changes), network=job.network)
+        return [*argv, "/lab/libexec/enter"], operations
 
     def _filter(self) -> str:
         return seccomp_filter(self.arch, pretend_root=True).hex()
 
-    def _operations(self, job: Job) -> Iterator[str]:
-        if job.emulation:
-            yield from ("emulate", "ptrace", "-", "-", str(ARCHITECTURES[job.emulation.arch].elf_machine))
-        yield from ("filter", self._filter()) if job.root.changes else ()
-        yield from ("cd", job.cwd, "limits", str(job.max_memory or 0), str(job.max_processes))
-        yield from ("cpus", str(job.cpus)) if job.cpus else ()
-        yield from ("sample",) * job.sample_memory
-        for name, value in job.env.items():
-            yield from ("env", f"{name}={value}")
-
     def _files(self, job: Job, scratch: Path) -> list[Bind]:
-        """The job's small files. Those in /lab and the CPU's folder are many, and are bound together."""
-        files = entry._files(job) | _accounts(job)
+        """Write the job's added files to `scratch`, and return binds. /lab and the CPUs get one each."""
+        files = entry.added_files(job) | _accounts(job)
         binds = [Bind(scratch / "lab", "/lab"), Bind(scratch / "run", "/lab/run", writable=True)]
         binds.append(Bind(scratch / _CPU_FOLDER[1:] if job.cpu_files else Path(_CPU_FOLDER), _CPU_FOLDER))
         for name in ("/run", "/lab/run", "/lab/libexec", _CPU_FOLDER, *(mount.where for mount in job.mounts)):
@@ -230,7 +184,7 @@ class Apptainer(Sandbox):
 
     @contextmanager
     def _folder(self, mount: Mount, inner: Sequence[Bind] = ()) -> Iterator[Path]:
-        """One folder that holds what the mount shows. What the job changed in it is kept afterwards."""
+        """Yield one folder with the mount's merged layers, and afterwards save the job's changes."""
         if mount.changes is None:
             yield self._read_only(mount.layers)
         elif not mount.layers or mount.disposable:  # A compiler cache costs more to copy than it saves.
@@ -258,7 +212,7 @@ class Apptainer(Sandbox):
 
 
 def _accounts(job: Job) -> dict[str, str]:
-    """With no user namespace a job keeps the user's own ids, so those are the ones named `lab`."""
+    """Return passwd and group files that name the user's own ids `lab`, since a job keeps those ids."""
     if job.root.changes:
         return {}
     user, group = os.getuid(), os.getgid()

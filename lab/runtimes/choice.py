@@ -9,7 +9,7 @@ from lab.errors import LabError
 from lab.runtimes.apptainer import Apptainer
 from lab.runtimes.job import Runtime
 from lab.runtimes.sandbox import Sandbox
-from lab.runtimes.vm import Supplier, Vm
+from lab.runtimes.vm import GuestSupplier, Vm
 from lab.targets.model import Target
 
 
@@ -34,12 +34,14 @@ def _main(name: str, cache: Cache, libexec: Callable[[], Path]) -> Runtime:
 
 
 class Runtimes:
+    """The runtimes of one session: a main one, and VMs for the targets that need them."""
+
     def __init__(
         self,
         name: str,
         cache: Cache,
         libexec: Callable[[], Path],
-        guests: Supplier,
+        guests: GuestSupplier,
         announce: Callable[[str], AbstractContextManager[object]],
     ) -> None:
         self._name = name
@@ -50,7 +52,7 @@ class Runtimes:
             self._vm = Vm(cache, self.main, guests, announce)
 
     def for_target(self, target: Target) -> Runtime:
-        """The runtime for the target's probe and checks. If none can serve, its `refusal` says why."""
+        """Return the runtime for `target`'s probe and checks. If none can serve, its `refusal` says why."""
         return self._vm if self._vm and (self._name == "vm" or self.main.refusal(target)) else self.main
 
     def close(self) -> None:

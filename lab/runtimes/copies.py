@@ -18,16 +18,15 @@ from lab.cache.store import Cache
 from lab.errors import Interrupted, LabError
 from lab.runtimes.agent import Agent, words
 from lab.runtimes.job import Job, Mount
-from lab.system.files import make_accessible, remove_tree, walk
-from lab.system.whiteouts import DELETED, OPAQUE_FILE, deleted_name, is_opaque, mark_deleted, mark_opaque
-
-__all__ = ["DELETED", "OPAQUE_FILE", "deleted_name", "is_opaque"]
+from lab.runtimes.tarballs import remove
+from lab.system.files import make_accessible, walk
+from lab.system.whiteouts import OPAQUE_FILE, deleted_name, is_opaque, mark_deleted, mark_opaque
 
 _ENTRY = struct.Struct("<cHq")
 
 
-def send_tree(agent: Agent, folder: Path, there: str, stop: threading.Event) -> None:
-    agent.send("P", words(there), more=True)
+def send_tree(agent: Agent, folder: Path, remote: str, stop: threading.Event) -> None:
+    agent.send("P", words(remote), more=True)
     send_entries(agent, folder, stop)
     agent.receive()
 
@@ -54,12 +53,6 @@ def send_entries(agent: Agent, folder: Path, stop: threading.Event) -> None:
                 while chunk := file.read(1 << 18):
                     agent.send("c", chunk, more=True)
     agent.send("z")
-
-
-def fetch_tree(agent: Agent, there: str, folder: Path) -> None:
-    """Fill the empty `folder`."""
-    agent.send("G", words(there))
-    receive_entries(agent, folder)
 
 
 def receive_entries(agent: Agent, folder: Path) -> None:
@@ -93,25 +86,26 @@ def receive_entries(agent: Agent, folder: Path) -> None:
 
 
 @contextmanager
-def changes_carried(agent: Agent, job: Job, scratch: str, cache: Cache) -> Iterator[Job]:
-    """The job with its `changes` moved under the agent's `scratch`. They come back when it has ended."""
+def with_copied_changes(agent: Agent, job: Job, scratch: str, cache: Cache) -> Iterator[Job]:
+    """Yield `job` with its `changes` copied under the agent's `scratch`, and copy them back afterwards."""
     home = f"{scratch}/{uuid.uuid4().hex}"
-    lent: dict[Path, str] = {}
+    copies: dict[Path, str] = {}
 
-    def carry(mount: Mount) -> Mount:
+    def copy(mount: Mount) -> Mount:
         if mount.changes is None or mount.disposable:
             return mount
-        if mount.changes not in lent:
-            lent[mount.changes] = f"{home}/{len(lent)}"
+        if mount.changes not in copies:
+            copies[mount.changes] = f"{home}/{len(copies)}"
             make_accessible(mount.changes)
-            send_tree(agent, mount.changes, lent[mount.changes], cache.stop)
-        return replace(mount, changes=Path(lent[mount.changes]))
+            send_tree(agent, mount.changes, copies[mount.changes], cache.stop)
+        return replace(mount, changes=Path(copies[mount.changes]))
 
     with ExitStack() as stack:
         agent.make(home)
         stack.callback(lambda: None if agent.busy else agent.remove(home))
-        yield replace(job, root=carry(job.root), mounts=tuple(map(carry, job.mounts)))
-        for folder, there in lent.items():
+        yield replace(job, root=copy(job.root), mounts=tuple(map(copy, job.mounts)))
+        for folder, remote in copies.items():
             for old in folder.iterdir():
-                remove_tree(old) if old.is_dir() and not old.is_symlink() else old.unlink()
-            fetch_tree(agent, there, folder)
+                remove(old)
+            agent.send("G", words(remote))
+            receive_entries(agent, folder)

@@ -1,5 +1,6 @@
 """The connection to Docker or Podman, and what the lab leaves there."""
 
+import errno
 import fcntl
 import json
 import os
@@ -38,7 +39,7 @@ def _current_context() -> str | None:
 
 
 def _settings() -> dict[str, Any]:
-    """The engine that the `docker` command would use, else Podman's."""
+    """Return the client settings for the engine that the `docker` command would use, else Podman's."""
     if os.environ.get("DOCKER_HOST"):
         return dict(kwargs_from_env())
     if (name := _current_context()) not in (None, "", "default"):
@@ -51,31 +52,33 @@ def _settings() -> dict[str, Any]:
     return {"base_url": "unix://" + next(filter(os.path.exists, sockets), sockets[0])}
 
 
-def _cause(error: BaseException) -> str:
-    """The library wraps the one useful phrase in three layers of exceptions."""
-    if explanation := getattr(error, "explanation", None):
-        return str(explanation)
-    while error.__context__ and not getattr(error, "strerror", None):
-        error = error.__context__
-    return str(getattr(error, "strerror", None) or error)
+class EngineForbidden(LabError):
+    """The user has no permission to use the engine."""
 
 
 @contextmanager
-def reported(doing: str) -> Iterator[None]:
+def engine_errors(action: str) -> Iterator[None]:
+    """Turn the library's errors, which wrap their cause in three layers, into a LabError about `action`."""
     try:
         yield
     except (DockerException, OSError) as error:
-        raise LabError(
-            f"can't {doing}: {_cause(error)}", hint="`lab doctor --runtime docker` checks the engine."
-        ) from None
+        cause: BaseException = error
+        while cause.__context__ and not getattr(cause, "strerror", None):
+            cause = cause.__context__
+        reason = getattr(error, "explanation", None) or getattr(cause, "strerror", None) or cause
+        kind = EngineForbidden if getattr(cause, "errno", None) == errno.EACCES else LabError
+        hint = "`lab doctor --runtime docker` checks the engine."
+        raise kind(f"can't {action}: {reason}", hint=hint) from None
 
 
 class Engine:
+    """A client of Docker or Podman that removes its containers, volumes and images when it closes."""
+
     def __init__(self, cache: Cache) -> None:
-        with reported("read Docker's settings"):
+        with engine_errors("read Docker's settings"):
             settings = _settings()
         self.address = str(settings["base_url"])
-        with reported(f"reach a container engine at {self.address}"):
+        with engine_errors(f"reach a container engine at {self.address}"):
             # The ssh command checks host keys and reads the user's configuration; Paramiko would not.
             self.api: Any = docker.APIClient(
                 **settings, version="auto", timeout=20, use_ssh_client=True, max_pool_size=256
@@ -93,7 +96,7 @@ class Engine:
         self._lease = (cache.new_folder() / "engine").open("w")
         fcntl.flock(self._lease, fcntl.LOCK_EX)
         self.labels = {_OWNER: self.owner, _LEASE: self._lease.name}
-        """What has these goes when the run ends."""
+        """Whatever has these labels is removed when the run ends."""
         self._clear_leftovers()
 
     @property
@@ -126,13 +129,13 @@ class Engine:
             return bool(self.api.inspect_image(name))
         return False
 
-    def import_image(self, archive: Path, name: str, *, passing: bool = False) -> None:
-        labels = [f"LABEL {key}={json.dumps(value)}" for key, value in self.labels.items() if passing]
+    def import_image(self, archive: Path, name: str, *, temporary: bool = False) -> None:
+        labels = [f"LABEL {key}={json.dumps(value)}" for key, value in self.labels.items() if temporary]
         with archive.open("rb") as file:
             # The tag goes in the name, since Podman ignores it otherwise.
-            said = self.api.import_image_from_data(file, name, changes=labels)
+            printed = self.api.import_image_from_data(file, name, changes=labels)
         if not self.has_image(name):  # A failed import is answered with 200.
-            raise DockerException(said)
+            raise DockerException(printed)
 
     @contextmanager
     def container(
@@ -144,13 +147,13 @@ class Engine:
         whole_proc: bool = False,
         **host: Any,
     ) -> Iterator[str]:
-        """The kernel lets a namespace mount its own /proc only where the `whole_proc` is in view."""
+        """Yield a new container's id. A namespace in it can mount its own /proc only with `whole_proc`."""
         if whole_proc and self.is_podman:
             host["security_opt"] = [*host["security_opt"], "unmask=ALL"]
         config = self.api.create_host_config(log_config={"type": "none"}, **host)
         if whole_proc:
             config.update(MaskedPaths=[], ReadonlyPaths=[])
-        with reported("create a container"):
+        with engine_errors("create a container"):
             made = self.api.create_container(
                 image,
                 list(command),
@@ -174,12 +177,12 @@ def _is_held(lease: str) -> bool:
         return False
 
 
-class Attached:
+class ContainerChannel:
     """A container's standard input and output. Attaching before the start loses none of its output."""
 
     def __init__(self, engine: Engine, container: str) -> None:
-        self._said = bytearray()
-        with reported("start a container"):
+        self._stderr = bytearray()
+        with engine_errors("start a container"):
             wanted = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
             self._attached = engine.api.attach_socket(container, wanted)
             self._socket = getattr(self._attached, "_sock", self._attached)
@@ -196,7 +199,7 @@ class Attached:
         for stream, data in self._pieces:
             if stream == b"\1" and data:
                 return data
-            self._said += data
+            self._stderr += data
         return b""
 
     def write(self, data: bytes) -> None:
@@ -210,5 +213,5 @@ class Attached:
             self._socket.close()
 
     def lost(self) -> LabError:
-        said = self._said.decode(errors="replace").strip()[-500:]
-        return LabError(f"the container ended before its job did{': ' if said else ''}{said}")
+        printed = self._stderr.decode(errors="replace").strip()[-500:]
+        return LabError(f"the container ended before its job did{': ' if printed else ''}{printed}")

@@ -1,4 +1,4 @@
-"""The lab's side of `libexec/enter.c`: a job as its operations, and its report as an Exit."""
+"""Turn a job into operations for `libexec/enter.c`, and its report into an Exit."""
 
 import os
 import signal
@@ -15,8 +15,9 @@ from lab.targets.architectures import ARCHITECTURES
 
 Locate = Callable[[Path], str]
 
+DOCTOR_HINT = "`lab doctor` checks this machine."
 NETWORK_FILES = ("/etc/resolv.conf", "/etc/hosts")
-_TOP, _ROOT = "/stage/top", "/stage/root"
+_TOP, _ROOT = "/stage/top", "/stage/root"  # /stage must be a tmpfs where `enter` starts.
 _USER_FILES = {
     "/etc/passwd": "root:x:0:0::/root:/bin/bash\nlab:x:1000:1000::/home/lab:/bin/bash\n"
     "nobody:x:65534:65534::/:\n",
@@ -26,7 +27,7 @@ _USER_FILES = {
 
 
 def binfmt_rule(arch: str, interpreter: str) -> str:
-    """Matches 64-bit executables and PIEs of the architecture, unless byte 15 marks them as the lab's own."""
+    """Return a rule for 64-bit executables and PIEs of `arch`, but for the lab's own (marked in byte 15)."""
     facts = ARCHITECTURES[arch]
     data = b"\x01" if facts.endian == "little" else b"\x02"
     magic = b"\x7fELF\x02" + data + b"\x01" + bytes(9)
@@ -36,16 +37,16 @@ def binfmt_rule(arch: str, interpreter: str) -> str:
     return f":lab:M::{escaped[0]}:{escaped[1]}:{interpreter}:PF"
 
 
-def binfmt_way() -> str:
-    """How foreign programs get to QEMU: the kernel's table, ptrace, or `auto` for the first that works."""
-    way, ways = os.environ.get("LAB_BINFMT") or "auto", ("auto", "kernel", "ptrace")
-    if way not in ways:
-        raise UsageError(unknown("LAB_BINFMT", way, ways))
-    return way
+def binfmt_method() -> str:
+    """Return how foreign programs reach QEMU: `kernel`, `ptrace`, or `auto` for the first that works."""
+    method, methods = os.environ.get("LAB_BINFMT") or "auto", ("auto", "kernel", "ptrace")
+    if method not in methods:
+        raise UsageError(unknown("LAB_BINFMT", method, methods))
+    return method
 
 
 def work_folder(mount: Mount) -> Path | None:
-    """Overlayfs needs an empty folder on the same file system as the changes."""
+    """Return the mount's work folder, which overlayfs needs empty and on the changes' file system."""
     return mount.changes.with_name(f"{mount.changes.name}.work") if mount.changes and mount.layers else None
 
 
@@ -59,18 +60,12 @@ def work_folders(job: Job) -> Iterator[None]:
 
 
 def operations(job: Job, libexec: Path, arch: str, locate: Locate) -> Iterator[str]:
-    """`locate` gives a folder's path where `enter` starts. /stage must be a tmpfs there."""
+    """Yield the operations that set up `job`. `locate` maps a folder to its path where `enter` starts."""
     mounts = (Mount("/lab/libexec", (libexec,)), *job.mounts)
-    for name in (
-        "/proc",
-        "/dev",
-        "/sys/devices/system/cpu",
-        "/lab/binfmt",
-        "/lab/run",
-        *(m.where for m in mounts),
-    ):
+    mount_points = ("/proc", "/dev", "/sys/devices/system/cpu", "/lab/binfmt", "/lab/run")
+    for name in (*mount_points, *(mount.where for mount in mounts)):
         yield from ("dir", _TOP + name)
-    for name, text in _files(job).items():
+    for name, text in added_files(job).items():
         yield from ("file", _TOP + name, text)
     for name in NETWORK_FILES if job.network else ():
         yield from ("copy", name, _TOP + name)
@@ -90,6 +85,10 @@ def operations(job: Job, libexec: Path, arch: str, locate: Locate) -> Iterator[s
     yield from _binfmt(job)
     yield from ("root", _ROOT, "cd", job.cwd)
     yield from ("filter", seccomp_filter(arch).hex()) if job.root.changes else ("user",)
+    yield from process_settings(job)
+
+
+def process_settings(job: Job) -> Iterator[str]:
     yield from ("limits", str(job.max_memory or 0), str(job.max_processes))
     if job.cpus:
         yield from ("cpus", str(job.cpus))
@@ -103,7 +102,7 @@ def command(job: Job) -> tuple[str, ...]:
     return ("--", "/bin/bash", "-eo", "pipefail", "-c", job.script)
 
 
-def _files(job: Job) -> dict[str, str]:
+def added_files(job: Job) -> dict[str, str]:
     files = {} if job.root.changes else dict(_USER_FILES)
     if emulation := job.emulation:
         lines = (f"/lab/libexec/qemu-{emulation.arch}", "-cpu", emulation.cpu, *emulation.options)
@@ -138,7 +137,8 @@ def _binfmt(job: Job) -> Iterator[str]:
     table = f"{_ROOT}/lab/binfmt"
     if job.emulation:
         rule = binfmt_rule(job.emulation.arch, f"{_ROOT}/lab/libexec/exec")
-        yield from ("emulate", binfmt_way(), table, rule, str(ARCHITECTURES[job.emulation.arch].elf_machine))
+        elf_machine = ARCHITECTURES[job.emulation.arch].elf_machine
+        yield from ("emulate", binfmt_method(), table, rule, str(elf_machine))
     else:
         yield from ("try-mount", "binfmt_misc", table, "")
     # The table lasts only while it is mounted, so it stays, out of the job's reach.
@@ -146,12 +146,12 @@ def _binfmt(job: Job) -> Iterator[str]:
 
 
 def read_report(report: str, job: Job, stopped: Stopped | None, seconds: float) -> Exit | None:
-    """None if the report has no end, which is never the command's doing."""
+    """Return the Exit in a report. None if the report is cut short, which is never the command's doing."""
     samples: list[tuple[float, int]] = []
     for line in report.splitlines():
         word, _, rest = line.partition(" ")
         if word == "error":
-            raise LabError(f"the job could not be set up: {rest}", hint="`lab doctor` checks this machine.")
+            raise LabError(f"the job could not be set up: {rest}", hint=DOCTOR_HINT)
         if word == "rss":
             samples.append((float(rest.split()[0]), int(rest.split()[1])))
         elif word == "limit" and rest.startswith("memory"):

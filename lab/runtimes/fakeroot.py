@@ -22,7 +22,7 @@ _ALLOW, _SUCCEED = 0x7FFF0000, 0x00050000
 
 
 def seccomp_filter(arch: str, *, pretend_root: bool = False) -> bytes:
-    """`pretend_root` is for where no user namespace makes the user root."""
+    """Return the filter's BPF code. With `pretend_root`, the user's ids also read as 0."""
     if arch not in _CALLS:
         raise LabError(f"images can't be built on {arch}; use an x86_64 or aarch64 machine")
     audit = _CALLS[arch][0]

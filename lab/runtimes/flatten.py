@@ -16,7 +16,7 @@ Snapshot = dict[str, "Snapshot | tuple[int, ...]"]
 
 
 def link(source: str, destination: Path) -> None:
-    """For a folder that nothing will write to."""
+    """Hard-link a file, or else copy it. Use it only for a folder that nothing will write to."""
     try:
         os.link(source, destination)
     except OSError:

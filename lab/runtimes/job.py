@@ -27,7 +27,7 @@ class Mount:
 
 @dataclass(frozen=True)
 class Emulation:
-    """Every program of this architecture starts under QEMU."""
+    """A request to run every program of `arch` under QEMU, as `cpu`."""
 
     arch: str
     cpu: str
@@ -36,7 +36,7 @@ class Emulation:
 
 @dataclass(frozen=True)
 class CpuFiles:
-    """What stands in for the machine's `/proc/cpuinfo` and `/sys/devices/system/cpu`."""
+    """The contents that replace the machine's `/proc/cpuinfo` and `/sys/devices/system/cpu`."""
 
     cpuinfo: str
     sysfs: Mapping[str, str]
@@ -44,6 +44,8 @@ class CpuFiles:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """One script to run, with its image, mounts, CPU and limits."""
+
     script: str
     """Run by `bash -eo pipefail`."""
     root: Mount
@@ -68,7 +70,7 @@ class Job:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bare:
+class BootstrapJob:
     """One of the lab's own scripts, run as the administrator before libexec has been built."""
 
     script: str
@@ -82,18 +84,20 @@ class Bare:
 
 
 class Runtime(Protocol):
+    """A way to run jobs in isolation: the sandbox, a container engine or a VM."""
+
     name: str
     arch: str
-    """Of `machine()`, but known without running anything."""
+    """The architecture of `machine()`, known without running anything."""
 
     def machine(self) -> Observed:
-        """The CPU that native programs run on in this runtime."""
+        """Return the CPU that native programs run on in this runtime."""
 
     def refusal(self, target: Target) -> str | None:
-        """Why this runtime can't be that target, if it can't."""
+        """Return why this runtime can't run `target`, or None if it can."""
 
     def emulator(self) -> str:
-        """Its name and version."""
+        """Return QEMU's name and version."""
 
     def run(self, job: Job, output: Sink, stdout: Sink | None = None) -> Exit:
         """Run the job to its end, with nothing of it left running.
@@ -105,7 +109,7 @@ class Runtime(Protocol):
     def interact(self, job: Job) -> int:
         """Run the job on the user's terminal, and return its exit status."""
 
-    def bare(self, bare: Bare) -> str | None:
-        """None if the script passed, and else what it printed."""
+    def run_bootstrap(self, job: BootstrapJob) -> str | None:
+        """Run the script. Return None if it passed, and else what it printed."""
 
     def close(self) -> None: ...

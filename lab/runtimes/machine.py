@@ -1,4 +1,4 @@
-"""One running VM: QEMU in the sandbox, with a line to each of the agents that `libexec/init.c` starts."""
+"""One running VM: QEMU in the sandbox, with a channel to each agent that `libexec/init.c` starts."""
 
 import fcntl
 import os
@@ -29,6 +29,8 @@ _KEPT_CONSOLE = 1 << 14
 
 @dataclass(frozen=True, kw_only=True)
 class Board:
+    """QEMU's Debian package and machine options for one architecture, and its kernels."""
+
     package: str
     options: tuple[str, ...]
     console: str
@@ -53,7 +55,9 @@ BOARDS = {
 
 
 @dataclass(frozen=True)
-class Parts:
+class BootFiles:
+    """The files that a VM boots from."""
+
     qemu: tuple[Path, ...]
     """The layers of an image that has qemu-system."""
     kernel: Path
@@ -63,6 +67,8 @@ class Parts:
 
 @dataclass(frozen=True, kw_only=True)
 class Hardware:
+    """A VM's CPU, memory and ports."""
+
     arch: str
     cpu: str | None
     """QEMU's `-cpu` option; None for the machine's own, by KVM."""
@@ -79,7 +85,7 @@ def has_kvm() -> bool:
     return False
 
 
-def _command(hardware: Hardware, parts: Parts, ports: list[int]) -> list[str]:
+def _command(hardware: Hardware, files: BootFiles, ports: list[int]) -> list[str]:
     board = BOARDS[hardware.arch]
     # The default length is a setting of user mode's. Here it is the kernel's, which init.c sets.
     cpu = [part for part in (hardware.cpu or "host").split(",") if not part.startswith("sve-default")]
@@ -90,13 +96,16 @@ def _command(hardware: Hardware, parts: Parts, ports: list[int]) -> list[str]:
     words = [f"qemu-system-{hardware.arch}", *board.options, "-accel", "tcg" if hardware.cpu else "kvm"]
     words += ["-cpu", ",".join(cpu), "-smp", str(hardware.cpus), "-m", f"{hardware.memory >> 20}M"]
     words += ["-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot", "-append", line]
-    words += ["-kernel", f"/host{parts.kernel.resolve()}", "-initrd", f"/host{parts.initrd.resolve()}"]
+    words += [
+        "-kernel",
+        f"/host{files.kernel.resolve()}",
+        "-initrd",
+        f"/host{files.initrd.resolve()}",
+    ]
     words += ["-netdev", "user,id=net", "-device", "virtio-net-pci,netdev=net,romfile="]
     for tag in ("kept", "live"):
-        words += [
-            "-virtfs",
-            f"local,path=/host,mount_tag={tag},security_model=none,multidevs=remap,readonly=on",
-        ]
+        share = f"local,path=/host,mount_tag={tag},security_model=none,multidevs=remap,readonly=on"
+        words += ["-virtfs", share]
     words += ["-device", f"virtio-serial-pci,max_ports={len(ports) + 1}"]
     for fd in ports:
         words += ["-chardev", f"socket,id=port{fd},fd={fd}", "-device", f"virtserialport,chardev=port{fd}"]
@@ -104,6 +113,8 @@ def _command(hardware: Hardware, parts: Parts, ports: list[int]) -> list[str]:
 
 
 class _Port:
+    """The channel to one agent, through a virtio serial port."""
+
     def __init__(self, machine: "Machine") -> None:
         self._machine = machine
         self._ours, self.theirs = socket.socketpair()
@@ -124,40 +135,38 @@ class _Port:
 
 
 class Machine:
-    def __init__(self, sandbox: Sandbox, parts: Parts, hardware: Hardware, stop: threading.Event) -> None:
-        """Returns once it has booted."""
-        self.parts, self.hardware, self._stop = parts, hardware, stop
+    """A booted VM, which lends each job one of its agents."""
+
+    def __init__(self, sandbox: Sandbox, files: BootFiles, hardware: Hardware, stop: threading.Event) -> None:
+        self.boot_files, self.hardware, self._stop = files, hardware, stop
         self._console = bytearray()
         self._ending = threading.Event()
         ports = [_Port(self) for _ in range(hardware.ports)]
         self._agents = [Agent(port) for port in ports]
         self._idle: queue.LifoQueue[Agent] = queue.LifoQueue()
         # A thread of its own, since bubblewrap dies with the thread that started it.
-        self._keeper = threading.Thread(target=self._keep, args=(sandbox, ports), daemon=True)
-        self._keeper.start()
+        self._thread = threading.Thread(target=self._run_qemu, args=(sandbox, ports), daemon=True)
+        self._thread.start()
         try:
             deadline = time.monotonic() + _TIME_TO_BOOT
             for agent in self._agents:
                 while not agent.poll(0.1):
-                    self._check_time(deadline)
+                    if stop.is_set():
+                        raise Interrupted
+                    if time.monotonic() > deadline:
+                        raise self.failure(f"the VM did not boot in {_TIME_TO_BOOT:g} s")
                 agent.become_owner_of("/scratch")
                 self._idle.put(agent)
         except BaseException:
             self.close()
             raise
 
-    def _check_time(self, deadline: float) -> None:
-        if self._stop.is_set():
-            raise Interrupted
-        if time.monotonic() > deadline:
-            raise self.failure(f"the VM did not boot in {_TIME_TO_BOOT:g} s")
-
-    def _keep(self, sandbox: Sandbox, ports: list[_Port]) -> None:
+    def _run_qemu(self, sandbox: Sandbox, ports: list[_Port]) -> None:
         numbers = [port.theirs.fileno() for port in ports]
         job = Job(
             script='ulimit -n "$(ulimit -Hn)"; exec '
-            + shlex.join(_command(self.hardware, self.parts, numbers)),
-            root=Mount("/", self.parts.qemu),
+            + shlex.join(_command(self.hardware, self.boot_files, numbers)),
+            root=Mount("/", self.boot_files.qemu),
             mounts=(Mount("/host", (Path("/"),)),),
             env={"PATH": "/usr/bin"},
             network=True,
@@ -188,7 +197,7 @@ class Machine:
                         self._console = (self._console + chunk)[-_KEPT_CONSOLE:]
 
     def failure(self, what: str = "the VM has stopped") -> LabError:
-        self._keeper.join(1)
+        self._thread.join(1)
         lines = self._console.decode(errors="replace").strip().splitlines()
         causes = [line for line in lines if re.search(r"^(lab|qemu\S*|bwrap):|^error |Kernel panic", line)]
         return LabError(":\n".join([what, *filter(None, ["\n".join(causes[:3] or lines[-5:])])]))
@@ -214,6 +223,6 @@ class Machine:
 
     def close(self) -> None:
         self._ending.set()
-        self._keeper.join()
+        self._thread.join()
         for agent in list(self._agents):
             agent.close()

@@ -40,9 +40,8 @@ def how_to_install(package: str) -> str:
     rootless = f"conda install -c conda-forge {package}"
     if command is None:
         return rootless
-    return f"{command} {package}" + (
-        f"    # or, without root: {rootless}" * (package in ("bubblewrap", "skopeo", "git"))
-    )
+    on_conda_forge = package in ("bubblewrap", "skopeo", "git")
+    return f"{command} {package}" + (f"    # or, without root: {rootless}" if on_conda_forge else "")
 
 
 def _in_namespaces(*words: str | Path) -> process.Completed:
@@ -56,7 +55,7 @@ def _setting(name: str, settings: Path) -> str:
     return ""
 
 
-def why_no_namespaces(said: str, settings: Path = Path("/proc/sys")) -> LabError:
+def why_no_namespaces(output: str, settings: Path = Path("/proc/sys")) -> LabError:
     for name, value in _SWITCHES.items():
         if _setting(name, settings) == "0":
             return LabError(
@@ -69,7 +68,7 @@ def why_no_namespaces(said: str, settings: Path = Path("/proc/sys")) -> LabError
             hint=_APPARMOR_FIX.format(bwrap=os.path.realpath(shutil.which("bwrap") or "/usr/bin/bwrap")),
         )
     return LabError(
-        f"bubblewrap can't make namespaces here: {said}",
+        f"bubblewrap can't make namespaces here: {output}",
         hint="In a container, start it with --security-opt seccomp=unconfined --security-opt "
         "apparmor=unconfined --security-opt systempaths=unconfined. Or use --runtime docker.",
     )
@@ -85,7 +84,7 @@ def namespace_problem() -> LabError | None:
 
 
 def profile_problem(label: str) -> LabError | None:
-    """`label` is AppArmor's, for a program that bubblewrap started. Ubuntu has this profile from 25.04."""
+    """Return the problem if `label`, a sandboxed program's AppArmor label, is Ubuntu 25.04's strict one."""
     if not label.endswith("unpriv_bwrap (enforce)"):
         return None
     return LabError(
@@ -99,7 +98,7 @@ def has_private_binfmt() -> bool:
 
 
 def case_problem(cache: Cache) -> LabError | None:
-    """Debian has files whose names differ only in case, which a Mac's disk takes for one."""
+    """Return the problem if the cache's disk ignores case: Debian has names that differ only in that."""
     with cache.scratch() as folder:
         (folder / "a").touch()
         if not (folder / "A").exists():
@@ -108,11 +107,6 @@ def case_problem(cache: Cache) -> LabError | None:
         f"the cache at {cache.root} is on a disk that ignores the case of names",
         hint="diskutil apfs addVolume disk3 APFSX lab && export LAB_CACHE=/Volumes/lab    # disk3, say",
     )
-
-
-def can_hold_changes(folder: Path) -> bool:
-    """By its kind of file system, for when there is no sandbox to try it in."""
-    return file_system(folder) in ("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs")
 
 
 def overlay_problem(cache: Cache) -> LabError | None:

@@ -27,23 +27,16 @@ def with_layers(job: Job, place: Callable[[Path], str]) -> Job:
     return replace(job, root=moved(job.root), mounts=tuple(map(moved, job.mounts)))
 
 
-def _surroundings(job: Job) -> Iterator[str]:
-    """What bubblewrap gives `enter` in the sandbox."""
+def _base_operations(job: Job) -> Iterator[str]:
+    """Yield the operations that set up what bubblewrap does in the sandbox: /stage, /proc and /dev."""
     yield from ("mount", "tmpfs", "/stage", "mode=755", "mount", "proc", "/proc", "", "hostname", "lab")
     for name in _DEVICES:
         yield from ("file", f"/stage/dev/{name}", "", "bind", f"/dev/{name}", f"/stage/dev/{name}")
     for name, target in _LINKS.items():
         yield from ("link", target, f"/stage/dev/{name}")
     yield from ("dir", "/stage/dev/shm", "dir", "/stage/dev/pts")
-    yield from (
-        "mount",
-        "devpts",
-        "/stage/dev/pts",
-        "newinstance,ptmxmode=0666",
-        "bind",
-        "/stage/dev",
-        "/dev",
-    )
+    yield from ("mount", "devpts", "/stage/dev/pts", "newinstance,ptmxmode=0666")
+    yield from ("bind", "/stage/dev", "/dev")
     if not job.network:
         yield "loopback"
     for work in filter(None, map(entry.work_folder, (job.root, *job.mounts))):
@@ -52,11 +45,13 @@ def _surroundings(job: Job) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Launch:
+    """A job that is ready to start through an agent."""
+
     agent: Agent
     job: Job
     libexec: str
     arch: str
-    """Of the kernel that the agent runs on."""
+    """The architecture of the kernel that the agent runs on."""
     stop: threading.Event
     extra: Sequence[str] = ()
     """More operations for `enter`."""
@@ -108,10 +103,10 @@ class Launch:
         job = self.job
         operations = list(entry.operations(job, Path(self.libexec), self.arch, locate))
         binds = [word for path, short in places.items() for word in ("dir", short, "bind", path, short)]
-        command = (*_surroundings(job), *binds, *operations, *self.extra, *extra, *entry.command(job))
+        command = (*_base_operations(job), *binds, *operations, *self.extra, *extra, *entry.command(job))
         self.agent.send("R", words(options + "n" * job.network, f"{self.libexec}/enter", 3, *command))
 
     def _exit(self, report: bytearray, stopped: Stopped | None, seconds: float) -> Exit:
         if exit := entry.read_report(report.decode(errors="replace"), self.job, stopped, seconds):
             return exit
-        raise LabError("the job's first process was killed", hint="`lab doctor` checks this machine.")
+        raise LabError("the job's first process was killed", hint=entry.DOCTOR_HINT)

@@ -27,7 +27,7 @@ def overrun(job: Job, printed: int, seconds: float) -> Stopped | None:
 def pump(
     child: subprocess.Popen[bytes], sinks: Mapping[int, Sequence[Sink]], job: Job, stop: threading.Event
 ) -> Stopped | None:
-    """Read each descriptor to its end. Returns why the child was killed, if it was."""
+    """Copy each descriptor to its `sinks` until it ends. Return why `child` was killed, if it was."""
     poller, waiting = select.poll(), set(sinks)
     for descriptor in waiting:
         poller.register(descriptor, select.POLLIN)
@@ -52,22 +52,17 @@ def pump(
 def relay_terminal(master: int) -> None:
     """Join the user's terminal to the job's own, so that the job can't type into the user's shell."""
     keyboard, screen = sys.stdin.fileno(), sys.stdout.fileno()
-    saved = termios.tcgetattr(keyboard)
-    tty.setraw(keyboard, termios.TCSANOW)
-    try:
-        with suppress(OSError):  # Reading gives EIO once the job has closed its end.
-            while True:
-                fcntl.ioctl(master, termios.TIOCSWINSZ, fcntl.ioctl(keyboard, termios.TIOCGWINSZ, bytes(8)))
-                for ready in select.select([keyboard, master], [], [], 0.5)[0]:
-                    if not (data := os.read(ready, 4096)):
-                        return
-                    os.write(master if ready == keyboard else screen, data)
-    finally:
-        termios.tcsetattr(keyboard, termios.TCSADRAIN, saved)
+    with Keyboard(), suppress(OSError):  # Reading gives EIO once the job has closed its end.
+        while True:
+            fcntl.ioctl(master, termios.TIOCSWINSZ, fcntl.ioctl(keyboard, termios.TIOCGWINSZ, bytes(8)))
+            for ready in select.select([keyboard, master], [], [], 0.5)[0]:
+                if not (data := os.read(ready, 4096)):
+                    return
+                os.write(master if ready == keyboard else screen, data)
 
 
 class Keyboard:
-    """The user's input and screen, for a job that is reached by a line and not by descriptors."""
+    """The user's input and screen. A terminal is in raw mode for the length of the `with` block."""
 
     def __enter__(self) -> Self:
         self.is_terminal, self._size, self._ended = sys.stdin.isatty(), b"", False
@@ -86,7 +81,7 @@ class Keyboard:
         return size if changed else None
 
     def typed(self) -> bytes | None:
-        """Empty, once, at the end of the input."""
+        """Return new input: None if there is none, and b"" once at its end."""
         if self._ended or not select.select([sys.stdin], [], [], 0)[0]:
             return None
         data = os.read(sys.stdin.fileno(), 4096)

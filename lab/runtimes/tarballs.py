@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import IO
 
 from lab.errors import LabError
-from lab.runtimes.copies import DELETED, OPAQUE_FILE
 from lab.system.files import remove_tree
+from lab.system.whiteouts import DELETED, OPAQUE_FILE
 
 _MOST_LINKS = 40
 
 
 def inside(root: Path, path: str) -> Path:
-    """Where `path` leads for a process whose root is `root`. No link on the way can lead out of it."""
+    """Resolve `path` as a process whose root is `root` would. No link on the way can lead out of it."""
     pending, parts, links = path.split("/")[::-1], list[str](), 0
     while pending:
         part = pending.pop()
@@ -31,12 +31,6 @@ def inside(root: Path, path: str) -> Path:
             parts = [] if target.startswith("/") else parts
             pending += target.split("/")[::-1]
     return root.joinpath(*parts)
-
-
-def _place(root: Path, name: str) -> Path | None:
-    """The entry itself, which may be a link. None for the root."""
-    parent, _, last = name.rstrip("/").rpartition("/")
-    return None if last in ("", ".", "..") else inside(root, parent) / last
 
 
 def remove(path: Path) -> None:
@@ -59,8 +53,10 @@ def unpack(stream: IO[bytes], root: Path, *, strip: int = 0, under: str = "") ->
     made: set[Path] = set()
 
     def place(name: str) -> Path | None:
+        """Return the path of the entry itself, which may be a link. None for the root."""
         name = "/".join(name.split("/")[strip:])
-        return _place(root, f"{under}/{name}") if name else None
+        parent, _, last = f"{under}/{name}".rstrip("/").rpartition("/")
+        return None if not name or last in ("", ".", "..") else inside(root, parent) / last
 
     with tarfile.open(fileobj=stream, mode="r|*") as archive:
         for member in archive:
@@ -104,7 +100,7 @@ def as_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
 
 
 def pack(folders: dict[str, Path], archive: Path) -> None:
-    """Each folder or file under its name in the archive, owned by root."""
+    """Write each of `folders` to `archive` under its name, owned by root."""
     with tarfile.open(archive, "w", format=tarfile.GNU_FORMAT) as tar:
         for name, folder in folders.items():
             tar.add(folder, name, filter=as_root)

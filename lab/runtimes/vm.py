@@ -6,10 +6,10 @@ keeps what the job writes in memory until the job ends.
 
 import os
 import re
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -18,11 +18,12 @@ from lab.config.fields import parse_size
 from lab.errors import LabError, UsageError
 from lab.results.exit import Exit
 from lab.runtimes.agent import Agent
-from lab.runtimes.copies import changes_carried
-from lab.runtimes.job import Bare, Emulation, Job, Sink
-from lab.runtimes.machine import BOARDS, Hardware, Machine, Parts, has_kvm
+from lab.runtimes.copies import with_copied_changes
+from lab.runtimes.job import BootstrapJob, Emulation, Job, Sink
+from lab.runtimes.machine import BOARDS, BootFiles, Hardware, Machine, has_kvm
 from lab.runtimes.remote import Launch, with_layers
 from lab.runtimes.sandbox import Sandbox
+from lab.system.memo import Memo
 from lab.targets.architectures import ARCHITECTURES
 from lab.targets.choose import is_exactly
 from lab.targets.model import Observed, Target
@@ -33,8 +34,10 @@ _MOST_CPUS = 255
 _NEARLY_FULL = 4 << 20
 
 
-class Supplier(Protocol):
-    def parts(self, arch: str, page_size: int) -> Parts: ...
+class GuestSupplier(Protocol):
+    """Provides a VM's boot files, and a shell of its architecture. `images.guests` implements it."""
+
+    def boot_files(self, arch: str, page_size: int) -> BootFiles: ...
 
     def stand_ins(self, layers: tuple[Path, ...], arch: str) -> tuple[Path, ...]: ...
 
@@ -51,38 +54,34 @@ def _memory() -> int:
     return size
 
 
+@dataclass(eq=False)
 class Vm:
+    """Runs each target's checks in a VM that is booted at first use, and all else in the sandbox."""
+
+    cache: Cache
+    sandbox: Sandbox
+    supplier: GuestSupplier
+    announce: Callable[[str], AbstractContextManager[object]]
     name = "vm"
 
-    def __init__(
-        self,
-        cache: Cache,
-        sandbox: Sandbox,
-        supplier: Supplier,
-        announce: Callable[[str], AbstractContextManager[object]],
-    ) -> None:
-        self._cache = cache
-        self._sandbox = sandbox
-        self._supplier = supplier
-        self._announce = announce
+    def __post_init__(self) -> None:
         self._memory = _memory()
-        self._machines: dict[Target, Machine | LabError] = {}
-        self._booting: dict[Target, threading.Lock] = {}
-        self.arch = sandbox.arch
+        self._by_target = Memo()
+        self._machines: list[Machine] = []
+        self.arch = self.sandbox.arch
 
     def machine(self) -> Observed:
-        return self._sandbox.machine()
+        return self.sandbox.machine()
 
     def emulator(self) -> str:
-        return self._sandbox.emulator()  # Both come from one Debian source package.
+        return self.sandbox.emulator()  # Both come from one Debian source package.
 
-    def bare(self, bare: Bare) -> str | None:
-        return self._sandbox.bare(bare)
+    def run_bootstrap(self, job: BootstrapJob) -> str | None:
+        return self.sandbox.run_bootstrap(job)
 
     def close(self) -> None:
-        for machine in self._machines.values():
-            if isinstance(machine, Machine):
-                machine.close()
+        for machine in self._machines:
+            machine.close()
 
     def refusal(self, target: Target) -> str | None:
         if target.arch not in BOARDS:
@@ -101,13 +100,13 @@ class Vm:
 
     def run(self, job: Job, output: Sink, stdout: Sink | None = None) -> Exit:
         if not self._belongs_in_vm(job):
-            return self._sandbox.run(job, output, stdout)
+            return self.sandbox.run(job, output, stdout)
         with self._launch(job) as launch:
-            kills = _kills_for_memory(launch.agent)
+            kills = _oom_kills(launch.agent)
             exit = launch.run(output, stdout)
             if not exit.ok and not exit.stopped:
                 full = launch.agent.free_space("/scratch") < _NEARLY_FULL
-                if full or _kills_for_memory(launch.agent) > kills:
+                if full or _oom_kills(launch.agent) > kills:
                     raise LabError("the VM ran out of memory", hint="Give it more, as in LAB_VM_MEMORY=8G.")
             return exit
 
@@ -115,7 +114,7 @@ class Vm:
         if "/lab/debug" in job.files:
             raise LabError("--gdb needs QEMU's user mode, and this target runs in a VM")
         if not self._belongs_in_vm(job):
-            return self._sandbox.interact(job)
+            return self.sandbox.interact(job)
         with self._launch(job) as launch:
             return launch.interact()
 
@@ -126,7 +125,7 @@ class Vm:
         return target.page_size or (self.machine().page_size if self._is_own(target) else 4096)
 
     def _belongs_in_vm(self, job: Job) -> bool:
-        """Not a tool that runs on the machine's CPU beside an emulated target, nor the reverse."""
+        """Return whether `job` runs on its target's CPU, unlike a native tool beside an emulated target."""
         if job.target is None or self._is_own(job.target) != (job.emulation is None):
             return False
         if job.emulation and job.emulation.options:
@@ -136,25 +135,11 @@ class Vm:
             )
         return True
 
-    def booted(self, target: Target) -> Machine:
-        with self._booting.setdefault(target, threading.Lock()):
-            if target not in self._machines:
-                try:
-                    self._machines[target] = self._boot(target)
-                except LabError as error:
-                    self._machines[target] = error
-        if isinstance(machine := self._machines[target], LabError):
-            raise LabError(machine.message, hint=machine.hint)
-        return machine
-
     def _boot(self, target: Target) -> Machine:
         if refusal := self.refusal(target):
             raise LabError(f"{target.name} can't run in a VM: {refusal}")
-        parts, cores = (
-            self._supplier.parts(target.arch, self._page_size(target)),
-            len(os.sched_getaffinity(0)),
-        )
-        own = self._is_own(target)
+        boot_files = self.supplier.boot_files(target.arch, self._page_size(target))
+        own, cores = self._is_own(target), len(os.sched_getaffinity(0))
         hardware = Hardware(
             arch=target.arch,
             cpu=None if own else target.qemu,
@@ -163,41 +148,34 @@ class Vm:
             memory=self._memory,
             ports=min(30, cores + 4),
         )
-        with self._announce(f"boot a VM for {target.name}"):
-            return Machine(self._sandbox, parts, hardware, self._cache.stop)
+        with self.announce(f"boot a VM for {target.name}"):
+            self._machines.append(machine := Machine(self.sandbox, boot_files, hardware, self.cache.stop))
+        return machine
 
     @contextmanager
     def _launch(self, job: Job) -> Iterator[Launch]:
         assert job.target is not None
-        arch, machine = job.target.arch, self.booted(job.target)
+        arch, machine = job.target.arch, self._by_target.get(job.target, partial(self._boot, job.target))
         watch = ("watch", str(ARCHITECTURES[arch].elf_machine)) if job.emulation else ()
+        layers = (*self.supplier.stand_ins(job.root.layers, arch), *job.root.layers)
         job = replace(
             job,
-            root=replace(
-                job.root, layers=(*self._supplier.stand_ins(job.root.layers, arch), *job.root.layers)
-            ),
+            root=replace(job.root, layers=layers),
             # Here it is the machine's programs that are foreign: a compiler, say, or a generator.
             emulation=None if arch == self.arch else Emulation(self.arch, ARCHITECTURES[self.arch].build_cpu),
             cpu_files=None if job.cpus in (None, machine.hardware.cpus) else job.cpu_files,
         )
-        with launched(machine, job, self._cache, watch) as launch:
-            yield launch
+
+        def place(folder: Path) -> str:
+            return f"{'/kept' if self.cache.seal_of(folder) else '/live'}{folder.resolve()}"
+
+        with (
+            machine.agent() as agent,
+            with_copied_changes(agent, with_layers(job, place), "/scratch", self.cache) as remote,
+        ):
+            yield Launch(agent, remote, place(machine.boot_files.libexec), arch, self.cache.stop, watch)
 
 
-@contextmanager
-def launched(machine: Machine, job: Job, cache: Cache, extra: tuple[str, ...] = ()) -> Iterator[Launch]:
-    """The job as it is, with the VM for its machine."""
-
-    def place(folder: Path) -> str:
-        return f"{'/kept' if cache.seal_of(folder) else '/live'}{folder.resolve()}"
-
-    with (
-        machine.agent() as agent,
-        changes_carried(agent, with_layers(job, place), "/scratch", cache) as there,
-    ):
-        yield Launch(agent, there, place(machine.parts.libexec), machine.hardware.arch, cache.stop, extra)
-
-
-def _kills_for_memory(agent: Agent) -> int:
+def _oom_kills(agent: Agent) -> int:
     found = re.search(r"^oom_kill (\d+)", agent.read("/proc/vmstat"), re.MULTILINE)
     return int(found[1]) if found else 0

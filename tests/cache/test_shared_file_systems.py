@@ -36,8 +36,8 @@ def nodes(lab):
 
 def python(lab, node, code):
     """Start `code` on the node, with an open `cache`."""
-    start = "from lab.cache import *; from lab.config.places import cache_root; cache = Cache(cache_root())"
-    start = f"from lab.cache import locks; locks.HEARTBEAT = 0.05; {start}"
+    start = "from lab.cache.store import Cache; from lab.config.places import cache_root"
+    start += "; from lab.system import locks; locks.HEARTBEAT = 0.05; cache = Cache(cache_root())"
     command = [*lab.prefix, sys.executable, "-uc", f"{start}\n{code}"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     return subprocess.Popen(command, env=lab.env | node, text=True, **pipes)

@@ -12,10 +12,10 @@ ASK = """
 import sys
 from pathlib import Path
 from lab.cache.store import Cache
-from lab.runtimes.prerequisites import sandbox_obstacle
+from lab.runtimes.prerequisites import sandbox_problem
 
 with Cache(Path("/disk/cache")) as cache:
-    found = sandbox_obstacle(cache)
+    found = sandbox_problem(cache)
 Path(sys.argv[1]).write_text(f"# {found.message}\\n{found.hint}" if found else "none")
 """
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from lab.runtimes.job import Bare
+from lab.runtimes.job import BootstrapJob
 from tests.cache.mounts import DELETES, mounted, write_sources
 from tests.runtimes.bench import Bench
 from tests.runtimes.old_debian import old_bubblewrap, unpacked
@@ -33,8 +33,10 @@ def test_the_labs_own_scripts_get_none_of_the_users_variables(monkeypatch):
     with Bench("sandbox") as bench, bench.cache.scratch() as out:
         root = bench.images.tools().layers[0]
         script = "cat /proc/*/environ > /out/seen"
-        bare = Bare(script=script, root=root, env={"PATH": "/usr/bin", "GIVEN": "1"}, inputs={}, out=out)
-        assert bench.runtimes.main.bare(bare) is None
+        bare = BootstrapJob(
+            script=script, root=root, env={"PATH": "/usr/bin", "GIVEN": "1"}, inputs={}, out=out
+        )
+        assert bench.runtimes.main.run_bootstrap(bare) is None
         seen = (out / "seen").read_text()
     assert "GIVEN=1" in seen and "hunter2" not in seen
 

@@ -69,8 +69,8 @@ class StatusMessage(Message):
     misuse: str | None = None
     """The message of a UsageError: the scenario or the command line is wrong."""
     end: bool = False
-    lab_fault: str | None = None
-    """In the last message, the error that kept the rest of the part from being done."""
+    trouble: str | None = None
+    """In the last message, the lab's error that ended the part early. The name is stored, so it stays."""
 
 
 class WorkerState(Message):

@@ -35,7 +35,7 @@ _IN_LOGIN_SHELL = (
 
 
 class _StandardStreams:
-    """This process's standard input and output, as the line to the lab."""
+    """This process's standard input and output, as the channel to the lab."""
 
     def read(self) -> bytes:
         return os.read(0, 1 << 18)
@@ -112,7 +112,7 @@ class Relay:
         try:
             receive_entries(self._peer, folder)
         except OSError:
-            while self._peer.receive()[0] != "z":  # So that the answer is the next thing said.
+            while self._peer.receive()[0] != "z":  # So that the answer is the next frame.
                 pass
             raise
 
@@ -142,16 +142,10 @@ class Relay:
     def poll(self, batch: str, seen: dict[str, int], pause: float) -> dict[str, str]:
         """Return each worker's state, after waiting up to a second for a message beyond those `seen`."""
         deadline = time.monotonic() + 1
-        while time.monotonic() < deadline:
-            if any(
-                (self._root / batch / name / f"outbox/{number}").exists() for name, number in seen.items()
-            ):
-                break
+        awaited = [self._root / batch / name / f"outbox/{number}" for name, number in seen.items()]
+        while time.monotonic() < deadline and not any(path.exists() for path in awaited):
             time.sleep(pause)
-        return {
-            name: self._worker_state(f"{batch}/{name}", number).model_dump_json()
-            for name, number in seen.items()
-        }
+        return {name: self._worker_state(f"{batch}/{name}", seen[name]).model_dump_json() for name in seen}
 
     def _worker_state(self, part: str, seen: int) -> WorkerState:
         locked = False
@@ -160,9 +154,8 @@ class Relay:
             locked = not try_lock(lock)
         messages = next(n for n in count(seen) if not (self._root / part / f"outbox/{n}").exists())
         last_line = self.read(f"{part}/output").strip().rpartition("\n")[2][:300]
-        return WorkerState(
-            messages=messages, locked=locked, activity=self.read(f"{part}/doing"), last_line=last_line
-        )
+        activity = self.read(f"{part}/doing")
+        return WorkerState(messages=messages, locked=locked, activity=activity, last_line=last_line)
 
     def fetch(self, name: str) -> None:
         """Send the files of the folder `name`, ahead of the answer."""
@@ -172,7 +165,6 @@ class Relay:
         kept = [f"{name}={value}" for name, value in os.environ.items() if name.startswith(_PASSED_ON)]
         # Many sites put Slurm on the path in a login shell only.
         shell = [] if shutil.which(argv[0]) else ["sh", "-c", _IN_LOGIN_SHELL, "sh"]
-        done = process.run(
-            ["env", "-i", *kept, *shell, *argv], stdin=stdin.encode(), timeout=300, check=False
-        )
+        command = ["env", "-i", *kept, *shell, *argv]
+        done = process.run(command, stdin=stdin.encode(), timeout=300, check=False)
         return done.status, done.complaint if done.status else done.text

@@ -110,7 +110,7 @@ def work(batch: Path, name: str) -> int:
         except UsageError as error:
             final.update(end=True, misuse=str(error))
         except (LabError, OSError) as error:
-            final.update(end=True, lab_fault=str(explain(error) if isinstance(error, OSError) else error))
+            final.update(end=True, trouble=str(explain(error) if isinstance(error, OSError) else error))
         except Interrupted:
             pass
 
@@ -132,20 +132,16 @@ def work(batch: Path, name: str) -> int:
 
 
 def _execute(batch: Path, part: Part, outbox: Recorder, activities: Progress, stop: threading.Event) -> None:
-    worker_options = WorkerOptions.model_validate_json((batch / "options.json").read_bytes())
+    given = WorkerOptions.model_validate_json((batch / "options.json").read_bytes())
     spec = RunSpec.model_validate_json((batch / SPEC_FILE).read_bytes())
-    if worker_options.scratch:
-        os.environ["LAB_SCRATCH"] = os.path.expandvars(worker_options.scratch)
-    jobs = int(os.environ.get("SLURM_CPUS_PER_TASK") or 0) if _IN_SLURM else worker_options.jobs
-    with Session(
-        Options(runtime=worker_options.runtime, jobs=jobs, mounts=worker_options.mounts), activities, stop
-    ) as session:
+    if given.scratch:
+        os.environ["LAB_SCRATCH"] = os.path.expandvars(given.scratch)
+    jobs = int(os.environ.get("SLURM_CPUS_PER_TASK") or 0) if _IN_SLURM else given.jobs
+    options = Options(runtime=given.runtime, jobs=jobs, mounts=given.mounts)
+    with Session(options, activities, stop) as session:
         granted_mounts(spec.scenario, session.options)
-        whole = session.plan(
-            spec.model_copy(
-                update={"family": worker_options.family, "recorded_images": worker_options.recorded_images}
-            )
-        )
+        unstored = {"family": given.family, "recorded_images": given.recorded_images}
+        whole = session.plan(spec.model_copy(update=unstored))
         plan = with_both_sides(whole, [id for id in part.checks if id in whole.checks], part.builds)
         session.execute(plan, outbox, dict(_builds_of(batch, part.after)))
 
