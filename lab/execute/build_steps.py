@@ -69,29 +69,29 @@ class Steps:
     """Whether its `/tmp` and `$HOME` last until the session ends, for `lab shell`."""
 
     def run(self, folder: Path) -> Built:
-        """Build in `folder`, and once more if ccache may have missed a header that the build made."""
-        context, scope = self.inputs.context, self.inputs.direct_mode_key()
-        built = self._run_once(folder, scope)
-        headers = ccache.generated_headers(folder, self.inputs.layers)
-        if ccache.is_in_scope(scope, headers, context.cache, finished=built.ok):
-            return built
-        remove_tree(folder)
-        folder.mkdir()
-        return self._run_once(folder, digest(scope, headers))
+        """Build in `folder`, and again from nothing if ccache or an earlier build may have misled it."""
+        inputs, scope = self.inputs, self.inputs.direct_mode_key()
+        in_place = is_incremental(inputs.plan, inputs.context.spec)
+        for is_first in (True, False):
+            edited = incremental.prepare(folder, inputs.layers, inputs.needs) if in_place else None
+            built = self._run_once(folder, scope, () if in_place else inputs.layers)
+            headers = ccache.generated_headers(folder, inputs.layers)
+            in_scope = ccache.is_in_scope(scope, headers, inputs.context.cache, finished=built.ok)
+            made = built.products.contents
+            believed = not in_place or incremental.went_well(folder, edited, made, passed=built.ok)
+            if (in_scope and believed) or not is_first:
+                break
+            scope = scope if in_scope else digest(scope, headers)
+            remove_tree(folder)
+            folder.mkdir()
+        return built
 
-    def _run_once(self, folder: Path, scope: str) -> Built:
-        context, plan, image, began = (
-            self.inputs.context,
-            self.inputs.plan,
-            self.inputs.image,
-            time.monotonic(),
-        )
-        if in_place := is_incremental(plan, context.spec):
-            incremental.prepare(folder, self.inputs.layers, self.inputs.needs)
+    def _run_once(self, folder: Path, scope: str, sources: tuple[Path, ...]) -> Built:
+        context, plan, image = self.inputs.context, self.inputs.plan, self.inputs.image
+        began = time.monotonic()
         own = {"/src": "src", "/build": "build", "/out": "out", f"/prefix/{plan.id.name}": "prefix"}
         for name in own.values():
             (folder / name).mkdir(exist_ok=True)
-        below = {} if in_place else {"/src": self.inputs.layers}
         label, failure, fault = f"build {str(plan.id).removeprefix('build ')}", None, None
         with (
             closing(Log(context.folder / self.log)) as log,
@@ -102,7 +102,10 @@ class Steps:
                 context.cache.new_folder() if self.keep_tmp else stack.enter_context(context.cache.scratch())
             )
             mounts = (
-                *(Mount(where, below.get(where, ()), folder / name) for where, name in own.items()),
+                *(
+                    Mount(where, sources if where == "/src" else (), folder / name)
+                    for where, name in own.items()
+                ),
                 *writable({}, scratch),
                 *self.prefixes,
                 *granted_mounts(plan.side_spec.scenario, context.options),

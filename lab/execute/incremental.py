@@ -17,11 +17,14 @@ from lab.toolchains.ccache import HEADERS, UNITS
 
 _COMPILED = (*UNITS, ".f", ".F", ".f90", ".F90")
 _INCLUDE = re.compile(rb"""(?i)(?:include|incbin|embed)\s*\\?["'<]([^"'>\\\n]+)""")
-_STATE = "state"
+_STATE, _MADE = "state", "made"
 
 
-def prepare(folder: Path, layers: Sequence[Path], needs: list[str]) -> None:
-    """Make `folder` ready to build the sources in `layers`. `needs` stand for what others installed."""
+def prepare(folder: Path, layers: Sequence[Path], needs: list[str]) -> list[str] | None:
+    """Make `folder` ready to build the sources in `layers`. `needs` stand for what others installed.
+
+    Return the edited files if the build goes on from the last one, and None if it starts from nothing.
+    """
     (folder / "src").mkdir(parents=True, exist_ok=True)
     make_accessible(folder)
     files = {
@@ -37,7 +40,7 @@ def prepare(folder: Path, layers: Sequence[Path], needs: list[str]) -> None:
     ]
     known = (folder / _STATE).exists() and (folder / _STATE).read_text() == state
     (folder / _STATE).unlink(missing_ok=True)
-    if known and all(name in there for name in edited) and _stand_alone(edited, files):
+    if goes_on := known and all(name in there for name in edited) and _stand_alone(edited, files):
         for name, entry in there.items():
             if name in edited or not (name in files or entry.is_dir(follow_symlinks=False)):
                 remove_tree(Path(entry)) if entry.is_dir(follow_symlinks=False) else Path(entry).unlink()
@@ -45,11 +48,23 @@ def prepare(folder: Path, layers: Sequence[Path], needs: list[str]) -> None:
             shutil.copy(files[name], folder / "src" / name)
     else:
         for part in folder.iterdir():
-            remove_tree(part)
+            remove_tree(part) if part.is_dir() else part.unlink()
         (folder / "src").mkdir()
         for layer in layers:
             shutil.copytree(layer, folder / "src", symlinks=True, dirs_exist_ok=True)
     (folder / _STATE).write_text(state)
+    return edited if goes_on else None
+
+
+def went_well(folder: Path, edited: list[str] | None, made: str | None, *, passed: bool) -> bool:
+    """Return whether to believe a build, given what `prepare` returned and a digest of the programs `made`.
+
+    Steps such as `mkdir work` or `cp -r` fail, or do nothing, when they are run in the same folder again.
+    """
+    last = (folder / _MADE).read_text() if (folder / _MADE).exists() else None
+    if passed:
+        (folder / _MADE).write_text(str(made))
+    return edited is None or (passed and not (edited and last in (None, str(made))))
 
 
 def _order(files: Mapping[str, Path]) -> list[list[str]]:

@@ -22,10 +22,10 @@ _INCIDENTAL = [
         *TIMES,
         *MADE_UP_NAMES,
         (r"==\d++==", "==<pid>=="),
-        (r"(?i)\b(pid|tid|ppid|lwp|process)([ =:#]{1,3})\d++\b", r"\1\2<pid>"),
+        (r"(?i)\b(pid|tid|ppid|lwp)([ =:#]{1,3})\d++\b", r"\1\2<pid>"),
         (r"(: line \d++:) ++\d++ (?=[A-Z])", r"\1 <pid> "),
         (r" ?\(core dumped\)| - core dumped| ?\(BuildId: [0-9a-f]++\)|\+0x[0-9a-f]++", ""),
-        (r"\b0x0*+(?:[4-7af][0-9a-f]{11}|(?:40|55|7f)[0-9a-f]{8})\b", "<address>"),
+        (r"\b0x0*+[4-7af][0-9a-f]{11}\b", "<address>"),
         (r"(\b(?:address|addr|pc|bp|sp|ip)[ =:]{1,2}|#\d++ ++)0x[0-9a-f]++", r"\1<address>"),
         (r"^(?:  |=>)<address>:(?:[ \[\]]++[0-9a-f]{2}){16}\]?$", ""),  # AddressSanitizer's map of the heap
         (r"(\.[A-Za-z]\w{0,7}+:\d++):\d++", r"\1"),  # a column

@@ -113,11 +113,11 @@ def _verdict_of_tries(
     if verdict in ("unknown", "missing", "new"):
         return verdict, None
     found = Difference("none")
-    if before.failures and after.failures and after.consistent:
+    if before.failures and after.failures and (before.consistent or after.consistent):
         found = difference(before.failures, after.failures, moved, improved=improved)
     # One failure among base's passes can't show what varies in it.
     if found.tries == "all" and (
-        before.consistent or len(before.failures) > 1 or before.failures[0].signal != patched[0].signal
+        before.consistent or len(before.failures) > 1 or before.failures[0].signal != after.failures[0].signal
     ):
         return "failing-differently", found.text
     if not (before.consistent and after.consistent):
@@ -159,7 +159,11 @@ def _judge_cases(
     for name, tries in after.items():
         verdict, text = _verdict_of_tries(before.get(name, ()), tries, moved)
         case = replace(_worst(tries), verdict=verdict, difference=text)
-        if verdict in BROKEN and case.outcome == "xfailed":
+        if verdict not in (*BROKEN, "new") and _lost_subtests(_worst(before.get(name, tries)), case):
+            case = replace(
+                case, verdict="missing", reason="a subtest that base ran is skipped or marked TODO"
+            )
+        elif verdict in BROKEN and case.outcome == "xfailed":
             why = f" ({case.reason})" if case.reason else ""
             case = replace(case, reason=f"it fails, and the change marks it as expected to{why}")
         cases.append(case)
@@ -169,6 +173,15 @@ def _judge_cases(
         if name not in after and any(one.outcome != "skipped" for one in tries)
     ]
     return tuple(cases)
+
+
+def _lost_subtests(base: Case, patched: Case) -> bool:
+    """Return whether fewer of a case's subtests count than on base, and more are switched off."""
+    (ran, off), (runs, now_off) = (
+        [int(str((one.metrics or {}).get(key, 0))) for key in ("subtests_run", "subtests_off")]
+        for one in (base, patched)
+    )
+    return runs < ran and now_off > off
 
 
 def _with_cases(whole: Verdict, base: CheckResult, cases: Sequence[Case]) -> Verdict:

@@ -13,18 +13,27 @@ _COMPILER_VARIABLES = {"CC", "CXX", "FC", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "FFL
 
 def undeclared(scenario: Scenario) -> Iterator[tuple[Key, str]]:
     """Yield a problem for each axis that is meant for a build, and that no build declares."""
-    declared = {axis for build in scenario.stack.values() for axis in build.axes}
-    for axis in _unread_by_checks(scenario):
-        names = _derived_variables(scenario, axis)
-        users = [name for name, build in scenario.stack.items() if names & _read_by(build)]
-        if axis not in declared and scenario.stack and (users or names & _COMPILER_VARIABLES):
-            build = (users or [*scenario.stack])[-1]
+    for axis, build, names in _missed_by_builds(scenario):
+        # A check that compiles with these variables itself may be all that the axis is for.
+        if not names & _read_by_checks(scenario):
             fix = f"add it to `axes` of `{build}`"
             yield ("matrix", axis), f"no build declares it, so its values would be one build; {fix}"
 
 
+def _missed_by_builds(scenario: Scenario) -> Iterator[tuple[str, str, set[str]]]:
+    """Yield each axis that no build declares, with a build that would read it, and by which variables."""
+    declared = {axis for build in scenario.stack.values() for axis in build.axes}
+    for axis, values in scenario.matrix.axes.items():
+        for name, build in reversed(scenario.stack.items()) if axis not in declared and values[1:] else ():
+            if names := _derived_variables(scenario, axis) & (_read_by(build) | _COMPILER_VARIABLES):
+                yield axis, name, names
+                break
+
+
 def idle_axes(scenario: Scenario, builds: Sequence[BuildResult]) -> Iterator[str]:
     """Yield a note for each axis that left the `builds` the same, and that no check names."""
+    for axis, name, _ in _missed_by_builds(scenario) if builds else ():
+        yield f"The build {name} does not declare {axis}, so all its values share one build."
     for axis in _unread_by_checks(scenario) if builds else ():
         made: dict[str, list[str | None]] = {}
         for build in (build for build in builds if axis in build.axes):
@@ -40,7 +49,7 @@ def idle_axes(scenario: Scenario, builds: Sequence[BuildResult]) -> Iterator[str
 
 def _unread_by_checks(scenario: Scenario) -> list[str]:
     """Return the axes with several values that no check names, by itself or through `env`."""
-    read = {name for check in scenario.checks for name in mentioned(check.model_dump_json())}
+    read = _read_by_checks(scenario)
     axes = scenario.matrix.axes
     return [axis for axis in axes if len(axes[axis]) > 1 and not _derived_variables(scenario, axis) & read]
 
@@ -57,3 +66,7 @@ def _read_by(build: Build) -> set[str]:
     envs = (build.env, *(step.env for step in build.steps))
     texts = [*(step.run for step in build.steps), *(value for env in envs for value in env.values())]
     return {name for text in texts for name in mentioned(text or "")}
+
+
+def _read_by_checks(scenario: Scenario) -> set[str]:
+    return {name for check in scenario.checks for name in mentioned(check.model_dump_json())}

@@ -25,7 +25,7 @@ _NOT_SHOWN = {
         _BINARY
     ),
     r"File .* is an? .* while file .* is an? .*": _BINARY,
-    r"Only in .*: .*": (
+    r"Only in (\S+|.*/.*): .+": (
         "it names a file that only one side has, and does not hold the file",
         "Make it with `diff -ruN`, or delete this line if the file does not matter.",
     ),
@@ -149,17 +149,25 @@ class _Reader:
             self._indent = written[: len(written) - len(written.lstrip(" \t"))]
             self._crlf = written.endswith("\r")
             line, diff = self._peek(), None
-            if re.fullmatch(r"From [0-9a-f]{40,64} Mon Sep 17 .*", written):
+            if re.fullmatch(r"From [0-9a-f]{40,64} Mon Sep 17 .*|commit [0-9a-f]{40,64}\b.*", written):
                 commit, in_message = commit + 1, True
             elif not self._indent and (line == "---" or line.startswith(("diff -", "Index: "))):
                 in_message = False
             if in_message and (self._indent or not self._starts_file()):
                 pass
-            elif line.startswith("diff --git "):
+            elif line.startswith("diff --git ") and " " in line.removeprefix("diff --git ").strip():
                 diff = self._git()
             elif self._starts_file():
                 diff = self._named(FileDiff(self._at + 1))
-            elif index and _NORMAL.match(line):
+            elif line.startswith(("+++ ", "--- ")) and _UNIFIED.match(self._peek(1)):
+                # One name is enough. Editing by hand often damages the other's line, or swaps the two.
+                both = line.startswith("--- ") and self._peek(-1).startswith("+++ ")
+                names = [_name_and_absence(self._peek(n))[0] or "" for n in (-both, 0)]
+                self._at += 1
+                diff = FileDiff(self._at, names[0], names[1], hunks=list(self._hunks()))
+                if not all(names):
+                    raise BadPatch(diff.line, "it names no file")
+            elif index and (_NORMAL.match(line) or _UNIFIED.match(line)):
                 diff = FileDiff(self._at + 1, index, index, hunks=list(self._hunks()))
             elif line.startswith("Index: "):
                 index = line.removeprefix("Index: ").strip()

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from lab.sources.diffs import BadPatch, FileDiff
 
@@ -19,31 +20,51 @@ def strip_level(diffs: Sequence[FileDiff], tree: Path, source_names: Sequence[st
     """
     shown = [level for diff in diffs if (level := _level_shown(diff)) is not None]
     lowest, edited = min(shown, default=0), _of_existing_files(diffs)
-    if shown and not edited:
-        return lowest
+    first = (edited or diffs)[0]
     paths = [parts(diff.names[-1]) for diff in edited or diffs]
 
     def fits(level: int) -> bool:
-        if not edited:
-            return any(len(path) == level + 1 or _has(tree, path[level : level + 1]) for path in paths)
-        return all(any(_has(tree, parts(name)[level:]) for name in diff.names) for diff in edited)
+        if edited:
+            return all(any(_has(tree, parts(name)[level:]) for name in diff.names) for diff in edited)
+        is_top = level > 0 and _is_named(paths[0][level - 1], (*source_names, "new"))
+        return is_top or any(len(path) == level + 1 or _has(tree, path[level : level + 1]) for path in paths)
 
     def is_safe(level: int) -> bool:
         dropped = [folder for folder in paths[0][lowest:level] if folder != "."]
-        if not dropped or _is_named(dropped[-1], source_names):
+        if not dropped or _is_named(dropped[-1], (*source_names, "new")):
             return True
         one_bare_name = sum(len(path) - level for path in paths) == 1
-        return not _has(tree, dropped[:1]) and not (one_bare_name and (shown or not edited))
+        return bool(edited) and not _has(tree, dropped[:1]) and not (one_bare_name and shown)
 
-    fitting = [level for level in (*range(lowest, min(map(len, paths))), *range(lowest)) if fits(level)]
-    if fitting and not is_safe(fitting[0]):
-        name, other = ("/".join(paths[0][level:]) for level in (lowest, fitting[0]))
-        raise BadPatch(
-            (edited or diffs)[0].line,
-            f"can't tell whether it is for `{name}`, which is not there, or for `{other}`",
-            f"Make it in the source's top folder, or give it `strip: {fitting[0]}` if it is for `{other}`.",
+    # `diff src.orig/x.c src/x.c`, run in the source, parts at a folder that belongs to the name.
+    for path in (parts(name) for name in reversed(first.names) if lowest and first.git is None):
+        level = int(path[0] == ".")
+        is_inside = (
+            len(path) > level + 1 and path[level] not in ("a", "b") and _has(tree, path[level : level + 1])
         )
-    return fitting[0] if fitting else lowest
+        if (
+            is_inside
+            and fits(level)
+            and not (_is_named(path[level], source_names) and edited and fits(lowest))
+        ):
+            return level if edited or not _is_named(path[level], source_names) else _ask(first, level, lowest)
+    if shown and not edited:
+        return lowest
+    fitting: list[int] = [
+        level for level in (*range(lowest, min(map(len, paths))), *range(lowest)) if fits(level)
+    ]
+    if not fitting:
+        return lowest
+    return fitting[0] if is_safe(fitting[0]) else _ask(first, lowest, fitting[0])
+
+
+def _ask(diff: FileDiff, *levels: int) -> NoReturn:
+    one, other = ("/".join(parts(diff.names[-1])[level:]) for level in levels)
+    raise BadPatch(
+        diff.line,
+        f"can't tell whether it is for `{one}` or for `{other}`",
+        f"Make it with `git diff` in the source, or set its `strip` to {levels[0]} or {levels[1]}.",
+    )
 
 
 def _has(tree: Path, path: list[str]) -> bool:

@@ -32,6 +32,8 @@ def judged(base, patched, moved=None, **options):
         ("out[3]: wrong", "out[4]: wrong", "- out[3]: wrong\n+ out[4]: wrong"),
         ("no a/x.h", "no b/x.h", "- no a/x.h\n+ no b/x.h"),
         ("bad at 0x1p-3", "bad at 0x3p-3", "- bad at 0x1p-3\n+ bad at 0x3p-3"),
+        ("got 0x4000000000", "got 0x7fffffffff", "- got 0x4000000000\n+ got 0x7fffffffff"),
+        ("wrong on process 1", "wrong on process 3", "- wrong on process 1\n+ wrong on process 3"),
         ("sum 0x123456789", "sum 0x123456780", "- sum 0x123456789\n+ sum 0x123456780"),
         ("FAIL a\nb ok", "FAIL a", "- b ok"),
         ("a\nFAIL\nb\nok", "a\nok\nb\nFAIL", "The same lines come in another order:\n  a\n- FAIL\n+ ok"),

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lab.checks.suites.tap import read_tap
 from lab.reports import facts, render
 from lab.reports.findings import TITLES
 from lab.reports.grid import cell_mark, grid
@@ -104,3 +105,20 @@ def test_the_exit_status_the_grid_and_the_words_agree(sides, fail_on):
         assert failed == (junit_fails or blocked)
         counts = facts.tally(results.checks[1:])
         assert not (failed and (counts["passed"] or counts["xfailed"] or mark.tone in ("good", "quiet")))
+
+
+def test_xfail_does_not_excuse_a_new_crash_that_comes_only_sometimes():
+    base = [check("base", "known", "failed", "rounding")] * 3
+    patched = [check("patched", "known", outcome, "crash") for outcome in ("passed", "failed", "passed")]
+    judged = judge(base + patched)
+    assert (judged[1].verdict, concluded(judged, "regression").result) == ("failing-differently", "failed")
+
+
+def test_a_subtest_that_is_switched_off_is_missing():
+    def side(name, second, last):
+        cases = tuple(read_tap(["    ok 1", f"    {second}", f"{last} 1 - parent", "1..1"]).cases.values())
+        return check(name, None, cases[0].outcome, "a", cases)
+
+    base = side("base", "not ok 2", "not ok")
+    assert judge([base, side("patched", "ok 2 # SKIP", "ok")])[1].verdict == "missing"
+    assert judge([base, side("patched", "ok 2", "ok")])[1].verdict == "fixed"

@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import subprocess
+from contextlib import nullcontext
 
 import pytest
 
@@ -79,6 +80,14 @@ def test_any_patch_gives_the_tree_that_gnu_patch_does(tmp_path, seed):
         "Fix it\n---\n--- pkg-1.0.orig/lib/a.txt\n+++ pkg-1.0/lib/a.txt\n" + HUNK.replace("12,7", "1,7"),
         "--- /home/me/pkg/lib/a.txt.orig\n+++ /home/me/pkg/lib/a.txt\n" + HUNK,
         "".join(f"    {line}\n" for line in f"--- a/lib/a.txt\n+++ b/lib/a.txt\n{HUNK}".splitlines()),
+        "--- /tmp/a.txt\n+++ lib/a.txt\n" + HUNK,
+        "Only in debug builds: it crashes.\n--- lib.orig/a.txt\n+++ lib/a.txt\n" + HUNK,
+        "-- lib/a.txt.orig\n+++ lib/a.txt\n" + HUNK,
+        "+++ lib/a.txt\n--- lib/a.txt.orig\n" + HUNK,
+        "diff --git a/lib/a.txt\nb/lib/a.txt\nindex 1111111..2222222\n--- a/lib/a.txt\n+++ b/lib/a.txt\n"
+        + HUNK,
+        f"commit {'1' * 40}\n\n    --- a/a.txt\n    +++ b/a.txt\n    @@ -1 +1 @@\n    -1\n    +quoted\n\n"
+        f"diff --git a/lib/a.txt b/lib/a.txt\n--- a/lib/a.txt\n+++ b/lib/a.txt\n{HUNK}",
         "Index: lib/a.txt\n15c15\n< 15\n---\n> x\n",
         "--- a/third_party/s/lib/a.txt\n+++ b/third_party/s/lib/a.txt\n" + HUNK,
     ],
@@ -118,6 +127,19 @@ def test_a_patch_that_leaves_part_of_its_change_out_is_refused(patched, patch, m
 def test_a_file_of_the_same_name_in_another_folder_is_not_patched(patched, names):
     with pytest.raises(UsageError, match=r"can't tell whether it is for `(arm|lib)/a.txt`"):
         patched({"a.txt": NUMBERS, "lib/b.txt": ""}, "--- {}\n+++ {}\n".format(*names) + HUNK)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "made"),
+    [
+        ("src.orig/n.h", "src/n.h", "src/n.h"),
+        ("/dev/null", "proj-1.2/tests/t.c", "tests/t.c"),
+        ("/dev/null", "tests/src/t.c", None),
+    ],
+)
+def test_a_new_file_goes_where_its_name_says(patched, old, new, made):
+    with nullcontext() if made else pytest.raises(UsageError, match="can't tell"):
+        assert made in patched({"src/a": ""}, f"--- {old}\n+++ {new}\n@@ -0,0 +1 @@\n+x\n")
 
 
 def test_a_new_folder_is_made_or_asked_about(patched):

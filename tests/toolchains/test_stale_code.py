@@ -225,6 +225,29 @@ def test_a_patch_to_one_file_takes_the_others_from_ccache_and_a_new_file_does_to
         assert f"{hit}_cache_hit" in run.log(run.build(side="patched")), run
 
 
+def test_a_comment_that_decides_a_warning_is_compiled(lab):
+    code = "int f(int n) { switch (n) { case 0: n++; /* fall through */\ncase 1: n++; } return n; }\n"
+    lab.write("s/t.c", code)
+    lab.write("p", diff("t.c", code, code.replace("fall through", "and then one")))
+    run = lab.run(
+        "sources: {s: {path: s}}\ntargets: x86_64\nbuild: $CC -Wextra -Werror -c $SRC/s/t.c", "--patch=p"
+    )
+    assert run.build(side="patched")["verdict"] == "regressed", run
+
+
+@pytest.mark.parametrize("first", ["cp -r $SRC/s work", "mkdir work; cp $SRC/s/* work"])
+def test_steps_that_cannot_run_twice_are_right_incrementally(lab, first):
+    scenario = f"""
+        sources: {{s: {{path: s}}}}
+        targets: x86_64
+        build: {first}; make -C work t
+        checks: {{name: t, run: work/t}}
+    """
+    for status, outcome in ((0, "passed"), (1, "failed")):
+        lab.write("s/t.c", f"int main(void) {{ return {status}; }}\n")
+        assert lab.run(scenario, "--incremental").check()["outcome"] == outcome
+
+
 def test_a_compiler_that_the_source_brings_is_not_cached(lab):
     wrapper = '#!/bin/sh\nexec /usr/bin/gcc -DN=0 "$@"\n'
     lab.write("s/bin/gcc", wrapper).chmod(0o755)
@@ -310,6 +333,7 @@ def test_an_axis_that_reaches_nothing_is_refused_or_noted(lab):
     """
     refused = lab.run(scenario)
     assert refused.status == 2 and "scenario.yaml:3: matrix.OPT: no build declares it" in refused.stderr
+    assert lab.run(scenario.replace("run: ./a.out", "run: echo $OPT; ./a.out")).status == 2
     declared = scenario.replace("sources: s,", "sources: s, axes: OPT,")
     assert not lab.run(declared).results["notes"]
     for idle in (declared.replace("-$OPT", "-O1"), scenario.replace("-$OPT", "-O1")):

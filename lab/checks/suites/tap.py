@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from lab.checks.suites.parsing import Output, ParsedRun, UniqueNames, failure, one_line
-from lab.results.model import Case, Outcome
+from lab.results.model import Case, Metrics, Outcome
 
 _POINT = re.compile(r"((?:    )*+)(not )?ok(?:\s++(\d{1,9})(?!\S))?(?:\s++|$)(?:-(?:\s++|$))?(.*)")
 # A `#` inside a word, as in a URL, starts no directive. One after an escaped backslash does.
@@ -55,7 +55,7 @@ def read_tap(output: Iterable[str]) -> ParsedRun:
     def explain_failure() -> None:
         if failing:
             number, case = failing.points[-1]
-            failing.points[-1] = number, _failure(case.name, printed)
+            failing.points[-1] = number, replace(_failure(case.name, printed), metrics=case.metrics)
 
     for line in output:
         point = _POINT.match(line)
@@ -114,12 +114,14 @@ def _case(point: re.Match[str]) -> Case:
 
 def _with_subtests(parent: Case, subtests: list[Case]) -> Case:
     """Mark a passing `parent` skipped or xfailed if its subtests are, since it says `ok` anyway."""
+    off = sum(case.outcome in ("skipped", "xfailed") for case in subtests)
+    counts: Metrics | None = {"subtests_run": len(subtests) - off, "subtests_off": off} if subtests else None
     if parent.outcome != "passed" or not subtests:
-        return parent
+        return replace(parent, metrics=counts)
     deciding = next((case for case in subtests if case.outcome == "xfailed"), None)
     if all(case.outcome == "skipped" for case in subtests):
         deciding = subtests[0]
-    return replace(deciding, name=parent.name) if deciding else parent
+    return replace(deciding or parent, name=parent.name, metrics=counts)
 
 
 def _failure(name: str, printed: Output) -> Case:
