@@ -13,8 +13,8 @@ from lab.execute.preview import describe
 from lab.execute.session import Session
 from lab.hosts.address import addresses
 from lab.hosts.executor import Executor
-from lab.hosts.handles import JobHandles
 from lab.hosts.merge import merge
+from lab.hosts.pending import PendingBatches
 from lab.hosts.shards import Shard, narrowed, with_both_sides
 from lab.plan.model import Plan
 from lab.reports import render
@@ -130,12 +130,12 @@ def resume(earlier: Run, options: Options = _DEFAULTS, *, progress: Progress | N
     """Do what a run has left, in its own folder. What the lab's own trouble spoiled is done again."""
     if earlier.folder.is_relative_to(cache_root() / "bundles"):
         raise UsageError("a bundle can't be resumed", hint="Unpack it with tar, and resume the folder.")
-    handles = JobHandles(earlier.folder)
-    options = replace(options, hosts=options.hosts or handles.hosts or ("local",))
+    pending = PendingBatches(earlier.folder)
+    options = replace(options, hosts=options.hosts or pending.hosts or ("local",))
     with folders.held(earlier.folder), _session(options, progress) as session:
         executor = _executor(session)
         earlier = Run(earlier.folder.absolute(), replace(earlier.results, problems=()))
-        if handles.batches:
+        if pending.batches:
             earlier = _collect(earlier, session)
         plan, results = narrowed(executor.plan(recorded_spec(earlier, session)), earlier.results)
         spoiled = {RecordKey.of(check).unsided for check in results.checks if check.outcome == "error"}

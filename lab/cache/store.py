@@ -29,7 +29,7 @@ _LEASE_TIMEOUT = 24 * 3600.0
 
 
 class Cache:
-    """One process's use of the cache at `root`. With `alone`, it runs no jobs and takes no local disk."""
+    """One process's use of the cache at `root`. With `alone`, it opens no `job_cache` of its own."""
 
     def __init__(self, root: Path, stop: threading.Event | None = None, *, alone: bool = False) -> None:
         self.root = root
@@ -56,8 +56,10 @@ class Cache:
             for folder in dead:
                 remove_tree(folder)
             local = None if alone else local_scratch(root)
-            self.near: Cache = stack.enter_context(Cache(local, self.stop, alone=True)) if local else self
-            """The cache that jobs write in: one on a local disk if they can't use this one."""
+            self.job_cache: Cache = (
+                stack.enter_context(Cache(local, self.stop, alone=True)) if local else self
+            )
+            """The cache that jobs write in: this one, or one on a local disk if they can't use this."""
             self._until_closed = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -94,7 +96,7 @@ class Cache:
 
     def new_folder(self, *, shared: bool = False) -> Path:
         """Make a scratch folder that lasts until the cache is closed; if `shared`, on the entries' disk."""
-        folder = Path(tempfile.mkdtemp(dir=(self if shared else self.near)._scratch))
+        folder = Path(tempfile.mkdtemp(dir=(self if shared else self.job_cache)._scratch))
         folder.chmod(0o755)
         return folder
 
@@ -122,7 +124,7 @@ class Cache:
     def working_folder(self, kind: str, key: str) -> Path:
         """Return a claimed folder that jobs go on changing. The caller holds its lock.
 
-        It is emptied if it has been copied, since no seal can tell whether its times and marks were kept.
+        It is emptied if it has been copied, since a copy may have lost its files' times and whiteouts.
         """
         path = self.claim(kind, key)
         if was_copied(path):
@@ -182,7 +184,7 @@ class Cache:
     def seal_of(self, folder: Path) -> str | None:
         """Return an id of the entry that holds `folder`, which changes if it is made again. Else None."""
         if self._is_local_copy(folder):
-            return self.near.seal_of(folder)
+            return self.job_cache.seal_of(folder)
         if not folder.is_relative_to(self.root) or folder.is_relative_to(self.root / "scratch"):
             return None
         try:
@@ -191,14 +193,14 @@ class Cache:
         except OSError:
             return None
 
-    def condemn(self, entry: Path) -> None:
+    def invalidate(self, entry: Path) -> None:
         """Have the next run make a damaged entry again, while this run's jobs go on using it."""
         (entry / SEAL).unlink(missing_ok=True)
 
     def discard(self, path: Path) -> None:
         self._found.pop(path, None)
         if self._is_local_copy(path):
-            self.condemn(path)
+            self.invalidate(path)
         elif path.exists():
             with self.scratch(shared=True) as trash, suppress(FileNotFoundError):
                 path.rename(trash / "old")
@@ -221,11 +223,11 @@ class Cache:
                     self.remove_if_unused(copy)
 
     def _is_local_copy(self, path: Path) -> bool:
-        return self.near is not self and path.is_relative_to(self.near.root)
+        return self.job_cache is not self and path.is_relative_to(self.job_cache.root)
 
     def _needs_local_copy(self, entry: Path) -> bool:
         is_mounted = entry.parent.name not in _NEVER_MOUNTED
-        return is_mounted and self.near is not self and not suits_overlay(entry)
+        return is_mounted and self.job_cache is not self and not suits_overlay(entry)
 
     def _checked(self, entry: Path, *, verify: bool) -> Path | None:
         """Return the entry or its local copy, with its whiteouts restored. None if it is damaged."""
@@ -233,7 +235,7 @@ class Cache:
         if not (entry / SEAL).exists() or not (listed or _has_unlisted_whiteouts(entry)):
             return None
         if self._needs_local_copy(entry):
-            at_hand = self.near.find(_COPIES, _copy_key(entry))
+            at_hand = self.job_cache.find(_COPIES, _copy_key(entry))
             return self._local_copy(entry) if at_hand or is_intact(entry) else None
         try:
             if listed:
@@ -251,7 +253,7 @@ class Cache:
         name = entry.relative_to(self.root)  # Layers' keys and hosts go by an entry's kind and key.
 
         def make(folder: Path) -> None:
-            self.near._expire_copies()
+            self.job_cache._expire_copies()
             (copy := folder / name).mkdir(parents=True)
             if original:
                 original.rename(copy)
@@ -262,7 +264,7 @@ class Cache:
             seal(copy)
 
         # Always verified, since the cleaners of /tmp remove old files one by one.
-        return self.near.entry(_COPIES, _copy_key(entry), make) / name
+        return self.job_cache.entry(_COPIES, _copy_key(entry), make) / name
 
 
 def _copy_key(entry: Path) -> str:

@@ -28,7 +28,7 @@ def command(older_than: str | None, max_size: str | None, as_json: bool) -> None
     with Cache(cache_root()) as cache:
         if age is not None or size is not None:
             removed = []
-            for part in {cache, cache.near}:
+            for part in {cache, cache.job_cache}:
                 removed += [entry.size for entry in pruning.prune(part, older_than=age, max_size=size)]
             click.echo(f"Removed {len(removed)} entries, {_size(sum(removed))}.", err=True)
         entries = pruning.entries(cache, with_runs=True)
@@ -37,8 +37,12 @@ def command(older_than: str | None, max_size: str | None, as_json: bool) -> None
             for kind in sorted({entry.kind for entry in entries})
         ]
         rows.append(_row("total", [entry.size for entry in entries], cache.root))
-        if cache.near is not cache:
-            rows.append(_row("local", [entry.size for entry in pruning.entries(cache.near)], cache.near.root))
+        if cache.job_cache is not cache:
+            rows.append(
+                _row(
+                    "local", [entry.size for entry in pruning.entries(cache.job_cache)], cache.job_cache.root
+                )
+            )
     print_listing(rows, ("kind", "entries", "size", "path"), as_json=as_json)
 
 

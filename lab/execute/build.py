@@ -9,7 +9,7 @@ from pathlib import Path
 from lab.errors import LabError
 from lab.execute import incremental
 from lab.execute.build_keys import BuildInputs, is_incremental
-from lab.execute.build_steps import Built, Steps, build_record
+from lab.execute.build_steps import BuildRunner, Built, build_record
 from lab.execute.context import RunContext
 from lab.execute.log import file_name
 from lab.plan.model import BuildPlan
@@ -57,8 +57,10 @@ class Builder:
         log = f"logs/{name}.log"
         try:
             inputs = BuildInputs(context, plan, context.image(plan.image), [self[n].key for n in plan.needs])
-            steps = Steps(inputs, tuple(self.prefixes(plan.needs)), jobs, log, self._keep_failed)
-            built = self._incrementally(steps) if is_incremental(plan, context.spec) else self._cleanly(steps)
+            runner = BuildRunner(inputs, tuple(self.prefixes(plan.needs)), jobs, log, self._keep_failed)
+            built = (
+                self._incrementally(runner) if is_incremental(plan, context.spec) else self._cleanly(runner)
+            )
             return _with_products(built, context.folder / "out" / name) if built.ok else built
         except (LabError, OSError) as error:
             why = NotRun("lab", str(explain(error)), log if (context.folder / log).exists() else None)
@@ -70,19 +72,19 @@ class Builder:
             if self[build].ok:
                 yield Mount(f"/prefix/{build.id.name}", (self[build].folder / "prefix",))
 
-    def _cleanly(self, steps: Steps) -> Built:
-        cache, plan, log = self._context.cache, steps.inputs.plan, self._context.folder / steps.log
-        key = steps.inputs.clean_key()
+    def _cleanly(self, runner: BuildRunner) -> Built:
+        cache, plan, log = self._context.cache, runner.inputs.plan, self._context.folder / runner.log
+        key = runner.inputs.clean_key()
         with cache.locked(
             f"builds-{key}", partial(self._context.progress.say, f"another run is building {plan.id}")
         ):
             if entry := cache.find("builds", key):
                 log.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(entry / "log", log)
-                record = settle_build(build_record(plan, cached=True, log=steps.log), None)
+                record = settle_build(build_record(plan, cached=True, log=runner.log), None)
                 products = Products.model_validate_json((entry / "products.json").read_bytes())
                 return Built(record, key, entry, products)
-            built = steps.run(folder := cache.new_folder())
+            built = runner.run(folder := cache.new_folder())
             if built.ok:
                 for unseen in () if plan.is_last else ("build", "src"):
                     remove_tree(folder / unseen)
@@ -93,13 +95,13 @@ class Builder:
                 remove_tree(folder)
             return built
 
-    def _incrementally(self, steps: Steps) -> Built:
-        context, key = self._context, steps.inputs.incremental_key()
-        waiting = partial(context.progress.say, f"another run is using {steps.inputs.plan.id}")
+    def _incrementally(self, runner: BuildRunner) -> Built:
+        context, key = self._context, runner.inputs.incremental_key()
+        waiting = partial(context.progress.say, f"another run is using {runner.inputs.plan.id}")
         # Checks read the folder too, so it is this run's until the end.
         lock = context.cache.locked(f"incremental-{key}", waiting)
         context.memo.get(("incremental", key), lambda: context.until_done.enter_context(lock))
-        built = steps.run(folder := context.cache.near.working_folder("incremental", key))
+        built = runner.run(folder := context.cache.job_cache.working_folder("incremental", key))
         key = digest(key, incremental.contents(folder / "prefix"))
         return replace(built, key=key, record=replace(built.record, incremental=True))
 

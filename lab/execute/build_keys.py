@@ -9,7 +9,7 @@ from secrets import token_hex
 from lab.execute.context import RunContext
 from lab.execute.options import granted_mounts
 from lab.images.image import Image
-from lab.plan.model import BuildPlan, prefixes
+from lab.plan.model import BuildPlan, is_for_target
 from lab.scenario.variables import assign
 from lab.spec.model import RunSpec
 from lab.system.digests import digest
@@ -34,7 +34,7 @@ class BuildInputs:
         """What the lab sets for its steps, before the scenario's own."""
         plan, prefix = self.plan, f"/prefix/{self.plan.id.name}"
         target = plan.cpu.target if plan.cpu else None
-        env = environment.variables(self.image, prefixes(plan.needs), target, self.context.spec.seed)
+        env = environment.variables(self.image, is_for_target(plan.needs), target, self.context.spec.seed)
         del env["CCACHE_DISABLE"]
         own = dict.fromkeys(("PREFIX", environment.prefix_variable(plan.id.name)), prefix)
         return env | own | {"LAB_BUILD_CACHE": "/lab/cache"}
@@ -61,7 +61,7 @@ class BuildInputs:
             self.image.digest, self._mounted(), machine.features, machine.model, machine.part, emulated
         )
 
-    def direct_mode_key(self) -> str:
+    def ccache_direct_mode_key(self) -> str:
         """Return a key that stays the same while only the text of its own C and C++ files changes."""
         layouts = [ccache.layout(layer, self.context.cache) for layer in self.layers]
         return digest(self.context.spec.family, self.plan.declared, layouts, self.needs)
@@ -78,6 +78,7 @@ class BuildInputs:
         return shared, digest(shared, spec.digest) if plan.side_spec.touched else None
 
     def _surroundings(self) -> object:
+        """Return what it depends on beyond its plan: the image, variables, toolchain, CPU and mounts."""
         env = assign(self.variables, *self.plan.settings)
         files = environment.toolchain_files(self.image, env) | ccache.files()
         return self.image.digest, env, files, self._machine(), self._mounted()

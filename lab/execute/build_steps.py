@@ -49,7 +49,7 @@ class Built:
 
 
 def build_record(plan: BuildPlan, **fields: Any) -> BuildResult:
-    """Return the record of the planned build. Until it is settled, it claims nothing."""
+    """Return the record of the planned build. Its outcome is `error` until it is settled."""
     name, _, axes, side = plan.id
     target = plan.cpu.name if plan.cpu else None
     return BuildResult(
@@ -58,8 +58,8 @@ def build_record(plan: BuildPlan, **fields: Any) -> BuildResult:
 
 
 @dataclass(frozen=True)
-class Steps:
-    """One try of a build."""
+class BuildRunner:
+    """Runs the steps of one try of a build."""
 
     inputs: BuildInputs
     prefixes: tuple[Mount, ...]
@@ -69,8 +69,8 @@ class Steps:
     """Whether its `/tmp` and `$HOME` last until the session ends, for `lab shell`."""
 
     def run(self, folder: Path) -> Built:
-        """Build in `folder`, and again from nothing if ccache or an earlier build may have misled it."""
-        inputs, scope = self.inputs, self.inputs.direct_mode_key()
+        """Build in `folder`. Build once more, from nothing, if the result may rest on a stale object."""
+        inputs, scope = self.inputs, self.inputs.ccache_direct_mode_key()
         in_place = is_incremental(inputs.plan, inputs.context.spec)
         for is_first in (True, False):
             edited = incremental.prepare(folder, inputs.layers, inputs.needs) if in_place else None
@@ -128,7 +128,7 @@ class Steps:
 
     @contextmanager
     def _ccache_mount(self) -> Iterator[Mount]:
-        cache = self.inputs.context.cache.near
+        cache = self.inputs.context.cache.job_cache
         shared_key, own_key = self.inputs.ccache_keys()
         shared = cache.claim("ccache", shared_key)
         shared.mkdir(exist_ok=True)

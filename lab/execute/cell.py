@@ -25,7 +25,7 @@ from lab.execute.probe import emulation
 from lab.execute.tools import input_mounts
 from lab.execute.view import Files, keep_plain, move_contents, writable
 from lab.logs.excerpt import find_excerpt
-from lab.plan.model import CheckPlan, prefixes
+from lab.plan.model import CheckPlan, is_for_target
 from lab.results.exit import Exit, Stopped
 from lab.results.progress import Detail
 from lab.runtimes.job import Emulation, Job, Mount, Sink
@@ -38,7 +38,7 @@ _LONGEST_LINE = 1 << 20
 
 
 @dataclass
-class CommandFacts:
+class CommandsSummary:
     """What the executor saw of a check's commands, whatever its kind makes of them."""
 
     commands: int = 0
@@ -67,7 +67,7 @@ class LiveCell:
         self.emulated = plan.cpu.emulated
         self.narrowed = bool(context.spec.selection.cases)
         self.reference: LiveCell | None = None
-        self.facts = CommandFacts()
+        self.facts = CommandsSummary()
         self.trace: Path | None = None
         """Set to have QEMU log, in this folder, the code that runs."""
         self.keep_failure_in: Path | None = None
@@ -88,7 +88,7 @@ class LiveCell:
         self._cases = context.spec.selection.cases
         self._deadline = time.monotonic() + plan.check.timeout
         self._lock = threading.Lock()
-        given = environment.variables(self.image, prefixes(plan.builds), self.target, self.seed)
+        given = environment.variables(self.image, is_for_target(plan.builds), self.target, self.seed)
         settings = (
             literally(dict(plan.id.axes)),
             plan.side_spec.scenario.env,

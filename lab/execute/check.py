@@ -11,13 +11,13 @@ from lab.checks.kind import Finding
 from lab.errors import LabError
 from lab.execute import check_facts
 from lab.execute.build import Builder
-from lab.execute.cell import CommandFacts, LiveCell
+from lab.execute.cell import CommandsSummary, LiveCell
 from lab.execute.context import RunContext
 from lab.execute.faults import dangling_link
 from lab.execute.log import Log, file_name
 from lab.logs.moved_lines import MovedLines
 from lab.plan.model import CheckPlan, Plan
-from lab.results.attempt import Attempt, NotRun, settle
+from lab.results.attempt import NotRun, Repetition, settle_check
 from lab.results.key import RecordKey
 from lab.results.model import CheckResult
 from lab.results.verdict import judge, needs_rerun
@@ -35,7 +35,7 @@ class _Collected:
     evidence: Any = None
     not_run: NotRun | None = None
     no_reference: NotRun | None = None
-    facts: CommandFacts = field(default_factory=CommandFacts)
+    facts: CommandsSummary = field(default_factory=CommandsSummary)
     isa: Finding | None = None
     seconds: float = 0.0
 
@@ -142,7 +142,7 @@ class Checker:
         return replace(finding, notes=finding.notes + notes)
 
     def _conclude(self, repeats: list[_Collected]) -> CheckResult:
-        result = settle([self._attempt(one) for one in repeats])
+        result = settle_check([self._repetition(one) for one in repeats])
         for one in repeats[1:]:
             if result.log != f"logs/{one.name}.log":
                 (self._folder / f"logs/{one.name}.log").unlink(missing_ok=True)
@@ -150,39 +150,39 @@ class Checker:
                     remove_tree(self._folder / f"out/{one.name}{ending}")
         return result
 
-    def _attempt(self, collected: _Collected) -> Attempt:
+    def _repetition(self, collected: _Collected) -> Repetition:
         plan = collected.plan
-        attempt = Attempt(
+        repetition = Repetition(
             record=check_facts.record(plan, seconds=collected.seconds),
             not_run=collected.not_run,
             no_reference=_of_reference(plan, collected.no_reference),
             reference_on_other_side=bool(plan.reference and plan.reference.side != plan.id.side),
         )
         if not collected.name:
-            return attempt
+            return repetition
         try:
-            attempt = attempt if attempt.not_run else self._with_evidence(attempt, collected)
+            repetition = repetition if repetition.not_run else self._with_evidence(repetition, collected)
         except (LabError, OSError) as error:
-            attempt = replace(attempt, not_run=_lab_error(error))
+            repetition = replace(repetition, not_run=_lab_error(error))
         log, out = f"logs/{collected.name}.log", f"out/{collected.name}"
         for folder in (out, f"{out}.lab"):
             with suppress(OSError):
                 (self._folder / folder).rmdir()  # Only if it is empty.
         record = replace(
-            attempt.record,
+            repetition.record,
             log=log if (self._folder / log).exists() else None,
             out=out if (self._folder / out).exists() else None,
         )
-        return replace(attempt, record=record)
+        return replace(repetition, record=record)
 
-    def _with_evidence(self, attempt: Attempt, collected: _Collected) -> Attempt:
+    def _with_evidence(self, repetition: Repetition, collected: _Collected) -> Repetition:
         plan, seen, kind = collected.plan, collected.facts, collected.plan.check.kind
         reference = self._references[plan.reference] if plan.reference and not kind.exclusive else None
         # Set against itself, a cell still shows the failures that need no reference.
         against = collected if reference and reference.not_run else reference
         made = [self._builder[build].products for build in plan.builds if build.build.arch == "target"]
-        attempt = replace(
-            attempt,
+        repetition = replace(
+            repetition,
             finding=kind.judge(collected.evidence, against.evidence if against else None),
             no_reference=_of_reference(plan, reference.not_run if reference else None),
             stopped=seen.stopped.reason if seen.stopped else None,
@@ -191,15 +191,15 @@ class Checker:
             wrong_cpu=check_facts.wrong_cpu(plan, seen, made),
             notes_if_passed=check_facts.notes_if_passed(plan, seen, made),
         )
-        if not attempt.needs_diagnosis:
-            return attempt
+        if not repetition.needs_diagnosis:
+            return repetition
         log = self._folder / f"logs/{collected.name}.log"
         fault = self._context.faults.find(self._context.image(plan.image), self._folder)
         diagnosis = check_facts.diagnosis(plan, seen, log, compares=self._plan.compares, own_fault=fault)
         layers = self._context.source_layers(plan.side_spec, plan.side_spec.sources)
         if link := dangling_link(layers, diagnosis.excerpt.text):
             diagnosis = replace(diagnosis, own_fault=fault or link)
-        return replace(attempt, diagnosis=diagnosis)
+        return replace(repetition, diagnosis=diagnosis)
 
 
 def _lab_error(error: LabError | OSError) -> NotRun:

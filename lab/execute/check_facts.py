@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from lab.execute.cell import CommandFacts
+from lab.execute.cell import CommandsSummary
 from lab.logs.excerpt import find_excerpt
 from lab.plan.model import CheckPlan
 from lab.results import symptoms
@@ -16,7 +16,7 @@ from lab.toolchains.products import Products
 
 
 def record(plan: CheckPlan, **fields: Any) -> CheckResult:
-    """The record of the planned check. Until it is settled, it claims nothing."""
+    """The record of the planned check. Its outcome is `error` until it is settled."""
     axes = dict(plan.id.axes)
     expected = (
         xfail.reason
@@ -43,7 +43,7 @@ def _left_out(plan: CheckPlan) -> bool:
     return bool(only) and not selectors.any_matches(only, plan.cpu, plan.id.side, dict(plan.id.axes))
 
 
-def wrong_cpu(plan: CheckPlan, seen: CommandFacts, made: list[Products]) -> str | None:
+def wrong_cpu(plan: CheckPlan, seen: CommandsSummary, made: list[Products]) -> str | None:
     """Return what is wrong, if an emulated check ran a program for the build machine in place of its own."""
     if not plan.cpu.emulated or not seen.commands:
         return None
@@ -55,14 +55,14 @@ def wrong_cpu(plan: CheckPlan, seen: CommandFacts, made: list[Products]) -> str 
     return f"the build made `{found[0]}` for {found[1]}, not for {plan.cpu.name}; compile it with $CC"
 
 
-def notes_if_passed(plan: CheckPlan, seen: CommandFacts, made: list[Products]) -> tuple[str, ...]:
+def notes_if_passed(plan: CheckPlan, seen: CommandsSummary, made: list[Products]) -> tuple[str, ...]:
     if plan.cpu.emulated and seen.commands and not seen.used_emulator:
         return (f"It started no {plan.cpu.target.arch} program, so it says nothing of the CPU.",)
     return (sanitizers.NO_LEAK_CHECK,) if plan.cpu.emulated and any(one.checks_leaks for one in made) else ()
 
 
 def diagnosis(
-    plan: CheckPlan, seen: CommandFacts, log: Path, *, compares: bool, own_fault: str | None
+    plan: CheckPlan, seen: CommandsSummary, log: Path, *, compares: bool, own_fault: str | None
 ) -> Diagnosis:
     crash = seen.crash
     return Diagnosis(

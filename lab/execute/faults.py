@@ -24,7 +24,7 @@ class Faults:
         self._cache, self._intact = cache, Memo()
 
     def full_disk(self, *folders: Path) -> str | None:
-        for folder in (self._cache.root, self._cache.near.root, *folders):
+        for folder in (self._cache.root, self._cache.job_cache.root, *folders):
             if shutil.disk_usage(folder).free < _NEARLY_FULL:
                 return f"the disk is full at {folder}"
         return None
@@ -39,7 +39,7 @@ class Faults:
 
     def _check_layer(self, entry: Path) -> bool:
         if not (intact := is_intact(entry)):
-            self._cache.condemn(entry)
+            self._cache.invalidate(entry)
         return intact
 
 

@@ -12,8 +12,8 @@ from lab.execute.session import Session
 from lab.hosts.address import Address, parse
 from lab.hosts.connection import Connection
 from lab.hosts.gather import RecordMerger, unlike
-from lab.hosts.handles import JobHandles
 from lab.hosts.launcher import Launcher, ProcessLauncher
+from lab.hosts.pending import PendingBatches
 from lab.hosts.placement import Offer, best_cpus, share_out
 from lab.hosts.remote_job import RemoteJob
 from lab.hosts.slurm import Slurm
@@ -64,8 +64,8 @@ class RemoteExecutor:
         self._in_parallel([lambda one=one: self._connect(one).machine for one in self._addresses])
         return [self._connect(address) for address in self._addresses]
 
-    def _job(self, host: _Host, merger: RecordMerger, handles: JobHandles) -> RemoteJob:
-        return RemoteJob(host.connection, host.launcher, self.session, merger, handles, self._leave_running)
+    def _job(self, host: _Host, merger: RecordMerger, pending: PendingBatches) -> RemoteJob:
+        return RemoteJob(host.connection, host.launcher, self.session, merger, pending, self._leave_running)
 
     def machines(self) -> list[Observed]:
         return [host.machine for host in self._hosts]
@@ -77,8 +77,8 @@ class RemoteExecutor:
         return make_plan(spec, place, self._hosts[0].machine.arch)
 
     def execute(self, plan: Plan, recorder: Recorder) -> None:
-        merger, handles = RecordMerger(recorder), JobHandles(recorder.folder)
-        handles.set_hosts(tuple(address.text for address in self._addresses))
+        merger, pending = RecordMerger(recorder), PendingBatches(recorder.folder)
+        pending.set_hosts(tuple(address.text for address in self._addresses))
         first = self._hosts[0]
         cpu = first.machine.model or first.machine.part or ""
         recorder.set(host=replace(first.connection.remote.host, arch=first.machine.arch, cpu=cpu))
@@ -87,13 +87,13 @@ class RemoteExecutor:
         for host, share in zip(self._hosts, shares, strict=True):
             if count := len(share.plan.builds) + len(share.plan.checks):
                 self.session.progress.expect(count)
-                remote_jobs.append(self._job(host, merger, handles))
+                remote_jobs.append(self._job(host, merger, pending))
                 tasks.append(partial(remote_jobs[-1].run, share.plan, share.targets))
         try:
-            self._run_and_save(tasks, recorder, handles)
+            self._run_and_save(tasks, recorder, pending)
         finally:
             self._record_targets(plan, remote_jobs, merger)
-        if self.session.options.detach and handles.batches:
+        if self.session.options.detach and pending.batches:
             raise Interrupted
 
     def _record_targets(self, plan: Plan, remote_jobs: Sequence[RemoteJob], merger: RecordMerger) -> None:
@@ -113,24 +113,24 @@ class RemoteExecutor:
 
     def collect(self, recorder: Recorder) -> None:
         """Collect the results of an earlier run's batches, waiting for those that are still running."""
-        merger, handles = RecordMerger(recorder), JobHandles(recorder.folder)
+        merger, pending = RecordMerger(recorder), PendingBatches(recorder.folder)
 
         def follow(host: _Host) -> None:
-            remote_job = self._job(host, merger, handles)
-            for batch in (batch for batch in handles.batches if batch.host == host.connection.address.text):
+            remote_job = self._job(host, merger, pending)
+            for batch in (batch for batch in pending.batches if batch.host == host.connection.address.text):
                 for failure in remote_job.follow(batch).values():
                     self.session.progress.say(failure.reason)
 
-        hosts = dict.fromkeys(self._connect(parse(batch.host)) for batch in handles.batches)
-        self._run_and_save([partial(follow, host) for host in hosts], recorder, handles)
+        hosts = dict.fromkeys(self._connect(parse(batch.host)) for batch in pending.batches)
+        self._run_and_save([partial(follow, host) for host in hosts], recorder, pending)
 
     def _run_and_save(
-        self, tasks: Sequence[Callable[[], object]], recorder: Recorder, handles: JobHandles
+        self, tasks: Sequence[Callable[[], object]], recorder: Recorder, pending: PendingBatches
     ) -> None:
         try:
             self._in_parallel(tasks, recorder.save)
         finally:
-            if handles.batches:
+            if pending.batches:
                 command = f"lab run --resume {recorder.folder}"
                 self.session.progress.say(f"To collect what goes on elsewhere: {command}")
 

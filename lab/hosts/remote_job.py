@@ -19,8 +19,8 @@ from lab.execute.session import Session
 from lab.execute.view import keep_plain
 from lab.hosts.connection import Connection
 from lab.hosts.gather import AnyRecord, RecordMerger, is_reference
-from lab.hosts.handles import Batch, JobHandles
 from lab.hosts.launcher import Launcher, WorkerFailure
+from lab.hosts.pending import Batch, PendingBatches
 from lab.hosts.remote.messages import STATUS_FILE, Part, StatusMessage, WorkerOptions, WorkerState, WorkOrder
 from lab.hosts.shards import in_order, with_both_sides
 from lab.plan.model import Plan
@@ -42,7 +42,7 @@ class RemoteJob:
     launcher: Launcher
     session: Session
     merger: RecordMerger
-    handles: JobHandles
+    pending: PendingBatches
     leave_running: Event
     """If this is set when the run is stopped, the workers are not cancelled."""
 
@@ -65,7 +65,7 @@ class RemoteJob:
                     return
         except LabError as error:
             reason, host = str(error), self.connection.address.text
-            if isinstance(error, Lost) and any(batch.host == host for batch in self.handles.batches):
+            if isinstance(error, Lost) and any(batch.host == host for batch in self.pending.batches):
                 reason += "; the work may go on there, and `lab run --resume` collects it"
             checks = [cell.id for sides in in_order(plan) for cell in sides]
             self._record_errors(plan, checks, plan.builds, reason)
@@ -106,13 +106,13 @@ class RemoteJob:
         try:
             self.launcher.start(batch.folder, parts, batch.jobs)
         except Lost:
-            self.handles.add(batch)
+            self.pending.add(batch)
             raise
         except (LabError, Interrupted):
             self.launcher.cancel(batch.folder, batch.jobs)
             self.connection.call("remove", batch.folder)
             raise
-        self.handles.add(batch)
+        self.pending.add(batch)
         return batch
 
     def follow(self, batch: Batch) -> dict[str, WorkerFailure]:
@@ -149,7 +149,7 @@ class RemoteJob:
                     activity = self.connection.with_reconnect(poll)
                 except UsageError:
                     self.launcher.cancel(batch.folder, batch.jobs)
-                    self.handles.remove(batch)
+                    self.pending.remove(batch)
                     raise
                 if seen and queue != (queue := self.launcher.queue()) and queue:
                     progress.say(f"...     {self.connection.address.label}: {queue}")
@@ -157,7 +157,7 @@ class RemoteJob:
         if not seen:
             with suppress(Lost):
                 self.connection.call("remove", batch.folder)
-            self.handles.remove(batch)
+            self.pending.remove(batch)
         if deadline:
             raise Interrupted
         return failures

@@ -149,6 +149,6 @@ def _needed(checks: Iterable[CheckPlan], references: Mapping[RecordKey, CheckPla
             yield from references[cell.reference].builds if cell.reference else ()
 
 
-def prefixes(builds: Iterable[BuildPlan]) -> dict[str, bool]:
+def is_for_target(builds: Iterable[BuildPlan]) -> dict[str, bool]:
     """Return each build's name, and whether what it installs is for the target."""
     return {build.id.name: build.build.arch == "target" for build in builds}

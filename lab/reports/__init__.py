@@ -6,7 +6,8 @@ from importlib import import_module
 from lab.errors import UsageError, unknown
 from lab.results.folder import Run
 
-# Each format is the module of its name, imported on demand so that `lab run` never waits for Jinja.
+# Each format is the module of its name, which has `render(run)` or, to stream its text, `pieces(run)`.
+# It is imported on demand, so that `lab run` never waits for Jinja.
 FORMATS = ("text", "comment", "easybuild", "markdown", "html", "junit")
 
 

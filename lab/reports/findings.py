@@ -119,7 +119,7 @@ class Statement:
 
 
 @dataclass(frozen=True)
-class Finding:
+class CauseGroup:
     """All the failures or fixes that have one cause."""
 
     section: Standing
@@ -147,7 +147,7 @@ def figures(metrics: Metrics | None) -> dict[str, str]:
     return {name: figure(value) for name, value in (metrics or {}).items() if value is not None}
 
 
-def findings(results: Results) -> list[Finding]:
+def findings(results: Results) -> list[CauseGroup]:
     """Return the run's findings, the most important first."""
     cells = [pair for pair in pairs(results) if pair.counted]
     groups: dict[tuple[Standing, str, object], list[tuple[Occurrence, Occurrence | None]]] = defaultdict(list)
@@ -179,7 +179,7 @@ def findings(results: Results) -> list[Finding]:
         passes_now = section in ("fixed", "flaky") and seen.item.outcome != "failed"
         example = base if base and passes_now and base.item.outcome != "passed" else seen
         differs = seen.item.verdict == "failing-differently" and base and base.reason != seen.reason
-        found.append(Finding(section, statements, example, base if differs else None))
+        found.append(CauseGroup(section, statements, example, base if differs else None))
     found += _lab_errors(results)
     return sorted(found, key=lambda finding: list(TITLES).index(finding.section))
 
@@ -263,7 +263,7 @@ def _scope(occurrences: list[Occurrence], event: str, ran: _Ran, results: Result
     return ("this way " if elsewhere else "") + pattern(list(hit), rest, targets)
 
 
-def _lab_errors(results: Results) -> Iterator[Finding]:
+def _lab_errors(results: Results) -> Iterator[CauseGroup]:
     """Yield a finding for each distinct lab error, on either side and in reference cells too."""
     groups: dict[str, list[Occurrence]] = defaultdict(list)
     for record in results.records:
@@ -276,4 +276,4 @@ def _lab_errors(results: Results) -> Iterator[Finding]:
             str(cell_of(seen.record)) + (" (base)" if seen.record.side == "base" else "") for seen in members
         )
         statement = Statement(subjects, f"could not be judged on {series(cells, most=4)}")
-        yield Finding("lab", (statement,), members[0], None)
+        yield CauseGroup("lab", (statement,), members[0], None)

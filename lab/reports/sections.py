@@ -1,7 +1,7 @@
 """The pieces of Markdown that the comment and the full report share."""
 
 from lab.reports import commands, facts
-from lab.reports.findings import Finding
+from lab.reports.findings import CauseGroup
 from lab.reports.grid import Grid, Row, cell_mark
 from lab.reports.markup import block, bullets, code, link, prose, table
 from lab.results.model import Results
@@ -23,7 +23,7 @@ def subject(results: Results) -> list[str]:
     return [f"Change: {prose(shorten('; '.join(parts), 400))}"] if parts else []
 
 
-def claim(finding: Finding, most: int = 3) -> str:
+def claim(finding: CauseGroup, most: int = 3) -> str:
     """Return one line that says what happened and where."""
     parts = []
     for statement in finding.statements[:most]:
@@ -39,7 +39,7 @@ def claim(finding: Finding, most: int = 3) -> str:
     return "; ".join(parts) + (f"{'. Was' if finding.section == 'fixed' else ''}: {reason}" if reason else "")
 
 
-def evidence(finding: Finding, results: Results, reference: str, most_lines: int) -> str:
+def evidence(finding: CauseGroup, results: Results, reference: str, most_lines: int) -> str:
     """Return the example's excerpt, worst input and backtrace, and the command that repeats it."""
     seen = finding.example
     title = f"{code(shorten(seen.subject, 300))} on {prose(shorten(seen.where, 300))}"

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Literal
 
 from lab.reports import commands, facts
-from lab.reports.findings import TITLES, TONES, Finding, findings
+from lab.reports.findings import TITLES, TONES, CauseGroup, findings
 from lab.reports.grid import Grid, Tone, cell_mark, grid
 from lab.results.folder import Run
 from lab.system.text import printable
@@ -85,7 +85,7 @@ def _grid(table: Grid, width: int) -> Iterator[Line]:
             yield [(row.label.ljust(first), "plain"), *cells]
 
 
-def _finding(finding: Finding, run: Run) -> Iterator[Line]:
+def _finding(finding: CauseGroup, run: Run) -> Iterator[Line]:
     seen = finding.example
     yield []
     for statement in finding.statements[:5]:

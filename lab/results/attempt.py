@@ -47,7 +47,7 @@ class Diagnosis:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Attempt:
+class Repetition:
     """The facts of one run of a check in one cell."""
 
     record: CheckResult
@@ -61,6 +61,7 @@ class Attempt:
     unmatched_stdout: str | None = None
     """The check's `stdout` pattern, if no line matched it."""
     isa: Finding | None = None
+    """What `expect_isa` found. It counts only if the check otherwise passed."""
     wrong_cpu: str | None = None
     """How the build made programs for another CPU than the target."""
     notes_if_passed: tuple[str, ...] = ()
@@ -85,7 +86,7 @@ class FailedStep:
         return self.exit.signal or self.excerpt.signal
 
 
-def settle(runs: Sequence[Attempt]) -> CheckResult:
+def settle_check(runs: Sequence[Repetition]) -> CheckResult:
     """Return the record of one try from its `repeat` runs: the first failure, and how many runs failed."""
     records = [_record(run) for run in runs]
     shown = min(records, key=lambda one: (one.outcome != "failed", one.outcome != "error"))
@@ -135,7 +136,7 @@ def settle_build(
     )
 
 
-def _record(run: Attempt) -> CheckResult:
+def _record(run: Repetition) -> CheckResult:
     if why := run.not_run:
         return without_evidence(run.record, why)
     if (why := run.no_reference) and (run.finding is None or run.finding.outcome == "passed"):
@@ -158,7 +159,7 @@ def _record(run: Attempt) -> CheckResult:
     return _failure(record, finding, run.diagnosis, run.stopped) if run.diagnosis else record
 
 
-def _finding(run: Attempt) -> Finding:
+def _finding(run: Repetition) -> Finding:
     """Return the check kind's finding, after applying limits, `stdout`, `expect_isa` and `wrong_cpu`."""
     finding = run.finding or Finding(outcome="skipped")
     if finding.lacks_reference and run.reference_on_other_side:

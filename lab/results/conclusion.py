@@ -8,6 +8,7 @@ from lab.results.verdict import BROKEN
 EXIT_CODES: dict[Result, int] = {"passed": 0, "failed": 1, "error": 3, "interrupted": 130}
 
 Standing = Literal["broke", "failed", "lab", "flaky", "fixed", "before"]
+"""Broken by the change; failed with no base to compare; the lab's error; flaky; fixed; failed on base too."""
 
 
 def is_failing(item: Record | Case) -> bool:

@@ -51,9 +51,9 @@ class Difference:
 
 
 def difference(
-    base: Sequence[Failure], patched: Sequence[Failure], moved: MovedLines, *, improved: bool = False
+    base: Sequence[Failure], patched: Sequence[Failure], moved: MovedLines, *, cases_changed: bool = False
 ) -> Difference:
-    """Compare the failed tries of the two sides. `improved` says that the change put some of it right."""
+    """Compare the failed tries of the two sides. `cases_changed` says that some cases differ from base."""
     if not all(one.symptoms for one in (*base, *patched)):
         return _by_signature(base, patched)
 
@@ -70,7 +70,7 @@ def difference(
         additions_only=modes == {"additions"},
         cut_short=all(run.cut_short for run in (*olds, *news)),
     )
-    if not (improved or changes) and all(run.details for run in (*olds, *news)):
+    if not (cases_changed or changes) and all(run.details for run in (*olds, *news)):
         details = differences([run.details for run in olds], [run.details for run in news], moved)
         found = [text or detail for text, detail in zip(found, details, strict=True)]
 

@@ -11,7 +11,7 @@ _WELL_KNOWN = ("sve", "sve2", "dotprod", "i8mm", "bf16", "fp16", "lse", "avx512f
 
 @dataclass(frozen=True)
 class Cell:
-    """A cell, without its side."""
+    """A target and its axis values, which base and patched share."""
 
     target: str
     axes: tuple[tuple[str, str | None], ...] = ()

@@ -10,7 +10,7 @@ from lab.results.difference import Difference, Failure, difference
 from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Outcome, RecordT, Verdict
 
 BROKEN: tuple[Verdict, ...] = ("regressed", "failing-differently", "missing")
-"""The verdicts that nothing excuses."""
+"""The verdicts that count as failures even under `xfail`."""
 
 _WORKS = ("passed", "xpassed")
 _FAILS = ("failed", "xfailed")
@@ -105,7 +105,7 @@ class _Side:
 
 
 def _verdict_of_tries(
-    base: Sequence[Failure], patched: Sequence[Failure], moved: MovedLines, *, improved: bool = False
+    base: Sequence[Failure], patched: Sequence[Failure], moved: MovedLines, *, cases_changed: bool = False
 ) -> tuple[Verdict, str | None]:
     """Return the verdict, and how the failure differs from base's."""
     before, after = _Side.of(base), _Side.of(patched)
@@ -114,7 +114,7 @@ def _verdict_of_tries(
         return verdict, None
     found = Difference("none")
     if before.failures and after.failures and (before.consistent or after.consistent):
-        found = difference(before.failures, after.failures, moved, improved=improved)
+        found = difference(before.failures, after.failures, moved, cases_changed=cases_changed)
     # One failure among base's passes can't show what varies in it.
     if found.tries == "all" and (
         before.consistent or len(before.failures) > 1 or before.failures[0].signal != after.failures[0].signal
@@ -215,8 +215,8 @@ def _judge_check(
     if base and after.skipped_by == "reference" and _worst(base).outcome in _FAILS:
         return replace(after, verdict="unknown")
     cases = _judge_cases(base, patched, moved)
-    improved = any(case.verdict not in ("unchanged", "still-failing") for case in cases)
-    verdict, text = _verdict_of_tries(base, patched, moved, improved=improved)
+    cases_changed = any(case.verdict not in ("unchanged", "still-failing") for case in cases)
+    verdict, text = _verdict_of_tries(base, patched, moved, cases_changed=cases_changed)
     known = [case.verdict in ("still-failing", "flaky") for case in cases if case.outcome == "failed"]
     if verdict == "failing-differently" and known and all(known):
         after = replace(after, reason=f"it goes wrong outside its cases too; {after.reason}", excerpt=None)

@@ -106,7 +106,7 @@ class Docker:
     @cached_property
     def _shares_files(self) -> bool:
         """Whether a file made in a container shows up here, as the user's."""
-        is_suitable = file_system(self._cache.near.root) in _SHARED_FILE_SYSTEMS
+        is_suitable = file_system(self._cache.job_cache.root) in _SHARED_FILE_SYSTEMS
         if self._files == "copy" or not self.engine.is_local or not is_suitable:
             return False
         self._image  # noqa: B018  An error here must not be taken for "no".

@@ -119,9 +119,10 @@ def overlay_problem(cache: Cache) -> LabError | None:
             f"Linux {platform.release()} does not let a user mount overlayfs: {in_memory.complaint}",
             hint="It takes Linux 5.11, or a kernel with this backported. On those: sudo modprobe overlay",
         )
-    kind = file_system(cache.near.root) or done.complaint
+    kind = file_system(cache.job_cache.root) or done.complaint
     return LabError(
-        f"the cache at {cache.near.root} is on a file system ({kind}) that can't take overlayfs's changes",
+        f"the cache at {cache.job_cache.root} is on a file system ({kind}) "
+        "that can't take overlayfs's changes",
         hint="export LAB_SCRATCH=/var/tmp    # any local disk; in a container, a volume",
     )
 

@@ -19,7 +19,7 @@ Patches = Many[Annotated[Patch, short_for("file")]]
 
 
 class Place(Strict):
-    """One place to get a source from."""
+    """One place to get a source from. `fetch.py` gets each kind, and `forges/trust.py` guards each."""
 
     url: str | None = None
     git: str | None = None

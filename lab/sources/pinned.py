@@ -8,7 +8,7 @@ NOT_FETCHED = "0" * 64
 
 
 class Pinned(Strict):
-    """A source as the sums of the input files that make it, and where it came from."""
+    """A source, identified by the SHA-256 of its archive and of its patched files, with its origin."""
 
     origin: str
     sha256: Sha256

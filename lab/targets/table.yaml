@@ -1,5 +1,6 @@
 # The built-in CPUs. A row `like` another starts from it and adds to its features.
 # A row here lists every feature that it has. The probe checks that, so a wrong row can't pass unnoticed.
+# `part` is Arm's implementer and part number, by which real hardware is recognised.
 targets:
   # The x86 levels hold their level's instructions and no more: Haswell would hide a stray AES.
   - name: x86_64/v1

@@ -21,7 +21,7 @@ class Products(Strict):
 
     size: int | None = None
     contents: str | None = None
-    """None if it made no program or library."""
+    """A digest of the programs and libraries, or None if it made none."""
     programs: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
     """The names of the ELF programs and shared libraries, by architecture."""
     architectures: tuple[str, ...] = ()

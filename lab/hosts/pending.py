@@ -26,7 +26,7 @@ class _Stored(BaseModel):
     batches: dict[str, Batch] = {}
 
 
-class JobHandles:
+class PendingBatches:
     """The hosts of a run, and its batches that have not been collected. Each change is saved."""
 
     def __init__(self, folder: Path) -> None:
