@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from lab.errors import UsageError, unknown
-from lab.system.encoding import decode
+from lab.system.text import decode
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 40

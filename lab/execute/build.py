@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 from lab.errors import LabError
-from lab.execute import incremental
 from lab.execute.build_keys import BuildInputs, is_incremental
 from lab.execute.build_steps import BuildRunner, Built, build_record
 from lab.execute.context import RunContext
@@ -16,7 +15,7 @@ from lab.plan.model import BuildPlan
 from lab.results.attempt import NotRun, settle_build, without_evidence
 from lab.results.model import BuildResult
 from lab.runtimes.job import Mount
-from lab.system.digests import digest
+from lab.system.digests import digest, tree_digest
 from lab.system.file_systems import explain
 from lab.system.files import remove_tree
 from lab.toolchains.products import Products
@@ -102,7 +101,7 @@ class Builder:
         lock = context.cache.locked(f"incremental-{key}", waiting)
         context.memo.get(("incremental", key), lambda: context.until_done.enter_context(lock))
         built = runner.run(folder := context.cache.job_cache.working_folder("incremental", key))
-        key = digest(key, incremental.contents(folder / "prefix"))
+        key = digest(key, tree_digest(folder / "prefix"))
         return replace(built, key=key, record=replace(built.record, incremental=True))
 
 

@@ -5,14 +5,15 @@ libraries. So a build goes on only after edits to source files that are compiled
 other edit it starts from an empty folder, where ccache still spares it the compiles that are the same.
 """
 
+import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lab.sources.trees import same_file
-from lab.system.digests import digest, file_digest
-from lab.system.files import make_accessible, remove_tree, walk
+from lab.system.digests import digest
+from lab.system.files import files_in, make_accessible, remove
 from lab.toolchains.ccache import HEADERS, UNITS
 
 _COMPILED = (*UNITS, ".f", ".F", ".f90", ".F90")
@@ -27,28 +28,20 @@ def prepare(folder: Path, layers: Sequence[Path], needs: list[str]) -> list[str]
     """
     (folder / "src").mkdir(parents=True, exist_ok=True)
     make_accessible(folder)
-    files = {
-        str(Path(entry.path).relative_to(layer)): Path(entry.path)
-        for layer in layers
-        for entry in walk(layer)
-        if not entry.is_dir(follow_symlinks=False)
-    }
+    files = {name: Path(entry) for layer in layers for name, entry in files_in(layer).items()}
     state = digest(sorted(files), _order(files), needs)
-    there = {str(Path(entry.path).relative_to(folder / "src")): entry for entry in walk(folder / "src")}
-    edited = [
-        name for name, path in files.items() if name not in there or not same_file(path, Path(there[name]))
-    ]
+    there = files_in(folder / "src")
+    edited = [name for name in files if name not in there or not same_file(files[name], Path(there[name]))]
     known = (folder / _STATE).exists() and (folder / _STATE).read_text() == state
     (folder / _STATE).unlink(missing_ok=True)
     if goes_on := known and all(name in there for name in edited) and _stand_alone(edited, files):
-        for name, entry in there.items():
-            if name in edited or not (name in files or entry.is_dir(follow_symlinks=False)):
-                remove_tree(Path(entry)) if entry.is_dir(follow_symlinks=False) else Path(entry).unlink()
+        for name in there.keys() - (files.keys() - edited):
+            os.unlink(there[name])
         for name in edited:
             shutil.copy(files[name], folder / "src" / name)
     else:
         for part in folder.iterdir():
-            remove_tree(part) if part.is_dir() else part.unlink()
+            remove(part)
         (folder / "src").mkdir()
         for layer in layers:
             shutil.copytree(layer, folder / "src", symlinks=True, dirs_exist_ok=True)
@@ -74,14 +67,6 @@ def _order(files: Mapping[str, Path]) -> list[list[str]]:
         if not name.endswith(_COMPILED):
             by_time.setdefault(path.lstat().st_mtime_ns, []).append(name)
     return [by_time[time] for time in sorted(by_time)]
-
-
-def contents(prefix: Path) -> str:
-    """Return a digest of what a build installed."""
-    paths = (Path(entry.path) for entry in walk(prefix))
-    return digest(
-        [(str(p), str(p.readlink()) if p.is_symlink() else p.is_file() and file_digest(p)) for p in paths]
-    )
 
 
 def _stand_alone(edited: list[str], files: Mapping[str, Path]) -> bool:

@@ -6,14 +6,12 @@ from functools import cache, partial
 from pathlib import Path
 
 from lab.errors import LabError
-from lab.execute.faults import Faults
 from lab.execute.tools import Tools, input_mounts
 from lab.images.image import Image
 from lab.results.progress import Progress
 from lab.runtimes.choice import Runtimes
 from lab.runtimes.job import CpuFiles, Emulation, Job, Mount, Runtime
 from lab.system.cores import usable_cores
-from lab.system.memo import Memo
 from lab.targets import cpuinfo
 from lab.targets.choose import Cpu, mismatch
 from lab.targets.model import Observed
@@ -51,12 +49,10 @@ class Probes:
 
     runtimes: Runtimes
     tools: Tools
-    faults: Faults
     progress: Progress
-    memo: Memo
 
     def get(self, cpu: Cpu, image: Image) -> Probed:
-        return self.memo.get(("probe", cpu.target, cpu.emulated), partial(self._probe, cpu, image))
+        return self.tools.memo.get(("probe", cpu.target, cpu.emulated), partial(self._probe, cpu, image))
 
     def _probe(self, cpu: Cpu, image: Image) -> Probed:
         tools = self.tools.image(cpu.target.arch)
@@ -75,7 +71,9 @@ class Probes:
         )
         exit = runtime.run(job, output.extend, printed.extend)
         if not exit.ok:
-            cause = self.faults.find(image) or output.decode(errors="replace").strip()[-500:] or exit.reason
+            cause = (
+                self.tools.faults.find(image) or output.decode(errors="replace").strip()[-500:] or exit.reason
+            )
             raise LabError(f"{cpu.name} can't be run here: {cause}")
         fields = json.loads(printed)
         features = cpu.target.known_among(tuple(fields["features"]))

@@ -97,7 +97,7 @@ class Session:
                 images=self.images,
                 runtime=self.runtimes.main,
                 tools=tools,
-                probes=Probes(self.runtimes, tools, self._faults, self.progress, self._memo),
+                probes=Probes(self.runtimes, tools, self.progress),
                 faults=self._faults,
             )
 

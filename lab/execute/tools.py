@@ -11,8 +11,7 @@ from lab.execute.view import keep_plain, writable
 from lab.images.image import Image
 from lab.images.store import Images
 from lab.runtimes.job import Emulation, Job, Mount, Runtime
-from lab.system.digests import digest, file_digest
-from lab.system.files import walk
+from lab.system.digests import digest, tree_digest
 from lab.system.memo import Memo
 from lab.targets.architectures import ARCHITECTURES
 from lab.toolchains import environment
@@ -77,7 +76,5 @@ class Tools:
         )
         return self.memo.get(("tool", key), lambda: self.cache.entry("made", key, make)) / "out"
 
-    def _contents(self, folder: Path) -> object:
-        if folder.parents[1] == self.cache.root / "made":
-            return folder.parent.name
-        return [(entry.name, file_digest(Path(entry.path))) for entry in walk(folder) if entry.is_file()]
+    def _contents(self, folder: Path) -> str:
+        return folder.parent.name if folder.parents[1] == self.cache.root / "made" else tree_digest(folder)

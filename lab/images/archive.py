@@ -18,8 +18,9 @@ from lab.cache.store import Cache
 from lab.config import mirrors
 from lab.errors import Interrupted, LabError
 from lab.runtimes import tarballs
-from lab.runtimes.flatten import flatten, link
+from lab.runtimes.flatten import flatten
 from lab.system import process
+from lab.system.files import link, remove
 
 _HINT = "LAB_DEBIAN_MIRROR chooses another mirror."
 _TRIES = 3
@@ -112,5 +113,5 @@ def unpack_essentials(
         if path.is_dir() and not path.is_symlink():
             (root / "usr" / path.name).mkdir(exist_ok=True)
             flatten([path], root / "usr" / path.name, link)
-            tarballs.remove(path)
+            remove(path)
             path.symlink_to(f"usr/{path.name}")

@@ -13,7 +13,7 @@ from lab.images.definition import REGISTRY, Definition, checked_reference, is_do
 from lab.images.dockerfile import Dockerfile, parse
 from lab.sources.inputs import Inputs
 from lab.system.digests import digest, file_digest
-from lab.system.encoding import decode
+from lab.system.text import decode
 
 
 def pin(definition: Definition, inputs: Inputs, *, offline: bool = False) -> Definition:

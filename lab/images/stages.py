@@ -15,8 +15,8 @@ from lab.errors import LabError
 from lab.images.dockerfile import Dockerfile, Instruction
 from lab.images.installer import PATH, Installer, tail
 from lab.runtimes.flatten import flatten
-from lab.runtimes.tarballs import inside, remove, unpack
-from lab.system.files import make_accessible
+from lab.runtimes.tarballs import inside, unpack
+from lab.system.files import make_accessible, remove
 from lab.targets.architectures import ARCHITECTURES
 
 

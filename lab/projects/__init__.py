@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lab.errors import UsageError
 from lab.projects import python
-from lab.system.encoding import decode
+from lab.system.text import decode
 
 MARKERS = {
     "cmake": ("CMakeLists.txt",),

@@ -11,7 +11,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from lab.errors import UsageError
-from lab.system.encoding import decode
+from lab.system.text import decode
 
 _TEST_GROUPS = ("test", "tests", "testing")
 

@@ -13,7 +13,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from lab.errors import UsageError
 from lab.results.model import FORMAT, Case, Results
-from lab.system.encoding import decode
+from lab.system.text import decode
 
 RESULTS = "results.json"
 

@@ -19,11 +19,12 @@ from lab.cache.store import Cache
 from lab.errors import LabError
 from lab.runtimes import entry
 from lab.runtimes.fakeroot import PRCTL, seccomp_filter
-from lab.runtimes.flatten import flatten, link, move_changes, snapshot
+from lab.runtimes.flatten import flatten, move_changes, snapshot
 from lab.runtimes.job import BootstrapJob, Job, Mount
 from lab.runtimes.sandbox import Command, Sandbox
 from lab.runtimes.tarballs import inside
 from lab.system import process
+from lab.system.files import link
 from lab.targets.architectures import ARCHITECTURES
 
 _ISOLATED = (

@@ -18,8 +18,7 @@ from lab.cache.store import Cache
 from lab.errors import Interrupted, LabError
 from lab.runtimes.agent import Agent, words
 from lab.runtimes.job import Job, Mount
-from lab.runtimes.tarballs import remove
-from lab.system.files import make_accessible, walk
+from lab.system.files import make_accessible, remove, walk
 from lab.system.whiteouts import OPAQUE_FILE, deleted_name, is_opaque, mark_deleted, mark_opaque
 
 _ENTRY = struct.Struct("<cHq")

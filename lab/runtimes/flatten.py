@@ -6,21 +6,12 @@ import stat
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from lab.runtimes.tarballs import remove
-from lab.system.files import make_accessible
+from lab.system.files import make_accessible, remove
 from lab.system.whiteouts import OPAQUE_FILE, deleted_name, is_opaque, mark_deleted
 
 Copy = Callable[[str, Path], object]
 Snapshot = dict[str, "Snapshot | tuple[int, ...]"]
 """A folder's entries by name. Its own mode is under the empty name."""
-
-
-def link(source: str, destination: Path) -> None:
-    """Hard-link a file, or else copy it. Use it only for a folder that nothing will write to."""
-    try:
-        os.link(source, destination)
-    except OSError:
-        shutil.copy2(source, destination)
 
 
 def flatten(layers: Sequence[Path], folder: Path, copy: Copy = shutil.copy2) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from lab.errors import LabError
-from lab.system.files import remove_tree
+from lab.system.files import remove
 from lab.system.whiteouts import DELETED, OPAQUE_FILE
 
 _MOST_LINKS = 40
@@ -31,13 +31,6 @@ def inside(root: Path, path: str) -> Path:
             parts = [] if target.startswith("/") else parts
             pending += target.split("/")[::-1]
     return root.joinpath(*parts)
-
-
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        remove_tree(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 def _clear(folder: Path, kept: set[Path]) -> None:

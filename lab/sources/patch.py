@@ -14,7 +14,8 @@ from lab.sources.diffs import BadPatch, FileDiff
 from lab.sources.hunks import Misfit, apply_hunks, reversed_hunks
 from lab.sources.strip import parts, strip_level
 from lab.system import process
-from lab.system.encoding import decode
+from lab.system.files import remove_with_empty_parents
+from lab.system.text import decode
 
 _PLAIN, _EXECUTABLE, _LINK = "100644", "100755", "120000"
 # Without a repository, and so without any filter or hook of the user's.
@@ -179,10 +180,7 @@ class _Edits:
         for name in self._files:
             path = self._tree / name
             if os.path.realpath(path.parent) == str(path.parent) and (path.is_symlink() or path.is_file()):
-                path.unlink()
-                with suppress(OSError):
-                    for above in Path(name).parents[:-1]:
-                        (self._tree / above).rmdir()
+                remove_with_empty_parents(self._tree, name)
         for name, file in self._files.items():
             if file is not None:
                 self._write(name, file)

@@ -13,7 +13,7 @@ from pathlib import Path
 from lab.sources.archive import EPOCH, BadArchive
 from lab.sources.inputs import Inputs
 from lab.system.digests import digest
-from lab.system.files import walk
+from lab.system.files import files_in
 
 _CHECKOUT_PAUSE_NS = 1_000_000_000
 
@@ -37,12 +37,11 @@ def record_order(times: Mapping[str, int], committed: Collection[str], inputs: I
 
 def restore_order(tree: Path, order: Path) -> None:
     """Give the files of `tree` times that are in the recorded order, a second apart."""
-    start = len(str(tree)) + 1
     try:
         ranks = {name: int(rank) for name, rank in json.loads(order.read_bytes()).items()}
     except (ValueError, TypeError, AttributeError):
         raise BadArchive("the order of its files' times is damaged") from None
-    for entry in walk(tree):
-        if rank := ranks.get(entry.path[start:]):
+    for name, entry in files_in(tree).items():
+        if rank := ranks.get(name):
             with suppress(OverflowError):
                 os.utime(entry.path, (EPOCH + rank,) * 2, follow_symlinks=False)

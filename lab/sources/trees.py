@@ -4,7 +4,7 @@ import filecmp
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from lab.errors import LabError
@@ -14,7 +14,14 @@ from lab.sources.patch import PatchText, apply
 from lab.sources.pinned import Pinned
 from lab.sources.times import restore_order
 from lab.system.digests import digest
-from lab.system.files import link_or_copy, remove_tree, walk
+from lab.system.files import (
+    files_in,
+    link,
+    link_or_copy,
+    remove,
+    remove_tree,
+    remove_with_empty_parents,
+)
 
 _DELETED = ".lab-deleted"
 # Raised when the same archive unpacks differently, so that no older folder is used.
@@ -30,7 +37,7 @@ def layer(name: str, source: Pinned, inputs: Inputs) -> Path:
         try:
             if source.edits:
                 earlier = source.model_copy(update={"edits": source.edits[:-1]})
-                _link_tree(layer(name, earlier, inputs) / name, tree)
+                shutil.copytree(layer(name, earlier, inputs) / name, tree, symlinks=True, copy_function=link)
                 _edit(tree, inputs.verified(source.edits[-1]), folder / "edits")
             else:
                 _unpack(inputs.verified(source.sha256), source.filename, tree)
@@ -59,7 +66,7 @@ def with_files_of(
 ) -> Pinned:
     """Return `source` with the `wanted` files that are new or changed in `other`."""
     ours, theirs = (layer(name, one, inputs) / name for one in (source, other))
-    names = [file for file in _files(theirs) if wanted(file) and not same_file(ours / file, theirs / file)]
+    names = [file for file in files_in(theirs) if wanted(file) and not same_file(ours / file, theirs / file)]
     if not names:
         return source
     edits = inputs.derive(digest(other.contents, names), lambda file: archive.pack(theirs, names, file))
@@ -77,34 +84,20 @@ def same_file(one: Path, other: Path) -> bool:
 
 def links_out(layer: Path) -> dict[str, str]:
     """Return the links in a source's layer that lead out of the source, with where they point."""
-    links = {
-        Path(entry.path).relative_to(layer): os.readlink(entry.path)
-        for entry in walk(layer)
-        if entry.is_symlink()
-    }
-    return {
-        str(link): target
-        for link, target in links.items()
-        if not Path(os.path.normpath(link.parent / target)).is_relative_to(link.parts[0])
-    }
-
-
-def _files(tree: Path) -> dict[str, int]:
-    """Each file's and link's inode, by its path in the tree."""
-    start = len(str(tree)) + 1
-    return {
-        entry.path[start:]: entry.inode() for entry in walk(tree) if not entry.is_dir(follow_symlinks=False)
-    }
+    links = {Path(name): os.readlink(entry) for name, entry in files_in(layer).items() if entry.is_symlink()}
+    ends = {path: Path(os.path.normpath(path.parent / target)) for path, target in links.items()}
+    return {str(path): links[path] for path, end in ends.items() if not end.is_relative_to(path.parts[0])}
 
 
 def _record(name: str, source: Pinned, key: str, change: Callable[[Path], None], inputs: Inputs) -> str:
     def make(file: Path) -> None:
         tree, original = file.with_name("tree"), layer(name, source, inputs) / name
-        _link_tree(original, tree)
-        before = _files(original)
+        shutil.copytree(original, tree, symlinks=True, copy_function=link)
+        before = files_in(original)
         change(tree)
-        after = _files(tree)
-        changed = [n for n in after if after[n] != before.get(n) and not same_file(original / n, tree / n)]
+        after = files_in(tree)
+        replaced = (n for n in after if n not in before or after[n].inode() != before[n].inode())
+        changed = [n for n in replaced if not same_file(original / n, tree / n)]
         deleted = b"\0".join(map(os.fsencode, sorted(before.keys() - after.keys())))
         _cleared(tree, _DELETED).write_bytes(deleted)
         archive.pack(tree, [*changed, _DELETED], file)
@@ -127,22 +120,6 @@ def _unpack(file: Path, filename: str, tree: Path) -> None:
     (only if not others and only.is_dir() and not only.is_symlink() else unpacked).rename(tree)
 
 
-def _link_tree(source: Path, tree: Path) -> None:
-    tree.mkdir()
-    start = len(str(source))
-    for entry in walk(source):
-        copy = f"{tree}{entry.path[start:]}"
-        if entry.is_dir(follow_symlinks=False):
-            os.mkdir(copy)
-        elif entry.is_symlink():
-            os.symlink(os.readlink(entry.path), copy)
-        else:
-            try:
-                os.link(entry.path, copy)
-            except OSError:
-                shutil.copy2(entry.path, copy)
-
-
 def _edit(tree: Path, edits: Path, work: Path) -> None:
     work.mkdir()
     archive.unpack(edits, work)
@@ -151,23 +128,15 @@ def _edit(tree: Path, edits: Path, work: Path) -> None:
         raise archive.BadArchive("its patched files are damaged")
     if (new / _DELETED).is_file():
         deleted = set(map(os.fsdecode, (new / _DELETED).read_bytes().split(b"\0")))
-        _delete(tree, deleted & _files(tree).keys() if deleted != {""} else ())
+        for name in deleted & files_in(tree).keys() if deleted != {""} else ():
+            remove_with_empty_parents(tree, name)
         (new / _DELETED).unlink()
     # Newer than any file that a release ships generated from them, and than an earlier patch's.
     now = time.time_ns()
-    for name in _files(new):
+    for name in files_in(new):
         path = (new / name).rename(_cleared(tree, name))
         os.utime(path, ns=(now, now), follow_symlinks=False)
     remove_tree(work)
-
-
-def _delete(tree: Path, names: Iterable[str]) -> None:
-    for name in names:
-        (tree / name).unlink()
-        for parent in Path(name).parents[:-1]:
-            if any((tree / parent).iterdir()):
-                break
-            (tree / parent).rmdir()
 
 
 def _cleared(tree: Path, name: str) -> Path:
@@ -176,8 +145,5 @@ def _cleared(tree: Path, name: str) -> Path:
         if (tree / parent).is_symlink() or not (tree / parent).is_dir():
             (tree / parent).unlink(missing_ok=True)
             (tree / parent).mkdir()
-    path = tree / name
-    if path.is_dir() and not path.is_symlink():
-        remove_tree(path)
-    path.unlink(missing_ok=True)
-    return path
+    remove(tree / name)
+    return tree / name

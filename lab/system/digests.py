@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
+
+from lab.system.files import files_in
 
 
 def digest(*parts: object) -> str:
@@ -12,3 +15,18 @@ def digest(*parts: object) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def tree_digest(folder: Path, *, but: tuple[str, ...] = ()) -> str:
+    """Return a digest of the names, links and files below `folder`, `but` for the text of those endings."""
+    return digest(
+        [
+            (
+                name,
+                os.readlink(entry)
+                if entry.is_symlink()
+                else entry.is_file() and not name.endswith(but) and file_digest(Path(entry)),
+            )
+            for name, entry in files_in(folder).items()
+        ]
+    )

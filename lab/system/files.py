@@ -27,6 +27,12 @@ def walk(folder: Path) -> Iterator[os.DirEntry[str]]:
                 pending.append(entry.path)
 
 
+def files_in(folder: Path) -> dict[str, os.DirEntry[str]]:
+    """Return every file and link below `folder`, by its path there."""
+    start = len(str(folder)) + 1
+    return {entry.path[start:]: entry for entry in walk(folder) if not entry.is_dir(follow_symlinks=False)}
+
+
 def make_accessible(folder: Path) -> None:
     """Undo a `chmod 000` by scenario code, or by overlayfs on its work folder, and drop set-id bits."""
     folder.chmod(0o755)
@@ -47,6 +53,28 @@ def remove_tree(folder: Path) -> None:
         with suppress(OSError, RecursionError):
             make_accessible(folder)
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        remove_tree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_with_empty_parents(folder: Path, name: str) -> None:
+    (folder / name).unlink()
+    with suppress(OSError):
+        for parent in Path(name).parents[:-1]:
+            (folder / parent).rmdir()
+
+
+def link(source: str, destination: str | Path) -> None:
+    """Hard-link a file, or else copy it. Use it only for a folder that nothing will write to."""
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copy2(source, destination)
 
 
 def link_or_copy(source: Path, destination: Path) -> None:

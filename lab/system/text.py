@@ -1,5 +1,6 @@
-"""Text from a program under test, made safe to show."""
+"""Text from outside the lab: decoded, and made safe to show."""
 
+import json
 import re
 
 _ESCAPE = re.compile(
@@ -11,6 +12,11 @@ _ESCAPE = re.compile(
 _CONTROL = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
 )
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """Return the text of a user's file, saved as UTF-8 or UTF-16, without its byte order mark."""
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def printable(text: str) -> str:

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lab.cache.store import Cache
-from lab.system.digests import digest, file_digest
-from lab.system.files import walk
+from lab.system.digests import digest, tree_digest
+from lab.system.files import files_in
 from lab.toolchains.environment import template
 
 UNITS = (".c", ".cc", ".cpp", ".cxx", ".C", ".S")
@@ -43,31 +43,17 @@ def layout(layer: Path, cache: Cache) -> str:
     """Return a digest of all in a source's layer but the text of its C and C++ files."""
 
     def make(folder: Path) -> None:
-        start = len(str(layer))
-        facts = [
-            (entry.path[start:], str(path.readlink()) if entry.is_symlink() else _contents(path))
-            for entry in walk(layer)
-            if (path := Path(entry.path))
-        ]
-        (folder / "digest").write_text(digest(facts))
+        (folder / "digest").write_text(tree_digest(layer, but=UNITS + HEADERS))
 
-    return (cache.entry("derived", digest("layout", layer.parent.name), make) / "digest").read_text()
-
-
-def _contents(path: Path) -> str | None:
-    return file_digest(path) if path.is_file() and not path.name.endswith(UNITS + HEADERS) else None
+    return (cache.entry("derived", digest("tree layout", layer.parent.name), make) / "digest").read_text()
 
 
 def generated_headers(folder: Path, layers: Sequence[Path]) -> list[str]:
     """Return the names of the headers that a build in `folder` made, beside those in its source `layers`."""
     endings = (*HEADERS, ".inc", ".def", ".gch", ".pch")
-    entries = (entry for part in ("build", "src", "prefix") for entry in walk(folder / part))
-    names = (os.path.relpath(entry.path, folder) for entry in entries if entry.name.endswith(endings))
-    return [
-        name
-        for name in names
-        if not any(os.path.lexists(layer / name.removeprefix("src/")) for layer in layers)
-    ]
+    made = [f"{part}/{name}" for part in ("build", "prefix") for name in files_in(folder / part)]
+    made += [name for name in files_in(folder / "src") if not any(os.path.lexists(x / name) for x in layers)]
+    return [name for name in made if name.endswith(endings)]
 
 
 def is_in_scope(key: str, headers: list[str], cache: Cache, *, finished: bool) -> bool:

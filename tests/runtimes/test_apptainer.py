@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from lab.runtimes.flatten import flatten, move_changes, snapshot
-from lab.runtimes.tarballs import remove
+from lab.system.files import remove
 from tests.hosts.outcomes import essence
 from tests.runtimes.servers import WITH_APPTAINER, need_apptainer
 from tests.support import need
