@@ -13,6 +13,7 @@ from functools import cache as once
 from pathlib import Path
 
 import pytest
+from hypothesis import is_hypothesis_test
 
 from lab.config.places import cache_root
 from lab.system.files import remove_tree
@@ -27,7 +28,10 @@ SHARED = ("images", "tools", "made", "portable", "locks")
 def pytest_collection_modifyitems(items):
     for item in items:
         is_slow = item.get_closest_marker("heavy") or item.get_closest_marker("slow")
-        if not is_slow and not {"make_lab", "engines", "bench"} & set(item.fixturenames):
+        is_slow = is_slow or is_hypothesis_test(item.function)
+        if not is_slow and not {"make_lab", "engines", "bench", "browser", "release"} & set(
+            item.fixturenames
+        ):
             item.add_marker(pytest.mark.quick)
 
 

@@ -54,6 +54,7 @@ def test_the_readmes_first_run_prints_what_the_readme_shows(lab):
     assert [check["target"] for check in run.checks(verdict="fixed")] == ["x86_64/v1", "x86_64/v2"]
 
 
+@pytest.mark.heavy
 def test_sleef_at_o0_has_huge_frames(lab):
     run = lab.run("sleef-stack", "--target", "x86_64")
     assert run.status == 0, run

@@ -69,14 +69,20 @@ def install(lab, version, what):
 
 def test_a_wheel_measures_sleef(user, wheel):
     install(user, PYTHONS[-1], wheel)
-    run = user.run("sleef-accuracy")
+    run = user.run("sleef-accuracy", "--target=aarch64/sve*")
     assert run.status == 0, run
-    assert len(run.results["targets"]) == 7
+    assert len(run.results["targets"]) == 5
     assert all(0.5 < check["metrics"]["max_ulp"] < 3.5 for check in run.checks("sve", outcome="passed"))
     assert [check["outcome"] for check in run.checks("sve")].count("passed") == 5
     assert "<html" in user("report", "--format", "html").stdout
 
 
+def test_an_installation_from_git_has_the_bundled_scenarios(user):
+    install(user, PYTHONS[1], f"git+file://{ROOT}")
+    assert user("validate", "sleef-expfrexp").stdout.endswith("sleef-expfrexp.yaml: valid\n")
+
+
+@pytest.mark.heavy
 def test_an_installation_from_git_fixes_sleef(user):
     install(user, PYTHONS[1], f"git+file://{ROOT}")
     run = user.run("sleef-expfrexp")

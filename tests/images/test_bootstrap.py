@@ -80,6 +80,7 @@ def fingerprints(keyring, home):
     return {line for line in subprocess.check_output(argv, text=True).splitlines() if line.startswith("fpr")}
 
 
+@pytest.mark.slow
 def test_the_labs_keys_are_all_debians(tmp_path):
     with Bench("sandbox") as bench:
         debians = bench.images.tools().layers[0] / "usr/share/keyrings/debian-archive-keyring.gpg"

@@ -28,6 +28,7 @@ def test_a_first_run_works_with_bubblewrap_0_4(lab):
     assert [check["outcome"] for check in run.checks("fails")] == ["failed"] * 2, run
 
 
+@pytest.mark.slow
 def test_the_labs_own_scripts_get_none_of_the_users_variables(monkeypatch):
     monkeypatch.setenv("MY_TOKEN", "hunter2")
     with Bench("sandbox") as bench, bench.cache.scratch() as out:
