@@ -62,6 +62,12 @@ def _read_table() -> dict[tuple[str, int, int], list[_Row]]:
 _TABLE = _read_table()
 # A baseline may also name these, which have no row of their own.
 _UNSEEN = {"sse2", "hle", "d3nowext", "skinit"}
+_UNSEEN |= {
+    *("centaurais", "cl1invmb", "cyrixd3now", "cyrixddi", "cyrixdmi", "cyrixemmi", "cyrixfpu", "cyrixshr"),
+    *("cyrixsmint", "cyrixsmint0f7e", "cyrixsmm", "fpu287xlonly", "fpu387slonly", "ia64", "intel286only"),
+    *("intel386a0only", "intel386only", "intel486aonly", "intel8086only", "knc", "movtr", "pcommit"),
+    *("udbg", "umov"),
+}
 FEATURES = frozenset(_UNSEEN.union(*(row.features for rows in _TABLE.values() for row in rows)))
 
 
