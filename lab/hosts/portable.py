@@ -15,7 +15,7 @@ from lab.system.files import walk
 from lab.targets.architectures import ARCHITECTURES
 
 _PACKAGE = Path(__file__).parents[1]
-_NOT_NEEDED_THERE = ("fabric", "rich", "click", "uv")
+_NOT_NEEDED_THERE = ("fabric", "rich", "click")
 
 
 def python_for(arch: str, session: Session) -> Path:

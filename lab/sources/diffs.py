@@ -82,6 +82,11 @@ class FileDiff:
     def names(self) -> list[str]:
         return [name for name in (self.old, self.new) if name]
 
+    @property
+    def starts_empty(self) -> bool:
+        """Whether the file need not exist: it is new, or the hunks only add lines at its start."""
+        return self.creates or (bool(self.hunks) and not any(h.start or h.side("-") for h in self.hunks))
+
 
 def read(text: str) -> list[FileDiff]:
     """Return the file diffs in `text`. Raises BadPatch if it speaks of a change that it does not hold."""

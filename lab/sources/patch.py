@@ -133,8 +133,7 @@ class _Edits:
         (source, target), git = self._names(diff), diff.git or {}
         as_before = "copy to" in git or ("rename to" in git and source in self._renamed_to)
         old = self._read(source, self._before_commit if as_before else self._files)
-        from_nothing = diff.creates or (diff.hunks and not any(h.start or h.side("-") for h in diff.hunks))
-        if old is None and not from_nothing:
+        if old is None and not diff.starts_empty:
             hint = "Check that it is for this source, or set its `strip`."
             raise self._misfit(diff, f"{source}: No such file", hint)
         there = self._read(target, self._files) if diff.creates or source != target else None

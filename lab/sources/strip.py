@@ -80,10 +80,9 @@ def _of_existing_files(diffs: Sequence[FileDiff]) -> list[FileDiff]:
     """Return the diffs whose files must be in the source, and are not made by an earlier one."""
     made, found = set(), []
     for diff in diffs:
-        is_new = diff.creates or (diff.hunks and not any(h.start or h.side("-") for h in diff.hunks))
-        if not is_new and parts(diff.names[0])[-1] not in made:
+        if not diff.starts_empty and parts(diff.names[0])[-1] not in made:
             found.append(diff)
-        if is_new or {"rename to", "copy to"} & set(diff.git or ()):
+        if diff.starts_empty or {"rename to", "copy to"} & set(diff.git or ()):
             made.add(parts(diff.names[-1])[-1])
     return found
 
