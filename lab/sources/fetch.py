@@ -37,7 +37,8 @@ class Fetcher:
 
     def pin(self, name: str, source: Source, folder: Path) -> Pinned:
         """Fetch `source` and apply its own patches. Its paths are relative to `folder`."""
-        return self.patch(name, self._first_of(name, source.places, folder), source.patches, folder)
+        found = self._first_of(name, source.places, folder).model_copy(update={"unpack": source.unpack})
+        return self.patch(name, found, source.patches, folder)
 
     def patch(self, name: str, source: Pinned, patches: Iterable[Patch], folder: Path) -> Pinned:
         for patch in patches:
@@ -79,6 +80,10 @@ class Fetcher:
     def _fetch(self, name: str, place: Place, folder: Path) -> Pinned:
         if place.path is not None:
             return self._copy(place, (folder / Path(place.path).expanduser()).resolve())
+        if place.cached is not None:
+            if not (place.sha256 and self._is_cached(place)):
+                raise LabError(f"{place.cached} is not in the cache")
+            return Pinned(origin=place.cached, sha256=place.sha256)
         if place.git is not None:
             return self._clone(name, place.git, place.ref, folder)
         if place.debian and "=" not in place.debian and not self.dry:

@@ -26,11 +26,13 @@ class Place(Strict):
     ref: str | None = None
     debian: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.+-]*(=[0-9][\w.+~:-]*)?$")] | None = None
     path: str | None = None
+    cached: str | None = None
+    """Where a file came from that expanding a recipe has put in the cache. It is found by its `sha256`."""
     sha256: Sha256 | None = None
 
     @model_validator(mode="after")
     def _is_one_place(self) -> Self:
-        given = [key for key in ("url", "git", "debian", "path") if getattr(self, key) is not None]
+        given = [key for key in ("url", "git", "debian", "path", "cached") if getattr(self, key) is not None]
         given += ["from"] if getattr(self, "alternatives", ()) else []
         if len(given) != 1:
             found = f", not {' and '.join(given)}" if given else ""
@@ -39,6 +41,8 @@ class Place(Strict):
             raise ValueError("`ref` goes with `git`")
         if self.sha256 is not None and given[0] in ("git", "from"):
             raise ValueError("`sha256` goes with one `url`, `debian` or `path`; pin git by `ref`")
+        if self.cached is not None and self.sha256 is None:
+            raise ValueError("`cached` needs a `sha256`")
         return self
 
 
@@ -47,6 +51,10 @@ class Source(Place):
 
     alternatives: Many[Place] = Field(default=(), alias="from")
     patches: Patches = ()
+    unpack: bool = True
+    """Without it, the source's folder holds the archive itself."""
+    auxiliary: bool = False
+    """It is not the software under test, so `--patch` does not mean it."""
 
     @property
     def places(self) -> tuple[Place, ...]:

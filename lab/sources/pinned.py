@@ -14,6 +14,7 @@ class Pinned(Strict):
     sha256: Sha256
     filename: str = "source"
     """What to call the file if it is no archive."""
+    unpack: bool = True
     commit: str | None = None
     place: Place | None = None
     """Where the very same archive can be fetched again."""

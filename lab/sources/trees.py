@@ -39,6 +39,9 @@ def layer(name: str, source: Pinned, inputs: Inputs) -> Path:
                 earlier = source.model_copy(update={"edits": source.edits[:-1]})
                 shutil.copytree(layer(name, earlier, inputs) / name, tree, symlinks=True, copy_function=link)
                 _edit(tree, inputs.verified(source.edits[-1]), folder / "edits")
+            elif not source.unpack:
+                tree.mkdir()
+                link_or_copy(inputs.verified(source.sha256), tree / _plain_name(source.filename))
             else:
                 _unpack(inputs.verified(source.sha256), source.filename, tree)
                 if source.order:
@@ -46,9 +49,8 @@ def layer(name: str, source: Pinned, inputs: Inputs) -> Path:
         except archive.BadArchive as error:
             raise LabError(f"can't unpack the source `{name}` from {source.origin}: {error}") from None
 
-    return (
-        inputs.cache.entry("sources", digest(name, source.files, source.filename, _VERSION), make) / "layer"
-    )
+    key = digest(name, source.files, source.filename, _VERSION if source.unpack else "packed")
+    return inputs.cache.entry("sources", key, make) / "layer"
 
 
 def patched(name: str, source: Pinned, patch: PatchText, inputs: Inputs) -> Pinned:
@@ -115,9 +117,13 @@ def _unpack(file: Path, filename: str, tree: Path) -> None:
             "it is not a zip file, nor a tar file that is plain or has gzip, bzip2 or xz"
         )
     else:
-        link_or_copy(file, unpacked / (Path(filename).name.strip(".") or "source"))
+        link_or_copy(file, unpacked / _plain_name(filename))
     only, *others = [*unpacked.iterdir()] or [unpacked]
     (only if not others and only.is_dir() and not only.is_symlink() else unpacked).rename(tree)
+
+
+def _plain_name(filename: str) -> str:
+    return Path(filename).name.strip(".") or "source"
 
 
 def _edit(tree: Path, edits: Path, work: Path) -> None:
