@@ -32,6 +32,8 @@ class RunContext:
     until_done: ExitStack
     """Holds what the run must keep until its end, such as the lock on an incremental build."""
     memo: Memo = field(default_factory=Memo)
+    search: str = ""
+    """Names the bisection that the run is a step of. Its steps share their compiled objects."""
 
     options: Options
     progress: Progress

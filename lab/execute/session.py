@@ -23,7 +23,7 @@ from lab.plan.model import Plan
 from lab.plan.planner import make_plan
 from lab.results.key import RecordKey
 from lab.results.model import BuildResult
-from lab.results.progress import Progress
+from lab.results.progress import Detail, Progress
 from lab.results.recorder import Recorder
 from lab.runtimes.choice import Runtimes
 from lab.sources.inputs import Inputs
@@ -33,6 +33,21 @@ from lab.system.memo import Memo
 from lab.targets.choose import Cpu, choose
 from lab.targets.model import Observed
 from lab.targets.table import Table
+
+
+class _Quiet(Progress):
+    """Passes on what is running and what it waits for, but no line for each build and check."""
+
+    def __init__(self, shown: Progress) -> None:
+        self._shown = shown
+
+    @contextmanager
+    def doing(self, label: str, *, brief: bool = False) -> Iterator[Detail]:
+        with self._shown.doing(label, brief=True) as detail:
+            yield detail
+
+    def say(self, line: str) -> None:
+        self._shown.say(line)
 
 
 class Session:
@@ -61,9 +76,17 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.until_closed.close()
 
-    def run(self, spec: RunSpec, sink: Recorder) -> None:
-        """Plan and execute all of a spec. Records reach `sink` as they finish, and logs go in its folder."""
-        self.execute(self.plan(spec), sink)
+    def run(self, spec: RunSpec, sink: Recorder, *, search: str = "", build: str | None = None) -> None:
+        """Plan and execute a spec. Records reach `sink` as they finish, and logs go in its folder.
+
+        A step of a `search` leaves it to the search to show progress. With `build`, it ends after that build.
+        """
+        plan = self.plan(spec)
+        if build:
+            plan = plan.part((), [id for id in plan.builds if id.name == build][:1])
+        with self.context(spec, sink.folder) as context:
+            step = replace(context, search=search, progress=_Quiet(self.progress)) if search else context
+            Execution(plan, step, sink, {}).run()
 
     def machines(self) -> list[Observed]:
         return [self.runtimes.main.machine()]
