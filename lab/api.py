@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from lab.config.places import cache_root
@@ -10,6 +11,7 @@ from lab.errors import Error, Interrupted, LabError, UsageError
 from lab.execute.header import initial_results, with_spec
 from lab.execute.options import Options, granted_mounts
 from lab.execute.preview import describe
+from lab.execute.services import SessionServices
 from lab.execute.session import Session
 from lab.hosts.address import addresses
 from lab.hosts.executor import Executor
@@ -17,6 +19,9 @@ from lab.hosts.merge import merge
 from lab.hosts.pending import PendingBatches
 from lab.hosts.shards import Shard, narrowed, with_both_sides
 from lab.plan.model import Plan
+from lab.projects import registry
+from lab.projects.kind import SCENARIO_FILE, Project, Services
+from lab.projects.registry import Named
 from lab.reports import render
 from lab.results.caveats import caveats
 from lab.results.folder import Run, write
@@ -57,16 +62,22 @@ __all__ = [
     "validate",
 ]
 
+Subject = Loaded | Named | Path
+"""What one run tests: a scenario, a project, or the path of a scenario that only a pull request has."""
+
 _AS_WRITTEN, _DEFAULTS = Request(), Options()
 
 
-def validate(scenario: str | Path) -> Scenario:
-    """Read a scenario file, or a bundled one by name. Raises UsageError with all that is wrong with it."""
-    return load(locate(scenario)).scenario
+def validate(scenario: str | Subject) -> Scenario:
+    """Read a scenario, or make a project's. Raises UsageError with all that is wrong with it."""
+    subject = read(scenario, _AS_WRITTEN)
+    if isinstance(subject, Named):
+        subject = load(subject.project.folder / SCENARIO_FILE, scenario_text(subject))
+    return outline(subject)
 
 
 def run(
-    scenario: str | Path | Loaded,
+    scenario: str | Subject,
     request: Request = _AS_WRITTEN,
     options: Options = _DEFAULTS,
     *,
@@ -74,7 +85,7 @@ def run(
     progress: Progress | None = None,
     command: Sequence[str] = (),
 ) -> Run:
-    """Run a scenario. Failures, the lab's own troubles and Ctrl-C are all in the returned run's result."""
+    """Run a scenario or a project. Failures, the lab's own troubles and Ctrl-C are in the run's result."""
     loaded = read(scenario, request)
     written = outline(loaded)
     shard = None if request.shard is None else str(Shard.parse(request.shard))
@@ -98,29 +109,66 @@ def run(
             return _execute(plan, executor, session, Run(folder, with_spec(results, spec)))
 
 
-def read(scenario: str | Path | Loaded, request: Request) -> Loaded | Path:
-    """Load a scenario, unless that is done. Of one that only a pull request has, return the path."""
-    if isinstance(scenario, Loaded):
+def read(scenario: str | Subject, request: Request) -> Subject:
+    """Load a scenario or recognise a project, unless that is done. Nothing is fetched."""
+    if isinstance(scenario, Loaded | Named):
         return scenario
+    if named := registry.recognise(str(scenario), request.kind):
+        return named
+    if request.kind:
+        raise UsageError(f"--kind: {scenario} is no {request.kind} project")
     return Path(scenario) if request.pulls and not is_here(scenario) else load(locate(scenario))
 
 
-def outline(loaded: Loaded | Path) -> Scenario:
-    """Return the scenario as it is here. Of one that only a pull request has, there is just a name so far."""
-    return loaded.scenario if isinstance(loaded, Loaded) else Scenario(name=default_name(loaded))
+def read_all(names: Sequence[str], request: Request) -> list[Subject]:
+    """Return a subject for each run that `names` ask for, or raise one UsageError with all their problems."""
+    if not names and request.pulls:
+        return [Named(Project(title="pull-request"), registry.kind_named(request.kind))]
+    subjects, problems = [], []
+    for name in names:
+        try:
+            subjects.append(read(name, request))
+        except UsageError as error:
+            problems.append(str(error))
+    if problems:
+        raise UsageError("\n".join(problems))
+    return registry.together(subjects)
 
 
-def _resolve(loaded: Loaded | Path, request: Request, session: Session, *, dry: bool = False) -> RunSpec:
+def outline(subject: Subject) -> Scenario:
+    """Return the scenario as it is here. Of one that is still to be fetched or made, there is just a name."""
+    if isinstance(subject, Loaded):
+        return subject.scenario
+    return Scenario(name=subject.project.title if isinstance(subject, Named) else default_name(subject))
+
+
+def scenario_text(named: Named) -> str:
+    """Return the scenario that `run` makes for a project, as YAML."""
+    with _session(_DEFAULTS, None) as session:
+        return named.text(SessionServices(session))
+
+
+def _scenarios(subject: Subject, request: Request, services: Services) -> Loaded | PullChange:
+    """Return the scenario, or that of each side if the change has its own."""
+    if not request.pulls:
+        assert not isinstance(subject, Path)
+        return subject.load(services) if isinstance(subject, Named) else subject
+    from lab.forges.project_change import project_change
+    from lab.forges.pull_change import pull_change
+
+    if isinstance(subject, Named):
+        return project_change(subject, request, services)
+    path, own = (subject.path, subject) if isinstance(subject, Loaded) else (subject, None)
+    return pull_change(path, own, request, services.fetcher.inputs.cache, services.fetcher.progress)
+
+
+def _resolve(subject: Subject, request: Request, session: Session, *, dry: bool = False) -> RunSpec:
     """Return the run's spec. Even a `dry` run fetches pull requests, since they may hold the scenario."""
-    subject: Loaded | PullChange
-    if isinstance(loaded, Loaded) and not request.pulls:
-        subject = loaded
-    else:
-        from lab.forges.pull_change import pull_change
-
-        path, own = (loaded.path, loaded) if isinstance(loaded, Loaded) else (loaded, None)
-        subject = pull_change(path, own, request, session.cache, session.progress)
-    spec = resolve(subject, request, Fetcher(session.inputs, session.progress, dry=dry))
+    services = SessionServices(session, dry)
+    found, expand = _scenarios(subject, request, services), partial(registry.expand, services=services)
+    spec = resolve(
+        expand(found) if isinstance(found, Loaded) else found.map(expand), request, services.fetcher
+    )
     for side_spec in spec.sides:
         granted_mounts(side_spec.scenario, session.options)
     return spec
@@ -227,7 +275,7 @@ def _executor(session: Session) -> Executor:
 
 
 def preview(
-    scenario: str | Path | Loaded, request: Request = _AS_WRITTEN, options: Options = _DEFAULTS
+    scenario: str | Subject, request: Request = _AS_WRITTEN, options: Options = _DEFAULTS
 ) -> list[str]:
     """Return the lines of `--dry-run`. No host is asked, so the cells are this machine's."""
     with _session(options, None) as session:

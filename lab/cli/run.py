@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("scenarios", metavar="SCENARIO...", nargs=-1, type=click.Path())
+@click.argument("scenarios", metavar="SCENARIO|FOLDER|RECIPE...", nargs=-1, type=click.Path())
+@click.option("--kind", metavar="KIND", help="A folder's build system, if it has several.")
 @shared.selecting
 @click.option("--patch", "patches", multiple=True, metavar="[SOURCE=]FILE", help="The change; - is stdin.")
 @click.option("--pr", "pulls", multiple=True, metavar="[SOURCE=]URL", help="A pull request to test.")
@@ -41,12 +42,11 @@ def command(
 ) -> int:
     from lab import api
     from lab.cli.progress import shown
-    from lab.cli.validate import load_all
     from lab.reports.terminal import show
 
     options = shared.options(given)
     sources = shared.paths("--source", given["sources"])
-    keys = ("patches", "pulls", "trust_pulls", "incremental", "fail_on", "seed", "shard")
+    keys = ("patches", "pulls", "trust_pulls", "incremental", "fail_on", "seed", "shard", "kind")
     request = shared.request(given, sources=sources, **{key: given[key] for key in keys})
     if resume is not None:
         if scenarios or out or dry_run or given["publish"] or request != api.Request():
@@ -57,17 +57,17 @@ def command(
             run = api.resume(api.open_run(resume), options, progress=progress)
         show(run)
         return exit_status([run])
-    if not scenarios:
+    if not (loaded := api.read_all(scenarios, request)):
         raise UsageError(
-            "name a scenario to run", hint="`lab list` shows the bundled ones; `lab init` writes one."
+            "name a scenario to run, or a project's folder",
+            hint="`lab run .` tests the project in this folder, and `lab list` shows the bundled scenarios.",
         )
-    loaded = [api.read(name, request) for name in scenarios] if request.pulls else load_all(scenarios)
     names = [api.outline(scenario).name for scenario in loaded]
     if given["publish"]:
         publishing.check_before_run(request.pulls, given["upload"])
     elif given["upload"] is not None:
         raise UsageError("--upload and --comment-only go with --publish")
-    if dry_run or len(scenarios) > 1:
+    if dry_run or len(loaded) > 1:
         # So that a mistake in the last scenario's selection is found before the first is built.
         previews = [api.preview(scenario, request, options) for scenario in loaded]
         if dry_run:

@@ -1,33 +1,18 @@
 """`lab validate`."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
-
 import click
-
-from lab.errors import UsageError
-
-if TYPE_CHECKING:
-    from lab.scenario.load import Loaded
 
 
 @click.command()
-@click.argument("scenarios", metavar="SCENARIO...", nargs=-1, required=True, type=click.Path())
-def command(scenarios: tuple[str, ...]) -> None:
-    for loaded in load_all(scenarios):
-        click.echo(f"{loaded.path}: valid")
+@click.argument("names", metavar="SCENARIO|FOLDER|RECIPE...", nargs=-1, required=True, type=click.Path())
+def command(names: tuple[str, ...]) -> None:
+    from lab import api
+    from lab.projects.registry import Named
+    from lab.scenario.load import Loaded
 
-
-def load_all(names: Iterable[str]) -> list["Loaded"]:
-    """Load the scenarios, or raise one UsageError with the problems of every file."""
-    from lab.scenario.load import load, locate
-
-    scenarios, problems = [], []
-    for name in names:
-        try:
-            scenarios.append(load(locate(name)))
-        except UsageError as error:
-            problems.append(str(error))
-    if problems:
-        raise UsageError("\n".join(problems))
-    return scenarios
+    for subject in api.read_all(names, api.Request()):
+        api.validate(subject)
+        if isinstance(subject, Loaded):
+            click.echo(f"{subject.path}: valid")
+        elif isinstance(subject, Named):
+            click.echo(f"{' '.join(subject.project.names)}: valid")

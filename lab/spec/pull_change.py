@@ -1,7 +1,7 @@
 """Pull requests, once fetched, as a change for the resolver."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lab.results.model import PullRequest
@@ -28,3 +28,8 @@ class PullChange:
     checkouts: tuple[Checkout, ...]
     folder: Path
     """Where the user has the scenario, or would have it."""
+
+    def map(self, function: Callable[[Loaded], Loaded]) -> "PullChange":
+        """Return the change with `function` applied to each side's scenario."""
+        base = self.base and replace(self.base, loaded=function(self.base.loaded))
+        return replace(self, base=base, patched=replace(self.patched, loaded=function(self.patched.loaded)))

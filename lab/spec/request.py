@@ -33,6 +33,8 @@ class Request:
     incremental: bool = False
     shard: str | None = None
     """`I/N`: only the I-th of N parts."""
+    kind: str | None = None
+    """The kind of project to take a folder for, if it could be several."""
 
 
 def select(request: Request, scenarios: Iterable[Scenario], table: Table, within: Selection) -> Selection:

@@ -1,0 +1,38 @@
+"""Pull requests to a project that has no scenario, as a change. Each side gets its own scenario."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from lab.errors import UsageError
+from lab.forges import pulls
+from lab.forges.trust import check_edits
+from lab.projects.kind import Services, Trees
+from lab.projects.registry import Named, title
+from lab.spec.pull_change import PullChange, Revision
+from lab.spec.request import Request
+
+
+def project_change(named: Named, request: Request, services: Services) -> PullChange:
+    """Fetch the requested pull requests, which must all be to one repository."""
+    wanted, fetcher = pulls.parse(request.pulls), services.fetcher
+    if len({one.address.repository for one in wanted}) > 1:
+        raise UsageError(
+            "--pr: pull requests to several repositories need a scenario", hint="See `lab init`."
+        )
+    with fetcher.progress.doing(f"fetch {', '.join(one.address.short for one in wanted)}"):
+        (fetched,) = pulls.fetch(wanted, fetcher.inputs.cache, trusted=request.trust_pulls)
+    project, part = named.project, Path()
+    if not project.names:
+        named = replace(named, project=replace(project, title=title(Path(fetched.repository.path).name)))
+    elif Path(project.names[0]).is_dir():
+        part = fetched.holds(project.folder) or part
+    before, after = named.sides(Trees(fetched.base.folder / part, fetched.patched.folder / part), services)
+    if not request.trust_pulls:
+        check_edits(after, fetched.patched.folder, [before] if before else [], fetched.repository.root)
+    return PullChange(
+        base=Revision(loaded=before, sources={}) if before else None,
+        patched=Revision(loaded=after, sources={}),
+        pulls=fetched.pulls,
+        checkouts=(fetched.base, fetched.patched),
+        folder=project.folder,
+    )

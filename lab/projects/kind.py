@@ -1,0 +1,82 @@
+"""What a kind of project does, and what it is given to do it with."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+from lab.images.image import Image
+from lab.images.store import Images
+from lab.runtimes.job import Runtime
+from lab.scenario.load import Loaded
+from lab.sources.fetch import Fetcher
+
+SCENARIO_FILE = "scenario.yaml"
+
+
+class Services(Protocol):
+    """What a kind may use to complete a scenario. Nothing is started or built until it is asked for."""
+
+    @property
+    def fetcher(self) -> Fetcher:
+        """It also has the cache, as `inputs.cache`, and `progress`."""
+
+    @property
+    def images(self) -> Images: ...
+
+    @property
+    def runtime(self) -> Runtime: ...
+
+    def made_once(self, name: str, script: str, inputs: Mapping[str, Path], image: Image) -> Path:
+        """Run `script` in the sandbox, with `inputs` under /lab/in, and return its cached `$OUT`."""
+
+
+@dataclass(frozen=True)
+class Trees:
+    """A folder before and after a pull request, or at `--base` and as it is now."""
+
+    base: Path
+    patched: Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    """Something to test that is not a scenario yet."""
+
+    names: tuple[str, ...] = ()
+    """As the user wrote them. There are none for a bare `--pr`."""
+    folder: Path = Path()
+    """Where the paths of its scenario start. With a `change`, it is one of the two trees."""
+    change: Trees | None = None
+    title: str = "project"
+    """A valid name for its scenario."""
+
+
+class Kind(ABC):
+    """One kind of project. `registry.py` lists them all."""
+
+    name: ClassVar[str]
+    """As for `--kind`."""
+    takes_several: ClassVar[bool] = False
+    """Whether all the names of this kind on a command line make one scenario."""
+
+    def takes_name(self, name: str) -> bool:
+        """Return whether `name`, which is not a folder, stands for a project of this kind."""
+        return False
+
+    def takes_folder(self, folder: Path) -> bool:
+        """Return whether `folder` is the top of a project of this kind."""
+        return False
+
+    def takes_change(self, change: Trees) -> bool:
+        """Return whether a pull request, given with no name, is to a project of this kind."""
+        return self.takes_folder(change.patched)
+
+    @abstractmethod
+    def scenario(self, project: Project, services: Services) -> str | None:
+        """Return the scenario's YAML, or None if this side of the change has nothing to test."""
+
+    def expand(self, loaded: Loaded, services: Services) -> Loaded:
+        """Return `loaded` with this kind's own keys, if it has any, turned into builds and checks."""
+        return loaded

@@ -1,0 +1,117 @@
+"""The kinds of project, and which of them a name on the command line stands for."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from lab.errors import UsageError, unknown
+from lab.projects.autotools import Autotools
+from lab.projects.build_system import BuildSystem
+from lab.projects.cmake import CMake
+from lab.projects.kind import SCENARIO_FILE, Kind, Project, Services, Trees
+from lab.projects.meson import Meson
+from lab.projects.python import Python
+from lab.projects.written import Written
+from lab.scenario.load import Loaded, bundled_scenarios, load
+
+# A folder is of the first kind that takes it.
+KINDS: tuple[Kind, ...] = (Written(), Python(), CMake(), Meson(), Autotools())
+
+Other = TypeVar("Other")
+
+
+@dataclass(frozen=True)
+class Named:
+    """A project and its kind. The kind of a bare pull request is known only once that is fetched."""
+
+    project: Project
+    kind: Kind | None = None
+
+    def text(self, services: Services) -> str:
+        """Return the project's scenario as YAML."""
+        if self.kind is None or (text := self.kind.scenario(self.project, services)) is None:
+            raise UsageError(f"{self.project.title} has nothing to test")
+        return text
+
+    def load(self, services: Services) -> Loaded:
+        return load(self.project.folder / SCENARIO_FILE, self.text(services))
+
+    def sides(self, change: Trees, services: Services) -> tuple[Loaded | None, Loaded]:
+        """Return the scenario before and after `change`. Each comes from its own side's files."""
+        kind = self.kind or next((kind for kind in KINDS if kind.takes_change(change)), None)
+        if kind is None:
+            raise _no_project("the pull request")
+        project = replace(self.project, folder=change.patched, change=change)
+        after = Named(project, kind).load(services)
+        if kind.takes_folder(change.patched) and not kind.takes_folder(change.base):
+            kind = next(iter(kinds_in(change.base)), None)  # The change brings a new build system.
+        text = kind.scenario(replace(project, folder=change.base), services) if kind else None
+        return load(change.base / SCENARIO_FILE, text) if text else None, after
+
+
+def kinds_in(folder: Path) -> list[Kind]:
+    """Return the kinds that `folder` could be built as, the likeliest first."""
+    possible = [kind for kind in KINDS if isinstance(kind, BuildSystem) and kind.has_marker(folder)]
+    return list(dict.fromkeys([*(kind for kind in KINDS if kind.takes_folder(folder)), *possible]))
+
+
+def kind_named(name: str | None) -> Kind | None:
+    kinds = {kind.name: kind for kind in KINDS}
+    if name and name not in kinds:
+        raise UsageError(f"--kind: {unknown('kind', name, kinds)}")
+    return kinds.get(name or "")
+
+
+def title(text: str) -> str:
+    """Return `text` as a valid name for a scenario."""
+    return re.sub(r"[^\w.+-]+", "-", text, flags=re.ASCII).strip("_.+-")[:60] or "project"
+
+
+def recognise(name: str, wanted: str | None = None, *, written: bool = True) -> Named | None:
+    """Return the project that `name` stands for, or None if it may be a scenario.
+
+    `wanted` is the kind that the user chose. Without `written`, a folder's own scenario is passed over.
+    """
+    chosen = kind_named(wanted)
+    kinds = [chosen] if chosen else [kind for kind in KINDS if written or not isinstance(kind, Written)]
+    if name in bundled_scenarios():
+        return None
+    if (folder := Path(name)).is_dir():
+        project = Project(names=(name,), folder=folder, title=title(folder.resolve().name))
+        kind = next((kind for kind in kinds if wanted or kind.takes_folder(folder)), None)
+        if kind is None:
+            raise _no_project(str(folder.resolve()))
+        return Named(project, kind)
+    kind = next((kind for kind in kinds if kind.takes_name(name)), None)
+    return Named(Project(names=(name,), title=title(Path(name).name)), kind) if kind else None
+
+
+def together(subjects: Iterable[Named | Other]) -> list[Named | Other]:
+    """Return `subjects`, with the projects of each kind that `takes_several` made into one."""
+    merged: dict[object, Named | Other] = {}
+    for number, one in enumerate(subjects):
+        if isinstance(one, Named) and one.kind and one.kind.takes_several:
+            key = (one.kind, one.project.folder)
+            if isinstance(first := merged.get(key), Named):
+                names = (*first.project.names, *one.project.names)
+                one = replace(first, project=replace(first.project, names=names))
+            merged[key] = one
+        else:
+            merged[number] = one
+    return list(merged.values())
+
+
+def expand(loaded: Loaded, services: Services) -> Loaded:
+    """Return `loaded` as an ordinary scenario, with nothing left in it that only one kind knows."""
+    for kind in KINDS:
+        loaded = kind.expand(loaded, services)
+    return loaded
+
+
+def _no_project(where: str) -> UsageError:
+    return UsageError(
+        f"found no CMake, Meson, Autotools, Makefile or Python project in {where}",
+        hint="Name the project's top folder, or copy a scenario from `lab list --json`.",
+    )
