@@ -1,6 +1,7 @@
 """Everything that decides a run's results, with nothing left to look up. A run keeps it, to be replayed."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict, Field
@@ -62,6 +63,8 @@ class RunSpec(Strict):
     incremental: bool = False
     family: str = Field(default="", exclude=True)
     """Runs of one family share a compiler cache. It is never stored, so a bundle can't claim one."""
+    folder: Path | None = Field(default=None, exclude=True)
+    """What the scenario's paths start from. Like `family`, it is known only on this machine."""
     recorded_images: tuple[ImageInfo, ...] = Field(default=(), exclude=True)
     """For a replay: the package versions to get again where they can be had."""
 

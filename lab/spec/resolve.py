@@ -46,6 +46,7 @@ def resolve(subject: Loaded | PullChange, request: Request, fetcher: Fetcher) ->
         fail_on=request.fail_on,
         incremental=request.incremental,
         family=digest(str(folder.resolve())),
+        folder=folder.resolve(),
     )
 
 
@@ -174,13 +175,14 @@ def _sides(
 def _as_base(plain: SideSpec, after: Mapping[str, Pinned], change: Change, fetcher: Fetcher) -> SideSpec:
     """Return the base side: `plain`, with the files of `after` that the change gives to both sides."""
     before = {
-        name: _with_both(name, one, after.get(name, one), change, fetcher)
+        name: with_both(name, one, after.get(name, one), change, fetcher)
         for name, one in plain.sources.items()
     }
     return plain.model_copy(update={"side": "base", "sources": before, "touched": before != plain.sources})
 
 
-def _with_both(name: str, base: Pinned, patched: Pinned, change: Change, fetcher: Fetcher) -> Pinned:
+def with_both(name: str, base: Pinned, patched: Pinned, change: Change, fetcher: Fetcher) -> Pinned:
+    """Return the source `base`, with the files of `patched` that `change` gives to both sides."""
     if not change.both or base.contents == patched.contents or NOT_FETCHED in base.files + patched.files:
         return base
     globs = [glob.removeprefix("./").rstrip("/") for glob in change.both]
