@@ -44,6 +44,10 @@ class Cell(Protocol):
         None if that is this cell itself.
         """
 
+    @property
+    def env(self) -> Mapping[str, str]:
+        """The variables that its commands get."""
+
     def wants(self, case: str) -> bool:
         """Whether `--case` selects this case."""
 
@@ -79,6 +83,9 @@ class Cell(Protocol):
         off, for the kind's own tools. Commands share the cell's writable view unless `fresh` gives one its
         own, which commands that run at the same time need. Raises LabError if the lab itself fails.
         """
+
+    def ask(self, script: str) -> str:
+        """Run a tool of the image on the cell's files, and return its output. It is no part of the check."""
 
     def cached(
         self,

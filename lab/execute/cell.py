@@ -96,7 +96,7 @@ class LiveCell:
             plan.check.env,
         )
         env = assign(given, *settings)
-        self._env = sanitizers.under_emulation(env) if self.emulated else env
+        self.env = sanitizers.under_emulation(env) if self.emulated else env
         out.mkdir(parents=True, exist_ok=True)
 
     @cached_property
@@ -109,7 +109,7 @@ class LiveCell:
         return selects(self._cases, case)
 
     def expand(self, text: str) -> str:
-        return expand(text, self._env)
+        return expand(text, self.env)
 
     def find(self, pattern: str) -> dict[str, Path]:
         files = Files((Mount("/", self.image.layers), *self._shared_view))
@@ -121,6 +121,13 @@ class LiveCell:
         with self._off_the_clock():
             place = self.image if image == "cell" else self._context.tools.image()
             return self._context.tools.made_once(name, script, inputs, place)
+
+    def ask(self, script: str) -> str:
+        output = bytearray()
+        with self._off_the_clock():
+            job = replace(self.job(script), timeout=300, max_output=_LONGEST_LINE)
+            self.runtime.run(job, lambda _: None, output.extend)
+        return output.decode(errors="replace")
 
     def spare_cores(self, most: int) -> AbstractContextManager[int]:
         return self._context.scheduler.borrow(most)
@@ -134,7 +141,7 @@ class LiveCell:
     def job(
         self, script: str, env: Mapping[str, str] | None = None, view: tuple[Mount, ...] | None = None
     ) -> Job:
-        scenario, variables = self.plan.side_spec.scenario, {**self._env, **(env or {})}
+        scenario, variables = self.plan.side_spec.scenario, {**self.env, **(env or {})}
         cpus = self.plan.check.cpus or self.target.cpus
         return Job(
             script=script,

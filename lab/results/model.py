@@ -147,6 +147,8 @@ class CheckResult(Record):
     """The scenario's `only`, `--case`, or a reference cell on the other side that gave nothing."""
     xfail: str | None = None
     """Why the scenario expects it to fail here."""
+    instruments: tuple[str, ...] = ()
+    """Those that watched it."""
 
 
 AnyRecord = BuildResult | CheckResult
@@ -240,6 +242,31 @@ class HostInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class LineCoverage:
+    """One changed line of code, and the targets that compiled it and that ran it."""
+
+    source: str
+    file: str
+    line: int
+    compiled: tuple[str, ...] = ()
+    ran: tuple[str, ...] = ()
+    ran_in_build: bool = False
+    """A build ran it, on a CPU that need not be a target."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileDiff:
+    """What the change did to one file of code."""
+
+    source: str
+    file: str
+    hunks: str
+    """In the unified format."""
+    unmeasured: tuple[int, ...] = ()
+    """Changed lines that are code, but that coverage can't follow."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Results:
     """The whole of `results.json`."""
 
@@ -270,6 +297,9 @@ class Results:
     """The lab's own errors that belong to no build or check."""
     notes: tuple[str, ...] = ()
     """What a reader must know to weigh the result, such as a change that was not exercised."""
+    coverage: tuple[LineCoverage, ...] = ()
+    diffs: tuple[FileDiff, ...] = ()
+    """The changed files that `coverage` looked at."""
 
     @property
     def records(self) -> tuple[AnyRecord, ...]:

@@ -8,9 +8,10 @@ from typing import Any
 
 from lab.results import folder
 from lab.results.conclusion import conclude
+from lab.results.coverage import merged
 from lab.results.folder import Run
 from lab.results.key import RecordKey
-from lab.results.model import AnyRecord, BuildResult, Results
+from lab.results.model import AnyRecord, BuildResult, FileDiff, LineCoverage, Results
 
 # Writing may take this share of the time, however large the results grow.
 _WRITING_SHARE = 0.02
@@ -70,6 +71,13 @@ class Recorder:
             known = list(getattr(self._results, field))
             known += [item for item in items if item not in known]
             self._results, self._changed = replace(self._results, **{field: tuple(known)}), True  # type: ignore[arg-type]
+
+    def add_coverage(self, lines: Iterable[LineCoverage], diffs: Iterable[FileDiff]) -> None:
+        """Add what more checks, or another part of the run, saw of the changed lines."""
+        self.extend("diffs", diffs)
+        with self._lock:
+            coverage = merged([*self._results.coverage, *lines])
+            self._results, self._changed = replace(self._results, coverage=coverage), True
 
     def save(self) -> None:
         """Write `results.json`, if anything has changed and the last write is not too recent."""

@@ -1,0 +1,127 @@
+"""`guard-pages`: put an unmapped page after, or before, each heap block. It needs no rebuild."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from shlex import quote
+
+from lab.checks.instruments.instrument import Instrument, Setup
+from lab.checks.kind import Cell
+from lab.checks.machinecode.accesses import describe_access
+from lab.results.instrumented import Fault, Findings
+
+_SOURCES = Path(__file__).with_name("guard")
+_RECORDS = ".lab-guard"
+_MOST_FAULTS = 200
+_SYSTEM_PROGRAM = re.compile(r"(/usr)?/s?bin/(?!python)")
+_SYSTEM_CODE = re.compile(r"(/usr)?/(lib|include)|.*/lib/(gcc|clang)|/lab/|(\w+ )?(std|__gnu_cxx)::")
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """One function of a backtrace."""
+
+    module: str
+    offset: str
+    function: str = ""
+    source: str = ""
+    """`FILE:LINE`, if the module has debug information."""
+
+    @property
+    def is_system(self) -> bool:
+        return any(_SYSTEM_CODE.match(part) for part in (self.module, self.source, self.function))
+
+    @property
+    def name(self) -> str:
+        if self.function:
+            return f"`{self.function.replace('(anonymous namespace)::', '').partition('(')[0]}`"
+        return PurePosixPath(self.module).name or "generated code"
+
+    def __str__(self) -> str:
+        where = f"at {self.source}" if self.source else f"({self.module or 'generated code'}+{self.offset})"
+        return f"{self.function or '??'} {where}"
+
+
+class GuardPages(Instrument):
+    """Preloads the allocator of `guard/guard.c`, and explains the faults that it records."""
+
+    name = "guard-pages"
+    passes = ("end", "start")
+
+    def prepare(self, cell: Cell, which: str) -> Setup:
+        def made(script: str) -> str:
+            return (_SOURCES / script).read_text()
+
+        inputs = {"source": _SOURCES}
+        inputs["stub"] = cell.cached("guard-pages-stub", made("build-stub.sh"), inputs=inputs, image="tools")
+        library = cell.cached("guard-pages", made("build.sh"), inputs=inputs, image="cell")
+        return Setup(
+            # A file, since a child may clear its environment. The loader puts its architecture in $LIB.
+            files={"/etc/ld.so.preload": f"/lab/in/guard/{which}/$LIB/guard.so\n"},
+            inputs={"guard": library},
+            env={"ASAN_OPTIONS": "verify_asan_link_order=0:" + cell.env.get("ASAN_OPTIONS", "")},
+        )
+
+    def read(self, cell: Cell, log: Path) -> Findings:
+        records: dict[str, list[list[str]]] = {"fault": [], "guarded": [], "unguarded": []}
+        for file in sorted(
+            filter(Path.is_file, cell.out.glob(f"{_RECORDS}*")), key=lambda f: f.stat().st_mtime
+        ):
+            for line in file.read_text(errors="replace").splitlines():
+                kind, *fields = line.split("\t")
+                records.get(kind, []).append(fields)
+            file.unlink()
+        faults = [fields for fields in records["fault"][:_MOST_FAULTS] if len(fields) > 7]
+        frames = _symbolize(cell, {word for fields in faults for word in fields[6:] if word != "allocated"})
+        notes = []
+        if count := sum(int(fields[0]) for fields in records["unguarded"] if fields and fields[0].isdigit()):
+            notes.append(f"{count:,} heap blocks went unguarded, since the kernel allows no more mappings.")
+        if all(_SYSTEM_PROGRAM.match("".join(fields)) for fields in records["guarded"]):
+            why = "no program of its own used the C library's malloc; a static one can't be guarded"
+            return Findings(idle=why, faults=tuple(_fault(cell, fields, frames) for fields in faults))
+        return Findings(faults=tuple(_fault(cell, fields, frames) for fields in faults), notes=tuple(notes))
+
+
+def _symbolize(cell: Cell, addresses: set[str]) -> dict[str, list[_Frame]]:
+    """Return the functions at each `MODULE+OFFSET`, innermost first. Inlining makes them several."""
+    places = {address: address.rpartition("+")[::2] for address in addresses}
+    modules: dict[str, list[str]] = {}
+    for module, offset in sorted(places.values()):
+        modules.setdefault(module, []).append(offset)
+    found: dict[tuple[str, str], list[_Frame]] = {}
+    for module, offsets in modules.items():
+        text = (
+            cell.ask(f"addr2line -aCfi -e {quote(module)} {' '.join(map(quote, offsets))}") if module else ""
+        )
+        for offset, answer in zip(offsets, re.split(r"(?m)^0x\w+\n", text)[1:], strict=False):
+            lines = ["" if line.startswith("??") else line for line in answer.splitlines()]
+            sources = (match[0] if (match := re.match(r".+:[1-9]\d*", line)) else "" for line in lines[1::2])
+            found[module, offset] = [
+                _Frame(module, offset, *pair) for pair in zip(lines[::2], sources, strict=False)
+            ]
+    return {address: found.get(place) or [_Frame(*place)] for address, place in places.items()}
+
+
+def _fault(cell: Cell, fields: Sequence[str], frames: dict[str, list[_Frame]]) -> Fault:
+    mark, access, distance, size, vector, code, *addresses = fields
+    split = addresses.index("allocated")
+    stack, origin = (
+        [f for a in part for f in frames[a]] for part in (addresses[:split], addresses[split + 1 :])
+    )
+    here, maker = (next((f for f in part if not f.is_system), part[0]) for part in (stack, origin or stack))
+    side = "before" if int(distance) < 0 else "past"
+    block = f"a block of {size} allocated in {maker.name}"
+    place = f"at `{PurePosixPath(here.source).name}`" if here.source else f"in {here.name}"
+    if access == "slack":
+        what, instruction, place = "store", "", f"found when it was freed {place}"
+    else:
+        what, instruction = describe_access(cell.target.arch, bytes.fromhex(code), int(vector), access)
+    count = abs(int(distance))
+    headline = f"{what}, {count} byte{'s' * (count != 1)} {side} {block}, {place}"
+    lines = [f"guard-pages: {headline}", *([f"    {instruction}"] if instruction else [])]
+    for title, part in (("", stack), ("allocated at:", origin)):
+        lines += filter(None, [title, *(f"    #{number} {frame}" for number, frame in enumerate(part[:12]))])
+    # Sizes and distances are left out, so that one fault is one cause at every vector length.
+    cause = f"{what.rpartition(' ')[2]} {side} a block allocated in {maker.name}, in {here.name} {place}"
+    return Fault(headline, cause, "\n".join(lines), mark=mark)

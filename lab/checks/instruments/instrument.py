@@ -1,0 +1,44 @@
+"""The base class of instruments, which run a check once more to look for faults that it would pass."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from lab.checks.kind import Cell
+from lab.results.instrumented import Findings
+from lab.targets.model import Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What an instrument adds to each command of a check."""
+
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Small text files, by absolute path."""
+    inputs: Mapping[str, Path] = field(default_factory=dict)
+    """Folders, shown read-only as `/lab/in/NAME`."""
+
+
+class Instrument(ABC):
+    """Prepares a cell, and reads what was found after the check has run in it."""
+
+    name: ClassVar[str]
+    compiler_flags: ClassVar[str] = ""
+    """If it has any, the check runs in a build of its own, where every compiler command gets them."""
+    passes: ClassVar[tuple[str, ...]] = ("",)
+    """The check runs once for each."""
+
+    def unsupported(self, target: Target, *, emulated: bool) -> str | None:
+        """Return why it can't work on `target`, or None if it can."""
+        return None
+
+    @abstractmethod
+    def prepare(self, cell: Cell, which: str) -> Setup:
+        """Return what the commands of the pass `which` need."""
+
+    @abstractmethod
+    def read(self, cell: Cell, log: Path) -> Findings:
+        """Return what one pass found. `log` has all that its commands printed."""

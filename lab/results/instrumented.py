@@ -1,0 +1,139 @@
+"""Add what the instruments found to the record of a check's ordinary run."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from lab.logs.signature import signature
+from lab.results.model import Case, CheckResult, Symptoms
+
+ItemT = TypeVar("ItemT", CheckResult, Case)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One error of the software that an instrument saw."""
+
+    headline: str
+    cause: str
+    """The headline without what depends on the CPU or on chance. Signatures and verdicts rest on it."""
+    report: str
+    mark: str
+    """A piece of what the program printed, by which the case that had the fault is found."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What an instrument read after one pass."""
+
+    faults: tuple[Fault, ...] = ()
+    notes: tuple[str, ...] = ()
+    idle: str | None = None
+    """Why it had nothing to watch, so that the lack of faults says nothing."""
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One run of a check under an instrument. `record` is None if the instrument can't work there."""
+
+    instrument: str
+    findings: Findings
+    record: CheckResult | None = None
+
+
+def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
+    """Return the record of a check that has had its `passes`.
+
+    Only a fault that an instrument reports counts against the software. A pass that goes wrong in any other
+    way, such as a time-out, is the lab's error.
+    """
+    if not passes:
+        return ordinary
+    notes: dict[str, tuple[str, ...]] = {}
+    for one in passes:
+        idle = one.findings.idle and f"`{one.instrument}` tested nothing: {one.findings.idle}."
+        notes[one.instrument] = notes.get(one.instrument) or ((idle,) if idle else one.findings.notes)
+    ran = [(one, one.record) for one in passes if one.record]
+    used = (one.instrument for one, record in ran if not one.findings.idle and record.outcome != "error")
+    result = replace(
+        ordinary,
+        instruments=tuple(dict.fromkeys(used)),
+        notes=tuple(dict.fromkeys([*ordinary.notes, *(note for group in notes.values() for note in group)])),
+        seconds=ordinary.seconds + sum(record.seconds for _, record in ran),
+    )
+    if faulty := [(one.findings.faults, record) for one, record in ran if one.findings.faults]:
+        return _failed(result, faulty)
+    for one, record in ran:
+        if record.outcome == "error" or (record.outcome, ordinary.outcome) == ("failed", "passed"):
+            how = "could not run" if record.outcome == "error" else "reported no fault, yet the check failed"
+            why = f"`{one.instrument}` {how}: {record.reason}"
+            if ordinary.outcome == "passed":
+                return replace(result, outcome="error", reason=why, excerpt=record.excerpt, log=record.log)
+            result = replace(result, notes=(*result.notes, why))
+    return result
+
+
+def _failed(result: CheckResult, faulty: Sequence[tuple[Sequence[Fault], CheckResult]]) -> CheckResult:
+    by_case: dict[str, list[Fault]] = {}
+    loose: list[Fault] = []
+    passed = {case.name for case in result.cases if case.outcome == "passed"}
+    for faults, record in faulty:
+        owned = _faults_by_case(faults, record.cases, passed)
+        for name, own in owned.items():
+            by_case.setdefault(name, []).extend(own)
+        claimed = {fault for own in owned.values() for fault in own}
+        loose += [fault for fault in faults if fault not in claimed]
+    cases = tuple(
+        _with_faults(case, by_case[case.name]) if case.name in by_case else case for case in result.cases
+    )
+    hit = [case for case in cases if case.name in by_case]
+    every, shown = [fault for faults, _ in faulty for fault in faults], faulty[0][1]
+    result = replace(
+        _with_faults(result, every, compared=loose if hit else every),
+        cases=cases,
+        signal=shown.signal,
+        log=shown.log,
+        excerpt_line=None,
+        crashed_program=shown.crashed_program,
+    )
+    if not hit:
+        return result
+    counts = {outcome: sum(case.outcome == outcome for case in cases) for outcome in ("passed", "failed")}
+    return replace(
+        result,
+        reason=f"{counts['failed']} of {len(cases)} cases failed, first {hit[0].name}: {hit[0].reason}",
+        excerpt=f"{hit[0].name}\n{hit[0].excerpt}",
+        metrics=result.metrics | {name: count for name, count in counts.items() if name in result.metrics},
+    )
+
+
+def _faults_by_case(
+    faults: Sequence[Fault], cases: Iterable[Case], passed: set[str]
+) -> dict[str, list[Fault]]:
+    """Return the faults that each failed case printed. `passed` are those that pass with no instrument."""
+    owned, silent = {}, []
+    for case in (case for case in cases if case.outcome == "failed"):
+        printed = "\n".join([case.excerpt or "", *(run.text for run in case.symptoms)])
+        if own := [fault for fault in faults if fault.mark in printed]:
+            owned[case.name] = own
+        elif case.name in passed and case.signal:
+            silent.append(case.name)
+    # A runner may swallow the output of a test that dies.
+    left = [fault for fault in faults if not any(fault in own for own in owned.values())]
+    if len({fault.cause for fault in left}) == 1 and len(left) >= len(silent):
+        owned |= {name: [fault] for name, fault in zip(silent, left, strict=False)}
+    return owned
+
+
+def _with_faults(item: ItemT, faults: Sequence[Fault], compared: Sequence[Fault] | None = None) -> ItemT:
+    """Return `item`, failed for the first of `faults`. Those that are `compared` are set against base's."""
+    causes: list[str] = sorted({fault.cause for fault in (faults if compared is None else compared)})
+    before = item.symptoms or (Symptoms("", compare="additions"),)
+    return replace(
+        item,
+        outcome="failed",
+        reason=faults[0].headline,
+        excerpt=faults[0].report,
+        signature=signature(*sorted({fault.cause for fault in faults})),
+        symptoms=tuple(replace(run, text="\n".join([run.text, *causes])) for run in before),
+    )
