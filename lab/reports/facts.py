@@ -190,12 +190,17 @@ def provenance(results: Results) -> list[tuple[str, str]]:
         patches = f", with {series(source.patches)}" if source.patches else ""
         side = f" ({source.side})" if source.side else ""
         rows.append(("Source", f"{source.name}{side}: `{source.origin}`, {pin}{patches}"))
+    rows += [("Substitution", line) for line in substitutions(results)]
     if results.images:
         images = (f"{image.name} for {image.arch} `{image.digest[:12]}`" for image in results.images)
         rows.append(("Image", ", ".join(images)))
     if host := machine(results):
         rows.append(("Host", host))
     return rows
+
+
+def substitutions(results: Results) -> list[str]:
+    return [f"{one.wanted}: {one.used}" for one in results.substitutions]
 
 
 def size_changes(results: Results) -> list[str]:
@@ -219,6 +224,10 @@ def notes(results: Results) -> list[str]:
         for note in pair.record.notes:
             owners[note].append(pair.record)
     lines = list(results.notes)
+    if results.substitutions:
+        lines.append(
+            f"The result holds for the stand-ins: {plural(len(results.substitutions), 'substitution')}."
+        )
     for note, records in owners.items():
         names = series(dict.fromkeys(record.name for record in records), most=3)
         where = cell_of(records[0]) if len(records) == 1 else plural(len(records), "cell")

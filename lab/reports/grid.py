@@ -5,7 +5,7 @@ from typing import Literal
 
 from lab.reports.cells import Pair, pairs
 from lab.results.conclusion import standing
-from lab.results.model import Case, CheckResult, Metrics, Record, Results
+from lab.results.model import BuildResult, Case, CheckResult, Metrics, Record, Results
 from lab.results.patterns import setting
 from lab.system.text import figure_over
 
@@ -65,8 +65,18 @@ class Grid:
 
 def grid(results: Results) -> Grid:
     rows: dict[tuple[str, str], dict[str, Pair]] = {}
-    for pair in pairs(results):
+    every = pairs(results)
+    # A check that is named after its build, as a recipe's is, shows that build where either side's failed.
+    failed = {
+        (pair.record.name, pair.record.target, *pair.record.axes.items()): pair
+        for pair in every
+        if isinstance(pair.record, BuildResult)
+        and any(side and side.outcome == "failed" for side in (pair.record, pair.base))
+    }
+    for pair in every:
         if isinstance(check := pair.record, CheckResult):
+            if check.outcome in ("passed", "blocked"):
+                pair = failed.get((check.name, check.target, *check.axes.items()), pair)
             axes = " ".join(setting(*item) for item in check.axes.items())
             rows.setdefault((check.name, axes), {})[check.target] = pair
     used = dict.fromkeys(target for cells in rows.values() for target in cells)

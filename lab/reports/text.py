@@ -48,6 +48,7 @@ def _lines(run: Run, width: int) -> Iterator[Line]:
     yield from _list("Timings", "strong", facts.timings(results))
     yield from _list("Change in size", "strong", facts.size_changes(results))
     yield from _list("New compiler warnings", "warn", facts.new_warnings(results))
+    yield from _list("Substitutions", "strong", facts.substitutions(results), most=len(results.substitutions))
     yield from _list("Notes", "strong", facts.notes(results))
 
     yield []
@@ -113,12 +114,12 @@ def _field(name: str, text: str) -> Iterator[Line]:
         yield [(f"    {'' if number else name + ':':8}", "quiet"), (line, "plain")]
 
 
-def _list(title: str, style: Style, items: list[str]) -> Iterator[Line]:
+def _list(title: str, style: Style, items: list[str], most: int = _MOST) -> Iterator[Line]:
     if items:
         yield []
         yield [(title, style)]
-    for item in items[:_MOST]:
+    for item in items[:most]:
         for line in item.splitlines():
             yield [(f"  {line}", "plain")]
-    if len(items) > _MOST:
-        yield [(f"  and {len(items) - _MOST:,} more: see `lab report --format markdown`", "quiet")]
+    if len(items) > most:
+        yield [(f"  and {len(items) - most:,} more: see `lab report --format markdown`", "quiet")]

@@ -105,6 +105,14 @@ class Record:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Substitution:
+    """Something that a recipe asked for, and what it got instead."""
+
+    wanted: str
+    used: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class BuildResult(Record):
     """The record of one build on one side."""
 
@@ -121,6 +129,7 @@ class BuildResult(Record):
     """A digest of those programs and libraries."""
     warnings: tuple[str, ...] = ()
     new_warnings: tuple[str, ...] = ()
+    substitutions: tuple[Substitution, ...] = ()
 
     # Not stored. They let code read a build as it reads a check.
     cases: ClassVar[tuple[Case, ...]] = ()
@@ -300,6 +309,8 @@ class Results:
     coverage: tuple[LineCoverage, ...] = ()
     diffs: tuple[FileDiff, ...] = ()
     """The changed files that `coverage` looked at."""
+    substitutions: tuple[Substitution, ...] = ()
+    """Those of all its builds."""
 
     @property
     def records(self) -> tuple[AnyRecord, ...]:

@@ -37,11 +37,13 @@ class Recorder:
             return self._order.get((isinstance(record, BuildResult), *RecordKey.of(record)), len(self._order))
 
         with self._lock:
+            builds = tuple(sorted(self._builds.values(), key=position))
             return replace(
                 self._results,
                 result="interrupted",
                 seconds=round(time.monotonic() - self._began, 3),
-                builds=tuple(sorted(self._builds.values(), key=position)),
+                builds=builds,
+                substitutions=tuple(dict.fromkeys(one for build in builds for one in build.substitutions)),
                 checks=tuple(sorted(self._checks.values(), key=position)),
             )
 
