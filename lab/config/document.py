@@ -55,12 +55,12 @@ class _ShallowLoader(yaml.SafeLoader):
 class Document:
     """A YAML file and its problems. Each scalar in `data` is text or None, for a model to convert."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, text: str | None = None) -> None:
         self.path = path
         self._lines: dict[Key, int] = {}
         self._problems: list[tuple[int, str]] = []
         self._values = 0
-        text = self._read()
+        text = self._read() if text is None else text
         try:
             node = yaml.compose(text, _ShallowLoader)
         except _TooDeep as error:

@@ -61,8 +61,9 @@ def default_name(path: Path) -> str:
     return re.sub(r"[^\w.+-]+", "-", path.stem).strip(".+-")[:100] or "scenario"
 
 
-def load(path: Path) -> Loaded:
-    document = Document(path)
+def load(path: Path, text: str | None = None) -> Loaded:
+    """Load the scenario at `path`, or `text` as if it were there."""
+    document = Document(path, text)
     if not isinstance(document.data, dict):
         raise UsageError(f"{path}:1: a scenario is a mapping, with keys such as `targets` and `checks`")
     # `x-` keys only hold anchors, and a key with nothing after it is as good as absent.
