@@ -57,10 +57,9 @@ class Builder:
         try:
             inputs = BuildInputs(context, plan, context.image(plan.image), [self[n].key for n in plan.needs])
             runner = BuildRunner(inputs, tuple(self.prefixes(plan.needs)), jobs, log, self._keep_failed)
-            built = (
-                self._incrementally(runner) if is_incremental(plan, context.spec) else self._cleanly(runner)
-            )
-            return _with_products(built, context.folder / "out" / name) if built.ok else built
+            out, in_place = context.folder / "out" / name, is_incremental(plan, context.spec)
+            built = self._incrementally(runner) if in_place else self._cleanly(runner, out)
+            return _with_products(built, out) if built.ok else built
         except (LabError, OSError) as error:
             why = NotRun("lab", str(explain(error)), log if (context.folder / log).exists() else None)
             return _not_built(plan, why)
@@ -71,7 +70,7 @@ class Builder:
             if self[build].ok:
                 yield Mount(f"/prefix/{build.id.name}", (self[build].folder / "prefix",))
 
-    def _cleanly(self, runner: BuildRunner) -> Built:
+    def _cleanly(self, runner: BuildRunner, out: Path) -> Built:
         cache, plan, log = self._context.cache, runner.inputs.plan, self._context.folder / runner.log
         key = runner.inputs.clean_key()
         with cache.locked(
@@ -90,6 +89,7 @@ class Builder:
                 (folder / "products.json").write_text(built.products.model_dump_json())
                 shutil.copyfile(log, folder / "log")
                 return replace(built, key=key, folder=cache.store("builds", key, folder))
+            _copy_out(folder, out)
             if not self._keep_failed:
                 remove_tree(folder)
             return built
@@ -105,10 +105,14 @@ class Builder:
         return replace(built, key=key, record=replace(built.record, incremental=True))
 
 
+def _copy_out(folder: Path, out: Path) -> None:
+    if any((folder / "out").iterdir()):
+        shutil.copytree(folder / "out", out, dirs_exist_ok=True)
+
+
 def _with_products(built: Built, out: Path) -> Built:
     """Return the build with its size and warnings in its record, and copy its `$OUT` to `out`."""
-    if any((built.folder / "out").iterdir()):
-        shutil.copytree(built.folder / "out", out, dirs_exist_ok=True)
+    _copy_out(built.folder, out)
     made = built.products
     return replace(
         built, record=replace(built.record, size=made.size, contents=made.contents, warnings=made.warnings)

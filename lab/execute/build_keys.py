@@ -75,7 +75,7 @@ class BuildInputs:
         shared = digest(spec.family, plan.id.name, plan.arch, self._machine())
         if is_incremental(plan, spec):
             return shared, digest(shared, "incremental")
-        return shared, digest(shared, spec.digest) if plan.side_spec.touched else None
+        return shared, digest(shared, self.context.search or spec.digest) if plan.side_spec.touched else None
 
     def _surroundings(self) -> object:
         """Return what it depends on beyond its plan: the image, variables, toolchain, CPU and mounts."""
