@@ -156,6 +156,7 @@ def _collect(part: Run, first: Results, merger: RecordMerger) -> None:
     merger.add_targets({name: replace(t, host=t.host or host) for name, t in results.targets.items()})
     recorder.extend("images", results.images)
     recorder.extend("problems", results.problems)
+    recorder.add_coverage(results.coverage, results.diffs)
     # These describe one part, and may be untrue of the whole.
     own = set(caveats(results))
     recorder.extend("notes", (note for note in results.notes if note not in own))

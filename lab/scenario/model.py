@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from lab.checks import KINDS
+from lab.checks.instruments import InstrumentName
 from lab.checks.kind import Kind
 from lab.config.fields import Duration, Many, Name, Regex, Script, Selector, Size, Strict, Variable, short_for
 from lab.sources.model import Patches, Source
@@ -107,6 +108,7 @@ class _CheckKeys(Strict):
     cpus: Annotated[int, Field(ge=1, le=1024)] | None = None
     repeat: Count = 1
     expect_isa: Many[str] = ()
+    instrument: Many[InstrumentName] = ()
 
     @property
     def kind(self) -> Kind[Any]:
@@ -172,6 +174,7 @@ class Scenario(Strict):
     build_mode: Literal["cross", "emulated"] = "cross"
     build_per: Literal["arch", "target"] = "arch"
     checks: Many[Check] = ()
+    instrument: Many[InstrumentName] = ()
     network: bool = False
     mounts: Annotated[dict[Name, str], BeforeValidator(_mounts_by_name)] = Field(default_factory=dict)
     seed: Annotated[int, Field(ge=0, lt=1 << 32)] = 1

@@ -6,7 +6,15 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from lab.results.key import RecordKey
-from lab.results.model import BuildResult, CheckResult, HostInfo, ImageInfo, TargetResult
+from lab.results.model import (
+    BuildResult,
+    CheckResult,
+    FileDiff,
+    HostInfo,
+    ImageInfo,
+    LineCoverage,
+    TargetResult,
+)
 from lab.targets.model import Observed
 
 # A run that was detached under an earlier release has left files of this name, with these fields.
@@ -66,6 +74,8 @@ class StatusMessage(Message):
     targets: dict[str, TargetResult] = {}
     images: tuple[ImageInfo, ...] = ()
     problems: tuple[str, ...] = ()
+    coverage: tuple[LineCoverage, ...] = ()
+    diffs: tuple[FileDiff, ...] = ()
     misuse: str | None = None
     """The message of a UsageError: the scenario or the command line is wrong."""
     end: bool = False

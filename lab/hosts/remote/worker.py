@@ -54,7 +54,13 @@ class _Outbox(Recorder):
         super().__init__(Run(part / "run", Results(scenario=ScenarioInfo(name=""), result="interrupted")))
         self._outbox = part / "outbox"
         self._waiting: list[tuple[float, tuple[AnyRecord, ...]]] = []
-        self._sent: dict[str, Any] = {"targets": {}, "images": (), "problems": ()}
+        self._sent: dict[str, Any] = {
+            "targets": {},
+            "images": (),
+            "problems": (),
+            "coverage": (),
+            "diffs": (),
+        }
         self._number = 0
         for folder in (self.folder, self._outbox):
             folder.mkdir()
