@@ -11,9 +11,10 @@ from lab.execute.build_keys import BuildInputs, is_incremental
 from lab.execute.build_steps import BuildRunner, Built, build_record
 from lab.execute.context import RunContext
 from lab.execute.log import file_name
+from lab.logs.directives import read_directives
 from lab.plan.model import BuildPlan
 from lab.results.attempt import NotRun, settle_build, without_evidence
-from lab.results.model import BuildResult
+from lab.results.model import BuildResult, Substitution
 from lab.runtimes.job import Mount
 from lab.system.digests import digest, tree_digest
 from lab.system.file_systems import explain
@@ -59,6 +60,7 @@ class Builder:
             runner = BuildRunner(inputs, tuple(self.prefixes(plan.needs)), jobs, log, self._keep_failed)
             out, in_place = context.folder / "out" / name, is_incremental(plan, context.spec)
             built = self._incrementally(runner) if in_place else self._cleanly(runner, out)
+            built = _with_directives(built, context.folder / log)
             return _with_products(built, out) if built.ok else built
         except (LabError, OSError) as error:
             why = NotRun("lab", str(explain(error)), log if (context.folder / log).exists() else None)
@@ -117,6 +119,14 @@ def _with_products(built: Built, out: Path) -> Built:
     return replace(
         built, record=replace(built.record, size=made.size, contents=made.contents, warnings=made.warnings)
     )
+
+
+def _with_directives(built: Built, log: Path) -> Built:
+    """Return the build with the notes and substitutions of its log, which a cached build has too."""
+    said = read_directives(log)
+    substitutions = tuple(Substitution(wanted=wanted, used=used) for wanted, used in said.substitutions)
+    notes = (*built.record.notes, *said.notes)
+    return replace(built, record=replace(built.record, notes=notes, substitutions=substitutions))
 
 
 def _not_built(plan: BuildPlan, why: NotRun) -> Built:

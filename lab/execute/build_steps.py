@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from lab.execute.log import Log
 from lab.execute.options import granted_mounts
 from lab.execute.tools import build_emulation
 from lab.execute.view import keep_plain, writable
+from lab.logs.directives import directives_in, read_directives
 from lab.logs.excerpt import find_excerpt
 from lab.logs.warnings import compiler_warnings
 from lab.plan.model import BuildPlan
@@ -167,6 +168,8 @@ class BuildRunner:
             log.write(chunk)
             if marks := _HOW_FAR.findall(chunk[-2000:]):
                 detail(f"{step.label} {marks[-1].decode()}")
+            elif inner := directives_in(chunk).step:
+                detail(inner)
 
         detail(step.label)
         log.note(f"step {step.label}\n$ {step.run.strip()}")
@@ -174,7 +177,10 @@ class BuildRunner:
         if (exit := self.inputs.context.runtime.run(job, output)).ok:
             return None
         log.note(f"step {step.label}: {exit.reason}")
-        return FailedStep(step.label, step.timeout, exit, find_excerpt(log.path, start))
+        said = read_directives(log.path, start)
+        excerpt = find_excerpt(log.path, said.start)
+        excerpt = replace(excerpt, lab_fault=excerpt.lab_fault or said.error)
+        return FailedStep(said.step or step.label, step.timeout, exit, excerpt)
 
     def _own_fault(self, failure: FailedStep, kills_before: int) -> str | None:
         if failure.signal == "SIGKILL" and faults.kills_for_memory() > kills_before:

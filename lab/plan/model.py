@@ -32,7 +32,8 @@ class BuildPlan:
     @property
     def is_last(self) -> bool:
         """Whether checks run in its folder. Of the other builds, they see only what is installed."""
-        return self.id.name == [*self.side_spec.scenario.stack][-1]
+        scenario = self.side_spec.scenario
+        return self.id.name in ([*scenario.stack][-1], *(check.build for check in scenario.checks))
 
     @cached_property
     def declared(self) -> str:

@@ -111,7 +111,7 @@ class _Planner:
                     side_spec=side_spec,
                     cpu=cpu,
                     image=self._image(side_spec, cpu.target.arch),
-                    builds=builds,
+                    builds=_builds_of(check, builds),
                     skip=skip,
                     reference=self._reference(check, against, side_spec, cpu, axes)
                     if against and not skip
@@ -148,7 +148,7 @@ class _Planner:
                 side_spec=side_spec,
                 cpu=cpu,
                 image=self._image(side_spec, cpu.target.arch),
-                builds=self._stack(side_spec, cpu, axes),
+                builds=_builds_of(check, self._stack(side_spec, cpu, axes)),
                 reference=id,
                 reference_only=True,
             )
@@ -177,7 +177,7 @@ class _Planner:
                 definition=side_spec.image,
                 arch=arch,
                 emulated=scenario.build_mode == "emulated" and arch != self._machine_arch,
-                packages=wanted(scenario.packages),
+                packages=wanted(_meant_for(scenario.packages, arch, side_spec.side)),
                 pip=wanted(pip),
                 python="PYTHON" in mentioned(written),
                 clang=bool(re.search(r"\bclang", written)),
@@ -213,6 +213,21 @@ class _Planner:
                 )
             planned[name] = self._builds[id]
         return tuple(planned.values())
+
+
+def _builds_of(check: Check, stack: tuple[BuildPlan, ...]) -> tuple[BuildPlan, ...]:
+    """Return the builds that `check` sees: the one that it names with all that this needs, or else all."""
+    return next(((*one.needs, one) for one in stack if one.id.name == check.build), stack)
+
+
+def _meant_for(packages: Iterable[str], arch: str, side: Side | None) -> Iterator[str]:
+    """Yield the `packages` for `arch` and `side`. `name [x86_64 patched]` is only for those that it lists."""
+    for package in packages:
+        name, _, listed = package.partition(" [")
+        only = set(listed.removesuffix("]").split())
+        sides, arches = only & {"base", "patched"}, only - {"base", "patched"}
+        if (not sides or side in sides) and (not arches or arch in arches):
+            yield name
 
 
 def _without(env: Env, axes: set[str]) -> Env:

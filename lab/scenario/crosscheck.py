@@ -23,7 +23,7 @@ _SYSTEM_FOLDERS = ("proc", "sys", "dev", "tmp", "bin", "lib", "lib64", "sbin")
 
 
 def problems(scenario: Scenario, table: Table, folder: Path) -> Problems:
-    if not (scenario.checks or scenario.stack):
+    if not (scenario.checks or scenario.stack or scenario.recipe):
         yield (), "there is nothing to do; add `checks` or `build`"
     if not scenario.targets:
         yield ("targets",), "the list is empty; `lab targets` shows what can go in it"
@@ -86,7 +86,7 @@ def _change(scenario: Scenario, folder: Path) -> Problems:
         yield ("change",), "the change is empty; add `patches`, `env` or `sources`, or remove it"
     for part, entries in (("patches", change.patches), ("sources", change.sources)):
         for name in entries:
-            if name not in scenario.sources:
+            if name not in scenario.sources and not scenario.recipe:  # A recipe brings sources of its own.
                 yield ("change", part, name), unknown("source", name, scenario.sources)
     for name, patches in change.patches.items():
         yield from _patches(("change", "patches", name), patches, folder)
@@ -98,6 +98,8 @@ def _change(scenario: Scenario, folder: Path) -> Problems:
 def _builds(scenario: Scenario) -> Problems:
     if scenario.build and scenario.builds:
         yield ("builds",), "`build` is short for one entry of `builds`; keep one of the two"
+    if scenario.recipe and scenario.stack:
+        yield ("recipe",), "a recipe takes the place of `build` and `builds`; keep one of them"
     earlier: list[str] = []
     for name, build in scenario.builds.items():
         key = ("builds", name)
@@ -134,6 +136,8 @@ def _check(key: Key, check: Check, scenario: Scenario, table: Table) -> Problems
         yield (*key, "matrix", axis), f"`{axis}` is already an axis of the scenario; rename one"
     yield from _matrix((*key, "matrix"), check.matrix, axes, table)
     yield from _variables((*key, "env"), check.env)
+    if check.build and check.build not in scenario.stack and not scenario.recipe:
+        yield (*key, "build"), unknown("build", check.build, scenario.stack)
     yield from _names((*key, "expect_isa"), "feature", check.expect_isa, FEATURES)
     for selector in check.only:
         yield from _selector((*key, "only"), selector, axes, table)

@@ -8,6 +8,7 @@ from lab.checks import KINDS
 from lab.checks.instruments import InstrumentName
 from lab.checks.kind import Kind
 from lab.config.fields import Duration, Many, Name, Regex, Script, Selector, Size, Strict, Variable, short_for
+from lab.scenario.recipe import Recipe
 from lab.sources.model import Patches, Source
 from lab.targets.table import Row
 
@@ -96,6 +97,8 @@ class _CheckKeys(Strict):
 
     name: Name
     description: str = ""
+    build: str | None = None
+    """The one build that it is of. It then waits for no other but those that this one needs."""
     timeout: Duration = 30 * 60.0
     env: Env = Field(default_factory=dict)
     matrix: Matrix = Field(default_factory=Matrix)
@@ -171,6 +174,7 @@ class Scenario(Strict):
     env: Env = Field(default_factory=dict)
     build: Steps = ()
     builds: dict[Name, Build] = Field(default_factory=dict)
+    recipe: Recipe | None = None
     build_mode: Literal["cross", "emulated"] = "cross"
     build_per: Literal["arch", "target"] = "arch"
     checks: Many[Check] = ()
