@@ -26,6 +26,13 @@ if TYPE_CHECKING:
 @publishing.uploading
 @click.option("--source", "sources", multiple=True, metavar="NAME=PATH", help="Use your own checkout.")
 @click.option("--incremental", is_flag=True, help="Go on from the last build of your checkout.")
+@click.option(
+    "--instrument",
+    "instruments",
+    multiple=True,
+    metavar="NAME",
+    help="coverage, guard-pages, address, undefined or none.",
+)
 @shared.running
 @shared.hosts
 @click.option("--detach", is_flag=True, help="Start the work on the hosts, and leave it to --resume.")
@@ -46,7 +53,17 @@ def command(
 
     options = shared.options(given)
     sources = shared.paths("--source", given["sources"])
-    keys = ("patches", "pulls", "trust_pulls", "incremental", "fail_on", "seed", "shard", "kind")
+    keys = (
+        "patches",
+        "pulls",
+        "trust_pulls",
+        "incremental",
+        "fail_on",
+        "seed",
+        "shard",
+        "kind",
+        "instruments",
+    )
     request = shared.request(given, sources=sources, **{key: given[key] for key in keys})
     if resume is not None:
         if scenarios or out or dry_run or given["publish"] or request != api.Request():

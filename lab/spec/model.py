@@ -44,6 +44,8 @@ class Selection(Strict):
     side: Side | None = None
     axes: dict[str, tuple[str | None, ...]] = Field(default_factory=dict)
     """Values that replace the scenario's."""
+    instruments: tuple[str, ...] = ()
+    """Those to add to the scenario's."""
 
 
 class RunSpec(Strict):

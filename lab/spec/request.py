@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from lab.checks import instruments
 from lab.errors import UsageError, unknown
 from lab.results.model import FailOn, Side
 from lab.scenario.model import Scenario
@@ -35,6 +36,8 @@ class Request:
     """`I/N`: only the I-th of N parts."""
     kind: str | None = None
     """The kind of project to take a folder for, if it could be several."""
+    instruments: tuple[str, ...] = ()
+    """Those to add to the scenario's. `none` turns them all off."""
 
 
 def select(request: Request, scenarios: Iterable[Scenario], table: Table, within: Selection) -> Selection:
@@ -52,6 +55,11 @@ def select(request: Request, scenarios: Iterable[Scenario], table: Table, within
         if not any(fnmatchcase(name, pattern) for name in names)
     ]
     problems += [f"--set: {unknown('axis', axis, axes)}" for axis in request.axes if axis not in axes]
+    problems += [
+        f"--instrument: {unknown('instrument', name, instruments.NAMES)}"
+        for name in request.instruments
+        if name not in instruments.NAMES
+    ]
     if problems:
         raise UsageError("\n".join(problems))
     return Selection(
@@ -60,6 +68,9 @@ def select(request: Request, scenarios: Iterable[Scenario], table: Table, within
         cases=request.cases or within.cases,
         side=request.side or within.side,
         axes=within.axes | {axis: _values(given, axes[axis]) for axis, given in request.axes.items()},
+        instruments=request.instruments
+        if instruments.NONE in request.instruments
+        else (*within.instruments, *request.instruments),
     )
 
 

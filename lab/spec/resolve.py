@@ -6,6 +6,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from lab.checks.instruments import COVERAGE, NONE
 from lab.errors import UsageError, unknown
 from lab.images.definition import load_definition
 from lab.images.pin import pin
@@ -32,7 +33,9 @@ def resolve(subject: Loaded | PullChange, request: Request, fetcher: Fetcher) ->
     table = {name: row for one in reversed(scenarios) for name, row in one.targets.items()}
     # A target that a pull request drops is still tested.
     names = dict.fromkeys(row.name for one in reversed(scenarios) for row in one.scenario.targets)
-    selection = select(request, [one.scenario for one in scenarios], table, Selection(targets=tuple(names)))
+    covered = isinstance(subject, PullChange) and NONE not in scenarios[0].scenario.instrument
+    default = Selection(targets=tuple(names), instruments=(COVERAGE,) if covered else ())
+    selection = select(request, [one.scenario for one in scenarios], table, default)
     if isinstance(subject, Loaded):
         sides, change = _pin_scenario(subject, request, fetcher)
     else:
