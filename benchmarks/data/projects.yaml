@@ -5,7 +5,7 @@
 - {debian: cminpack=1.3.6-5}
 - {debian: libdeflate=1.23-2}
 - {debian: libsoxr=0.1.3-4}
-- {debian: libaec=1.1.3-1}
+- {debian: muparser=2.3.4-1}
 - {debian: graphene=1.10.8-5}
 - {debian: erfa=2.0.1-1}
 - {debian: "orc=1:0.4.41-1"}
@@ -13,13 +13,13 @@
 - {debian: libspng=0.7.4-2}
 - {debian: libb2=0.98.1-1.1}
 - {debian: mpfi=1.5.4+ds-4}
-- {debian: starlink-pal=0.9.10-3}
+- {debian: libsharp=1.0.0-2}
 - {debian: chealpix=3.30.0-9}
 - {debian: qd=2.3.23+dfsg.1-1.1}
 - {debian: libsamplerate=0.2.2-4}
 - {debian: argon2=0~20190702+dfsg-4}
 - {debian: xxhash=0.8.3-2}
-- {debian: dsfmt=2.2.3+dfsg-6}
+- {debian: highwayhash=0~git20200803.9490b14-4.1}
 - {debian: tomsfastmath=0.13.1-2}
 - {debian: cubature=1.0.4+ds-2}
 - {pypi: bottleneck=1.4.2}
