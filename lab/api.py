@@ -164,7 +164,7 @@ def _scenarios(subject: Subject, request: Request, services: Services) -> Loaded
 
 def _resolve(subject: Subject, request: Request, session: Session, *, dry: bool = False) -> RunSpec:
     """Return the run's spec. Even a `dry` run fetches pull requests, since they may hold the scenario."""
-    services = SessionServices(session, dry)
+    services = SessionServices(session, dry, request)
     found, expand = _scenarios(subject, request, services), partial(registry.expand, services=services)
     spec = resolve(
         expand(found) if isinstance(found, Loaded) else found.map(expand), request, services.fetcher

@@ -1,6 +1,7 @@
 """`lab run`."""
 
 from collections.abc import Iterable
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,16 @@ from lab.system.text import printable
 if TYPE_CHECKING:
     from lab.results.folder import Run
 
+_CONVERTED = {"targets", "checks", "cases", "side", "axes", "sources"}
+
 
 @click.command()
 @click.argument("scenarios", metavar="SCENARIO|FOLDER|RECIPE...", nargs=-1, type=click.Path())
 @click.option("--kind", metavar="KIND", help="A folder's build system, if it has several.")
 @shared.selecting
+@click.option(
+    "--dependencies", metavar="HOW", help="For easyconfigs: stand-ins, build, or a folder of modules."
+)
 @click.option("--patch", "patches", multiple=True, metavar="[SOURCE=]FILE", help="The change; - is stdin.")
 @click.option("--pr", "pulls", multiple=True, metavar="[SOURCE=]URL", help="A pull request to test.")
 @click.option("--trust-pr", "trust_pulls", is_flag=True, help="Grant what its edits to the scenario ask for.")
@@ -53,17 +59,8 @@ def command(
 
     options = shared.options(given)
     sources = shared.paths("--source", given["sources"])
-    keys = (
-        "patches",
-        "pulls",
-        "trust_pulls",
-        "incremental",
-        "fail_on",
-        "seed",
-        "shard",
-        "kind",
-        "instruments",
-    )
+    # Every other option that has the name of one of a request's fields goes there as it is.
+    keys = ({field.name for field in fields(api.Request)} & given.keys()) - _CONVERTED
     request = shared.request(given, sources=sources, **{key: given[key] for key in keys})
     if resume is not None:
         if scenarios or out or dry_run or given["publish"] or request != api.Request():

@@ -1,7 +1,7 @@
 """The parts of a session that a kind of project may use to complete its scenario."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from lab.execute.faults import Faults
@@ -9,8 +9,10 @@ from lab.execute.session import Session
 from lab.execute.tools import Tools
 from lab.images.image import Image
 from lab.images.store import Images
+from lab.projects.kind import Asked
 from lab.runtimes.job import Runtime
 from lab.sources.fetch import Fetcher
+from lab.spec.request import Request
 from lab.system.memo import Memo
 
 
@@ -20,6 +22,12 @@ class SessionServices:
 
     session: Session
     dry: bool = False
+    request: Request = field(default_factory=Request)
+
+    @property
+    def asked(self) -> Asked:
+        given = {one.name: getattr(self.request, one.name) for one in fields(Asked) if one.name != "mounts"}
+        return Asked(**given, mounts=self.session.options.mounts)
 
     @property
     def fetcher(self) -> Fetcher:

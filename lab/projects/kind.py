@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Protocol
 
@@ -15,12 +15,28 @@ from lab.sources.fetch import Fetcher
 SCENARIO_FILE = "scenario.yaml"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Asked:
+    """What the command line says that bears on how a recipe is expanded."""
+
+    targets: tuple[str, ...] = ()
+    patches: tuple[str, ...] = ()
+    sources: Mapping[str, Path] = field(default_factory=dict)
+    pulls: tuple[str, ...] = ()
+    trust_pulls: bool = False
+    dependencies: str | None = None
+    mounts: Mapping[str, Path] = field(default_factory=dict)
+
+
 class Services(Protocol):
     """What a kind may use to complete a scenario. Nothing is started or built until it is asked for."""
 
     @property
     def fetcher(self) -> Fetcher:
         """It also has the cache, as `inputs.cache`, and `progress`."""
+
+    @property
+    def asked(self) -> Asked: ...
 
     @property
     def images(self) -> Images: ...

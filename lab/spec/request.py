@@ -38,6 +38,8 @@ class Request:
     """The kind of project to take a folder for, if it could be several."""
     instruments: tuple[str, ...] = ()
     """Those to add to the scenario's. `none` turns them all off."""
+    dependencies: str | None = None
+    """Replaces a recipe's `dependencies`."""
 
 
 def select(request: Request, scenarios: Iterable[Scenario], table: Table, within: Selection) -> Selection:
