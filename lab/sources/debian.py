@@ -1,14 +1,25 @@
-"""Upstream releases, from Debian's copies of them."""
+"""Debian's source packages and indexes, and its copies of upstream releases."""
 
 import lzma
+import re
 import time
+from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lab.config.mirrors import debian_mirror
 from lab.errors import LabError, UsageError
 from lab.sources.download import NotFound, download, without_password
 from lab.sources.inputs import Inputs
 from lab.system.digests import digest
+from lab.system.files import link_or_copy
+
+if TYPE_CHECKING:
+    from debian.deb822 import Sources
+
+SUITES = ("trixie", "bookworm", "sid")
+"""Where a file or a version is looked for."""
 
 
 def fetch_debian(package: str, sha256: str | None, inputs: Inputs) -> str:
@@ -29,24 +40,47 @@ def fetch_debian(package: str, sha256: str | None, inputs: Inputs) -> str:
     raise LabError(f"{without_password(mirror)} has no source of {package}")
 
 
-def current_version(name: str, suite: str, inputs: Inputs) -> tuple[str, str | None]:
-    """Return `NAME=VERSION` for a source package in `suite`, and its tarball's sum, as of today."""
+def index(suite: str, part: str, inputs: Inputs) -> bytes:
+    """Return today's list of a suite's sources or packages. `part` is like `source/Sources`."""
+    url = f"{debian_mirror()}/dists/{suite}/main/{part}.xz"
+
+    def fetch(file: Path) -> None:
+        link_or_copy(inputs.verified(download(url, None, inputs)), file)
+
+    return _decompressed(inputs.verified(inputs.derive(digest(url, time.strftime("%F")), fetch)))
+
+
+@lru_cache(maxsize=len(SUITES))
+def _decompressed(file: Path) -> bytes:
+    return lzma.decompress(file.read_bytes())
+
+
+def _paragraphs(text: bytes, marker: bytes) -> Iterator[bytes]:
+    """Yield the paragraphs that hold `marker`. Parsing a whole index would take many seconds."""
+    for found in re.finditer(re.escape(marker), text):
+        end = text.find(b"\n\n", found.end())
+        yield text[text.rfind(b"\n\n", 0, found.end()) + 1 : end if end > 0 else None].strip()
+
+
+def source_versions(name: str, suite: str, inputs: Inputs) -> list["Sources"]:
+    """Return the entries of the source package `name` in `suite`, newest first."""
     from debian.deb822 import Sources
     from debian.debian_support import Version
 
-    url, today = f"{debian_mirror()}/dists/{suite}/main/source/Sources.xz", time.strftime("%F")
-
     def look_up(file: Path) -> None:
-        index = lzma.decompress(inputs.verified(download(url, None, inputs)).read_bytes())
-        file.write_bytes(
-            b"\n\n".join(p for p in index.split(b"\n\n") if p.startswith(f"Package: {name}\n".encode()))
-        )
+        text = b"\n" + index(suite, "source/Sources", inputs)
+        file.write_bytes(b"\n\n".join(_paragraphs(text, f"\nPackage: {name}\n".encode())))
 
-    text = inputs.verified(inputs.derive(digest(url, today, name), look_up)).read_text(errors="replace")
+    key = digest(debian_mirror(), suite, time.strftime("%F"), name)
+    text = inputs.verified(inputs.derive(key, look_up)).read_text(errors="replace")
     # A suite also keeps old versions that other packages were built with.
-    newest = max(
-        Sources.iter_paragraphs(text, use_apt_pkg=False), key=lambda p: Version(p["Version"]), default=None
-    )
+    entries = Sources.iter_paragraphs(text, use_apt_pkg=False)
+    return sorted(entries, key=lambda entry: Version(entry["Version"]), reverse=True)
+
+
+def current_version(name: str, suite: str, inputs: Inputs) -> tuple[str, str | None]:
+    """Return `NAME=VERSION` for a source package in `suite`, and its tarball's sum, as of today."""
+    newest = next(iter(source_versions(name, suite, inputs)), None)
     if newest is None:
         raise UsageError(
             f"Debian {suite} has no source package `{name}`",
@@ -55,3 +89,26 @@ def current_version(name: str, suite: str, inputs: Inputs) -> tuple[str, str | N
     endings = tuple(f".orig.tar.{ending}" for ending in ("xz", "gz", "bz2"))
     sums = (file["sha256"] for file in newest.get("Checksums-Sha256", ()) if file["name"].endswith(endings))
     return f"{name}={newest['Version']}", next(sums, None)
+
+
+def urls_with_sum(sha256: str, inputs: Inputs) -> Iterator[str]:
+    """Yield the URL of each source file in Debian that has this sum, whatever its package is called."""
+    from debian.deb822 import Sources
+
+    for suite in SUITES:
+        for text in _paragraphs(index(suite, "source/Sources", inputs), f" {sha256} ".encode()):
+            entry = Sources(text)
+            names = (file["name"] for file in entry["Checksums-Sha256"] if file["sha256"] == sha256)
+            yield from (f"{debian_mirror()}/{entry['Directory']}/{name}" for name in names)
+
+
+def providers(suite: str, debian_arch: str, inputs: Inputs) -> dict[str, list[str]]:
+    """Return, for each name that a dependency may give, the binary packages that satisfy it."""
+    found: dict[str, list[str]] = {}
+    text, package = index(suite, f"binary-{debian_arch}/Packages", inputs).decode(errors="replace"), ""
+    for field, value in re.findall(r"\n(Package|Provides): (.*)", "\n" + text):
+        if field == "Package":
+            found.setdefault(package := value, []).insert(0, value)
+        for provided in value.split(", ") if field == "Provides" else ():
+            found.setdefault(provided.split()[0], []).append(package)
+    return found

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import ssl
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -12,6 +13,9 @@ from lab.sources.inputs import Inputs
 from lab.system.digests import digest, file_digest
 
 _TRIES = 4
+
+Guard = Callable[[str], None]
+"""Gets the host of each request, redirects included, and raises LabError if it must not be asked."""
 
 
 class NotFound(LabError):
@@ -26,7 +30,7 @@ def without_password(url: str) -> str:
     return re.sub(r"(?<=://)[^/@\s]*@", "", url)
 
 
-def download(url: str, sha256: str | None, inputs: Inputs) -> str:
+def download(url: str, sha256: str | None, inputs: Inputs, guard: Guard | None = None) -> str:
     """Put the file in `inputs`, and return its sum. Without `sha256` it is fetched every time."""
     cache, key = inputs.cache, digest(url, sha256)
     with cache.locked(f"partial-{key}"):
@@ -37,10 +41,10 @@ def download(url: str, sha256: str | None, inputs: Inputs) -> str:
         file = folder / "data"
         if not sha256:
             file.unlink(missing_ok=True)
-        resumed = _fetch(url, file, inputs, can_resume=bool(sha256))
+        resumed = _fetch(url, file, inputs, guard, can_resume=bool(sha256))
         if resumed and file_digest(file) != sha256:
             file.unlink()
-            _fetch(url, file, inputs, can_resume=False)
+            _fetch(url, file, inputs, guard, can_resume=False)
         try:
             if sha256 and (found := file_digest(file)) != sha256:
                 raise LabError(f"{without_password(url)} has the sha256 {found}, not {sha256}")
@@ -49,7 +53,7 @@ def download(url: str, sha256: str | None, inputs: Inputs) -> str:
             cache.discard(folder)
 
 
-def _fetch(url: str, file: Path, inputs: Inputs, *, can_resume: bool) -> bool:
+def _fetch(url: str, file: Path, inputs: Inputs, guard: Guard | None, *, can_resume: bool) -> bool:
     """Returns whether the file was pieced together from more than one answer."""
     if url.startswith("file:"):
         if not os.path.isfile(path := unquote(urlsplit(url).path)):
@@ -60,7 +64,7 @@ def _fetch(url: str, file: Path, inputs: Inputs, *, can_resume: bool) -> bool:
     while True:
         have = file.stat().st_size if can_resume and file.exists() else 0
         try:
-            _request(url, file, have, inputs)
+            _request(url, file, have, inputs, guard)
             return have > 0
         except _Transient as error:
             size = file.stat().st_size if file.exists() else 0
@@ -72,17 +76,19 @@ def _fetch(url: str, file: Path, inputs: Inputs, *, can_resume: bool) -> bool:
                 raise Interrupted from None
 
 
-def _request(url: str, file: Path, have: int, inputs: Inputs) -> None:
+def _request(url: str, file: Path, have: int, inputs: Inputs, guard: Guard | None) -> None:
     import httpx
 
     patience = float(os.environ.get("LAB_DOWNLOAD_TIMEOUT") or 30)
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
     # The machine's own certificates, since a site's proxy is signed by none that httpx brings.
     trust = ssl.create_default_context()
+    hooks = {"request": [lambda request: guard(request.url.host)]} if guard else {}
     try:
-        with httpx.stream(
-            "GET", url, headers=headers, timeout=patience, follow_redirects=True, verify=trust
-        ) as answer:
+        with (
+            httpx.Client(timeout=patience, follow_redirects=True, verify=trust, event_hooks=hooks) as client,
+            client.stream("GET", url, headers=headers) as answer,
+        ):
             status = answer.status_code
             if status == 416 and have:
                 return

@@ -1,0 +1,65 @@
+"""Easyconfigs, and pull requests of easyconfigs or easyblocks."""
+
+from pathlib import Path
+
+from lab.errors import UsageError
+from lab.projects.kind import Kind, Project, Services, Trees
+from lab.projects.recipes.eb_builds import expand
+from lab.projects.recipes.eb_changes import changed_easyconfigs
+from lab.projects.recipes.eb_survey import EASYBLOCKS, EASYCONFIGS, Toolbox
+from lab.projects.recipes.expansion import scenario_text
+from lab.scenario.load import Loaded
+
+
+class EasyBuild(Kind):
+    """One or more easyconfigs, each built by the real `eb`."""
+
+    name = "easybuild"
+    takes_several = True
+
+    def takes_name(self, name: str) -> bool:
+        return name.endswith(".eb")
+
+    def takes_folder(self, folder: Path) -> bool:
+        return (folder / EASYCONFIGS).is_dir() or (folder / EASYBLOCKS).is_dir()
+
+    def scenario(self, project: Project, services: Services) -> str | None:
+        names = [name for name in dict.fromkeys(project.names) if self.takes_name(name)]
+        title = "easyconfigs" if len(names) > 1 else project.title.removesuffix(".eb")
+        if project.change:
+            return self._of_change(title, names, project.folder, project.change, services)
+        if not names:
+            raise UsageError(
+                f"{project.folder} has many easyconfigs",
+                hint="Name some, or give --base to test the changed ones.",
+            )
+        return scenario_text(title, {"easybuild": names})
+
+    def _of_change(
+        self, title: str, names: list[str], side: Path, change: Trees, services: Services
+    ) -> str | None:
+        if not self.takes_folder(change.patched):
+            raise UsageError(
+                "the change is neither to easyconfigs nor to easyblocks",
+                hint="To test a change to the software itself, give it with --patch.",
+            )
+        if not (change.patched / EASYCONFIGS).is_dir():
+            if not names:
+                raise UsageError(
+                    "a change to easyblocks is tested with easyconfigs that use them",
+                    hint="Name some: lab run NAME.eb --pr URL",
+                )
+            own = [str(Path(name).resolve()) if Path(name).is_file() else name for name in names]
+            return scenario_text(title, {"easybuild": own, "easyblocks": "."})
+        if names:
+            toolbox, top = Toolbox(services, easyconfigs=change.patched), change.patched.resolve()
+            # The change's own version of each, even if the user has a file of that name.
+            paths = [toolbox.locate(Path(name).name, top).relative_to(top) for name in names]
+        elif not (paths := changed_easyconfigs(change, services)):
+            raise UsageError("the change touches no easyconfig, and no patch that one uses")
+        present = [str(path) for path in paths if (side / path).is_file()]
+        return scenario_text(title, {"easybuild": present, "easyconfigs": "."}) if present else None
+
+    def expand(self, loaded: Loaded, services: Services) -> Loaded:
+        recipe = loaded.scenario.recipe
+        return expand(loaded, recipe, services) if recipe and recipe.easybuild else loaded

@@ -1,0 +1,28 @@
+"""Tell the lab what a build is doing, by the lines that `lab/logs/directives.py` reads."""
+
+import os
+import sys
+from typing import NoReturn
+
+# A packager's tool expects none of these, and some Makefiles take them from the environment.
+_SET_BY_THE_LAB = "CC CXX FC AR RANLIB NM STRIP OBJCOPY OBJDUMP PYTHON PREFIX SOURCE_DATE_EPOCH"
+
+
+def write(text: str) -> None:
+    """Write to the build's log, even from a process whose own output goes elsewhere."""
+    with open(int(os.environ.get("LAB_LOG_FD", 1)), "w", errors="replace", closefd=False) as log:
+        log.write(text if text.endswith("\n") else text + "\n")
+
+
+def tell(verb: str, text: str) -> None:
+    write(f"[lab] ::{verb} {' '.join(text.split())}")
+
+
+def give_up(reason: str) -> NoReturn:
+    """End the build as one that says nothing about the software."""
+    tell("error", reason)
+    sys.exit(1)
+
+
+def packagers_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _SET_BY_THE_LAB.split()}

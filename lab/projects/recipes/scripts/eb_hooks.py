@@ -1,0 +1,137 @@
+"""EasyBuild hooks that put each step, and each command's own output, in the build's log."""
+# mypy: ignore-errors
+
+import filecmp
+import json
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+sys.path.insert(0, os.path.dirname(__file__))
+
+from directives import tell, write
+from easybuild.tools.hooks import STEP_NAMES
+
+CONFIG_GUESS = "/usr/share/misc/config.guess"
+_TEMPORARY = re.compile(r"/tmp/eb-[\w-]+(?:/tmp\w+)?")
+_TEST_STEPS = ("test", "testcases")
+_IGNORING = re.compile(r"\|\|\s*(?:true|:|echo|exit 0)")
+
+_plan = json.loads(os.environ.get("LAB_EB_PLAN", "{}"))
+_state = {"step": "parse", "output": "", "tested": False}
+
+
+def use_config_guess_of_image():
+    """EasyBuild downloads one. Without it, an old release's own would not know aarch64."""
+    from easybuild.easyblocks.generic import configuremake
+
+    def obtain(*_, **__):
+        if _plan:
+            tell("substitute", "config.guess from gnu.org => that of autotools-dev")
+        return CONFIG_GUESS
+
+    configuremake.obtain_config_guess = obtain
+    configuremake.check_config_guess = lambda _: True
+
+
+def start_hook():
+    use_config_guess_of_image()
+
+
+def parse_hook(ec):
+    for text in _plan["without"] if ec.path == _plan["path"] else ():
+        for key in [key for key in ec.asdict() if key.endswith("opts")]:
+            value = ec.get_ref(key)
+            if isinstance(value, str):
+                ec[key] = value.replace(text, "")
+            elif isinstance(value, list):
+                ec[key] = [one.replace(text, "") for one in value]
+
+
+def _begin(step):
+    def hook(*_):
+        _state.update(step=step, output="")
+        tell("step", step)
+
+    return hook
+
+
+globals().update({f"pre_{step}_hook": _begin(step) for step in STEP_NAMES})
+
+
+def post_fetch_hook(block):
+    block.patches = [patch for patch in block.patches if patch["name"] not in _plan["without"]]
+
+
+def post_extract_hook(block):
+    """Carry over what the lab's change did to the source. The easyconfig's own patches go on top."""
+    if not _plan["software"]:
+        return
+    before, after = (Path(os.environ["SRC"], name) for name in _plan["software"])
+    old, new = (_files(tree) for tree in (before, after))
+    # With several sources, EasyBuild's idea of the top folder need not be the archive's.
+    places = [Path(block.src[0]["finalpath"]), Path(block.builddir), *Path(block.builddir).iterdir()]
+    top = next((one for one in places if all(os.path.lexists(one / name) for name in old)), None)
+    if top is None:
+        tell("error", "the easyconfig unpacks its source in a way of its own, so the change can't be applied")
+        os._exit(1)
+    for name in sorted(old | new):
+        if name in old & new and _is_same(before / name, after / name):
+            continue
+        write(f"[lab] the change touches {name}")
+        (top / name).unlink(missing_ok=True)
+        if name in new:
+            (top / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(after / name, top / name, follow_symlinks=False)
+
+
+def _files(tree):
+    return {path.relative_to(tree) for path in tree.rglob("*") if path.is_symlink() or not path.is_dir()}
+
+
+def _is_same(one, other):
+    if one.is_symlink() or other.is_symlink():
+        return one.is_symlink() and other.is_symlink() and one.readlink() == other.readlink()
+    return one.stat().st_mode == other.stat().st_mode and filecmp.cmp(one, other, shallow=False)
+
+
+def pre_run_shell_cmd_hook(command, hidden=False, **_):
+    if not hidden:
+        write(f"[lab] $ {' '.join(str(command).split())}")
+
+
+def post_run_shell_cmd_hook(
+    command, exit_code=0, output="", stderr=None, hidden=False, fail_on_error=True, **_
+):
+    if hidden and not (exit_code and fail_on_error):
+        return
+    if _state["step"] in _TEST_STEPS:
+        _state["tested"] = True
+        if _IGNORING.search(str(command)):
+            tell("note", "The easyconfig ignores a failure of its tests. The log has their output.")
+    text = _TEMPORARY.sub("/tmp/eb", (output or "") + (stderr or ""))
+    if exit_code:
+        tell("step", _state["step"])  # The error is looked for from here on.
+        text += f"\nThe command ended with status {exit_code}."
+    _state["output"] = text if exit_code else ""
+    if text:
+        write(text)
+
+
+def post_permissions_hook(block):
+    if "sanitycheck" in block.cfg["skipsteps"]:
+        tell("note", "The easyconfig skips its sanity check.")
+    if not (_state["tested"] or block.cfg["tests"] or block.cfg.get_ref("exts_list")):
+        tell("note", "The easyconfig runs no test suite.")
+
+
+def fail_hook(error):
+    if not _state["output"]:
+        # No command failed in the open, so EasyBuild's own message is all that there is.
+        message = re.sub(r"^Installation of \S+ failed: ['\"]?(.*?)['\"]?$", r"\1", error.msg, flags=re.S)
+        _state["output"] = "error: " + _TEMPORARY.sub("/tmp/eb", message.replace("\\n", "\n"))
+        tell("step", _state["step"])
+        write(_state["output"])
+    Path(_plan["failure"]).write_text(json.dumps(_state))

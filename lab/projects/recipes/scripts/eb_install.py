@@ -1,0 +1,130 @@
+"""Run `eb` on one easyconfig, with the sources and modules that the lab has prepared for it.
+
+Usage: eb_install.py FOLDER [--sanity-check-only], where FOLDER holds plan.json and the files that it names.
+"""
+# mypy: ignore-errors
+
+import json
+import os
+import re
+import subprocess
+import sys
+from glob import glob
+from pathlib import Path
+
+import eb_stand_ins
+from directives import give_up, packagers_environment, tell, write
+
+_WORK = Path("/home/lab/easybuild")
+_NO_NETWORK = re.compile(
+    r"Could(?: not|n.t) resolve host|Temporary failure in name resolution|Network is unreachable"
+    r"|unable to resolve host address"
+)
+# EasyBuild's exit codes for a module, a system package or a library of its own that is not there.
+_MISSING = (31, 32, 33)
+
+
+def prepare(folder, plan):
+    """Return eb's environment, with the sources and the stand-ins in place."""
+    src = Path(os.environ["SRC"])
+    (_WORK / "sources").mkdir(parents=True)
+    for name, (source, file) in plan["files"].items():
+        link = _WORK / "sources" / name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(next((src / source).iterdir()) if source else folder / file)
+    modules = [*glob("/prefix/*/modules/all"), str(eb_stand_ins.install(plan["stand_ins"])), plan["modules"]]
+    hooks = {"path": str(folder / plan["path"]), "failure": str(_WORK / "failure.json")}
+    defaults = {
+        "EASYBUILD_PARALLEL": os.environ["JOBS"],
+        "EASYBUILD_ROBOT_PATHS": str(folder / "easyconfigs"),
+        "LMOD_CMD": "/usr/share/lmod/lmod/libexec/lmod",
+        # Open MPI would refuse to start more processes than the job has cores.
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    }
+    own = {
+        "EB_PYTHON": os.environ.get("HOSTPYTHON", sys.executable),
+        "PYTHONPATH": f"{src}/easybuild-framework:{src}/easybuild-easyblocks",
+        "MODULEPATH": ":".join(filter(None, modules)),
+        "LAB_EB_PLAN": json.dumps(hooks | {key: plan[key] for key in ("without", "software")}),
+    }
+    return defaults | packagers_environment() | own
+
+
+def run_eb(easyconfig, env, options):
+    """Run `eb`, and return its exit status and its own messages. The hooks write the log."""
+    command = [
+        *("bash", f"{os.environ['SRC']}/easybuild-framework/eb", str(easyconfig)),
+        "--rebuild",  # Else a module of that name in a mounted stack would be taken for success.
+        f"--hooks={Path(__file__).with_name('eb_hooks.py')}",
+        f"--installpath={os.environ[env['LAB_EB_PREFIX']]}",
+        f"--buildpath={os.environ['BUILD']}",
+        f"--sourcepath={_WORK}/sources",
+        f"--repositorypath={_WORK}/repository",
+        "--disable-cleanup-builddir",
+        "--disable-trace",
+        "--output-style=basic",
+        "--ignore-index",
+        "--ignore-locks",
+        *options,
+    ]
+    log = os.dup(1)
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
+    done = subprocess.run(command, env=env | {"LAB_LOG_FD": str(log)}, pass_fds=[log], **streams)
+    return done.returncode, done.stdout
+
+
+def not_the_recipes_fault(plan, status, failure):
+    """Return why the failure says nothing about the easyconfig, or None if it does."""
+    step, output = failure["step"], failure["output"]
+    last = " ".join(output.split())[-300:]
+    if not plan["under_test"]:
+        return f"the dependency {plan['module']} failed in its {step} step"
+    if step == "fetch" and not plan["was_read"] and "Couldn't find file" in output:
+        return "the lab could not tell which files the easyconfig needs"
+    if status in _MISSING or (step == "prepare" and "start dir" not in output):
+        return f"EasyBuild can't set up what the easyconfig needs: {last}"
+    if step != "fetch" and (found := _NO_NETWORK.search(output)):
+        return (
+            f"the {step} step tries to reach the network ({found[0]}); a scenario can grant `network: true`"
+        )
+    if found := eb_stand_ins.suspect(plan["stand_ins"], output):
+        return (
+            f"the stand-in for {found[0]} may be at fault ({found[1][:200]}); "
+            "--dependencies takes the real ones"
+        )
+    return None
+
+
+def main():
+    folder, options = Path(sys.argv[1]), sys.argv[2:]
+    plans = json.loads((folder / "plan.json").read_text())
+    arch = os.environ["LAB_ARCH"]
+    if arch not in plans:
+        give_up(f"the easyconfig was not read for {arch}; use `lab run` with that target")
+    if (plan := plans[arch]) is None:
+        return write(f"Nothing needs this on {arch}.")
+    if plan["lacking"]:
+        give_up(plan["lacking"])
+    try:
+        env = prepare(folder, plan) | {"LAB_EB_PREFIX": plan["prefix"]}
+    except (OSError, subprocess.CalledProcessError) as error:
+        give_up(f"can't set up the stand-ins: {error}")
+    tell("step", "parse")
+    status, messages = run_eb(folder / plan["path"], env, options)
+    if not status:
+        if not glob(f"{os.environ[plan['prefix']]}/modules/all/*/*", include_hidden=True):
+            write(messages)
+            give_up("eb installed no module")
+        return write(f"Installed {plan['module']}.")
+    if not (_WORK / "failure.json").exists():
+        write(messages)
+        if plan["own_easyblocks"] and "/easybuild-easyblocks/" in messages:
+            sys.exit(1)
+        give_up(f"eb itself failed: {messages.strip().splitlines()[-1]}")
+    if reason := not_the_recipes_fault(plan, status, json.loads((_WORK / "failure.json").read_text())):
+        give_up(reason)
+    sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""What stands in for an easyconfig's dependencies, so that no one waits hours for GCC and Python."""
+
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+import yaml
+from pydantic import Field, TypeAdapter
+
+from lab.config.fields import Many, Strict, short_for
+
+COMPILER = "GCCcore"
+GCC_VERSIONS = {"bookworm": (11, 12), "trixie": (12, 13, 14)}
+"""Those of each Debian suite. The last is its default."""
+
+# Each of these releases began to refuse code that earlier ones took. The flags undo that, for each driver.
+_STRICTER = {
+    10: {"gcc": ["-fcommon"], "gfortran": ["-fallow-argument-mismatch", "-fallow-invalid-boz"]},
+    11: {"g++": ["-std=gnu++14"]},
+}
+
+
+class StandIn(Strict):
+    """The Debian packages that stand in for one piece of software. `stand_ins.yaml` explains the keys."""
+
+    packages: Many[str]
+    since: str = "0"
+    links: dict[str, str] = Field(default_factory=dict)
+    lacks: str | None = None
+    commands: dict[str, list[str]] = Field(default_factory=dict)
+    """Programs to put first on the path, each with what it runs."""
+
+
+@cache
+def table() -> dict[str, StandIn]:
+    text = Path(__file__).with_name("stand_ins.yaml").read_text(encoding="utf-8")
+    return TypeAdapter(dict[str, Annotated[StandIn, short_for("packages")]]).validate_python(
+        yaml.safe_load(text)
+    )
+
+
+def stand_in(name: str, version: str, suite: str) -> StandIn:
+    """Return the stand-in in Debian's `suite` for `version` of software that the table has."""
+    if name != COMPILER or suite not in GCC_VERSIONS:
+        return table()[name]
+    major, versions = version.partition(".")[0], GCC_VERSIONS[suite]
+    wanted = int(major) if major.isdecimal() else versions[-1]
+    used = min(versions, key=lambda one: abs(one - wanted))
+    commands = {driver: [f"{driver}-{used}"] for driver in ("gcc", "g++", "gfortran")}
+    for release, flags in _STRICTER.items():
+        for driver in flags if wanted < release <= used else ():
+            commands[driver] += flags[driver]
+    if used == versions[-1] and all(len(words) == 1 for words in commands.values()):
+        return table()[name]
+    commands |= {"cc": commands["gcc"], "c++": commands["g++"]}
+    return StandIn(packages=(f"g++-{used}", f"gfortran-{used}"), commands=commands)

@@ -1,0 +1,122 @@
+# What stands in for an easyconfig's dependencies: EasyBuild's name, and the Debian packages that give it.
+#   packages  the first one's version is the stand-in's
+#   since     an earlier version is too unlike the image's, and is built from its easyconfig
+#   links     what to add to the stand-in's prefix, where Debian's layout is not upstream's
+#   lacks     a regular expression for errors that come from what the stand-in does not have
+
+GCCcore: g++
+binutils: binutils
+
+Autoconf: autoconf
+Automake: automake
+Autotools: [autoconf, automake, libtool]
+Bison: bison
+CMake: {packages: cmake, lacks: 'CMake [\d.]+ or higher is required'}
+Doxygen: doxygen
+flex: [flex, libfl-dev]
+gettext: [gettext, autopoint]
+git: git
+gperf: gperf
+groff: groff
+gzip: gzip
+help2man: help2man
+libtool: [libtool, libtool-bin, libltdl-dev]
+M4: m4
+make: make
+makeinfo: texinfo
+Meson: {packages: meson, lacks: 'Meson version is .* but project requires'}
+NASM: nasm
+Ninja: ninja-build
+patchelf: patchelf
+pkg-config: pkgconf
+pkgconf: pkgconf
+SWIG: swig
+texinfo: texinfo
+UnZip: unzip
+wget: wget
+Zip: zip
+
+Perl: {packages: [perl, perl-base], lacks: "Can't locate \\S+ in @INC"}
+Python:
+  packages: [python3-dev, python3-pip, python3-setuptools, python3-wheel]
+  since: "3"
+  lacks: "No module named|BackendUnavailable|requires a different Python"
+  links: {bin/python: /usr/bin/python3, bin/python3: /usr/bin/python3, include: /usr/include}
+Python-bundle-PyPI:
+  packages: [python3-pytest, python3-dateutil, python3-requests, python3-six, python3-setuptools-scm]
+Cython: {packages: cython3, links: {bin/cython: /usr/bin/cython3}}
+hatchling: python3-hatchling
+matplotlib: python3-matplotlib
+poetry: python3-poetry-core
+pybind11: [pybind11-dev, python3-pybind11]
+PyYAML: python3-yaml
+SciPy-bundle: [python3-scipy, python3-numpy, python3-pandas, python3-mpmath]
+setuptools: python3-setuptools
+Java: {packages: default-jdk-headless, links: {bin: /usr/lib/jvm/default-java/bin}}
+R: r-base-dev
+Rust: [rustc, cargo]
+
+bzip2: [libbz2-dev, bzip2]
+cairo: libcairo2-dev
+cURL: [libcurl4-openssl-dev, curl]
+Eigen: {packages: libeigen3-dev, links: {include: /usr/include/eigen3}}
+expat: libexpat1-dev
+fontconfig: libfontconfig-dev
+freetype: libfreetype-dev
+GLib: libglib2.0-dev
+GMP: libgmp-dev
+GSL: libgsl-dev
+hwloc: libhwloc-dev
+ICU: libicu-dev
+libarchive: libarchive-dev
+libevent: libevent-dev
+libffi: libffi-dev
+libjpeg-turbo: libjpeg62-turbo-dev
+libpng: libpng-dev
+libreadline: libreadline-dev
+LibTIFF: libtiff-dev
+libtirpc: libtirpc-dev
+libxml2: [libxml2-dev, libxml2-utils]
+libxslt: [libxslt1-dev, xsltproc]
+libyaml: libyaml-dev
+lz4: [liblz4-dev, lz4]
+MPC: libmpc-dev
+MPFR: libmpfr-dev
+ncurses: libncurses-dev
+netCDF: libnetcdf-dev
+numactl: [libnuma-dev, numactl]
+OpenSSL: [libssl-dev, openssl]
+PCRE2: libpcre2-dev
+SQLite: [libsqlite3-dev, sqlite3]
+Szip: libaec-dev
+tbb: libtbb-dev
+Tcl: tcl-dev
+util-linux: [uuid-dev, libmount-dev]
+X11: xorg-dev
+XZ: [liblzma-dev, xz-utils]
+zlib: zlib1g-dev
+zstd: [libzstd-dev, zstd]
+Boost: {packages: libboost-all-dev, links: {include/boost: /usr/include/boost, lib: /usr/lib/$TRIPLET}}
+HDF5:
+  packages: [libhdf5-dev, hdf5-tools]
+  links: {include: /usr/include/hdf5/serial, lib: /usr/lib/$TRIPLET/hdf5/serial}
+  lacks: "H5Pset_\\w+_mpio"
+
+FFTW: libfftw3-dev
+FFTW.MPI: [libfftw3-mpi-dev, libfftw3-dev]
+FlexiBLAS:
+  packages: [libopenblas-dev, liblapacke-dev]
+  links:
+    bin/flexiblas: /usr/bin/true  # It lists no backend.
+    include/flexiblas: /usr/include/$TRIPLET/openblas-pthread
+    lib/libflexiblas.so: /usr/lib/$TRIPLET/libopenblas.so
+  lacks: "(?i:undefined reference to .flexiblas)"
+OpenBLAS:
+  packages: [libopenblas-dev, liblapacke-dev]
+  links: {include: /usr/include/$TRIPLET/openblas-pthread, lib: /usr/lib/$TRIPLET/openblas-pthread}
+OpenMPI:
+  packages: [libopenmpi-dev, openmpi-bin]
+  links: {include: /usr/lib/$TRIPLET/openmpi/include, lib: /usr/lib/$TRIPLET/openmpi/lib}
+ScaLAPACK:
+  packages: libscalapack-openmpi-dev
+  links: {lib/libscalapack.so: /usr/lib/$TRIPLET/libscalapack-openmpi.so}
