@@ -19,7 +19,7 @@ from lab.sources.fetch import Fetcher
 from lab.sources.inputs import Inputs
 from lab.spec.model import SPEC_FILE, RunSpec
 from lab.system import locks
-from lab.system.digests import file_digest
+from lab.system.digests import digest, file_digest
 from lab.system.files import link_or_copy, remove_tree
 
 HANDLES_FILE = "hosts.json"
@@ -108,6 +108,24 @@ def keep_spec(spec: RunSpec, folder: Path, inputs: Inputs) -> None:
         link_or_copy(inputs.find(sha256) or inputs.verified(sha256), folder / "inputs" / sha256)
     (folder / f".{SPEC_FILE}").write_text(spec.model_dump_json(by_alias=True), encoding="utf-8")
     (folder / f".{SPEC_FILE}").replace(folder / SPEC_FILE)
+    if spec.folder:
+        with inputs.cache.scratch() as note:
+            (note / "home").write_bytes(bytes(spec.folder))
+            inputs.cache.store("derived", _home_key(folder, spec), note)
+
+
+def scenario_folder(run: Run, spec: RunSpec, cache: Cache) -> Path | None:
+    """Return where the run's scenario was, if this machine made the run.
+
+    It is noted in the cache, so that a stranger's run can't name a folder of the user's.
+    """
+    note = cache.find("derived", _home_key(run.folder, spec))
+    return Path(os.fsdecode((note / "home").read_bytes())) if note else None
+
+
+def _home_key(folder: Path, spec: RunSpec) -> str:
+    written = (folder / SPEC_FILE).stat()
+    return digest("scenario folder", spec.digest, written.st_ino, written.st_mtime_ns)
 
 
 def read_spec(run: Run) -> RunSpec:

@@ -1,0 +1,1 @@
+"""Searches for what causes a failure. Each is a loop over `Session.run`."""

@@ -1,0 +1,88 @@
+"""Find the first bad one among commits or versions. Nothing here runs a program."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from lab.bisect.model import Outcome
+
+Test = Callable[[str, int], Outcome]
+"""Gives a name's outcome. The number is about how many more tests will follow."""
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """Where a history goes from good to bad."""
+
+    bad: str
+    skipped: tuple[str, ...]
+    """The ancestors of `bad` that may have the fault too, oldest first."""
+    good: tuple[str, ...]
+    """The other parents of all those. Each was tested."""
+
+
+class OlderFault(Exception):
+    """`name` is bad, though it is an ancestor of the good end."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+def first_bad(parents: Mapping[str, Sequence[str]], test: Test) -> Boundary:
+    """Search the keys of `parents`, which come after their own parents. The last is known to be bad."""
+    bit = {name: 1 << number for number, name in enumerate(parents)}
+    ancestors: dict[str, int] = {}
+    for name, own in parents.items():
+        ancestors[name] = bit[name]
+        for parent in own:
+            ancestors[name] |= ancestors.get(parent, 0)
+
+    bad = [*parents][-1]
+    known: dict[str, Outcome] = {}
+    while True:
+        suspects = ancestors[bad]
+        for name, outcome in known.items():
+            # A good descendant of `bad` has lost the fault again, and clears nobody.
+            if outcome == "good" and name in bit and not ancestors[name] & bit[bad]:
+                suspects &= ~ancestors[name]
+        places = {
+            name: (ancestors[name] & suspects).bit_count()
+            for name in parents
+            if suspects & bit[name] and name != bad
+        }
+        skipped, before = _behind(bad, parents, known)
+        # A parent that was only inferred to be good is tested too.
+        chosen = _most_telling(places, known) or next((one for one in before if one not in known), None)
+        if chosen:
+            known[chosen] = test(chosen, max(0, math.ceil(math.log2(len(places) + 1)) - 1))
+            before = [chosen]
+        if worse := next((one for one in before if known[one] == "bad"), None):
+            if worse not in parents:
+                raise OlderFault(worse)
+            bad = worse
+        elif not chosen:
+            return Boundary(bad, tuple(sorted(skipped, key=lambda one: bit.get(one, 0))), tuple(before))
+
+
+def _most_telling(places: Mapping[str, int], known: Mapping[str, Outcome]) -> str | None:
+    """Return the untested name that is furthest from both ends and from every skip, which come in runs."""
+    marks = sorted({0, len(places) + 1, *(place for name, place in places.items() if name in known)})
+
+    def room(name: str) -> int:
+        after = bisect_left(marks, places[name])
+        return min(marks[after] - places[name], places[name] - marks[after - 1])
+
+    return max((name for name in places if name not in known), key=room, default=None)
+
+
+def _behind(
+    bad: str, parents: Mapping[str, Sequence[str]], known: Mapping[str, Outcome]
+) -> tuple[list[str], list[str]]:
+    """Return the skipped names that lead up to `bad`, and the other parents of those and of `bad`."""
+    reached = list(parents[bad])
+    for name in reached:
+        if known.get(name) == "skip":
+            reached += [parent for parent in parents.get(name, ()) if parent not in reached]
+    skipped = [name for name in reached if known.get(name) == "skip"]
+    return skipped, [name for name in reached if name not in skipped]

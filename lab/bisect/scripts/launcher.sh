@@ -1,0 +1,43 @@
+#!/bin/bash
+# Each compiler command of a build comes through this. It is recorded, replaced, or run as it is.
+here=${0%/*}
+notes=/out/lab-bisect
+unset LAB_COMPILER_LAUNCHER LAB_COMPILER_FLAGS CCACHE_DISABLE
+read -r id _ < <(printf '%s\0' "$PWD" "$@" | md5sum)
+
+compile() {
+    $(command -v ccache) "$@" || exit
+}
+
+# take_functions OBJECT OTHER LIST [NAME...]: give OBJECT the functions of OTHER, or only those named.
+# A strong symbol wins over a weak one. The functions that both have are written to LIST.
+take_functions() {
+    local object=$1 other=$2 list=$notes/functions/$3.$id nm=${NM:-nm} objcopy=${OBJCOPY:-objcopy}
+    local -x LC_ALL=C
+    shift 3
+    exported() { "$nm" -gp --defined-only "$@" | cut -d ' ' -f 2-; }
+    mkdir -p "${list%/*}"
+    paste <(exported "$other") <(exported -C "$other") | sed -n 's/^T \(.*\t\)T /\1/p' | sort |
+        join -t $'\t' - <(exported "$object" | sed -n 's/^T //p' | sort) > "$list"
+    (($#)) || set -- $(cut -f 1 "$list")
+    # objcopy refuses an empty list.
+    { echo .none; cut -f 1 "$list" | grep -Fxf <(printf '%s\n' "$@"); } > "$other.taken"
+    { echo .none; exported "$other" | cut -c 3- | grep -Fxvf "$other.taken"; } > "$other.left"
+    "$objcopy" --weaken-symbols="$other.taken" "$object" "$other.first" &&
+        "$objcopy" --weaken-symbols="$other.left" "$other" &&
+        "${objcopy%objcopy}ld" -r -o "$object" "$other.first" "$other" || exit
+}
+
+if [[ -e $here/record ]]; then
+    mkdir -p "$notes/commands" "$notes/levels"
+    printf '%s\0' "$PWD" "$@" > "$notes/commands/$id"
+    level=-O0
+    for word; do [[ $word != -O* || $word == */* ]] || level=$word; done
+    table=$notes/levels/${1##*/}$level
+    [[ -e $table ]] || LC_ALL=C "$1" "$level" -Q --help=optimizers > "$table" 2> /dev/null < /dev/null
+elif [[ -e $here/$id ]]; then
+    mkdir -p /tmp/lab-bisect
+    source "$here/$id"
+    exit
+fi
+compile "$@"
