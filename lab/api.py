@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from lab.bisect.model import Bisection, Question
 from lab.config.places import cache_root
 from lab.errors import Error, Interrupted, LabError, UsageError
 from lab.execute.header import initial_results, with_spec
@@ -44,14 +45,17 @@ from lab.system.digests import digest
 from lab.system.file_systems import explain
 
 __all__ = [
+    "Bisection",
     "Comparison",
     "Error",
     "LabError",
     "Options",
     "Progress",
+    "Question",
     "Request",
     "Run",
     "UsageError",
+    "bisect",
     "merge",
     "open_run",
     "preview",
@@ -65,7 +69,7 @@ __all__ = [
 Subject = Loaded | Named | Path
 """What one run tests: a scenario, a project, or the path of a scenario that only a pull request has."""
 
-_AS_WRITTEN, _DEFAULTS = Request(), Options()
+_AS_WRITTEN, _DEFAULTS, _WHAT_FITS = Request(), Options(), Question()
 
 
 def validate(scenario: str | Subject) -> Scenario:
@@ -237,6 +241,24 @@ def replay(
                 notes = (*again.results.notes, *confirmations(original.results, again.results))
                 write(again := Run(folder, replace(again.results, notes=notes)))
     return again, compare(original.results, again.results)
+
+
+def bisect(
+    original: Run,
+    question: Question = _WHAT_FITS,
+    request: Request = _AS_WRITTEN,
+    options: Options = _DEFAULTS,
+    *,
+    out: str | Path | None = None,
+    progress: Progress | None = None,
+    command: Sequence[str] = (),
+) -> Bisection:
+    """Search for the cause of the failure in a run that `request` selects. A second call goes on with it."""
+    from lab.bisect import bisection
+
+    with _session(options, progress) as session:
+        spec, folder = recorded_spec(original, session), Path(out) if out else None
+        return bisection.bisect(original, spec, request, question, session, folder, command)
 
 
 def recorded_spec(stored: Run, session: Session, request: Request = _AS_WRITTEN) -> RunSpec:

@@ -89,7 +89,8 @@ def test_its_links_lead_somewhere(page):
 
 def test_the_references_name_every_option_key_and_function():
     text = " ".join(
-        (DOCS / name).read_text() for name in ("commands.md", "pull-requests.md", "bot.md", "init.md")
+        (DOCS / name).read_text()
+        for name in ("commands.md", "pull-requests.md", "bot.md", "init.md", "bisect.md")
     )
     options = {option for name in COMMANDS for p in subcommand(name).params for option in p.opts}
     assert [option for option in options if option.startswith("--") and option not in text] == []
