@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from lab.bisect.model import Outcome
@@ -20,6 +20,18 @@ class Boundary:
     """The ancestors of `bad` that may have the fault too, oldest first."""
     good: tuple[str, ...]
     """The other parents of all those. Each was tested."""
+
+
+@dataclass(frozen=True)
+class Sequel:
+    """What became of a culprit's fault."""
+
+    reverted: Outcome | None
+    """That of the bad end with the culprit reverted; None if it can't be."""
+    turn: str | None = None
+    """The first name at which the revert does not apply, or does not help."""
+    mended: str | None = None
+    """A descendant that is good."""
 
 
 class OlderFault(Exception):
@@ -65,7 +77,55 @@ def first_bad(parents: Mapping[str, Sequence[str]], test: Test) -> Boundary:
             return Boundary(bad, tuple(sorted(skipped, key=lambda one: bit.get(one, 0))), tuple(before))
 
 
-def _most_telling(places: Mapping[str, int], known: Mapping[str, Outcome]) -> str | None:
+def follow(
+    parents: Mapping[str, Sequence[str]],
+    culprit: str,
+    test: Test,
+    tested: Callable[[str], bool],
+    test_reverted: Test,
+    can_revert: Callable[[str], bool],
+) -> Sequel:
+    """See whether the fault of `culprit` lasts to the bad end, or was mended before one like it came.
+
+    That takes at most two tests, unless the bad end fails with the culprit reverted.
+    """
+    later: dict[str, list[str]] = {}
+    for name, own in parents.items():
+        if kept := [parent for parent in own if parent == culprit or parent in later]:
+            later[name] = kept
+    end = [*parents][-1]
+    reverted = test_reverted(end, 0) if can_revert(end) else None
+    if reverted == "good":
+        return Sequel(reverted)
+
+    def still_helps(name: str, left: int) -> Outcome:
+        if name == culprit or (reverted is None and can_revert(name)):
+            return "good"
+        return test_reverted(name, left) if reverted else "bad"
+
+    # The fault is likeliest to be gone where the revert stops applying, or stops helping.
+    turn = None if reverted == "skip" else first_bad(later, still_helps)
+    suspects = [*turn.good, turn.bad] if turn else []
+    places = {name: place for place, name in enumerate(later, 1) if name != end}
+    if mended := next((name for name in places if tested(name) and test(name, 0) == "good"), None):
+        return Sequel(reverted, mended=mended)
+    for _ in range(1 if reverted == "skip" else 2):
+        known = {name for name in places if tested(name)}
+        chosen = next((one for one in suspects if one in places and one not in known), None)
+        if (chosen := chosen or _most_telling(places, known)) and test(chosen, 0) == "good":
+            return Sequel(reverted, mended=chosen)
+    return Sequel(reverted, turn.bad if turn else None)
+
+
+def beyond(parents: Mapping[str, Sequence[str]], good: str) -> dict[str, Sequence[str]]:
+    """Return the history without `good` and its ancestors."""
+    cleared = {good}
+    for name in reversed([*parents]):
+        cleared.update(parents[name] if name in cleared else ())
+    return {name: own for name, own in parents.items() if name not in cleared}
+
+
+def _most_telling(places: Mapping[str, int], known: Container[str]) -> str | None:
     """Return the untested name that is furthest from both ends and from every skip, which come in runs."""
     marks = sorted({0, len(places) + 1, *(place for name, place in places.items() if name in known)})
 

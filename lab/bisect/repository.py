@@ -108,8 +108,15 @@ class Repository:
         """Return the source at `commit`, with the scenario's patches. Raises UsageError if they don't fit."""
         start, name, fetcher = self.start, self.source, self.start.fetcher
         for side in start.spec.sides:
-            if (one := side.sources.get(name)) and one.commit == commit and is_plain_commit(start, name, one):
+            one = side.sources.get(name)
+            # A working tree can hold what `git status` does not show, and its commit would get the blame.
+            if one and one.commit == commit and is_plain_commit(start, name, one) and not one.is_local:
                 return one
+        if start.results.pulls and (own := self._submodules(commit)):
+            # Git would fetch them with the user's rights, and the run has checked only those of its sides.
+            checked = (one.commit for side in start.spec.sides if (one := side.sources.get(name)))
+            if own not in (self._submodules(one) for one in checked if one and git.is_commit(one)):
+                raise UsageError("its submodules are not those of either side of the pull request")
         sha256 = git.fetch_commit(self.url, commit, fetcher.inputs)
         source = Pinned(origin=f"{without_password(self.url)} {commit[:12]}", sha256=sha256, commit=commit)
         if self.below.parts:
@@ -124,6 +131,12 @@ class Repository:
         scenario = start.side.scenario
         source = fetcher.patch(name, source, scenario.sources[name].patches, start.spec.folder or Path())
         return with_both(name, source, start.side.sources[name], scenario.change or Change(), fetcher)
+
+    def _submodules(self, commit: str) -> list[bytes]:
+        if self._git("cat-file", "-e", f"{commit}:.gitmodules", check=False).status:
+            return []
+        entries = self._git("ls-tree", "-rz", "--full-tree", commit).stdout.split(b"\0")
+        return [one for one in entries if one.startswith(b"160000") or one.endswith(b"\t.gitmodules")]
 
     def _resolve(self, option: str, ref: str) -> str:
         def find() -> str:
@@ -184,24 +197,30 @@ def _locate(start: Start, name: str) -> tuple[str, Path] | None:
     for side in (start.side, *filter(None, [start.other_side])):
         if (source := side.sources.get(name)) is None:
             continue
-        home = start.spec.folder or Path()
         if source.is_local:
-            if found := _on_disk(home / Path(source.origin.removeprefix("path ")).expanduser()):
+            if found := _as_written(start, source.origin.removeprefix("path ")):
                 return found
             continue
         # `origin` is an address and a ref, or for a pull request an address and a folder.
         address, _, rest = source.origin.partition(" ")
-        if source.commit and any(
-            pull.url.startswith(address.removesuffix(".git")) for pull in start.results.pulls
-        ):
+        is_pulled = any(pull.url.startswith(address.removesuffix(".git")) for pull in start.results.pulls)
+        if is_pulled and source.commit and address.startswith(("https://", "http://")):
             return address, Path(rest)
         change = side.scenario.change or Change()
         written = [one for one in (change.sources.get(name), side.scenario.sources.get(name)) if one]
         urls = [place.git for one in written for place in one.places if place.git]
         for url in sorted(urls, key=lambda url: not source.origin.startswith(without_password(url))):
-            if found := (url, Path()) if ":" in url else _on_disk(home / Path(url).expanduser()):
+            if url.startswith(("https://", "http://")) or (":" in url and start.spec.folder):
+                return url, Path()
+            if found := _as_written(start, url):
                 return found
     return None
+
+
+def _as_written(start: Start, path: str) -> tuple[str, Path] | None:
+    """Find the repository at a scenario's `path`. A stranger's run may name none outside this folder."""
+    folder = ((start.spec.folder or Path()) / Path(path).expanduser()).resolve()
+    return _on_disk(folder) if start.spec.folder or folder.is_relative_to(Path.cwd()) else None
 
 
 def _on_disk(folder: Path) -> tuple[str, Path] | None:

@@ -49,6 +49,8 @@ def along_history(
         ) from None
     for name in found.good:
         steps.prove(make(name), make(found.bad))
+    if not (found.skipped or found.good):
+        raise Inconclusive(f"{make(found.bad)} fails too, and has no parent to set it against.")
     if not found.skipped:
         return found
     skipped = [make(name) for name in found.skipped]

@@ -63,6 +63,9 @@ class Steps:
             Trials(self._attempt, at_ends=1, in_proof=3) if failure.is_build else Trials(self._attempt)
         )
 
+        if failure.item.verdict == "flaky" or {*failure.record.attempts} >= {"passed", "failed"}:
+            self.trials.tries = 2
+
     def check_bad_end(self, bad: Candidate) -> None:
         """Raise NotReproduced unless `bad` has the failure."""
         self._left = None
@@ -89,6 +92,9 @@ class Steps:
         self._left = None
         with self._session.progress.doing("confirm it, with and without", brief=True):
             self.trials.prove(good, bad)
+
+    def has_tried(self, candidate: Candidate) -> bool:
+        return candidate in self._tried
 
     def run_of(self, candidate: Candidate) -> Run:
         """Return the run of the first try that had the failure, or else of the first."""

@@ -47,10 +47,10 @@ def smallest(count: int, test: Test) -> Smallest:
     rest, others = test(everything - culprits, 0), nothing
     if rest != "good" and test(nothing, 0) != "good":
         raise NoCulprit(nothing)
-    if rest == "bad" and (cure := _cure(everything, test)):
+    if rest != "good" and (cure := _cure(everything, test)):
         # An item can fail alone only because it lacks its counterpart. The real culprit must also go.
-        if not culprits <= cure and test(cure, 0) == "bad":
-            culprits = _minimal(cure, test) or cure
+        if not culprits & cure:
+            culprits = _around(cure, everything, test)
             rest = test(everything - culprits, 0)
         others = cure - culprits if rest == "bad" else nothing
     if len(culprits) == 1:
@@ -70,7 +70,25 @@ def _cure(everything: Subset, test: Test) -> Subset | None:
     def cures(removed: Subset, left: int) -> Outcome:
         return "bad" if test(everything - removed, left) == "good" else "good"
 
-    return _minimal(everything, cures, most=_MOST_OTHER_CAUSES)
+    return _without_pairs(_minimal(everything, cures, most=_MOST_OTHER_CAUSES), cures)
+
+
+def _around(cure: Subset, everything: Subset, test: Test) -> Subset:
+    """Return a smallest bad set whose failure needs some of `cure`."""
+
+    def completes(others: Subset, left: int) -> Outcome:
+        return "bad" if test(others | cure, left) == "bad" and test(others, left) == "good" else "good"
+
+    if test(cure, 0) == "bad":
+        return _trimmed(cure, test)
+    others = _without_pairs(_minimal(everything - cure, completes), completes)
+    return _trimmed(others | cure if others else everything, test)
+
+
+def _without_pairs(bad: Subset | None, test: Test) -> Subset | None:
+    """Return one or two items of `bad` that are bad too. The others may be pairs that only go together."""
+    parts = (frozenset(part) for size in (1, 2) for part in combinations(sorted(bad or ()), size))
+    return next((part for part in islice(parts, _MOST_COMBINATIONS) if test(part, 0) == "bad"), bad)
 
 
 def _minimal(items: Subset, test: Test, most: float = math.inf) -> Subset | None:

@@ -1,39 +1,21 @@
 """`--over hunks`: the smallest set of a change's hunks that fails."""
 
-import re
-import shutil
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import groupby, takewhile
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
-from lab.bisect.model import Culprit
+from lab.bisect.patches import CONTEXT, diff, join, split
 from lab.bisect.repository import Repository
 from lab.bisect.search import Parts, Search
 from lab.bisect.start import Answer, Candidate, Start, edited
 from lab.bisect.steps import Steps
 from lab.bisect.subsets import Subset
-from lab.errors import LabError, UsageError
+from lab.errors import UsageError
 from lab.sources import diffs, trees
 from lab.sources.patch import DoesNotApply, PatchText
 from lab.sources.pinned import Pinned
-from lab.system import process
-from lab.system.files import files_in
-from lab.system.text import decode, shorten
-
-_CONTEXT = 3
-# Without a repository, and so without the user's settings for diffs.
-_ALONE = {"GIT_DIR": "/dev/null", "GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
-
-
-@dataclass(frozen=True)
-class Hunk:
-    """One hunk as git writes it, after its file's header. A binary file or a new mode has only the header."""
-
-    header: bytes
-    text: bytes
-    culprit: Culprit
+from lab.system.text import decode
 
 
 class Hunks(Search):
@@ -78,9 +60,7 @@ class Hunks(Search):
             name: one for name, one in self._sources(found.culprits).items() if one != self._before[name]
         }
         patches = {
-            f"smallest-{name}.patch" if len(changed) > 1 else "smallest.patch": self._diff(
-                name, one, _CONTEXT
-            )
+            f"smallest-{name}.patch" if len(changed) > 1 else "smallest.patch": self._diff(name, one, CONTEXT)
             for name, one in changed.items()
         }
         return replace(parts.answer(found, culprits, lines), patches=patches)
@@ -102,50 +82,7 @@ class Hunks(Search):
         return sources
 
     def _diff(self, name: str, after: Pinned, context: int) -> bytes:
-        session = self.start.session
-        old, new = (trees.layer(name, one, session.inputs) / name for one in (self._before[name], after))
-        with session.cache.scratch() as scratch:
-            return diff(old, new, context, scratch)
-
-
-def diff(old: Path, new: Path, context: int, scratch: Path) -> bytes:
-    """Return the patch from the folder `old` to `new`."""
-    files = {"a": files_in(old), "b": files_in(new)}
-    changed = [name for name in files["a"] | files["b"] if not trees.same_file(old / name, new / name)]
-    for side, there in files.items():
-        (scratch / side).mkdir()
-        for name in there.keys() & changed:
-            (scratch / side / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(there[name], scratch / side / name, follow_symlinks=False)
-    options = ("--no-index", "--no-prefix", "--no-renames", "--no-ext-diff", "--binary", f"-U{context}")
-    done = process.run(["git", "diff", *options, "a", "b"], cwd=scratch, env=_ALONE, check=False)
-    if done.status > 1:
-        raise LabError(f"git diff failed: {done.complaint}")
-    return done.stdout
-
-
-def split(source: str, patch: bytes) -> Iterator[Hunk]:
-    """Yield the hunks of a `patch` that `diff` made. Each is named by its first changed line, as patched."""
-    for section in re.split(rb"(?m)^(?=diff --git )", patch)[1:]:
-        header, *texts = re.split(rb"(?m)^(?=@@ )", section)
-        name = diffs.read(section.decode(errors="surrogateescape"))[0].names[-1].partition("/")[2]
-        name = name.encode(errors="replace").decode()
-        if not texts:
-            yield Hunk(header, b"", Culprit(name=f"{name}:1", description="the whole file", source=source))
-        for text in texts:
-            first, *lines = text.decode(errors="replace").split("\n")
-            unchanged = len(list(takewhile(lambda line: line.startswith(" "), lines)))
-            start, _, count = first.split()[2].removeprefix("+").partition(",")
-            # With no lines on the new side, the header gives the line before them.
-            number = int(start) + unchanged + (count == "0")
-            shown = next((line for line in lines if line.startswith("+")), lines[unchanged])
-            description = shorten(f"{shown[0]} {shown[1:].strip()}", 80)
-            yield Hunk(header, text, Culprit(name=f"{name}:{number}", description=description, source=source))
-
-
-def join(hunks: Iterable[Hunk]) -> bytes:
-    files = groupby(hunks, lambda hunk: hunk.header)
-    return b"".join(header + b"".join(hunk.text for hunk in own) for header, own in files)
+        return diff(name, self._before[name], after, self.start.session.inputs, context)
 
 
 def _changed_sources(start: Start) -> dict[str, Pinned]:
@@ -164,7 +101,7 @@ def _context(start: Start, before: Pinned, after: Pinned) -> int:
                 read = diffs.read(decode(path.read_bytes(), "surrogateescape")) if path.is_file() else []
                 if marks := ["".join(mark for mark, _ in hunk.lines) for one in read for hunk in one.hunks]:
                     return min(
-                        _CONTEXT,
+                        CONTEXT,
                         max(len(one) - len(end(one)) for one in marks for end in (str.lstrip, str.rstrip)),
                     )
-    return _CONTEXT
+    return CONTEXT
