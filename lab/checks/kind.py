@@ -104,6 +104,9 @@ class Cell(Protocol):
     def spare_cores(self, most: int) -> AbstractContextManager[int]:
         """Borrow up to `most` idle job slots, and give their number. The check's own is not counted."""
 
+    def missing(self, excerpt: str) -> str | None:
+        """Return what to install, if a failure's excerpt shows that the image lacks a package."""
+
     def log(self, line: str) -> None:
         """Add a line to the check's log."""
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from lab.checks.kind import Cell, Finding, Kind
-from lab.checks.suites.findings import SuiteRun, judge_suite
+from lab.checks.suites.findings import NoTests, SuiteRun, judge_suite, with_missing
 from lab.config.fields import Many
 
 
@@ -25,12 +25,14 @@ class Pytest(Kind[SuiteRun]):
     shorthand = "path"
     has_cases = True
 
-    path: Annotated[Many[Annotated[str, Field(min_length=1)]], Field(min_length=1)]
-    """Files, folders or test ids, relative to `$BUILD`."""
+    path: Many[Annotated[str, Field(min_length=1)]] = ()
+    """Files, folders or test ids, relative to `$BUILD`. Without any, the `testpaths` configured there."""
     args: Annotated[Many[str], BeforeValidator(_words)] = ()
     python: Literal["target", "host"] = "target"
     split: bool | None = None
     """Whether to use idle cores. By default, long suites do."""
+    no_tests: NoTests = "failed"
+    """The outcome if no test runs. `error` suits a command that is only a guess."""
 
     def pip(self) -> tuple[str, ...]:
         return ("pytest:target",) if self.python == "target" else ("pytest", "pytest-testinfra")
@@ -50,7 +52,8 @@ class Pytest(Kind[SuiteRun]):
         from lab.checks.suites.pytest import Pytest as PytestRunner
 
         arguments = tuple(map(cell.expand, (*self.path, *self.args)))
-        return SuiteDriver(cell, PytestRunner(arguments, self.python == "host", cell.out)).run(self.split)
+        run = SuiteDriver(cell, PytestRunner(arguments, self.python == "host", cell.out)).run(self.split)
+        return with_missing(run, cell.missing)
 
     def judge(self, evidence: SuiteRun, reference: SuiteRun | None) -> Finding:
-        return judge_suite(evidence)
+        return judge_suite(evidence, self.no_tests)

@@ -59,6 +59,10 @@ running = _combined(
         "-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Cores to use; all by default."
     ),
 )
+installing = _combined(
+    click.option("--package", "packages", multiple=True, metavar="NAME", help="Add a Debian package."),
+    click.option("--pip", multiple=True, metavar="REQUIREMENT", help="Add a Python package."),
+)
 hosts = click.option(
     "--host", "hosts", multiple=True, metavar="HOST", help="ssh://…, slurm://…, local, or a name of yours."
 )

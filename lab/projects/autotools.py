@@ -1,19 +1,66 @@
-"""Autotools projects."""
+"""Autotools projects, and others that have a `configure` script."""
 
+import re
 from pathlib import Path
 
-from lab.projects.build_system import BuildSystem, declares
+from lab.logs.missing import Need
+from lab.projects.build_system import BuildSystem, declares, text_of
+from lab.projects.make import test_command
+
+_AUTOMAKE = ("Makefile.am", "*.am", "*.mk")
+_FIRST = r"\(\s*\[?([\w./+-]+)\]?\s*,"
+# Unindented, and so outside any condition, and with no way on but an error.
+_FATAL = r"(?:(?!\n[A-Z]).){0,300}?AC_MSG_(?:ERROR|FAILURE)"
 
 
 class Autotools(BuildSystem):
-    """A project that Autotools builds."""
+    """A project that `./configure` and `make` build."""
 
     name = "autotools"
     markers = ("configure.ac", "configure.in", "configure")
+    build_files = (*markers[:2], *_AUTOMAKE, "*.m4")
+
+    def has_tests(self, folder: Path) -> bool:
+        return _has_harness(folder) or _other_tests(folder) is not None
 
     def facts(self, folder: Path) -> dict[str, object]:
+        code = _configure_ac(folder)
+        switches = re.findall(r"AC_ARG_ENABLE\(\s*\[?((?:unit[-_]?)?test(?:s|ing|suite)?)\]?\s*,", code)
         return {
-            "tests": declares(
-                folder, ("Makefile.am", "Makefile.in", "*.mk"), r"^\s*(TESTS\s*\+?=|check(-local)?\s*:)"
-            )
+            "options": [f"--enable-{name}" for name in dict.fromkeys(switches)],
+            "autoconf": bool(code),
+            "harness": _has_harness(folder),
+            # Such a rule runs tests whatever TESTS says, and those must not run in the build.
+            "own_rules": declares(folder, _AUTOMAKE, r"^check(-local)?\s*:"),
+            "command": _other_tests(folder),
         }
+
+    def needs(self, folder: Path) -> list[Need]:
+        code = _configure_ac(folder)
+        modules = re.findall(rf"(?ms)^PKG_CHECK_MODULES{_FIRST}\s*\[?([^],)]+)\]?\s*(?:\)|,{_FATAL})", code)
+        names = (word for _, listed in modules for word in re.findall(r"(?<!\S)[A-Za-z][\w.+-]*", listed))
+        libraries = re.findall(rf"(?ms)^AC_CHECK_LIB{_FIRST}{_FATAL}", code)
+        headers = re.findall(rf"(?ms)^AC_CHECK_HEADERS?{_FIRST}{_FATAL}", code)
+        own = "\n".join(text_of(file) for file in (folder / "configure.ac", *folder.glob("*/*.m4"), *folder.glob("*.m4")))
+        macros = (name for name in re.findall(r"(?m)^\s*(AX_\w+)", code) if f"[{name}]" not in own)
+        return [
+            *(Need("pkg-config module", name) for name in names),
+            *(Need("library", name) for name in libraries),
+            *(Need("header", name) for name in headers),
+            *(Need("macro", name) for name in macros),
+        ]
+
+
+def _configure_ac(folder: Path) -> str:
+    text = text_of(folder / "configure.ac") or text_of(folder / "configure.in")
+    return re.sub(r"(?m)(?:^\s*#|\bdnl\b).*", "", text)
+
+
+def _has_harness(folder: Path) -> bool:
+    return declares(folder, _AUTOMAKE, r"^\s*TESTS\s*\+?=")
+
+
+def _other_tests(folder: Path) -> str | None:
+    if (folder / "Makefile.am").is_file():
+        return "make -k check" if declares(folder, _AUTOMAKE, r"^check(-local)?\s*:") else None
+    return test_command(folder, ("Makefile.in", "GNUmakefile.in", "GNUmakefile", "makefile", "Makefile"))

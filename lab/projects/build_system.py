@@ -5,20 +5,33 @@ import os
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import ClassVar
 
-from lab.errors import UsageError
+from lab.errors import LabError, UsageError
+from lab.images.definition import load_definition
+from lab.logs.missing import Need
 from lab.projects.kind import Kind, Project, Services
+from lab.scenario.model import Scenario
+from lab.sources.contents import Contents
 from lab.system.text import decode
+
+_SOURCES = ("*.c", "*.h", "*.cc", "*.cpp", "*.cxx", "*.hh", "*.hpp", "*.inc")
+_CPU_FLAG = r"^[^#\n]*-m(arch|cpu)="
+_ASKS_THE_CPU = r"^[^#\n]*(-m(arch|cpu)=native|=\s*native\b|/proc/cpuinfo|\blscpu\b|\barchspec\b)"
+_RUNS_A_PROBE = r"(?i)\btry_run\b|_source_runs\b|\bAC_(RUN_IFELSE|TRY_RUN)\b|\b(cc|cpp|cxx|compiler)\.run\("
+_C_LIBRARY = ("libc6-dev", "linux-libc-dev")
 
 
 class BuildSystem(Kind):
-    """A kind whose scenario is `templates/NAME.yaml.j2`, filled in from the project's files."""
+    """A kind whose scenario is `templates/NAME.yaml.j2`, filled in without running the project's code."""
 
     markers: ClassVar[tuple[str, ...]]
     """The files of which such a project's top folder has one."""
+    build_files: ClassVar[tuple[str, ...]]
+    """Globs for the names of the files that say how it is built."""
 
     def takes_folder(self, folder: Path) -> bool:
         return self.has_marker(folder)
@@ -27,14 +40,28 @@ class BuildSystem(Kind):
         return any((folder / name).is_file() for name in self.markers)
 
     @abstractmethod
+    def has_tests(self, folder: Path) -> bool: ...
+
+    @abstractmethod
     def facts(self, folder: Path) -> dict[str, object]:
-        """Return the template's variables. None of the project's code is run to find them."""
+        """Return the variables of its own template."""
+
+    def needs(self, folder: Path) -> list[Need]:
+        """Return what the project declares that a default build with tests requires of the system."""
+        return []
+
+    def requirements(self, folder: Path) -> list[str]:
+        """Return the Python packages that the project declares."""
+        return []
+
+    def environment(self, project: Project) -> dict[str, str]:
+        return {}
 
     def scenario(self, project: Project, services: Services) -> str:
         import jinja2
 
-        if not self.has_marker(project.folder):
-            raise UsageError(f"{project.folder.resolve()} has no {' or '.join(self.markers)}")
+        if not self.has_marker(folder := project.folder):
+            raise UsageError(f"{folder.resolve()} has no {' or '.join(self.markers)}")
         templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
             undefined=jinja2.StrictUndefined,
@@ -42,8 +69,29 @@ class BuildSystem(Kind):
             keep_trailing_newline=True,
         )
         templates.filters["quoted"] = json.dumps
-        template = templates.get_template(f"{self.name}.yaml.j2")
-        return template.render(name=project.title, **self.facts(project.folder))
+        asked, has_flags = services.asked, declares(folder, self.build_files, _CPU_FLAG)
+        probes = has_flags and declares(folder, self.build_files, _RUNS_A_PROBE)
+        return templates.get_template(f"{self.name}.yaml.j2").render(
+            hybrid="hybrid" in str(Scenario.model_fields["build_mode"].annotation),
+            name=project.title,
+            tests=self.has_tests(folder),
+            packages=list(dict.fromkeys((*_packages(self.needs(folder), services), *asked.packages))),
+            pip=list(dict.fromkeys((*(f"{one}:target" for one in self.requirements(folder)), *asked.pip))),
+            env=self.environment(project),
+            asks_the_cpu=probes or declares(folder, self.build_files, _ASKS_THE_CPU),
+            dormant_sve=not has_flags and declares(folder, _SOURCES, r"^\s*#\s*(el)?if.*__ARM_FEATURE_SVE"),
+            **self.facts(folder),
+        )
+
+
+def _packages(needs: list[Need], services: Services) -> Iterator[str]:
+    """Yield the Debian packages for `needs`. What is left out here is named when the build misses it."""
+    suite = load_definition(Scenario.model_fields["image"].default).suite or ""
+    contents = Contents(services.fetcher, suite, "amd64")
+    with suppress(LabError):
+        for need in needs:
+            found = contents.packages_with(need)
+            yield from found[:1] if set(found).isdisjoint(_C_LIBRARY) else ()
 
 
 def files(folder: Path, *patterns: str) -> Iterator[Path]:
@@ -58,8 +106,10 @@ def files(folder: Path, *patterns: str) -> Iterator[Path]:
                 yield Path(parent, name)
 
 
+def text_of(file: Path) -> str:
+    """Return the text of a project's file, or nothing if there is none."""
+    return decode(file.read_bytes(), "replace").replace("\r\n", "\n") if os.path.isfile(file) else ""
+
+
 def declares(folder: Path, patterns: tuple[str, ...], declaration: str) -> bool:
-    return any(
-        re.search(declaration, decode(path.read_bytes(), "replace"), re.MULTILINE)
-        for path in files(folder, *patterns)
-    )
+    return any(re.search(declaration, text_of(path), re.MULTILINE) for path in files(folder, *patterns))

@@ -25,6 +25,8 @@ class Asked:
     pulls: tuple[str, ...] = ()
     trust_pulls: bool = False
     dependencies: str | None = None
+    packages: tuple[str, ...] = ()
+    pip: tuple[str, ...] = ()
     mounts: Mapping[str, Path] = field(default_factory=dict)
 
 

@@ -21,12 +21,15 @@ class Checkout:
     commit: str
     published: bool
     """Whether `url` has the commit. A merge that the lab made is nowhere else."""
+    key: str | None = None
+    """Identifies the files, if they may differ from those of a plain clone."""
 
     def pin(self, part: Path, inputs: Inputs) -> Pinned:
         """Return `part`, which is the folder or one below it, as a source pinned by the commit."""
         below = "" if part == self.folder else str(part.relative_to(self.folder))
         names = (str(Path(entry.path).relative_to(part)) for entry in walk(part))
         key = digest("git", self.commit, below) if below else git.commit_key(self.commit)
+        key = digest(self.key, below) if self.key else key
         return Pinned(
             origin=f"{self.url} {below}".strip(),
             sha256=inputs.derive(key, lambda file: archive.pack(part, names, file)),

@@ -20,6 +20,7 @@ from lab.sources.model import Patch, Place, Source
 from lab.sources.patch import PatchText
 from lab.sources.pinned import NOT_FETCHED, Pinned
 from lab.sources.snapshot import head_commit, snapshot
+from lab.system.text import decode
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Fetcher:
     """The Debian suite whose version a bare `debian: NAME` takes."""
     checkouts: tuple[Checkout, ...] = ()
     """A folder in one of these is pinned by its commit."""
+    left_out: Path | None = None
+    """A file that is no part of the folder that holds it."""
 
     def pin(self, name: str, source: Source, folder: Path) -> Pinned:
         """Fetch `source` and apply its own patches. Its paths are relative to `folder`."""
@@ -48,6 +51,11 @@ class Fetcher:
             else:
                 source = trees.patched(name, source, text, self.inputs)
         return source
+
+    def mentions(self, patch: Patch, folder: Path, name: str) -> bool:
+        """Return whether the text of `patch` holds the file name `name`."""
+        text = self._read(patch, folder)
+        return text is not None and name in decode(text.data, "replace")
 
     def refetch(self, name: str, source: Pinned) -> None:
         """Get the archive of a source that was pinned on another machine."""
@@ -128,7 +136,7 @@ class Fetcher:
             for checkout in self.checkouts:
                 if path.is_relative_to(checkout.folder):
                     return checkout.pin(path, self.inputs)
-            found, order = snapshot(path, self.inputs)
+            found, order = snapshot(path, self.inputs, self.left_out)
             return Pinned(origin=origin, sha256=found, order=order, commit=head_commit(path))
         if not path.is_file():
             raise LabError(f"{path}: no such file or folder")

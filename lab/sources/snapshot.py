@@ -14,14 +14,17 @@ from lab.system import process
 from lab.system.digests import digest
 
 # Reading a stranger's checkout must not run a program that its configuration names.
-_GIT = ("git", "-c", "core.fsmonitor=false", "--no-optional-locks")
+GIT = ("git", "-c", "core.fsmonitor=false", "--no-optional-locks")
 # A file can change twice within one tick of a file system's clock.
 _TICK_NS = 2_000_000_000
 
 
-def snapshot(folder: Path, inputs: Inputs) -> tuple[str, str | None]:
+def snapshot(folder: Path, inputs: Inputs, left_out: Path | None = None) -> tuple[str, str | None]:
     """Return the sums of the archive and its files' order. Files are read again only if one has changed."""
     names = sorted(_without_runs(folder, list(_listing(folder, inputs.cache.root))))
+    if left_out and left_out.is_relative_to(folder):
+        unwanted = str(left_out.relative_to(folder))
+        names = [name for name in names if name != unwanted]
     state, times, newest = [], {}, 0
     for name in names:
         status = os.lstat(f"{folder}/{name}")
@@ -40,8 +43,8 @@ def head_commit(folder: Path) -> str | None:
     """The commit that the folder is a checkout of, marked if it has been edited since."""
     if not (folder / ".git").exists() or not which("git"):
         return None
-    head = process.run([*_GIT, "rev-parse", "-q", "--verify", "HEAD"], cwd=folder, check=False).text
-    edited = head and process.run([*_GIT, "status", "--porcelain"], cwd=folder, check=False).text
+    head = process.run([*GIT, "rev-parse", "-q", "--verify", "HEAD"], cwd=folder, check=False).text
+    edited = head and process.run([*GIT, "status", "--porcelain"], cwd=folder, check=False).text
     return f"{head}-dirty" if edited else head or None
 
 
@@ -88,7 +91,7 @@ def _committed(folder: Path) -> set[str]:
 def _git_files(folder: Path, *options: str) -> list[str]:
     if not which("git") or not any((above / ".git").exists() for above in (folder, *folder.parents)):
         return []
-    listing = process.run([*_GIT, "ls-files", "-z", *options], cwd=folder, check=False)
+    listing = process.run([*GIT, "ls-files", "-z", *options], cwd=folder, check=False)
     return [os.fsdecode(name) for name in dict.fromkeys(listing.stdout.split(b"\0")) if name]
 
 

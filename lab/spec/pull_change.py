@@ -28,6 +28,8 @@ class PullChange:
     checkouts: tuple[Checkout, ...]
     folder: Path
     """Where the user has the scenario, or would have it."""
+    summary: tuple[str, ...] = ()
+    """What the change is, where there is no pull request to say so."""
 
     def map(self, function: Callable[[Loaded], Loaded]) -> "PullChange":
         """Return the change with `function` applied to each side's scenario."""

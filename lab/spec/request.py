@@ -1,13 +1,15 @@
 """What the command line asks for beyond the scenario, and the cells that it selects."""
 
+import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from lab.checks import instruments
 from lab.errors import UsageError, unknown
 from lab.results.model import FailOn, Side
+from lab.scenario.load import Loaded
 from lab.scenario.model import Scenario
 from lab.spec.model import Selection
 from lab.targets.table import Table, matching, unknown_target
@@ -40,6 +42,11 @@ class Request:
     """Those to add to the scenario's. `none` turns them all off."""
     dependencies: str | None = None
     """Replaces a recipe's `dependencies`."""
+    base: str | None = None
+    """A git revision. The change is then the working tree against it."""
+    packages: tuple[str, ...] = ()
+    pip: tuple[str, ...] = ()
+    """Added to the scenario's own, as `packages` are."""
 
 
 def select(request: Request, scenarios: Iterable[Scenario], table: Table, within: Selection) -> Selection:
@@ -74,6 +81,20 @@ def select(request: Request, scenarios: Iterable[Scenario], table: Table, within
         if instruments.NONE in request.instruments
         else (*within.instruments, *request.instruments),
     )
+
+
+def with_packages(loaded: Loaded, request: Request) -> Loaded:
+    """Return `loaded` with the packages that `request` adds. They go in its document, for a replay."""
+    document = dict(loaded.document)
+    for option, key in (("--package", "packages"), ("--pip", "pip")):
+        for name in getattr(request, key):
+            if not re.fullmatch(r"[A-Za-z0-9].*", name):
+                raise UsageError(f"{option}: `{name}` is not the name of a package")
+        if added := getattr(request, key):
+            document[key] = list(dict.fromkeys((*getattr(loaded.scenario, key), *added)))
+    if document == loaded.document:
+        return loaded
+    return replace(loaded, document=document, scenario=Scenario.model_validate(document))
 
 
 def _values(given: Iterable[str | None], known: set[str | None]) -> tuple[str | None, ...]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from lab.checks.instruments import COVERAGE, NONE
@@ -20,12 +21,14 @@ from lab.sources.patch import DoesNotApply
 from lab.sources.pinned import NOT_FETCHED, Pinned
 from lab.spec.model import RunSpec, Selection, SideSpec
 from lab.spec.pull_change import PullChange, Revision
-from lab.spec.request import Request, select
+from lab.spec.request import Request, select, with_packages
 from lab.system.digests import digest
 
 
 def resolve(subject: Loaded | PullChange, request: Request, fetcher: Fetcher) -> RunSpec:
     """Return the spec for a scenario or for pull requests. It checks `request` before it fetches."""
+    add = partial(with_packages, request=request)
+    subject = add(subject) if isinstance(subject, Loaded) else subject.map(add)
     if isinstance(subject, Loaded):
         scenarios, folder = [subject], subject.path.parent
     else:
@@ -65,6 +68,12 @@ def _pin_scenario(
     sources = _with_checkouts(scenario, request)
     image = pin(load_definition(scenario.image, folder), fetcher.inputs, offline=fetcher.dry)
     fetcher = replace(fetcher, suite=image.suite or fetcher.suite)
+    # With `path: .` the scenario is among the sources, and each edit of it would have them built again.
+    own = folder.resolve() / loaded.path.name
+    patches = [(patch, folder) for source in sources.values() for patch in source.patches]
+    patches += [(patch, change_folder) for group in (change.patches.values() if change else ()) for patch in group]
+    if own.name not in str(loaded.document) and not any(fetcher.mentions(*one, own.name) for one in patches):
+        fetcher = replace(fetcher, left_out=own)
     pinned = {name: fetcher.pin(name, source, folder) for name, source in sources.items()}
     plain = SideSpec(document=loaded.document, image=image, sources=pinned)
     if change is None:
@@ -93,7 +102,7 @@ def _pin_pulls(
     for name, patches in extra.patches.items():
         after[name] = fetcher.patch(name, after[name], patches, Path())
     patched = patched.model_copy(update={"side": "patched", "sources": after, "touched": True})
-    info = ChangeInfo(summary=tuple(_summary(extra, patched)), pulls=pulls.pulls)
+    info = ChangeInfo(summary=(*pulls.summary, *_summary(extra, patched)), pulls=pulls.pulls)
     if pulls.base is None:
         base = SideSpec(side="base", document={"name": scenario.name}, image=patched.image)
         return (base, patched), replace(

@@ -9,8 +9,10 @@ from pathlib import Path
 from threading import Lock
 
 from lab.checks.kind import Cell
+from lab.checks.suites import automake
 from lab.checks.suites.findings import Fault, SuiteRun
 from lab.checks.suites.junit import read_junit
+from lab.checks.suites.make import HOOK, HOOK_ENV, read_make
 from lab.checks.suites.parsing import Cases, ParsedRun, failure, lines
 from lab.checks.suites.runner import PART, Command, Runner
 from lab.checks.suites.tap import read_tap
@@ -26,19 +28,28 @@ _STRIPE = 16
 
 
 def run_once(cell: Cell, script: str, format: str, report: str | None) -> SuiteRun:
-    """Run a JUnit or TAP suite whole. These are formats, not programs, so one test can't be asked for."""
+    """Run a suite whole, in a format that gives no way to ask for one test."""
+    pattern = {"junit": report or "$OUT/*.xml", "automake": "**/*.trs"}.get(format)
     with _scratch_output(cell) as output:
         stdout = output.with_name("stdout")
         stdout.touch()
-        pattern = report or "$OUT/*.xml"
         # A report that the build left behind says nothing of this CPU.
-        stale = _modified(cell.find(pattern)) if format == "junit" else set()
-        exit = cell.run(script, stdout=stdout, output=output)
+        stale = _modified(cell.find(pattern)) if pattern else set()
+        if format == "make":
+            exit = cell.run(script, env=HOOK_ENV, inputs={"make": HOOK}, output=output)
+        else:
+            exit = cell.run(script, stdout=stdout, output=output)
+        found = cell.find(pattern) if pattern else {}
+        reports = {name: found[name] for name, _ in sorted(_modified(found) - stale)}
         if format == "tap":
             parsed = read_tap(lines(stdout))
+        elif format == "make":
+            parsed = read_make(lines(output), passed=exit.ok)
+        elif format == "automake" and reports:
+            parsed = automake.read_results(reports, cell.find("**/*.log"))
+        elif format == "automake":
+            parsed = automake.read_printed(lines(output), passed=exit.ok)
         else:
-            found = cell.find(pattern)
-            reports = {name: found[name] for name, _ in _modified(found) - stale}
             if not reports and report is None and next(filter(None, lines(stdout)), "").startswith("<"):
                 reports = {"standard output": stdout}
             parsed = read_junit(reports) if reports else ParsedRun(problem=f"wrote no report to {pattern}")
@@ -73,7 +84,8 @@ def _command_fault(parsed: ParsedRun, exit: Exit, output: Path) -> Fault | None:
     else:
         return None
     excerpt = find_excerpt(output)
-    return Fault(reason, exit.signal or (None if exit.ok else excerpt.signal), excerpt)
+    idle = exit.ok and not parsed.cases
+    return Fault(reason, exit.signal or (None if exit.ok else excerpt.signal), excerpt, idle)
 
 
 @contextmanager

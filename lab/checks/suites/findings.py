@@ -3,8 +3,9 @@
 import hashlib
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from lab.checks.kind import Finding
 from lab.logs.signature import signature
@@ -12,6 +13,8 @@ from lab.results.model import Case, Metrics, Symptoms
 
 if TYPE_CHECKING:
     from lab.logs.excerpt import Excerpt
+
+NoTests = Literal["failed", "error"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Fault:
     reason: str
     signal: str | None
     excerpt: "Excerpt"
+    idle: bool = False
+    """The command succeeded, and ran no test."""
 
     @property
     def cause(self) -> str:
@@ -43,9 +48,33 @@ class SuiteRun:
     notes: tuple[str, ...] = ()
 
 
-def judge_suite(run: SuiteRun) -> Finding:
+def with_missing(run: SuiteRun, missing: Callable[[str], str | None]) -> SuiteRun:
+    """Make a lab error of each failure that is for want of a package. `missing` names it from an excerpt."""
+    reasons: dict[str | None, str | None] = {}
+    cases = []
+    for case in run.cases:
+        # Only the first failures keep their excerpts, and later ones with the same cause go by theirs.
+        if case.outcome == "failed" and case.excerpt and not case.signal:
+            reasons[case.signature] = missing(case.excerpt)
+        why = reasons.get(case.signature) if case.outcome == "failed" else None
+        cases.append(replace(case, outcome="error", reason=why, signature=None, symptoms=()) if why else case)
+    faults = (
+        replace(fault, excerpt=replace(fault.excerpt, lab_fault=why))
+        if not fault.signal and (why := missing(fault.excerpt.text))
+        else fault
+        for fault in run.faults
+    )
+    return replace(run, cases=tuple(cases), faults=tuple(faults))
+
+
+def judge_suite(run: SuiteRun, no_tests: NoTests = "failed") -> Finding:
     if run.unselected:
         return Finding(outcome="skipped", reason="--case selects none of its cases")
+    idle = all(case.outcome == "skipped" for case in run.cases) and all(fault.idle for fault in run.faults)
+    if no_tests == "error" and idle and not run.not_run:
+        what = f"every test was skipped ({len(run.cases)})" if run.cases else "the command ran no test"
+        advice = "`lab init` writes the scenario, where you can say how to run the tests"
+        return Finding(outcome="error", reason=f"{what}; {advice}", cases=run.cases)
     counts = Counter(case.outcome for case in run.cases)
     failed = [case for case in run.cases if case.outcome == "failed"]
     errored = [case for case in run.cases if case.outcome == "error"]

@@ -1,0 +1,95 @@
+"""A Makefile's own tests. Each recipe line that runs a program of the project is a case."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from lab.checks.suites.parsing import Output, ParsedRun, UniqueNames, failure, one_line
+from lab.logs.log_blocks import LAB_PREFIX
+from lab.results.model import Case
+
+HOOK = Path(__file__).with_name("make_hook")
+HOOK_ENV = {"MAKEFILES": "/lab/in/make/hook.mk"}
+
+_EVENT = re.compile(rf"{re.escape(LAB_PREFIX)}recipe (\d+) (?:runs (.*)|ended with (\d+))$")
+_IGNORED = re.compile(r"g?make(?:\[\d+\])?: \[.*\] .*\(ignored\)$")
+_IDLE = re.compile(r"g?make: (?:Nothing to be done for|.* is up to date|\*\*\* No rule to make target)")
+_PREFIX = re.compile(
+    r"\w+=.*|-.*|[\d.]+[smh]?|[{!]|if|then|else|elif|do|while|until|time|env|exec|timeout|nice|valgrind",
+    re.DOTALL,
+)
+_INTERPRETER = re.compile(r"(?:ba|da|z|k)?sh|python[\d.]*|perl|ruby|lua[\d.]*|tclsh|mpirun|mpiexec")
+_RUNNER = re.compile(r"pytest(?:-3)?|ctest|prove|bats|runtest|\$\{?\w+\}?")
+_BUILD_TOOL = re.compile(
+    r"libtool|depcomp|compile|missing|install-sh|ylwrap|config\.\w+|configure|shtool|mkinstalldirs"
+)
+_SYSTEM = ("/bin/", "/usr/", "/lab/", "/opt/")
+
+
+def read_make(output: Iterable[str], *, passed: bool) -> ParsedRun:
+    """Parse the output of a `make` that ran with the hook, and `passed` or not."""
+    parsed, names = ParsedRun(), UniqueNames()
+    started: dict[str, tuple[str, Output]] = {}
+    last, hooked, tested = "", False, False
+    for line in output:
+        event = _EVENT.search(line)
+        for _, printed in started.values():
+            if text := line[: event.start()] if event else line:
+                printed.add(text)
+        if event is None:
+            hooked |= bool(_IDLE.match(line))
+            if _IGNORED.match(line) and last and parsed.cases[last].outcome == "failed":
+                parsed.cases[last] = Case(name=last, outcome="xfailed", reason="make ignores its failure")
+        elif event[2] is not None:
+            hooked, last, programs = True, "", list(_programs(event[2]))
+            runs_project = any(map(_is_the_projects, programs))
+            if runs_project or any(words[0] in ("diff", "cmp") for words in programs):
+                tested |= runs_project
+                started[event[1]] = names.unique(one_line(event[2].replace("\\ ", " "))), Output()
+        elif event[1] in started:
+            last, printed = started.pop(event[1])
+            parsed.cases.add(_case(last, int(event[3]), printed))
+        else:
+            last = ""
+    parsed.running = {name: str(printed) for name, printed in started.values()}
+    if passed and not hooked:  # A Makefile that sets .SHELLFLAGS keeps its recipes from the hook.
+        parsed.cases.add(Case(name="make", outcome="passed"))
+    return parsed if tested or not hooked else ParsedRun()
+
+
+def _case(name: str, status: int, printed: Output) -> Case:
+    if status == 0:
+        return Case(name=name, outcome="passed")
+    case = failure(name, str(printed), reason=f"exit status {status}")
+    return replace(case, reason=f"killed by {case.signal}") if case.signal else case
+
+
+def _programs(line: str) -> Iterator[list[str]]:
+    """Yield the words of each simple command in a shell's `line`, from the program's name on."""
+    lexer = shlex.shlex(line.replace("\\ ", " "), posix=True, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    words: list[str] = []
+    try:
+        for word in lexer:
+            if word.startswith("#"):
+                break
+            if word and not word.strip(";&|()"):
+                yield from [words] if words else []
+                words = []
+            elif words or not _PREFIX.fullmatch(word):
+                words.append(word)
+    except ValueError:
+        pass  # The shell will say what is wrong with its quotes.
+    yield from [words] if words else []
+
+
+def _is_the_projects(words: list[str]) -> bool:
+    """Return whether a command runs the project's code, and is not a step in building it."""
+    name = words[0].rpartition("/")[2]
+    if _INTERPRETER.fullmatch(name):
+        return not any(_BUILD_TOOL.fullmatch(word.rpartition("/")[2]) for word in words[1:2])
+    if _RUNNER.fullmatch(name):
+        return True
+    return "/" in words[0] and not words[0].startswith(_SYSTEM) and not _BUILD_TOOL.fullmatch(name)

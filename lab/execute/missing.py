@@ -1,0 +1,75 @@
+"""Tell a failure for want of a package from a fault of the software."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from lab.errors import LabError
+from lab.execute.context import RunContext
+from lab.images.image import Image
+from lab.logs.missing import Need, needs_in, wants_network
+from lab.scenario.model import Scenario
+from lab.sources.contents import Contents
+from lab.sources.fetch import Fetcher
+from lab.sources.inputs import Inputs
+from lab.system.files import walk
+from lab.targets.architectures import ARCHITECTURES
+
+_MOST_NEEDS = 8
+
+
+def missing_package(context: RunContext, scenario: Scenario, image: Image, excerpt: str) -> str | None:
+    """Return what to install, if `excerpt` shows that the image lacks something that Debian has."""
+    with suppress(LabError):  # Without Debian's list, nothing shows that the failure is not the software's.
+        found = list(_missing(context, scenario, image, needs_in(excerpt)[:_MOST_NEEDS]))
+        if found:
+            return "; ".join(dict.fromkeys(found))
+    return None
+
+
+def missing_network(scenario: Scenario, excerpt: str) -> str | None:
+    if scenario.network or not wants_network(excerpt):
+        return None
+    return "the build downloads something, and has no network; install that, or set `network: true`"
+
+
+def _missing(context: RunContext, scenario: Scenario, image: Image, needs: list[Need]) -> Iterator[str]:
+    if not needs or not (suite := image.definition.suite):
+        return
+    arch, fetcher = ARCHITECTURES[image.arch].debian, Fetcher(Inputs(context.cache), context.progress)
+    contents = context.memo.get(("contents", suite, arch), partial(Contents, fetcher, suite, arch))
+    own = context.memo.get("own names", partial(_own_names, context))
+    installed = {name.partition(":")[0] for name in image.packages if name.endswith((f":{arch}", ":all"))}
+    for need in needs:
+        if _is_own(need, own) or not (packages := contents.packages_with(need)):
+            continue
+        lacks, target = f"the image lacks the {need.what} `{need.name}`", ""
+        if scenario.build_mode == "cross" and need.what not in ("program", "macro", "Python module"):
+            target = ":target"
+        if need.what == "Python module" and any(name.startswith("pip-target:") for name in image.packages):
+            wheel = contents.distribution_of(packages[0]) or need.name
+            wheel += ":target" if scenario.build_mode == "cross" else ""
+            yield f"{lacks}; add `--pip {wheel}`, or list it under `pip`"
+        elif installed.isdisjoint(packages):
+            yield f"{lacks}; add `--package {packages[0]}{target}`, or list it under `packages`"
+
+
+def _own_names(context: RunContext) -> set[str]:
+    """Return the names in the sources of both sides, so that a file that the change removes is among them."""
+    layers = {layer for side in context.spec.sides for layer in context.source_layers(side, side.sources)}
+    paths = (Path(entry.path.lower()) for layer in layers for entry in walk(layer))
+    # Wrappers such as FindZLIB.cmake and zlib.wrap are named for what the project does not have.
+    names = {path.name for path in paths if path.suffix not in (".cmake", ".wrap", ".m4")}
+    return names | {context.spec.scenario.name.lower()}
+
+
+def _is_own(need: Need, own: set[str]) -> bool:
+    """Return whether the project should provide `need` itself, though Debian may have a copy of it too."""
+    name = need.name.lower().rpartition("/")[2]
+    if need.what == "header":
+        return not own.isdisjoint(name + ending for ending in ("", ".in", ".cmakein"))
+    if need.what in ("pkg-config module", "CMake package", "macro"):
+        return f"{name}.pc.in" in own
+    endings = ("", ".c", ".cc", ".cpp", ".py", ".pyx", ".pyi", ".sh", ".in", ".pc.in")
+    return not own.isdisjoint(start + name + ending for start in ("", "lib") for ending in endings)

@@ -1,0 +1,75 @@
+"""How compilers, linkers, build systems and shells say that something is not installed."""
+
+import re
+from typing import Literal, NamedTuple
+
+What = Literal["header", "library", "program", "pkg-config module", "CMake package", "macro", "Python module"]
+
+
+class Need(NamedTuple):
+    """Something that a project needs from the system, by the name that the project has for it."""
+
+    what: What
+    name: str
+
+
+_NAME = r"([\w+][\w.+-]{0,80})"
+_PATH = r"(\w[\w./+-]{0,120})"
+# configure tries many things that it can do without, so only the last one before its error counts.
+_THEN_GIVES_UP = r"\.\.\. (?:no|not found)\n(?:configure: WARNING.*\n)*configure: error"
+_SAYINGS: dict[What, tuple[str, ...]] = {
+    "header": (
+        rf"fatal error: {_PATH}: No such file or directory",
+        rf"fatal error: '{_PATH}' file not found",
+        rf"ERROR: C\S* header '{_PATH}' not (?:found|usable)",
+        rf"checking for (\w[\w./+-]{{0,120}}\.h\w{{0,2}})(?: presence)?{_THEN_GIVES_UP}",
+    ),
+    "library": (
+        rf"(?:cannot find|unable to find library) -l{_NAME}",
+        rf"ERROR: C\S* (?:shared or static |shared |static )?library '{_NAME}' not found",
+        rf"checking for \w+ in -l{_NAME}{_THEN_GIVES_UP}",
+        rf"Could not find \w+ using the following names: {_NAME}",
+    ),
+    "pkg-config module": (
+        rf"(?:No package '|Package '){_NAME}'(?: found|, required by '[^']*', not found| not found)",
+        rf"required packages were not found:\s+- {_NAME}",
+        rf"""ERROR: Dependency ["']{_NAME}["'] (?:not found|is required but not found)""",
+        rf"dependency {_NAME} found: NO.*\n(?:.*\n){{0,4}}.*ERROR: Automatic wrap-based",
+    ),
+    "CMake package": (
+        rf"Could NOT find {_NAME}",
+        rf'Could not find a package configuration file provided by\s+"{_NAME}"',
+    ),
+    "macro": (
+        r"(?:possibly undefined|undefined or overquoted) macro: (\w+)",
+        r"configure: line \d+: `\s*(A[XM]_\w+)\(",
+    ),
+    "Python module": (r"ModuleNotFoundError: No module named '(\w+)'",),
+    "program": (
+        rf"(?m)(?:: line \d+|sh: \d+): {_NAME}: (?:command )?not found$",
+        rf"(?m)^g?make(?:\[\d+\])?: {_NAME}: (?:No such file or directory|Command not found)$",
+        rf"(?m)^(?:/usr/bin/)?env: .{_NAME}.: No such file or directory$",
+        rf"ERROR: Program '{_NAME}[^']*' not found",
+        rf"""Can't exec "{_NAME}": No such file""",
+        rf"Could not find \w+ using the following names: {_NAME}",
+        rf"checking for {_NAME}{_THEN_GIVES_UP}",
+    ),
+}
+_DOWNLOAD = re.compile(
+    r"Could(?: not|n't) resolve host|Temporary failure in name resolution|subproject downloading is disabled"
+)
+
+
+def needs_in(excerpt: str) -> list[Need]:
+    """Return what a failure's excerpt says could not be found."""
+    found = (
+        Need(what, name)
+        for what, sayings in _SAYINGS.items()
+        for saying in sayings
+        for name in re.findall(saying, excerpt)
+    )
+    return list(dict.fromkeys(found))
+
+
+def wants_network(excerpt: str) -> bool:
+    return _DOWNLOAD.search(excerpt) is not None

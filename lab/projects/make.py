@@ -1,0 +1,49 @@
+"""Projects with a plain Makefile."""
+
+import re
+from pathlib import Path
+
+from lab.projects.build_system import BuildSystem, files, text_of
+
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_TARGETS = ("check", "test", "tests", "run-tests", "run_tests", "runtests")
+_PROGRAMS = ("*[_-]test", "test[_-]*")
+
+
+class Make(BuildSystem):
+    """A project that `make` alone builds."""
+
+    name = "make"
+    markers = _MAKEFILES
+    build_files = (*_MAKEFILES, "Makefile.*", "*.mk")
+
+    def has_tests(self, folder: Path) -> bool:
+        return test_command(folder) is not None or _builds_test_programs(folder)
+
+    def facts(self, folder: Path) -> dict[str, object]:
+        return {"command": test_command(folder), "programs": _PROGRAMS}
+
+
+def test_command(folder: Path, makefiles: tuple[str, ...] = _MAKEFILES) -> str | None:
+    """Return the command that makes the project's test target, in its top folder or that of its tests."""
+    for place in ("", "tests", "test"):
+        text = _with_includes(folder / place, makefiles)
+        rules = re.findall(r"(?m)^([^\s#=:.][^\n#=:]*)::?(?![:=])(?![^\n;#]*=)", text)
+        if target := next((name for name in _TARGETS if name in " ".join(rules).split()), None):
+            # A folder or a program of the same name would have make think that there is nothing to do.
+            phony = "" if re.search(rf"(?m)^\.PHONY\s*:.*\s{target}(\s|$)", text) else f"--eval '.PHONY: {target}' "
+            return f"make -k {f'-C {place} ' if place else ''}{phony}{target}"
+    return None
+
+
+def _with_includes(folder: Path, makefiles: tuple[str, ...]) -> str:
+    text = next(filter(None, (text_of(folder / name) for name in makefiles)), "")
+    listed = " ".join(re.findall(r"(?m)^[-s]?include\s+(.*)", text)).split()
+    included = (text_of(folder / re.sub(r"^\$[({]\w+[)}]/|^/", "", name)) for name in listed)
+    return re.sub(r"\\\r?\n", " ", "\n".join((text, *included)))
+
+
+def _builds_test_programs(folder: Path) -> bool:
+    text = _with_includes(folder, _MAKEFILES)
+    sources = files(folder, *(f"{name}.{ending}" for name in _PROGRAMS for ending in ("c", "cc", "cpp", "f90")))
+    return any(re.search(rf"\b{re.escape(source.stem)}(?![\w.])", text) for source in sources)

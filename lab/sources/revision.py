@@ -1,0 +1,75 @@
+"""A revision of the user's own git repository, as a folder in the cache. The repository is only ever read."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from shutil import which
+
+from lab.cache.store import Cache
+from lab.errors import LabError, UsageError
+from lab.sources.checkout import Checkout
+from lab.sources.snapshot import GIT
+from lab.system import process
+from lab.system.digests import digest
+
+
+def top_of(folder: Path) -> Path | None:
+    """Return the top of the working tree that `folder` is in."""
+    top = _ask(folder, "rev-parse", "--show-toplevel")
+    return Path(top).resolve() if top else None
+
+
+def last_tag(folder: Path) -> str:
+    """Return the nearest tag with a number in it, or nothing."""
+    return _ask(folder, "describe", "--tags", "--abbrev=0", "--match", "*[0-9]*")
+
+
+def check_out(top: Path, ref: str, cache: Cache) -> Checkout:
+    """Return the files of `ref`, with those submodules that the working tree at `top` has."""
+    commit = "" if ref.startswith("-") else _commit(top, ref)
+    if not commit:
+        raise UsageError(
+            f"--base: {top} has no branch, tag or commit `{ref}`",
+            hint="A shallow clone may need `git fetch --unshallow` first.",
+        )
+    parts = list(_with_submodules(top, commit))
+
+    def make(entry: Path) -> None:
+        # `git archive` would leave out what is marked export-ignore, which is often the tests.
+        for number, (repository, its_commit) in enumerate(parts):
+            (tree := entry / "tree" / repository.relative_to(top)).mkdir(parents=True, exist_ok=True)
+            env = {"GIT_INDEX_FILE": str(entry / f"index{number}"), "GIT_WORK_TREE": str(tree)}
+            settings = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
+            for words in (("read-tree", its_commit), ("checkout-index", "--all", "--force")):
+                command = [*GIT, *settings, "-c", "core.hooksPath=/dev/null", *words]
+                if (done := process.run(command, cwd=repository, env=env, timeout=3600, check=False)).status:
+                    raise LabError(f"--base: can't check out {ref}: {done.complaint}")
+
+    key = digest("revision", [(str(repository), its_commit) for repository, its_commit in parts])
+    folder = cache.entry("sources", key, make) / "tree"
+    return Checkout(folder=folder.resolve(), url=top.name, commit=commit, published=False, key=key)
+
+
+def _with_submodules(top: Path, commit: str) -> Iterator[tuple[Path, str]]:
+    yield top, commit
+    for line in process.run([*GIT, "ls-tree", "-rz", commit], cwd=top).stdout.split(b"\0"):
+        if line.startswith(b"160000 "):
+            about, _, name = os.fsdecode(line).partition("\t")
+            folder, wanted = top / name, about.split()[2]
+            if (folder / ".git").exists() and _commit(folder, wanted):
+                yield from _with_submodules(folder, wanted)
+            elif not folder.is_dir() or any(folder.iterdir()):
+                # Base would fail to build without it, and the change would look like a fix.
+                raise UsageError(
+                    f"--base: the submodule {name} was at {wanted[:12]} then, which {folder} does not have",
+                    hint="Fetch that commit there, or choose a later revision.",
+                )
+
+
+def _commit(folder: Path, ref: str) -> str:
+    return _ask(folder, "rev-parse", "-q", "--verify", f"{ref}^{{commit}}")
+
+
+def _ask(folder: Path, *arguments: str) -> str:
+    done = process.run([*GIT, *arguments], cwd=folder, check=False) if which("git") else None
+    return done.text if done and not done.status else ""
