@@ -13,7 +13,12 @@ from lab.errors import UsageError
 @click.option("--print", "printing", is_flag=True, help="Print the scenario, and write no file.")
 @shared.installing
 def command(
-    names: tuple[str, ...], kind: str | None, force: bool, printing: bool, packages: tuple[str, ...], pip: tuple[str, ...]
+    names: tuple[str, ...],
+    kind: str | None,
+    force: bool,
+    printing: bool,
+    packages: tuple[str, ...],
+    pip: tuple[str, ...],
 ) -> None:
     from lab import api
     from lab.projects import registry

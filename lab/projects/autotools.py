@@ -41,7 +41,9 @@ class Autotools(BuildSystem):
         names = (word for _, listed in modules for word in re.findall(r"(?<!\S)[A-Za-z][\w.+-]*", listed))
         libraries = re.findall(rf"(?ms)^AC_CHECK_LIB{_FIRST}{_FATAL}", code)
         headers = re.findall(rf"(?ms)^AC_CHECK_HEADERS?{_FIRST}{_FATAL}", code)
-        own = "\n".join(text_of(file) for file in (folder / "configure.ac", *folder.glob("*/*.m4"), *folder.glob("*.m4")))
+        own = "\n".join(
+            text_of(file) for file in (folder / "configure.ac", *folder.glob("*/*.m4"), *folder.glob("*.m4"))
+        )
         macros = (name for name in re.findall(r"(?m)^\s*(AX_\w+)", code) if f"[{name}]" not in own)
         return [
             *(Need("pkg-config module", name) for name in names),

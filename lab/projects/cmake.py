@@ -111,7 +111,9 @@ class _Reading:
             yield Need("CMake package", first)
         elif command in ("pkg_check_modules", "pkg_search_module") and "REQUIRED" in words:
             modules = [re.split("[<>=]", word)[0] for word in words[1:] if not word.isupper()]
-            yield from (Need("pkg-config module", name) for name in modules[: 1 if "search" in command else None])
+            yield from (
+                Need("pkg-config module", name) for name in modules[: 1 if "search" in command else None]
+            )
 
     def _holds(self, term: str) -> Truth:
         words = [self.variables.get(word.strip('"'), word) for word in term.split()]
@@ -120,4 +122,10 @@ class _Reading:
         if len(words) == 3 and words[1] == "MATCHES" and term.split()[0] in self.variables:
             return words[2].strip('"') in words[0] if words[2].strip('"').isalnum() else None
         value = words[0].upper() if len(words) == 1 else ""
-        return True if value in ("ON", "TRUE", "YES", "1") else False if value in ("OFF", "FALSE", "NO", "0") else None
+        return (
+            True
+            if value in ("ON", "TRUE", "YES", "1")
+            else False
+            if value in ("OFF", "FALSE", "NO", "0")
+            else None
+        )

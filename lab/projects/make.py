@@ -31,7 +31,11 @@ def test_command(folder: Path, makefiles: tuple[str, ...] = _MAKEFILES) -> str |
         rules = re.findall(r"(?m)^([^\s#=:.][^\n#=:]*)::?(?![:=])(?![^\n;#]*=)", text)
         if target := next((name for name in _TARGETS if name in " ".join(rules).split()), None):
             # A folder or a program of the same name would have make think that there is nothing to do.
-            phony = "" if re.search(rf"(?m)^\.PHONY\s*:.*\s{target}(\s|$)", text) else f"--eval '.PHONY: {target}' "
+            phony = (
+                ""
+                if re.search(rf"(?m)^\.PHONY\s*:.*\s{target}(\s|$)", text)
+                else f"--eval '.PHONY: {target}' "
+            )
             return f"make -k {f'-C {place} ' if place else ''}{phony}{target}"
     return None
 
@@ -45,5 +49,7 @@ def _with_includes(folder: Path, makefiles: tuple[str, ...]) -> str:
 
 def _builds_test_programs(folder: Path) -> bool:
     text = _with_includes(folder, _MAKEFILES)
-    sources = files(folder, *(f"{name}.{ending}" for name in _PROGRAMS for ending in ("c", "cc", "cpp", "f90")))
+    sources = files(
+        folder, *(f"{name}.{ending}" for name in _PROGRAMS for ending in ("c", "cc", "cpp", "f90"))
+    )
     return any(re.search(rf"\b{re.escape(source.stem)}(?![\w.])", text) for source in sources)

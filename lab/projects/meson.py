@@ -15,7 +15,9 @@ _STATEMENT = re.compile(
     rf"|\b(subdir|dependency|find_library|find_program)\s*\(\s*'([^'\n]+)'{_ARGUMENTS}",
     re.MULTILINE,
 )
-_GUARD = re.compile(r"\bif\s+get_option\('([\w-]+)'\)[^\n]*\n(?:(?!\s*(?:endif|else))[^\n]*\n){0,5}?\s*subdir\('test")
+_GUARD = re.compile(
+    r"\bif\s+get_option\('([\w-]+)'\)[^\n]*\n(?:(?!\s*(?:endif|else))[^\n]*\n){0,5}?\s*subdir\('test"
+)
 _WHAT: dict[str, What] = {
     "dependency": "pkg-config module",
     "find_library": "library",
@@ -71,7 +73,11 @@ def _needs(folder: Path, top: Path, options: dict[str, str]) -> Iterator[Need]:
         found = re.fullmatch(r"get_option\('([\w-]+)'\)(?:\.(\w+)\(\)|\s*==\s*(true))?", term)
         if not found or not (value := options.get(found[1])):
             return _VALUES.get(term)
-        states = {"allowed": value != "disabled", "enabled": value == "enabled", "disabled": value == "disabled"}
+        states = {
+            "allowed": value != "disabled",
+            "enabled": value == "enabled",
+            "disabled": value == "disabled",
+        }
         return states.get(found[2]) if found[2] else _VALUES.get(value)
 
     branches = Branches()

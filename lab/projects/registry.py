@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,13 +12,14 @@ from lab.projects.autotools import Autotools
 from lab.projects.build_system import BuildSystem
 from lab.projects.cmake import CMake
 from lab.projects.kind import SCENARIO_FILE, Kind, Project, Services, Trees
+from lab.projects.make import Make
 from lab.projects.meson import Meson
 from lab.projects.python import Python
 from lab.projects.written import Written
 from lab.scenario.load import Loaded, bundled_scenarios, load
 
-# A folder is of the first kind that takes it.
-KINDS: tuple[Kind, ...] = (Written(), Python(), CMake(), Meson(), Autotools())
+# A folder is of the first kind that takes it, and has tests.
+KINDS: tuple[Kind, ...] = (Written(), Python(), CMake(), Meson(), Autotools(), Make())
 
 Other = TypeVar("Other")
 
@@ -43,9 +45,11 @@ class Named:
         kind = self.kind or next((kind for kind in KINDS if kind.takes_change(change)), None)
         if kind is None:
             raise _no_project("the pull request")
+        if not self.kind and isinstance(kind, BuildSystem):
+            kind = kinds_in(change.patched)[0]
         project = replace(self.project, folder=change.patched, change=change)
         after = Named(project, kind).load(services)
-        if kind.takes_folder(change.patched) and not kind.takes_folder(change.base):
+        if kind in kinds_in(change.patched) and kind not in kinds_in(change.base):
             kind = next(iter(kinds_in(change.base)), None)  # The change brings a new build system.
         text = kind.scenario(replace(project, folder=change.base), services) if kind else None
         return load(change.base / SCENARIO_FILE, text) if text else None, after
@@ -54,7 +58,12 @@ class Named:
 def kinds_in(folder: Path) -> list[Kind]:
     """Return the kinds that `folder` could be built as, the likeliest first."""
     possible = [kind for kind in KINDS if isinstance(kind, BuildSystem) and kind.has_marker(folder)]
-    return list(dict.fromkeys([*(kind for kind in KINDS if kind.takes_folder(folder)), *possible]))
+    taking = [kind for kind in KINDS if kind.takes_folder(folder)]
+    others = [kind for kind in taking if not isinstance(kind, BuildSystem)]
+    built = [kind for kind in possible if kind in taking] + [kind for kind in possible if kind not in taking]
+    # A project with two build systems often has its tests in only one.
+    tested = islice((kind for kind in built if len(built) > 1 and kind.has_tests(folder)), 1)
+    return list(dict.fromkeys([*others, *tested, *built]))
 
 
 def kind_named(name: str | None) -> Kind | None:
@@ -80,7 +89,7 @@ def recognise(name: str, wanted: str | None = None, *, written: bool = True) -> 
         return None
     if (folder := Path(name)).is_dir():
         project = Project(names=(name,), folder=folder, title=title(folder.resolve().name))
-        kind = next((kind for kind in kinds if wanted or kind.takes_folder(folder)), None)
+        kind = chosen or next((kind for kind in kinds_in(folder) if kind in kinds), None)
         if kind is None:
             raise _no_project(str(folder.resolve()))
         return Named(project, kind)

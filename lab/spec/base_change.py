@@ -53,7 +53,9 @@ def base_change(subject: Loaded | Named, ref: str, services: Services) -> PullCh
 def _local_sources(loaded: Loaded, services: Services) -> dict[str, Path]:
     written = ((name, source.places[0].path) for name, source in loaded.scenario.sources.items())
     places = {name: loaded.path.parent / Path(path).expanduser() for name, path in written if path}
-    return {name: path.resolve() for name, path in {**places, **services.asked.sources}.items() if path.exists()}
+    return {
+        name: path.resolve() for name, path in {**places, **services.asked.sources}.items() if path.exists()
+    }
 
 
 def _without_change(loaded: Loaded) -> Loaded:

@@ -71,7 +71,9 @@ def _pin_scenario(
     # With `path: .` the scenario is among the sources, and each edit of it would have them built again.
     own = folder.resolve() / loaded.path.name
     patches = [(patch, folder) for source in sources.values() for patch in source.patches]
-    patches += [(patch, change_folder) for group in (change.patches.values() if change else ()) for patch in group]
+    patches += [
+        (patch, change_folder) for group in (change.patches.values() if change else ()) for patch in group
+    ]
     if own.name not in str(loaded.document) and not any(fetcher.mentions(*one, own.name) for one in patches):
         fetcher = replace(fetcher, left_out=own)
     pinned = {name: fetcher.pin(name, source, folder) for name, source in sources.items()}
