@@ -31,15 +31,16 @@ def _complete_target(_context: object, _parameter: object, start: str) -> list[s
     return [name for name in ("x86_64", "aarch64", *known_targets()) if name.startswith(start)]
 
 
+targets = click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="GLOB",
+    shell_complete=_complete_target,
+    help="CPUs to use in place of the usual ones.",
+)
 selecting = _combined(
-    click.option(
-        "--target",
-        "targets",
-        multiple=True,
-        metavar="GLOB",
-        shell_complete=_complete_target,
-        help="CPUs to use in place of the scenario's.",
-    ),
+    targets,
     click.option("--check", "checks", multiple=True, metavar="GLOB", help="Only these checks."),
     click.option("--case", "cases", multiple=True, metavar="GLOB", help="Only these cases of the checks."),
     click.option("--side", type=click.Choice(["base", "patched"]), help="Only one side of the change."),
@@ -52,12 +53,13 @@ runtime = click.option(
     envvar="LAB_RUNTIME",
     help="What holds the image.",
 )
+jobs = click.option(
+    "-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Cores to use; all by default."
+)
 running = _combined(
     runtime,
     click.option("--mount", "mounts", multiple=True, metavar="NAME=PATH", help="Grant a read-only folder."),
-    click.option(
-        "-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Cores to use; all by default."
-    ),
+    jobs,
 )
 installing = _combined(
     click.option("--package", "packages", multiple=True, metavar="NAME", help="Add a Debian package."),
@@ -83,6 +85,10 @@ def paths(option: str, texts: Iterable[str]) -> dict[str, Path]:
     return {name: Path(path).expanduser() for name, path in pairs(option, texts, "NAME=PATH")}
 
 
+def target_names(given: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(name.strip() for text in given["targets"] for name in text.split(","))
+
+
 def request(given: dict[str, Any], **more: Any) -> "Request":
     """Return the Request for the values of the `selecting` options."""
     from lab.spec.request import Request
@@ -90,9 +96,13 @@ def request(given: dict[str, Any], **more: Any) -> "Request":
     axes: dict[str, tuple[str | None, ...]] = {}
     for axis, text in pairs("--set", given["axes"], "AXIS=V1,V2"):
         axes[axis] = (*axes.get(axis, ()), text)
-    targets = tuple(name.strip() for text in given["targets"] for name in text.split(","))
     return Request(
-        targets=targets, checks=given["checks"], cases=given["cases"], side=given["side"], axes=axes, **more
+        targets=target_names(given),
+        checks=given["checks"],
+        cases=given["cases"],
+        side=given["side"],
+        axes=axes,
+        **more,
     )
 
 

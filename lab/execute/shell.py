@@ -12,7 +12,6 @@ from lab.execute.context import RunContext
 from lab.execute.crash import GDB
 from lab.execute.script_files import script
 from lab.plan.model import BuildPlan, CheckPlan, Plan
-from lab.results.key import RecordKey
 from lab.runtimes.job import Job
 from lab.system.cores import usable_cores
 
@@ -32,7 +31,9 @@ def open_shell(
                     raise UsageError(
                         f"the build {build.id} fails, so there is no crash to debug; leave out --gdb"
                     )
-                return context.runtime.interact(_as_shell(built.failing_job, build.id, context))
+                return context.runtime.interact(
+                    as_shell(built.failing_job, str(build.id), build.id.where, context)
+                )
             if not built.ok:
                 raise LabError(f"can't build {build.id}: {built.record.reason}")
         if isinstance(chosen, BuildPlan):
@@ -45,7 +46,12 @@ def open_shell(
         job = _command_of(cell, stack.enter_context(context.cache.scratch()))
         if not gdb:
             return cell.runtime.interact(
-                _as_shell(job or cell.job(chosen.check.kind.command() or ""), chosen.id, context)
+                as_shell(
+                    job or cell.job(chosen.check.kind.command() or ""),
+                    str(chosen.id),
+                    chosen.id.where,
+                    context,
+                )
             )
         if job is None:
             what = "what --case selects" if cell.narrowed else f"the check {chosen.id.name}"
@@ -64,15 +70,16 @@ def _command_of(cell: LiveCell, scratch: Path) -> Job | None:
     return cell.kept_failure
 
 
-def _as_shell(job: Job, id: RecordKey, context: RunContext) -> Job:
-    context.progress.say(f"This is {id}. What you change here is thrown away.")
+def as_shell(job: Job, what: str, prompt: str, context: RunContext) -> Job:
+    """Return `job` with a shell in place of its script."""
+    context.progress.say(f"This is {what}. What you change here is thrown away.")
     if job.script:
         context.progress.say(f"Its command is in the history, and in $LAB_COMMAND:\n{job.script.strip()}")
     return replace(
         job,
         script="exec bash --rcfile /lab/shellrc",
         files={**job.files, "/lab/shellrc": script("shellrc.sh")},
-        env={**job.env, "LAB_COMMAND": job.script.strip(), "LAB_CELL": id.where, "TERM": "xterm-256color"},
+        env={**job.env, "LAB_COMMAND": job.script.strip(), "LAB_CELL": prompt, "TERM": "xterm-256color"},
         timeout=_FOREVER,
     )
 

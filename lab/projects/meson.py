@@ -12,12 +12,14 @@ _COMMENT = re.compile(r"'''.*?'''|('(?:[^'\\\n]|\\.)*+')|#[^\n]*+", re.DOTALL)
 _ARGUMENTS = r"((?:'[^'\n]*+'|\([^()]*+\)|[^()'])*+)\)"
 _STATEMENT = re.compile(
     r"^[ \t]*+(if|elif|else|endif|foreach|endforeach)\b([^\n]*+)"
+    r"|\b(subdir_done)\b"
     rf"|\b(subdir|dependency|find_library|find_program)\s*\(\s*'([^'\n]+)'{_ARGUMENTS}",
     re.MULTILINE,
 )
 _GUARD = re.compile(
     r"\bif\s+get_option\('([\w-]+)'\)[^\n]*\n(?:(?!\s*(?:endif|else))[^\n]*\n){0,5}?\s*subdir\('test"
 )
+_EXIT = re.compile(r"\bif\s+(?:not\s+)?get_option\('([\w-]+)'\)[^\n]*\n\s*subdir_done")
 _WHAT: dict[str, What] = {
     "dependency": "pkg-config module",
     "find_library": "library",
@@ -63,6 +65,7 @@ def _test_options(folder: Path) -> dict[str, str]:
     names = [name for name in defaults if enables_tests(name, set())]
     on = {"false": "true", "disabled": "enabled"}
     names = names or _GUARD.findall(_code(folder / "meson.build"))
+    names = names or _EXIT.findall(_code(folder / "tests/meson.build") or _code(folder / "test/meson.build"))
     return {name: on[defaults[name]] for name in names if defaults.get(name) in on}
 
 
@@ -70,7 +73,7 @@ def _needs(folder: Path, top: Path, options: dict[str, str]) -> Iterator[Need]:
     """Yield what the folder's file, and those that it leads to, surely require."""
 
     def holds(term: str) -> Truth:
-        found = re.fullmatch(r"get_option\('([\w-]+)'\)(?:\.(\w+)\(\)|\s*==\s*(true))?", term)
+        found = re.fullmatch(r"get_option\('([\w-]+)'\)(?:\.(\w+)\(\)|\s*==\s*(true|false))?", term)
         if not found or not (value := options.get(found[1])):
             return _VALUES.get(term)
         states = {
@@ -78,16 +81,19 @@ def _needs(folder: Path, top: Path, options: dict[str, str]) -> Iterator[Need]:
             "enabled": value == "enabled",
             "disabled": value == "disabled",
         }
-        return states.get(found[2]) if found[2] else _VALUES.get(value)
+        return value == found[3] if found[3] else states.get(found[2]) if found[2] else _VALUES.get(value)
 
     branches = Branches()
-    for word, condition, function, name, rest in _STATEMENT.findall(_code(folder / "meson.build")):
+    for word, condition, done, function, name, rest in _STATEMENT.findall(_code(folder / "meson.build")):
         if word in ("if", "foreach"):
             branches.start(truth(condition, holds) if word == "if" else None)
         elif word in ("elif", "else"):
             branches.otherwise(truth(condition, holds) if word == "elif" else True)
         elif word:
             branches.end()
+        elif done:
+            if not branches.passed_over:
+                return
         elif branches.reached and function == "subdir":
             if (folder / name).resolve().parent.is_relative_to(folder.resolve()):
                 yield from _needs(folder / name, top, options)

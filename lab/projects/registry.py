@@ -15,11 +15,12 @@ from lab.projects.kind import SCENARIO_FILE, Kind, Project, Services, Trees
 from lab.projects.make import Make
 from lab.projects.meson import Meson
 from lab.projects.python import Python
+from lab.projects.recipes import RECIPE_KINDS
 from lab.projects.written import Written
 from lab.scenario.load import Loaded, bundled_scenarios, load
 
 # A folder is of the first kind that takes it, and has tests.
-KINDS: tuple[Kind, ...] = (Written(), Python(), CMake(), Meson(), Autotools(), Make())
+KINDS: tuple[Kind, ...] = (Written(), *RECIPE_KINDS, Python(), CMake(), Meson(), Autotools(), Make())
 
 Other = TypeVar("Other")
 

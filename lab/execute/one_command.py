@@ -1,0 +1,122 @@
+"""`lab exec`: one command, or a shell, on each target, in a writable view of the user's folder."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from lab.errors import LabError
+from lab.execute.build import Builder
+from lab.execute.cell import LiveCell
+from lab.execute.context import RunContext
+from lab.execute.log import Log
+from lab.execute.scheduler import Task
+from lab.execute.shell import as_shell
+from lab.execute.view import writable
+from lab.plan.model import CheckPlan, Plan
+from lab.results.exit import Exit
+from lab.runtimes.job import Job
+from lab.sources import trees
+from lab.sources.fetch import Fetcher
+from lab.sources.inputs import Inputs
+from lab.sources.model import Source
+from lab.system.file_systems import explain
+from lab.targets.architectures import ARCHITECTURES
+
+_MOST_OUTPUT = 64 << 20
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the command printed on one target, and how it ended."""
+
+    output: bytes = b""
+    failure: str | None = None
+    problem: str | None = None
+    """Why it says nothing about the target."""
+    note: str | None = None
+
+
+def run_everywhere(plan: Plan, folder: Path, context: RunContext) -> dict[Answer, list[str]]:
+    """Run the plan's one check in each cell, and return each distinct answer with the cells that gave it."""
+    cells = [cell for cell in plan.checks.values() if cell.runs or cell.cpu.named]
+    layer, answers = _as_layer(folder, context), {}
+
+    def run(cell: CheckPlan, _: int) -> None:
+        try:
+            answers[cell] = _answer(cell, layer, context)
+        except (LabError, OSError) as error:
+            answers[cell] = Answer(problem=str(explain(error)))
+
+    context.scheduler.run([Task(partial(run, cell)) for cell in cells])
+    groups: dict[Answer, list[str]] = {}
+    for cell in cells:
+        groups.setdefault(answers[cell], []).append(str(cell.id).removeprefix(f"{cell.id.name} "))
+    return groups
+
+
+def open_shell_in(cell: CheckPlan, folder: Path, context: RunContext) -> int:
+    with _opened(cell, "", _as_layer(folder, context), context) as (live, job):
+        return live.runtime.interact(as_shell(job, cell.id.where, cell.id.where, context))
+
+
+def _as_layer(folder: Path, context: RunContext) -> Path:
+    if not context.cache.root.resolve().is_relative_to(folder):
+        return folder
+    # An overlay can't keep its changes inside its own layer, so this takes a copy without the cache.
+    inputs = Inputs(context.cache)
+    pinned = Fetcher(inputs, context.progress).pin("folder", Source(path="."), folder)
+    return trees.layer("folder", pinned, inputs) / "folder"
+
+
+@contextmanager
+def _opened(cell: CheckPlan, script: str, layer: Path, context: RunContext) -> Iterator[tuple[LiveCell, Job]]:
+    if cell.cpu.unavailable:
+        raise LabError(f"{cell.cpu.name} can't run here: {cell.cpu.unavailable}")
+    with ExitStack() as stack:
+        scratch = stack.enter_context(context.cache.scratch())
+        log = stack.enter_context(closing(Log(scratch / "log")))
+        live = LiveCell(cell, context, Builder(context), stack, log, scratch / "unused")
+        yield live, live.job(script, view=writable({"/build": (layer,), "/out": ()}, scratch))
+
+
+def _answer(cell: CheckPlan, layer: Path, context: RunContext) -> Answer:
+    command, output = cell.check.kind.command() or "", bytearray()
+    # A reproducer is written for a shell that goes on after a failure.
+    with (
+        context.progress.doing(cell.id.where, brief=True),
+        _opened(cell, f"set +e +o pipefail; {command}", layer, context) as (live, job),
+    ):
+        exit = live.runtime.run(replace(job, max_output=_MOST_OUTPUT), output.extend)
+        problem = None if exit.ok else live.missing(output[-20_000:].decode(errors="replace"))
+    problem = problem or _wrong_cpu(command, cell, exit, layer)
+    idle = cell.cpu.emulated and not exit.used_emulator and exit.ok and not problem
+    note = f"no {cell.cpu.target.arch} program ran" if idle else None
+    return Answer(bytes(output), exit.reason, problem, note)
+
+
+def _wrong_cpu(command: str, cell: CheckPlan, exit: Exit, layer: Path) -> str | None:
+    """Return what is wrong, if the command starts a program of the folder's that is for another CPU."""
+    architecture = ARCHITECTURES[cell.cpu.target.arch]
+    for word in re.findall(r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*([\w.+-]*/[\w./+-]+)", command):
+        # One that the command also names elsewhere may have been compiled by it.
+        is_remade = command.count(Path(word).name) > 1 or word.endswith("a.out") or "make" in command
+        if (
+            (layer / word).is_file()
+            and not word.startswith("/")
+            and not (is_remade and _ran_there(cell, exit))
+        ):
+            with (layer / word).open("rb") as file:
+                head = file.read(20)
+            if (
+                head[:4] == b"\x7fELF"
+                and int.from_bytes(head[18:], architecture.endian) != architecture.elf_machine
+            ):
+                return f"{word} is not a program for {cell.cpu.target.arch}; compile it in the command"
+    return None
+
+
+def _ran_there(cell: CheckPlan, exit: Exit) -> bool:
+    return exit.used_emulator or not cell.cpu.emulated
