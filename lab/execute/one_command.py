@@ -14,9 +14,8 @@ from lab.execute.context import RunContext
 from lab.execute.log import Log
 from lab.execute.scheduler import Task
 from lab.execute.shell import as_shell
-from lab.execute.view import writable
+from lab.execute.view import Files, writable
 from lab.plan.model import CheckPlan, Plan
-from lab.results.exit import Exit
 from lab.runtimes.job import Job
 from lab.sources import trees
 from lab.sources.fetch import Fetcher
@@ -26,6 +25,7 @@ from lab.system.file_systems import explain
 from lab.targets.architectures import ARCHITECTURES
 
 _MOST_OUTPUT = 64 << 20
+_PROGRAM = re.compile(r"(?:^|[;&|(\n]|\b(?:do|then|else|time)\s)\s*(?:\w+=\S*\s+)*([\w.+-]+/[\w./+-]+)")
 
 
 @dataclass(frozen=True)
@@ -91,32 +91,19 @@ def _answer(cell: CheckPlan, layer: Path, context: RunContext) -> Answer:
     ):
         exit = live.runtime.run(replace(job, max_output=_MOST_OUTPUT), output.extend)
         problem = None if exit.ok else live.missing(output[-20_000:].decode(errors="replace"))
-    problem = problem or _wrong_cpu(command, cell, exit, layer)
+        problem = problem or _wrong_cpu(command, job, cell.cpu.target.arch)
     idle = cell.cpu.emulated and not exit.used_emulator and exit.ok and not problem
     note = f"no {cell.cpu.target.arch} program ran" if idle else None
     return Answer(bytes(output), exit.reason, problem, note)
 
 
-def _wrong_cpu(command: str, cell: CheckPlan, exit: Exit, layer: Path) -> str | None:
-    """Return what is wrong, if the command starts a program of the folder's that is for another CPU."""
-    architecture = ARCHITECTURES[cell.cpu.target.arch]
-    for word in re.findall(r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*([\w.+-]*/[\w./+-]+)", command):
-        # One that the command also names elsewhere may have been compiled by it.
-        is_remade = command.count(Path(word).name) > 1 or word.endswith("a.out") or "make" in command
-        if (
-            (layer / word).is_file()
-            and not word.startswith("/")
-            and not (is_remade and _ran_there(cell, exit))
-        ):
-            with (layer / word).open("rb") as file:
+def _wrong_cpu(command: str, job: Job, arch: str) -> str | None:
+    """Return what is wrong, if the command has started a program of the folder's that is for another CPU."""
+    files, wanted = Files(job.mounts), ARCHITECTURES[arch]
+    for word in _PROGRAM.findall(command):
+        for program in files.glob(f"/build/{word}").values():
+            with program.open("rb") as file:
                 head = file.read(20)
-            if (
-                head[:4] == b"\x7fELF"
-                and int.from_bytes(head[18:], architecture.endian) != architecture.elf_machine
-            ):
-                return f"{word} is not a program for {cell.cpu.target.arch}; compile it in the command"
+            if head[:4] == b"\x7fELF" and int.from_bytes(head[18:], wanted.endian) != wanted.elf_machine:
+                return f"{word} is not a program for {arch}; compile it in the command, or make it with `make -B`"
     return None
-
-
-def _ran_there(cell: CheckPlan, exit: Exit) -> bool:
-    return exit.used_emulator or not cell.cpu.emulated
