@@ -79,6 +79,7 @@ class Binary(Kind[tuple[PartResult, ...]]):
     """Checks the stack frames, instructions and symbols of built files."""
 
     key = "binary"
+    runs_code = False
 
     file: Annotated[Many[str], Field(min_length=1)]
     functions: Many[str] = ()

@@ -126,6 +126,9 @@ class Kind(Strict, Generic[Evidence]):
     exclusive: ClassVar[bool] = False
     """Nothing else runs meanwhile, and `collect` runs the reference cell's commands itself."""
     has_cases: ClassVar[bool] = False
+    runs_code: ClassVar[bool] = True
+    """Whether it runs the software, so that instruments have something to watch."""
+    measures_cost: ClassVar[bool] = False
 
     def reference(self) -> Selector | None:
         """Return the `against` selector, if the kind has one."""
@@ -165,6 +168,7 @@ class RatioKind(CommandKind[Evidence], Generic[Evidence]):
     """A kind that measures a command's cost, and can limit its ratio to the cost in another cell."""
 
     shorthand = "run"
+    measures_cost = True
 
     against: Selector | None = None
     max_ratio: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None

@@ -132,7 +132,10 @@ def _parts(results: Results, reference: str, preface: Sequence[str]) -> Iterator
 
     if commits := sections.pulls(results):
         yield _Part("commits", commits, "Tested")
-    yield from (_Part("CPUs", line, "Tested") for line in sections.labelled(facts.cpus(results)))
+    yield from (
+        _Part("CPUs", line, "Tested")
+        for line in sections.labelled(facts.cpus(results) + facts.instruments(results))
+    )
     for line in sections.labelled(facts.provenance(results)):
         yield _Part("details of the set-up", line, "Tested")
     if results.command:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+from lab.reports import coverage
 from lab.reports.cells import base_only, cell_of, pairs
 from lab.reports.grid import Mark
 from lab.results.conclusion import conclude, is_failing
@@ -94,7 +95,8 @@ def totals(results: Results) -> list[str]:
     checks = [record for record in records if isinstance(record, CheckResult)]
     builds = [record for record in records if isinstance(record, BuildResult)]
     cases = [case for check in checks for case in check.cases]
-    lines = [_total(tally(checks), "check") if checks else "no check ran"]
+    lines = ["no changed line ran"] if coverage.nothing_ran(results) else []
+    lines.append(_total(tally(checks), "check") if checks else "no check ran")
     if cases:
         lines.append(_total(tally(cases), "case"))
     if builds:
@@ -173,6 +175,18 @@ def cpus(results: Results) -> list[tuple[str, str]]:
         else:
             groups["Native"].append(f"{name} on {target.host}" if target.host else name)
     return [(heading, ", ".join(names)) for heading, names in groups.items()]
+
+
+def instruments(results: Results) -> list[tuple[str, str]]:
+    """Return a (label, text) row that says which instruments watched how many of the checks that ran."""
+    records = (pair.record for pair in pairs(results) if pair.counted)
+    checks = [one for one in records if isinstance(one, CheckResult) and one.outcome != "skipped"]
+    counts = Counter(name for check in checks for name in check.instruments)
+    parts = [
+        name if count == len(checks) else f"{name} ({count:,} of {plural(len(checks), 'check')})"
+        for name, count in counts.items()
+    ]
+    return [("Instruments", ", ".join(parts))] if parts else []
 
 
 def machine(results: Results) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from lab.reports import commands, facts
+from lab.reports import commands, coverage, facts
 from lab.reports.cells import cell_of, pairs
 from lab.reports.findings import TITLES, TONES, findings
 from lab.reports.grid import SIGNS, cell_mark, grid, mark, outcome_mark
@@ -53,6 +53,7 @@ def compose(run: Run, results: Results, mask: Masker, reference: str) -> Iterato
     return templates.get_template("report.html").generate(
         results=results,
         facts=facts,
+        coverage=coverage,
         sections=[
             (section, TITLES[section], TONES[section], list(group))
             for section, group in groupby(findings(results), lambda finding: finding.section)

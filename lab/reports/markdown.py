@@ -1,9 +1,9 @@
 """The full report in Markdown, with a counterpart for each section of EasyBuild's."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, islice
 
-from lab.reports import commands, facts, sections
+from lab.reports import commands, coverage, facts, sections
 from lab.reports.cells import cell_of, pairs
 from lab.reports.findings import TITLES, figures, findings
 from lab.reports.grid import grid, mark
@@ -45,6 +45,7 @@ def _sections(results: Results, reference: str) -> Iterator[tuple[str, list[str]
             parts += [sections.evidence(finding, results, reference, most_lines=200)]
             parts += [f"Log: {code(log)}" if (log := finding.example.record.log) else ""]
         yield TITLES[section], [*parts, bullets(map(sections.claim, found[_WITH_EVIDENCE:]))]
+    yield "Changed lines", [bullets(map(prose, islice(coverage.listing(results), _MOST_MEASURED)))]
     yield "Overview of builds", [_builds(results), bullets(map(prose, facts.size_changes(results)))]
     warnings = facts.new_warnings(results)
     yield "New compiler warnings", [block("\n".join(warnings)) if warnings else ""]
@@ -52,6 +53,7 @@ def _sections(results: Results, reference: str) -> Iterator[tuple[str, list[str]
     yield "Time info", _labelled(facts.times(results))
     settings = [("lab version", results.lab_version), ("Seed", str(results.seed))]
     settings += [("Fails on", results.fail_on), ("Scenario digest", results.scenario.digest)]
+    settings += facts.instruments(results)
     command = commands.original(results)
     yield "Lab info", [*_labelled(settings), block(command, "sh") if command else ""]
     yield "System info", [*_labelled(facts.provenance(results) + facts.cpus(results)), _targets(results)]

@@ -1,6 +1,6 @@
 """The pieces of Markdown that the comment and the full report share."""
 
-from lab.reports import commands, facts
+from lab.reports import commands, coverage, facts
 from lab.reports.findings import CauseGroup
 from lab.reports.grid import Grid, Row, cell_mark
 from lab.reports.markup import block, bullets, code, link, prose, table
@@ -13,7 +13,10 @@ _SIGNS = {"good": "✅ ", "bad": "❌ ", "warn": "⚠️ ", "lab": "❔ ", "quie
 def headline(results: Results) -> str:
     word = "SUCCESS" if results.result == "passed" else facts.result(results).word
     totals = f"**{word}**: {'; '.join(facts.totals(results))}; {facts.duration(results.seconds)}"
-    return "\n\n".join([totals, *(prose(shorten(caveat, 300)) for caveat in facts.caveats(results))])
+    lines = [prose(shorten(caveat, 300)) for caveat in facts.caveats(results)]
+    if covered := coverage.summary(results):
+        lines.append(prose(shorten(covered, 1500)))
+    return "\n\n".join([totals, *lines])
 
 
 def subject(results: Results) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Literal
 
-from lab.reports import commands, facts
+from lab.reports import commands, coverage, facts
 from lab.reports.findings import TITLES, TONES, CauseGroup, findings
 from lab.reports.grid import Grid, Tone, cell_mark, grid
 from lab.results.folder import Run
@@ -45,6 +45,7 @@ def _lines(run: Run, width: int) -> Iterator[Line]:
             yield [(f"  and {len(found) - _MOST:,} more: see `lab report --format html`", "quiet")]
 
     yield from _list("The lab's own problems", "lab", list(results.problems))
+    yield from _list("Changed lines", "strong", list(coverage.listing(results)))
     yield from _list("Timings", "strong", facts.timings(results))
     yield from _list("Change in size", "strong", facts.size_changes(results))
     yield from _list("New compiler warnings", "warn", facts.new_warnings(results))
@@ -52,13 +53,13 @@ def _lines(run: Run, width: int) -> Iterator[Line]:
     yield from _list("Notes", "strong", facts.notes(results))
 
     yield []
-    for heading, text in facts.cpus(results):
+    for heading, text in facts.cpus(results) + facts.instruments(results):
         yield [(f"{heading}: ", "quiet"), (text, "plain")]
     yield [("Results and logs: ", "quiet"), (commands.nearby(run.folder), "plain")]
     result = facts.result(results)
     totals = f": {'; '.join(facts.totals(results))}; {facts.duration(results.seconds)}"
     yield [(result.word, result.tone), (totals, "strong")]
-    for caveat in facts.caveats(results):
+    for caveat in filter(None, [*facts.caveats(results), coverage.summary(results)]):
         yield [(caveat, "plain")]
 
 

@@ -39,6 +39,8 @@ class Pass:
     instrument: str
     findings: Findings
     record: CheckResult | None = None
+    completed: bool = False
+    """Every command ended well. Another build may still round otherwise, and so fail a comparison."""
 
 
 def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
@@ -64,7 +66,8 @@ def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
     if faulty := [(one.findings.faults, record) for one, record in ran if one.findings.faults]:
         return _failed(result, faulty)
     for one, record in ran:
-        if record.outcome == "error" or (record.outcome, ordinary.outcome) == ("failed", "passed"):
+        cut_short = not one.completed and (record.outcome, ordinary.outcome) == ("failed", "passed")
+        if record.outcome == "error" or cut_short:
             how = "could not run" if record.outcome == "error" else "reported no fault, yet the check failed"
             why = f"`{one.instrument}` {how}: {record.reason}"
             if ordinary.outcome == "passed":

@@ -261,6 +261,8 @@ class LineCoverage:
     ran: tuple[str, ...] = ()
     ran_in_build: bool = False
     """A build ran it, on a CPU that need not be a target."""
+    unknown: tuple[str, ...] = ()
+    """The targets where it may have been compiled or run unseen."""
 
 
 @dataclass(frozen=True, kw_only=True)

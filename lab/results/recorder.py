@@ -8,7 +8,7 @@ from typing import Any
 
 from lab.results import folder
 from lab.results.conclusion import conclude
-from lab.results.coverage import merged
+from lab.results.coverage import reconciled
 from lab.results.folder import Run
 from lab.results.key import RecordKey
 from lab.results.model import AnyRecord, BuildResult, FileDiff, LineCoverage, Results
@@ -76,10 +76,9 @@ class Recorder:
 
     def add_coverage(self, lines: Iterable[LineCoverage], diffs: Iterable[FileDiff]) -> None:
         """Add what more checks, or another part of the run, saw of the changed lines."""
-        self.extend("diffs", diffs)
         with self._lock:
-            coverage = merged([*self._results.coverage, *lines])
-            self._results, self._changed = replace(self._results, coverage=coverage), True
+            lines, diffs = reconciled([*self._results.coverage, *lines], [*self._results.diffs, *diffs])
+            self._results, self._changed = replace(self._results, coverage=lines, diffs=diffs), True
 
     def save(self) -> None:
         """Write `results.json`, if anything has changed and the last write is not too recent."""

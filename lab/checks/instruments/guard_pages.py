@@ -12,9 +12,7 @@ from lab.checks.machinecode.accesses import describe_access
 from lab.results.instrumented import Fault, Findings
 
 _SOURCES = Path(__file__).with_name("guard")
-_RECORDS = ".lab-guard"
 _MOST_FAULTS = 200
-_SYSTEM_PROGRAM = re.compile(r"(/usr)?/s?bin/(?!python)")
 _SYSTEM_CODE = re.compile(r"(/usr)?/(lib|include)|.*/lib/(gcc|clang)|/lab/|(\w+ )?(std|__gnu_cxx)::")
 
 
@@ -44,10 +42,11 @@ class _Frame:
 
 
 class GuardPages(Instrument):
-    """Preloads the allocator of `guard/guard.c`, and explains the faults that it records."""
+    """Preloads the allocator of `guard/`, and explains the faults that it records."""
 
     name = "guard-pages"
     passes = ("end", "start")
+    slowdown = 10
 
     def prepare(self, cell: Cell, which: str) -> Setup:
         def made(script: str) -> str:
@@ -63,24 +62,22 @@ class GuardPages(Instrument):
             env={"ASAN_OPTIONS": "verify_asan_link_order=0:" + cell.env.get("ASAN_OPTIONS", "")},
         )
 
-    def read(self, cell: Cell, log: Path) -> Findings:
-        records: dict[str, list[list[str]]] = {"fault": [], "guarded": [], "unguarded": []}
-        for file in sorted(
-            filter(Path.is_file, cell.out.glob(f"{_RECORDS}*")), key=lambda f: f.stat().st_mtime
-        ):
+    def read(self, cell: Cell, log: Path, records: Path) -> Findings:
+        said: dict[str, list[list[str]]] = {"fault": [], "guarded": [], "unguarded": []}
+        for file in sorted(filter(Path.is_file, records.glob("*/guard")), key=lambda f: f.stat().st_mtime):
             for line in file.read_text(errors="replace").splitlines():
                 kind, *fields = line.split("\t")
-                records.get(kind, []).append(fields)
-            file.unlink()
-        faults = [fields for fields in records["fault"][:_MOST_FAULTS] if len(fields) > 7]
-        frames = _symbolize(cell, {word for fields in faults for word in fields[6:] if word != "allocated"})
-        notes = []
-        if count := sum(int(fields[0]) for fields in records["unguarded"] if fields and fields[0].isdigit()):
+                said.get(kind, []).append(fields)
+        raw = [fields for fields in said["fault"][:_MOST_FAULTS] if "allocated" in fields[6:-1]]
+        frames = _symbolize(cell, {word for fields in raw for word in fields[6:] if word != "allocated"})
+        faults, notes = tuple(_fault(cell, fields, frames) for fields in raw), []
+        if count := sum(int(fields[0]) for fields in said["unguarded"] if fields and fields[0].isdigit()):
             notes.append(f"{count:,} heap blocks went unguarded, since the kernel allows no more mappings.")
-        if all(_SYSTEM_PROGRAM.match("".join(fields)) for fields in records["guarded"]):
-            why = "no program of its own used the C library's malloc; a static one can't be guarded"
-            return Findings(idle=why, faults=tuple(_fault(cell, fields, frames) for fields in faults))
-        return Findings(faults=tuple(_fault(cell, fields, frames) for fields in faults), notes=tuple(notes))
+        if not said["guarded"] and not faults:
+            return Findings(
+                idle="no program of its own used the C library's malloc; a static one has its own"
+            )
+        return Findings(faults=faults, notes=tuple(notes))
 
 
 def _symbolize(cell: Cell, addresses: set[str]) -> dict[str, list[_Frame]]:
@@ -109,12 +106,12 @@ def _fault(cell: Cell, fields: Sequence[str], frames: dict[str, list[_Frame]]) -
     stack, origin = (
         [f for a in part for f in frames[a]] for part in (addresses[:split], addresses[split + 1 :])
     )
-    here, maker = (next((f for f in part if not f.is_system), part[0]) for part in (stack, origin or stack))
+    here, maker = (next((f for f in part if not f.is_system), part[0]) for part in (stack or origin, origin))
     side = "before" if int(distance) < 0 else "past"
     block = f"a block of {size} allocated in {maker.name}"
     place = f"at `{PurePosixPath(here.source).name}`" if here.source else f"in {here.name}"
-    if access == "slack":
-        what, instruction, place = "store", "", f"found when it was freed {place}"
+    if access == "padding":
+        what, instruction, place = "store", "", "found afterwards in its padding"
     else:
         what, instruction = describe_access(cell.target.arch, bytes.fromhex(code), int(vector), access)
     count = abs(int(distance))

@@ -8,7 +8,11 @@ from typing import ClassVar
 
 from lab.checks.kind import Cell
 from lab.results.instrumented import Findings
+from lab.system.digests import digest
 from lab.targets.model import Target
+
+RECORDS = "/lab/records"
+"""The folder where a job's programs leave what they have to tell an instrument."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +23,18 @@ class Setup:
     files: Mapping[str, str] = field(default_factory=dict)
     """Small text files, by absolute path."""
     inputs: Mapping[str, Path] = field(default_factory=dict)
-    """Folders, shown read-only as `/lab/in/NAME`."""
+    """Folders, shown read-only as `/lab/in/NAME`. Each is named for its content."""
+
+    @property
+    def key(self) -> str:
+        return digest(dict(self.env), dict(self.files), [path.parent.name for path in self.inputs.values()])
+
+
+NOTICE_COMPILERS = Setup(
+    env={"LAB_COMPILER_LAUNCHER": "/lab/notice-compiler"},
+    files={"/lab/notice-compiler": '#!/bin/sh\n: >> /lab/records/launched\nexec "$@"\n'},
+)
+"""Leaves a record if a check starts a compiler, and so may run code that its builds lack."""
 
 
 class Instrument(ABC):
@@ -28,6 +43,10 @@ class Instrument(ABC):
     name: ClassVar[str]
     compiler_flags: ClassVar[str] = ""
     """If it has any, the check runs in a build of its own, where every compiler command gets them."""
+    build_env: ClassVar[Mapping[str, str]] = {}
+    """More variables for that build."""
+    slowdown: ClassVar[int] = 5
+    """The check's time-out is so many times longer."""
     passes: ClassVar[tuple[str, ...]] = ("",)
     """The check runs once for each."""
 
@@ -35,10 +54,14 @@ class Instrument(ABC):
         """Return why it can't work on `target`, or None if it can."""
         return None
 
+    def is_in(self, build: Path) -> bool:
+        """Return whether a program in the folder `build` was compiled with its flags."""
+        return True
+
     @abstractmethod
     def prepare(self, cell: Cell, which: str) -> Setup:
         """Return what the commands of the pass `which` need."""
 
     @abstractmethod
-    def read(self, cell: Cell, log: Path) -> Findings:
-        """Return what one pass found. `log` has all that its commands printed."""
+    def read(self, cell: Cell, log: Path, records: Path) -> Findings:
+        """Return what one pass found. `log` has all that it printed, and `records` what it recorded."""

@@ -11,3 +11,4 @@ class Undefined(Sanitizer):
     compiler_flags = "-fsanitize=undefined -fno-sanitize=vptr -g1"
     variable = "UBSAN_OPTIONS"
     options = "halt_on_error=1:print_stacktrace=1"
+    symbol = b"ubsan"

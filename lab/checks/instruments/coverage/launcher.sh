@@ -1,0 +1,49 @@
+#!/bin/bash
+# Runs a compiler command as usual, and then has launcher.py do it again with probes if it read a changed file.
+# Most commands read none, and are told apart here, since starting Python would cost more than ccache's hit.
+here=${0%/*} compiler=$1
+shift
+ordinary=("$compiler" "$@")
+[[ $compiler == *fortran* ]] || ! type -P ccache > /dev/null || ordinary=(ccache "${ordinary[@]}")
+
+sources=() listing=() dependencies='' output='' unsure='' previous=''
+for word; do
+    case $previous in
+    -o) output=$word ;;
+    -MF) dependencies=$word ;;
+    -MT | -MQ) ;;
+    *)
+        case $word in
+        -E | -M | -MM | - | -fsyntax-only | -\#\#\# | *-header | conftest.*) exec "${ordinary[@]}" ;;
+        -MD) lists_all=1 ;;
+        -o | -MF | -MT | -MQ | -MMD | -MP) ;;
+        @* | -o?* | -M?* | -Wp,-M*) unsure=1 ;;
+        -include*) precompiled=1 listing+=("$word") ;;
+        -*) listing+=("$word") ;;
+        *.[cCfF] | *.cc | *.cp | *.[cC][pP][pP] | *.c[x+][x+] | *.[fF][0-9][0-9] | *.for | *.FOR | *.ftn | *.fpp)
+            sources+=("$word") listing+=("$word") ;;
+        *) listing+=("$word") ;;
+        esac
+        ;;
+    esac
+    previous=$word
+done
+[[ ${sources[*]}$unsure && $PWD != */CMakeScratch/* && $PWD != */CMakeTmp* ]] || exec "${ordinary[@]}"
+"${ordinary[@]}" || exit
+: >> /lab/records/launched
+
+if [[ $unsure ]]; then :
+elif [[ $compiler == *fortran* ]]; then
+    grep -qFf "$here/names" <<< "${sources[*]}" || grep -qi '^[ #]*include' -- "${sources[@]}" || exit 0
+# A list of dependencies may leave out what a precompiled header holds.
+elif [[ $lists_all && -f ${dependencies:=${output%.*}.d} && ! ($precompiled && -e $here/headers) ]]; then
+    grep -qFf "$here/names" -- "$dependencies" || exit 0
+elif read_files=$("$compiler" "${listing[@]}" -M 2> /dev/null); then
+    grep -qFf "$here/names" <<< "$read_files" || exit 0
+fi
+
+start="import sys; sys.path[0] = '$here'; from probes.launcher import main; main()"
+if ! "${HOSTPYTHON:-/usr/bin/python3}" -EBS -c "$start" "$compiler" "$@" 2>> /lab/records/errors; then
+    echo "no probes for ${sources[*]}" >> /lab/records/errors
+    exec "${ordinary[@]}"
+fi

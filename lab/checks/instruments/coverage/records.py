@@ -1,0 +1,102 @@
+"""What the launcher and the probes are told, and what they report."""
+
+import json
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from lab.cache.store import Cache
+from lab.checks.instruments.coverage.changes import UNITS, ChangedFile
+from lab.checks.instruments.instrument import Setup
+from lab.system.digests import digest, file_digest
+
+_HERE = Path(__file__).parent
+_IN_THE_IMAGE = ("c_probes.py", "c_text.py", "fortran.py", "launcher.py", "located.py", "runtime.c")
+
+
+class _Unit(BaseModel):
+    """What `launcher.py` records of one compiler command."""
+
+    arch: str
+    refused: bool
+    probed: set[int]
+    compiled: set[int]
+    blank: set[int]
+
+
+@dataclass
+class Seen:
+    """What some builds or checks made of the changed lines, which go by their index in `lines`."""
+
+    compiled: set[int] = field(default_factory=set)
+    """Those that the preprocessor left something of, whether or not it could take a probe."""
+    probed: set[int] = field(default_factory=set)
+    ran: set[int] = field(default_factory=set)
+    refused: set[int] = field(default_factory=set)
+    """Those of a file that did not compile with its probes."""
+    blank: set[int] = field(default_factory=set)
+    """Those that the whole file shows to be comments."""
+    launched: bool = False
+    error: str = ""
+
+    def add(self, folder: Path, machine: str | None) -> None:
+        """Add the records below `folder` of code for `machine`, as a triplet names it, or for any."""
+        for file in sorted(folder.rglob("*")):
+            if file.is_symlink() or not file.is_file():
+                continue
+            kind, _, rest = file.name.partition("-")
+            self.launched |= kind == "launched"
+            if kind == "hits" and machine in (None, rest):
+                self.ran.update(id for id, hit in enumerate(file.read_bytes()) if hit == 1)
+            elif kind == "errors" and (lines := file.read_text(errors="replace").splitlines()):
+                failed = [at for at, line in enumerate(lines) if line.startswith("no probes for")]
+                self.error = self.error or "".join(f"{lines[at]}: {lines[at - 1]}" for at in failed[:1])
+            elif kind == "unit":
+                self._add_unit(file, machine)
+
+    def _add_unit(self, file: Path, machine: str | None) -> None:
+        try:
+            unit = _Unit.model_validate_json(file.read_bytes())
+        except ValidationError:  # Its job is still writing it, or was stopped.
+            return
+        self.blank |= unit.blank
+        if machine in (None, unit.arch):
+            self.compiled |= unit.compiled
+            self.probed |= unit.probed
+            self.refused |= unit.compiled if unit.refused else set()
+
+
+def lines(files: Iterable[ChangedFile]) -> list[tuple[ChangedFile, int]]:
+    return [(file, line) for file in files for line in file.code]
+
+
+def with_probes(files: Sequence[ChangedFile], cache: Cache) -> Setup:
+    """Return what makes a job's compilers put probes in the changed lines of `files`."""
+    described: dict[str, list[object]] = {}
+    first = 0
+    for file in files:
+        if file.takes_probes:
+            ids = {line: id for id, line in enumerate(file.code, first)}
+            described.setdefault(file.name, []).append(file.for_launcher(ids))
+        first += len(file.code)
+
+    def make(folder: Path) -> None:
+        (probes := folder / "out" / "probes").mkdir(parents=True)
+        for name in _IN_THE_IMAGE:
+            shutil.copy(_HERE / name, probes)
+        Path(shutil.copy(_HERE / "launcher.sh", probes.parent)).chmod(0o755)
+        (probes.parent / "change.json").write_text(json.dumps({"lines": first, "files": described}))
+        # A list of dependencies has its own ways to write a space.
+        names = "".join(f"{max(name.split(), key=len)}\n" for name in described)
+        (probes.parent / "names").write_text(names, errors="surrogateescape")
+        if not all(name.lower().endswith(UNITS) for name in described):
+            (probes.parent / "headers").touch()
+
+    key = digest(described, first, [file_digest(_HERE / name) for name in (*_IN_THE_IMAGE, "launcher.sh")])
+    return Setup(
+        env={"LAB_COMPILER_LAUNCHER": "/lab/in/coverage/launcher.sh"},
+        inputs={"coverage": cache.entry("made", key, make) / "out"},
+    )
