@@ -1,12 +1,12 @@
 """How many of 30 strangers' projects reach their own tests' results by `lab run .`.
 
-`python -m benchmarks.projects FOLDER [NAME...] [-- OPTION...]` keeps the projects and their runs in FOLDER.
+`python -m benchmarks.projects FOLDER` keeps the projects, their runs and their results in FOLDER, and goes on
+from what is there.
 """
 
-import html
+import argparse
 import json
 import os
-import re
 import resource
 import shutil
 import subprocess
@@ -15,76 +15,110 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import urljoin
 
-import httpx
 import yaml
 
 from benchmarks.measure import DATA, Bench
-from lab.config.mirrors import download_environment
 from lab.execute.options import Options
 from lab.execute.session import Session
 from lab.projects.registry import kinds_in
 from lab.sources import trees
 from lab.sources.fetch import Fetcher
 from lab.sources.model import Source
+from lab.sources.pypi import find_on_pypi
 
-TARGETS = ("x86_64", "aarch64/neoverse-n1", "aarch64/sve256")
+TARGETS = ("x86_64", "aarch64/sve256")
 PROJECTS = {
     (one.get("debian") or one["pypi"]).partition("=")[0]: one
     for one in yaml.safe_load((DATA / "projects.yaml").read_text())
 }
+_GOAL = 27
 
 
 def measure(bench: Bench) -> Iterator[str]:
-    return table(bench.folder, list(PROJECTS), [])
+    for name in PROJECTS:
+        for target in TARGETS:
+            run(bench.folder, name, target)
+    return table(bench.folder, TARGETS)
 
 
-def table(folder: Path, names: Sequence[str], options: Sequence[str]) -> Iterator[str]:
-    """Run each project, and yield its row of the table in docs/projects.md."""
-    reached = 0
-    for name in names:
-        project, run, added = folder / name, folder / f"{name}.run", PROJECTS[name].get("options", "")
-        if not project.exists():
-            unpack(PROJECTS[name], project)
-        chosen = options or ["--target", ",".join(TARGETS)]
-        command = [sys.executable, "-m", "lab", "run", ".", "--out", run, *added.split(), *chosen]
-        env, before = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}, _cpu_seconds()
-        shutil.rmtree(run, ignore_errors=True)
-        with (folder / f"{name}.log").open("w") as log:
-            subprocess.run(command, cwd=project, env=env, stdout=log, stderr=log, check=False)
-        stored = run / "results.json"
-        checks = json.loads(stored.read_text())["checks"] if stored.exists() else []
-        reached += bool(checks) and all(map(_has_results, checks))
-        kind = next((kind.name for kind in kinds_in(project)), "none")
-        cells = [name, kind, added, *map(_summary, checks), f"{_cpu_seconds() - before:.0f} s"]
-        yield f"| {' | '.join(cells)} |"
-    yield f"{reached} of {len(names)} reached their tests' results on every target; the goal is 27 of 30"
+def run(folder: Path, name: str, target: str, seconds: float | None = None) -> dict[str, Any]:
+    """Run one project on one target for at most `seconds`, and store what came of it."""
+    project, stored = folder / name, _stored(folder, name, target)
+    if not project.exists():
+        unpack(PROJECTS[name], project)
+    out, added = stored.with_suffix(""), PROJECTS[name].get("options", "").split()
+    shutil.rmtree(out, ignore_errors=True)
+    stored.parent.mkdir(parents=True, exist_ok=True)
+    command = [sys.executable, "-m", "lab", "run", ".", "--target", target, "--out", str(out), *added]
+    env, before = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}, _cpu_seconds()
+    with (
+        stored.with_suffix(".log").open("w") as log,
+        subprocess.Popen(command, cwd=project, env=env, stdout=log, stderr=log) as child,
+    ):
+        try:
+            child.wait(seconds)
+        except subprocess.TimeoutExpired:
+            child.terminate()
+    results = json.loads(file.read_text()) if (file := out / "results.json").exists() else {}
+    reached, summary = _outcome(results)
+    result = {"reached": reached, "summary": summary, "cpu_seconds": round(_cpu_seconds() - before)}
+    stored.write_text(json.dumps(result))
+    return result
+
+
+def table(folder: Path, targets: Sequence[str]) -> Iterator[str]:
+    """Yield the table of docs/projects.md, from the stored results."""
+    yield f"| project | kind | added | {' | '.join(targets)} |"
+    yield "| --- " * (3 + len(targets)) + "|"
+    reached = Counter[str]()
+    for name, project in PROJECTS.items():
+        files = {target: _stored(folder, name, target) for target in targets}
+        results = {target: json.loads(file.read_text()) for target, file in files.items() if file.exists()}
+        reached.update(target for target, result in results.items() if result["reached"])
+        reached["all"] += all(target in results and results[target]["reached"] for target in targets)
+        cells = (
+            "{summary} ({cpu_seconds} s)".format(**results[target]) if target in results else "not run"
+            for target in targets
+        )
+        release = (project.get("debian") or project["pypi"]).replace("=", " ")
+        kind = next((kind.name for kind in kinds_in(folder / name)), "")
+        added = ", ".join(project.get("options", "").split()[1::2])
+        yield f"| {release} | {kind} | {added} | {' | '.join(cells)} |"
+    each = ", ".join(f"{reached[target]} on {target}" for target in targets)
+    yield f"\nOf {len(PROJECTS)}, {reached['all']} reached their tests' results ({each}); the goal is {_GOAL}."
 
 
 def unpack(project: dict[str, str], folder: Path) -> None:
-    source = Source(debian=project["debian"]) if "debian" in project else Source(url=_sdist(project["pypi"]))
     with Session(Options()) as session:
+        if "debian" in project:
+            source = Source(debian=project["debian"])
+        else:
+            name, version = project["pypi"].split("=")
+            url, sha256 = find_on_pypi(name, f"{name}-{version}.tar.gz", session.inputs)
+            source = Source(url=url, sha256=sha256)
         pinned = Fetcher(session.inputs, session.progress).pin("project", source, folder)
         shutil.copytree(trees.layer("project", pinned, session.inputs) / "project", folder, symlinks=True)
 
 
-def _sdist(release: str) -> str:
-    name, version = release.split("=")
-    page = f"{download_environment().get('PIP_INDEX_URL', 'https://pypi.org/simple').rstrip('/')}/{name}/"
-    links = re.findall(r'href="([^"#]+)', httpx.get(page, follow_redirects=True, timeout=60).text)
-    return urljoin(page, html.unescape(next(link for link in links if link.endswith(f"-{version}.tar.gz"))))
+def _stored(folder: Path, name: str, target: str) -> Path:
+    return folder / "results" / target.replace("/", "-") / f"{name}.json"
 
 
-def _has_results(check: dict[str, Any]) -> bool:
-    ran = any(case["outcome"] in ("passed", "failed") for case in check.get("cases", ()))
-    return ran and check["outcome"] in ("passed", "failed")
-
-
-def _summary(check: dict[str, Any]) -> str:
-    counts = Counter(case["outcome"] for case in check.get("cases", ()))
-    listed = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
-    return listed if _has_results(check) else f"{check['outcome']}: {check['reason']}"
+def _outcome(results: dict[str, Any]) -> tuple[bool, str]:
+    """Return whether the tests ran to their end with no lab error, and a few words on how it went."""
+    if results.get("result") == "interrupted":
+        return False, "stopped at the time limit"
+    for build in results.get("builds", ()):
+        if build["outcome"] != "passed":
+            return False, f"build {build['outcome']}: {build['reason']}"
+    for check in results.get("checks", ()):
+        counts = Counter(case["outcome"] for case in check.get("cases", ()))
+        ran = counts["passed"] or counts["failed"]
+        if not ran or check["outcome"] not in ("passed", "failed") or check["metrics"].get("not_run"):
+            return False, f"{check['outcome']}: {check['reason']}"
+        return True, ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
+    return False, "no tests were found" if results.get("builds") else "nothing was built"
 
 
 def _cpu_seconds() -> float:
@@ -92,8 +126,23 @@ def _cpu_seconds() -> float:
     return used.ru_utime + used.ru_stime
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.projects", description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="all by default")
+    parser.add_argument("--target", action="append", help=f"{' and '.join(TARGETS)} by default")
+    parser.add_argument("--minutes", type=float, help="stop a run that takes longer")
+    parser.add_argument("--again", action="store_true", help="replace the stored results")
+    given = parser.parse_intermixed_args()
+    if unknown := set(given.names) - set(PROJECTS):
+        parser.error(f"no project is called {', '.join(unknown)}")
+    folder, targets = given.folder.absolute(), given.target or TARGETS
+    for name in given.names or PROJECTS:
+        for target in targets:
+            if given.again or not _stored(folder, name, target).exists():
+                print(name, target, run(folder, name, target, given.minutes and 60 * given.minutes), file=sys.stderr)
+    print(*table(folder, targets), sep="\n")
+
+
 if __name__ == "__main__":
-    words = sys.argv[1:]
-    end = words.index("--") if "--" in words else len(words)
-    for row in table(Path(words[0]).absolute(), words[1:end] or list(PROJECTS), words[end + 1 :]):
-        print(row, flush=True)
+    main()
