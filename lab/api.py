@@ -37,6 +37,7 @@ from lab.scenario.axes import idle_axes
 from lab.scenario.load import Loaded, default_name, is_here, load, locate
 from lab.scenario.model import Scenario
 from lab.sources.fetch import Fetcher
+from lab.spec.base_change import base_change
 from lab.spec.model import RunSpec
 from lab.spec.pull_change import PullChange
 from lab.spec.request import Request, select
@@ -146,14 +147,18 @@ def outline(subject: Subject) -> Scenario:
     return Scenario(name=subject.project.title if isinstance(subject, Named) else default_name(subject))
 
 
-def scenario_text(named: Named) -> str:
+def scenario_text(named: Named, request: Request = _AS_WRITTEN) -> str:
     """Return the scenario that `run` makes for a project, as YAML."""
     with _session(_DEFAULTS, None) as session:
-        return named.text(SessionServices(session))
+        return named.text(SessionServices(session, request=request))
 
 
 def _scenarios(subject: Subject, request: Request, services: Services) -> Loaded | PullChange:
     """Return the scenario, or that of each side if the change has its own."""
+    if request.base is not None:
+        if request.pulls or isinstance(subject, Path):
+            raise UsageError("--base and --pr each name the change; give one of them")
+        return base_change(subject, request.base, services)
     if not request.pulls:
         assert not isinstance(subject, Path)
         return subject.load(services) if isinstance(subject, Named) else subject

@@ -24,6 +24,7 @@ COMMANDS = {
     "repro": "Replay a run, and say whether it fails in the same way.",
     "shell": "Open a failing cell or build in a shell or a debugger.",
     "bisect": "Find the commit, hunk, flag, function or version that causes a failure.",
+    "exec": "Run a command in this folder on each target, or open a shell on one.",
     "merge": "Make one run of the shards of a scenario.",
     "bundle": "Pack a run into one file that replays anywhere.",
     "init": "Write a scenario for the project in this folder.",

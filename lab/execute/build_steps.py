@@ -11,6 +11,7 @@ from typing import Any
 from lab.execute import faults, incremental
 from lab.execute.build_keys import BuildInputs, is_incremental
 from lab.execute.log import Log
+from lab.execute.missing import missing_network, missing_package
 from lab.execute.options import granted_mounts
 from lab.execute.tools import build_emulation
 from lab.execute.view import keep_plain, writable
@@ -186,4 +187,10 @@ class BuildRunner:
         if failure.signal == "SIGKILL" and faults.kills_for_memory() > kills_before:
             return faults.OUT_OF_MEMORY
         fault = self.inputs.context.faults.find(self.inputs.image, self.inputs.context.folder)
-        return fault or faults.dangling_link(self.inputs.layers, failure.excerpt.text)
+        scenario, excerpt = self.inputs.plan.side_spec.scenario, failure.excerpt.text
+        return (
+            fault
+            or faults.dangling_link(self.inputs.layers, excerpt)
+            or missing_package(self.inputs.context, scenario, self.inputs.image, excerpt)
+            or missing_network(scenario, excerpt)
+        )

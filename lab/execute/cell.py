@@ -20,6 +20,7 @@ from lab.execute.build import Builder
 from lab.execute.context import RunContext
 from lab.execute.crash import CRASHES, Crash, diagnose, suspected_signal
 from lab.execute.log import Log
+from lab.execute.missing import missing_package
 from lab.execute.options import granted_mounts
 from lab.execute.probe import emulation
 from lab.execute.tools import input_mounts
@@ -131,6 +132,9 @@ class LiveCell:
 
     def spare_cores(self, most: int) -> AbstractContextManager[int]:
         return self._context.scheduler.borrow(most)
+
+    def missing(self, excerpt: str) -> str | None:
+        return missing_package(self._context, self.plan.side_spec.scenario, self.image, excerpt)
 
     def log(self, line: str) -> None:
         self._log.note(line)
