@@ -20,6 +20,7 @@ NAMES = (
     "growth",
     "reports",
     "runtimes",
+    "bisect",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
