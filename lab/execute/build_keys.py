@@ -37,7 +37,7 @@ class BuildInputs:
         env = environment.variables(self.image, is_for_target(plan.needs), target, self.context.spec.seed)
         del env["CCACHE_DISABLE"]
         own = dict.fromkeys(("PREFIX", environment.prefix_variable(plan.id.name)), prefix)
-        return env | own | {"LAB_BUILD_CACHE": "/lab/cache"}
+        return env | own | {"LAB_BUILD_CACHE": "/lab/cache", **(plan.setup.env if plan.setup else {})}
 
     @property
     def layers(self) -> tuple[Path, ...]:

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from lab.checks.instruments.instrument import RECORDS
 from lab.execute import faults, incremental
 from lab.execute.build_keys import BuildInputs, is_incremental
 from lab.execute.log import Log
 from lab.execute.missing import missing_network, missing_package
 from lab.execute.options import granted_mounts
-from lab.execute.tools import build_emulation
+from lab.execute.tools import build_emulation, input_mounts
 from lab.execute.view import keep_plain, writable
 from lab.logs.directives import directives_in, read_directives
 from lab.logs.excerpt import find_excerpt
@@ -92,6 +93,7 @@ class BuildRunner:
         context, plan, image = self.inputs.context, self.inputs.plan, self.inputs.image
         began = time.monotonic()
         own = {"/src": "src", "/build": "build", "/out": "out", f"/prefix/{plan.id.name}": "prefix"}
+        own |= {RECORDS: "records"} if plan.setup else {}
         for name in own.values():
             (folder / name).mkdir(exist_ok=True)
         label, failure, fault = f"build {str(plan.id).removeprefix('build ')}", None, None
@@ -110,6 +112,7 @@ class BuildRunner:
                 ),
                 *writable({}, scratch),
                 *self.prefixes,
+                *input_mounts(plan.setup.inputs if plan.setup else {}),
                 *granted_mounts(plan.side_spec.scenario, context.options),
                 stack.enter_context(self._ccache_mount()),
             )

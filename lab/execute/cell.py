@@ -4,7 +4,7 @@ import re
 import shutil
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from typing import Literal
 
 from lab.checks.expect_isa import emulator_options
+from lab.checks.instruments.instrument import RECORDS, Setup
 from lab.errors import LabError
 from lab.execute import faults
 from lab.execute.build import Builder
@@ -71,6 +72,13 @@ class LiveCell:
         self.facts = CommandsSummary()
         self.trace: Path | None = None
         """Set to have QEMU log, in this folder, the code that runs."""
+        self.setup = plan.setup or Setup()
+        """What an instrument adds to each command."""
+        self.records: Path | None = None
+        """Set to give each command a folder below this one, for an instrument's records."""
+        self.on_output: Callable[[], None] = lambda: None
+        """Called as commands print. It may raise, to end the check."""
+        self.wants_backtrace = True
         self.keep_failure_in: Path | None = None
         """Set to have a failed command's inputs copied here, so that it can be run again later."""
         self.kept_failure: Job | None = None
@@ -177,10 +185,12 @@ class LiveCell:
         fresh: bool = False,
         sample_memory: bool = False,
     ) -> Exit:
-        extra = input_mounts(inputs or {})
+        extra = input_mounts({**self.setup.inputs, **(inputs or {})})
+        extra += (Mount(RECORDS, changes=Path(mkdtemp(dir=self.records))),) if self.records else ()
         with ExitStack() as stack:
             view = stack.enter_context(self._fresh_view(keep_out=True)) if fresh else self._shared_view
-            job = replace(self.job(script, env, (*view, *extra)), sample_memory=sample_memory)
+            job = self.job(script, {**self.setup.env, **(env or {})}, (*view, *extra))
+            job = replace(job, files={**job.files, **self.setup.files}, sample_memory=sample_memory)
             if native and self.image.own_arch == self._context.runtime.arch:
                 job = replace(job, emulation=None, cpu_files=None)
             both, only_stdout = self._sinks(stack, output, stdout)
@@ -234,7 +244,7 @@ class LiveCell:
             if self.facts.signal:
                 return
             self.facts.signal = signal if certain else None
-        if signal not in CRASHES or self.trace:
+        if signal not in CRASHES or self.trace or not self.wants_backtrace:
             return
         self.progress("getting a backtrace")
         # A missing backtrace must not turn the software's failure into the lab's.
@@ -296,7 +306,7 @@ class LiveCell:
                     move_contents(Path(out), self.out)
 
     def _sinks(self, stack: ExitStack, output: Path | None, stdout: Path | None) -> tuple[Sink, Sink | None]:
-        both: list[Sink] = [self._log.write]
+        both: list[Sink] = [self._log.write, lambda _: self.on_output()]
         only: list[Sink] = []
         for path, sinks in ((output, both), (stdout, only)):
             if path:

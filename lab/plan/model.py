@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
+from lab.checks.instruments.instrument import Setup
 from lab.errors import UsageError
 from lab.images.image import ImageRequest
 from lab.results.key import RecordKey
@@ -28,6 +29,8 @@ class BuildPlan:
     needs: tuple["BuildPlan", ...]
     """All that it rests on, directly or not, in the scenario's order."""
     settings: tuple[Env, ...]
+    setup: Setup | None = None
+    """An instrument's. It is no part of `declared`, so the build finds the ordinary one's objects."""
 
     @property
     def is_last(self) -> bool:
@@ -51,7 +54,8 @@ class BuildPlan:
         """Equal for sides that can share the build."""
         sources = [(name, self.side_spec.sources[name]) for name in self.build.sources]
         contents = [(name, source.files, source.filename) for name, source in sources]
-        return digest(self.declared, self.is_last, contents, [need.key for need in self.needs])
+        needs = [need.key for need in self.needs]
+        return digest(self.declared, self.is_last, contents, needs, *([self.setup.key] if self.setup else []))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,6 +73,8 @@ class CheckPlan:
     """Why the scenario leaves it out here."""
     reference: RecordKey | None = None
     reference_only: bool = False
+    setup: Setup | None = None
+    """An instrument's."""
 
     @property
     def runs(self) -> bool:
