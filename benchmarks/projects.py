@@ -108,7 +108,8 @@ def _stored(folder: Path, name: str, target: str) -> Path:
 def _outcome(results: dict[str, Any]) -> tuple[bool, str]:
     """Return whether the tests ran to their end with no lab error, and a few words on how it went."""
     if results.get("result") == "interrupted":
-        return False, "stopped at the time limit"
+        built = any(build["outcome"] == "passed" for build in results["builds"])
+        return False, "built; its tests were stopped for time" if built else "its build was stopped for time"
     for build in results.get("builds", ()):
         if build["outcome"] != "passed":
             return False, f"build {build['outcome']}: {build['reason']}"

@@ -55,6 +55,15 @@ _SAYINGS: dict[What, tuple[str, ...]] = {
         rf"checking for {_NAME}{_THEN_GIVES_UP}",
     ),
 }
+# pytest knows only the option or the fixture that a plug-in would have brought.
+_PYTEST_PLUGINS = {
+    "pytest_benchmark": r"unrecognized arguments:.* --benchmark|fixture 'benchmark' not found",
+    "pytest_cov": r"unrecognized arguments:.* --cov",
+    "pytest_doctestplus": r"unrecognized arguments:.* --doctest-(?:rst|plus)",
+    "pytest_mock": r"fixture 'mocker' not found",
+    "pytest_timeout": r"unrecognized arguments:.* --timeout|Unknown config option: timeout",
+    "xdist": r"unrecognized arguments:.* (?:-n|--numprocesses|--dist)",
+}
 _DOWNLOAD = re.compile(
     r"Could(?: not|n't) resolve host|Temporary failure in name resolution|subproject downloading is disabled"
 )
@@ -68,7 +77,8 @@ def needs_in(excerpt: str) -> list[Need]:
         for saying in sayings
         for name in re.findall(saying, excerpt)
     )
-    return list(dict.fromkeys(found))
+    plugins = (Need("Python module", name) for name, sign in _PYTEST_PLUGINS.items() if re.search(sign, excerpt))
+    return list(dict.fromkeys((*found, *plugins)))
 
 
 def wants_network(excerpt: str) -> bool:

@@ -8,6 +8,7 @@ from lab.projects.build_system import BuildSystem, declares, text_of
 from lab.projects.make import test_command
 
 _AUTOMAKE = ("Makefile.am", "*.am", "*.mk")
+_BOOTSTRAP = ("autogen.sh", "bootstrap", "bootstrap.sh")
 _FIRST = r"\(\s*\[?([\w./+-]+)\]?\s*,"
 # Unindented, and so outside any condition, and with no way on but an error.
 _FATAL = r"(?:(?!\n[A-Z]).){0,300}?AC_MSG_(?:ERROR|FAILURE)"
@@ -28,7 +29,7 @@ class Autotools(BuildSystem):
         switches = re.findall(r"AC_ARG_ENABLE\(\s*\[?((?:unit[-_]?)?test(?:s|ing|suite)?)\]?\s*,", code)
         return {
             "options": [f"--enable-{name}" for name in dict.fromkeys(switches)],
-            "autoconf": bool(code),
+            "generate": _generate(folder, code) if code else None,
             "harness": _has_harness(folder),
             # Such a rule runs tests whatever TESTS says, and those must not run in the build.
             "own_rules": declares(folder, _AUTOMAKE, r"^check(-local)?\s*:"),
@@ -56,6 +57,17 @@ class Autotools(BuildSystem):
 def _configure_ac(folder: Path) -> str:
     text = text_of(folder / "configure.ac") or text_of(folder / "configure.in")
     return re.sub(r"(?m)(?:^\s*#|\bdnl\b).*", "", text)
+
+
+def _generate(folder: Path, code: str) -> str:
+    """Return the command that makes `configure`. One that came with the sources would ignore a change."""
+    if not (folder / "configure").is_file():
+        if script := next((name for name in _BOOTSTRAP if (folder / name).is_file()), None):
+            return f"NOCONFIGURE=1 bash ./{script}"
+    headers = re.findall(r"\bA[CM]_CONFIG_HEADERS?\(\s*\[?([\w./-]+)(?::([\w./-]+))?", code)
+    templates = (text_of(folder / (template or f"{header}.in")) for header, template in headers[:1])
+    handwritten = any(text and "autoheader" not in text[:300] for text in templates)
+    return f"{'AUTOHEADER=true ' if handwritten else ''}autoreconf --force --install"
 
 
 def _has_harness(folder: Path) -> bool:

@@ -19,7 +19,7 @@ _STATEMENT = re.compile(
 _GUARD = re.compile(
     r"\bif\s+get_option\('([\w-]+)'\)[^\n]*\n(?:(?!\s*(?:endif|else))[^\n]*\n){0,5}?\s*subdir\('test"
 )
-_EXIT = re.compile(r"\bif\s+(?:not\s+)?get_option\('([\w-]+)'\)[^\n]*\n\s*subdir_done")
+_EXIT = re.compile(r"\bif\s+(?=not\b|.*false|.*disabled)(?:not\s+)?get_option\('([\w-]+)'\).*\n\s*subdir_done")
 _WHAT: dict[str, What] = {
     "dependency": "pkg-config module",
     "find_library": "library",
@@ -65,7 +65,9 @@ def _test_options(folder: Path) -> dict[str, str]:
     names = [name for name in defaults if enables_tests(name, set())]
     on = {"false": "true", "disabled": "enabled"}
     names = names or _GUARD.findall(_code(folder / "meson.build"))
-    names = names or _EXIT.findall(_code(folder / "tests/meson.build") or _code(folder / "test/meson.build"))
+    tests = _code(folder / "tests/meson.build") or _code(folder / "test/meson.build")
+    # An option that is asked about after the first test only adds more of them.
+    names = names or _EXIT.findall(re.split(r"\b(?:test|subdir)\s*\(", tests)[0])
     return {name: on[defaults[name]] for name in names if defaults.get(name) in on}
 
 

@@ -84,7 +84,7 @@ def _command_fault(parsed: ParsedRun, exit: Exit, output: Path) -> Fault | None:
     else:
         return None
     excerpt = find_excerpt(output)
-    idle = exit.ok and not parsed.cases
+    idle = (exit.ok or (parsed.idle and not exit.signal and not exit.stopped)) and not parsed.cases
     return Fault(reason, exit.signal or (None if exit.ok else excerpt.signal), excerpt, idle)
 
 

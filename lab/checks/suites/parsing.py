@@ -54,6 +54,8 @@ class ParsedRun:
     """Failures outside any one test, such as a file that can't be imported. No selection hides them."""
     problem: str | None = None
     """Why the output is incomplete or can't be trusted."""
+    idle: bool = False
+    """The runner's failure says no more than that it found no test."""
 
 
 class Output:

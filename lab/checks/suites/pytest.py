@@ -14,6 +14,7 @@ from lab.results.model import Case, Outcome
 from lab.system.text import printable
 
 _PLUGIN = Path(__file__).with_name("pytest_plugin")
+_NO_TESTS_COLLECTED = "5"
 _MAX_EVENT = 1 << 20
 _NO_PYTEST = ("No module named pytest", "python3: command not found", ": : command not found")
 _NOT_FAILED: dict[str, Outcome] = {"passed": "passed", "skipped": "skipped", "xfailed": "xfailed"}
@@ -99,7 +100,7 @@ def read_events(path: Path) -> ParsedRun:
         elif kind == "started":
             parsed.running[name] = ""
         elif kind == "finished":
-            parsed.problem = None
+            parsed.problem, parsed.idle = None, event.get("status") == _NO_TESTS_COLLECTED
         elif kind in ("result", "collected"):
             parsed.running.pop(name, None)
             parsed.cases.add(_case(name, event))

@@ -111,8 +111,8 @@ class Reporter:
             offset += _write(2, data)
         os.ftruncate(self.stderr, 0)
 
-    def pytest_sessionfinish(self) -> None:
-        self.tell("finished")
+    def pytest_sessionfinish(self, exitstatus: int) -> None:
+        self.tell("finished", status=str(int(exitstatus)))
 
 
 def _describe(report: Any) -> "dict[str, str]":
