@@ -1,5 +1,6 @@
 """Tell a failure for want of a package from a fault of the software."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -22,7 +23,7 @@ _MOST_NEEDS = 8
 def missing_package(context: RunContext, scenario: Scenario, image: Image, excerpt: str) -> str | None:
     """Return what to install, if `excerpt` shows that the image lacks something that Debian has."""
     with suppress(LabError):  # Without Debian's list, nothing shows that the failure is not the software's.
-        found = list(_missing(context, scenario, image, needs_in(excerpt)[:_MOST_NEEDS]))
+        found = list(_missing(context, scenario, image, excerpt))
         if found:
             return "; ".join(dict.fromkeys(found))
     return None
@@ -34,7 +35,8 @@ def missing_network(scenario: Scenario, excerpt: str) -> str | None:
     return "the build downloads something, and has no network; install that, or set `network: true`"
 
 
-def _missing(context: RunContext, scenario: Scenario, image: Image, needs: list[Need]) -> Iterator[str]:
+def _missing(context: RunContext, scenario: Scenario, image: Image, excerpt: str) -> Iterator[str]:
+    needs = needs_in(excerpt)[:_MOST_NEEDS]
     if not needs or not (suite := image.definition.suite):
         return
     arch, fetcher = ARCHITECTURES[image.arch].debian, Fetcher(Inputs(context.cache), context.progress)
@@ -43,6 +45,9 @@ def _missing(context: RunContext, scenario: Scenario, image: Image, needs: list[
     installed = {name.partition(":")[0] for name in image.packages if name.endswith((f":{arch}", ":all"))}
     for need in needs:
         if _is_own(need, own) or not (packages := contents.packages_with(need)):
+            continue
+        # Some package or other has a "simd.h" or a "common.h", which is not the one that was meant.
+        if need.what == "header" and f'"{need.name}"' in excerpt and not _is_named_for(need, packages[0]):
             continue
         lacks, target = f"the image lacks the {need.what} `{need.name}`", ""
         if scenario.build_mode == "cross" and need.what not in ("program", "macro", "Python module"):
@@ -53,6 +58,10 @@ def _missing(context: RunContext, scenario: Scenario, image: Image, needs: list[
             yield f"{lacks}; add `--pip {wheel}`, or list it under `pip`"
         elif installed.isdisjoint(packages):
             yield f"{lacks}; add `--package {packages[0]}{target}`, or list it under `packages`"
+
+
+def _is_named_for(header: Need, package: str) -> bool:
+    return re.split(r"[/._-]", header.name.lower())[0] in package
 
 
 def _own_names(context: RunContext) -> set[str]:

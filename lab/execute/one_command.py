@@ -1,5 +1,6 @@
 """`lab exec`: one command, or a shell, on each target, in a writable view of the user's folder."""
 
+import platform
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -63,9 +64,11 @@ def open_shell_in(cell: CheckPlan, folder: Path, context: RunContext) -> int:
 
 
 def _as_layer(folder: Path, context: RunContext) -> Path:
-    if not context.cache.root.resolve().is_relative_to(folder):
+    """Return `folder`, or a copy without the cache where an overlay can't keep changes inside its own layer."""
+    linux = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+    can_nest = context.runtime.name == "sandbox" and linux >= (5, 13)
+    if can_nest or not context.cache.root.resolve().is_relative_to(folder):
         return folder
-    # An overlay can't keep its changes inside its own layer, so this takes a copy without the cache.
     inputs = Inputs(context.cache)
     pinned = Fetcher(inputs, context.progress).pin("folder", Source(path="."), folder)
     return trees.layer("folder", pinned, inputs) / "folder"
