@@ -44,7 +44,7 @@ def run_once(cell: Cell, script: str, format: str, report: str | None) -> SuiteR
         if format == "tap":
             parsed = read_tap(lines(stdout))
         elif format == "make":
-            parsed = read_make(lines(output), passed=exit.ok)
+            parsed = read_make(lines(output))
         elif format == "automake" and reports:
             parsed = automake.read_results(reports, cell.find("**/*.log"))
         elif format == "automake":

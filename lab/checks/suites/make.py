@@ -15,7 +15,6 @@ HOOK_ENV = {"MAKEFILES": "/lab/in/make/hook.mk"}
 
 _EVENT = re.compile(rf"{re.escape(LAB_PREFIX)}recipe (\d+) (?:runs (.*)|ended with (\d+))$")
 _IGNORED = re.compile(r"g?make(?:\[\d+\])?: \[.*\] .*\(ignored\)$")
-_IDLE = re.compile(r"g?make: (?:Nothing to be done for|.* is up to date|\*\*\* No rule to make target)")
 _PREFIX = re.compile(
     r"\w+=.*|-.*|[\d.]+[smh]?|[{!]|if|then|else|elif|do|while|until|time|env|exec|timeout|nice|valgrind",
     re.DOTALL,
@@ -28,35 +27,32 @@ _BUILD_TOOL = re.compile(
 _SYSTEM = ("/bin/", "/usr/", "/lab/", "/opt/")
 
 
-def read_make(output: Iterable[str], *, passed: bool) -> ParsedRun:
-    """Parse the output of a `make` that ran with the hook, and `passed` or not."""
+def read_make(output: Iterable[str]) -> ParsedRun:
+    """Parse the output of a `make` that ran with the hook."""
     parsed, names = ParsedRun(), UniqueNames()
     started: dict[str, tuple[str, Output]] = {}
-    last, hooked, tested = "", False, False
+    last, tested = "", False
     for line in output:
         event = _EVENT.search(line)
         for _, printed in started.values():
             if text := line[: event.start()] if event else line:
                 printed.add(text)
         if event is None:
-            hooked |= bool(_IDLE.match(line))
             if _IGNORED.match(line) and last and parsed.cases[last].outcome == "failed":
                 parsed.cases[last] = Case(name=last, outcome="xfailed", reason="make ignores its failure")
         elif event[2] is not None:
-            hooked, last, programs = True, "", list(_programs(event[2]))
+            last, programs = "", list(_programs(event[2]))
             runs_project = any(map(_is_the_projects, programs))
             if runs_project or any(words[0] in ("diff", "cmp") for words in programs):
                 tested |= runs_project
-                started[event[1]] = names.unique(one_line(event[2].replace("\\ ", " "))), Output()
+                started[event[1]] = names.unique(one_line(event[2])), Output()
         elif event[1] in started:
             last, printed = started.pop(event[1])
             parsed.cases.add(_case(last, int(event[3]), printed))
         else:
             last = ""
     parsed.running = {name: str(printed) for name, printed in started.values()}
-    if passed and not hooked:  # A Makefile that sets .SHELLFLAGS keeps its recipes from the hook.
-        parsed.cases.add(Case(name="make", outcome="passed"))
-    return parsed if tested or not hooked else ParsedRun()
+    return parsed if tested else ParsedRun()
 
 
 def _case(name: str, status: int, printed: Output) -> Case:
@@ -68,7 +64,7 @@ def _case(name: str, status: int, printed: Output) -> Case:
 
 def _programs(line: str) -> Iterator[list[str]]:
     """Yield the words of each simple command in a shell's `line`, from the program's name on."""
-    lexer = shlex.shlex(line.replace("\\ ", " "), posix=True, punctuation_chars=True)
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     words: list[str] = []
     try:

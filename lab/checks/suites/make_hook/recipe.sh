@@ -3,14 +3,13 @@
     set -f
     IFS='
 '
-    set -- $1
-    IFS=' '
-    printf '[lab] recipe %s runs %s\n' $$ "$*" >&2
+    joined=
+    for line in $1; do
+        case $line in *\\) joined="$joined${line%?} " ;; *) joined="$joined$line; " ;; esac
+    done
+    printf '[lab] recipe %s runs %s\n' $$ "${joined%; }" >&2
 )
-# Make would have passed -e to the shell of such a Makefile.
-lab_strict=
-if grep -qs '^\.POSIX *:' GNUmakefile makefile Makefile; then lab_strict='set -e;'; fi
-case $- in *e*) lab_strict='set -e;' ;; esac
+case $- in *e*) lab_strict='set -e;' ;; *) lab_strict= ;; esac
 set +e
 (eval "set --; $lab_strict $1")
 lab_status=$?

@@ -1,0 +1,65 @@
+"""Cases from a Makefile's recipes and from Automake's results."""
+
+import subprocess
+from shutil import which
+
+import pytest
+
+from lab.checks.suites.automake import read_printed, read_results
+from lab.checks.suites.make import HOOK, read_make
+from tests.support import need
+
+
+def outcomes(parsed):
+    return {name: case.outcome for name, case in parsed.cases.items()}
+
+
+@pytest.fixture
+def make(tmp_path):
+    need(which("make"), "make")
+    (tmp_path / "hook.mk").write_text((HOOK / "hook.mk").read_text().replace("/lab/in/make", str(HOOK)))
+    (tmp_path / "t").write_text('#!/bin/sh\nprintf "no newline"; exit $1\n')
+    (tmp_path / "t").chmod(0o755)
+
+    def run(makefile):
+        (tmp_path / "Makefile").write_text(makefile)
+        command = ["env", f"MAKEFILES={tmp_path}/hook.mk", "make", "-k", "check"]
+        done = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        return done.returncode, outcomes(read_make(done.stdout.splitlines()))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("makefile", "status", "cases"),
+    [
+        ("check: a b\na:\n\t./t 1\nb:\n\techo b\n\t@X=1 ./t 0\n", 2, {"./t 1": "failed", "X=1 ./t 0": "passed"}),
+        ("check:\n\t./t 0\n\t./t 0\n\t-./t 1\n", 0, {"./t 0": "passed", "./t 0 #2": "passed", "./t 1": "xfailed"}),
+        ("check:\n\t./t 0 > o\n\tcmp o t\n", 2, {"./t 0 > o": "passed", "cmp o t": "failed"}),
+        ("check:\n\t$(MAKE) below\nbelow:\n\t./t $(shell echo 3)\n", 2, {"./t 3": "failed"}),
+        (".POSIX:\ncheck:\n\t./t 1; ./t 0\n", 2, {"./t 1; ./t 0": "failed"}),
+        (".ONESHELL:\ncheck:\n\tx=4\n\t./t $$x\n", 2, {"x=4; ./t $x": "failed"}),
+        ("check:\n\tcp t built\n", 0, {}),
+        ("check:\n", 0, {}),
+        ("check:\n\t./t \\\n\t  0\n", 0, {"./t 0": "passed"}),
+        (".SHELLFLAGS = -ec\ncheck:\n\tcp t built\n", 0, {}),
+        (".SHELLFLAGS = -ec\ncheck:\n\t./t 1; ./t 0\n", 2, {"./t 1; ./t 0": "failed"}),
+        ("SHELL = bash\n.SHELLFLAGS := -o pipefail -c\ncheck:\n\t./t 1 | cat\n", 2, {"./t 1 | cat": "failed"}),
+    ],
+)
+def test_each_recipe_line_that_runs_the_project_is_a_case(make, makefile, status, cases):
+    assert make(makefile) == (status, cases)
+
+
+def test_automakes_results(tmp_path):
+    stored = {"a": ["PASS"], "b": ["XPASS"], "c": ["SKIP"], "d": ["ERROR"], "tap": ["PASS", "FAIL", "PASS"]}
+    for name, results in stored.items():
+        (tmp_path / name).write_text("".join(f":test-result: {result}\n" for result in results))
+    parsed = read_results({f"/build/tests/{name}.trs": tmp_path / name for name in stored}, {})
+    assert list(outcomes(parsed).values()) == ["passed", "failed", "skipped", "failed", "failed"]
+    assert next(iter(parsed.cases)) == "tests/a"
+
+
+def test_the_old_harness_is_not_confused_by_what_a_test_prints():
+    printed = ["FAIL: mine", "PASS: a", "XFAIL: b"]
+    assert outcomes(read_printed(printed, passed=True)) == {"a": "passed", "b": "xfailed"}
