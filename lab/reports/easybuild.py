@@ -2,7 +2,7 @@
 
 import re
 
-from lab.reports import facts
+from lab.reports import coverage, facts
 from lab.reports.cells import pairs
 from lab.reports.comment import never_success
 from lab.reports.markup import prose
@@ -38,7 +38,11 @@ def compose(results: Results, user: str, url: str | None, *, doubt: str = "") ->
     lines = [
         f"{header} by @{name}",
         f"**{word}**",
-        prose(shorten(" ".join([f"{total} ({tested})", *doubts]), 2000)),
+        prose(
+            shorten(
+                " ".join([f"{total} ({tested})", *doubts, *filter(None, [coverage.summary(results)])]), 2000
+            )
+        ),
         prose(shorten(machine, 2000)),
         f"See {url} for a full test report." if url else "No full test report was uploaded.",
     ]
