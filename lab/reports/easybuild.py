@@ -7,6 +7,7 @@ from lab.reports.cells import pairs
 from lab.reports.comment import never_success
 from lab.reports.markup import prose
 from lab.reports.masking import Masker
+from lab.reports.overview import overview
 from lab.results.folder import Run
 from lab.results.model import CheckResult, Results
 from lab.system.text import shorten
@@ -31,18 +32,20 @@ def compose(results: Results, user: str, url: str | None, *, doubt: str = "") ->
 
     heads = [f"commit {pull.head[:12]}" for pull in results.pulls]
     tested = ", ".join([results.scenario.name, *heads])
-    total = f"Build succeeded for {counts['passed']} out of {ran} (total: {facts.duration(results.seconds)})"
+    took = f"(total: {facts.duration(results.seconds)})"
+    if easyconfigs := overview(results):
+        total = f"{easyconfigs.counts} {took} ({easyconfigs.remark})"
+    else:
+        total = f"Build succeeded for {counts['passed']} out of {ran} {took}"
+    stand_ins = "; ".join(facts.substitutions(results))
+    remarks = [*doubts, coverage.summary(results), stand_ins and f"Substitutions: {stand_ins}."]
     emulated = [name for name, target in results.targets.items() if target.emulated and not target.skipped]
     machine = facts.machine(results) + (f"; emulated by QEMU: {', '.join(emulated)}" if emulated else "")
     name = re.sub(r"[^\w.\[\]-]", "", user) or "unknown"
     lines = [
         f"{header} by @{name}",
         f"**{word}**",
-        prose(
-            shorten(
-                " ".join([f"{total} ({tested})", *doubts, *filter(None, [coverage.summary(results)])]), 2000
-            )
-        ),
+        prose(shorten(" ".join([f"{total} ({tested})", *filter(None, remarks)]), 2000)),
         prose(shorten(machine, 2000)),
         f"See {url} for a full test report." if url else "No full test report was uploaded.",
     ]

@@ -1,4 +1,4 @@
-"""What a comment asks of the bot: `@NAME please test [SCENARIO] [with #123] [on TARGET] [at COMMIT]`."""
+"""What a comment asks of the bot: `@NAME please test [SCENARIO | X.eb...] [with #123] [on TARGET] [at COMMIT]`."""
 
 import re
 from dataclasses import dataclass
@@ -22,12 +22,14 @@ class Request:
     together: tuple[int, ...] = ()
     targets: tuple[str, ...] = ()
     commit: str | None = None
+    easyconfigs: tuple[str, ...] = ()
 
     @property
     def qualifiers(self) -> str:
-        """The `with` and `on` parts as text, for the name of the commit status."""
+        """The easyconfigs and the `with` and `on` parts as text, for the name of the commit status."""
+        named = "".join(f" {name}" for name in self.easyconfigs)
         together = " with " + ", ".join(f"#{number}" for number in self.together) if self.together else ""
-        return together + (" on " + ", ".join(self.targets) if self.targets else "")
+        return named + together + (" on " + ", ".join(self.targets) if self.targets else "")
 
 
 def addressed(body: str, name: str) -> str | None:
@@ -53,6 +55,11 @@ def parse(words: str) -> Request:
             awaited = False
     if awaited:
         raise UsageError(f"`{keyword}` needs {_SHAPES[keyword][1]}")
+    easyconfigs = tuple(dict.fromkeys(name for name in found[""] if name.endswith(".eb")))
+    if path := next((name for name in easyconfigs if "/" in name), None):
+        raise UsageError(f"`{path[:80]}` is a path; give the easyconfig's name alone")
+    if set(found[""]) == set(easyconfigs):
+        found[""] = []
     for keyword, noun in (("", "scenario"), ("at", "commit")):
         if len(found[keyword]) > 1:
             raise UsageError(f"a request names one {noun}, not `{' '.join(found[keyword])[:200]}`")
@@ -61,4 +68,5 @@ def parse(words: str) -> Request:
         together=tuple(dict.fromkeys(int(word[1:]) for word in found["with"])),
         targets=tuple(dict.fromkeys(found["on"])),
         commit=next(iter(found["at"]), None),
+        easyconfigs=easyconfigs,
     )

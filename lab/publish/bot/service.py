@@ -16,7 +16,7 @@ from lab.forges.client import Refused
 from lab.forges.connect import look_up
 from lab.forges.forge import Comment, Forge, State
 from lab.publish.bot.ledger import Job, Ledger
-from lab.publish.bot.request import addressed, parse
+from lab.publish.bot.request import Request, addressed, parse
 from lab.publish.publication import Publication, PublishOptions, earlier_comment, marked, marker
 from lab.reports import facts
 from lab.reports.markup import block, code, link
@@ -41,13 +41,20 @@ class Settings:
     allowed: frozenset[str]
     """The users who may ask, in lower case."""
     scenarios: tuple[Path, ...]
-    """Files and folders. The first file is for a request that names none."""
+    """Files and folders. The first file is for a request that names none. With none, no scenario is used."""
     upload: bool | None
     options: tuple[str, ...]
     """The options to add to every `lab run`."""
     timeout: float
 
-    def scenario(self, name: str | None) -> Path:
+    def scenario(self, request: Request) -> Path | None:
+        """Return the scenario to run, or None to test the pull request's own project or easyconfigs."""
+        name = request.scenario
+        if not self.scenarios:
+            if name:
+                raise UsageError(f"this bot has no scenarios, and `{name}` is no easyconfig")
+            return None
+        name = name or " ".join(request.easyconfigs) or None
         files = [path for path in self.scenarios if not path.is_dir()]
         folders = [path for path in self.scenarios if path.is_dir()]
         found = [*files, *(file for path in folders for file in sorted(path.glob("*.y*ml")))]
@@ -127,9 +134,10 @@ class Bot:
         try:
             request = parse(words)
         except UsageError as error:
-            usage = f"@{self.settings.name} please test [SCENARIO] [with #123] [on TARGET] [at COMMIT]"
+            what = "SCENARIO" if self.settings.scenarios else "X.eb..."
+            usage = f"@{self.settings.name} please test [{what}] [with #123] [on TARGET] [at COMMIT]"
             raise UsageError(error.message, hint=f"Write: {usage}") from None
-        scenario = self.settings.scenario(request.scenario)
+        scenario = self.settings.scenario(request)
         arguments, heads = [], []
         for number in dict.fromkeys([comment.pull, *request.together]):
             pull = look_up(self.forge.repository.pull(number))
@@ -144,9 +152,11 @@ class Bot:
                 raise UsageError(f"can't tell which commit of #{number} you asked about", hint=hint)
             heads.append(head)
             arguments.append(f"--pr={pull.address.url}@{head}")
-        job.arguments = [*arguments, *(f"--target={target}" for target in request.targets)]
-        job.scenario, job.commit = str(scenario), heads[0]
-        job.context = f"{self.settings.name}/{scenario.stem}{request.qualifiers}"[:250]
+        targets = (f"--target={target}" for target in request.targets)
+        job.arguments = [*request.easyconfigs, *arguments, *targets]
+        job.scenario, job.commit = str(scenario or ""), heads[0]
+        title = scenario.stem if scenario else "pull-request"
+        job.context = f"{self.settings.name}/{title}{request.qualifiers}"[:250]
 
     def _finish(self, number: int, job: Job) -> None:
         out = self.ledger.run_folder(number)
@@ -174,7 +184,8 @@ class Bot:
     def _run(self, job: Job, out: Path) -> str:
         """Run `lab run` in a child process. Return why it left no results, or "" if it did."""
         remove_tree(out)
-        command = ["run", job.scenario, *job.arguments, *self.settings.options, f"--out={out}"]
+        scenario = [job.scenario] if job.scenario else []
+        command = ["run", *scenario, *job.arguments, *self.settings.options, f"--out={out}"]
         with self.cache.scratch() as scratch, (scratch / "stderr").open("w+", errors="replace") as stderr:
             # -P: the working folder may be a checkout, and its files are not the lab's modules.
             paths = filter(None, [str(Path(__file__).parents[3]), os.environ.get("PYTHONPATH")])
