@@ -61,7 +61,7 @@ def short_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str | list) else value)
 
 
-def _matching(pattern: str, problem: str) -> AfterValidator:
+def matching(pattern: str, problem: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
             raise ValueError(f"`{value}` {problem}")
@@ -89,12 +89,12 @@ Many = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 
 Duration = Annotated[float, BeforeValidator(parse_duration), Field(gt=0)]
 Size = Annotated[int, BeforeValidator(parse_size), Field(ge=0)]
-Name = Annotated[str, _matching(r"\w[\w.+-]{0,99}", "is not a usable name; use letters, digits and . _ + -")]
+Name = Annotated[str, matching(r"\w[\w.+-]{0,99}", "is not a usable name; use letters, digits and . _ + -")]
 Variable = Annotated[
-    str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "is not a variable name; use letters, digits and _")
+    str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "is not a variable name; use letters, digits and _")
 ]
 Sha256 = Annotated[
-    str, _matching(r"[0-9a-fA-F]{64}", "is not a SHA-256 sum of 64 hex digits"), AfterValidator(str.lower)
+    str, matching(r"[0-9a-fA-F]{64}", "is not a SHA-256 sum of 64 hex digits"), AfterValidator(str.lower)
 ]
 Regex = Annotated[str, AfterValidator(_compiles)]
 Script = Annotated[str, AfterValidator(_has_text)]

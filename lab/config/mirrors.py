@@ -32,6 +32,10 @@ def debian_mirror() -> str:
     return DEFAULT_MIRROR
 
 
+def conda_channel() -> str:
+    return os.environ.get("LAB_CONDA_MIRROR") or "conda-forge"
+
+
 @cache
 def apt_settings() -> str:
     inherited = process.run(["apt-config", "dump"]).text.splitlines() if shutil.which("apt-config") else []

@@ -61,7 +61,7 @@ class Builder:
             out, in_place = context.folder / "out" / name, is_incremental(plan, context.spec)
             built = self._incrementally(runner) if in_place else self._cleanly(runner, out)
             built = _with_directives(built, context.folder / log)
-            return _with_products(built, out) if built.ok else built
+            return _with_products(built, plan, out) if built.ok else built
         except (LabError, OSError) as error:
             why = NotRun("lab", str(explain(error)), log if (context.folder / log).exists() else None)
             return _not_built(plan, why)
@@ -112,13 +112,18 @@ def _copy_out(folder: Path, out: Path) -> None:
         shutil.copytree(folder / "out", out, dirs_exist_ok=True)
 
 
-def _with_products(built: Built, out: Path) -> Built:
+def _with_products(built: Built, plan: BuildPlan, out: Path) -> Built:
     """Return the build with its size and warnings in its record, and copy its `$OUT` to `out`."""
     _copy_out(built.folder, out)
-    made = built.products
-    return replace(
-        built, record=replace(built.record, size=made.size, contents=made.contents, warnings=made.warnings)
+    made, notes = built.products, built.record.notes
+    if made.native and not plan.cpu and plan.build.arch == "target":
+        notes += (
+            f"`native` meant {plan.native_name}, for every target. `build_per: target` makes it mean each.",
+        )
+    record = replace(
+        built.record, size=made.size, contents=made.contents, warnings=made.warnings, notes=notes
     )
+    return replace(built, record=record)
 
 
 def _with_directives(built: Built, log: Path) -> Built:

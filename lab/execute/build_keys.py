@@ -56,10 +56,9 @@ class BuildInputs:
     def toolchain_key(self) -> str:
         """Return a key that differs wherever one compiler command could give another object."""
         machine = self.context.runtime.machine()
-        emulated = self.plan.cpu and self.image.own_arch != machine.arch and self.plan.cpu.target.qemu
-        return digest(
-            self.image.digest, self._mounted(), machine.features, machine.model, machine.part, emulated
-        )
+        # An emulated CPU is not among these, since its `native` is resolved before ccache sees the command.
+        cpu = (machine.features, machine.model, machine.part)
+        return digest(self.image.digest, self.image.links_conda, self._mounted(), cpu)
 
     def ccache_direct_mode_key(self) -> str:
         """Return a key that stays the same while only the text of its own C and C++ files changes."""
@@ -80,7 +79,7 @@ class BuildInputs:
     def _surroundings(self) -> object:
         """Return what it depends on beyond its plan: the image, variables, toolchain, CPU and mounts."""
         env = assign(self.variables, *self.plan.settings)
-        files = environment.toolchain_files(self.image, env) | ccache.files()
+        files = environment.toolchain_files(self.image, env, self.plan.native) | ccache.files()
         return self.image.digest, env, files, self._machine(), self._mounted()
 
     def _mounted(self) -> list[str]:

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from lab.checks.instruments.instrument import RECORDS
+from lab.errors import LabError
 from lab.execute import faults, incremental
 from lab.execute.build_keys import BuildInputs, is_incremental
 from lab.execute.log import Log
 from lab.execute.missing import missing_network, missing_package
 from lab.execute.options import granted_mounts
+from lab.execute.probe import emulation
 from lab.execute.tools import build_emulation, input_mounts
 from lab.execute.view import keep_plain, writable
 from lab.logs.directives import directives_in, read_directives
@@ -28,7 +30,7 @@ from lab.scenario.model import Step
 from lab.scenario.variables import assign
 from lab.system.digests import digest
 from lab.system.files import make_accessible, remove_tree
-from lab.toolchains import ccache, environment, sanitizers
+from lab.toolchains import ccache, environment, sanitizers, wrappers
 from lab.toolchains.host_code import compilers_called, host_code_only
 from lab.toolchains.products import Products, survey
 
@@ -121,10 +123,11 @@ class BuildRunner:
                 if failure := self._step(step, job, log, detail):
                     fault = self._own_fault(failure, kills)
                     break
-            compilers = compilers_called(scratch / "tmp")
+            compilers, native = compilers_called(scratch / "tmp"), wrappers.native_use(scratch / "tmp")
         make_accessible(folder)
         keep_plain(folder / "out")
-        products = survey(folder, compiler_warnings(log.path))
+        products = survey(folder, compiler_warnings(log.path), native="used" in native)
+        fault = wrappers.UNKNOWN_NATIVE if "unknown" in native else fault
         if image.arch != image.own_arch and not fault:
             scripts = (step.run for step in plan.build.steps)
             fault = host_code_only(image.arch, products, compilers, scripts, passed=not failure)
@@ -152,12 +155,12 @@ class BuildRunner:
         given = self.inputs.variables | ccache.variables(self.inputs.toolchain_key(), scope)
         env = assign(given | {"JOBS": str(self.jobs)}, *plan.settings, step.env)
         scenario = plan.side_spec.scenario
-        return Job(
+        job = Job(
             script=step.run,
             root=Mount("/", image.layers),
             mounts=mounts,
-            files=environment.toolchain_files(image, env) | ccache.files(),
-            env=env if image.arch == machine else sanitizers.under_emulation(env),
+            files=environment.toolchain_files(image, env, plan.native) | ccache.files(),
+            env=env if image.arch == machine and not image.hybrid else sanitizers.under_emulation(env),
             cwd="/build",
             emulation=build_emulation(image, machine, plan.cpu.target.qemu if plan.cpu else None),
             network=scenario.network,
@@ -166,6 +169,12 @@ class BuildRunner:
             max_processes=scenario.limits.processes,
             max_memory=scenario.limits.memory,
         )
+        if not image.hybrid:
+            return job
+        probed = self.inputs.context.probes.get(plan.native, image)
+        if probed.problem:
+            raise LabError(probed.problem)
+        return replace(job, emulation=emulation(plan.native), cpu_files=probed.cpu_files(None))
 
     def _step(self, step: Step, job: Job, log: Log, detail: Detail) -> FailedStep | None:
         def output(chunk: bytes) -> None:
@@ -189,6 +198,11 @@ class BuildRunner:
     def _own_fault(self, failure: FailedStep, kills_before: int) -> str | None:
         if failure.signal == "SIGKILL" and faults.kills_for_memory() > kills_before:
             return faults.OUT_OF_MEMORY
+        if failure.signal == "SIGILL" and self.inputs.image.hybrid and not (plan := self.inputs.plan).cpu:
+            return (
+                f"the build ran a program that {plan.native_name} can't, and one build serves every target; "
+                "set `build_per: target`"
+            )
         fault = self.inputs.context.faults.find(self.inputs.image, self.inputs.context.folder)
         scenario, excerpt = self.inputs.plan.side_spec.scenario, failure.excerpt.text
         return (

@@ -159,7 +159,7 @@ class LiveCell:
             script=script,
             root=Mount("/", self.image.layers),
             mounts=view or self._shared_view,
-            files=environment.toolchain_files(self.image, variables, for_check=True),
+            files=environment.toolchain_files(self.image, variables, self.plan.cpu, for_check=True),
             env=variables,
             cwd="/build",
             target=self.plan.cpu.target,

@@ -13,9 +13,10 @@ from lab.config import mirrors
 from lab.errors import LabError
 from lab.images import oci
 from lab.images.definition import REGISTRY, Definition
+from lab.images.host_tools import HOST
 from lab.images.image import Image
 from lab.images.installer import PATH, Installer, environment, script, site_folder, sources_line, tail
-from lab.runtimes.job import BootstrapJob, Runtime
+from lab.runtimes.job import BootstrapJob, Mount, Runtime
 from lab.runtimes.sandbox import as_administrator
 from lab.runtimes.tarballs import inside
 from lab.system import process
@@ -72,12 +73,13 @@ class Bootstrap:
         (self.folder / "apt.conf").unlink()
         (self.folder / "keys.gpg").unlink()
 
-    def emulated(self, tools: Image, installer: Installer) -> None:
+    def emulated(self, tools: Image, installer: Installer, host_tools: Path) -> None:
         """Run mmdebstrap in a job, which has the emulator that foreign packages' scripts need."""
         arguments = shlex.join([*self._arguments("/out/root"), sources_line(self.definition)])
         text = f"set -- {arguments}\n{script('foreign.sh')}"
         files = {"plain-apt.conf": mirrors.apt_settings()}
-        self._finish(installer.produce(text, tools, self.folder, {}, files, emulate=self.arch))
+        inputs = [Mount(HOST, (host_tools,))]
+        self._finish(installer.produce(text, tools, self.folder, {}, files, self.arch, inputs))
 
     def from_mirror(self, runtime: Runtime) -> None:
         """Use the image's own dpkg and apt, for a machine that has neither."""

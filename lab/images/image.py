@@ -6,9 +6,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from lab.images import conda, host_tools
+from lab.images.compilers import Compiler
 from lab.images.definition import Definition
 from lab.runtimes.tarballs import inside
 from lab.system.digests import digest
+from lab.targets.architectures import ARCHITECTURES
+
+CONDA_PYTHON = f"{conda.FOLDER}/target/bin/python3"
+PYTHON_VERSION = r"3\.\d+(\.\d+)?"
+_MOST_LINKS = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +27,14 @@ class ImageRequest:
     """The architecture under test."""
     emulated: bool = False
     """The whole image is of that architecture, compilers included."""
+    hybrid: bool = False
+    """Its heavy tools have twins that run without QEMU."""
+    compiler: Compiler | None = None
+    conda: tuple[str, ...] = ()
+    conda_python: str | None = None
+    """The version that `python:` names."""
+    conda_pins: tuple[tuple[str, str], ...] = ()
+    """For a replay: conda's packages, named as among an image's versions, each with its version."""
     packages: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
     python: bool = False
@@ -39,6 +54,15 @@ class Image:
     """The architecture under test."""
     own_arch: str
     """The architecture of its shell and compilers."""
+    is_foreign: bool = False
+    """The machine that it is for has another architecture than the one under test."""
+    hybrid: bool = False
+    compiler: Compiler | None = None
+    """The one that `compiler:` chose."""
+    conda_python: str | None = None
+    """The version that `python:` chose."""
+    links_conda: bool = False
+    """The scenario asks for the target's libraries from conda-forge."""
     entries: tuple[Path, ...] = ()
     """Its layers' cache entries, topmost first."""
     packages: Mapping[str, str] = field(default_factory=dict)
@@ -65,6 +89,30 @@ class Image:
         places = (inside(layer, path) if follow else inside(layer, parent) / name for layer in self.layers)
         return any(map(os.path.lexists, places))
 
+    def has_compiler(self, compiler: Compiler) -> bool:
+        """Return whether the distribution's own `compiler` is installed, for the architecture under test."""
+        cross = compiler.family == "gcc" and self.arch != self.own_arch
+        lead = f"{ARCHITECTURES[self.arch].triplet}-" if cross else ""
+        return self.has(f"/usr/bin/{lead}{compiler.drivers['CXX']}{compiler.suffix}")
+
+    def names_in(self, folder: str) -> set[str]:
+        places = (inside(layer, folder) for layer in self.layers)
+        return {name for place in places if place.is_dir() for name in os.listdir(place)}
+
+    def real(self, path: str) -> str | None:
+        """Return the file that `path` is or links to, in whichever layer, or None if there is none."""
+        for _ in range(_MOST_LINKS):
+            parent, _, name = path.rpartition("/")
+            places = ((layer, inside(layer, parent) / name) for layer in self.layers)
+            layer, place = next((one for one in places if os.path.lexists(one[1])), (None, None))
+            if layer is None or place is None:
+                return None
+            path = f"/{place.relative_to(layer)}"
+            if not place.is_symlink():
+                return path if place.is_file() else None
+            path = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(place)))
+        return None
+
 
 def read_packages(root: Path) -> dict[str, str]:
     """Return the versions in one layer: dpkg's or rpm's whole database, and the layer's own wheels."""
@@ -77,8 +125,9 @@ def read_packages(root: Path) -> dict[str, str]:
                 versions[f"{fields['Package']}:{fields['Architecture']}"] = fields["Version"]
     if (listed := inside(root, "var/lib/lab/rpm-versions")).is_file():
         versions |= dict(line.partition(" ")[::2] for line in listed.read_text(errors="replace").splitlines())
-    for label, pattern in (("pip", "usr/local/lib/python*"), ("pip-target", "opt/lab/python/lib/python*")):
-        for info in root.glob(f"{pattern}/*-packages/*.dist-info"):
+    pythons = {"usr/local": "pip", "opt/lab/python": "pip-target", f"{conda.FOLDER[1:]}/target": "pip-target"}
+    for prefix, label in pythons.items():
+        for info in root.glob(f"{prefix}/lib/python*/*-packages/*.dist-info"):
             name, _, version = info.stem.rpartition("-")
             versions[f"{label}:{name.lower()}"] = version
     return versions
@@ -86,11 +135,18 @@ def read_packages(root: Path) -> dict[str, str]:
 
 def pinned_to(request: ImageRequest, image: Image, versions: Mapping[str, str]) -> ImageRequest:
     """Return `request`, asking for `versions` wherever `image` has others."""
-    packages, pip = [], []
+    packages, pip, pins = [], [], []
     for name, version in versions.items():
         kind, _, wheel = name.partition(":")
         if kind in ("pip", "pip-target"):
             pip.append(f"{wheel}=={version}{':target' if kind == 'pip-target' else ''}")
-        elif image.packages.get(name, version) != version:
+        elif conda.is_its(name):
+            pins.append((name, version))
+        elif kind != host_tools.LABEL and image.packages.get(name, version) != version:
             packages.append(f"{name}={version}")
-    return replace(request, packages=(*request.packages, *packages), pip=tuple(pip) or request.pip)
+    return replace(
+        request,
+        packages=(*request.packages, *packages),
+        pip=tuple(pip) or request.pip,
+        conda_pins=tuple(pins),
+    )

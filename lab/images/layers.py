@@ -1,48 +1,24 @@
-"""The layers that go on top of an image's base: cross compilers, packages and wheels."""
+"""The layers that go on top of an image's base: compilers, packages, conda's environments and wheels."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
 
-from lab.errors import LabError, UsageError
-from lab.images.image import Image, ImageRequest
-from lab.images.installer import script, tail
+from lab.config import mirrors
+from lab.errors import UsageError
+from lab.images import conda, host_tools
+from lab.images.compilers import DRIVERS, Compiler
+from lab.images.image import CONDA_PYTHON, Image, ImageRequest
+from lab.images.installer import script
+from lab.images.layer import Layer
+from lab.system.digests import file_digest
 from lab.targets.architectures import ARCHITECTURES
 
-_NO_SUCH_PACKAGE = re.compile(
-    r"E: (?:Unable to locate package .*|Package .* has no installation candidate)"
-    r"|No match for argument: .*|No package matches .*"
-)
-_NO_WHEEL = re.compile(r"^ERROR: No matching distribution found for (.*)", re.MULTILINE)
-# pip says the same when it could not ask.
-_NO_INDEX = re.compile(r"Retrying \(Retry\(total=0|Could not fetch URL")
 _RPM_TOOLS = ("dnf", "microdnf", "yum")
 
-
-@dataclass(frozen=True)
-class Layer:
-    """The script that makes one layer, with its environment and input files."""
-
-    label: str
-    script: str
-    env: dict[str, str]
-    files: dict[str, str] = field(default_factory=dict)
-    written_by_user: bool = True
-
-    def error(self, log: str) -> LabError | UsageError:
-        if self.written_by_user and (missing := _NO_SUCH_PACKAGE.findall(log)):
-            reasons = "; ".join(line.removeprefix("E: ") for line in missing)
-            return UsageError(f"can't {self.label}: {reasons}", hint="Correct the name under `packages`.")
-        if (wheel := _NO_WHEEL.search(log)) and not _NO_INDEX.search(log):
-            python = re.search(r"^Python (\d+\.\d+)", log, re.MULTILINE)
-            wanted = f"{self.env['LAB_ARCH']} and Python {python[1] if python else 3}"
-            newest = re.search(r"\(from versions: (?:.*, )?(\d[^,)]*)\)", log)
-            return LabError(
-                f"`{wheel[1]}` has no wheel for {wanted}",
-                hint=(f"The newest version that has one is {newest[1]}. " if newest else "Check its name. ")
-                + "Another `image` has another Python.",
-            )
-        return LabError(f"can't {self.label}:\n{tail(log)}")
+Stage = Callable[[ImageRequest, Image], Layer | None]
+"""Returns the next layer for the image so far, if it needs one."""
 
 
 def _apt(label: str, packages: tuple[str, ...], base: Image, python: str) -> Layer:
@@ -100,24 +76,172 @@ def _needs_target_packages(request: ImageRequest) -> bool:
     return asked or request.python or request.sanitizers or request.arch in ("x86_64", "aarch64")
 
 
-def layers(request: ImageRequest, base: Image) -> Iterator[Layer]:
-    definition, foreign = request.definition, request.arch != base.own_arch
+def stages(machine: str) -> tuple[Stage, ...]:
+    """Return the stages in order. What many scenarios share comes first."""
+    return (
+        *(_own_packages, _cross_compilers, _drivers_of_gcc, _clang, _clang_runtime, _asked_packages),
+        *(partial(_conda_programs, machine), _conda_libraries, _wheels),
+        *(_debian_compiler, partial(_conda_compiler, machine), _chosen_clang_runtime, _drivers),
+    )
+
+
+def _is_cross(image: Image) -> bool:
+    return image.arch != image.own_arch
+
+
+def _own_packages(request: ImageRequest, image: Image) -> Layer | None:
+    definition = request.definition
     own = (*definition.packages, *(() if request.emulated else definition.tools))
-    if definition.base and own:
-        yield _packages(f"install the packages of {definition.name}", own, base)
-    if foreign and definition.cross:
-        yield _compilers(request, base)
-    if request.clang and definition.suite and base.has("/usr/bin/clang") and _needs_target_packages(request):
-        label = f"install Clang's libraries for {request.arch}"
-        env = {"DEBIAN_ARCH": ARCHITECTURES[request.arch].debian}
-        yield Layer(label, script("clang-runtime.sh"), env, written_by_user=False)
-    if request.packages:
-        label = f"install {', '.join(request.packages)} for {request.arch}"
-        yield _packages(label, tuple(sorted(request.packages)), base)
-    if request.pip:
-        files = {"host.txt": "", "target.txt": "", "foreign-pip.py": script("foreign-pip.py")}
-        for requirement in sorted(request.pip):
-            name = "target.txt" if requirement.endswith(":target") else "host.txt"
-            files[name] += requirement.removesuffix(":target") + "\n"
-        env = {"LAB_ARCH": request.arch, "FOREIGN": "1" if foreign else ""}
-        yield Layer(f"pip install {', '.join(request.pip)} for {request.arch}", script("pip.sh"), env, files)
+    return (
+        _packages(f"install the packages of {definition.name}", own, image)
+        if definition.base and own
+        else None
+    )
+
+
+def _cross_compilers(request: ImageRequest, image: Image) -> Layer | None:
+    return _compilers(request, image) if _is_cross(image) and request.definition.cross else None
+
+
+def _clang(request: ImageRequest, image: Image) -> Layer | None:
+    """A hybrid root lacks the definition's `tools`, and should offer the Clang that the machine's has."""
+    wanted = request.hybrid and request.emulated and request.clang and "clang" in request.definition.tools
+    return _packages(f"install Clang for {request.arch}", ("clang",), image) if wanted else None
+
+
+def _clang_runtime(request: ImageRequest, image: Image, clang: str = "clang") -> Layer | None:
+    has_it = request.definition.suite and image.has(f"/usr/bin/{clang}")
+    if not (request.clang and has_it and _needs_target_packages(request)):
+        return None
+    label = f"install Clang's libraries for {request.arch}"
+    env = {"DEBIAN_ARCH": ARCHITECTURES[request.arch].debian, "CLANG": clang}
+    return Layer(label, script("clang-runtime.sh"), env, written_by_user=False)
+
+
+def _chosen_clang_runtime(request: ImageRequest, image: Image) -> Layer | None:
+    name = str(request.compiler)
+    is_other = name.startswith("clang-") and image.real(f"/usr/bin/{name}") != image.real("/usr/bin/clang")
+    return _clang_runtime(request, image, name) if is_other else None
+
+
+def _asked_packages(request: ImageRequest, image: Image) -> Layer | None:
+    label = f"install {', '.join(request.packages)} for {request.arch}"
+    return _packages(label, tuple(sorted(request.packages)), image) if request.packages else None
+
+
+def _wheels(request: ImageRequest, image: Image) -> Layer | None:
+    if not request.pip:
+        return None
+    files = {"host.txt": "", "target.txt": "", "foreign-pip.py": script("foreign-pip.py")}
+    for requirement in sorted(request.pip):
+        name = "target.txt" if requirement.endswith(":target") else "host.txt"
+        files[name] += requirement.removesuffix(":target") + "\n"
+    env = {"LAB_ARCH": request.arch, "FOREIGN": "1" if _is_cross(image) else ""}
+    lead = f"{ARCHITECTURES[request.arch].triplet}-"
+    compilers = {"CC": f"{lead}gcc", "CXX": f"{lead}g++", "FC": f"{lead}gfortran"}
+    name = "conda-pip.sh" if request.conda_python else "pip.sh"
+    if request.conda_python:
+        env |= {"PYTHON": CONDA_PYTHON, **(compilers if _is_cross(image) else {})}
+    elif _is_cross(image):
+        env["TARGET_COMPILERS"] = " ".join(f"{variable}={value}" for variable, value in compilers.items())
+    label = f"pip install {', '.join(request.pip)} for {request.arch}"
+    return Layer(label, script(name), env, files, emulate=bool(request.conda_python or files["target.txt"]))
+
+
+def _conda(request: ImageRequest, image: Image, environment: conda.Environment) -> Layer | None:
+    if not environment.packages:
+        return None
+    libraries = (version for name, version in image.packages.items() if re.match("(libc6|glibc):", name))
+    glibc = re.findall(r"\d+\.\d+|$", next(libraries, "2.17"))[0]
+    files = {"environment.json": environment.description(dict(request.conda_pins), glibc)}
+    return Layer(
+        f"install {', '.join(environment.packages)} for {environment.arch} from conda-forge",
+        'SSL_CERT_FILE="$PIP_CERT" python3 /lab/site/install.py',
+        {"CHANNEL": mirrors.conda_channel(), "HYBRID": "1" * image.hybrid},
+        files | {"install.py": script("conda-install.py")},
+        arrange=partial(
+            environment.arrange, host_loader=environment.arch not in (image.arch, image.own_arch)
+        ),
+        needs=(conda.INSTALLER,),
+    )
+
+
+def _build_machine(machine: str, image: Image) -> str:
+    return machine if image.hybrid else image.own_arch
+
+
+def _conda_programs(machine: str, request: ImageRequest, image: Image) -> Layer | None:
+    names = tuple(name for name in request.conda if not name.endswith(":target"))
+    return _conda(request, image, conda.Environment("host", _build_machine(machine, image), names))
+
+
+def _conda_libraries(request: ImageRequest, image: Image) -> Layer | None:
+    names = [name.removesuffix(":target") for name in request.conda if name.endswith(":target")]
+    names += [f"python={request.conda_python}", "pip"] if request.conda_python else []
+    return _conda(request, image, conda.Environment("target", image.arch, tuple(names)))
+
+
+def _debian_compiler(request: ImageRequest, image: Image) -> Layer | None:
+    compiler = request.compiler
+    if not compiler or not image.has("/usr/bin/apt-get") or image.has_compiler(compiler):
+        return None
+    layer = _apt(
+        f"install {compiler} for {image.arch}", compiler.debian_packages(cross=_is_cross(image)), image, ""
+    )
+    env = layer.env | {"DEBIAN_ARCH": ARCHITECTURES[image.own_arch].debian}
+    return Layer(layer.label, script("compiler.sh", "apt.sh"), env, written_by_user=False)
+
+
+def _conda_compiler(machine: str, request: ImageRequest, image: Image) -> Layer | None:
+    compiler = request.compiler
+    if not compiler or image.has_compiler(compiler):
+        return None
+    first, *others = compiler.conda_packages(image.arch)
+    environment = conda.Environment(str(compiler), _build_machine(machine, image), (first,), tuple(others))
+    return _conda(request, image, environment)
+
+
+def _drivers_of_gcc(request: ImageRequest, image: Image) -> Layer | None:
+    return _drivers(request, image, with_clang=False)
+
+
+def _drivers(request: ImageRequest, image: Image, *, with_clang: bool = True) -> Layer | None:
+    """Return the layer of the target's own drivers, which say what `-march=native` is in a cross build."""
+    if not _is_cross(image) or not request.definition.suite:
+        return None
+    arch = ARCHITECTURES[image.arch]
+    pattern = rf"(?:{arch.triplet}-(?=gcc){'|(?=clang)' * (with_clang and request.clang)})(\w+-\d+)"
+    found = (re.fullmatch(pattern, name) for name in sorted(image.names_in("/usr/bin")))
+    compilers = (Compiler.named(one[1]) for one in found if one)
+    if not (
+        names := [str(one) for one in compilers if not image.has(DRIVERS + one.debian_driver(image.arch))]
+    ):
+        return None
+    env = {"COMPILERS": " ".join(names), "TRIPLET": arch.triplet, "DEBIAN_ARCH": arch.debian}
+    env["OPTIONAL"] = "" if _needs_target_packages(request) else "1"
+    label = f"fetch the compiler drivers of {image.arch}"
+    return Layer(label, script("download.sh", "drivers.sh"), env, written_by_user=False)
+
+
+def host_tools_layer(releases: Mapping[str, str], arch: str, machine: str, present: Iterable[str]) -> Layer:
+    """Return the layer of the machine's packages of `releases`, with the libraries that are not `present`."""
+
+    def arrange(unpacked: Path, root: Path) -> dict[str, str]:
+        return host_tools.HostTools(root, arch, machine).arrange(unpacked, releases)
+
+    env = {
+        "PACKAGES": " ".join(sorted(releases)),
+        "RELEASES": " ".join(release for _, release in sorted(releases.items())),
+        "HAVE": " ".join(sorted(set(present) - set(releases))),
+        "MACHINE": arch if arch != machine else "",
+        "DEBIAN_ARCH": ARCHITECTURES[machine].debian,
+        "LAYOUT": file_digest(Path(host_tools.__file__)),
+    }
+    return Layer(
+        f"fetch this machine's own build tools for the image of {arch}",
+        script("download.sh", "host-tools.sh"),
+        env,
+        {name: script(name) for name in ("uname.c", "native-ld.sh")},
+        written_by_user=False,
+        arrange=arrange,
+    )

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from lab.cache.store import Cache
 from lab.errors import LabError, UsageError
-from lab.images import bootstrap, oci
+from lab.images import bootstrap, host_tools, oci
 from lab.images.definition import TOOLS_IMAGE, Definition, load_definition
 from lab.images.dockerfile import parse
 from lab.images.image import Image, ImageRequest, pinned_to, read_packages
 from lab.images.installer import PATH, Installer
-from lab.images.layers import Layer, layers
+from lab.images.layer import Layer
+from lab.images.layers import host_tools_layer, stages
 from lab.images.stages import StageBuilder
 from lab.results.model import ImageInfo
 from lab.runtimes import tarballs
@@ -57,7 +58,8 @@ class Images:
         if alike and all(one.digest != image.digest for one in alike):
             # The replay goes on, and names each version that differs.
             with suppress(LabError, UsageError):
-                return self.get(pinned_to(request, image, alike[0].packages))
+                nearest = min(alike, key=lambda one: len(one.packages.items() ^ image.packages.items()))
+                return self.get(pinned_to(request, image, nearest.packages))
         return image
 
     def for_machine(self, arch: str) -> "Images":
@@ -103,22 +105,46 @@ class Images:
         self, request: ImageRequest, obtain: Callable[[str, str, Callable[[Path], None]], Path | None]
     ) -> Image | None:
         definition = request.definition
+        if request.hybrid and not definition.suite:
+            raise UsageError(
+                f"`build_mode: hybrid` needs an image with a Debian `suite`, and {definition.title} has none",
+                hint="Set `build_mode` to cross or emulated.",
+            )
         own_arch = request.arch if request.emulated else self._machine
         debian = (definition.suite, definition.mirror, definition.packages, definition.tools)
         key = digest(*([definition.base] if definition.base else debian), own_arch, self._machine)
         if (entry := obtain("images", key, partial(self._build_base, definition, own_arch))) is None:
             return None
         env = self._read(entry, "env") if definition.base else {}
-        image = Image(definition=definition, arch=request.arch, own_arch=own_arch, env=env)
+        image = Image(
+            definition=definition, arch=request.arch, own_arch=own_arch, hybrid=request.hybrid, env=env
+        )
+        image = replace(image, is_foreign=request.arch != self._machine)
         image = self._with_entry(image, entry)
         if not image.has("/bin/bash", follow=True):
             raise UsageError(f"{image.name} has no /bin/bash", hint="Steps and checks are run by bash.")
-        for layer in layers(request, image):
-            key = digest(entry.name, image.digest, layer.script, layer.env, layer.files)
-            if (entry := obtain("images", key, partial(self._build_layer, image, layer))) is None:
-                return None
-            image = self._with_entry(image, entry)
-        return image
+        twins: dict[str, str] = {}
+
+        def add_twins(_: ImageRequest, image: Image) -> Layer | None:
+            wanted = host_tools.wanted(image.packages, image.arch, self._machine) if image.hybrid else {}
+            twins.update(new := dict(wanted.items() - twins.items()))
+            return (
+                host_tools_layer(new, image.arch, self._machine, host_tools.among(image.packages))
+                if new
+                else None
+            )
+
+        # Host tools come first, so that they speed up each later install.
+        for stage in (add_twins, *(one for stage in stages(self._machine) for one in (stage, add_twins))):
+            if layer := stage(request, image):
+                key = digest(entry.name, image.digest, layer.script, layer.env, layer.files)
+                if (entry := obtain("images", key, partial(self._build_layer, image, layer))) is None:
+                    return None
+                image = self._with_entry(image, entry)
+        links_conda = any(name.endswith(":target") for name in request.conda)
+        return replace(
+            image, compiler=request.compiler, conda_python=request.conda_python, links_conda=links_conda
+        )
 
     def _with_entry(self, image: Image, entry: Path) -> Image:
         packages = {**image.packages, **self._read(entry, "packages")}
@@ -147,7 +173,11 @@ class Images:
             if definition.base:
                 (folder / "env.json").write_text(json.dumps(self._unpack(definition, arch, folder / "root")))
             elif tools:
-                debian.emulated(tools, self.installer)
+                with self.cache.scratch() as scratch:
+                    # Unpacking and the packages' scripts would take four times as long under QEMU.
+                    layer = host_tools_layer(dict.fromkeys(host_tools.INSTALLERS.split(), ""), arch, here, ())
+                    self.for_machine(here)._made_beside(definition, layer, scratch)
+                    debian.emulated(tools, self.installer, scratch / host_tools.HOST[1:])
             elif (
                 method := bootstrap.method(in_sandbox=self._bootstrapper.name == "sandbox")
             ) == "mmdebstrap":
@@ -195,11 +225,26 @@ class Images:
     def _build_layer(self, below: Image, layer: Layer, folder: Path) -> None:
         # Manuals are left out, and some packages' scripts expect their folder.
         (folder / ("root/usr/share/man/man1" if below.definition.suite else "root")).mkdir(parents=True)
-        with self.announce(layer.label):
-            log = self.installer.install(layer.script, below, folder / "root", layer.env, layer.files)
-            if log is not None:
+        root, emulate = folder / "root", below.arch if layer.emulate else None
+        if layer.arrange:
+            versions = self._made_beside(below.definition, layer, root)
+        else:
+            with self.announce(layer.label):
+                log = self.installer.install(layer.script, below, root, layer.env, layer.files, (), emulate)
+                if log is not None:
+                    raise layer.error(log)
+            versions = read_packages(root)
+        (folder / "packages.json").write_text(json.dumps(versions))
+
+    def _made_beside(self, definition: Definition, layer: Layer, root: Path) -> dict[str, str]:
+        """Make `layer` in `root` from the lab's own image, with the mirror of `definition`."""
+        assert layer.arrange
+        tools = self.get(ImageRequest(definition=self._tools_definition, arch=self._machine, pip=layer.needs))
+        with self.announce(layer.label), self.cache.scratch() as out:
+            place = replace(tools, definition=definition)
+            if (log := self.installer.produce(layer.script, place, out, layer.env, layer.files)) is not None:
                 raise layer.error(log)
-        (folder / "packages.json").write_text(json.dumps(read_packages(folder / "root")))
+            return layer.arrange(out, root)
 
 
 def libexec_sources() -> list[str]:

@@ -12,6 +12,7 @@ from lab.results.key import RecordKey
 from lab.scenario.model import Build, Check, Env
 from lab.spec.model import RunSpec, SideSpec
 from lab.system.digests import digest
+from lab.targets.architectures import ARCHITECTURES
 from lab.targets.choose import Cpu
 
 
@@ -25,6 +26,8 @@ class BuildPlan:
     arch: str
     cpu: Cpu | None
     """Set with `build_per: target`."""
+    native: Cpu
+    """What `-march=native` means in it. A hybrid build also runs on this one."""
     image: ImageRequest
     needs: tuple["BuildPlan", ...]
     """All that it rests on, directly or not, in the scenario's order."""
@@ -38,16 +41,26 @@ class BuildPlan:
         scenario = self.side_spec.scenario
         return self.id.name in ([*scenario.stack][-1], *(check.build for check in scenario.checks))
 
+    @property
+    def native_name(self) -> str:
+        if self.cpu:
+            return self.cpu.name
+        return ARCHITECTURES[self.arch].default_target if self.native.emulated else "this machine's CPU"
+
     @cached_property
     def declared(self) -> str:
         """A digest of what it declares, but for its sources' content."""
         scenario = self.side_spec.scenario
         steps = [(step.run, step.env) for step in self.build.steps]
-        image = (self.image.definition.model_dump(), self.image.emulated, self.image.packages, self.image.pip)
+        asked = self.image
+        image = (asked.definition.model_dump(), asked.emulated, asked.packages, asked.pip, asked.hybrid)
+        chosen = (asked.conda, asked.conda_python, str(asked.compiler))
         target = self.cpu and self.cpu.target.model_dump()
         settings = [setting for setting in self.settings if setting]
         needs = [need.declared for need in self.needs]
-        return digest(self.id[:2], steps, settings, target, image, needs, scenario.network, scenario.mounts)
+        return digest(
+            self.id[:2], steps, settings, target, image, chosen, needs, scenario.network, scenario.mounts
+        )
 
     @cached_property
     def key(self) -> str:

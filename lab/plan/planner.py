@@ -10,12 +10,13 @@ from math import prod
 
 from lab.config.fields import Selector
 from lab.errors import UsageError
-from lab.images.image import ImageRequest
+from lab.images.compilers import Compiler
+from lab.images.image import PYTHON_VERSION, ImageRequest
 from lab.plan.model import BuildPlan, CheckPlan, Plan
 from lab.results.key import RecordKey
 from lab.results.model import Axes, Side
 from lab.scenario import selectors
-from lab.scenario.model import Check, Env, Matrix
+from lab.scenario.model import CHOICES, Check, Env, Matrix
 from lab.scenario.variables import literally, mentioned
 from lab.spec.model import RunSpec, SideSpec
 from lab.targets.choose import Cpu
@@ -40,7 +41,7 @@ class _Planner:
         self._cpus = {cpu.name: cpu for cpu in place(spec.selection.targets)}
         self._found: dict[tuple[str, str], Cpu] = {}
         self._builds: dict[RecordKey, BuildPlan] = {}
-        self._images: dict[tuple[Side | None, str, bool], ImageRequest] = {}
+        self._images: dict[tuple[object, ...], ImageRequest] = {}
         self._references: dict[RecordKey, CheckPlan] = {}
 
     def plan(self) -> Plan:
@@ -110,7 +111,7 @@ class _Planner:
                     check=check,
                     side_spec=side_spec,
                     cpu=cpu,
-                    image=self._image(side_spec, cpu.target.arch),
+                    image=self._image(side_spec, cpu, axes),
                     builds=_builds_of(check, builds),
                     skip=skip,
                     reference=self._reference(check, against, side_spec, cpu, axes)
@@ -147,7 +148,7 @@ class _Planner:
                 ),
                 side_spec=side_spec,
                 cpu=cpu,
-                image=self._image(side_spec, cpu.target.arch),
+                image=self._image(side_spec, cpu, axes),
                 builds=_builds_of(check, self._stack(side_spec, cpu, axes)),
                 reference=id,
                 reference_only=True,
@@ -163,9 +164,24 @@ class _Planner:
             self._found[key, name] = self._cpus.setdefault(cpu.name, cpu)
         return self._found[key, name]
 
-    def _image(self, side_spec: SideSpec, arch: str, *, for_host: bool = False) -> ImageRequest:
-        if (key := (side_spec.side, arch, for_host)) not in self._images:
-            scenario = side_spec.scenario
+    def _default(self, arch: str) -> Cpu:
+        """Return the CPU that the bare name of an architecture means."""
+        if ("default", arch) not in self._found:
+            self._found["default", arch] = self._place([arch])[0]
+        return self._found["default", arch]
+
+    def _image(self, side_spec: SideSpec, cpu: Cpu, axes: Axes, *, for_host: bool = False) -> ImageRequest:
+        scenario, arch = side_spec.scenario, cpu.target.arch
+        compiler, python = (
+            None if for_host else scenario.choice(key, axes | side_spec.env) for key in CHOICES
+        )
+        is_foreign = arch != self._machine_arch
+        # The machine's own architecture needs host tools only where its builds run as another CPU.
+        is_other_cpu = is_foreign or (scenario.build_per == "target" and cpu.emulated)
+        hybrid = scenario.build_mode == "hybrid" and is_other_cpu
+        if (key := (side_spec.side, arch, for_host, hybrid, compiler, python)) not in self._images:
+            if python and not re.fullmatch(PYTHON_VERSION, python):
+                raise UsageError(f"`{python}` is not a version of Python 3", hint="Write it like 3.9.")
             pip = (*scenario.pip, *(name for check in scenario.checks for name in check.kind.pip()))
 
             written = json.dumps([side_spec.document, side_spec.env, self._selection.axes])
@@ -176,13 +192,16 @@ class _Planner:
             self._images[key] = ImageRequest(
                 definition=side_spec.image,
                 arch=arch,
-                emulated=scenario.build_mode == "emulated" and arch != self._machine_arch,
+                emulated=scenario.build_mode != "cross" and is_foreign,
+                hybrid=hybrid,
+                compiler=Compiler.named(compiler) if compiler else None,
+                conda=wanted(_meant_for(scenario.conda, arch, side_spec.side)),
+                conda_python=python,
                 packages=wanted(_meant_for(scenario.packages, arch, side_spec.side)),
                 pip=wanted(pip),
                 python="PYTHON" in mentioned(written),
                 clang=bool(re.search(r"\bclang", written)),
-                sanitizers=arch != self._machine_arch
-                and bool(re.search(r"(?i)sanitiz|(?<![a-z])(a|ub|t)san", written)),
+                sanitizers=is_foreign and bool(re.search(r"(?i)sanitiz|(?<![a-z])(a|ub|t)san", written)),
             )
         return self._images[key]
 
@@ -199,6 +218,7 @@ class _Planner:
             per_target = scenario.build_per == "target" and build.arch == "target"
             id = RecordKey(name, cpu.name if per_target else arch, tuple(own.items()), side_spec.side)
             if id not in self._builds:
+                native = cpu if per_target else self._default(arch)
                 unseen = {axis for axis, _ in scenario.axes} - declared
                 shared = [_without(env, unseen) for env in (scenario.env, side_spec.env)]
                 self._builds[id] = BuildPlan(
@@ -207,7 +227,8 @@ class _Planner:
                     side_spec=side_spec,
                     arch=arch,
                     cpu=cpu if per_target else None,
-                    image=self._image(side_spec, arch, for_host=for_host),
+                    native=native,
+                    image=self._image(side_spec, native, own, for_host=for_host),
                     needs=needs,
                     settings=(literally(own), shared[0], build.env, shared[1]),
                 )

@@ -177,7 +177,8 @@ class Apptainer(Sandbox):
             (path := scratch / name[1:]).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(os.fsencode(text))
             path.chmod(0o755)
-            if not name.startswith(("/lab/", _CPU_FOLDER)):
+            # A compiler's wrapper takes the place of a link, and a bind would cover what that leads to.
+            if not name.startswith(("/lab/", "/usr/bin/", _CPU_FOLDER)):
                 binds.append(Bind(path, name))
         binds += [Bind(scratch / "lab/cpuinfo", "/proc/cpuinfo")] if job.cpu_files else []
         network = _network_files() if job.network else []

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from lab.config.document import Key
 from lab.results.model import BuildResult
-from lab.scenario.model import Build, Scenario
+from lab.scenario.model import CHOICES, Build, Scenario
 from lab.scenario.variables import mentioned
 
 # Build tools read these without a step naming them.
@@ -50,8 +50,9 @@ def idle_axes(scenario: Scenario, builds: Sequence[BuildResult]) -> Iterator[str
 def _unread_by_checks(scenario: Scenario) -> list[str]:
     """Return the axes with several values that no check names, by itself or through `env`."""
     read = _read_by_checks(scenario)
-    axes = scenario.matrix.axes
-    return [axis for axis in axes if len(axes[axis]) > 1 and not _derived_variables(scenario, axis) & read]
+    chosen = {axis for key, axis in CHOICES.items() if getattr(scenario, key)}
+    axes = [axis for axis, values in scenario.matrix.axes.items() if values[1:] and axis not in chosen]
+    return [axis for axis in axes if not _derived_variables(scenario, axis) & read]
 
 
 def _derived_variables(scenario: Scenario, axis: str) -> set[str]:

@@ -9,7 +9,7 @@ from lab.config.fields import Selector
 from lab.errors import unknown
 from lab.scenario import selectors
 from lab.scenario.axes import undeclared
-from lab.scenario.model import Check, Matrix, Scenario
+from lab.scenario.model import CHOICES, Check, Matrix, Scenario
 from lab.scenario.variables import RESERVED
 from lab.sources.model import Patch, Source
 from lab.targets.architectures import ARCHITECTURES, FEATURES
@@ -35,6 +35,7 @@ def problems(scenario: Scenario, table: Table, folder: Path) -> Problems:
     yield from _variables(("env",), scenario.env)
     yield from _matrix(("matrix",), scenario.matrix, scenario.matrix.axes, table)
     yield from _change(scenario, folder)
+    yield from _choices(scenario)
     yield from _builds(scenario)
     yield from undeclared(scenario)
     for name, where in scenario.mounts.items():
@@ -93,6 +94,17 @@ def _change(scenario: Scenario, folder: Path) -> Problems:
     for name, source in change.sources.items():
         yield from _source(("change", "sources", name), source, folder)
     yield from _variables(("change", "env"), change.env)
+
+
+def _choices(scenario: Scenario) -> Problems:
+    for key, axis in CHOICES.items():
+        own, changed = getattr(scenario, key), scenario.change and getattr(scenario.change, key)
+        if own and scenario.matrix.axes.get(axis, own) != own:
+            yield ("matrix", axis), f"`{key}` sets this axis; keep one of the two"
+        elif changed and axis in scenario.matrix.axes:
+            yield ("change", key), f"{axis} is an axis, which this would replace; name one `{key}` for base"
+        if (own or changed) and axis in scenario.env:
+            yield ("env", axis), f"`{key}` sets this variable; remove it here"
 
 
 def _builds(scenario: Scenario) -> Problems:

@@ -7,7 +7,21 @@ from pydantic import BeforeValidator, Field, create_model, model_validator
 from lab.checks import KINDS
 from lab.checks.instruments import InstrumentName
 from lab.checks.kind import Kind
-from lab.config.fields import Duration, Many, Name, Regex, Script, Selector, Size, Strict, Variable, short_for
+from lab.config.fields import (
+    Duration,
+    Many,
+    Name,
+    Regex,
+    Script,
+    Selector,
+    Size,
+    Strict,
+    Variable,
+    matching,
+    short_for,
+)
+from lab.images.compilers import PATTERN
+from lab.images.image import PYTHON_VERSION
 from lab.scenario.recipe import Recipe
 from lab.sources.model import Patches, Source
 from lab.targets.table import Row
@@ -20,6 +34,11 @@ Values = Annotated[
     BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v]),
 ]
 Package = Annotated[str, Field(pattern=r"^[A-Za-z0-9][^\n]*$")]
+CompilerName = Annotated[str, matching(PATTERN, "is not a compiler; write it like gcc, gcc-12 or clang-19")]
+PythonVersion = Annotated[str, matching(PYTHON_VERSION, "is not a version of Python 3; write it like 3.9")]
+
+CHOICES = {"compiler": "COMPILER", "python": "PYTHON_VERSION"}
+"""The keys that choose a part of the image, with the axis that a list of them is."""
 
 
 class Matrix(Strict):
@@ -42,6 +61,16 @@ class Change(Strict):
     env: Env = Field(default_factory=dict)
     sources: dict[str, Source] = Field(default_factory=dict)
     both: Many[str] = ()
+    compiler: CompilerName | None = None
+    python: PythonVersion | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_variables(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or not isinstance(env := data.get("env", {}), dict):
+            return data
+        chosen = {axis: data[key] for key, axis in CHOICES.items() if isinstance(data.get(key), str)}
+        return data | {"env": chosen | env}
 
 
 class Step(Strict):
@@ -157,6 +186,10 @@ def _mounts_by_name(value: Any) -> Any:
     return value
 
 
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(one, str) for one in value)
+
+
 class Scenario(Strict):
     """What to build, the change to test, the CPUs to test it on, and the checks to run."""
 
@@ -165,6 +198,9 @@ class Scenario(Strict):
     image: str = "debian-13"
     packages: Many[Package] = ()
     pip: Many[Package] = ()
+    conda: Many[Package] = ()
+    compiler: Many[CompilerName] = ()
+    python: Many[PythonVersion] = ()
     sources: dict[Name, Source] = Field(default_factory=dict)
     change: Change | None = None
     targets: Many[Annotated[Row, short_for("name")]] = Field(
@@ -175,7 +211,7 @@ class Scenario(Strict):
     build: Steps = ()
     builds: dict[Name, Build] = Field(default_factory=dict)
     recipe: Recipe | None = None
-    build_mode: Literal["cross", "emulated"] = "cross"
+    build_mode: Literal["cross", "hybrid", "emulated"] = "cross"
     build_per: Literal["arch", "target"] = "arch"
     checks: Many[Check] = ()
     instrument: Many[InstrumentName] = ()
@@ -184,6 +220,33 @@ class Scenario(Strict):
     seed: Annotated[int, Field(ge=0, lt=1 << 32)] = 1
     reruns: Count = 2
     limits: Limits = Field(default_factory=Limits)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lists_as_axes(cls, data: Any) -> Any:
+        """A list under `compiler` or `python` is an axis, which each build for the target declares."""
+        if not isinstance(data, dict):
+            return data
+        axes = {axis: data[key] for key, axis in CHOICES.items() if data.get(key) and _is_texts(data[key])}
+        matrix, builds = data.get("matrix", {}), data.get("builds", {})
+        if not (axes and isinstance(matrix, dict) and isinstance(builds, dict)):
+            return data
+
+        def declaring(build: Any) -> Any:
+            if not isinstance(build, dict) or build.get("arch") == "host":
+                return build
+            own = [own] if isinstance(own := build.get("axes") or [], str) else own
+            return build | {"axes": [*dict.fromkeys([*own, *axes])]} if _is_texts(own) else build
+
+        return data | {"matrix": axes | matrix, "builds": {name: declaring(b) for name, b in builds.items()}}
+
+    def choice(self, key: str, variables: Env) -> str | None:
+        """Return what `key`, one of CHOICES, is in a cell with these axes and variables of the change."""
+        own: tuple[str, ...] = getattr(self, key)
+        # Without the key, a variable of that name is the scenario's own.
+        if not own and not (self.change and getattr(self.change, key)):
+            return None
+        return variables.get(CHOICES[key], own[0] if own else None)
 
     @property
     def axes(self) -> list[tuple[str, tuple[str | None, ...]]]:

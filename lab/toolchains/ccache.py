@@ -14,7 +14,7 @@ from pathlib import Path
 from lab.cache.store import Cache
 from lab.system.digests import digest, tree_digest
 from lab.system.files import files_in
-from lab.toolchains.environment import template
+from lab.toolchains.templates import template
 
 UNITS = (".c", ".cc", ".cpp", ".cxx", ".C", ".S")
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp", ".tcc")

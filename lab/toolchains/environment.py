@@ -3,25 +3,37 @@
 import re
 import shlex
 from collections.abc import Mapping
-from functools import cache
-from pathlib import Path
 
-from lab.images.image import Image
+from lab.images import conda
+from lab.images.host_tools import HOST
+from lab.images.image import CONDA_PYTHON, Image
 from lab.sources.archive import EPOCH
 from lab.targets.architectures import ARCHITECTURES
+from lab.targets.choose import Cpu
 from lab.targets.model import Target
+from lab.toolchains import drivers, wrappers
 from lab.toolchains.bazel import BAZELRC, bazel_files
+from lab.toolchains.templates import filled
 
 _PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
-_CCACHE = ("/usr/lib/ccache", "/usr/lib64/ccache")
-_COMPILERS = {"CC": "gcc", "CXX": "g++", "FC": "gfortran"}
 _BINUTILS = ("ar", "ranlib", "nm", "strip", "objcopy", "objdump")
 _PYTHON = "/opt/lab/python/bin/python3"
 
 
-@cache
-def template(name: str) -> str:
-    return (Path(__file__).with_name("files") / name).read_text()
+def _path(image: Image) -> tuple[str, ...]:
+    """Return the image's own folders of programs, in order."""
+    own = tuple(image.env["PATH"].split(":")) if "PATH" in image.env else _PATH
+    host, target = (
+        (f"{conda.FOLDER}/{name}/bin",) if any(conda.is_its(one, name) for one in image.packages) else ()
+        for name in ("host", "target")
+    )
+    return (*target, *host, *own) if image.conda_python else (*host, *own, *target)
+
+
+def _python(image: Image) -> str:
+    if image.conda_python:
+        return CONDA_PYTHON
+    return _PYTHON if image.has(_PYTHON) or image.arch != image.own_arch else "python3"
 
 
 def prefix_variable(build: str) -> str:
@@ -41,10 +53,9 @@ def variables(image: Image, builds: dict[str, bool], target: Target | None, seed
     host = host if cross and image.has(f"/usr/bin/{host}gcc") else ""
     libraries = [f"/prefix/{name}" for name in reversed(builds) if builds[name]]
     programs = [f"/prefix/{name}/bin" for name in reversed(builds)]
-    path = image.env["PATH"].split(":") if "PATH" in image.env else _PATH
     env = {
         **image.env,
-        "PATH": ":".join(["/lab/bin", *programs, *_CCACHE, *path]),
+        "PATH": ":".join(["/lab/bin", *programs, wrappers.FOLDER, *_path(image)]),
         "HOME": "/home/lab",
         "USER": "lab",
         "LOGNAME": "lab",
@@ -57,14 +68,15 @@ def variables(image: Image, builds: dict[str, bool], target: Target | None, seed
         "LAB_ARCH": image.arch,
         "LAB_TRIPLET": triplet,
         "LAB_SEED": str(seed),
-        **{name: lead + compiler for name, compiler in _COMPILERS.items()},
+        **drivers.names(image),
         **{tool.upper(): lead + tool for tool in _BINUTILS},
         **dict.fromkeys(("HOSTCC", "CC_FOR_BUILD"), f"{host}gcc"),
         **dict.fromkeys(("HOSTCXX", "CXX_FOR_BUILD"), f"{host}g++"),
         "CMAKE_TOOLCHAIN_FILE": "/lab/toolchain.cmake",
         "MESON_CROSS_FILE": "/lab/cross.ini",
         "LAB_BAZELRC": BAZELRC,
-        "PYTHON": _PYTHON if image.has(_PYTHON) or image.arch != image.own_arch else "python3",
+        "PYTHON": _python(image),
+        "HOSTPYTHON": f"{HOST}/interpreters/python3" if image.hybrid else "/usr/bin/python3",
         # Or `__DATE__` alone would make the two sides' programs differ.
         "SOURCE_DATE_EPOCH": str(EPOCH),
         "CCACHE_DISABLE": "1",
@@ -80,31 +92,37 @@ def variables(image: Image, builds: dict[str, bool], target: Target | None, seed
         env["PKG_CONFIG_PATH"] = ":".join(f"{folder}/pkgconfig" for folder in folders)
         for name in {"CMAKE_PREFIX_PATH", "LD_LIBRARY_PATH", "PKG_CONFIG_PATH"} & image.env.keys():
             env[name] += f":{image.env[name]}"
+    if image.hybrid and image.is_foreign:
+        # What bash and make were compiled for, unless they are told.
+        system = triplet.replace("-", "-unknown-" if image.arch != "s390x" else "-ibm-", 1)
+        env |= {"HOSTTYPE": triplet.partition("-")[0], "MACHTYPE": system, "MAKE_HOST": system}
+    if image.links_conda:
+        for name, folder in (("CMAKE_PREFIX_PATH", ""), ("PKG_CONFIG_PATH", "/lib/pkgconfig")):
+            env[name] = ":".join(filter(None, [env.get(name), f"{conda.FOLDER}/target{folder}"]))
+    chosen = {"COMPILER": image.compiler, "PYTHON_VERSION": image.conda_python}
+    env |= {name: str(value) for name, value in chosen.items() if value}
     if target:
         env |= {"LAB_TARGET": target.name, "LAB_MARCH": target.march}
     return env
 
 
-def toolchain_files(image: Image, env: Mapping[str, str], *, for_check: bool = False) -> dict[str, str]:
-    """Return the CMake, Meson and Bazel files and the wrappers for a job whose variables are `env`."""
+def toolchain_files(
+    image: Image, env: Mapping[str, str], cpu: Cpu | None = None, *, for_check: bool = False
+) -> dict[str, str]:
+    """Return the CMake, Meson and Bazel files and the wrappers for a job whose variables are `env`.
+
+    `cpu` is what `-march=native` means.
+    """
     arch = ARCHITECTURES[image.arch]
     facts = {"ARCH": image.arch, "TRIPLET": arch.triplet, "FAMILY": arch.meson_family, "ENDIAN": arch.endian}
-    facts |= {name: _meson_list(env.get(name, "")) for name in (*_COMPILERS, "AR", "STRIP")}
-
-    def filled(name: str) -> str:
-        return re.sub(r"@([A-Z]+)@", lambda match: facts[match[1]], template(name))
-
-    files = {"/lab/toolchain.cmake": "", "/lab/cross.ini": filled("cross.ini")}
+    facts |= {name: _meson_list(env.get(name, "")) for name in ("CC", "CXX", "FC", "AR", "STRIP")}
+    files = {"/lab/toolchain.cmake": "", "/lab/cross.ini": filled("cross.ini", facts)}
+    files |= wrappers.files(image, _path(image), env, cpu.target.qemu if cpu and cpu.emulated else None)
     files |= bazel_files(arch=image.arch, own_arch=image.own_arch, image_digest=image.digest, env=env)
     if image.arch != image.own_arch:
-        files["/lab/toolchain.cmake"] = filled("toolchain.cmake")
-        files |= {
-            f"/lab/bin/{name}": filled("clang.sh")
-            for name in ("clang", "clang++")
-            if image.has(f"/usr/bin/{name}")
-        }
+        files["/lab/toolchain.cmake"] = filled("toolchain.cmake", facts)
         if for_check:
-            files |= dict.fromkeys(("/lab/bin/uname", "/lab/bin/arch"), filled("uname.sh"))
+            files |= dict.fromkeys(("/lab/bin/uname", "/lab/bin/arch"), filled("uname.sh", facts))
     return files
 
 

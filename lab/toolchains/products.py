@@ -28,9 +28,11 @@ class Products(Strict):
     """Those of all its machine code, objects and static libraries too."""
     checks_leaks: bool = False
     warnings: tuple[str, ...] = ()
+    native: bool = False
+    """Something was compiled with `-march=native` or `-mcpu=native`."""
 
 
-def survey(folder: Path, warnings: tuple[str, ...]) -> Products:
+def survey(folder: Path, warnings: tuple[str, ...], *, native: bool = False) -> Products:
     """Return what a build made in the `build`, `src` and `prefix` of `folder`."""
     found = {part: list(_binaries(folder / part)) for part in ("build", "src", "prefix")}
     everything = [binary for part in found.values() for binary in part]
@@ -46,6 +48,7 @@ def survey(folder: Path, warnings: tuple[str, ...]) -> Products:
         architectures=tuple(sorted({*programs, *(a for part in found for a in _of_objects(folder / part))})),
         checks_leaks=checks_leaks(path for path, arch in everything if arch),
         warnings=warnings,
+        native=native,
     )
 
 

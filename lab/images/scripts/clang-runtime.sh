@@ -1,6 +1,6 @@
 # Unpacks Clang's sanitizer, profiling and OpenMP libraries for $DEBIAN_ARCH.
 # As packages, two architectures' copies conflict, and bring a second LLVM.
-version=$(clang -dumpversion | cut -d . -f 1)
+version=$($CLANG -dumpversion | cut -d . -f 1)
 dpkg --add-architecture "$DEBIAN_ARCH"
 mkdir -p /tmp/lists/partial /tmp/archives/partial
 cd /tmp

@@ -18,5 +18,11 @@ else
     python3 -m venv --without-pip /opt/lab/python
     pip=(-m pip install)
 fi
-python3 "${pip[@]}" --progress-bar off --no-compile --target "$packages" -r /lab/site/target.txt
+options=(--progress-bar off --no-compile --target "$packages" -r /lab/site/target.txt)
+if ! python3 "${pip[@]}" "${options[@]}"; then
+    [ -n "$FOREIGN" ]
+    # Only the target's own Python configures an extension for the target.
+    echo 'Building from sdists.'
+    env $TARGET_COMPILERS python3 -m pip --python /opt/lab/python/bin/python3 install --prefer-binary "${options[@]}"
+fi
 python3 -m compileall -qq -j 0 "$packages" || true # Packages ship files that are not meant to compile.

@@ -5,6 +5,7 @@
  * Built with -DRESUME it is what trace.c starts instead, with the call's own arguments.
  * /lab/emulator holds QEMU's path and options, one to a line; {pid} in one stands for the process id,
  * and {time} for the nanoseconds since the machine started.
+ * A hybrid image has host tools in /lab/host, which start in place of their twins; see images/host_tools.py.
  */
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -16,11 +17,11 @@
 #include <unistd.h>
 
 static char *contents(const char *path) {
-    static char buffer[16384], *free_space = buffer;
+    static char buffer[3 * 8192], *free_space = buffer;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0) return NULL;
     char *text = free_space;
-    ssize_t size = read(fd, text, sizeof buffer / 2 - 1);
+    ssize_t size = read(fd, text, sizeof buffer / 3 - 1);
     close(fd);
     free_space += size > 0 ? size + 1 : 1;
     return text;
@@ -39,6 +40,39 @@ static char *with_time(char *option) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return with(option, "{time}", now.tv_sec * 1000000000LL + now.tv_nsec);
+}
+
+/* The script or module of the system's that an interpreter is asked to run, by its last name. */
+static const char *script_in(char **arg) {
+    for (; *arg && **arg == '-'; arg++)
+        if (!strcmp(*arg, "-m") && arg[1]) return arg[1];
+        else if (!strcmp(*arg, "-c") || !strcmp(*arg, "-")) return NULL;
+    if (!*arg || (strncmp(*arg, "/usr/", 5) && strncmp(*arg, "/bin/", 5))) return NULL;
+    char *name = strrchr(*arg, '/') + 1;
+    /* Of debhelper's many, these ask Perl for its own configuration. */
+    if (!strncmp(name, "dh_", 3) && strcmp(name, "dh_perl") && strncmp(name, "dh_auto_", 8)) return "dh_";
+    /* Automake's programs are also called by their versions. */
+    return strndup(name, strstr(name, "-1.") ? (size_t)(strstr(name, "-1.") - name) : NAME_MAX);
+}
+
+/* Return only if `program` has no twin among the host tools. `arg` starts at its own argv[0]. */
+static void start_host_tool(const char *program, int count, char **arg) {
+    /* Only the target's program can load a library that the scenario preloads. */
+    const char *preload = getenv("LD_PRELOAD"), *script = script_in(arg + 1);
+    if (preload && *preload && strncmp(preload, "/lab/", 5)) return;
+    char tool[2 * PATH_MAX];
+    snprintf(tool, sizeof tool, "/lab/host%s.options", program);
+    char *options = contents(tool), **all = calloc(count + (options ? strlen(options) : 0) + 2, sizeof *all);
+    char **next = all;
+    *next++ = arg[0];
+    if (!arg[1] || strncmp(arg[1], "-cc1", 4)) /* Clang's inner commands must come first. */
+        while (options) *next++ = strsep(&options, "\n");
+    memcpy(next, arg + 1, (count - 1) * sizeof *arg);
+    snprintf(tool, sizeof tool, "/lab/host%s", program);
+    execv(tool, all);
+    if (!script || strncmp(program, "/usr/bin/", 9)) return;
+    snprintf(tool, sizeof tool, "/lab/host/scripts/%s/%.255s", program + 9, script);
+    execv(tool, all);
 }
 
 #ifdef RESUME
@@ -71,6 +105,7 @@ int main(int count, char **arg) {
     }
     char program[PATH_MAX];
     if (!realpath(arg[1], program)) snprintf(program, sizeof program, "%s", arg[1]);
+    start_host_tool(program, count - 2, arg + 2);
     int log = open("/lab/run/programs", O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
     if (log >= 0) dprintf(log, "%d %s\n", getpid(), program), close(log);
 

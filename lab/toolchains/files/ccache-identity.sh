@@ -3,6 +3,8 @@
 
 # A compiler or assembler that the scenario brings or builds can change while its name and size don't.
 case $1 in /src/* | /build/* | /prefix/* | /tmp/* | /home/* | [!/]*) exit 1 ;; esac
+# A wrapper adds options that ccache does not see from outside it.
+case $1 in /lab/drivers/*) ;; *) [ ! -e "/lab/compilers/${1##*/}" ] || exit 1 ;; esac
 IFS=:
 for folder in $PATH; do
     case $folder in /lab/bin | /usr/* | /bin | /sbin) ;; *) [ ! -e "$folder/as" ] || exit 1 ;; esac

@@ -1,0 +1,62 @@
+"""Environments from conda-forge in an image: the machine's programs, the target's libraries, compilers."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab.images.host_tools import is_program, with_own_loader
+from lab.system.files import walk
+
+FOLDER = "/opt/lab/conda"
+"""Holds the environments `host` and `target`, and one for a compiler that Debian lacks."""
+INSTALLER = "py-rattler==0.25.0"
+_LABEL = "conda-"
+
+
+def platform(arch: str) -> str:
+    return "linux-64" if arch == "x86_64" else f"linux-{arch}"
+
+
+@dataclass(frozen=True)
+class Environment:
+    """One environment to make. Its `optional` packages are left out if they can't be had."""
+
+    name: str
+    arch: str
+    packages: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+
+    def description(self, pins: Mapping[str, str], glibc: str) -> str:
+        """Return what `conda-install.py` reads. `pins` are a recorded image's versions."""
+        lead = f"{_LABEL}{self.name}:"
+        exact = [f"{name[len(lead) :]}={version}" for name, version in pins.items() if name.startswith(lead)]
+        return json.dumps(
+            {
+                "prefix": f"{FOLDER}/{self.name}",
+                "platform": platform(self.arch),
+                "glibc": glibc,
+                "packages": [*self.packages, *exact],
+                "optional": self.optional,
+            }
+        )
+
+    def arrange(self, made: Path, root: Path, *, host_loader: bool) -> dict[str, str]:
+        """Move the environment from `made` into the layer `root`, and return its packages' versions."""
+        prefix = root / FOLDER[1:] / self.name
+        prefix.parent.mkdir(parents=True)
+        (made / self.name).rename(prefix)
+        for file in (Path(entry.path) for entry in walk(prefix) if host_loader):
+            if file.is_file() and is_program(file):
+                mode, program = file.stat().st_mode, file.read_bytes()
+                file.unlink()
+                file.write_bytes(with_own_loader(program))
+                file.chmod(mode)
+        records = (record.stem.rsplit("-", 2) for record in prefix.glob("conda-meta/*.json"))
+        return {f"{_LABEL}{self.name}:{name}": f"{version}={build}" for name, version, build in records}
+
+
+def is_its(package: str, environment: str = "") -> bool:
+    """Return whether `package`, a name among an image's versions, is in `environment`, or else in any."""
+    return bool(re.fullmatch(rf"{_LABEL}{environment or '[^:]+'}:.*", package))

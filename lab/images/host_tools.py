@@ -1,0 +1,239 @@
+"""The build machine's own programs, which a hybrid image runs in place of the target's.
+
+The target's root stays whole. Each host tool lies at its twin's path under /lab/host, where `libexec/exec.c`
+looks before it starts QEMU. Their loader and libraries are there too, under other names, so that a build
+finds nothing of the machine's architecture, and a stray program for it fails as it would on the target.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab.system.files import walk
+from lab.targets.architectures import ARCHITECTURES
+
+HOST = "/lab/host"
+LABEL = "host"
+"""What their packages' names start with, among an image's versions."""
+
+_NATIVE_LD = Path(__file__).with_name("scripts") / "native-ld.sh"
+_GCC = r"(gcc|g\+\+|gfortran|cpp)-\d+"
+# Not here are the programs whose answers depend on what they were compiled for: pkgconf, getconf, ldd, dpkg.
+_TOOLS = re.compile(
+    r"bash|dash|coreutils|sed|grep|mawk|gawk|findutils|diffutils|tar|gzip|xz-utils|unzip|patch|file|make|m4"
+    r"|bison|flex|cmake|ninja-build|ccache|dwz|patchelf|doxygen|gettext|swig|apt|sqv|gpgv|dpkg|perl-base"
+    r"|libperl5\.\d+|python3\.\d+-minimal|libpython3\.\d+-(minimal|stdlib)|(clang|lld)-\d+"
+    rf"|({_GCC}|binutils)(-[\w-]+-linux-gnu)?"
+)
+_LEFT_TO_THE_TARGET = re.compile(r"od|stdbuf|dpkg(-(?!deb|split).*)?|perl5.*")
+# An interpreter's own configuration must be the target's, so the host's runs only these scripts and modules.
+_SCRIPTS = {
+    r"perl": """
+        aclocal autoconf autoheader autom4te automake autoreconf autoscan autoupdate ifnames help2man pod2man
+        makeinfo texi2any frontend dh dpkg-architecture dpkg-buildflags dpkg-buildpackage dpkg-checkbuilddeps
+        dpkg-genbuildinfo dpkg-genchanges dpkg-gencontrol dpkg-gensymbols dpkg-parsechangelog dpkg-shlibdeps
+        dpkg-source dpkg-vendor dh_""",
+    r"python3\.\d+": """
+        meson pip pip3 __pip-runner__.py cython cythonize venv compileall py_compile py_compile.py py3compile
+        py3clean sphinx-build""",
+}
+INSTALLERS = (
+    "bash dash coreutils sed grep mawk findutils diffutils tar dpkg perl-base ^python3\\.[0-9]+-minimal$"
+)
+"""What installing packages keeps busy."""
+
+
+def wanted(packages: Mapping[str, str], arch: str, machine: str) -> dict[str, str]:
+    """Return the machine's twin of each heavy tool among `packages`, with the release that it must be of."""
+    twins = {}
+    for package, version in packages.items():
+        name, _, kind = package.partition(":")
+        if kind == ARCHITECTURES[arch].debian and _TOOLS.fullmatch(name):
+            is_cross = arch != machine and re.fullmatch(rf"{_GCC}|binutils", name)
+            twins[f"{name}-{ARCHITECTURES[arch].triplet.replace('_', '-')}" if is_cross else name] = _release(
+                version
+            )
+    return twins
+
+
+def among(packages: Mapping[str, str]) -> list[str]:
+    """Return the names of the machine's packages among an image's."""
+    return [name.partition(":")[2] for name in packages if name.startswith(f"{LABEL}:")]
+
+
+def _release(version: str) -> str:
+    """Return a version without Debian's revision, in which a cross compiler differs from its native twin."""
+    return re.sub(r"(-[^-]*|\+b\d+)$", "", version)
+
+
+def with_own_loader(program: bytes) -> bytes:
+    """Return a dynamic program of the machine's, changed to start by the host tools' loader."""
+    loader = rb"/lib(64)?/ld-linux-[\w-]+\.so\.\d(?=\0)"
+    head = re.sub(
+        loader, lambda old: f"{HOST}/ld.so".encode().ljust(len(old[0]), b"\0"), program[:8192], count=1
+    )
+    return head + program[8192:]
+
+
+@dataclass(frozen=True)
+class HostTools:
+    """Lays out unpacked packages of `machine` in `root`, which becomes a layer of an image for `arch`."""
+
+    root: Path
+    arch: str
+    machine: str
+
+    def arrange(self, unpacked: Path, releases: Mapping[str, str]) -> dict[str, str]:
+        """Move in what `host-tools.sh` left in `unpacked`, and return the packages' versions."""
+        versions = dict(line.split() for line in (unpacked / "versions").read_text().splitlines())
+        for name, version in versions.items():
+            # Another release could behave otherwise, so the target's own program runs then.
+            fits = releases.get(name, "") in ("", _release(version))
+            for path, file in _files(unpacked / name):
+                if self._is_foreign and path.startswith(f"/usr/lib/{self._own_triplet}/"):
+                    self._move(file, self._relocated(path.encode()).decode())
+                elif name in releases or _TOOLS.fullmatch(name):
+                    self._place(path.replace("/gcc-cross/", "/gcc/"), file, fits)
+        if self._is_foreign:
+            self._add_loader(unpacked / "uname.so")
+        return {f"{LABEL}:{name}": version for name, version in versions.items()}
+
+    @property
+    def _is_foreign(self) -> bool:
+        return self.arch != self.machine
+
+    @property
+    def _triplet(self) -> str:
+        return ARCHITECTURES[self.arch].triplet
+
+    @property
+    def _own_triplet(self) -> str:
+        return ARCHITECTURES[self.machine].triplet
+
+    @property
+    def _libraries(self) -> str:
+        """The machine's library folder. Its name is as long as the one that it replaces in programs."""
+        return f"{HOST}/usr/lib/" + "machine".ljust(len(self._own_triplet) - len(HOST), "_")
+
+    def _relocated(self, data: bytes) -> bytes:
+        old, new = f"/usr/lib/{self._own_triplet}".encode(), self._libraries.encode()
+        return data.replace(old, new).replace(old.removeprefix(b"/usr"), new.replace(b"/usr", b""))
+
+    def _place(self, path: str, file: Path, fits: bool) -> None:
+        folder, _, name = path.rpartition("/")
+        if is_program(file) and not _LEFT_TO_THE_TARGET.fullmatch(name):
+            self._add_program(path, file.read_bytes() if fits else b"")
+        elif not self._is_foreign:
+            return
+        elif name == "liblto_plugin.so" and not file.is_symlink():
+            self._move(file, f"{folder}/liblto_onhost.so")
+            self._link(f"{self._libraries}/bfd-plugins/liblto_plugin.so", f"{folder}/liblto_onhost.so")
+            self._show_gcc_the_root(folder.rpartition("/")[2])
+        elif folder.endswith("/lib-dynload"):
+            self._move(
+                file, path
+            )  # Their names hold the architecture, so the target's Python passes them by.
+        elif name.startswith("_sysconfigdata_"):
+            self._link(path, name.replace(self._own_triplet, self._triplet))
+        elif re.fullmatch(r"/usr/lib/llvm-\d+/lib", folder) and ".so" in name:
+            self._move(file, HOST + path)
+
+    def _add_program(self, path: str, program: bytes) -> None:
+        folder, _, name = path.rpartition("/")
+        for interpreter, scripts in _SCRIPTS.items():
+            if re.fullmatch(interpreter, name):
+                path = f"/interpreters/{name}"
+                for one in scripts.split():
+                    self._link(f"{HOST}/scripts/{name}/{one}", HOST + path)
+                self._link(f"{HOST}/interpreters/{name.partition('.')[0]}", name)
+        if self._is_foreign and program:
+            program = self._as_native(path, self._relocated(with_own_loader(program)))
+            if name.endswith("-ld.bfd"):
+                self._write(HOST + path, _NATIVE_LD.read_bytes(), 0o755)
+                path = f"{folder}/cross/{name}"
+        # The mark that keeps a program from QEMU where the machine's own architecture is emulated.
+        self._write(HOST + path, program and program[:15] + b"\1" + program[16:], 0o755 if program else 0o644)
+
+    def _as_native(self, path: str, program: bytes) -> bytes:
+        """Return `program` with the defaults that its twin has, and add the files that give it others."""
+        if path == "/usr/bin/make":  # Where it looks for a prerequisite such as -lm.
+            old = self._libraries.encode() + b"\0"
+            new = f"/lib/{self._triplet}".encode()
+            if len(new) >= len(old):
+                self._link(f"{HOST}/target", f"/usr/lib/{self._triplet}")
+                new = f"{HOST}/target".encode()
+            return program.replace(old, new.ljust(len(old), b"\0"))
+        if path == "/usr/bin/apt-get":
+            setting = f'APT::Architecture "{ARCHITECTURES[self.arch].debian}";\n'
+            self._write("/etc/apt/apt.conf.d/00architecture", setting.encode(), 0o644)
+        if clang := re.fullmatch(r"(/usr/lib/llvm-(\d+))/bin/clang", path):
+            for part in ("include", "lib/clang"):
+                self._link(f"{HOST}{clang[1]}/{part}", f"{clang[1]}/{part}")
+            options = [f"--target={self._triplet}", f"-resource-dir={clang[1]}/lib/clang/{clang[2]}"]
+            # Before Clang 16 the folder has the whole version in its name, and the link finds it.
+            self._write(
+                f"{HOST}{path}.options", "\n".join(options[: 1 + (int(clang[2]) >= 16)]).encode(), 0o644
+            )
+        # The linker loads this plugin, so GCC must name the machine's.
+        return program.replace(b"liblto_plugin.so", b"liblto_onhost.so")
+
+    def _show_gcc_the_root(self, version: str) -> None:
+        """Lead a cross GCC to the native one's headers and libraries. It names them by their real paths."""
+        triplet = self._triplet
+        self._link("/usr/lib/gcc-cross", "gcc")
+        self._link("/usr/libexec/gcc-cross", "gcc")
+        self._link(f"/usr/{triplet}/include/c++", "../../include/c++")
+        self._link(f"/usr/include/c++/{version}/{triplet}", f"../../{triplet}/c++/{version}")
+        self._link(f"/usr/local/include/{triplet}", ".")
+
+    def _add_loader(self, preload: Path) -> None:
+        for loader in self._at(self._libraries).glob("ld-linux-*"):
+            data = loader.read_bytes().replace(b"/etc/ld.so.preload", f"{HOST}/preloads".encode())
+            self._write(f"{HOST}/ld.so", data, 0o755)
+            self._write(f"{HOST}/preloads", f"{HOST}/uname.so\n".encode(), 0o644)
+            self._move(preload, f"{HOST}/uname.so")
+            self._link(f"{HOST}/lib", "usr/lib")
+
+    def _move(self, file: Path, path: str) -> None:
+        if file.is_symlink():
+            self._link(path, self._relocated(os.fsencode(os.readlink(file))).decode())
+        else:
+            self._write(path, self._relocated(file.read_bytes()), file.stat().st_mode & 0o755)
+
+    def _write(self, path: str, data: bytes, mode: int) -> None:
+        place = self._vacated(path)
+        place.write_bytes(data)
+        place.chmod(mode)
+
+    def _link(self, path: str, to: str) -> None:
+        if path.rpartition("/")[2] != to:
+            self._vacated(path).symlink_to(to)
+
+    def _vacated(self, path: str) -> Path:
+        place = self._at(path)
+        # A package may hold a link that leads out of the layer, and then a file below it.
+        if not place.parent.resolve().is_relative_to(self.root.resolve()):
+            raise OSError(f"{path} lies outside the image")
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.unlink(missing_ok=True)
+        return place
+
+    def _at(self, path: str) -> Path:
+        return self.root / path.lstrip("/")
+
+
+def _files(package: Path) -> Iterator[tuple[str, Path]]:
+    """Yield each file and link of an unpacked package, with its path where /bin and /lib are in /usr."""
+    for entry in walk(package):
+        if not entry.is_dir(follow_symlinks=False):
+            path = entry.path.removeprefix(str(package))
+            yield re.sub(r"^(?=/(s?bin|lib)/)", "/usr", path), Path(entry.path)
+
+
+def is_program(file: Path) -> bool:
+    if file.is_symlink() or ".so" in file.name or not file.stat().st_mode & 0o100:
+        return False
+    with file.open("rb") as stream:
+        return stream.read(4) == b"\x7fELF"

@@ -1,0 +1,18 @@
+# Each compiler's name leads here, with $driver, the compiler itself. For the target's compilers $family is set,
+# and $own_driver is the same compiler's driver for the target, which can be asked what that CPU is.
+# The job's own values hold where a build tool has cleared the environment.
+[[ ${LAB_COMPILER_FLAGS+set} ]] || LAB_COMPILER_FLAGS=@FLAGS@
+[[ ${LAB_COMPILER_LAUNCHER+set} ]] || LAB_COMPILER_LAUNCHER=@LAUNCHER@
+
+# GCC calls itself to optimise at link time, with options that are already settled.
+[[ ! $COLLECT_GCC ]] || exec "$driver" "$@"
+if [[ $family && $LAB_COMPILER_FLAGS == *[![:space:]]* ]]; then
+    read -rd '' -a flags <<< "$LAB_COMPILER_FLAGS"
+    set -- "$@" "${flags[@]}"
+fi
+if [[ $family && " $* " == *" -m"@(arch|cpu|tune)=native[\ +]* ]]; then
+    source /lab/native.sh
+fi
+[[ ! $LAB_COMPILER_LAUNCHER ]] || exec "$LAB_COMPILER_LAUNCHER" "$driver" "$@"
+[[ ! $LAB_TOOLCHAIN || $driver == *fortran* ]] || exec @CCACHE@ "$driver" "$@"
+exec "$driver" "$@"

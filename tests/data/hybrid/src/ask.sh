@@ -1,0 +1,17 @@
+set -eo pipefail
+say() { echo "$1: $(eval "$2")"; }
+say uname 'uname -m'
+say arch 'env -i /usr/bin/arch'
+say bash 'echo $HOSTTYPE $MACHTYPE'
+say make 'make -sf - <<< "all: ; @echo \$(MAKE_HOST)"'
+say dumpmachine 'gcc -dumpmachine'
+say macros 'cc -dM -E - < /dev/null | sort | md5sum'
+say lscpu 'lscpu | sed -n "s/^Architecture: *//p"'
+say config.guess 'sh /usr/share/misc/config.guess'
+say pkg-config 'pkg-config --variable pc_path pkg-config'
+say perl 'perl -MConfig -e "print \$Config{archname}"'
+say python 'python3 -c "import sysconfig as s; print(s.get_platform(), s.get_config_var(\"EXT_SUFFIX\"))"'
+say dpkg 'dpkg --print-architecture'
+say libm 'realpath $(gcc -print-file-name=libm.so)'
+say cmake 'cmake -S $SRC/s/cmake -B cmake -G Ninja | sed -n "s/^-- answer //p"'
+say meson 'meson setup meson $SRC/s/meson | sed -n "s/^Message: //p"'

@@ -1,0 +1,4 @@
+cmake_minimum_required(VERSION 3.20)
+project(ask C)
+try_run(status compiled ${CMAKE_BINARY_DIR} ${CMAKE_SOURCE_DIR}/../sum.c LINK_LIBRARIES m)
+message(STATUS "answer ${CMAKE_SYSTEM_PROCESSOR} ${CMAKE_HOST_SYSTEM_PROCESSOR} ${CMAKE_CROSSCOMPILING} ${CMAKE_LIBRARY_ARCHITECTURE} ${status}")

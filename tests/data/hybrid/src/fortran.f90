@@ -1,0 +1,3 @@
+program fortran
+  print *, sqrt(2.0)
+end program
