@@ -32,7 +32,7 @@ _COMMENTS = dict.fromkeys((".c", ".h", ".cpp", ".hpp", ".cu"), "/* {} */")
 _COMMENTS |= dict.fromkeys((".txt", ".cmake", ".yml"), "# {}") | {".xhtml": "<!-- {} -->"}
 # A coefficient of expf, in one of the two files that take most of the build's time.
 _FAULT = ("src/libm/sleefsimdsp.c", "0.166666671633720397949219", "0.166676671633720397949219")
-_SPARED = {"edits anywhere": (), "edits outside the library": ("src/libm/", "src/arch/", "src/common/")}
+_SPARED = {"edits outside the library": ("src/libm/", "src/arch/", "src/common/"), "edits anywhere": ()}
 
 
 def make_history(folder: Path, seed: int, spared: tuple[str, ...]) -> str:
@@ -69,41 +69,41 @@ def _timed(work: Callable[[], object]) -> Times:
     return ended[0] - began[0], ended[1] - began[1]
 
 
-def _by_git(history: Path, own: Path, culprit: str) -> None:
+def _step_of_git(sleef: Path, own: Path) -> None:
     said = bytearray()
     with Session(Options()) as session, session.cache.scratch() as scratch:
         job = Job(
-            script=". /lab/in/own/git-bisect.sh",
+            script=". /lab/in/own/git-bisect-step.sh",
             root=Mount("/", session.images.tools("aarch64").layers),
-            mounts=(*writable({}, scratch), *input_mounts({"history": history, "own": own})),
+            mounts=(*writable({}, scratch), *input_mounts({"sleef": sleef, "own": own})),
             env={"PATH": "/usr/bin"},
         )
-        session.runtimes.main.run(job, said.extend)
-    if f"{culprit} is the first bad commit" not in said.decode():
-        raise SystemExit(said.decode()[-3000:])
+        if not session.runtimes.main.run(job, said.extend).ok:
+            raise SystemExit(said.decode()[-3000:])
 
 
-def _by_lab(bench: Bench, scenario: Path, history: Path, culprit: str) -> tuple[int, Times, Times]:
-    """Return the search's count of builds, its times, and those of one clean build."""
+def _run(bench: Bench, scenario: Path, history: Path, *options: str, expect: int = 0) -> None:
     document = yaml.safe_load(scenario.read_text())
     document["sources"] = {
         "sleef": {"git": str(history), "ref": "start"},
         "own": {"path": str(scenario.parent)},
     }
     document["change"] = {"sources": {"sleef": {"git": str(history)}}}
-    run = ("run", bench.write("history.yaml", json.dumps(document)), "--target", "sve256", "--out", "run")
-    bench.forget("builds", "ccache", "sources", "runs")
-    clean = _timed(lambda: bench.lab(*run, "--side", "base"))
-    bench.lab(*run, expect=1)
-    search = _timed(lambda: bench.lab("bisect", "run", "--out", f"{history}.bisect"))
-    found = json.loads(Path(f"{history}.bisect/bisect.json").read_text())
+    file = bench.write("history.yaml", json.dumps(document))
+    bench.lab("run", file, "--target", "sve256", "--out", "run", *options, expect=expect)
+
+
+def _search(bench: Bench, out: Path, culprit: str) -> tuple[int, Times]:
+    """Return the count of builds and the times of a search from the last run."""
+    times = _timed(lambda: bench.lab("bisect", "run", "--out", out))
+    found = json.loads((out / "bisect.json").read_text())
     if [one["name"] for one in found["culprits"]] != [culprit]:
         raise SystemExit(bench.said.read_text())
-    return found["builds"], search, clean
+    return found["builds"], times
 
 
 def measure(bench: Bench) -> Iterator[str]:
-    scenario, goal = prepare(bench), math.ceil(math.log2(COMMITS)) + 4
+    scenario, steps = prepare(bench), math.ceil(math.log2(COMMITS))
     with Session(Options()) as session:
         source = api.validate(scenario).sources["sleef"]
         pinned = Fetcher(session.inputs, session.progress).pin("sleef", source, Path())
@@ -111,14 +111,17 @@ def measure(bench: Bench) -> Iterator[str]:
             trees.layer("sleef", pinned, session.inputs) / "sleef", bench.folder / "release"
         )
     for seed in range(bench.repeats or 1):
-        by_git = None
+        bench.forget("builds", "ccache", "sources", "runs")
+        # Its builds are clean, so each step takes as long, whatever the commits edit.
+        by_git = [steps * one for one in _timed(partial(_step_of_git, sleef, scenario.parent))]
+        clean = None
         for name, spared in _SPARED.items():
             history = shutil.copytree(sleef, bench.folder / f"history{seed}-{len(spared)}")
             culprit = make_history(history, seed, spared)
-            builds, search, clean = _by_lab(bench, scenario, history, culprit)
-            # Its builds are clean, so it takes as long whatever the commits edit.
-            by_git = by_git or _timed(partial(_by_git, history, scenario.parent, culprit))
-            yield f"{name}: {builds} builds; goal {goal} {'met' if builds <= goal else 'MISSED'}"
+            clean = clean or _timed(partial(_run, bench, scenario, history, "--side", "base"))
+            _run(bench, scenario, history, expect=1)
+            builds, search = _search(bench, history.with_suffix(".bisect"), culprit)
+            yield f"{name}: {builds} builds; goal {steps + 4} {'met' if builds <= steps + 4 else 'MISSED'}"
             for clock, ours, git, one in zip(("wall", "CPU"), search, by_git, clean, strict=True):
                 yield f"{name}, {clock} time: {Pair([ours], [one]).within('lab', 'a clean build', 3)}"
                 yield f"{name}, {clock} time: {Pair([ours], [git]).faster('lab', 'git bisect run', 5)}"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from lab.bisect.cached_builds import inherit_objects
 from lab.bisect.failure import choose
 from lab.bisect.model import Bisection, Inconclusive, Question
 from lab.bisect.search import Search
@@ -62,6 +63,7 @@ def bisect(
         begun.folder,
         name,
         any_failure=question.any_failure,
+        figures_vary=search.figures_vary,
         command=command,
         on_step=lambda: _write(so_far()),
     )
@@ -71,6 +73,7 @@ def bisect(
         _write(begun)
         session.progress.say(f"Searching the {over} for what breaks {start.failure}")
         try:
+            inherit_objects(start, name)
             answer = _answer(search, steps)
             ended = _found(answer, start, steps, so_far())
         except Inconclusive as why:

@@ -79,18 +79,27 @@ class Likeness:
 
     signatures: frozenset[str | None]
     shape: str | None = None
-    """Its text without numbers, if those vary from one try to the next."""
+    """Its text without numbers, if those vary."""
+    status: str = ""
+    """The exit status that goes with `shape`, unless it varies too."""
 
     @classmethod
-    def learn(cls, original: Item, at_bad_end: Iterable[Item]) -> "Likeness":
+    def learn(cls, original: Item, at_bad_end: Iterable[Item], *, figures_vary: bool) -> "Likeness":
         """Return the likeness of `original`, given the failures of the bad end's first tries."""
-        alike = [one.signature for one in at_bad_end if _shape(one) == _shape(original)]
-        signatures = frozenset([original.signature, *alike])
-        varies = len(signatures) > 1 and (len(alike) == 1 or len(set(alike)) > 1)
-        return cls(signatures, _shape(original) if varies else None)
+        alike = [one for one in at_bad_end if _shape(one) == _shape(original)]
+        now = {one.signature for one in alike}
+        signatures = frozenset([original.signature, *now])
+        varies = len(signatures) > 1 and (len(alike) == 1 or len(now) > 1)
+        status = _status(original) if all(_status(one) == _status(original) for one in alike) else ""
+        return cls(signatures, _shape(original) if varies or figures_vary else None, status)
 
     def holds(self, item: Item) -> bool:
-        return item.signature in self.signatures or _shape(item) == self.shape
+        is_alike = _shape(item) == self.shape and self.status in ("", _status(item))
+        return is_alike or item.signature in self.signatures
+
+
+def _status(item: Item) -> str:
+    return "".join(re.findall(r"exit status \d+", item.reason or ""))
 
 
 def _shape(item: Item) -> str:

@@ -1,8 +1,7 @@
 """Find the first bad one among commits or versions. Nothing here runs a program."""
 
-import math
 from bisect import bisect_left
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from lab.bisect.model import Outcome
@@ -41,8 +40,11 @@ class OlderFault(Exception):
         self.name = name
 
 
-def first_bad(parents: Mapping[str, Sequence[str]], test: Test) -> Boundary:
-    """Search the keys of `parents`, which come after their own parents. The last is known to be bad."""
+def first_bad(parents: Mapping[str, Sequence[str]], test: Test, likely: Collection[str] = ()) -> Boundary:
+    """Search the keys of `parents`, which come after their own parents. The last is known to be bad.
+
+    It looks among the `likely` ones first. If that guess is wrong, it costs at most one more test.
+    """
     bit = {name: 1 << number for number, name in enumerate(parents)}
     ancestors: dict[str, int] = {}
     for name, own in parents.items():
@@ -52,6 +54,8 @@ def first_bad(parents: Mapping[str, Sequence[str]], test: Test) -> Boundary:
 
     bad = [*parents][-1]
     known: dict[str, Outcome] = {}
+    # With more than half, even a right guess could cost a test.
+    guessed = sum(bit[name] for name in {*likely} & bit.keys()) if 2 * len(likely) <= len(bit) else 0
     while True:
         suspects = ancestors[bad]
         for name, outcome in known.items():
@@ -64,10 +68,15 @@ def first_bad(parents: Mapping[str, Sequence[str]], test: Test) -> Boundary:
             if suspects & bit[name] and name != bad
         }
         skipped, before = _behind(bad, parents, known)
+        chosen, left = None, _halvings(len(places) + 1) - 1
+        if (count := (guessed & suspects).bit_count()) and not places.keys() & known.keys():
+            behind = {name: (ancestors[name] & suspects & guessed).bit_count() for name in places}
+            chosen = _by_guess(places, behind, count, most=2 ** (_halvings(len(bit)) - len(known)))
+            left = min(left, _halvings(count))
         # A parent that was only inferred to be good is tested too.
-        chosen = _most_telling(places, known) or next((one for one in before if one not in known), None)
-        if chosen:
-            known[chosen] = test(chosen, max(0, math.ceil(math.log2(len(places) + 1)) - 1))
+        chosen = chosen or _most_telling(places, known)
+        if chosen := chosen or next((one for one in before if one not in known), None):
+            known[chosen] = test(chosen, max(0, left))
             before = [chosen]
         if worse := next((one for one in before if known[one] == "bad"), None):
             if worse not in parents:
@@ -123,6 +132,22 @@ def beyond(parents: Mapping[str, Sequence[str]], good: str) -> dict[str, Sequenc
     for name in reversed([*parents]):
         cleared.update(parents[name] if name in cleared else ())
     return {name: own for name, own in parents.items() if name not in cleared}
+
+
+def _halvings(count: int) -> int:
+    return (count - 1).bit_length()
+
+
+def _by_guess(places: Mapping[str, int], behind: Mapping[str, int], count: int, most: float) -> str | None:
+    """Return the name that halves the `count` likely ones, and leaves at most `most` suspects either way."""
+    total = len(places) + 1
+
+    def cost(name: str) -> tuple[int, int]:
+        older, newer = behind[name], count - behind[name]
+        return max(older, newer), older * places[name] + newer * (total - places[name])
+
+    allowed = (name for name, place in places.items() if max(place, total - place) <= most)
+    return min(allowed, key=cost, default=None)
 
 
 def _most_telling(places: Mapping[str, int], known: Container[str]) -> str | None:

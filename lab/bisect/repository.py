@@ -1,5 +1,6 @@
 """A source's git history, and the source as each commit has it."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -101,6 +102,13 @@ class Repository:
             raise UsageError(f"{self.url} is a shallow clone", hint="Run `git fetch --unshallow` there.")
         return parents
 
+    def changed_files(self) -> dict[str, list[str]]:
+        """Return the files that each of the `parents` changes, by their paths in the source. Not a merge's."""
+        options = ("-z", "--format=%x00%H", "--name-only", "--no-renames", "--no-relative", "--no-merges")
+        listing = os.fsdecode(self._git("log", *options, self.bad, f"^{self.good}", "--").stdout)
+        entries = (entry.strip("\0").replace("\0\n", "\0").split("\0") for entry in listing.split("\0\0"))
+        return {commit: [name.removeprefix(f"{self.below}/") for name in names] for commit, *names in entries}
+
     def subject(self, commit: str) -> str:
         return self._git("log", "-1", "--format=%s", commit).stdout.decode(errors="replace").strip()
 
@@ -168,7 +176,7 @@ class Repository:
         return self.start.session.cache.claim("histories", digest("bisect", self.url))
 
     def _fetch(self, *refs: str, check: bool = True) -> None:
-        """Fetch commits without their files, which each step fetches for itself."""
+        """Fetch commits without their files' contents, which each step fetches for itself."""
         session = self.start.session
         with (
             session.progress.doing(f"fetch the history of {without_password(self.url)}"),
@@ -179,7 +187,7 @@ class Repository:
                 lock.unlink()  # A fetch that was killed leaves these.
             self._git("init", "-q", "--bare")
             self._git("config", "--", "remote.origin.url", self.url)
-            self._git("fetch", "-q", "--filter=tree:0", "origin", *refs, check=check)
+            self._git("fetch", "-q", "--filter=blob:none", "origin", *refs, check=check)
 
     def _git(self, *words: str, check: bool = True) -> process.Completed:
         place = ("-C", self.url) if self._is_local else (f"--git-dir={self._clone}",)

@@ -1,7 +1,7 @@
 """The base class of searches, and the two ways to search: along a history, and among the parts of a set."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import ClassVar
 
@@ -19,6 +19,8 @@ class Search(ABC):
     """One thing to search over. Making it finds the ends, and raises UsageError if there are none."""
 
     key: ClassVar[str]
+    figures_vary: ClassVar[bool] = False
+    """Whether a failure with other numbers is the same one, as it is for a part of the run's own difference."""
 
     def __init__(self, start: Start) -> None:
         self.start = start
@@ -38,10 +40,11 @@ def along_history(
     parents: Mapping[str, Sequence[str]],
     make: Callable[[str], Candidate],
     describe: Callable[[str], Culprit],
+    likely: Collection[str] = (),
 ) -> history.Boundary:
     """Return the proved first bad key of `parents`. Raises Inconclusive if skips leave a range."""
     try:
-        found = history.first_bad(parents, lambda name, left: steps.test(make(name), left))
+        found = history.first_bad(parents, lambda name, left: steps.test(make(name), left), likely)
     except history.OlderFault as older:
         raise Inconclusive(
             f"{make(older.name)} fails too, though it is an ancestor of the good end.",

@@ -104,9 +104,12 @@ class Start:
             cases=(failure.case.name,) if failure.case and not self.whole_check else self._cases_of_run(),
             side=own,
             axes={axis: (value,) for axis, value in cell.axes},
+            instruments=self.spec.selection.instruments,
         )
         update = {"sides": tuple(sorted(sides, key=lambda one: one.side or "")), "selection": selection}
-        spec = self.spec.model_copy(update=update | {"fail_on": "failure", "change": None})
+        spec = self.spec.model_copy(
+            update=update | {"fail_on": "failure", "change": None, "incremental": False}
+        )
         key = digest(spec.model_dump_json())
         change = ChangeInfo(summary=(label,)) if own else None
         return Candidate(key, label, spec.model_copy(update={"change": change}))

@@ -49,20 +49,22 @@ class Steps:
         name: str,
         *,
         any_failure: bool,
+        figures_vary: bool,
         command: Sequence[str],
         on_step: Callable[[], None],
     ) -> None:
         self._session, self._failure, self._folder, self._name = session, failure, folder, name
         self._any_failure, self._command, self._on_step = any_failure, command, on_step
         self._tried: dict[Candidate, _Tried] = {}
-        self._likeness = Likeness.learn(failure.item, ())
+        self._likeness = Likeness.learn(failure.item, (), figures_vary=figures_vary)
+        self._figures_vary = figures_vary
         self._left: int | None = None
         self._errors_in_a_row = 0
-        # Each try of a build is a whole build, and the run itself was one.
-        self.trials = (
-            Trials(self._attempt, at_ends=1, in_proof=3) if failure.is_build else Trials(self._attempt)
-        )
-
+        self.trials = Trials(self._attempt)
+        if failure.is_build:
+            # Each try is a whole build, so the run's own tries count.
+            is_confirmed = failure.record.attempts.count("failed") >= 3
+            self.trials = Trials(self._attempt, at_ends=1, in_proof=2 if is_confirmed else 3)
         if failure.item.verdict == "flaky" or {*failure.record.attempts} >= {"passed", "failed"}:
             self.trials.tries = 2
 
@@ -150,7 +152,7 @@ class Steps:
             if (seen := self._observe(self._run(bad, number))).state in ("untested", "error"):
                 break
             failures += [seen.item] if seen.item else []
-        self._likeness = Likeness.learn(self._failure.item, failures)
+        self._likeness = Likeness.learn(self._failure.item, failures, figures_vary=self._figures_vary)
 
     def _attempt(self, candidate: Candidate, number: int) -> Outcome:
         if candidate.obstacle:

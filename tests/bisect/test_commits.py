@@ -55,6 +55,16 @@ def test_it_blames_no_commit_that_is_broken_in_another_way(lab, bisect):
     assert commits[11] in [source["commit"] for source in replay.results["sources"]]
 
 
+def test_commits_that_the_build_reads_go_first_and_the_runs_objects_are_reused(lab, bisect):
+    build = "for name in f main; do $CC -MD -c $name.c; done; $CC f.o main.o -o t; ccache --print-log-stats\n"
+    files = {"f.c": "int f = 0;\n", "main.c": "extern int f; int main(void) { return f; }\n"}
+    files |= {"build.sh": f"export CCACHE_STATSLOG=/tmp/stats; {build}", "a.check": "./t\n"}
+    commits = history(lab, 32, {0: files, 11: {"f.c": "int f = 1;\n"}})
+    done = bisect(lab, lab.run(SCENARIO))
+    assert (done.culprits, done.json["builds"]) == ([commits[11]], 3), done
+    assert "cache_miss\t0" in next(done.folder.glob(f"{done.json['smallest']}/logs/builds/*/*")).read_text()
+
+
 @pytest.mark.heavy
 def test_ends_that_are_wrong(lab, bisect):
     commits = history(lab, 3, {2: {"b.check": WRONG}})

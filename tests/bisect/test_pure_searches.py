@@ -57,12 +57,27 @@ def test_one_commit_of_a_line_takes_a_logarithm_of_tests():
             assert len(test.asked.keys() - {"0"}) <= math.ceil(math.log2(count))
 
 
+def some(rng, names):
+    return rng.sample([*names], rng.randint(0, len(names)))
+
+
+def check_a_guess(rng):
+    parents = line(rng.randint(1, 130))
+    culprit, likely = rng.choice([*parents]), some(rng, parents)[: rng.choice([1, 3, 10, 130])]
+    test = Oracle(lambda name: "bad" if int(name) >= int(culprit) else "good")
+    assert history.first_bad(parents, test, likely).bad == culprit
+    assert len(test.asked.keys() - {"0"}) <= math.ceil(math.log2(len(parents))) + 1
+    test.asked.clear()
+    assert history.first_bad(parents, test, [culprit]).bad == culprit
+    assert len(test.asked) <= 3
+
+
 def check_skips(rng):
     parents, contains = graph(rng)
     culprit = rng.choice([*parents])
     broken = {name for name in [*parents][:-1] if rng.random() < 0.3}
     test = Oracle(lambda name: "skip" if name in broken else "bad" if culprit in contains(name) else "good")
-    found = history.first_bad(parents, test)
+    found = history.first_bad(parents, test, some(rng, parents))
     assert culprit in (found.bad, *found.skipped)
     assert found.bad not in broken and set(found.skipped) <= broken
     assert all(test.asked[name] == "good" for name in found.good)
@@ -72,7 +87,7 @@ def check_noise(rng):
     parents, _ = graph(rng)
     outcomes = {name: rng.choice(["good", "bad", "skip"]) for name in parents}
     outcomes |= {"0": "good", [*parents][-1]: "bad"}
-    found = history.first_bad(parents, Oracle(outcomes.get))
+    found = history.first_bad(parents, Oracle(outcomes.get), some(rng, parents))
     assert outcomes[found.bad] == "bad"
     assert found.skipped or {outcomes[name] for name in parents[found.bad]} == {"good"}
 
@@ -158,6 +173,7 @@ def check_any_outcomes(rng):
 @pytest.mark.parametrize(
     "check",
     [
+        check_a_guess,
         check_skips,
         check_noise,
         check_two_commits,

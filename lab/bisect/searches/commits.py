@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-from lab.bisect import history
+from lab.bisect import cached_builds, history
 from lab.bisect.model import Culprit
 from lab.bisect.patches import diff
 from lab.bisect.repository import Repository, changed_commits, is_plain_commit
@@ -44,8 +44,9 @@ class Commits(Search):
             raise NotReproduced(
                 *why.lines, "The run had changes that are in no commit; try --over hunks."
             ) from None
+        likely = self._likely()
         while True:
-            found = along_history(steps, parents, make, self._culprit)
+            found = along_history(steps, parents, make, self._culprit, likely)
             mended, remark = self._follow(found, parents, steps)
             if not mended:
                 break
@@ -69,6 +70,17 @@ class Commits(Search):
             passing=tuple(map(make, found.good)),
             notes=tuple(notes),
         )
+
+    def _likely(self) -> list[str]:
+        """Return the commits that change a file which the build reads at either end."""
+        repository = self._repository
+        ends = filter(None, (self._make(commit).spec for commit in (repository.good, repository.bad)))
+        read = [cached_builds.dependencies(self.start.session, spec, repository.source) for spec in ends]
+        return [
+            commit
+            for commit, files in repository.changed_files().items()
+            if any(file in one for file in files for one in read)
+        ]
 
     def _follow(
         self, found: history.Boundary, parents: Mapping[str, Sequence[str]], steps: Steps

@@ -39,6 +39,7 @@ class Files(Search):
     """Searches builds that are mixed from two compilers, or two sets of flags."""
 
     key = "files"
+    figures_vary = True
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)

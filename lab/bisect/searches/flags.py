@@ -24,6 +24,7 @@ class Flags(Search):
     """Searches the options in which two builds' commands differ, and those that GCC's -O levels stand for."""
 
     key = "flags"
+    figures_vary = True
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)

@@ -22,6 +22,7 @@ class Hunks(Search):
     """Searches what sets the failing side's sources apart from base's, or one commit from another."""
 
     key = "hunks"
+    figures_vary = True
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)
