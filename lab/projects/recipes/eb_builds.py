@@ -27,7 +27,8 @@ from lab.sources.archive import is_archive
 from lab.sources.pinned import NOT_FETCHED
 from lab.toolchains.environment import prefix_variable
 
-_PACKAGES = ("lmod", "bzip2", "unzip")
+# What EasyBuild needs, then stand-ins that every image has anyway: most easyconfigs thus share one layer.
+_PACKAGES = ("lmod", "bzip2", "unzip", "binutils", "gzip", "m4", "perl", "perl-base", "zlib1g-dev")
 # Debian's names among the alternatives that easyconfigs give under `osdependencies`.
 _SYSTEM_PACKAGES = ("libssl-dev", "libibverbs-dev", "libpam0g-dev", "openssl")
 
@@ -65,7 +66,7 @@ def expand(loaded: Loaded, recipe: Recipe, services: Services) -> Loaded:
     dependencies = services.asked.dependencies or recipe.dependencies
     surveyor = Surveyor(toolbox, paths, dependencies, _mounts(dependencies, expansion))
     _Builds(expansion, recipe, surveyor).add()
-    return expansion.finish("eb_*.py")
+    return expansion.finish("eb_install.py", "eb_hooks.py", "eb_stand_ins.py")
 
 
 def _checkout_of(easyconfig: Path) -> Path | None:

@@ -20,6 +20,7 @@ from lab.targets.table import matching
 
 SCRIPTS = Path(__file__).with_name("scripts")
 _SCRIPTS_SOURCE = "lab-scripts"
+_SHARED_SCRIPTS = ("directives.py", "circumstances.py")
 
 Document = dict[str, Any]
 
@@ -94,9 +95,9 @@ class Expansion:
             [f'"${{HOSTPYTHON:-python3}}" -B $SRC/{_SCRIPTS_SOURCE}/{script} $SRC/{source}', *options]
         )
 
-    def finish(self, scripts: str) -> Loaded:
-        """Return the ordinary scenario. Each build also gets the `scripts` that this glob matches."""
-        own = {path.name: path for path in (SCRIPTS / "directives.py", *SCRIPTS.glob(scripts))}
+    def finish(self, *scripts: str) -> Loaded:
+        """Return the ordinary scenario. Each build also gets the `scripts` that these globs match."""
+        own = {path.name: path for glob in (*_SHARED_SCRIPTS, *scripts) for path in SCRIPTS.glob(glob)}
         self.sources[_SCRIPTS_SOURCE] = packed("the lab", own, self.inputs)
         written, scenario = dict(self.loaded.document), self.loaded.scenario
         del written["recipe"]

@@ -40,7 +40,7 @@ Perl: {packages: [perl, perl-base], lacks: "Can't locate \\S+ in @INC"}
 Python:
   packages: [python3-dev, python3-pip, python3-setuptools, python3-wheel]
   since: "3"
-  lacks: "No module named|BackendUnavailable|requires a different Python"
+  lacks: 'No module named|BackendUnavailable|requires a different Python|error: .*\b_?Py[A-Z_]\w+|longintrepr\.h'
   links: {bin/python: /usr/bin/python3, bin/python3: /usr/bin/python3, include: /usr/include}
 Python-bundle-PyPI:
   packages: [python3-pytest, python3-dateutil, python3-requests, python3-six, python3-setuptools-scm]

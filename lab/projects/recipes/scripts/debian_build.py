@@ -7,11 +7,13 @@ Usage: debian_build.py TREE, or debian_build.py TREE --verify afterwards.
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+from circumstances import excuse, is_emulated, is_instrumented
 from directives import give_up, packagers_environment, tell, write
 
 # dh prints each command that it runs, and each target of debian/rules that replaces or surrounds one.
@@ -37,9 +39,7 @@ _NO_TEST = re.compile(
     r"|Running tests\.\.\.|/usr/bin/ctest |Test project |No tests (?:were found|defined)"
 )
 _IGNORED = Path("/build/ignored-failure.log")
-_NO_NETWORK = re.compile(
-    r"Could not resolve host|Temporary failure in name resolution|Network is unreachable"
-)
+_TESTS = Path("/build/tests.json")
 
 
 class Watcher:
@@ -47,21 +47,28 @@ class Watcher:
 
     def __init__(self):
         self.step = None
-        self.test_output = []
-        self.has_tests = self.tests_failed = self.wants_network = False
+        self.step_output, self.test_output = [], []
+        self.test_commands = []
+        self.options = []
+        """What dh gives to each of its commands."""
+        self.has_tests = self.tests_failed = False
 
     def read(self, line):
         """Return the step that `line` begins, if it begins one."""
         before = self.step
         if command := _COMMAND.match(line):
             self.step = _STEPS.get(command[1], "install" if before == "test" else before)
+            if self.step == "test":
+                self.test_commands.append(line.strip())
+            elif line.lstrip().startswith("dh_"):
+                self.options = line.split()[1:] if not self.test_commands else self.options
         elif line.startswith("dh_auto_test"):  # A debian/rules may call it from any target.
             self.step = "test"
         elif line.startswith((" debian/rules ", " fakeroot debian/rules ")):
-            self.step = "clean" if "clean" in line else "build" if "build" in line else "install"
+            self.step = "clean" if "clean" in line else "build"
         if self.step != before:
-            self.wants_network = False
-        self.wants_network |= bool(_NO_NETWORK.search(line))
+            self.step_output = []
+        self.step_output.append(line)
         if self.step == "test":
             self.test_output.append(line)
             self.has_tests |= not _NO_TEST.match(line) and not line.startswith("   create-stamp")
@@ -122,12 +129,13 @@ def build(tree):
                 tell("step", step)
             write(line)
     if process.returncode:
-        if watcher.wants_network:
-            give_up(
-                f"the {watcher.step} step tries to reach the network; a scenario can grant `network: true`"
-            )
+        if reason := excuse(watcher.step, "".join(watcher.step_output), emulated=is_emulated()):
+            give_up(reason)
         sys.exit(1)
+    _TESTS.write_text(json.dumps({"commands": watcher.test_commands, "options": watcher.options}))
     if watcher.tests_failed:
+        if reason := excuse("test", "".join(watcher.test_output), emulated=is_emulated()):
+            give_up(reason)
         _IGNORED.write_text("".join(watcher.test_output))
     elif not watcher.has_tests:
         tell("note", "No test ran under dh_auto_test, so this may show only that the package builds.")
@@ -136,7 +144,22 @@ def build(tree):
         shutil.move(package, os.environ["OUT"])
 
 
-def verify():
+def repeat_tests(tree):
+    """Run dh's test commands again, since an instrument watches only checks."""
+    tests = json.loads(_TESTS.read_text())
+    env = packagers_environment() | {"DH_INTERNAL_OPTIONS": "\x1e".join(tests["options"])}
+    env |= dict(line.split("=", 1) for line in _output("dpkg-architecture").splitlines())
+    for command in tests["commands"]:
+        write(f"[lab] $ {command}")
+        # As a target of debian/rules, it gets the variables that this exports.
+        rule = f"--eval=lab-tests: ; {shlex.join(command.split()).replace('$', '$$')}"
+        if subprocess.run(["make", "-f", "debian/rules", rule, "lab-tests"], cwd=tree, env=env).returncode:
+            sys.exit(1)
+
+
+def verify(tree):
+    if is_instrumented():
+        repeat_tests(tree)
     if _IGNORED.exists():
         write(_IGNORED.read_text())
         write("error: the package's tests failed, and debian/rules ignores that")
@@ -145,4 +168,4 @@ def verify():
 
 
 if __name__ == "__main__":
-    verify() if "--verify" in sys.argv else build(Path(sys.argv[1]))
+    (verify if "--verify" in sys.argv else build)(Path(sys.argv[1]))

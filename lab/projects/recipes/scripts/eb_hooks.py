@@ -21,6 +21,7 @@ _IGNORING = re.compile(r"\|\|\s*(?:true|:|echo|exit 0)")
 
 _plan = json.loads(os.environ.get("LAB_EB_PLAN", "{}"))
 _state = {"step": "parse", "output": "", "tested": False}
+_first_environment = dict(os.environ)
 
 
 def use_config_guess_of_image():
@@ -97,9 +98,14 @@ def _is_same(one, other):
     return one.stat().st_mode == other.stat().st_mode and filecmp.cmp(one, other, shallow=False)
 
 
-def pre_run_shell_cmd_hook(command, hidden=False, **_):
-    if not hidden:
-        write(f"[lab] $ {' '.join(str(command).split())}")
+def pre_run_shell_cmd_hook(command, hidden=False, work_dir=None, **_):
+    if hidden:
+        return
+    write(f"[lab] $ {' '.join(str(command).split())}")
+    if _state["step"] == "test" and isinstance(command, str):
+        env = dict(os.environ.items() - _first_environment.items())
+        with open(_plan["tests"], "a") as tests:
+            print(json.dumps({"command": command, "folder": str(work_dir or Path.cwd()), "env": env}), file=tests)
 
 
 def post_run_shell_cmd_hook(
@@ -115,7 +121,7 @@ def post_run_shell_cmd_hook(
     if exit_code:
         tell("step", _state["step"])  # The error is looked for from here on.
         text += f"\nThe command ended with status {exit_code}."
-    _state["output"] = text if exit_code else ""
+    _state.update(output=text if exit_code else "", tolerated=not fail_on_error)
     if text:
         write(text)
 
@@ -128,10 +134,12 @@ def post_permissions_hook(block):
 
 
 def fail_hook(error):
+    message = re.sub(r"^Installation of \S+ failed: ['\"]?(.*?)['\"]?$", r"\1", error.msg, flags=re.S)
+    message = "error: " + _TEMPORARY.sub("/tmp/eb", message.replace("\\n", "\n"))
     if not _state["output"]:
-        # No command failed in the open, so EasyBuild's own message is all that there is.
-        message = re.sub(r"^Installation of \S+ failed: ['\"]?(.*?)['\"]?$", r"\1", error.msg, flags=re.S)
-        _state["output"] = "error: " + _TEMPORARY.sub("/tmp/eb", message.replace("\\n", "\n"))
         tell("step", _state["step"])
-        write(_state["output"])
+    if not _state["output"] or _state["tolerated"]:
+        # No command's failure ended the step, so only EasyBuild knows what did.
+        _state["output"] += message
+        write(message)
     Path(_plan["failure"]).write_text(json.dumps(_state))

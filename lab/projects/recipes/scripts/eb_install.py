@@ -6,20 +6,17 @@ Usage: eb_install.py FOLDER [--sanity-check-only], where FOLDER holds plan.json 
 
 import json
 import os
-import re
 import subprocess
 import sys
 from glob import glob
 from pathlib import Path
 
 import eb_stand_ins
+from circumstances import excuse, is_emulated, is_instrumented
 from directives import give_up, packagers_environment, tell, write
 
 _WORK = Path("/home/lab/easybuild")
-_NO_NETWORK = re.compile(
-    r"Could(?: not|n.t) resolve host|Temporary failure in name resolution|Network is unreachable"
-    r"|unable to resolve host address"
-)
+_TESTS = Path("/build/lab-tests.jsonl")
 # EasyBuild's exit codes for a module, a system package or a library of its own that is not there.
 _MISSING = (31, 32, 33)
 
@@ -33,11 +30,13 @@ def prepare(folder, plan):
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(next((src / source).iterdir()) if source else folder / file)
     modules = [*glob("/prefix/*/modules/all"), str(eb_stand_ins.install(plan["stand_ins"])), plan["modules"]]
-    hooks = {"path": str(folder / plan["path"]), "failure": str(_WORK / "failure.json")}
+    hooks = {"path": str(folder / plan["path"]), "failure": str(_WORK / "failure.json"), "tests": str(_TESTS)}
     defaults = {
         "EASYBUILD_PARALLEL": os.environ["JOBS"],
         "EASYBUILD_ROBOT_PATHS": str(folder / "easyconfigs"),
         "LMOD_CMD": "/usr/share/lmod/lmod/libexec/lmod",
+        # `eb` would set 1, for which the image has no bytecode: each start would compile Python's library.
+        "PYTHONOPTIMIZE": "0",
         # Open MPI would refuse to start more processes than the job has cores.
         "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     }
@@ -83,16 +82,22 @@ def not_the_recipes_fault(plan, status, failure):
         return "the lab could not tell which files the easyconfig needs"
     if status in _MISSING or (step == "prepare" and "start dir" not in output):
         return f"EasyBuild can't set up what the easyconfig needs: {last}"
-    if step != "fetch" and (found := _NO_NETWORK.search(output)):
-        return (
-            f"the {step} step tries to reach the network ({found[0]}); a scenario can grant `network: true`"
-        )
+    if step != "fetch" and (reason := excuse(step, output, emulated=is_emulated())):
+        return reason
     if found := eb_stand_ins.suspect(plan["stand_ins"], output):
         return (
             f"the stand-in for {found[0]} may be at fault ({found[1][:200]}); "
             "--dependencies takes the real ones"
         )
     return None
+
+
+def repeat_tests(env):
+    """Run the test step's commands again, since an instrument watches only checks."""
+    for test in map(json.loads, _TESTS.read_text().splitlines() if _TESTS.exists() else ()):
+        write(f"[lab] $ {test['command']}")
+        if subprocess.run(["bash", "-c", test["command"]], cwd=test["folder"], env=env | test["env"]).returncode:
+            sys.exit(1)
 
 
 def main():
@@ -109,6 +114,8 @@ def main():
         env = prepare(folder, plan) | {"LAB_EB_PREFIX": plan["prefix"]}
     except (OSError, subprocess.CalledProcessError) as error:
         give_up(f"can't set up the stand-ins: {error}")
+    if options and is_instrumented():
+        repeat_tests(env)
     tell("step", "parse")
     status, messages = run_eb(folder / plan["path"], env, options)
     if not status:
