@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +14,8 @@ from lab.execute.build import Builder
 from lab.execute.cell import CommandsSummary, LiveCell
 from lab.execute.context import RunContext
 from lab.execute.faults import dangling_link
-from lab.execute.log import Log, file_name
+from lab.execute.log import Log, discard, file_name
+from lab.execute.passes import Passes, Watch
 from lab.logs.moved_lines import MovedLines
 from lab.plan.model import CheckPlan, Plan
 from lab.results.attempt import NotRun, Repetition, settle_check
@@ -43,28 +44,46 @@ class _Collected:
 class Checker:
     """Runs the checks of one plan, and hands each try's facts to the judge."""
 
-    def __init__(self, context: RunContext, plan: Plan, builder: Builder) -> None:
+    def __init__(
+        self, context: RunContext, plan: Plan, builder: Builder, passes: Passes | None = None
+    ) -> None:
         self._context, self._plan, self._builder, self._folder = context, plan, builder, context.folder
         self._references: dict[RecordKey, _Collected] = {}
+        self._passes = passes
 
     def run(self, sides: Sequence[CheckPlan], moved: MovedLines) -> tuple[CheckResult, ...]:
         """Run and judge both `sides` of a check. Their builds and reference cells must have been run."""
         compares = self._plan.compares and not all(side.reference_only for side in sides)
         tries: list[CheckResult] = []
         for number in range(1, self._plan.spec.scenario.reruns + 2):
-            tries += self._try(sides, number)
+            records, facts = self._try(sides, number)
+            tries += records
             judged = judge(tries, compares=compares, moved=moved, edited=sides[0].check != sides[-1].check)
             if not needs_rerun(judged[-1]):
                 break
-        return judged
+        if not self._passes:
+            return judged
+        return (*judged[:-1], self._passes.with_coverage(self._once, sides[-1], judged[-1], facts))
 
-    def _try(self, sides: Sequence[CheckPlan], number: int) -> tuple[CheckResult, ...]:
-        collected = [self._repeated(side, f".try{number}" if number > 1 else "") for side in sides]
+    def _try(self, sides: Sequence[CheckPlan], number: int) -> tuple[list[CheckResult], CommandsSummary]:
+        """Return each side's record, and what the last side's commands did."""
+        suffix = f".try{number}" if number > 1 else ""
+        collected = [self._repeated(side, suffix) for side in sides]
         for first, *_ in collected:
             # Reruns are set against the first try too, so a reference that varies by itself shows as flaky.
             if first.plan.id in self._plan.references:
                 self._references.setdefault(first.plan.id, first)
-        return tuple(map(self._conclude, collected))
+        records = list(map(self._conclude, collected))
+        if self._passes:
+            records = [
+                self._passes.with_faults(self._once, first.plan, record, first.facts, suffix)
+                for (first, *_), record in zip(collected, records, strict=True)
+            ]
+        return records, collected[-1][0].facts
+
+    def _once(self, plan: CheckPlan, name: str, watch: Watch) -> tuple[CheckResult, CommandsSummary]:
+        collected = self._collect(plan, name, watch)
+        return self._conclude([collected]), collected.facts
 
     def _repeated(self, plan: CheckPlan, suffix: str) -> list[_Collected]:
         if not_run := self._why_not_run(plan):
@@ -77,7 +96,8 @@ class Checker:
         ):
             return [_Collected(plan, no_reference=why)]
         suffixes = [suffix, *(f"{suffix}.run{count}" for count in range(2, plan.check.repeat + 1))]
-        return [self._collect(plan, f"checks/{file_name(plan.id, one)}") for one in suffixes]
+        watch = self._passes.ordinary_watch(plan) if self._passes else None
+        return [self._collect(plan, f"checks/{file_name(plan.id, one)}", watch) for one in suffixes]
 
     def _why_not_run(self, plan: CheckPlan) -> NotRun | None:
         if plan.skip:
@@ -109,14 +129,16 @@ class Checker:
             cell.reference = LiveCell(self._plan.references[plan.reference], *parts, out)
         return cell
 
-    def _collect(self, plan: CheckPlan, name: str) -> _Collected:
+    def _collect(self, plan: CheckPlan, name: str, watch: Watch | None) -> _Collected:
         collected, began = _Collected(plan, name), time.monotonic()
         try:
             with ExitStack() as stack:
                 cell = self.open(plan, name, stack)
                 if plan.check.expect_isa and cell.emulated:
                     cell.trace = stack.enter_context(self._context.cache.scratch())
-                collected.evidence = plan.check.kind.collect(cell)
+                cell.records = stack.enter_context(self._context.cache.scratch()) if watch else None
+                with watch(cell, cell.records) if watch and cell.records else nullcontext():
+                    collected.evidence = plan.check.kind.collect(cell)
                 collected.facts = cell.facts
                 if plan.check.expect_isa:
                     collected.isa = self._instructions(cell, stack)
@@ -145,9 +167,7 @@ class Checker:
         result = settle_check([self._repetition(one) for one in repeats])
         for one in repeats[1:]:
             if result.log != f"logs/{one.name}.log":
-                (self._folder / f"logs/{one.name}.log").unlink(missing_ok=True)
-                for ending in ("", ".lab"):
-                    remove_tree(self._folder / f"out/{one.name}{ending}")
+                discard(self._folder, one.name, log=True)
         return result
 
     def _repetition(self, collected: _Collected) -> Repetition:

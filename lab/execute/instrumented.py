@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lab.checks.instruments import INSTRUMENTS, chosen
-from lab.checks.instruments.instrument import Instrument
+from lab.checks.instruments.instrument import Instrument, Setup
 from lab.plan.model import BuildPlan, CheckPlan
 from lab.results.key import RecordKey
 from lab.scenario.model import Env
@@ -51,10 +51,10 @@ class Copies:
         """Return each instrument that looks for faults in `cell`, with its plan or with why it can't."""
         names = wanted(self._spec, cell) if cell.runs and cell.check.kind.runs_code else ()
         instruments = (INSTRUMENTS[name] for name in names if name in INSTRUMENTS)
-        return [(one, _obstacle(one, cell) or self._plan(one, cell)) for one in instruments]
+        return [(one, _obstacle(cell) or self._plan(one, cell)) for one in instruments]
 
     def _plan(self, instrument: Instrument, cell: CheckPlan) -> CheckPlan:
-        check = cell.check.model_copy(update={"timeout": instrument.slowdown * cell.check.timeout})
+        check = slower(cell, instrument.slowdown).check
         if not instrument.compiler_flags:
             return replace(cell, check=check)
         flags: Env = {"LAB_COMPILER_FLAGS": f"$LAB_COMPILER_FLAGS {instrument.compiler_flags}"}
@@ -63,7 +63,8 @@ class Copies:
             if build.build.arch == "host":
                 return build
             image = replace(build.image, sanitizers=True)
-            return replace(build, settings=(*build.settings, flags, dict(instrument.build_env)), image=image)
+            setup = Setup(env=instrument.build_env)
+            return replace(build, settings=(*build.settings, flags), image=image, setup=setup)
 
         return replace(
             cell,
@@ -73,7 +74,13 @@ class Copies:
         )
 
 
-def _obstacle(instrument: Instrument, cell: CheckPlan) -> str | None:
+def slower(cell: CheckPlan, times: int) -> CheckPlan:
+    """Return `cell` for a run under an instrument: with more time, and with no log of its instructions."""
+    changes = {"timeout": times * cell.check.timeout, "expect_isa": ()}
+    return replace(cell, check=cell.check.model_copy(update=changes))
+
+
+def _obstacle(cell: CheckPlan) -> str | None:
     if cell.check.kind.measures_cost:
         return f"it would change what a `{cell.check.kind.key}` check measures"
-    return instrument.unsupported(cell.cpu.target, emulated=cell.cpu.emulated)
+    return None

@@ -7,6 +7,7 @@ from pathlib import Path
 from lab.logs.log_blocks import LAB_PREFIX
 from lab.results.key import RecordKey
 from lab.system.digests import digest
+from lab.system.files import remove_tree
 
 
 def file_name(id: RecordKey, suffix: str = "") -> str:
@@ -14,6 +15,14 @@ def file_name(id: RecordKey, suffix: str = "") -> str:
     cell = str(id).removeprefix(f"{id.name} ")
     safe = re.sub(r"[^\w.+=-]+", "-", cell, flags=re.ASCII)[:120]
     return f"{id.name}/{safe}-{digest(id)[: 4 + 4 * bool(id.axes)]}{suffix}"
+
+
+def discard(folder: Path, name: str, *, log: bool) -> None:
+    """Remove from a run's `folder` the `$OUT` of the check's run `name`, and perhaps its log."""
+    if log:
+        (folder / f"logs/{name}.log").unlink(missing_ok=True)
+    for ending in ("", ".lab"):
+        remove_tree(folder / f"out/{name}{ending}")
 
 
 class Log:

@@ -190,6 +190,7 @@ class RemoteJob:
             recorder.extend("problems", [problem])
         recorder.extend("images", status.images)
         recorder.extend("problems", status.problems)
+        recorder.extend("notes", status.notes)
         recorder.add_coverage(status.coverage, status.diffs)
 
     def _report(self, records: Iterable[AnyRecord]) -> None:

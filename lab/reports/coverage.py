@@ -1,6 +1,7 @@
 """What the reports say about the changed lines."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -10,7 +11,7 @@ from lab.reports.grid import Tone
 from lab.results.model import FileDiff, LineCoverage, Results
 from lab.results.patterns import series
 
-_MOST_PLACES = 5
+_FATES = ("ran on no CPU", "compiled for no CPU", "could not be measured", "ran only during a build")
 _MOST_ROWS = 5000
 
 
@@ -24,30 +25,44 @@ class DiffRow:
     status: str = ""
 
 
-def nothing_ran(results: Results) -> bool:
-    """Return whether the change has lines to run, and each is known not to have run."""
+def warning(results: Results) -> str:
+    """Return the words that go beside the result if no changed line is known to have run, or nothing."""
     lines = results.coverage
-    return bool(lines) and not any(line.ran or line.ran_in_build or line.unknown for line in lines)
+    if not (lines and is_whole(results)) or any(line.ran or line.ran_in_build for line in lines):
+        return ""
+    if any(line.unknown for line in lines):
+        return "no changed line was seen to run"
+    return "no changed line ran" + ", of those that can be followed" * any(
+        d.unmeasured for d in results.diffs
+    )
+
+
+def is_whole(results: Results) -> bool:
+    """Return whether there is coverage to report. A run that was cut short lacks what it had yet to see."""
+    return bool(results.diffs) and results.result in ("passed", "failed")
 
 
 def summary(results: Results) -> str:
     """Return a line such as "12 of 14 changed lines ran; `kernel.c:88-89` ran on no CPU", or nothing."""
+    if not is_whole(results):
+        return ""
     lines, idle = results.coverage, [line for line in results.coverage if not line.ran]
-    groups: dict[str, list[LineCoverage]] = {}
-    for line in idle:
-        groups.setdefault(_fate(line), []).append(line)
-    parts = [f"{len(lines) - len(idle):,} of {len(lines):,} changed line{'s' * (len(lines) != 1)} ran"]
-    parts += (f"{_places(group, results)} {fate}" for fate, group in groups.items())
+    parts = [f"{len(lines) - len(idle):,} of {_changed(len(lines))} ran"] if lines else []
+    for fate in _FATES:
+        if group := [line for line in idle if _fate(line) == fate]:
+            parts.append(f"{_places(group, results)} {fate}")
     if count := sum(len(diff.unmeasured) for diff in results.diffs):
-        which = f"{count:,} {'more' if lines else 'changed line' + 's' * (count != 1)}"
-        parts.append(f"{which} can't be followed, such as macros, data or assembly")
-    return "; ".join(parts if lines else parts[1:])
+        which = f"{count:,} more" if lines else _changed(count)
+        parts.append(f"{which} can't be followed, such as declarations, macros or assembly")
+    return "; ".join(parts)
 
 
 def listing(results: Results) -> Iterator[str]:
-    """Yield each run of changed lines that had one fate, with its targets."""
-    for (*_, status), group in groupby(results.coverage, lambda one: (one.source, one.file, _status(one))):
-        yield f"{_places(group, results)}: {status}"
+    """Yield each fate with its targets and its lines, from the fewest targets that ran them to the most."""
+    groups: dict[str, list[LineCoverage]] = {}
+    for line in sorted(results.coverage, key=lambda one: len(one.ran)) if is_whole(results) else ():
+        groups.setdefault(_status(line), []).append(line)
+    return (f"{_places(lines, results, most=20)}: {status}" for status, lines in groups.items())
 
 
 def diffs(results: Results) -> Iterator[tuple[FileDiff, list[DiffRow]]]:
@@ -71,12 +86,13 @@ def diffs(results: Results) -> Iterator[tuple[FileDiff, list[DiffRow]]]:
         yield from [(diff, rows)] if rows else []
 
 
+def _changed(count: int) -> str:
+    return f"{count:,} changed line{'s' * (count != 1)}"
+
+
 def _fate(line: LineCoverage) -> str:
-    if line.ran_in_build:
-        return "ran only during a build"
-    if line.unknown:
-        return "could not be measured"
-    return "ran on no CPU" if line.compiled else "compiled for no CPU"
+    """Return which of `_FATES` a line had that ran on no target."""
+    return _FATES[3 if line.ran_in_build else 2 if line.unknown else 0 if line.compiled else 1]
 
 
 def _status(line: LineCoverage) -> str:
@@ -87,16 +103,14 @@ def _status(line: LineCoverage) -> str:
     return "; ".join(parts) or "not compiled"
 
 
-def _places(lines: Iterable[LineCoverage], results: Results) -> str:
+def _places(lines: Iterable[LineCoverage], results: Results, most: int = 5) -> str:
     """Return ranges such as `kernel.c:88-89`. A file has its folders only if its name is not enough."""
-    names = [PurePosixPath(diff.file).name for diff in results.diffs]
+    names = Counter(PurePosixPath(diff.file).name for diff in results.diffs)
     places = []
     for file, group in groupby(lines, lambda line: line.file):
         name = PurePosixPath(file).name
         numbered = enumerate(line.line for line in group)
         for _, run in groupby(numbered, lambda pair: pair[1] - pair[0]):
             first, *rest = (number for _, number in run)
-            places.append(
-                f"`{file if names.count(name) > 1 else name}:{first}{f'-{rest[-1]}' if rest else ''}`"
-            )
-    return series(places, most=_MOST_PLACES)
+            places.append(f"`{file if names[name] > 1 else name}:{first}{f'-{rest[-1]}' if rest else ''}`")
+    return series(places, most=most)

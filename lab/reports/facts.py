@@ -60,6 +60,8 @@ def caveats(results: Results) -> list[str]:
         lines.append(
             f"The change edits the definition of {series(edited)}, so the sides did not take the same test."
         )
+    idle = Counter(n for check in results.checks if check.side != "base" for n in check.idle_instruments)
+    lines += (f"`{name}` tested nothing in {plural(count, 'check')}." for name, count in idle.items())
     if results.shard:
         lines.append(f"This is shard {results.shard} alone, not the whole scenario.")
     if any(build.incremental for build in results.builds):
@@ -95,7 +97,7 @@ def totals(results: Results) -> list[str]:
     checks = [record for record in records if isinstance(record, CheckResult)]
     builds = [record for record in records if isinstance(record, BuildResult)]
     cases = [case for check in checks for case in check.cases]
-    lines = ["no changed line ran"] if coverage.nothing_ran(results) else []
+    lines = list(filter(None, [coverage.warning(results)]))
     lines.append(_total(tally(checks), "check") if checks else "no check ran")
     if cases:
         lines.append(_total(tally(cases), "case"))

@@ -30,6 +30,9 @@ class Findings:
     notes: tuple[str, ...] = ()
     idle: str | None = None
     """Why it had nothing to watch, so that the lack of faults says nothing."""
+    next_pass: str | None = None
+    is_void: bool = False
+    """The pass was not set up as the check needs, and the next takes its place."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,12 @@ def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
         idle = one.findings.idle and f"`{one.instrument}` tested nothing: {one.findings.idle}."
         notes[one.instrument] = notes.get(one.instrument) or ((idle,) if idle else one.findings.notes)
     ran = [(one, one.record) for one in passes if one.record]
-    used = (one.instrument for one, record in ran if not one.findings.idle and record.outcome != "error")
+    watched = (one for one, record in ran if not one.findings.idle and record.outcome != "error")
+    used = tuple(dict.fromkeys(one.instrument for one in watched))
     result = replace(
         ordinary,
-        instruments=tuple(dict.fromkeys(used)),
+        instruments=used,
+        idle_instruments=tuple(name for name in notes if name not in used),
         notes=tuple(dict.fromkeys([*ordinary.notes, *(note for group in notes.values() for note in group)])),
         seconds=ordinary.seconds + sum(record.seconds for _, record in ran),
     )
@@ -78,19 +83,17 @@ def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
 
 def _failed(result: CheckResult, faulty: Sequence[tuple[Sequence[Fault], CheckResult]]) -> CheckResult:
     by_case: dict[str, list[Fault]] = {}
-    loose: list[Fault] = []
     passed = {case.name for case in result.cases if case.outcome == "passed"}
     for faults, record in faulty:
-        owned = _faults_by_case(faults, record.cases, passed)
-        for name, own in owned.items():
+        for name, own in _faults_by_case(faults, record.cases, passed).items():
             by_case.setdefault(name, []).extend(own)
-        claimed = {fault for own in owned.values() for fault in own}
-        loose += [fault for fault in faults if fault not in claimed]
     cases = tuple(
         _with_faults(case, by_case[case.name]) if case.name in by_case else case for case in result.cases
     )
     hit = [case for case in cases if case.name in by_case]
     every, shown = [fault for faults, _ in faulty for fault in faults], faulty[0][1]
+    claimed = {fault.cause for case in hit for fault in by_case[case.name]}
+    loose = [fault for fault in every if fault.cause not in claimed]
     result = replace(
         _with_faults(result, every, compared=loose if hit else every),
         cases=cases,
@@ -119,7 +122,7 @@ def _faults_by_case(
         printed = "\n".join([case.excerpt or "", *(run.text for run in case.symptoms)])
         if own := [fault for fault in faults if fault.mark in printed]:
             owned[case.name] = own
-        elif case.name in passed and case.signal:
+        elif case.name in passed:
             silent.append(case.name)
     # A runner may swallow the output of a test that dies.
     left = [fault for fault in faults if not any(fault in own for own in owned.values())]

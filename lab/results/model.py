@@ -158,6 +158,8 @@ class CheckResult(Record):
     """Why the scenario expects it to fail here."""
     instruments: tuple[str, ...] = ()
     """Those that watched it."""
+    idle_instruments: tuple[str, ...] = ()
+    """Those that were asked for, and had nothing to watch or could not run."""
 
 
 AnyRecord = BuildResult | CheckResult

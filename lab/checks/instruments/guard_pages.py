@@ -13,6 +13,7 @@ from lab.results.instrumented import Fault, Findings
 
 _SOURCES = Path(__file__).with_name("guard")
 _MOST_FAULTS = 200
+_ADDR2LINE = "${OBJDUMP%objdump}addr2line -aCfi"
 _SYSTEM_CODE = re.compile(r"(/usr)?/(lib|include)|.*/lib/(gcc|clang)|/lab/|(\w+ )?(std|__gnu_cxx)::")
 
 
@@ -45,7 +46,7 @@ class GuardPages(Instrument):
     """Preloads the allocator of `guard/`, and explains the faults that it records."""
 
     name = "guard-pages"
-    passes = ("end", "start")
+    first_pass = "end"
     slowdown = 10
 
     def prepare(self, cell: Cell, which: str) -> Setup:
@@ -59,11 +60,15 @@ class GuardPages(Instrument):
             # A file, since a child may clear its environment. The loader puts its architecture in $LIB.
             files={"/etc/ld.so.preload": f"/lab/in/guard/{which}/$LIB/guard.so\n"},
             inputs={"guard": library},
-            env={"ASAN_OPTIONS": "verify_asan_link_order=0:" + cell.env.get("ASAN_OPTIONS", "")},
+            env={
+                # Pytest would lose what a dying test wrote to its standard error.
+                "PYTEST_ADDOPTS": f"--capture=sys {cell.env.get('PYTEST_ADDOPTS', '')}",
+                "ASAN_OPTIONS": "verify_asan_link_order=0:" + cell.env.get("ASAN_OPTIONS", ""),
+            },
         )
 
-    def read(self, cell: Cell, log: Path, records: Path) -> Findings:
-        said: dict[str, list[list[str]]] = {"fault": [], "guarded": [], "unguarded": []}
+    def read(self, cell: Cell, which: str, log: Path, records: Path) -> Findings:
+        said: dict[str, list[list[str]]] = {"fault": [], "guarded": [], "own": [], "unguarded": []}
         for file in sorted(filter(Path.is_file, records.glob("*/guard")), key=lambda f: f.stat().st_mtime):
             for line in file.read_text(errors="replace").splitlines():
                 kind, *fields = line.split("\t")
@@ -74,10 +79,10 @@ class GuardPages(Instrument):
         if count := sum(int(fields[0]) for fields in said["unguarded"] if fields and fields[0].isdigit()):
             notes.append(f"{count:,} heap blocks went unguarded, since the kernel allows no more mappings.")
         if not said["guarded"] and not faults:
-            return Findings(
-                idle="no program of its own used the C library's malloc; a static one has its own"
-            )
-        return Findings(faults=faults, notes=tuple(notes))
+            return Findings(idle="no program used the C library's malloc; a static one has its own")
+        if not said["own"] and not faults:
+            notes.append("`guard-pages` saw only the image's programs and libraries, and none of a build's.")
+        return Findings(faults=faults, notes=tuple(notes), next_pass="start" if which == "end" else None)
 
 
 def _symbolize(cell: Cell, addresses: set[str]) -> dict[str, list[_Frame]]:
@@ -88,9 +93,7 @@ def _symbolize(cell: Cell, addresses: set[str]) -> dict[str, list[_Frame]]:
         modules.setdefault(module, []).append(offset)
     found: dict[tuple[str, str], list[_Frame]] = {}
     for module, offsets in modules.items():
-        text = (
-            cell.ask(f"addr2line -aCfi -e {quote(module)} {' '.join(map(quote, offsets))}") if module else ""
-        )
+        text = cell.ask(f"{_ADDR2LINE} -e {quote(module)} {' '.join(map(quote, offsets))}") if module else ""
         for offset, answer in zip(offsets, re.split(r"(?m)^0x\w+\n", text)[1:], strict=False):
             lines = ["" if line.startswith("??") else line for line in answer.splitlines()]
             sources = (match[0] if (match := re.match(r".+:[1-9]\d*", line)) else "" for line in lines[1::2])
@@ -118,7 +121,8 @@ def _fault(cell: Cell, fields: Sequence[str], frames: dict[str, list[_Frame]]) -
     headline = f"{what}, {count} byte{'s' * (count != 1)} {side} {block}, {place}"
     lines = [f"guard-pages: {headline}", *([f"    {instruction}"] if instruction else [])]
     for title, part in (("", stack), ("allocated at:", origin)):
-        lines += filter(None, [title, *(f"    #{number} {frame}" for number, frame in enumerate(part[:12]))])
+        shown = part[: next((at + 1 for at, frame in enumerate(part[:12]) if frame.function == "main"), 12)]
+        lines += filter(None, [title, *(f"    #{number} {frame}" for number, frame in enumerate(shown))])
     # Sizes and distances are left out, so that one fault is one cause at every vector length.
     cause = f"{what.rpartition(' ')[2]} {side} a block allocated in {maker.name}, in {here.name} {place}"
     return Fault(headline, cause, "\n".join(lines), mark=mark)

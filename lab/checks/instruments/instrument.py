@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from lab.checks.kind import Cell
-from lab.results.instrumented import Findings
+from lab.results.instrumented import Fault, Findings
 from lab.system.digests import digest
-from lab.targets.model import Target
 
 RECORDS = "/lab/records"
 """The folder where a job's programs leave what they have to tell an instrument."""
@@ -37,6 +36,11 @@ NOTICE_COMPILERS = Setup(
 """Leaves a record if a check starts a compiler, and so may run code that its builds lack."""
 
 
+def started_compiler(records: Path) -> bool:
+    """Return whether `NOTICE_COMPILERS` saw a compiler, given the folder of a check's `records`."""
+    return any(records.glob("*/launched"))
+
+
 class Instrument(ABC):
     """Prepares a cell, and reads what was found after the check has run in it."""
 
@@ -47,21 +51,21 @@ class Instrument(ABC):
     """More variables for that build."""
     slowdown: ClassVar[int] = 5
     """The check's time-out is so many times longer."""
-    passes: ClassVar[tuple[str, ...]] = ("",)
-    """The check runs once for each."""
-
-    def unsupported(self, target: Target, *, emulated: bool) -> str | None:
-        """Return why it can't work on `target`, or None if it can."""
-        return None
+    first_pass: ClassVar[str] = ""
+    """The check runs once for each pass. Each pass's findings name the next."""
 
     def is_in(self, build: Path) -> bool:
         """Return whether a program in the folder `build` was compiled with its flags."""
         return True
+
+    def faults_in_build(self, records: Path) -> tuple[Fault, ...]:
+        """Return the faults of the programs that its own build ran, given that build's `records`."""
+        return ()
 
     @abstractmethod
     def prepare(self, cell: Cell, which: str) -> Setup:
         """Return what the commands of the pass `which` need."""
 
     @abstractmethod
-    def read(self, cell: Cell, log: Path, records: Path) -> Findings:
+    def read(self, cell: Cell, which: str, log: Path, records: Path) -> Findings:
         """Return what one pass found. `log` has all that it printed, and `records` what it recorded."""

@@ -2,25 +2,31 @@
 
 import mmap
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import ClassVar
 
-from lab.checks.instruments.instrument import NOTICE_COMPILERS, Instrument, Setup
+from lab.checks.instruments.instrument import NOTICE_COMPILERS, RECORDS, Instrument, Setup
 from lab.checks.kind import Cell
 from lab.logs.excerpt import excerpt_of
 from lab.results.instrumented import Fault, Findings
 from lab.results.symptoms import output_lines
 from lab.system.files import walk
 
+# A runner may swallow a report, and a script may ignore the exit status. A file is always found.
+TO_FILES = f"log_path={RECORDS}/report:log_exe_name=1"
+_PRINTED = "printed"
+"""The pass that follows a fault. Its reports are in the output, which tells whose case each is."""
 _START = re.compile(r"==\d+== ?ERROR: \w+Sanitizer: |[^\s:]+:\d+(?::\d+)?: runtime error: ")
+# Build systems try out the compiler with these, and some are wrong on purpose.
+_TRIAL = re.compile(r"report\.(conftest|cmTC_|output\.|sanitycheck|a\.out)")
 _MOST_LINES = 100
 _MOST_REPORTS = 1000
 
 
 class Sanitizer(Instrument):
-    """An instrument that the compiler builds in, and that prints its own reports."""
+    """An instrument that the compiler builds in, and that writes its own reports."""
 
     variable: ClassVar[str]
     options: ClassVar[str]
@@ -35,24 +41,43 @@ class Sanitizer(Instrument):
                         return True
         return False
 
+    def faults_in_build(self, records: Path) -> tuple[Fault, ...]:
+        return _faults(file for file in report_files(records) if not _TRIAL.match(file.name))
+
     def prepare(self, cell: Cell, which: str) -> Setup:
-        # The scenario's own options come last, and so win. Pytest would lose what a dying test wrote to fd 2.
-        added = {self.variable: f"{self.options}:", "PYTEST_ADDOPTS": "--capture=sys "}
-        env = {name: text + cell.env.get(name, "") for name, text in added.items()}
+        where = "log_path=stderr" if _PRINTED in which else TO_FILES
+        env = {
+            # The scenario's own options come later, and so win.
+            self.variable: f"{self.options}:{cell.env.get(self.variable, '')}:{where}",
+            # Pytest would lose what a dying test wrote to its standard error.
+            "PYTEST_ADDOPTS": f"--capture=sys {cell.env.get('PYTEST_ADDOPTS', '')}",
+        }
         return Setup(env={**NOTICE_COMPILERS.env, **env}, files=NOTICE_COMPILERS.files)
 
-    def read(self, cell: Cell, log: Path, records: Path) -> Findings:
-        faults = []
-        for report in islice(_reports(log), _MOST_REPORTS):
-            found = excerpt_of("\n".join(report))
-            if found.sanitizer:
-                faults.append(Fault(found.sanitizer, found.sanitizer, found.text, mark=report[0]))
-        return Findings(faults=tuple(faults))
+    def read(self, cell: Cell, which: str, log: Path, records: Path) -> Findings:
+        files = report_files(records)
+        faults = _faults([*files, log])
+        for file in files:
+            cell.log("\n".join(islice(output_lines(file), _MOST_LINES)))
+        following = "-".join(filter(None, [which, _PRINTED])) if faults and _PRINTED not in which else None
+        return Findings(faults=faults, next_pass=following)
 
 
-def _reports(log: Path) -> Iterator[list[str]]:
+def report_files(records: Path) -> list[Path]:
+    """Return the reports below `records`, oldest first."""
+    files = (file for file in records.rglob("report.*") if file.is_file() and not file.is_symlink())
+    return sorted(files, key=lambda file: file.stat().st_mtime_ns)[:_MOST_REPORTS]
+
+
+def _faults(files: Iterable[Path]) -> tuple[Fault, ...]:
+    reports = islice((report for file in files for report in _reports(file)), _MOST_REPORTS)
+    found = ((excerpt_of("\n".join(report)), report[0]) for report in reports)
+    return tuple(Fault(one.sanitizer, one.sanitizer, one.text, mark) for one, mark in found if one.sanitizer)
+
+
+def _reports(file: Path) -> Iterator[list[str]]:
     report: list[str] = []
-    for line in output_lines(log):
+    for line in output_lines(file):
         if start := _START.search(line):
             yield from filter(None, [report])
             report = [line[start.start() :].rstrip()]

@@ -1,6 +1,8 @@
 """`undefined`: UndefinedBehaviorSanitizer."""
 
-from lab.checks.instruments.sanitizer import Sanitizer
+from typing import ClassVar
+
+from lab.checks.instruments.sanitizer import TO_FILES, Sanitizer
 
 
 class Undefined(Sanitizer):
@@ -12,3 +14,4 @@ class Undefined(Sanitizer):
     variable = "UBSAN_OPTIONS"
     options = "halt_on_error=1:print_stacktrace=1"
     symbol = b"ubsan"
+    build_env: ClassVar = {variable: f"print_stacktrace=1:{TO_FILES}"}

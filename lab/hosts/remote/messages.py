@@ -74,6 +74,7 @@ class StatusMessage(Message):
     targets: dict[str, TargetResult] = {}
     images: tuple[ImageInfo, ...] = ()
     problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     coverage: tuple[LineCoverage, ...] = ()
     diffs: tuple[FileDiff, ...] = ()
     misuse: str | None = None

@@ -58,6 +58,7 @@ class _Outbox(Recorder):
             "targets": {},
             "images": (),
             "problems": (),
+            "notes": (),
             "coverage": (),
             "diffs": (),
         }

@@ -12,7 +12,7 @@ PUNCTUATION = frozenset("(){}[];,")
 _COMMENT = r"/\*[\s\S]*?(?:\*/|\Z)|//(?:\\\r?\n|.)*"
 _WRITTEN = re.compile(rf"(?P<blank>\\\r?\n|{_COMMENT})|\n|{TOKEN}", re.VERBOSE)
 # Labels, and the starts and ends of constructs.
-_NO_CODE = re.compile(r"(else |do |try |while 0 |(case [^:]*|\w+ ): )*|(namespace|extern \"C\") (\w+ |:: )*")
+_NO_CODE = re.compile(r"(else |do |try |while 0 |(case [^:]*|\D\w* ): )*|(namespace|extern \"C\") (\w+ |:: )*")
 
 
 class Text:

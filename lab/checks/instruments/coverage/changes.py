@@ -5,12 +5,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from lab.checks.instruments.coverage import fortran
 from lab.checks.instruments.coverage.c_text import Text
+from lab.checks.instruments.coverage.line_matcher import LineMatcher
 from lab.sources import diffs
 from lab.sources.trees import same_file
 from lab.system.digests import file_digest
@@ -158,7 +158,7 @@ def _lines(path: Path) -> list[str]:
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[Hunk]:
-    for group in SequenceMatcher(None, old, new).get_grouped_opcodes():
+    for group in LineMatcher(old, new).get_grouped_opcodes():
         lines = []
         for tag, start, stop, first, end in group:
             lines += [f"{' ' if tag == 'equal' else '-'}{line}" for line in old[start:stop]]

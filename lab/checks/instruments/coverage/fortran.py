@@ -14,8 +14,7 @@ _PROBE = (
     "block",
     "interface",
     "pure subroutine lab_coverage_hit(line) bind(c)",
-    "use iso_c_binding, only: c_int",
-    "integer(c_int), value :: line",
+    "integer(4), value :: line",
     "end subroutine",
     "end interface",
 )
@@ -103,7 +102,7 @@ def with_probes(
     def probe(indexes: Sequence[int]) -> list[str]:
         own = sorted(set().union(*(ids[index] for index in indexes)))
         covered.update(own)
-        return [*_PROBE, *(f"call lab_coverage_hit({id}_c_int)" for id in own), "end block"] if own else []
+        return [*_PROBE, *(f"call lab_coverage_hit({id}_4)" for id in own), "end block"] if own else []
 
     def rewrite(statement: Statement, *texts: str) -> None:
         for index in statement.parts:

@@ -34,6 +34,8 @@ class _Command:
         self.options = [one for one in _options(words) if not _DROPPED.fullmatch(one[0])]
         self.flags = [word for one in self.options if _is_flag(one) for word in one]
         self.record: dict[str, set[int]] = {name: set() for name in ("probed", "compiled", "blank")}
+        self.refusal = ""
+        """The compiler's complaint about the probes."""
         self._watched: dict[str, dict[int, Ids]] = {}
         self._texts: dict[str, Text] = {}
         self.arch = self._ask("-dumpmachine").partition("-")[0]
@@ -59,6 +61,10 @@ class _Command:
                 self.record["probed"] = probed
                 return True
         return not sources
+
+    @property
+    def read_change(self) -> bool:
+        return any(self._watched.values()) or any(self.record.values())
 
     def _language_at(self, at: int) -> str:
         return next((one[1] for one in self.options[at::-1] if one[0] == "-x"), "none")
@@ -155,7 +161,8 @@ class _Command:
         for command in commands:
             done = subprocess.run([self.compiler, *command], capture_output=True)
             if done.returncode:
-                Path("/lab/records/refusals").write_bytes(done.stderr[:10_000])
+                lines = done.stderr.decode(errors="replace").splitlines()
+                self.refusal = next((line for line in lines if "error" in line.lower()), "it failed")[:300]
                 return False
         return True
 
@@ -221,9 +228,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         command = _Command(sys.argv[1], sys.argv[2:], scratch)
         is_usable = command.run()
-    if any(command.record.values()):
+    if command.read_change:
         record = {name: sorted(ids) for name, ids in command.record.items()}
         with open(tempfile.mkstemp(prefix="unit-", dir="/lab/records")[0], "w") as file:
-            json.dump({"arch": command.arch, "refused": not is_usable, **record}, file)
+            json.dump({"arch": command.arch, "refusal": "" if is_usable else command.refusal, **record}, file)
     if not is_usable:  # A compile that fails removes its output.
         subprocess.run(sys.argv[1:], capture_output=True, check=True)

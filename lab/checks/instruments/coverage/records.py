@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,7 +21,7 @@ class _Unit(BaseModel):
     """What `launcher.py` records of one compiler command."""
 
     arch: str
-    refused: bool
+    refusal: str
     probed: set[int]
     compiled: set[int]
     blank: set[int]
@@ -29,7 +29,7 @@ class _Unit(BaseModel):
 
 @dataclass
 class Seen:
-    """What some builds or checks made of the changed lines, which go by their index in `lines`."""
+    """What some builds or checks made of the changed lines."""
 
     compiled: set[int] = field(default_factory=set)
     """Those that the preprocessor left something of, whether or not it could take a probe."""
@@ -40,16 +40,19 @@ class Seen:
     blank: set[int] = field(default_factory=set)
     """Those that the whole file shows to be comments."""
     launched: bool = False
+    read_change: bool = False
+    """Whether a compiler read a changed file."""
+    refusal: str = ""
     error: str = ""
 
-    def add(self, folder: Path, machine: str | None) -> None:
+    def add(self, folder: Path, machine: str | None, *, with_hits: bool = True) -> None:
         """Add the records below `folder` of code for `machine`, as a triplet names it, or for any."""
         for file in sorted(folder.rglob("*")):
             if file.is_symlink() or not file.is_file():
                 continue
             kind, _, rest = file.name.partition("-")
             self.launched |= kind == "launched"
-            if kind == "hits" and machine in (None, rest):
+            if kind == "hits" and machine in (None, rest) and with_hits:
                 self.ran.update(id for id, hit in enumerate(file.read_bytes()) if hit == 1)
             elif kind == "errors" and (lines := file.read_text(errors="replace").splitlines()):
                 failed = [at for at, line in enumerate(lines) if line.startswith("no probes for")]
@@ -63,14 +66,12 @@ class Seen:
         except ValidationError:  # Its job is still writing it, or was stopped.
             return
         self.blank |= unit.blank
+        self.read_change = True
         if machine in (None, unit.arch):
             self.compiled |= unit.compiled
             self.probed |= unit.probed
-            self.refused |= unit.compiled if unit.refused else set()
-
-
-def lines(files: Iterable[ChangedFile]) -> list[tuple[ChangedFile, int]]:
-    return [(file, line) for file in files for line in file.code]
+            self.refused |= unit.compiled if unit.refusal else set()
+            self.refusal = self.refusal or unit.refusal
 
 
 def with_probes(files: Sequence[ChangedFile], cache: Cache) -> Setup:
@@ -97,6 +98,7 @@ def with_probes(files: Sequence[ChangedFile], cache: Cache) -> Setup:
 
     key = digest(described, first, [file_digest(_HERE / name) for name in (*_IN_THE_IMAGE, "launcher.sh")])
     return Setup(
-        env={"LAB_COMPILER_LAUNCHER": "/lab/in/coverage/launcher.sh"},
+        # The key keeps an incremental build from going on with objects whose probes mean other lines.
+        env={"LAB_COMPILER_LAUNCHER": "/lab/in/coverage/launcher.sh", "LAB_COVERAGE": key},
         inputs={"coverage": cache.entry("made", key, make) / "out"},
     )

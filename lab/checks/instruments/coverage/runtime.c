@@ -1,8 +1,10 @@
 /* Goes in front of preprocessed C and C++, so it can include nothing. A link needs no flag or library for it.
  * The file is shared by all processes, and keeps what they ran however they end. */
-extern int __lab_open(const char *, int, ...) __asm__("open"), __lab_close(int) __asm__("close");
-extern int __lab_ftruncate(int, long) __asm__("ftruncate");
-extern void *__lab_mmap(void *, unsigned long, int, int, int, long) __asm__("mmap");
+
+/* By names that no program gives to functions of its own, as it may `open` and `close`. */
+extern int __lab_open(const char *, int, ...) __asm__("__open64"), __lab_close(int) __asm__("__close");
+extern int __lab_ftruncate(int, long) __asm__("ftruncate64");
+extern void *__lab_mmap(void *, unsigned long, int, int, int, long) __asm__("mmap64");
 
 /* For what runs before the constructor, such as a resolver of indirect functions. */
 __attribute__((weak, visibility("hidden"))) char __lab_early[@LINES@] = {0};

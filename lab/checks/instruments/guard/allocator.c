@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <link.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
@@ -30,7 +31,7 @@ enum {
 };
 static const size_t RANGE = (size_t)1 << 37, LARGE = 1 << 20;
 /* They are not what is tested, and would only be slower. */
-static const char TOOLS[] = " bash dash cmake ctest make ninja ccache cc1 cc1plus f951 lto1 clang ";
+static const char TOOLS[] = " bash dash cmake ctest make ninja ccache cc1 cc1plus f951 lto1 collect2 clang ";
 
 char program[PATH_MAX];
 static char *range, *unused;
@@ -62,13 +63,18 @@ static size_t most_mappings(void) {
 
 static int starts_with(const char *text, const char *start) { return !strncmp(text, start, strlen(start)); }
 
+static int is_of_the_image(const char *path) {
+    if (starts_with(path, "/usr/")) return !starts_with(path, "/usr/local/");
+    return starts_with(path, "/bin/") || starts_with(path, "/lib") || starts_with(path, "/lab/");
+}
+
 static void start(void) {
     static char word[PATH_MAX + 2];
     state = OFF;
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 1) strcpy(program, "/unknown");
     const char *name = strrchr(program, '/') + 1;
     stpcpy(stpcpy(stpcpy(word, " "), name), " ");
-    if ((starts_with(program, "/usr/") || starts_with(program, "/bin/")) && strstr(TOOLS, word)) return;
+    if (is_of_the_image(program) && strstr(TOOLS, word)) return;
     page = sysconf(_SC_PAGESIZE);
     /* A quarter of the mappings are left for libraries, stacks and the program's own. */
     most_slots = most_mappings() * 3 / 8;
@@ -79,6 +85,7 @@ static void start(void) {
     watch_faults();
     int is_command = starts_with(program, "/usr/bin/") || starts_with(program, "/bin/");
     if (!is_command || starts_with(name, "python") || starts_with(name, "perl")) record("guarded\n");
+    if (!is_of_the_image(program)) record("own\n");
 }
 
 static int is_ours(const void *block) { return range && (uintptr_t)block - (uintptr_t)range < RANGE; }
@@ -113,13 +120,14 @@ static struct slot *take_slot(size_t bytes, int *is_new) {
     if (mprotect(unused + page, pages * page, PROT_READ | PROT_WRITE)) return NULL;
     slot = &slots[slot_count];
     *slot = (struct slot){.start = unused + page, .end = unused + (pages + 1) * page, .size_class = number};
+    slot->low = slot->start, slot->high = slot->end;
     unused = slot->end + page;
     __atomic_store_n(&slot_count, slot_count + 1, __ATOMIC_RELEASE);
     return *is_new = 1, slot;
 }
 
 static size_t padding(const struct slot *slot) {
-    size_t size = slot->end - slot->block - slot->size;
+    size_t size = slot->high - slot->block - slot->size;
     return !AT_END ? 0 : size < WATCHED_PADDING ? size : WATCHED_PADDING;
 }
 
@@ -127,6 +135,12 @@ static void check_padding(const struct slot *slot) {
     const char *end = slot->block + slot->size;
     for (size_t at = 0, size = padding(slot); at < size; at++)
         if ((unsigned char)end[at] != PADDING) report_padding(slot, end + at);
+}
+
+/* Leaves only the pages from `low` to `high` mapped. */
+static void narrow(struct slot *slot, char *low, char *high) {
+    if (low > slot->start && !mprotect(slot->start, low - slot->start, PROT_NONE)) slot->low = low;
+    if (high < slot->end && !mprotect(high, slot->end - high, PROT_NONE)) slot->high = high;
 }
 
 /* NULL if the block has to come from the C library. */
@@ -137,18 +151,20 @@ static void *guarded(size_t size, size_t alignment, int zeroed, void *caller) {
     lock();
     if (state == NEW) start();
     struct slot *slot = state == OFF ? NULL : take_slot(size + (alignment > page ? alignment : 0), &is_new);
-    unguarded += state == GUARDING && !slot;
+    /* The first is recorded at once, since the process may end without running destructors. */
+    if (state == GUARDING && !slot && !unguarded++) record("unguarded\t1\n");
     int unwound = slot && !unwinding && (size >= page || unwinds++ < UNWINDS);
     unlock();
-    errno = error;
-    if (!slot) return NULL;
+    if (!slot) return errno = error, NULL;
     uintptr_t block = (uintptr_t)(AT_END ? slot->end - size : slot->start + alignment - 1) & -alignment;
     slot->block = (char *)block, slot->size = size;
+    if (alignment > page) narrow(slot, slot->block, slot->block + ((size + page - 1) & -page));
     slot->allocated_at[0] = caller, slot->allocated_at[1] = NULL;
     if (unwound) unwinding = 1, unwind(slot->allocated_at, FRAMES, caller), unwinding = 0;
     if (zeroed && !is_new) memset(slot->block, 0, size);
     memset(slot->block + size, PADDING, padding(slot));
     __atomic_store_n(&slot->live, 1, __ATOMIC_RELEASE);
+    errno = error;
     return slot->block;
 }
 
@@ -167,7 +183,11 @@ void free(void *block) {
     lock();
     slot->live = 0;
     if (slot->size >= LARGE) madvise(slot->start, slot->end - slot->start, MADV_DONTNEED);
-    slot->next_free = free_slots[slot->size_class], free_slots[slot->size_class] = slot;
+    int is_whole = slot->low == slot->start && slot->high == slot->end;
+    if (is_whole || !mprotect(slot->start, slot->end - slot->start, PROT_READ | PROT_WRITE)) {
+        slot->low = slot->start, slot->high = slot->end;
+        slot->next_free = free_slots[slot->size_class], free_slots[slot->size_class] = slot;
+    }
     unlock();
     errno = error;
 }
@@ -216,9 +236,14 @@ static void in_child(void) { unguarded = 0, unlock(); }
 
 __attribute__((constructor)) static void at_start(void) { pthread_atfork(lock, unlock, in_child); }
 
+static int is_own_library(struct dl_phdr_info *module, size_t size, void *unused) {
+    return strchr(module->dlpi_name, '/') && !is_of_the_image(module->dlpi_name);
+}
+
 __attribute__((destructor)) static void at_exit(void) {
     char line[64];
-    if (unguarded) snprintf(line, sizeof line, "unguarded\t%zu\n", unguarded), record(line);
+    if (unguarded > 1) snprintf(line, sizeof line, "unguarded\t%zu\n", unguarded - 1), record(line);
+    if (state == GUARDING && is_of_the_image(program) && dl_iterate_phdr(is_own_library, NULL)) record("own\n");
     lock();
     for (size_t at = 0; at < slot_count; at++)
         if (__atomic_load_n(&slots[at].live, __ATOMIC_ACQUIRE)) check_padding(&slots[at]);

@@ -119,7 +119,7 @@ static void on_fault(int number, siginfo_t *info, void *context) {
     const char *address = info->si_addr;
     struct slot *slot = info->si_code > 0 ? slot_near(address) : NULL;
     /* A program may protect its own blocks, and handle what comes of that. */
-    if (slot && (address < slot->start || address >= slot->end)) {
+    if (slot && (address < slot->low || address >= slot->high)) {
         report_access(slot, address, &((ucontext_t *)context)->uc_mcontext);
         die_of(number);
     }

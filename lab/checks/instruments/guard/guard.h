@@ -10,6 +10,7 @@ enum { FRAMES = 10 };
 /* Pages for one block at a time, with an unmapped page on each side. */
 struct slot {
     char *start, *end;
+    char *low, *high; /* The part that is mapped. It is less where the block is aligned to more than a page. */
     char *block;
     size_t size;
     struct slot *next_free;

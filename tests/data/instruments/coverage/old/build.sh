@@ -1,0 +1,1 @@
+for program in kernels shapes sums; do printf '#!/bin/sh\n' > $program; chmod +x $program; done

@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.19)
+project(faults C)
+enable_testing()
+add_executable(faults faults.c)
+add_library(loaded SHARED faults.c)
+foreach(how right overrun overflow)
+  add_test(NAME ${how} COMMAND faults ${how})
+endforeach()

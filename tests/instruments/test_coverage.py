@@ -1,0 +1,134 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support import diff
+
+SOURCES = Path(__file__).parents[1] / "data/instruments/coverage/new"
+TARGETS = ["aarch64/neoverse-n1", "aarch64/sve256", "x86_64"]
+PROGRAM = """\
+int main(int count, char **words) {
+    if (count > 1)
+        return 3;
+    return 0;
+}
+"""
+SCENARIO = """
+    sources: {src: {path: src}}
+    targets: [x86_64]
+    build: [$CC -o t $SRC/src/t.c]
+    checks: [{name: t, run: ./t}]
+"""
+
+
+def marked():
+    """Yield each line of the sources that says, in a comment, what must become of it."""
+    for path in sorted(SOURCES.iterdir()):
+        for number, line in enumerate(path.read_text().split("\n"), 1):
+            if mark := re.search(r" (?://|!) ([\w -]+)$", line):
+                yield path.name, number, mark[1]
+
+
+def assert_fates(done, targets):
+    assert done.status == 0, done
+    found = {(one["file"], one["line"]): one for one in done.results["coverage"]}
+    unfollowed = {(one["file"], line) for one in done.results["diffs"] for line in one["unmeasured"]}
+    wrong = []
+    for file, line, mark in marked():
+        ran = [t for t in targets if mark == "all" or any(word in t for word in mark.split())]
+        if mark == "unfollowed":
+            is_right = (file, line) in unfollowed and (file, line) not in found
+        else:
+            one = found.get((file, line))
+            is_right = one and one["ran"] == ran and not one["unknown"]
+            if is_right and mark in ("none", "absent"):
+                is_right = one["compiled"] == (targets if mark == "none" else [])
+        wrong += [] if is_right else [(file, line, mark, found.get((file, line)))]
+    assert not wrong
+    assert len(found) > 60
+    assert not done.results["notes"]
+
+
+@pytest.fixture(scope="module")
+def covered(run_data):
+    return run_data("instruments/coverage/scenario.yaml")
+
+
+def test_each_line_of_c_cxx_and_fortran_has_its_fate_on_each_target(covered):
+    assert_fates(covered, TARGETS)
+    line = next(one for one in covered.results["coverage"] if (one["file"], one["line"]) == ("kernels.c", 13))
+    assert (line["source"], line["compiled"], line["ran"]) == ("src", TARGETS[:2], ["aarch64/sve256"])
+
+
+def test_the_copies_with_probes_give_no_records(covered):
+    assert len(covered.builds()) == 4
+    assert {check["verdict"] for check in covered.checks(side="patched")} == {"unchanged"}
+
+
+def test_the_reports_say_what_did_not_run(covered):
+    comment, html = (covered.lab("report", "run1", "--format", one).stdout for one in ("comment", "html"))
+    assert re.search(
+        r"\d+ of \d+ changed lines ran; `fixed.f:9`.* ran on no CPU; `kernels.c:16` comp", comment
+    )
+    assert "no changed line" not in comment
+    assert re.search(r"return x; // sve256</code></td><td>ran on aarch64/sve256; compiled but never", html)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("more", ["env: {CC: clang, CXX: clang++}", "build_mode: hybrid"])
+def test_other_compilers_give_the_same_fates(lab, more):
+    scenario = lab.copy("instruments/coverage") / "scenario.yaml"
+    scenario.write_text(f"{scenario.read_text()}{more}\n")
+    assert_fates(lab.run(scenario), TARGETS)
+
+
+@pytest.mark.heavy
+def test_shards_add_up_to_the_whole(lab):
+    scenario = lab.copy("instruments/coverage") / "scenario.yaml"
+    parts = [lab.run(scenario, "--shard", f"{number}/2").folder for number in (1, 2)]
+    assert_fates(lab("merge", *parts, "--out", "whole"), TARGETS)
+
+
+def changed(lab, old, new, scenario=SCENARIO):
+    lab.write("src/t.c", PROGRAM)
+    lab.write("change.patch", diff("t.c", PROGRAM, PROGRAM.replace(old, new)))
+    return lab.run(scenario, "--patch", "change.patch", "--instrument", "coverage")
+
+
+def test_a_change_that_never_ran_is_named_beside_the_result(lab):
+    done = changed(lab, "return 3", "return 4")
+    assert "PASSED: no changed line ran; 1 of 1 check passed" in done.stdout
+    assert "0 of 1 changed line ran; `t.c:3` ran on no CPU" in done.stdout
+
+
+@pytest.mark.heavy
+def test_a_check_that_compiles_the_change_itself_is_measured(lab):
+    scenario = SCENARIO.replace("$CC -o t $SRC/src/t.c", "'true'").replace("./t", "$CC $SRC/src/t.c; ./a.out")
+    assert changed(lab, "return 0", "return 1 - count", scenario).results["coverage"][0]["ran"] == ["x86_64"]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "build",
+    ["$CC -o t -x c - < $SRC/src/t.c", "cat $SRC/src/*.c > all.c; $CC -o t all.c"],
+)
+def test_a_line_that_may_have_run_unseen_is_not_said_to_be_idle(lab, build):
+    done = changed(lab, "return 0", "return 1 - count", SCENARIO.replace("$CC -o t $SRC/src/t.c", build))
+    assert (done.status, done.results["coverage"][0]["unknown"]) == (0, ["x86_64"])
+    assert "PASSED: no changed line was seen to run" in done.stdout
+    assert "Coverage is incomplete on x86_64" in done.stdout
+
+
+@pytest.mark.heavy
+def test_a_project_that_calls_ccache_itself_is_measured(lab):
+    scenario = SCENARIO.replace("$CC -o t $SRC/src/t.c", "ccache $CC -c $SRC/src/t.c; $CC -o t t.o")
+    assert changed(lab, "return 0", "return 1 - count", scenario).results["coverage"][0]["ran"] == ["x86_64"]
+
+
+@pytest.mark.heavy
+def test_a_check_that_fails_only_with_probes_keeps_its_verdict(lab):
+    scenario = SCENARIO.replace("run: ./t", "run: 'if grep -q __lab_hits t; then exit 1; fi; ./t'")
+    done = changed(lab, "return 0", "return 1 - count", scenario)
+    assert (done.status, done.check(side="patched")["verdict"]) == (0, "unchanged")
+    assert "the check t failed with probes" in done.stdout

@@ -1,0 +1,105 @@
+import re
+
+import pytest
+
+from tests.support import diff
+
+
+@pytest.fixture(scope="module")
+def guarded(run_data):
+    return run_data("instruments/guard/scenario.yaml")
+
+
+@pytest.mark.parametrize(("access", "line"), [("load", 19), ("store", 26)])
+def test_an_overrun_is_caught_at_the_one_vector_length_that_has_it(guarded, access, line):
+    assert guarded.check(access, target="aarch64/sve256")["outcome"] == "passed"
+    check = guarded.check(access, target="aarch64/sve512")
+    assert check["outcome"] == "failed"
+    assert check["reason"] == (
+        f"64-byte SVE {access}, 0 bytes past a block of 96 allocated in `make_input`, at `sum.c:{line}`"
+    )
+
+
+@pytest.mark.parametrize("name", ["twins", "right"])
+def test_correct_code_passes(guarded, name):
+    ran = [check for check in guarded.checks(name) if check["outcome"] != "skipped"]
+    assert [(one["outcome"], one["instruments"]) for one in ran] == [("passed", ["guard-pages"])] * 2
+
+
+@pytest.mark.parametrize(
+    ("how", "reason"),
+    [
+        ("new", "load, 0 bytes past a block of 256 allocated in `wrong`, at `heap.cc:20`"),
+        ("before", "load, 1 byte before a block of 64"),
+        ("huge-alignment", "load, 0 bytes past a block of 8192"),
+        ("padding", "store, 3 bytes past a block of 100"),
+        ("handled", "load, 0 bytes past a block of 64"),
+    ],
+)
+def test_a_fault_is_found_although_the_check_hides_its_output_and_status(guarded, how, reason):
+    check = guarded.check("wrong", target="x86_64", axes={"HOW": how})
+    assert check["outcome"] == "failed"
+    assert check["reason"].startswith(reason)
+
+
+def test_what_went_unguarded_is_said(guarded):
+    many, static, off = (guarded.check(name, target="x86_64") for name in ("many", "static", "off"))
+    assert {many["outcome"], static["outcome"], off["outcome"]} == {"passed"}
+    count = re.fullmatch(r"([\d,]+) heap blocks went unguarded.*", many["notes"][0])[1]
+    assert 50_000 <= int(count.replace(",", "")) < 150_000
+    assert (static["instruments"], static["idle_instruments"], off["instruments"]) == (
+        [],
+        ["guard-pages"],
+        [],
+    )
+    assert "`guard-pages` tested nothing in 1 check." in guarded.stdout
+
+
+@pytest.mark.heavy
+def test_a_change_is_judged_by_its_faults_and_replayed(lab):
+    old = "#include <stdlib.h>\nint main(int n, char **words) {\n    volatile char *p = malloc(32);\n"
+    old += "    if (*words[1] == 'k') p[32];\n    if (*words[1] == 'f') p[33];\n    if (*words[1] == 'r') p[31];\n}\n"
+    new = "\n\n" + old.replace("p[33]", "p[30]").replace("p[31]", "p[34]")
+    lab.write("src/t.c", old)
+    lab.write("change.patch", diff("t.c", old, new))
+    scenario = """
+        sources: {src: {path: src}}
+        targets: [x86_64]
+        build: [$CC -g -o t $SRC/src/t.c]
+        checks: [{name: t, run: ./t $HOW, matrix: {HOW: [known, fixed, regressed]}}]
+    """
+    done = lab.run(scenario, "--patch", "change.patch", "--instrument", "guard-pages")
+    assert [one["verdict"] for one in done.checks(side="patched")] == ["still-failing", "fixed", "regressed"]
+    again = lab("repro", done.folder, "--set", "HOW=regressed", "--side", "patched")
+    assert "Reproduced: it failed in the same way" in again.stdout
+
+
+@pytest.mark.heavy
+def test_numpy_passes_and_an_overrun_of_its_array_fails_its_case(lab):
+    lab.write(
+        "src/test_arrays.py",
+        """
+        import numpy as np
+
+        def test_right():
+            for size in range(1, 70):
+                a = np.arange(size * size, dtype=np.float32).reshape(size, size)
+                assert np.isfinite(np.sin(a @ a).sum()) and np.sort(a[0])[-1] == a[0].max()
+
+        def test_overrun():
+            np.lib.stride_tricks.as_strided(np.ones(1000), (1001,)).sum()
+
+        def test_afterwards():
+            assert np.ones(3).sum() == 3
+        """,
+    )
+    done = lab.run("""
+        pip: ["numpy:target", "pytest:target"]
+        sources: {src: {path: src}}
+        targets: [x86_64, aarch64/sve256]
+        checks: [{name: arrays, pytest: $SRC/src, instrument: guard-pages}]
+    """)
+    for check in done.checks():
+        failed = [case for case in check["cases"] if case["outcome"] != "passed"]
+        assert [case["name"].rpartition("::")[2] for case in failed] == ["test_overrun"], done
+        assert "past a block of 8000" in failed[0]["reason"]

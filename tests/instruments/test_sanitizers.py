@@ -1,0 +1,72 @@
+import pytest
+
+OVERRUN = "AddressSanitizer: heap-buffer-overflow in element at faults.c:7"
+OVERFLOW = "faults.c:12"
+
+
+def assert_found(done, target):
+    right, overrun, overflow = (done.check(name, target=target) for name in ("right", "overrun", "overflow"))
+    assert (right["outcome"], right["instruments"]) == ("passed", ["address", "undefined"]), done
+    assert (overrun["outcome"], overrun["reason"]) == ("failed", OVERRUN)
+    assert "READ of size 4" in overrun["excerpt"]
+    assert overflow["outcome"] == "failed"
+    assert OVERFLOW in overflow["reason"] and "signed integer overflow" in overflow["reason"]
+    return overrun["signature"], overflow["signature"]
+
+
+@pytest.fixture(scope="module")
+def native(run_data):
+    return run_data("instruments/sanitizers/scenario.yaml", "--target", "x86_64")
+
+
+def test_faults_that_pass_the_ordinary_build_fail(native):
+    assert len(set(assert_found(native, "x86_64"))) == 2
+
+
+def test_each_case_gets_its_own_fault(native):
+    cases = {case["name"]: case for case in native.check("cases")["cases"]}
+    assert (cases["right"]["outcome"], cases["overrun"]["reason"]) == ("passed", OVERRUN)
+    assert OVERFLOW in cases["overflow"]["reason"]
+
+
+def test_a_library_is_watched_in_a_program_that_lacks_the_sanitizer(native):
+    assert native.check("python")["reason"] == OVERRUN
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("target", "compiler"),
+    [("aarch64/sve256", "$CC"), ("x86_64/v2", "$CC"), ("x86_64", "clang"), ("aarch64/neoverse-n1", "clang")],
+)
+def test_a_fault_has_one_signature_everywhere(native, lab, target, compiler):
+    scenario = lab.copy("instruments/sanitizers") / "scenario.yaml"
+    scenario.write_text(f"{scenario.read_text()}env: {{CC: {compiler}}}\n")
+    done = lab.run(scenario, "--target", target, "--check", "right", "--check", "over*")
+    assert assert_found(done, target) == assert_found(native, "x86_64")
+
+
+@pytest.mark.heavy
+def test_a_fault_in_the_tests_of_a_targets_own_build_counts(lab):
+    lab.copy("instruments/sanitizers", "src")
+    scenario = """
+        sources: {src: {path: src}}
+        targets: [x86_64]
+        build_per: target
+        build: [$CC -o faults $SRC/src/faults.c, ./faults overrun]
+        checks: [{name: installed, run: test -e faults}]
+    """
+    assert lab.run(scenario, "--instrument", "address").check()["reason"] == OVERRUN
+
+
+@pytest.mark.heavy
+def test_trouble_with_an_instrument_is_the_labs(lab):
+    lab.copy("instruments/sanitizers", "src")
+    scenario = """
+        sources: {src: {path: src}}
+        targets: [x86_64]
+        build: [$CC -static -o faults $SRC/src/faults.c]
+        checks: [{name: right, run: ./faults right}]
+    """
+    done = lab.run(scenario, "--instrument", "address")
+    assert (done.status, done.check()["outcome"]) == (3, "error")
+    assert "`address` could not run: its build" in done.check()["reason"]
