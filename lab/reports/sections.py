@@ -1,6 +1,6 @@
 """The pieces of Markdown that the comment and the full report share."""
 
-from lab.reports import commands, coverage, facts
+from lab.reports import commands, coverage, facts, overview
 from lab.reports.findings import CauseGroup
 from lab.reports.grid import Grid, Row, cell_mark
 from lab.reports.markup import block, bullets, code, link, prose, table
@@ -16,7 +16,7 @@ def headline(results: Results) -> str:
     lines = [prose(shorten(caveat, 300)) for caveat in facts.caveats(results)]
     if covered := coverage.summary(results):
         lines.append(prose(shorten(covered, 1500)))
-    return "\n\n".join([totals, *lines])
+    return "\n\n".join([totals, *overview.lines(results), *lines])
 
 
 def subject(results: Results) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Literal
 
-from lab.reports import commands, coverage, facts
+from lab.reports import commands, coverage, facts, overview
 from lab.reports.findings import TITLES, TONES, CauseGroup, findings
 from lab.reports.grid import Grid, Tone, cell_mark, grid
 from lab.results.folder import Run
@@ -56,6 +56,7 @@ def _lines(run: Run, width: int) -> Iterator[Line]:
     for heading, text in facts.cpus(results) + facts.instruments(results):
         yield [(f"{heading}: ", "quiet"), (text, "plain")]
     yield [("Results and logs: ", "quiet"), (commands.nearby(run.folder), "plain")]
+    yield from ([(line, "strong")] for line in overview.lines(results))
     result = facts.result(results)
     totals = f": {'; '.join(facts.totals(results))}; {facts.duration(results.seconds)}"
     yield [(result.word, result.tone), (totals, "strong")]
