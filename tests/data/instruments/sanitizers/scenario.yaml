@@ -6,5 +6,5 @@ checks:
   - {name: right, run: ./faults right}
   - {name: overrun, run: ./faults overrun 2> /dev/null || true}
   - {name: overflow, run: ./faults overflow}
-  - {name: cases, suite: {format: ctest}, only: {arch: x86_64}}
+  - {name: cases, suite: {format: ctest, run: ctest}, only: {arch: x86_64}}
   - {name: python, run: "$PYTHON -c \"import ctypes; ctypes.CDLL('./libloaded.so').element(4)\"", only: {arch: x86_64}}
