@@ -9,7 +9,8 @@ def serve(kind, lab):
     forge = kind(lab.folder / "forge")
     forge.push_main(widget.FILES)
     lab.env |= {forge.variable: stand_in.TOKEN, "XDG_STATE_HOME": str(lab.folder / "state")}
-    lab.env |= {"no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1", "TMPDIR": str(lab.folder)}
+    direct = ",".join(filter(None, [lab.env.get("no_proxy"), "127.0.0.1"]))
+    lab.env |= {"no_proxy": direct, "NO_PROXY": direct, "TMPDIR": str(lab.folder)}
     lab.write("widget.yaml", widget.scenario(f"{{git: {forge.url}.git}}"))
     yield forge
     forge.close()
