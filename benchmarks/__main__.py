@@ -12,6 +12,8 @@ from lab.targets.cpuinfo import this_machine
 NAMES = (
     "sleef",
     "emulated",
+    "hybrid",
+    "hybrid_image",
     "onednn",
     "onednn_whole",
     "trivial",

@@ -9,6 +9,6 @@ from benchmarks.sleef import from_nothing, prepare
 def measure(bench: Bench) -> Iterator[str]:
     cross = prepare(bench)
     # Without the compiler cache, which such CI lacks, and whose misses would only slow it.
-    emulated = prepare(bench, "build_mode: emulated\nenv: {PATH: /usr/bin:/bin}\n")
+    emulated = prepare(bench, "build_mode: emulated\nenv: {CCACHE_DISABLE: 1}\n")
     pair = bench.interleave(lambda: from_nothing(bench, cross), lambda: from_nothing(bench, emulated), 3)
     yield pair.faster("lab", "emulated root", 10)

@@ -26,6 +26,8 @@ class BuildPlan:
     arch: str
     cpu: Cpu | None
     """Set with `build_per: target`."""
+    mode: str | None
+    """The scenario's `build_mode`, unless this is an ordinary native build."""
     native: Cpu
     """What `-march=native` means in it. A hybrid build also runs on this one."""
     image: ImageRequest

@@ -219,6 +219,7 @@ class _Planner:
             id = RecordKey(name, cpu.name if per_target else arch, tuple(own.items()), side_spec.side)
             if id not in self._builds:
                 native = cpu if per_target else self._default(arch)
+                image = self._image(side_spec, native, own, for_host=for_host)
                 unseen = {axis for axis, _ in scenario.axes} - declared
                 shared = [_without(env, unseen) for env in (scenario.env, side_spec.env)]
                 self._builds[id] = BuildPlan(
@@ -227,8 +228,9 @@ class _Planner:
                     side_spec=side_spec,
                     arch=arch,
                     cpu=cpu if per_target else None,
+                    mode=scenario.build_mode if image.hybrid or arch != self._machine_arch else None,
                     native=native,
-                    image=self._image(side_spec, native, own, for_host=for_host),
+                    image=image,
                     needs=needs,
                     settings=(literally(own), shared[0], build.env, shared[1]),
                 )

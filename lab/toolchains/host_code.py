@@ -40,7 +40,7 @@ def host_code_only(
         for name in names
         if name not in on_purpose
     ]
-    fix = "compile with $CC, or set `build_mode: emulated`; a build of tools takes `arch: host`"
+    fix = "compile with $CC, or set `build_mode: hybrid`; a build of tools takes `arch: host`"
     if passed and strays and (by_name or not compilers):
         return f"the build made `{strays[0][0]}` for {strays[0][1]}, and nothing for {arch}; {fix}"
     if by_name and not for_target:

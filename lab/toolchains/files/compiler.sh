@@ -14,5 +14,5 @@ if [[ $family && " $* " == *" -m"@(arch|cpu|tune)=native[\ +]* ]]; then
     source /lab/native.sh
 fi
 [[ ! $LAB_COMPILER_LAUNCHER ]] || exec "$LAB_COMPILER_LAUNCHER" "$driver" "$@"
-[[ ! $LAB_TOOLCHAIN || $driver == *fortran* ]] || exec @CCACHE@ "$driver" "$@"
+[[ ! $LAB_TOOLCHAIN || $CCACHE_DISABLE || $driver == *fortran* ]] || exec @CCACHE@ "$driver" "$@"
 exec "$driver" "$@"

@@ -3,6 +3,6 @@ sources: {s: {path: src}}
 targets: [aarch64]
 build_mode: hybrid
 build:
-  - bash $SRC/s/ask.sh > $OUT/answers
-  - bash $SRC/s/compile.sh
+  - bash $SRC/s/ask.sh > $OUT/answers; cat /lab/run/programs > $OUT/emulated
+  - bash $SRC/s/compile.sh; cat /lab/run/programs >> $OUT/emulated || true
 checks: [{name: runs, run: ./sum && ./words && ./fortran && ./whole}]

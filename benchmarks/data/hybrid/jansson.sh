@@ -1,0 +1,4 @@
+cp -r "$SRC/project/." .
+autoreconf -fi
+./configure
+make -j "$JOBS"
