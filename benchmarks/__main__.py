@@ -20,6 +20,7 @@ NAMES = (
     "start",
     "ulp",
     "growth",
+    "recipes",
     "reports",
     "runtimes",
     "bisect",
