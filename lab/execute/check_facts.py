@@ -47,6 +47,14 @@ def wrong_cpu(plan: CheckPlan, seen: CommandsSummary, made: list[Products]) -> s
     """Return what is wrong, if an emulated check ran a program for the build machine in place of its own."""
     if not plan.cpu.emulated or not seen.commands:
         return None
+    builds = (build for build in plan.builds if build.build.arch == "target")
+    for build, products in zip(builds, made, strict=True) if seen.signal == "SIGILL" else ():
+        lacking = set(build.native.target.features) - set(plan.cpu.target.features)
+        if products.native and not build.cpu and lacking:
+            return (
+                f"the build's `native` meant {build.native_name}, whose instructions {plan.cpu.name} lacks; "
+                "set `build_per: target`"
+            )
     scripts = (step.run for build in plan.builds for step in build.build.steps)
     command, arch = plan.check.kind.command() or "", plan.cpu.target.arch
     found = host_program_run(arch, made, command, scripts, used_emulator=seen.used_emulator)

@@ -9,6 +9,12 @@ from lab.results.model import Results
 def caveats(results: Results) -> Iterator[str]:
     if any(build.incremental for build in results.builds):
         yield "This run is incremental: its builds went on from earlier ones. Confirm it with a clean run."
+    failed = [build for build in results.builds if build.outcome == "failed" and build.side != "base"]
+    if failed and all(build.mode == "cross" for build in failed):
+        yield (
+            f"The build for {', '.join(sorted({build.arch for build in failed}))} was a cross build, which many "
+            "projects can't do. `build_mode: hybrid` tells whether it also fails on such a machine."
+        )
     base = {RecordKey.of(build).unsided: build for build in results.builds if build.side == "base"}
     patched = (build for build in results.builds if build.side == "patched")
     pairs = [(base.get(RecordKey.of(build).unsided), build) for build in patched]

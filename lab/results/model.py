@@ -119,6 +119,8 @@ class BuildResult(Record):
     arch: str
     target: str | None = None
     """Set with `build_per: target`."""
+    mode: str | None = None
+    """Its `build_mode`, unless it was an ordinary native build."""
     cached: bool = False
     step: str | None = None
     incremental: bool = False
