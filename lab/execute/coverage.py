@@ -111,16 +111,19 @@ class Coverage:
                 tally.seen[cpu.name].add(folder, _machine(cpu), with_hits=self._runs_on(build, cpu))
 
     def _runs_on(self, build: BuildPlan, cpu: Cpu) -> bool:
-        """Return whether `build` runs its programs on `cpu`, not on the machine or QEMU's fullest CPU."""
+        """Return whether `build` is for `cpu` alone, and runs its programs on it."""
         return bool(build.cpu) and (not cpu.emulated or cpu.target.arch != self._context.runtime.arch)
 
     def _is_changed(self, copy: BuildPlan) -> bool:
         """Return whether the sides' programs differ, as when a build compiles an amalgamation."""
-        patched = self._copies.originals[copy.id]
-        base = self._plan.builds.get(patched.id._replace(side="base"))
-        if not base or patched.needs or not self._builder[base].ok:
-            return False
-        return self._builder[base].products.contents != self._builder[patched].products.contents
+
+        def differs(patched: BuildPlan) -> bool:
+            base = self._plan.builds.get(patched.id._replace(side="base"))
+            made = [self._builder[one] for one in (base, patched) if one and self._builder[one].ok]
+            return len({built.products.contents for built in made}) > 1
+
+        original = self._copies.originals[copy.id]
+        return differs(original) and not any(map(differs, original.needs))
 
     def save(self, recorder: Recorder) -> None:
         """Give `recorder` what is known so far."""

@@ -21,7 +21,8 @@ from lab.results.instrumented import Findings, Pass, with_passes
 from lab.results.key import RecordKey
 from lab.results.model import CheckResult
 
-_SECONDS_BETWEEN_LOOKS = 0.2
+_LOOKING_SHARE = 0.02
+"""How much of its time a check with probes may spend on reading what they have recorded."""
 
 Watch = Callable[[LiveCell, Path], AbstractContextManager[None]]
 """Surrounds a check's commands, given its cell and the folder of their records."""
@@ -79,6 +80,7 @@ class Passes:
         @contextmanager
         def watch(cell: LiveCell, records: Path) -> Iterator[None]:
             nonlocal found, compiles
+            cell.env["LAB_INSTRUMENT"] = instrument.name
             cell.setup, cell.wants_backtrace = instrument.prepare(cell, which), False
             yield
             keep_plain(records)
@@ -134,11 +136,12 @@ class Passes:
         def watch(cell: LiveCell, records: Path) -> Iterator[None]:
             def look() -> None:
                 nonlocal next_look
-                if time.monotonic() > next_look:
-                    next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+                if (began := time.monotonic()) > next_look:
                     if coverage.is_complete(copy, records, compiles=compiles):
                         raise _Complete
+                    next_look = began + (time.monotonic() - began) / _LOOKING_SHARE
 
+            cell.env["LAB_INSTRUMENT"] = COVERAGE
             cell.on_output, cell.wants_backtrace = look, False
             try:
                 yield

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import ClassVar
 
 from lab.checks.instruments.instrument import Setup
-from lab.checks.instruments.sanitizer import TO_FILES, Sanitizer, report_files
+from lab.checks.instruments.sanitizer import TO_FILES, Sanitizer
 from lab.checks.kind import Cell
 from lab.results.instrumented import Findings
+from lab.results.symptoms import output_lines
 
 _PRELOADED = "preloaded"
 """The pass for a program such as Python, which lacks the sanitizer and loads a library that has it."""
-_NOT_FIRST = b"ASan runtime does not come first"
+_NOT_FIRST = "ASan runtime does not come first"
 
 
 class Address(Sanitizer):
@@ -37,7 +38,7 @@ class Address(Sanitizer):
         return replace(setup, env={**setup.env, **env})
 
     def read(self, cell: Cell, which: str, log: Path, records: Path) -> Findings:
-        if not which and any(_NOT_FIRST in file.read_bytes() for file in report_files(records)):
+        if not which and any(_NOT_FIRST in line for line in output_lines(log)):
             return Findings(is_void=True, next_pass=_PRELOADED)
         notes = []
         if "sve" in cell.target.features:

@@ -31,7 +31,7 @@ class Setup:
 
 NOTICE_COMPILERS = Setup(
     env={"LAB_COMPILER_LAUNCHER": "/lab/notice-compiler"},
-    files={"/lab/notice-compiler": '#!/bin/sh\n: >> /lab/records/launched\nexec "$@"\n'},
+    files={"/lab/notice-compiler": Path(__file__).with_name("notice-compiler.sh").read_text()},
 )
 """Leaves a record if a check starts a compiler, and so may run code that its builds lack."""
 

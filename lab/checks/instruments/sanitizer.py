@@ -42,7 +42,7 @@ class Sanitizer(Instrument):
         return False
 
     def faults_in_build(self, records: Path) -> tuple[Fault, ...]:
-        return _faults(file for file in report_files(records) if not _TRIAL.match(file.name))
+        return _faults(file for file in _report_files(records) if not _TRIAL.match(file.name))
 
     def prepare(self, cell: Cell, which: str) -> Setup:
         where = "log_path=stderr" if _PRINTED in which else TO_FILES
@@ -55,7 +55,7 @@ class Sanitizer(Instrument):
         return Setup(env={**NOTICE_COMPILERS.env, **env}, files=NOTICE_COMPILERS.files)
 
     def read(self, cell: Cell, which: str, log: Path, records: Path) -> Findings:
-        files = report_files(records)
+        files = _report_files(records)
         faults = _faults([*files, log])
         for file in files:
             cell.log("\n".join(islice(output_lines(file), _MOST_LINES)))
@@ -63,7 +63,7 @@ class Sanitizer(Instrument):
         return Findings(faults=faults, next_pass=following)
 
 
-def report_files(records: Path) -> list[Path]:
+def _report_files(records: Path) -> list[Path]:
     """Return the reports below `records`, oldest first."""
     files = (file for file in records.rglob("report.*") if file.is_file() and not file.is_symlink())
     return sorted(files, key=lambda file: file.stat().st_mtime_ns)[:_MOST_REPORTS]

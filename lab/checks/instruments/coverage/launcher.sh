@@ -1,10 +1,10 @@
-#!/bin/bash
+#!/bin/bash -p
 # Runs a compiler command as usual, and then has launcher.py do it again with probes if it read a changed file.
 # Most commands read none, and are told apart here, since starting Python would cost more than ccache's hit.
 here=${0%/*} compiler=$1
 shift
 ordinary=("$compiler" "$@")
-[[ $compiler == *fortran* ]] || ! type -P ccache > /dev/null || ordinary=(ccache "${ordinary[@]}")
+[[ ! $LAB_TOOLCHAIN || $compiler == *fortran* ]] || ! type -P ccache > /dev/null || ordinary=(ccache "${ordinary[@]}")
 
 sources=() listing=() dependencies='' output='' unsure='' previous=''
 for word; do

@@ -1,0 +1,3 @@
+#!/bin/sh
+true 2> /dev/null >> /lab/records/launched
+exec "$@"
