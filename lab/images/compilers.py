@@ -8,6 +8,8 @@ from lab.errors import UsageError
 from lab.images import conda
 from lab.targets.architectures import ARCHITECTURES
 
+SECOND_COMPILER = "LAB_SECOND_COMPILER"
+"""The variable by which `lab bisect` gives a side one more compiler."""
 PATTERN = r"(gcc|clang)(?:-(\d+))?"
 DRIVERS = "/opt/lab/drivers"
 """Where a cross image has the target's own compiler drivers unpacked."""

@@ -30,6 +30,8 @@ class ImageRequest:
     hybrid: bool = False
     """Its heavy tools have twins that run without QEMU."""
     compiler: Compiler | None = None
+    second_compiler: Compiler | None = None
+    """It is installed too, for a build that mixes the two. No plain name leads to it."""
     conda: tuple[str, ...] = ()
     conda_python: str | None = None
     """The version that `python:` names."""
@@ -59,6 +61,7 @@ class Image:
     hybrid: bool = False
     compiler: Compiler | None = None
     """The one that `compiler:` chose."""
+    second_compiler: Compiler | None = None
     conda_python: str | None = None
     """The version that `python:` chose."""
     links_conda: bool = False

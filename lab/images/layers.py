@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -78,11 +79,16 @@ def _needs_target_packages(request: ImageRequest) -> bool:
 
 def stages(machine: str) -> tuple[Stage, ...]:
     """Return the stages in order. What many scenarios share comes first."""
+    chosen: tuple[Stage, ...] = (_debian_compiler, partial(_conda_compiler, machine), _chosen_clang_runtime)
     return (
         *(_own_packages, _cross_compilers, _drivers_of_gcc, _clang, _clang_runtime, _asked_packages),
         *(partial(_conda_programs, machine), _conda_libraries, _wheels),
-        *(_debian_compiler, partial(_conda_compiler, machine), _chosen_clang_runtime, _drivers),
+        *(*chosen, _drivers, *(partial(_for_second_compiler, stage) for stage in chosen)),
     )
+
+
+def _for_second_compiler(stage: Stage, request: ImageRequest, image: Image) -> Layer | None:
+    return stage(replace(request, compiler=request.second_compiler), image)
 
 
 def _is_cross(image: Image) -> bool:

@@ -142,9 +142,8 @@ class Images:
                     return None
                 image = self._with_entry(image, entry)
         links_conda = any(name.endswith(":target") for name in request.conda)
-        return replace(
-            image, compiler=request.compiler, conda_python=request.conda_python, links_conda=links_conda
-        )
+        image = replace(image, compiler=request.compiler, second_compiler=request.second_compiler)
+        return replace(image, conda_python=request.conda_python, links_conda=links_conda)
 
     def _with_entry(self, image: Image, entry: Path) -> Image:
         packages = {**image.packages, **self._read(entry, "packages")}

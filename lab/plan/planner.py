@@ -10,7 +10,7 @@ from math import prod
 
 from lab.config.fields import Selector
 from lab.errors import UsageError
-from lab.images.compilers import Compiler
+from lab.images.compilers import SECOND_COMPILER, Compiler
 from lab.images.image import PYTHON_VERSION, ImageRequest
 from lab.plan.model import BuildPlan, CheckPlan, Plan
 from lab.results.key import RecordKey
@@ -184,6 +184,7 @@ class _Planner:
                 raise UsageError(f"`{python}` is not a version of Python 3", hint="Write it like 3.9.")
             pip = (*scenario.pip, *(name for check in scenario.checks for name in check.kind.pip()))
 
+            second = None if for_host else side_spec.env.get(SECOND_COMPILER)
             written = json.dumps([side_spec.document, side_spec.env, self._selection.axes])
 
             def wanted(names: Iterable[str]) -> tuple[str, ...]:
@@ -195,6 +196,7 @@ class _Planner:
                 emulated=scenario.build_mode != "cross" and is_foreign,
                 hybrid=hybrid,
                 compiler=Compiler.named(compiler) if compiler else None,
+                second_compiler=Compiler.named(second) if second else None,
                 conda=wanted(_meant_for(scenario.conda, arch, side_spec.side)),
                 conda_python=python,
                 packages=wanted(_meant_for(scenario.packages, arch, side_spec.side)),

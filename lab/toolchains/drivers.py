@@ -60,6 +60,11 @@ def installed(image: Image, folders: Sequence[str]) -> dict[str, Driver]:
             options = (*one.options, "-isystem", f"{prefix}/include")
             linking = (*one.link_options, f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib")
             found[name] = replace(one, options=options, link_options=linking) if one.for_target else one
+    if image.second_compiler:
+        other = replace(image, compiler=image.second_compiler, second_compiler=None)
+        found |= {
+            name: one for name, one in installed(other, folders).items() if name in names(other).values()
+        }
     return found
 
 

@@ -24,7 +24,7 @@ _by_image: dict[object, dict[str, str]] = {}
 
 def files(image: Image, folders: tuple[str, ...], env: Mapping[str, str], cpu: str | None) -> dict[str, str]:
     """Return the wrappers for the compilers in `folders`. `cpu` is QEMU's for the target, if it is emulated."""
-    if (key := (image.layers, image.hybrid, image.compiler, folders)) not in _by_image:
+    if (key := (image.layers, image.hybrid, image.compiler, image.second_compiler, folders)) not in _by_image:
         _by_image[key] = _for_each_name(image, folders)
     ccache = next((f"{folder}/ccache" for folder in folders if image.has(f"{folder}/ccache")), "")
     values = {
@@ -60,7 +60,7 @@ def _for_each_name(image: Image, folders: tuple[str, ...]) -> dict[str, str]:
         settings = f"driver=/lab/drivers/{driver.name} family={driver.family if driver.for_target else ''}"
         wrapper = f"{_BASH}{settings} own_driver={shlex.quote(driver.own_driver)}\nsource /lab/compiler.sh\n"
         made |= dict.fromkeys({f"{FOLDER}/{name}"} | {f"/usr/bin/{name}"} & covered, wrapper)
-        made[f"/lab/drivers/{driver.name}"] = _plain(driver, image)
+    made |= {f"/lab/drivers/{driver.name}": _plain(driver, image) for driver in installed.values()}
     return dict(sorted(made.items()))
 
 
