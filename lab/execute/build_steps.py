@@ -57,9 +57,8 @@ def build_record(plan: BuildPlan, **fields: Any) -> BuildResult:
     """Return the record of the planned build. Its outcome is `error` until it is settled."""
     name, _, axes, side = plan.id
     target = plan.cpu.name if plan.cpu else None
-    return BuildResult(
-        name=name, arch=plan.arch, target=target, axes=dict(axes), side=side, outcome="error", **fields
-    )
+    fields |= {"arch": plan.arch, "target": target, "mode": plan.mode}
+    return BuildResult(name=name, axes=dict(axes), side=side, outcome="error", **fields)
 
 
 @dataclass(frozen=True)

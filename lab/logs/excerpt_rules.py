@@ -124,6 +124,12 @@ RULES = (
     ),
     Rule(
         Rank.LAB_FAULT,
+        "can't be asked what `native` means",
+        r"lab: \S+ can't be asked what `native` means",
+        lab_fault="the lab can't tell what `native` means to this compiler on the target; name a CPU instead",
+    ),
+    Rule(
+        Rank.LAB_FAULT,
         "unsupported VMA range",
         r"FATAL: ThreadSanitizer: unsupported VMA",
         lab_fault="ThreadSanitizer can't run on emulated aarch64; give the check `only: {native: true}`",
