@@ -14,7 +14,8 @@ from lab.bisect.cells import End
 from lab.bisect.commands import Command, paired
 from lab.bisect.model import Inconclusive
 from lab.bisect.start import Candidate, Start, edited
-from lab.bisect.steps import Steps
+from lab.bisect.steps import NotReproduced, Steps
+from lab.images.compilers import SECOND_COMPILER
 from lab.results.folder import Run
 from lab.scenario.model import Build
 from lab.sources import archive
@@ -36,14 +37,29 @@ class Pair:
 class Mixer:
     """Makes the builds that lie between a good end and a bad one."""
 
-    def __init__(self, start: Start) -> None:
-        self._start = start
-        self.good, self.bad = cells.ends(start)
-        # A build that fails never runs all its commands, so then it is the good one's that are replaced.
-        self._carrier = self.good if start.failure.is_build else self.bad
+    def __init__(self, start: Start, *, x86_first: bool = False) -> None:
+        self._start, self._ends = start, cells.ends(start, x86_first=x86_first)
+        self.good, self.bad = self._ends[0]
 
     def record(self, steps: Steps) -> list[Pair]:
-        """Run both ends, and return the commands in which they differ."""
+        """Find a pair of ends that serves, and return the commands in which they differ."""
+        reasons: list[str] = []
+        for ends in self._ends:
+            self.good, self.bad = ends
+            try:
+                return self._differences(steps)
+            except NotReproduced:
+                raise
+            except Inconclusive as why:
+                reasons += why.lines
+        raise Inconclusive(*reasons, *[cells.NAME_A_GOOD_END] * (not self._start.question.good))
+
+    @property
+    def _carrier(self) -> End:
+        """The end whose commands are replaced. A build that fails never runs all of its own."""
+        return self.good if self._start.failure.is_build else self.bad
+
+    def _differences(self, steps: Steps) -> list[Pair]:
         good, bad = self._recorded(self.good), self._recorded(self.bad)
         steps.check_ends(good, bad)
         olds, news = (list(_commands(steps.run_of(end))) for end in (good, bad))
@@ -92,7 +108,10 @@ class Mixer:
         side = cells.with_builds(end.side, change)
         written = side.document.get("sources", {}) | {name: {"path": name} for name in names.values()}
         sources = side.sources | {names[build]: self._source(own) for build, own in files.items()}
-        side = edited(side, document=side.document | {"sources": written}, sources=sources)
+        second = (self.good if end is self.bad else self.bad).choice("compiler")
+        needs_second = end is self._carrier and second and second != end.choice("compiler")
+        env = side.env | ({SECOND_COMPILER: second} if needs_second else {})
+        side = edited(side, document=side.document | {"sources": written}, sources=sources, env=env)
         return self._start.candidate(label, side, end.cell, same_reference=True)
 
     def _source(self, files: Mapping[str, str]) -> Pinned:

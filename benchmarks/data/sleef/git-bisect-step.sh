@@ -2,7 +2,7 @@
 export SRC=/tmp/src HOSTCC=gcc CC=aarch64-linux-gnu-gcc JOBS=$(nproc) CMAKE_TOOLCHAIN_FILE=/tmp/toolchain.cmake
 printf 'set(CMAKE_SYSTEM_NAME Linux)\nset(CMAKE_SYSTEM_PROCESSOR aarch64)\n' > "$CMAKE_TOOLCHAIN_FILE"
 mkdir "$SRC"
-ln -s /lab/in/sleef /lab/in/own "$SRC"
+cp -r /lab/in/sleef /lab/in/own "$SRC"
 cd "$(mktemp -d)"
 bash -e "$SRC/own/generators.sh" "$PWD/tools"
 bash -e "$SRC/own/build.sh" "$PWD/tools"

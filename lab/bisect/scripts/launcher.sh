@@ -1,12 +1,27 @@
-#!/bin/bash
+#!/bin/bash -p
 # Each compiler command of a build comes through this. It is recorded, replaced, or run as it is.
 here=${0%/*}
 notes=/out/lab-bisect
-unset LAB_COMPILER_LAUNCHER LAB_COMPILER_FLAGS CCACHE_DISABLE
-read -r id _ < <(printf '%s\0' "$PWD" "$@" | md5sum)
+
+# A command is known by its words, without the names that pip, mktemp and the like make up for each build.
+made_up='(/tmp/tmp\.?|/pip-[a-z-]+-|\.mesonpy-|/build-(env|via-sdist)-|/eb-)[A-Za-z0-9_]{8,10}([^A-Za-z0-9_-]|$)'
+words=("$PWD" "$@")
+names=()
+while [[ ${words[*]} =~ $made_up ]]; do
+    name=${BASH_REMATCH[0]%"${BASH_REMATCH[3]}"}
+    words=("${words[@]//"$name"/${BASH_REMATCH[1]}<${#names[@]}>}")
+    names+=("${name#"${BASH_REMATCH[1]}"}")
+done
+read -r id _ < <(printf '%s\0' "${words[@]}" | md5sum)
+
+with_names() {
+    local number
+    for number in "${!names[@]}"; do set -- "${@//"<$number>"/${names[number]}}"; done
+    "$@" || exit
+}
 
 compile() {
-    $(command -v ccache) "$@" || exit
+    if [[ -e /lab/bin/ccache ]]; then with_names /lab/bin/ccache "$@"; else with_names "$@"; fi
 }
 
 # take_functions OBJECT OTHER LIST [NAME...]: give OBJECT the functions of OTHER, or only those named.
@@ -30,7 +45,7 @@ take_functions() {
 
 if [[ -e $here/record ]]; then
     mkdir -p "$notes/commands" "$notes/levels"
-    printf '%s\0' "$PWD" "$@" > "$notes/commands/$id"
+    printf '%s\0' "${words[@]}" > "$notes/commands/$id"
     level=-O0
     for word; do [[ $word != -O* || $word == */* ]] || level=$word; done
     table=$notes/levels/${1##*/}$level

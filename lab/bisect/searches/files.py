@@ -49,7 +49,9 @@ class Files(Search):
     @classmethod
     def fits(cls, start: Start) -> bool:
         if good := start.question.good:
-            return bool(cells.COMPILER.fullmatch(good)) or good.startswith(("CC=", "CXX=", "FC="))
+            return bool(cells.COMPILER.fullmatch(good)) or good.startswith(
+                ("COMPILER=", "CC=", "CXX=", "FC=")
+            )
         end = cells.passing(start) if start.side.scenario.stack else None
         return end is not None and end.compilers != cells.failing(start).compilers
 
@@ -174,7 +176,8 @@ def _split(
     yield [*compile_apart(pair.good), *plumbing]
     if functions.symbols != ():
         yield [*compile_apart(pair.good if functions.is_control else pair.bad), "-c", "-o", other]
-        yield ["take_functions", output, other, digest(pair.own.sources[source]), *(functions.symbols or ())]
+        files = (output, other, digest(pair.own.sources[source]))
+        yield ["with_names", "take_functions", *files, *(functions.symbols or ())]
 
 
 def _compile(command: Command, source: Word) -> list[str]:

@@ -28,13 +28,14 @@ class Flags(Search):
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)
-        self._mixer = Mixer(start)
+        self._mixer = Mixer(start, x86_first=True)
 
     @classmethod
     def fits(cls, start: Start) -> bool:
         if good := start.question.good:
             return good.startswith("-") or good.partition("=")[0] in start.failure.record.axes
-        return bool(start.side.scenario.stack and cells.passing(start))
+        is_foreign = start.results.targets[start.failure.target].arch != "x86_64"
+        return bool(start.side.scenario.stack and (is_foreign or cells.passing(start)))
 
     def find(self, steps: Steps) -> Answer:
         mixer = self._mixer

@@ -18,12 +18,15 @@ from lab.bisect.search import Search, along_history
 from lab.bisect.start import Answer, Candidate, Start, edited
 from lab.bisect.steps import Steps
 from lab.errors import LabError, UsageError, unknown
+from lab.images.compilers import Compiler
 from lab.images.image import ImageRequest
 from lab.images.installer import tail
 from lab.results.model import Results
 from lab.results.patterns import series
 
 _RELEASES = Path(__file__).parents[1] / "scripts" / "releases.sh"
+# How far back conda-forge's compilers go.
+_OLDEST = {"gcc": 7, "clang": 8}
 
 
 class _Series(ABC):
@@ -46,14 +49,15 @@ class Versions(Search):
         # A replay gets the run's own versions again, and would put them in the place of each step's.
         start = replace(start, spec=start.spec.model_copy(update={"recorded_images": ()}))
         super().__init__(start)
-        self._series = _Compilers(start, *ends) if (ends := _compiler_ends(start)) else _Wheel(start)
+        self._series = _Compilers(start) if _is_about_compilers(start) else _Wheel(start)
 
     @classmethod
     def fits(cls, start: Start) -> bool:
-        scenario, good = start.side.scenario, start.question.good
-        if _compiler_ends(start) or "==" in (good or ""):
-            return True
-        return bool(_changed_wheels(start) or (scenario.pip and not scenario.stack))
+        if _is_about_compilers(start):
+            old, new = _compiler_ends(start)
+            return old is not None and _is_older(old, new)
+        scenario, is_named = start.side.scenario, "==" in (start.question.good or "")
+        return bool(is_named or _changed_wheels(start) or (scenario.pip and not scenario.stack))
 
     def find(self, steps: Steps) -> Answer:
         name, versions, make = self._series.name, self._series.versions, cache(self._series.candidate)
@@ -63,7 +67,7 @@ class Versions(Search):
         parents = {version: [before] for before, version in pairwise(versions)}
         found = along_history(steps, parents, make, lambda one: Culprit(name=one, description=name))
         bad, good = make(found.bad), make(found.good[0])
-        old, new = (_wheels(steps.run_of(one).results) for one in (good, bad))
+        old, new = (_wheels(steps.run_of(one).results, self.start.failure.target) for one in (good, bad))
         others = [f"{one} {new[one]}" for one in new if old.get(one) != new[one] and one != name]
         return Answer(
             culprits=(Culprit(name=found.bad, description=name),),
@@ -92,31 +96,54 @@ def _from_a_good_one(versions: list[str], make: Callable[[str], Candidate], step
 
 
 class _Compilers(_Series):
-    """The major versions of GCC or of Clang between two."""
+    """The major versions of GCC or of Clang, up to the one that fails."""
 
-    is_bounded = True
-
-    def __init__(self, start: Start, good: str, bad: str) -> None:
+    def __init__(self, start: Start) -> None:
         self._start = start
-        (self.name, first), (_, last) = (one.split("-") for one in (good, bad))
-        if int(first) >= int(last):
-            raise UsageError(f"the good compiler, {good}, is not older than {bad}", hint="Try --over files.")
-        self.versions = [f"{self.name}-{major}" for major in range(int(first), int(last) + 1)]
+        good, bad = _compiler_ends(start)
+        if not bad.version:
+            raise UsageError(
+                f"can't tell the version of the run's {bad}", hint=f"Name it like --bad {bad}-14."
+            )
+        if good and not _is_older(good, bad):
+            raise UsageError(
+                f"the good compiler, {good}, is not an older version of {bad}", hint="Try --over files."
+            )
+        first = int(good.version) if good else min(_OLDEST[bad.family], int(bad.version))
+        self.name, self.is_bounded = bad.family, bool(good)
+        self.versions = [f"{self.name}-{major}" for major in range(first, int(bad.version) + 1)]
 
     def candidate(self, version: str) -> Candidate:
         end = cells.named(self._start, "--good", version)
         return self._start.candidate(version, end.side, end.cell, same_reference=True)
 
 
-def _compiler_ends(start: Start) -> tuple[str, str] | None:
-    """Return the good and the bad compiler, if they are two versions of one."""
-    passing = None if start.question.good or not start.side.scenario.stack else cells.passing(start)
-    good = start.question.good or (passing and passing.compilers[0])
-    bad = start.question.bad or cells.failing(start).compilers[0]
-    old, new = (cells.COMPILER.fullmatch(one or "") for one in (good, bad))
-    return (
-        (old[0], new[0]) if old and new and old[2] and new[2] and old[1] == new[1] and good != bad else None
-    )
+def _compiler_ends(start: Start) -> tuple[Compiler | None, Compiler]:
+    """Return another compiler that passes, if there is one, and the one that fails."""
+
+    def versioned(name: str) -> Compiler:
+        compiler = Compiler.named(name.removeprefix("COMPILER="))
+        packages = (item for image in start.results.images for item in image.packages.items())
+        own = next((version for key, version in packages if key.partition(":")[0] == compiler.family), "")
+        return replace(compiler, version=compiler.version or own.rpartition(":")[2].partition(".")[0])
+
+    question, passing = start.question, cells.passing(start)
+    bad = versioned(question.bad or cells.failing(start).compiler or "gcc")
+    if question.good:
+        return versioned(question.good), bad
+    good = versioned(passing.compiler or "gcc") if passing else None
+    return None if good == bad else good, bad
+
+
+def _is_older(one: Compiler, other: Compiler) -> bool:
+    return one.family == other.family and int(one.version or 999) < int(other.version or 0)
+
+
+def _is_about_compilers(start: Start) -> bool:
+    if given := [text for text in (start.question.good, start.question.bad) if text]:
+        return all(cells.COMPILER.fullmatch(text.removeprefix("COMPILER=")) for text in given)
+    scenario = start.side.scenario
+    return bool(_compiler_ends(start)[0] or (scenario.stack and not scenario.pip))
 
 
 class _Wheel(_Series):
@@ -139,7 +166,8 @@ class _Wheel(_Series):
             raise UsageError(f"--good or --bad: {unknown('wheel', name, wheels)}")
         self.name, self._written = name, wheels[name]
         on_base = _pin(_requirements(start.base.scenario.pip).get(name)) if start.base else None
-        bad = _version("--bad", question.bad or _pin(self._written) or _wheels(start.results).get(name, ""))
+        installed = _wheels(start.results, start.failure.target).get(name, "")
+        bad = _version("--bad", question.bad or _pin(self._written) or installed)
         good = _version("--good", text) if (text := question.good or on_base) else None
         good = good if question.good or good != bad else None
         if good and good >= bad:
@@ -169,7 +197,7 @@ class _Wheel(_Series):
         env = {
             "WHEEL": self.name,
             "LAB_ARCH": arch if self._written.endswith(":target") else session.runtimes.main.arch,
-            "PYTHON_VERSION": start.failure.record.axes.get("PYTHON_VERSION") or "",
+            "PYTHON_VERSION": cells.failing(start).choice("python") or "",
         }
         image = session.images.get(ImageRequest(definition=start.side.image, arch=session.runtimes.main.arch))
         with session.progress.doing(f"list the releases of {self.name}"), session.cache.scratch() as out:
@@ -198,9 +226,10 @@ def _changed_wheels(start: Start) -> list[str]:
     return [name for name in new if old.get(name, new[name]) != new[name]]
 
 
-def _wheels(results: Results) -> dict[str, str]:
-    """Return the version of each wheel that a run installed."""
-    listed = sorted(item for image in results.images for item in image.packages.items())
+def _wheels(results: Results, target: str) -> dict[str, str]:
+    """Return the version of each wheel that a run installed for `target`. Its own win over the machine's."""
+    images = (image for image in results.images if image.arch == results.targets[target].arch)
+    listed = sorted((item for image in images for item in image.packages.items()), reverse=True)
     named = ((key.partition(":"), version) for key, version in listed)
     return {
         canonicalize_name(name): version
