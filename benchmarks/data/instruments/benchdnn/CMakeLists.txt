@@ -1,0 +1,17 @@
+# Some of benchdnn's drivers, against Debian's oneDNN. The others stay unresolved, and are never called.
+cmake_minimum_required(VERSION 3.19)
+project(benchdnn CXX)
+set(CMAKE_CXX_STANDARD 17)
+find_package(OpenMP REQUIRED)
+
+set(top ${ONEDNN}/tests/benchdnn)
+foreach(folder . utils binary conv deconv eltwise matmul pool reorder softmax)
+  file(GLOB found ${top}/${folder}/*.cpp)
+  list(APPEND files ${found})
+endforeach()
+add_executable(benchdnn ${files} ${ONEDNN}/tests/test_thread.cpp)
+target_include_directories(benchdnn PRIVATE ${ONEDNN} ${ONEDNN}/src ${top})
+target_compile_definitions(benchdnn PRIVATE NDEBUG)
+target_precompile_headers(benchdnn PRIVATE <dnnl_common.hpp> <utils/parser.hpp>)
+target_link_options(benchdnn PRIVATE -no-pie -Wl,--unresolved-symbols=ignore-all)
+target_link_libraries(benchdnn dnnl OpenMP::OpenMP_CXX)
