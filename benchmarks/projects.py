@@ -1,7 +1,7 @@
 """How many of 30 strangers' projects reach their own tests' results by `lab run .`.
 
-`python -m benchmarks.projects FOLDER` keeps the projects, their runs and their results in FOLDER, and goes on
-from what is there.
+`python -m benchmarks.projects FOLDER` keeps the projects in FOLDER, with `runs` and `results` beside them,
+and goes on from what is there.
 """
 
 import argparse
@@ -47,13 +47,14 @@ def run(folder: Path, name: str, target: str, seconds: float | None = None) -> d
     project, stored = folder / name, _stored(folder, name, target)
     if not project.exists():
         unpack(PROJECTS[name], project)
-    out, added = stored.with_suffix(""), PROJECTS[name].get("options", "").split()
+    out, added = folder / "runs" / stored.parent.name / name, PROJECTS[name].get("options", "").split()
     shutil.rmtree(out, ignore_errors=True)
-    stored.parent.mkdir(parents=True, exist_ok=True)
+    for parent in (stored.parent, out.parent):
+        parent.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-m", "lab", "run", ".", "--target", target, "--out", str(out), *added]
     env, before = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}, _cpu_seconds()
     with (
-        stored.with_suffix(".log").open("w") as log,
+        out.with_suffix(".log").open("w") as log,
         subprocess.Popen(command, cwd=project, env=env, stdout=log, stderr=log) as child,
     ):
         try:
@@ -63,7 +64,9 @@ def run(folder: Path, name: str, target: str, seconds: float | None = None) -> d
     results = json.loads(file.read_text()) if (file := out / "results.json").exists() else {}
     reached, summary = _outcome(results)
     result = {"reached": reached, "summary": summary, "cpu_seconds": round(_cpu_seconds() - before)}
-    stored.write_text(json.dumps(result))
+    cases = (case for check in results.get("checks", ()) for case in check.get("cases", ()))
+    failed = [case["name"] for case in cases if case["outcome"] == "failed"]
+    stored.write_text(json.dumps(result | {"kind": kinds_in(project)[0].name, "failed": failed[:50]}))
     return result
 
 
@@ -82,7 +85,7 @@ def table(folder: Path, targets: Sequence[str]) -> Iterator[str]:
             for target in targets
         )
         release = (project.get("debian") or project["pypi"]).replace("=", " ")
-        kind = next((kind.name for kind in kinds_in(folder / name)), "")
+        kind = next((result["kind"] for result in results.values()), "")
         added = ", ".join(project.get("options", "").split()[1::2])
         yield f"| {release} | {kind} | {added} | {' | '.join(cells)} |"
     each = ", ".join(f"{reached[target]} on {target}" for target in targets)

@@ -26,11 +26,8 @@ def test_the_first_scenario_finds_that_char_is_unsigned_on_arm(lab, kind):
     assert done.check(target="x86_64")["outcome"] == "passed", done
     on_arm = done.check(target="aarch64/neoverse-n1")
     assert on_arm["outcome"] == "failed", done
-    if kind == "autotools":
-        assert "FAIL: signed.sh" in done.log(on_arm)
-    else:
-        outcomes = {case["name"][-6:]: case["outcome"] for case in on_arm["cases"]}
-        assert outcomes == {"starts": "passed", "signed": "failed"}
+    outcomes = {case["name"].removesuffix(".sh")[-6:]: case["outcome"] for case in on_arm["cases"]}
+    assert outcomes == {"starts": "passed", "signed": "failed"}
 
 
 def test_a_project_without_tests_is_only_built(lab):
@@ -41,6 +38,16 @@ def test_a_project_without_tests_is_only_built(lab):
     assert not written(lab).checks
     done = lab.run("scenario.yaml", "--target", "x86_64")
     assert (done.status, done.build()["outcome"]) == (0, "passed"), done
+
+
+def test_an_edit_of_the_scenario_alone_builds_nothing_again(lab):
+    lab.write("Makefile", "all:\n\techo $$$$ > made\n")
+    lab("init")
+    first = lab.run("scenario.yaml", "--target", "x86_64")
+    lab.write("scenario.yaml", (lab.folder / "scenario.yaml").read_text() + "checks: [{name: a, run: cat made}]\n")
+    second = lab.run(".", "--target", "x86_64")
+    assert (first.build()["cached"], second.build()["cached"]) == (False, True)
+    assert second.check("a")["outcome"] == "passed"
 
 
 def test_a_scenario_is_replaced_only_when_asked(lab):

@@ -1,3 +1,3 @@
 check_PROGRAMS = chars
 chars_SOURCES = check.c
-TESTS = signed.sh
+TESTS = starts.sh signed.sh

@@ -1,5 +1,7 @@
-chars: check.c
-	gcc -o $@ check.c
+SRC ?= check.c
+
+chars: $(SRC)
+	$(PREFIX)gcc -o $@ $(SRC)
 
 check: starts signed
 
