@@ -52,6 +52,7 @@ def run(folder: Path, name: str, target: str, seconds: float | None = None) -> d
     for parent in (stored.parent, out.parent):
         parent.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-m", "lab", "run", ".", "--target", target, "--out", str(out), *added]
+    command += ["--jobs", "1"]
     env, before = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}, _cpu_seconds()
     with (
         out.with_suffix(".log").open("w") as log,
@@ -144,7 +145,12 @@ def main() -> None:
     for name in given.names or PROJECTS:
         for target in targets:
             if given.again or not _stored(folder, name, target).exists():
-                print(name, target, run(folder, name, target, given.minutes and 60 * given.minutes), file=sys.stderr)
+                print(
+                    name,
+                    target,
+                    run(folder, name, target, given.minutes and 60 * given.minutes),
+                    file=sys.stderr,
+                )
     print(*table(folder, targets), sep="\n")
 
 
