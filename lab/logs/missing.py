@@ -77,7 +77,9 @@ def needs_in(excerpt: str) -> list[Need]:
         for saying in sayings
         for name in re.findall(saying, excerpt)
     )
-    plugins = (Need("Python module", name) for name, sign in _PYTEST_PLUGINS.items() if re.search(sign, excerpt))
+    plugins = (
+        Need("Python module", name) for name, sign in _PYTEST_PLUGINS.items() if re.search(sign, excerpt)
+    )
     return list(dict.fromkeys((*found, *plugins)))
 
 

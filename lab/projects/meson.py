@@ -19,7 +19,9 @@ _STATEMENT = re.compile(
 _GUARD = re.compile(
     r"\bif\s+get_option\('([\w-]+)'\)[^\n]*\n(?:(?!\s*(?:endif|else))[^\n]*\n){0,5}?\s*subdir\('test"
 )
-_EXIT = re.compile(r"\bif\s+(?=not\b|.*false|.*disabled)(?:not\s+)?get_option\('([\w-]+)'\).*\n\s*subdir_done")
+_EXIT = re.compile(
+    r"\bif\s+(?=not\b|.*false|.*disabled)(?:not\s+)?get_option\('([\w-]+)'\).*\n\s*subdir_done"
+)
 _WHAT: dict[str, What] = {
     "dependency": "pkg-config module",
     "find_library": "library",

@@ -24,7 +24,9 @@ def make(tmp_path):
     def run(makefile):
         (tmp_path / "Makefile").write_text(makefile)
         command = ["env", f"MAKEFILES={tmp_path}/hook.mk", "make", "-k", "check"]
-        done = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        done = subprocess.run(
+            command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
         return done.returncode, outcomes(read_make(done.stdout.splitlines()))
 
     return run
@@ -33,8 +35,16 @@ def make(tmp_path):
 @pytest.mark.parametrize(
     ("makefile", "status", "cases"),
     [
-        ("check: a b\na:\n\t./t 1\nb:\n\techo b\n\t@X=1 ./t 0\n", 2, {"./t 1": "failed", "X=1 ./t 0": "passed"}),
-        ("check:\n\t./t 0\n\t./t 0\n\t-./t 1\n", 0, {"./t 0": "passed", "./t 0 #2": "passed", "./t 1": "xfailed"}),
+        (
+            "check: a b\na:\n\t./t 1\nb:\n\techo b\n\t@X=1 ./t 0\n",
+            2,
+            {"./t 1": "failed", "X=1 ./t 0": "passed"},
+        ),
+        (
+            "check:\n\t./t 0\n\t./t 0\n\t-./t 1\n",
+            0,
+            {"./t 0": "passed", "./t 0 #2": "passed", "./t 1": "xfailed"},
+        ),
         ("check:\n\t./t 0 > o\n\tcmp o t\n", 2, {"./t 0 > o": "passed", "cmp o t": "failed"}),
         ("check:\n\t$(MAKE) below\nbelow:\n\t./t $(shell echo 3)\n", 2, {"./t 3": "failed"}),
         (".POSIX:\ncheck:\n\t./t 1; ./t 0\n", 2, {"./t 1; ./t 0": "failed"}),
@@ -44,7 +54,11 @@ def make(tmp_path):
         ("check:\n\t./t \\\n\t  0\n", 0, {"./t 0": "passed"}),
         (".SHELLFLAGS = -ec\ncheck:\n\tcp t built\n", 0, {}),
         (".SHELLFLAGS = -ec\ncheck:\n\t./t 1; ./t 0\n", 2, {"./t 1; ./t 0": "failed"}),
-        ("SHELL = bash\n.SHELLFLAGS := -o pipefail -c\ncheck:\n\t./t 1 | cat\n", 2, {"./t 1 | cat": "failed"}),
+        (
+            "SHELL = bash\n.SHELLFLAGS := -o pipefail -c\ncheck:\n\t./t 1 | cat\n",
+            2,
+            {"./t 1 | cat": "failed"},
+        ),
     ],
 )
 def test_each_recipe_line_that_runs_the_project_is_a_case(make, makefile, status, cases):

@@ -11,7 +11,11 @@ from lab.logs.missing import needs_in
         ("/usr/bin/ld: cannot find -lfftw3f: No such file or directory", "library", "fftw3f"),
         ("checking for gzread in -lz... no\nconfigure: error: zlib is needed", "library", "z"),
         ("Package 'cfitsio', required by 'virtual:world', not found", "pkg-config module", "cfitsio"),
-        ('meson.build:2:0: ERROR: Dependency "lcms2" not found, tried pkgconfig', "pkg-config module", "lcms2"),
+        (
+            'meson.build:2:0: ERROR: Dependency "lcms2" not found, tried pkgconfig',
+            "pkg-config module",
+            "lcms2",
+        ),
         ("  Could NOT find GSL (missing: GSL_LIBRARY)", "CMake package", "GSL"),
         ("configure.ac:9: error: possibly undefined macro: AX_PTHREAD", "macro", "AX_PTHREAD"),
         ("make[1]: nasm: No such file or directory", "program", "nasm"),

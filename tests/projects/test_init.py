@@ -44,7 +44,9 @@ def test_an_edit_of_the_scenario_alone_builds_nothing_again(lab):
     lab.write("Makefile", "all:\n\techo $$$$ > made\n")
     lab("init")
     first = lab.run("scenario.yaml", "--target", "x86_64")
-    lab.write("scenario.yaml", (lab.folder / "scenario.yaml").read_text() + "checks: [{name: a, run: cat made}]\n")
+    lab.write(
+        "scenario.yaml", (lab.folder / "scenario.yaml").read_text() + "checks: [{name: a, run: cat made}]\n"
+    )
     second = lab.run(".", "--target", "x86_64")
     assert (first.build()["cached"], second.build()["cached"]) == (False, True)
     assert second.check("a")["outcome"] == "passed"

@@ -90,7 +90,9 @@ def test_meson_turns_on_the_tests_and_not_their_extras(project):
         dependency('fuzzer')
         """
     options = "".join(f"option('{name}', type: 'boolean', value: false)\n" for name in ("dev", "fuzz"))
-    folder = project({"meson.build": "subdir('tests')\n", "tests/meson.build": tests, "meson.options": options})
+    folder = project(
+        {"meson.build": "subdir('tests')\n", "tests/meson.build": tests, "meson.options": options}
+    )
     assert Meson().facts(folder)["options"] == {"dev": "true"}
     assert names(Meson().needs(folder)) == ["libpng"]
 
@@ -122,7 +124,10 @@ def test_configure_is_always_made_again(project, files, command):
     ("files", "command"),
     [
         ({"Makefile": ".PHONY: all test\nall:\ntest: all\n\t./t\n"}, "make -k test"),
-        ({"Makefile": "include rules.mk\n", "rules.mk": "a \\\n check:\n"}, "make -k --eval '.PHONY: check' check"),
+        (
+            {"Makefile": "include rules.mk\n", "rules.mk": "a \\\n check:\n"},
+            "make -k --eval '.PHONY: check' check",
+        ),
         ({"Makefile": "all:\n", "tests/Makefile": ".PHONY: check\ncheck:\n"}, "make -k -C tests check"),
         ({"Makefile": "test := 1\ncheck: CFLAGS += -g\n"}, None),
     ],
