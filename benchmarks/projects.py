@@ -90,7 +90,7 @@ def table(folder: Path, targets: Sequence[str]) -> Iterator[str]:
         added = ", ".join(project.get("options", "").split()[1::2])
         yield f"| {release} | {kind} | {added} | {' | '.join(cells)} |"
     each = ", ".join(f"{reached[target]} on {target}" for target in targets)
-    yield f"\nOf {len(PROJECTS)}, {reached['all']} reached their tests' results ({each}); the goal is {_GOAL}."
+    yield f"\n{reached['all']} of {len(PROJECTS)} reached their tests' results ({each}); the goal is {_GOAL}."
 
 
 def unpack(project: dict[str, str], folder: Path) -> None:

@@ -52,7 +52,8 @@ class Pytest(Kind[SuiteRun]):
         from lab.checks.suites.pytest import Pytest as PytestRunner
 
         arguments = tuple(map(cell.expand, (*self.path, *self.args)))
-        run = SuiteDriver(cell, PytestRunner(arguments, self.python == "host", cell.out)).run(self.split)
+        runner = PytestRunner(arguments, self.python == "host", cell.out, cell.emulated)
+        run = SuiteDriver(cell, runner).run(self.split)
         return with_missing(run, cell.missing)
 
     def judge(self, evidence: SuiteRun, reference: SuiteRun | None) -> Finding:

@@ -9,19 +9,25 @@ from pathlib import Path
 from lab.errors import LabError
 from lab.execute.context import RunContext
 from lab.images.image import Image
-from lab.logs.missing import Need, needs_in, wants_network
+from lab.logs.missing import Need, needs_in, too_old, wants_network
 from lab.scenario.model import Scenario
 from lab.sources.contents import Contents
 from lab.sources.fetch import Fetcher
 from lab.sources.inputs import Inputs
 from lab.system.files import walk
+from lab.system.text import decode
 from lab.targets.architectures import ARCHITECTURES
 
 _MOST_NEEDS = 8
 
 
 def missing_package(context: RunContext, scenario: Scenario, image: Image, excerpt: str) -> str | None:
-    """Return what to install, if `excerpt` shows that the image lacks something that Debian has."""
+    """Return what to install or fetch, if `excerpt` shows that the software lacked something of others'."""
+    if wanted := too_old(excerpt):
+        return f"the project needs another version ({wanted}); set `image`, `conda` or `python`"
+    for folder in context.memo.get("empty submodules", partial(_empty_submodules, context)):
+        if re.search(rf"(?<![\w-]){re.escape(folder)}(?![\w.-])", excerpt):
+            return f"the submodule {folder} is not checked out; run `git submodule update --init --recursive`"
     with suppress(LabError):  # Without Debian's list, nothing shows that the failure is not the software's.
         found = list(_missing(context, scenario, image, excerpt))
         if found:
@@ -64,10 +70,23 @@ def _is_named_for(header: Need, package: str) -> bool:
     return re.split(r"[/._-]", header.name.lower())[0] in package
 
 
+def _layers(context: RunContext) -> set[Path]:
+    return {layer for side in context.spec.sides for layer in context.source_layers(side, side.sources)}
+
+
+def _empty_submodules(context: RunContext) -> list[str]:
+    """Return the submodules that no side has any file of."""
+    filled: dict[str, bool] = {}
+    for file in (file for layer in _layers(context) for file in layer.glob("*/.gitmodules")):
+        text = "" if file.is_symlink() else decode(file.read_bytes(), "replace")
+        for path in re.findall(r"(?m)^\s*path\s*=\s*(\w.*?)\s*$", text):
+            filled[path] = filled.get(path, False) or any((file.parent / path).glob("*"))
+    return [path for path, has_files in filled.items() if not has_files]
+
+
 def _own_names(context: RunContext) -> set[str]:
     """Return the names in the sources of both sides, so that a file that the change removes is among them."""
-    layers = {layer for side in context.spec.sides for layer in context.source_layers(side, side.sources)}
-    paths = (Path(entry.path.lower()) for layer in layers for entry in walk(layer))
+    paths = (Path(entry.path.lower()) for layer in _layers(context) for entry in walk(layer))
     # Wrappers such as FindZLIB.cmake and zlib.wrap are named for what the project does not have.
     names = {path.name for path in paths if path.suffix not in (".cmake", ".wrap", ".m4")}
     return names | {context.spec.scenario.name.lower()}

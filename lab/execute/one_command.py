@@ -2,7 +2,7 @@
 
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,6 +27,10 @@ from lab.targets.architectures import ARCHITECTURES
 
 _MOST_OUTPUT = 64 << 20
 _PROGRAM = re.compile(r"(?:^|[;&|(\n]|\b(?:do|then|else|time)\s)\s*(?:\w+=\S*\s+)*([\w.+-]+/[\w./+-]+)")
+# What make, a shell or the linker says of a file that the user's own build left.
+_UNUSABLE = re.compile(
+    r"([\w./+-]+): (?:No such file|not found|cannot execute|Exec format|error adding symbols)"
+)
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ def open_shell_in(cell: CheckPlan, folder: Path, context: RunContext) -> int:
 
 
 def _as_layer(folder: Path, context: RunContext) -> Path:
-    """Return `folder`, or a copy without the cache where an overlay can't keep changes inside its own layer."""
+    """Return `folder`, or a copy without the cache where an overlay can't write inside its own layer."""
     linux = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
     can_nest = context.runtime.name == "sandbox" and linux >= (5, 13)
     if can_nest or not context.cache.root.resolve().is_relative_to(folder):
@@ -93,20 +97,21 @@ def _answer(cell: CheckPlan, layer: Path, context: RunContext) -> Answer:
         _opened(cell, f"set +e +o pipefail; {command}", layer, context) as (live, job),
     ):
         exit = live.runtime.run(replace(job, max_output=_MOST_OUTPUT), output.extend)
-        problem = None if exit.ok else live.missing(output[-20_000:].decode(errors="replace"))
-        problem = problem or _wrong_cpu(command, job, cell.cpu.target.arch)
+        complaints = "" if exit.ok else output[-20_000:].decode(errors="replace")
+        named = (*_PROGRAM.findall(command), *_UNUSABLE.findall(complaints))
+        problem = _wrong_cpu(named, job, cell.cpu.target.arch) or (complaints and live.missing(complaints))
     idle = cell.cpu.emulated and not exit.used_emulator and exit.ok and not problem
     note = f"no {cell.cpu.target.arch} program ran" if idle else None
-    return Answer(bytes(output), exit.reason, problem, note)
+    return Answer(bytes(output), exit.reason, problem or None, note)
 
 
-def _wrong_cpu(command: str, job: Job, arch: str) -> str | None:
-    """Return what is wrong, if the command has started a program of the folder's that is for another CPU."""
+def _wrong_cpu(paths: Iterable[str], job: Job, arch: str) -> str | None:
+    """Return what is wrong, if one of the folder's files `paths` is machine code for another CPU."""
     files, wanted = Files(job.mounts), ARCHITECTURES[arch]
-    for word in _PROGRAM.findall(command):
+    for word in paths:
         for program in files.glob(f"/build/{word}").values():
             with program.open("rb") as file:
                 head = file.read(20)
             if head[:4] == b"\x7fELF" and int.from_bytes(head[18:], wanted.endian) != wanted.elf_machine:
-                return f"{word} is not a program for {arch}; compile it in the command, or make it with `make -B`"
+                return f"{word} is not for {arch}; compile it in the command, or make it with `make -B`"
     return None

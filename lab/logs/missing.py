@@ -64,13 +64,38 @@ _PYTEST_PLUGINS = {
     "pytest_timeout": r"unrecognized arguments:.* --timeout|Unknown config option: timeout",
     "xdist": r"unrecognized arguments:.* (?:-n|--numprocesses|--dist)",
 }
+_COMPILER_ERROR = re.compile(r"(?m)^\s*\S+:\d+:\d+: error: ")
+_STATUS = re.compile(r"(?m)^-- .*")
+_VERSION = re.compile(
+    r"(?:CMake|Autoconf version) [\d.]+ or higher is required|require Automake [\d.]+, but have [\d.]*\d"
+    r"|Meson version is \S+ but project requires .*|requires a different Python: .*"
+    r"|Package '\S+' has version '\S+', required version is '[^']*'|Invalid version, need .*'"
+    r'|Could NOT find \S+ Found unsuitable version "[^"]*"'
+)
 _DOWNLOAD = re.compile(
     r"Could(?: not|n't) resolve host|Temporary failure in name resolution|subproject downloading is disabled"
 )
 
 
 def needs_in(excerpt: str) -> list[Need]:
-    """Return what a failure's excerpt says could not be found."""
+    """Return what a failure's excerpt says could not be found, but for what the build went on without."""
+    if _COMPILER_ERROR.search(excerpt):
+        return [Need("header", name) for saying in _SAYINGS["header"] for name in re.findall(saying, excerpt)]
+    # CMake reports an optional package too, in a line of status. Its error may then speak of it.
+    error = excerpt.partition("CMake Error")[2].lower()
+    tried = [need for line in _STATUS.findall(excerpt) for need in _said(line)]
+    blamed = [need for need in tried if need.name.lower().rstrip("0123456789.-") in error]
+    blamed += tried[-1:] if "a required package was not found" in error else []
+    return list(dict.fromkeys((*_said(_STATUS.sub("", excerpt)), *blamed)))
+
+
+def too_old(excerpt: str) -> str | None:
+    """Return the words in which a failure's excerpt asks for another version of a tool or library."""
+    found = None if _COMPILER_ERROR.search(excerpt) else _VERSION.search(_STATUS.sub("", excerpt))
+    return " ".join(found[0].split()) if found else None
+
+
+def _said(excerpt: str) -> list[Need]:
     found = (
         Need(what, name)
         for what, sayings in _SAYINGS.items()
@@ -80,7 +105,7 @@ def needs_in(excerpt: str) -> list[Need]:
     plugins = (
         Need("Python module", name) for name, sign in _PYTEST_PLUGINS.items() if re.search(sign, excerpt)
     )
-    return list(dict.fromkeys((*found, *plugins)))
+    return [*found, *plugins]
 
 
 def wants_network(excerpt: str) -> bool:

@@ -61,9 +61,9 @@ def _configure_ac(folder: Path) -> str:
 
 def _generate(folder: Path, code: str) -> str:
     """Return the command that makes `configure`. One that came with the sources would ignore a change."""
-    if not (folder / "configure").is_file():
-        if script := next((name for name in _BOOTSTRAP if (folder / name).is_file()), None):
-            return f"NOCONFIGURE=1 bash ./{script}"
+    script = next((name for name in _BOOTSTRAP if (folder / name).is_file()), None)
+    if script and not (folder / "configure").is_file():
+        return f"NOCONFIGURE=1 bash ./{script}"
     headers = re.findall(r"\bA[CM]_CONFIG_HEADERS?\(\s*\[?([\w./-]+)(?::([\w./-]+))?", code)
     templates = (text_of(folder / (template or f"{header}.in")) for header, template in headers[:1])
     handwritten = any(text and "autoheader" not in text[:300] for text in templates)

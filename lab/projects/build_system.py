@@ -18,10 +18,11 @@ from lab.scenario.model import Scenario
 from lab.sources.contents import Contents
 from lab.system.text import decode
 
-_SOURCES = ("*.c", "*.h", "*.cc", "*.cpp", "*.cxx", "*.hh", "*.hpp", "*.inc")
+_SOURCES = ("*.c", "*.h", "*.cc", "*.cpp", "*.cxx", "*.hh", "*.hpp", "*.inc", "*.inl", "*.ipp", "*.in", "*.S")
 _CPU_FLAG = r"^[^#\n]*-m(arch|cpu)="
 _ASKS_THE_CPU = r"^[^#\n]*(-m(arch|cpu)=native|=\s*native\b|/proc/cpuinfo|\blscpu\b|\barchspec\b)"
 _RUNS_A_PROBE = r"(?i)\btry_run\b|_source_runs\b|\bAC_(RUN_IFELSE|TRY_RUN)\b|\b(cc|cpp|cxx|compiler)\.run\("
+_SVE_CODE = r"^[ \t]*#[ \t]*(el)?if(.*\\\n)*.*__ARM_FEATURE_SVE"
 _C_LIBRARY = ("libc6-dev", "linux-libc-dev")
 
 
@@ -69,17 +70,22 @@ class BuildSystem(Kind):
             keep_trailing_newline=True,
         )
         templates.filters["quoted"] = json.dumps
-        asked, has_flags = services.asked, declares(folder, self.build_files, _CPU_FLAG)
-        probes = has_flags and declares(folder, self.build_files, _RUNS_A_PROBE)
+
+        # Both sides of a change must be built alike, or the lab's own flags would be taken for its effect.
+        def either(patterns: tuple[str, ...], declaration: str) -> bool:
+            sides = (project.change.base, project.change.patched) if project.change else (folder,)
+            return any(declares(side, patterns, declaration) for side in sides)
+
+        asked, has_flags = services.asked, either(self.build_files, _CPU_FLAG)
+        probes = has_flags and either(self.build_files, _RUNS_A_PROBE)
         return templates.get_template(f"{self.name}.yaml.j2").render(
-            hybrid="hybrid" in str(Scenario.model_fields["build_mode"].annotation),
             name=project.title,
             tests=self.has_tests(folder),
             packages=list(dict.fromkeys((*_packages(self.needs(folder), services), *asked.packages))),
             pip=list(dict.fromkeys((*(f"{one}:target" for one in self.requirements(folder)), *asked.pip))),
             env=self.environment(project),
-            asks_the_cpu=probes or declares(folder, self.build_files, _ASKS_THE_CPU),
-            dormant_sve=not has_flags and declares(folder, _SOURCES, r"^\s*#\s*(el)?if.*__ARM_FEATURE_SVE"),
+            asks_the_cpu=probes or either(self.build_files, _ASKS_THE_CPU),
+            dormant_sve=not has_flags and either(_SOURCES, _SVE_CODE),
             **self.facts(folder),
         )
 

@@ -18,6 +18,8 @@ _GUARD = re.compile(
 _GIVEN = dict.fromkeys(("UNIX", "LINUX", "BUILD_TESTING", "PROJECT_IS_TOP_LEVEL"), "ON") | dict.fromkeys(
     ("WIN32", "MSVC", "MINGW", "CYGWIN", "APPLE", "ANDROID", "EMSCRIPTEN", "CMAKE_CROSSCOMPILING"), "OFF"
 )
+# Ninja refuses make's variables, and a file that an external project makes without saying so.
+_FOR_MAKE_ONLY = r"(?i)^[^#\n]*(\$\(\w+\)|\bExternalProject_Add\s*\()"
 _IN_THE_IMAGE = re.compile(r"(?i)threads|openmp|pkgconfig|git|perl|python\w*")
 
 
@@ -32,7 +34,8 @@ class CMake(BuildSystem):
         return declares(folder, self.build_files, r"(?i)^[^#\n]*\b(\w*add_tests?|\w+_discover_tests)\s*\(")
 
     def facts(self, folder: Path) -> dict[str, object]:
-        return {"options": _test_options(folder)}
+        needs_make = declares(folder, self.build_files, _FOR_MAKE_ONLY)
+        return {"options": _test_options(folder), "generator": "Unix Makefiles" if needs_make else "Ninja"}
 
     def needs(self, folder: Path) -> list[Need]:
         reading = _Reading(folder, _GIVEN | dict.fromkeys(_test_options(folder), "ON"))

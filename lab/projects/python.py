@@ -32,7 +32,9 @@ class Python(BuildSystem):
 
     def facts(self, folder: Path) -> dict[str, object]:
         configured = any(re.search(r"(?m)^\s*testpaths\s*=", text_of(folder / name)) for name in _SETTINGS)
-        return {"paths": [] if configured else _test_paths(folder)}
+        settings = "\n".join(text_of(folder / name) for name in self.markers)
+        compiled = re.search(r"\bext[_-]modules\b|\bcffi_modules\b", settings) is not None
+        return {"paths": [] if configured else _test_paths(folder), "compiled": compiled}
 
     def requirements(self, folder: Path) -> list[str]:
         return requirements.requirements(folder)

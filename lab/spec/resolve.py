@@ -100,7 +100,7 @@ def _pin_pulls(
         return _pin_scenario(revision.loaded, Request(sources=sources), fetcher)[0][-1]
 
     scenario, patched = pulls.patched.loaded.scenario, pin_revision(pulls.patched)
-    extra, after = Change(patches=_patches(scenario, request)), dict(patched.sources)
+    extra, after = Change(patches=requested_patches(scenario, request)), dict(patched.sources)
     for name, patches in extra.patches.items():
         after[name] = fetcher.patch(name, after[name], patches, Path())
     patched = patched.model_copy(update={"side": "patched", "sources": after, "touched": True})
@@ -135,7 +135,8 @@ def _named_source(option: str, text: str, scenario: Scenario) -> tuple[str, str]
     return candidates[0], text
 
 
-def _patches(scenario: Scenario, request: Request) -> dict[str, tuple[Patch, ...]]:
+def requested_patches(scenario: Scenario, request: Request) -> dict[str, tuple[Patch, ...]]:
+    """Return the patches of `--patch`, by the source that each is for."""
     patches: dict[str, tuple[Patch, ...]] = {}
     for text in request.patches:
         name, file = _named_source("--patch", text, scenario)
@@ -150,7 +151,7 @@ def _change(scenario: Scenario, request: Request) -> Change | None:
     change = scenario.change or Change()
     if request.patches:
         # `both` says where the project keeps its tests, which holds for any patch.
-        change = Change(patches=_patches(scenario, request), both=change.both)
+        change = Change(patches=requested_patches(scenario, request), both=change.both)
     return change if change.patches or change.env or change.sources else None
 
 

@@ -30,11 +30,13 @@ def test_with_no_command_it_is_a_shell(lab):
     assert (done.status, done.stdout) == (7, "aarch64\nhere\n"), done
 
 
-def test_a_program_for_another_cpu_is_no_answer(lab):
+@pytest.mark.parametrize("command", ["./a.out", "make"])
+def test_a_program_for_another_cpu_is_no_answer(lab, command):
+    lab.write("Makefile", "check: a.out\n\t./a.out\n")
     shutil.copy(shutil.which("true"), lab.folder / "a.out")
-    done = lab("exec", "--target", "aarch64", "--", "./a.out")
+    done = lab("exec", "--target", "aarch64", "--", command)
     assert done.status == 3, done
-    assert "./a.out is not a program for aarch64" in done.stdout
+    assert "./a.out is not for aarch64" in done.stdout
 
 
 def test_a_target_that_does_not_exist(lab):

@@ -1,6 +1,6 @@
 import pytest
 
-from lab.logs.missing import needs_in
+from lab.logs.missing import needs_in, too_old
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,7 @@ from lab.logs.missing import needs_in
         ),
         ("  Could NOT find GSL (missing: GSL_LIBRARY)", "CMake package", "GSL"),
         ("configure.ac:9: error: possibly undefined macro: AX_PTHREAD", "macro", "AX_PTHREAD"),
+        ("-- Could NOT find MPI\n-- Could NOT find GSL\nCMake Error: no gsl", "CMake package", "GSL"),
         ("make[1]: nasm: No such file or directory", "program", "nasm"),
         ("/bin/sh: 1: bison: not found", "program", "bison"),
         ("E   ModuleNotFoundError: No module named 'yaml'", "Python module", "yaml"),
@@ -32,6 +33,8 @@ def test_what_is_missing_is_read_from_each_tools_words(excerpt, what, name):
     "excerpt",
     [
         "checking for gzread in -lz... no\nchecking the CPU... arm\nconfigure: error: unknown CPU",
+        "-- Could NOT find Doxygen (missing: DOXYGEN_EXECUTABLE)\nCMake Error at a:1: unknown processor",
+        "/bin/sh: 1: git: not found\na.c:3:5: error: unknown type name '__m128'",
         "make: ./my_test: No such file or directory",
         "ModuleNotFoundError: No module named 'mine._native'",
         "a.c:(.text+0x5): undefined reference to `sin'",
@@ -39,3 +42,16 @@ def test_what_is_missing_is_read_from_each_tools_words(excerpt, what, name):
 )
 def test_other_failures_need_nothing(excerpt):
     assert needs_in(excerpt) == []
+
+
+@pytest.mark.parametrize(
+    ("excerpt", "is_for_a_version"),
+    [
+        ("  CMake 9.1 or higher is required.  You are running version 3.31.6", True),
+        ("meson.build:1:0: ERROR: Meson version is 1.7.0 but project requires >=9", True),
+        ("ERROR: Package 'mine' requires a different Python: 3.13.5 not in '<3.12'", True),
+        ('-- Could NOT find GSL: Found unsuitable version "2.8", but\nCMake Error: unknown CPU', False),
+    ],
+)
+def test_a_version_that_will_not_do(excerpt, is_for_a_version):
+    assert bool(too_old(excerpt)) == is_for_a_version

@@ -97,18 +97,127 @@ def test_a_folder_that_its_user_has_configured_and_built(lab):
 @pytest.mark.heavy
 def test_sve_code_that_the_project_leaves_off_is_run(lab):
     lab.write("Makefile", "t: t.c\n\t$(CC) t.c -o t\ncheck:\n\t./t\n")
-    lab.write(
-        "t.c",
+    # Other targets keep the project's own flags.
+    plain = "#if __AVX__ || __ARM_FEATURE_DOTPROD && !__ARM_FEATURE_BF16\n#error\n#endif\nint main(void) {}\n"
+    sve = "#ifdef __ARM_FEATURE_SVE\n#include <arm_sve.h>\nint main(void) { return svcntb() != 16; }\n#else\n"
+    lab.write("t.c", plain)
+    lab.write("sve.patch", diff("t.c", plain, f"{sve}{plain}#endif\n"))
+    done = lab.run(".", "--patch", "sve.patch")
+    kept = {check["target"] for check in done.checks(side="patched", verdict="unchanged")}
+    assert kept == {"x86_64", "aarch64/neoverse-n1", "aarch64/sve128"}, done
+    assert len(done.checks(verdict="regressed")) == 4
+
+
+def test_a_patch_that_brings_the_first_tests_has_them_run(lab):
+    lab.write("Makefile", "all:\n")
+    lab.write("t", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    lab.write("tests.patch", diff("Makefile", "all:\n", "all:\ncheck:\n\t./t\n"))
+    done = lab.run(".", "--patch", "tests.patch", "--target", "x86_64")
+    assert (done.status, done.check(side="patched")["outcome"]) == (1, "failed"), done
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "after",
+    ["all:\n", "all:\ncheck: a b\na:\n\t./t\nb:\n\tcc absent.c -o b\n\t./b\n"],
+    ids=["gone", "broken"],
+)
+def test_a_change_that_loses_tests_breaks_the_run(lab, after):
+    lab.write("t", "#!/bin/sh\nexit $#\n").chmod(0o755)
+    lab.write("Makefile", "all:\ncheck: a b\na:\n\t./t\nb:\n\t./t < /dev/null\n")
+    commit_all(lab.folder)
+    lab.write("Makefile", after)
+    done = lab.run(".", "--base", "main", "--target", "x86_64", "--fail-on", "regression")
+    assert done.status == 1, done
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "extra", ["", "add_custom_target(v ALL COMMAND echo $(MAKE))"], ids=["ninja", "make"]
+)
+def test_a_cmake_project_keeps_its_build_type_and_its_asserts(lab, extra):
+    lists = f"""
+        cmake_minimum_required(VERSION 3.16)
+        project(x C)
+        if(NOT CMAKE_BUILD_TYPE)
+          set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+        elseif(NOT CMAKE_BUILD_TYPE MATCHES "Release|Debug")
+          message(FATAL_ERROR "unknown build type")
+        endif()
+        configure_file(t.c ${{CMAKE_SOURCE_DIR}}/made.c)
+        enable_testing()
+        add_executable(t EXCLUDE_FROM_ALL made.c)
+        add_test(NAME holds COMMAND t)
+        add_test(NAME breaks COMMAND t 1)
+        add_test(NAME reads COMMAND cat ${{CMAKE_SOURCE_DIR}}/made.c)
+        {extra}
         """
-        #ifdef __ARM_FEATURE_SVE
-        #include <arm_sve.h>
-        int main(void) { return svcntb() != 16; }
-        #else
-        int main(void) { return 0; }
-        #endif
+    lab.write("CMakeLists.txt", lists)
+    lab.write("t.c", "#include <assert.h>\nint main(int n, char **words) { assert(n == 1); }\n")
+    done = lab.run(".", "--target", "x86_64")
+    outcomes = {case["name"]: case["outcome"] for case in done.check()["cases"]}
+    assert outcomes == {"holds": "passed", "breaks": "failed", "reads": "passed"}, done
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("lists", "advice"),
+    [
+        ("cmake_minimum_required(VERSION 99.0)", "set `image`, `conda` or `python`"),
+        ("project(x NONE)\nadd_subdirectory(extern/simd)", "git submodule update"),
+    ],
+)
+def test_what_the_checkout_or_the_image_lacks_is_no_fault_of_the_project(lab, lists, advice):
+    lab.write("CMakeLists.txt", lists)
+    lab.write(".gitmodules", '[submodule "simd"]\n\tpath = extern/simd\n')
+    (lab.folder / "extern/simd").mkdir(parents=True)
+    done = lab.run(".", "--target", "x86_64")
+    assert (done.status, advice in done.build()["reason"]) == (3, True), done
+
+
+@pytest.mark.heavy
+def test_a_library_that_came_with_the_project_is_kept(lab):
+    lab.write("f.c", "int f(void) { return 0; }\n")
+    subprocess.run("cc -c f.c && ar r libf.a f.o && rm f.[co]", shell=True, cwd=lab.folder, check=True)
+    lab.write("t.c", "int f(void);\nint main(void) { return f(); }\n")
+    lab.write("Makefile", "t: t.c libf.a\n\tcc $^ -o t\ncheck:\n\t./t\n")
+    done = lab.run(".", "--target", "x86_64")
+    assert (done.status, done.check()["outcome"]) == (0, "passed"), done
+
+
+@pytest.mark.heavy
+def test_an_optional_extension_that_does_not_compile_is_no_pass(lab):
+    extension = "Extension('fast', ['fast.c'], optional=True)"
+    lab.write(
+        "setup.py", f"from setuptools import *\nsetup(name='x', py_modules=[], ext_modules=[{extension}])\n"
+    )
+    lab.write("fast.c", "#include <immintrin.h>\n")
+    lab.write("test_x.py", "def test_it():\n    assert 1\n")
+    done = lab.run(".", *BOTH)
+    outcomes = {build["arch"]: build["outcome"] for build in done.builds()}
+    assert (done.status, outcomes) == (1, {"x86_64": "passed", "aarch64": "failed"}), done
+    assert "immintrin.h" in done.stdout
+
+
+@pytest.mark.heavy
+def test_the_time_limits_of_pytests_plugins_allow_for_emulation(lab):
+    lab.write("setup.py", "from setuptools import *\nsetup(name='x', py_modules=[])\n")
+    lab.write("requirements-test.txt", "hypothesis\npytest-timeout\n")
+    lab.write(
+        "test_x.py",
+        """
+        import time, pytest
+        from hypothesis import given, strategies
+
+        @pytest.mark.timeout(0.2)
+        def test_timeout():
+            time.sleep(0.4)
+
+        @given(strategies.booleans())
+        def test_deadline(value):
+            time.sleep(0.4)
         """,
     )
-    done = lab.run(".")
-    passed = {check["target"] for check in done.checks(outcome="passed")}
-    assert passed == {"x86_64", "aarch64/neoverse-n1", "aarch64/sve128"}, done
-    assert len(done.checks(outcome="failed")) == 4
+    done = lab.run(".", *BOTH)
+    passed = {check["arch"]: check["metrics"]["passed"] for check in done.checks()}
+    assert passed == {"x86_64": 0, "aarch64": 2}, done

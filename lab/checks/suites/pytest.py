@@ -28,6 +28,7 @@ class Pytest(Runner):
     on_host: bool
     out: Path
     """`$OUT`, where the plug-in leaves its files."""
+    emulated: bool = False
     lists_first = True
 
     def listing(self, folder: Path) -> Command:
@@ -46,6 +47,7 @@ class Pytest(Runner):
             plugins += ["-p", "no:pytest11.testinfra", "-p", "lab_testinfra"]
         words = shlex.join([*plugins, "--continue-on-collection-errors", *self.arguments, *options])
         script = f"PYTHONPATH=/lab/in/pytest${{PYTHONPATH:+:$PYTHONPATH}} {python} -m pytest {words}"
+        env |= {"LAB_PYTEST_EMULATED": "1"} if self.emulated else {}
         return Command(script, {"LAB_PYTEST_REPORT": f".pytest-{folder.name}", **env}, {"pytest": _PLUGIN})
 
     def read(self, output: Path, names: Sequence[str] | None) -> ParsedRun:

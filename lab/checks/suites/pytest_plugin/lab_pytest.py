@@ -5,6 +5,7 @@ Events are lines of JSON, written at once, so that those before a crash are not 
 
 import json
 import os
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -23,6 +24,8 @@ _write, _getpid, _dumps = os.write, os.getpid, json.dumps
 def pytest_configure(config: Any) -> None:
     if _REPORT:
         config.pluginmanager.register(Reporter(os.path.join(os.environ["OUT"], _REPORT)), "lab-reporter")
+    if os.environ.get("LAB_PYTEST_EMULATED"):
+        config.pluginmanager.register(Patience(), "lab-patience")
 
 
 def pytest_itemcollected(item: Any) -> None:
@@ -43,6 +46,24 @@ def pytest_collection_modifyitems(config: Any, items: "list[Any]") -> None:
             wanted = set(json.load(file))
         config.hook.pytest_deselected(items=[item for item in items if _name(item) not in wanted])
         items[:] = [item for item in items if _name(item) in wanted]
+
+
+class Patience:
+    """Keeps the emulator's slowness from failing tests that have time limits of their own."""
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, item: Any, settings: Any) -> Any:
+        longer = settings._replace(timeout=100 * settings.timeout)
+        return sys.modules["pytest_timeout"].pytest_timeout_set_timer(item, longer)
+
+    def pytest_runtest_setup(self, item: Any) -> None:
+        test: Any = getattr(item, "function", None)
+        own = getattr(test, "_hypothesis_internal_use_settings", None)
+        if own is not None:
+            hypothesis: Any = sys.modules["hypothesis"]
+            excused = [*own.suppress_health_check, hypothesis.HealthCheck.too_slow]
+            patient = hypothesis.settings(own, deadline=None, suppress_health_check=excused)
+            test._hypothesis_internal_use_settings = patient
 
 
 class Reporter:
