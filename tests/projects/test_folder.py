@@ -164,7 +164,7 @@ def test_a_cmake_project_keeps_its_build_type_and_its_asserts(lab, extra):
     ("lists", "advice"),
     [
         ("cmake_minimum_required(VERSION 99.0)", "set `image`, `conda` or `python`"),
-        ("project(x NONE)\nadd_subdirectory(extern/simd)", "git submodule update"),
+        ("cmake_minimum_required(VERSION 3.16)\nadd_subdirectory(extern/simd)", "git submodule update"),
     ],
 )
 def test_what_the_checkout_or_the_image_lacks_is_no_fault_of_the_project(lab, lists, advice):
