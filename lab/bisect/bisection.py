@@ -179,7 +179,8 @@ def _report(answer: Answer, start: Start, steps: Steps, folder: Path) -> Iterato
     how += [f"emulated by {target.emulator}"] if target.emulator and not start.failure.is_build else []
     yield from answer.lines
     yield ""
-    yield f"It breaks {start.failure} ({', '.join(how)}): {seen.reason}"
+    yield f"It breaks {start.failure} ({', '.join(how)}):"
+    yield f"    {seen.reason}"
     yield from (f"    | {line}" for line in (seen.excerpt or "").splitlines()[:_LINES_OF_EXCERPT])
     yield "Confirmed:"
     yield from (f"    {one}: {steps.trials.tally(one)}" for one in (answer.failing, *answer.passing))

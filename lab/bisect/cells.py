@@ -65,7 +65,8 @@ def ends(start: Start, *, x86_first: bool = False) -> list[tuple[End, End]]:
     goods = [named(start, "--good", question.good)] if question.good else [*filter(None, [passing(start)])]
     if not question.good and start.results.targets[failure.target].arch != "x86_64":
         is_first = x86_first and _passes_on_x86(start)
-        goods.insert(0 if is_first else len(goods), named(start, "--good", _AS_ON_X86))
+        as_on_x86 = replace(named(start, "--good", _AS_ON_X86), label=f"x86_64's defaults ({_AS_ON_X86})")
+        goods.insert(0 if is_first else len(goods), as_on_x86)
     if not goods:
         raise UsageError(
             f"no cell of the run passes that is built otherwise than {failure}", hint=NAME_A_GOOD_END

@@ -4,7 +4,7 @@ The project's build is not edited. A launcher and the replacements are one more 
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from lab.bisect.start import Candidate, Start, edited
 from lab.bisect.steps import NotReproduced, Steps
 from lab.images.compilers import SECOND_COMPILER
 from lab.results.folder import Run
+from lab.results.patterns import series
 from lab.scenario.model import Build
 from lab.sources import archive
 from lab.sources.pinned import Pinned
@@ -40,6 +41,7 @@ class Mixer:
     def __init__(self, start: Start, *, x86_first: bool = False) -> None:
         self._start, self._ends = start, cells.ends(start, x86_first=x86_first)
         self.good, self.bad = self._ends[0]
+        self._replaced: dict[Candidate, set[Command]] = {}
 
     def record(self, steps: Steps) -> list[Pair]:
         """Find a pair of ends that serves, and return the commands in which they differ."""
@@ -90,7 +92,31 @@ class Mixer:
         files: dict[str, dict[str, str]] = {}
         for command, script in scripts.items():
             files.setdefault(command.build, {})[command.id] = script
-        return self._launched(label, self._carrier, files)
+        made = self._launched(label, self._carrier, files)
+        self._replaced[made] = set(scripts)
+        return made
+
+    def compilers(self, steps: Steps, pairs: Iterable[Pair]) -> list[str]:
+        """Return a line with the exact version of each compiler that `pairs` use."""
+        used = {Path(command.compiler).name for pair in pairs for command in (pair.good, pair.bad)}
+        runs = (steps.run_of(self._recorded(end)) for end in (self.bad, self.good))
+        files = (file for run in runs for _, file in notes(run, "compilers") if file.name in used)
+        versions = dict.fromkeys(file.read_text(errors="replace").partition("\n")[0] for file in files)
+        return [f"Compiler: {version}" for version in versions if version]
+
+    def missed(self, steps: Steps) -> list[str]:
+        """Return a warning if a step never met a command that it was to replace."""
+        paths: set[str] = set()
+        for candidate, commands in self._replaced.items():
+            run = steps.run_of(candidate) if steps.has_tried(candidate) else None
+            if run and all(build.outcome == "passed" for build in run.results.builds):
+                met = {one for _, file in notes(run, "replaced") for one in file.read_text().split()}
+                paths.update(path for one in commands if one.id not in met for path in one.sources.values())
+        names = series(sorted({Path(path).name for path in paths}), most=5)
+        warning = (
+            f"The commands for {names} change from one build to the next, so they could not be searched."
+        )
+        return [warning] if paths else []
 
     def _recorded(self, end: End) -> Candidate:
         return self._launched(end.label, end, {name: {"record": ""} for name in end.side.scenario.stack})

@@ -103,7 +103,7 @@ class Repository:
         return parents
 
     def changed_files(self) -> dict[str, list[str]]:
-        """Return the files that each of the `parents` changes, by their paths in the source. Not a merge's."""
+        """Return the files that each commit but a merge changes, by their paths in the source."""
         options = ("-z", "--format=%x00%H", "--name-only", "--no-renames", "--no-relative", "--no-merges")
         listing = os.fsdecode(self._git("log", *options, self.bad, f"^{self.good}", "--").stdout)
         entries = (entry.strip("\0").replace("\0\n", "\0").split("\0") for entry in listing.split("\0\0"))

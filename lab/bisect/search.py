@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import ClassVar
 
@@ -20,7 +21,7 @@ class Search(ABC):
 
     key: ClassVar[str]
     figures_vary: ClassVar[bool] = False
-    """Whether a failure with other numbers is the same one, as it is for a part of the run's own difference."""
+    """Whether a failure with other numbers is the same one, as for a part of the run's own difference."""
 
     def __init__(self, start: Start) -> None:
         self.start = start
@@ -110,12 +111,19 @@ class Parts:
             culprits=tuple(culprits),
             lines=tuple(lines),
             failing=self.candidate(found.culprits),
-            passing=tuple(map(self.candidate, found.passing)),
+            passing=tuple(self._control(subset, found.culprits) for subset in found.passing),
             notes=tuple(notes),
         )
 
     def names(self, subset: Subset, last: str = "and") -> str:
         return series((self._names[number] for number in sorted(subset)), last)
+
+    def _control(self, subset: Subset, culprits: Subset) -> Candidate:
+        """Return a passing candidate, named so that it can be set against the `culprits`."""
+        candidate = self.candidate(subset)
+        if subset and subset == self.everything - culprits:
+            return replace(candidate, label=f"all the {self._noun} but {self.names(culprits)}")
+        return candidate
 
     def _label(self, subset: Subset) -> str:
         count, left_out = len(self._names), self.everything - subset

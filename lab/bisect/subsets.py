@@ -70,7 +70,8 @@ def _cure(everything: Subset, test: Test) -> Subset | None:
     def cures(removed: Subset, left: int) -> Outcome:
         return "bad" if test(everything - removed, left) == "good" else "good"
 
-    return _without_pairs(_minimal(everything, cures, most=_MOST_OTHER_CAUSES), cures)
+    # From the last item back, what is left is a prefix, and the first search has tested those.
+    return _without_pairs(_minimal(everything, cures, most=_MOST_OTHER_CAUSES, reverse=True), cures)
 
 
 def _around(cure: Subset, everything: Subset, test: Test) -> Subset:
@@ -91,12 +92,12 @@ def _without_pairs(bad: Subset | None, test: Test) -> Subset | None:
     return next((part for part in islice(parts, _MOST_COMBINATIONS) if test(part, 0) == "bad"), bad)
 
 
-def _minimal(items: Subset, test: Test, most: float = math.inf) -> Subset | None:
+def _minimal(items: Subset, test: Test, most: float = math.inf, *, reverse: bool = False) -> Subset | None:
     """Return a smallest bad part of `items`, or None if they are not bad or it has more than `most`.
 
     The last item of the shortest bad prefix is needed. The search goes on among those before it.
     """
-    needed, rest = Subset(), sorted(items)
+    needed, rest = Subset(), sorted(items, reverse=reverse)
     while rest and len(needed) < most:
         low, high = 0, len(rest)
         while high - low > 1:

@@ -42,6 +42,8 @@ def test_the_flag_then_the_file_and_function(lab, bisect):
     options = int(flags.stdout.split()[1])
     assert options > 30 and flags.json["builds"] <= math.ceil(math.log2(options)) + 4
 
+    assert "Compiler: " in flags.stdout and "could not be searched" not in flags.stdout
+
     files = bisect(lab, run, "--over", "files")
     assert [(one["name"], one["functions"]) for one in files.json["culprits"]] == [("pun.c", ["punned"])], (
         files
@@ -81,12 +83,34 @@ def test_two_flags_and_two_files_that_are_needed_together_in_a_temporary_folder(
         sources: {p: {path: p}}
         targets: [x86_64]
         change: {env: {CFLAGS: -DONE -Wall -DOTHER -DTWO}}
-        build: ['cd $(mktemp -d); for f in $SRC/p/*.c; do $CC $CFLAGS -c $f -o $PWD/${f##*/}.o; done; $CC *.o -o $BUILD/t']
+        build: |
+          cd $(mktemp -d)
+          for f in $SRC/p/*.c; do $CC $CFLAGS -DBUILT="$(date) & so on" -c $f -o $PWD/${f##*/}.o; done
+          $CC *.o -o $BUILD/t
         checks: [{name: t, run: ./t}]
     """)
     assert (done := bisect(lab, run)).culprits == ["-DONE", "-DTWO"], done
     done = bisect(lab, run, "--over", "files")
     assert done.culprits == ["a.c", "c.c"] and "No function is named" in done.stdout, done
+
+
+@pytest.mark.heavy
+def test_a_command_that_never_repeats_is_named_and_nothing_is_blamed(lab, bisect):
+    aliasing(lab)
+    run = lab.run(LEVELS.replace("-c $f", "-DSEED=$SRANDOM -c $f"))
+    for over in ("flags", "files"):
+        done = bisect(lab, run, "--over", over)
+        assert (done.status, done.culprits) == (1, []), done
+        assert "pun.c change from one build to the next" in done.stdout
+
+
+@pytest.mark.heavy
+def test_a_hidden_function_is_blamed_and_not_the_caller_that_inlines_it(lab, bisect):
+    lab.write("p/f.c", "int inner(void) { return WRONG; }\nint outer(void) { return inner(); }\n")
+    lab.write("p/main.c", "int outer(void); int main(void) { return outer(); }\n")
+    levels = LEVELS.replace("[O1, O2]", "[DWRONG=0, DWRONG=1]")
+    done = bisect(lab, lab.run(levels.replace("-c $f", "-O2 -fvisibility=hidden -c $f")), "--over", "files")
+    assert [(one["name"], one["functions"]) for one in done.json["culprits"]] == [("f.c", ["inner"])], done
 
 
 @pytest.mark.heavy

@@ -9,14 +9,21 @@ words=("$PWD" "$@")
 names=()
 while [[ ${words[*]} =~ $made_up ]]; do
     name=${BASH_REMATCH[0]%"${BASH_REMATCH[3]}"}
-    words=("${words[@]//"$name"/${BASH_REMATCH[1]}<${#names[@]}>}")
+    words=("${words[@]//"$name"/${BASH_REMATCH[1]}<lab-${#names[@]}>}")
     names+=("${name#"${BASH_REMATCH[1]}"}")
+done
+# Nor does the time count that a Makefile stamps into its programs.
+stamp='^(-D[A-Za-z0-9_]+=)(.*([0-9]:[0-9]{2}:[0-9]{2}|[0-9]{4}-[0-9]{2}-[0-9]{2}).*)'
+for at in "${!words[@]}"; do
+    [[ ${words[at]} == -D*[:-]* && ${words[at]} =~ $stamp ]] || continue
+    words[at]="${BASH_REMATCH[1]}<lab-${#names[@]}>"
+    names+=("${BASH_REMATCH[2]}")
 done
 read -r id _ < <(printf '%s\0' "${words[@]}" | md5sum)
 
 with_names() {
     local number
-    for number in "${!names[@]}"; do set -- "${@//"<$number>"/${names[number]}}"; done
+    for number in "${!names[@]}"; do set -- "${@//"<lab-$number>"/"${names[number]}"}"; done
     "$@" || exit
 }
 
@@ -44,14 +51,16 @@ take_functions() {
 }
 
 if [[ -e $here/record ]]; then
-    mkdir -p "$notes/commands" "$notes/levels"
+    mkdir -p "$notes"/{commands,levels,compilers}
     printf '%s\0' "${words[@]}" > "$notes/commands/$id"
     level=-O0
     for word; do [[ $word != -O* || $word == */* ]] || level=$word; done
     table=$notes/levels/${1##*/}$level
     [[ -e $table ]] || LC_ALL=C "$1" "$level" -Q --help=optimizers > "$table" 2> /dev/null < /dev/null
+    [[ -e $notes/compilers/${1##*/} ]] || "$1" --version > "$notes/compilers/${1##*/}" 2> /dev/null < /dev/null
 elif [[ -e $here/$id ]]; then
-    mkdir -p /tmp/lab-bisect
+    [[ -d /tmp/lab-bisect ]] || mkdir -p "$notes/replaced" /tmp/lab-bisect
+    echo "$id" >> "$notes/replaced/ids"
     source "$here/$id"
     exit
 fi

@@ -17,7 +17,7 @@ from lab.system.digests import digest
 
 # The first keeps exported functions out of each other, so that the blame falls on one and not on its callers.
 # Some faults need that inlining.
-_APART = (("-fPIC", "-fsemantic-interposition"), ())
+_APART = (("-fPIC", "-fsemantic-interposition", "-fvisibility=default"), ())
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,10 @@ class Files(Search):
             [_culprit(path).name for path in paths],
             lambda subset, label: self._candidate(label, dict.fromkeys(paths[number] for number in subset)),
         )
-        found = parts.search(steps)
+        try:
+            found = parts.search(steps)
+        except Inconclusive as why:
+            raise Inconclusive(*why.lines, *mixer.missed(steps)) from None
         guilty = {paths[number]: _culprit(paths[number]) for number in sorted(found.culprits)}
         answer = parts.answer(found, guilty.values(), ())
         if not self.start.failure.is_build:
@@ -80,7 +83,9 @@ class Files(Search):
         ]
         for one in answer.culprits:
             lines.append(f"    {one.name}{': ' * bool(one.functions)}{', '.join(one.functions)}")
-        return replace(answer, lines=tuple(lines))
+        pairs = (pair for pair in self._pairs if guilty.keys() & pair.own.sources.values())
+        remarks = (*answer.notes, *mixer.missed(steps), *mixer.compilers(steps, pairs))
+        return replace(answer, lines=tuple(lines), notes=remarks)
 
     def _with_functions(self, answer: Answer, guilty: Mapping[str, Culprit], steps: Steps) -> Answer:
         for flags in _APART:
@@ -124,7 +129,8 @@ class Files(Search):
             for path, culprit in guilty.items()
         )
         finer = parts.answer(found, culprits, ())
-        return replace(finer, notes=(*answer.notes, *finer.notes))
+        scope = "A function stands with the static and inline functions that it calls."
+        return replace(finer, notes=(*answer.notes, *finer.notes, scope))
 
     def _candidate(self, label: str, choices: Choices) -> Candidate:
         scripts = {pair.own: script(pair, choices) for pair in self._pairs}

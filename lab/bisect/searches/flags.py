@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from difflib import SequenceMatcher
 
 from lab.bisect import cells
@@ -64,7 +65,7 @@ class Flags(Search):
         try:
             found = parts.search(steps)
         except Inconclusive as why:
-            raise Inconclusive(*why.lines, *hint) from None
+            raise Inconclusive(*why.lines, *mixer.missed(steps), *hint) from None
         culprits = [names[number] for number in sorted(found.culprits)]
         lines = [
             f"Of {len(names)} options between {mixer.good.label} and {mixer.bad.label}, "
@@ -73,7 +74,8 @@ class Flags(Search):
         ]
         if any(name.startswith("-O") and one.opened for name in culprits for one in differences):
             lines.append("The level stands for what it does beyond the -f options that GCC lists for it.")
-        return parts.answer(found, (Culprit(name=name) for name in culprits), lines)
+        answer = parts.answer(found, (Culprit(name=name) for name in culprits), lines)
+        return replace(answer, notes=(*answer.notes, *mixer.missed(steps), *mixer.compilers(steps, pairs)))
 
 
 class Difference:

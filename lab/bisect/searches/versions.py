@@ -1,5 +1,6 @@
 """`--over versions`: the first release of a wheel, or the first compiler, that fails."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +19,7 @@ from lab.bisect.search import Search, along_history
 from lab.bisect.start import Answer, Candidate, Start, edited
 from lab.bisect.steps import Steps
 from lab.errors import LabError, UsageError, unknown
+from lab.images import conda
 from lab.images.compilers import Compiler
 from lab.images.image import ImageRequest
 from lab.images.installer import tail
@@ -69,12 +71,17 @@ class Versions(Search):
         bad, good = make(found.bad), make(found.good[0])
         old, new = (_wheels(steps.run_of(one).results, self.start.failure.target) for one in (good, bad))
         others = [f"{one} {new[one]}" for one in new if old.get(one) != new[one] and one != name]
+        notes = [f"It also brings {series(others)}, where the fault may be."] if others else []
+        if _is_from_conda(steps.run_of(good).results, found.good[0]) != _is_from_conda(
+            steps.run_of(bad).results, found.bad
+        ):
+            notes.append("One is Debian's and one conda-forge's, so the cause may be in how they are set up.")
         return Answer(
             culprits=(Culprit(name=found.bad, description=name),),
-            lines=(f"The first version that fails is {bad}. The last that passes is {good}.",),
+            lines=(f"The first version that fails is {bad}. The one before it, {good}, passes.",),
             failing=bad,
             passing=(good,),
-            notes=(f"It also brings {series(others)}, where the fault may be.",) if others else (),
+            notes=tuple(notes),
         )
 
 
@@ -133,6 +140,11 @@ def _compiler_ends(start: Start) -> tuple[Compiler | None, Compiler]:
         return versioned(question.good), bad
     good = versioned(passing.compiler or "gcc") if passing else None
     return None if good == bad else good, bad
+
+
+def _is_from_conda(results: Results, compiler: str) -> bool:
+    names = (name for image in results.images for name in image.packages)
+    return any(conda.is_its(name, re.escape(compiler)) for name in names)
 
 
 def _is_older(one: Compiler, other: Compiler) -> bool:

@@ -1,0 +1,40 @@
+"""`lab bisect --over versions`, on real releases. Each version is an image's layer, so all are heavy."""
+
+import pytest
+
+pytestmark = pytest.mark.heavy
+
+WHEEL = """
+pip: ["packaging==23.1:target"]
+targets: [x86_64]
+checks: [{name: t, run: $PYTHON -c 'from packaging.version import LegacyVersion'}]
+"""
+
+
+def test_the_release_that_took_a_name_away(lab, bisect):
+    run = lab.run(WHEEL)
+    done = bisect(lab, run)
+    assert (done.status, done.json["over"], done.culprits) == (0, "versions", ["22.0"]), done
+    assert "The one before it, packaging 21.3, passes." in done.stdout
+    replay = lab(*done.stdout.partition("Replay: lab ")[2].splitlines()[0].split(), "--out", "again")
+    assert replay.check()["outcome"] == "failed"
+
+    done = bisect(lab, run, "--good", "packaging==22.0")
+    assert (done.status, done.culprits) == (1, []) and "The good end" in done.stdout, done
+    for good, words in (("packaging==21.9", "has no wheel"), ("packging==21.3", "packaging")):
+        done = bisect(lab, run, "--good", good)
+        assert done.status == 2 and words in done.stderr, done
+
+
+def test_the_first_gcc_that_refuses_an_undeclared_function(lab, bisect):
+    lab.write("p/main.c", "int main(void) { return abs(0); }\n")
+    run = lab.run("""
+        sources: {p: {path: p}}
+        targets: [x86_64]
+        compiler: [gcc-12, gcc-14]
+        build: [$CC $SRC/p/main.c -o t]
+        checks: [{name: t, run: ./t}]
+    """)
+    done = bisect(lab, run)
+    assert (done.status, done.json["over"], done.culprits) == (0, "versions", ["gcc-14"]), done
+    assert "The one before it, gcc-13, passes." in done.stdout
