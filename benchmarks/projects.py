@@ -102,7 +102,8 @@ def unpack(project: dict[str, str], folder: Path) -> None:
             url, sha256 = find_on_pypi(name, f"{name}-{version}.tar.gz", session.inputs)
             source = Source(url=url, sha256=sha256)
         pinned = Fetcher(session.inputs, session.progress).pin("project", source, folder)
-        shutil.copytree(trees.layer("project", pinned, session.inputs) / "project", folder, symlinks=True)
+        tree, partial = trees.layer("project", pinned, session.inputs), folder.with_name(f".{folder.name}")
+        shutil.copytree(tree / "project", partial, symlinks=True, dirs_exist_ok=True).rename(folder)
 
 
 def _stored(folder: Path, name: str, target: str) -> Path:

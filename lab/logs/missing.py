@@ -64,7 +64,9 @@ _PYTEST_PLUGINS = {
     "pytest_timeout": r"unrecognized arguments:.* --timeout|Unknown config option: timeout",
     "xdist": r"unrecognized arguments:.* (?:-n|--numprocesses|--dist)",
 }
-_COMPILER_ERROR = re.compile(r"(?m)^\s*\S+:\d+:\d+: error: ")
+_COMPILER_ERROR = re.compile(
+    r":\d+:\d+: error: |(?:cc|cc1\w*|\+\+|clang): error: un|: undefined reference to "
+)
 _STATUS = re.compile(r"(?m)^-- .*")
 _VERSION = re.compile(
     r"(?:CMake|Autoconf version) [\d.]+ or higher is required|require Automake [\d.]+, but have [\d.]*\d"

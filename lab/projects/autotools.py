@@ -30,6 +30,7 @@ class Autotools(BuildSystem):
         return {
             "options": [f"--enable-{name}" for name in dict.fromkeys(switches)],
             "generate": _generate(folder, code) if code else None,
+            "released": (folder / "configure").is_file(),
             "harness": _has_harness(folder),
             # Such a rule runs tests whatever TESTS says, and those must not run in the build.
             "own_rules": declares(folder, _AUTOMAKE, r"^check(-local)?\s*:"),

@@ -80,6 +80,7 @@ class BuildSystem(Kind):
         probes = has_flags and either(self.build_files, _RUNS_A_PROBE)
         return templates.get_template(f"{self.name}.yaml.j2").render(
             name=project.title,
+            changed=project.change is not None,
             tests=self.has_tests(folder),
             packages=list(dict.fromkeys((*_packages(self.needs(folder), services), *asked.packages))),
             pip=list(dict.fromkeys((*(f"{one}:target" for one in self.requirements(folder)), *asked.pip))),

@@ -3,10 +3,13 @@
 import re
 from pathlib import Path
 
-from lab.projects.build_system import BuildSystem, files, text_of
+from lab.projects.build_system import BuildSystem, declares, files, text_of
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _TARGETS = ("check", "test", "tests", "run-tests", "run_tests", "runtests")
+_LINT = re.compile(
+    r"\b(?:py|cpp)?lint|clang-(?:format|tidy)|cppcheck|\bstyle|spell|flake8|(?<!W)\b(?:ruff|mypy|format)\b"
+)
 _PROGRAMS = ("*[_-]test", "test[_-]*")
 
 
@@ -29,15 +32,32 @@ def test_command(folder: Path, makefiles: tuple[str, ...] = _MAKEFILES) -> str |
     for place in ("", "tests", "test"):
         text = _with_includes(folder / place, makefiles)
         rules = re.findall(r"(?m)^([^\s#=:.][^\n#=:]*)::?(?![:=])(?![^\n;#]*=)", text)
-        if target := next((name for name in _TARGETS if name in " ".join(rules).split()), None):
-            # A folder or a program of the same name would have make think that there is nothing to do.
-            phony = (
-                ""
-                if re.search(rf"(?m)^\.PHONY\s*:.*\s{target}(\s|$)", text)
-                else f"--eval '.PHONY: {target}' "
-            )
-            return f"make -k {f'-C {place} ' if place else ''}{phony}{target}"
+        targets = [name for name in _TARGETS if name in " ".join(rules).split()]
+        if not targets:
+            continue
+        target = next((name for name in targets if not _LINT.search(_rule(text, name))), targets[0])
+        make = f"make -k -C {place}" if place else "make -k"
+        if _only_links_itself(folder / place, text, target):
+            return f"{make} --eval 'run-{target}: {target}; ./{target}' run-{target}"
+        if re.search(rf"(?m)^\.PHONY\s*:.*\s{target}(\s|$)", text):
+            return f"{make} {target}"
+        # A folder or a program of the same name would have make think that there is nothing to do.
+        return f"{make} --eval '.PHONY: {target}' {target}"
     return None
+
+
+def _rule(text: str, target: str) -> str:
+    """Return the prerequisites and recipes of `target`."""
+    return "\n".join(re.findall(rf"(?m)^{target}[ \t]*:(.*(?:\n\t.*)*)", text))
+
+
+def _only_links_itself(folder: Path, text: str, target: str) -> bool:
+    """Return whether `target` is a program that its rule does not run, and that waits for no input."""
+    rule = _rule(text, target)
+    links = re.search(rf"\s-o\s*(\$@|{target})(?!\S)[^\n;&]*\Z", rule) and not re.search(
+        r"\./(\$@|test|check)", rule
+    )
+    return bool(links) and not declares(folder, (f"{target}.*",), r"\b(stdin|cin|scanf|getchar)\b")
 
 
 def _with_includes(folder: Path, makefiles: tuple[str, ...]) -> str:

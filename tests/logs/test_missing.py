@@ -35,6 +35,7 @@ def test_what_is_missing_is_read_from_each_tools_words(excerpt, what, name):
         "checking for gzread in -lz... no\nchecking the CPU... arm\nconfigure: error: unknown CPU",
         "-- Could NOT find Doxygen (missing: DOXYGEN_EXECUTABLE)\nCMake Error at a:1: unknown processor",
         "/bin/sh: 1: git: not found\na.c:3:5: error: unknown type name '__m128'",
+        "make: git: No such file or directory\ncc: error: unrecognized command-line option '-msse4.1'",
         "make: ./my_test: No such file or directory",
         "ModuleNotFoundError: No module named 'mine._native'",
         "a.c:(.text+0x5): undefined reference to `sin'",

@@ -88,7 +88,9 @@ def test_only_what_debian_can_supply_is_a_missing_package(lab):
 @pytest.mark.heavy
 def test_a_folder_that_its_user_has_configured_and_built(lab):
     shutil.copytree(STARTER / "autotools", lab.folder, dirs_exist_ok=True)
-    subprocess.run("autoreconf -i && ./configure && make check", shell=True, cwd=lab.folder, check=True)
+    build = "(autoreconf -i && ./configure && make check) > /dev/null 2>&1 && tar cz . | base64"
+    tree = lab("exec", "--target", "x86_64", "--", build).stdout.partition("\n")[2]
+    subprocess.run("base64 -d | tar xz", shell=True, input=tree, text=True, cwd=lab.folder, check=True)
     done = lab.run(".", "--target", "aarch64")
     outcomes = {case["name"]: case["outcome"] for case in done.check()["cases"]}
     assert outcomes == {"starts.sh": "passed", "signed.sh": "failed"}, done
@@ -173,6 +175,23 @@ def test_what_the_checkout_or_the_image_lacks_is_no_fault_of_the_project(lab, li
     (lab.folder / "extern/simd").mkdir(parents=True)
     done = lab.run(".", "--target", "x86_64")
     assert (done.status, advice in done.build()["reason"]) == (3, True), done
+
+
+@pytest.mark.heavy
+def test_a_test_target_that_is_a_program_is_run(lab):
+    lab.write("Makefile", "all:\ncheck:\n\tsh lint.sh\ntest: test.c\n\t$(CC) -o $@ $<\n")
+    lab.write("lint.sh", "")
+    lab.write("test.c", "int main(void) { return 1; }\n")
+    done = lab.run(".", "--target", "x86_64")
+    assert [(case["name"], case["outcome"]) for case in done.check()["cases"]] == [("./test", "failed")], done
+
+
+@pytest.mark.heavy
+def test_a_release_that_autoreconf_cannot_remake_is_not_blamed(lab):
+    lab.write("configure.ac", "AC_INIT([x], [1])\nm4_include([left-out.m4])\n")
+    lab.write("configure", "echo all: > Makefile\n").chmod(0o755)
+    done = lab.run(".", "--target", "x86_64")
+    assert (done.status, "a configure of its own" in done.build()["reason"]) == (3, True), done
 
 
 @pytest.mark.heavy

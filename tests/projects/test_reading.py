@@ -129,6 +129,12 @@ def test_configure_is_always_made_again(project, files, command):
             "make -k --eval '.PHONY: check' check",
         ),
         ({"Makefile": "all:\n", "tests/Makefile": ".PHONY: check\ncheck:\n"}, "make -k -C tests check"),
+        ({"Makefile": ".PHONY: test\ncheck: lint\ntest:\n\t./t\n"}, "make -k test"),
+        ({"Makefile": "test:\n\tcc test.c -o $@\n"}, "make -k --eval 'run-test: test; ./test' run-test"),
+        (
+            {"Makefile": "test:\n\tcc test.c -o $@\n", "test.c": "fgets(line, 9, stdin);"},
+            "make -k --eval '.PHONY: test' test",
+        ),
         ({"Makefile": "test := 1\ncheck: CFLAGS += -g\n"}, None),
     ],
 )
