@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 
 from lab.results.key import RecordKey
-from lab.results.model import Results
+from lab.results.model import BuildResult, Results
 
 
 def caveats(results: Results) -> Iterator[str]:
     if any(build.incremental for build in results.builds):
         yield "This run is incremental: its builds went on from earlier ones. Confirm it with a clean run."
     failed = [build for build in results.builds if build.outcome == "failed" and build.side != "base"]
-    if failed and all(build.mode == "cross" for build in failed):
+    crossed = {_same_work(one) for one in results.builds if (one.mode, one.outcome) == ("cross", "passed")}
+    # One that passes for another target shows that the project can be cross-compiled.
+    doubtful = {build.arch for build in failed if _same_work(build) not in crossed}
+    if doubtful and all(build.mode == "cross" for build in failed):
         yield (
-            f"The build for {', '.join(sorted({build.arch for build in failed}))} was a cross build, which many "
+            f"The build for {', '.join(sorted(doubtful))} was a cross build, which many "
             "projects can't do. `build_mode: hybrid` tells whether it also fails on such a machine."
         )
     base = {RecordKey.of(build).unsided: build for build in results.builds if build.side == "base"}
@@ -26,3 +29,7 @@ def caveats(results: Results) -> Iterator[str]:
             "The change was not exercised by the builds: both sides' programs and libraries are identical. "
             "Only a check that reads its files or variables directly has tested it."
         )
+
+
+def _same_work(build: BuildResult) -> object:
+    return build.name, build.arch, build.side, frozenset(build.axes.items())
