@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from tests.support import diff
+from lab.targets.cpuinfo import this_machine
+from tests.support import diff, need
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +34,7 @@ def test_correct_code_passes(guarded, name):
         ("before", "load, 1 byte before a block of 64"),
         ("huge-alignment", "load, 0 bytes past a block of 8192"),
         ("padding", "store, 3 bytes past a block of 100"),
+        ("blocked", "load, 0 bytes past a block of 64"),
         ("handled", "load, 0 bytes past a block of 64"),
     ],
 )
@@ -40,6 +42,25 @@ def test_a_fault_is_found_although_the_check_hides_its_output_and_status(guarded
     check = guarded.check("wrong", target="x86_64", axes={"HOW": how})
     assert check["outcome"] == "failed"
     assert check["reason"].startswith(reason)
+
+
+def test_what_only_qemu_reads_is_no_fault(guarded):
+    right, wrong = (guarded.check("tails", target="x86_64/v3", axes={"COUNT": n}) for n in "89")
+    assert (right["outcome"], right["instruments"]) == ("passed", ["guard-pages"])
+    assert wrong["reason"].startswith("32-byte AVX load, 0 bytes past a block of 32")
+
+
+@pytest.mark.heavy
+def test_no_operand_that_fits_on_a_real_cpu_is_a_fault_under_qemu(lab):
+    need("avx2" in this_machine().features, "a CPU with AVX2")
+    lab.copy("instruments/guard", "src")
+    done = lab.run("""
+        sources: {src: {path: src}}
+        targets: [x86_64/v3]
+        build: [$CC -o operands $SRC/src/operands.c, ./operands measure > sizes]
+        checks: [{name: operands, run: ./operands < sizes, instrument: guard-pages}]
+    """)
+    assert (done.status, done.check()["instruments"]) == (0, ["guard-pages"]), done
 
 
 def test_what_went_unguarded_is_said(guarded):
@@ -58,7 +79,8 @@ def test_what_went_unguarded_is_said(guarded):
 @pytest.mark.heavy
 def test_a_change_is_judged_by_its_faults_and_replayed(lab):
     old = "#include <stdlib.h>\nint main(int n, char **words) {\n    volatile char *p = malloc(32);\n"
-    old += "    if (*words[1] == 'k') p[32];\n    if (*words[1] == 'f') p[33];\n    if (*words[1] == 'r') p[31];\n}\n"
+    old += "    if (*words[1] == 'k') p[32];\n    if (*words[1] == 'f') p[33];\n"
+    old += "    if (*words[1] == 'r') p[31];\n}\n"
     new = "\n\n" + old.replace("p[33]", "p[30]").replace("p[31]", "p[34]")
     lab.write("src/t.c", old)
     lab.write("change.patch", diff("t.c", old, new))

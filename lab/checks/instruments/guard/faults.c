@@ -4,20 +4,18 @@
  */
 #include "guard.h"
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <time.h>
-#include <ucontext.h>
 #include <unistd.h>
 #include <unwind.h>
-
-extern int __sigaction(int, const struct sigaction *, struct sigaction *);
 
 enum { SVE_GET_VL = 51, STACK = 16 };
 
@@ -120,6 +118,7 @@ static void on_fault(int number, siginfo_t *info, void *context) {
     struct slot *slot = info->si_code > 0 ? slot_near(address) : NULL;
     /* A program may protect its own blocks, and handle what comes of that. */
     if (slot && (address < slot->low || address >= slot->high)) {
+        if (excuse_overread(slot, address, context)) return;
         report_access(slot, address, &((ucontext_t *)context)->uc_mcontext);
         die_of(number);
     }
@@ -147,6 +146,18 @@ int sigaction(int number, const struct sigaction *action, struct sigaction *old)
     if (old) *old = before;
     return 0;
 }
+
+/* Worker threads often block every signal, and a fault would then end the process with no report. */
+int sigprocmask(int how, const sigset_t *set, sigset_t *old) {
+    sigset_t others;
+    if (set && how != SIG_UNBLOCK) {
+        sigfillset(&others); /* It lacks the C library's own signals. */
+        sigdelset(&others, SIGSEGV), sigandset(&others, &others, set), set = &others;
+    }
+    return syscall(SYS_rt_sigprocmask, how, set, old, _NSIG / 8);
+}
+
+int pthread_sigmask(int how, const sigset_t *set, sigset_t *old) { return sigprocmask(how, set, old) ? errno : 0; }
 
 sighandler_t signal(int number, sighandler_t handler) {
     struct sigaction old;

@@ -1,7 +1,11 @@
 /* What the allocator and the code that reports its faults share. */
 #define _GNU_SOURCE
+#include <signal.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <ucontext.h>
+
+extern int __sigaction(int, const struct sigaction *, struct sigaction *);
 
 #pragma GCC visibility push(hidden)
 
@@ -27,6 +31,8 @@ void unwind(void **frames, int most, void *first);
 /* Adds a line to the file that guard_pages.py reads. */
 void record(const char *line);
 void watch_faults(void);
+/* If only the emulator reaches the guard page at `address`, lets the instruction go on and returns 1. */
+int excuse_overread(const struct slot *slot, const char *address, ucontext_t *context);
 /* Reports a store that stayed within the padding after the block, and ends the process. */
 void report_padding(const struct slot *slot, const char *address);
 

@@ -49,6 +49,11 @@ static void wrong(const std::string &how) {
     if (how == "before") read_at(malloc(64), -1);
     if (how == "huge-alignment") read_at(aligned_alloc(1 << 21, 8192), 8192);
     if (how == "padding") static_cast<volatile char *>(malloc(100))[103] = 1;
+    if (how == "blocked") {
+        sigset_t all;
+        sigfillset(&all), pthread_sigmask(SIG_BLOCK, &all, nullptr);
+        std::thread(read_at, malloc(64), 64).join();
+    }
     if (how == "handled") {
         signal(SIGSEGV, [](int) { _exit(0); });
         read_at(malloc(64), 64);
