@@ -17,9 +17,10 @@ from lab.execute.log import discard, file_name
 from lab.execute.view import keep_plain
 from lab.plan.model import CheckPlan
 from lab.results.attempt import NotRun, without_evidence
-from lab.results.instrumented import Findings, Pass, with_passes
+from lab.results.instrumented import Findings, Pass, with_passes, without_usual
 from lab.results.key import RecordKey
 from lab.results.model import CheckResult
+from lab.results.symptoms import output_lines
 
 _LOOKING_SHARE = 0.02
 """How much of its time a check with probes may spend on reading what they have recorded."""
@@ -50,9 +51,10 @@ class Passes:
 
         @contextmanager
         def watch(cell: LiveCell, records: Path) -> Iterator[None]:
-            cell.setup = NOTICE_COMPILERS
+            has_launcher = bool(cell.env.get("LAB_COMPILER_LAUNCHER"))
+            cell.setup = cell.setup if has_launcher else NOTICE_COMPILERS
             yield
-            if started_compiler(records):
+            if has_launcher or started_compiler(records):
                 self._compiling.add(plan.id)
 
         return watch if self.coverage.is_wanted(plan) else None
@@ -69,12 +71,20 @@ class Passes:
                 continue
             which: str | None = instrument.first_pass
             while which is not None:
-                done = self._pass(run, instrument, which, copy, suffix)
+                done = self._pass(run, instrument, which, copy, suffix, ordinary)
                 passes += [done] if not done.findings.is_void else []
                 which = done.findings.next_pass
         return with_passes(ordinary, passes)
 
-    def _pass(self, run: RunOnce, instrument: Instrument, which: str, plan: CheckPlan, suffix: str) -> Pass:
+    def _pass(
+        self,
+        run: RunOnce,
+        instrument: Instrument,
+        which: str,
+        plan: CheckPlan,
+        suffix: str,
+        ordinary: CheckResult,
+    ) -> Pass:
         found, compiles = Findings(), False
 
         @contextmanager
@@ -86,6 +96,8 @@ class Passes:
             keep_plain(records)
             compiles = started_compiler(records)
             found = instrument.read(cell, which, self.folder / f"logs/{name}.log", records)
+            if found.faults and ordinary.log:
+                found = without_usual(found, output_lines(self.folder / ordinary.log))
 
         if broken := self._broken_copy(plan):
             return Pass(instrument.name, found, without_evidence(check_facts.record(plan), broken))
@@ -95,7 +107,7 @@ class Passes:
         if instrument.compiler_flags and not found.is_void:
             found = self._with_builds(instrument, plan, found, compiles=compiles)
             # Another pass would only tell the cases apart.
-            found = found if record.cases else replace(found, next_pass=None)
+            found = found if record.cases and found.faults else replace(found, next_pass=None)
         return Pass(instrument.name, found, record, completed=not facts.last_failure)
 
     def _with_builds(

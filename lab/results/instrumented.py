@@ -20,6 +20,8 @@ class Fault:
     report: str
     mark: str
     """A piece of what the program printed, by which the case that had the fault is found."""
+    from_output: bool = False
+    """It was read from the check's output, where other text may look like a report."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +46,14 @@ class Pass:
     record: CheckResult | None = None
     completed: bool = False
     """Every command ended well. Another build may still round otherwise, and so fail a comparison."""
+
+
+def without_usual(found: Findings, ordinary_output: Iterable[str]) -> Findings:
+    """Drop the faults that the ordinary run prints too, such as an interpreter's `runtime error`."""
+    marks = {fault.mark for fault in found.faults if fault.from_output}
+    usual = {mark for line in ordinary_output for mark in marks if mark in line}
+    kept = (fault for fault in found.faults if not (fault.from_output and fault.mark in usual))
+    return replace(found, faults=tuple(kept))
 
 
 def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:

@@ -132,3 +132,50 @@ def test_a_check_that_fails_only_with_probes_keeps_its_verdict(lab):
     done = changed(lab, "return 0", "return 1 - count", scenario)
     assert (done.status, done.check(side="patched")["verdict"]) == (0, "unchanged")
     assert "the check t failed with probes" in done.stdout
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_file_from_another_system_has_the_same_fates(lab, compiler):
+    text = "/* caf\xe9 */\nint main(int count, char **words) {\n"
+    text += "\tcount--; \\\n\tcount *= 2;\n\tif (count)\n\t\treturn 3;\n}\n"
+    lab.write("old/ma clé.c", "int main() {}")
+    lab.write("new/ma clé.c", b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode("latin-1"))
+    done = lab.run(f"""
+        sources: {{src: {{path: old}}}}
+        change: {{sources: {{src: {{path: new}}}}}}
+        targets: [x86_64]
+        build: [{compiler} -MD -o t $SRC/src/*.c]
+        checks: [{{name: t, run: ./t, instrument: coverage}}]
+    """)
+    fates = {one["line"]: (one["compiled"], one["ran"]) for one in done.results["coverage"]}
+    # Clang puts the joined line's code on the line before, so that it can't be followed.
+    ran = (2, 3, 5) if compiler == "clang" else (2, 3, 4, 5)
+    assert fates == dict.fromkeys(ran, (["x86_64"], ["x86_64"])) | {6: (["x86_64"], [])}, done
+
+
+@pytest.mark.heavy
+def test_a_line_that_one_object_has_without_its_probe_is_not_said_to_be_idle(lab):
+    lab.write("old/h.h", "static int f(int a) { return 0; }\n")
+    lab.write("new/h.h", "static int f(int a) {\n    return a - 1;\n}\n")
+    for side in ("old", "new"):
+        lab.write(f"{side}/idle.c", '#include "h.h"\nint g(void) { return f(0); }\n')
+        lab.write(f"{side}/t.c", '#include "h.h"\nint __lab_hit;\nint main(int n) { return f(n); }\n')
+    done = lab.run("""
+        sources: {src: {path: old}}
+        change: {sources: {src: {path: new}}}
+        targets: [x86_64]
+        build: [$CC -c $SRC/src/t.c, $CC -c $SRC/src/idle.c, $CC -o t t.o idle.o]
+        checks: [{name: t, run: ./t, instrument: coverage}]
+    """)
+    assert "PASSED: no changed line was seen to run" in done.stdout
+    assert "did not compile with the probes" in done.stdout
+
+
+@pytest.mark.heavy
+def test_the_scenarios_own_launcher_is_kept_for_the_verdict(lab):
+    lab.write("src/launch", '#!/bin/sh\ntouch /tmp/launched\nexec "$@"\n').chmod(0o755)
+    scenario = SCENARIO.replace("run: ./t", "run: $CC --version; test -e /tmp/launched")
+    done = changed(lab, "return 3", "return 4", scenario + "env: {LAB_COMPILER_LAUNCHER: $SRC/src/launch}\n")
+    assert done.status == 0, done
+    assert "no changed line was seen to run" in done.stdout

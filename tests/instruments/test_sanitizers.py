@@ -59,6 +59,18 @@ def test_a_fault_in_the_tests_of_a_targets_own_build_counts(lab):
 
 
 @pytest.mark.heavy
+def test_a_report_counts_although_the_ordinary_build_prints_it_too(lab):
+    lab.copy("instruments/sanitizers", "src")
+    scenario = """
+        sources: {src: {path: src}}
+        targets: [x86_64]
+        build: [$CC -fsanitize=undefined -o faults $SRC/src/faults.c]
+        checks: [{name: overflow, run: ./faults overflow}]
+    """
+    assert OVERFLOW in lab.run(scenario, "--instrument", "undefined").check()["reason"]
+
+
+@pytest.mark.heavy
 def test_trouble_with_an_instrument_is_the_labs(lab):
     lab.copy("instruments/sanitizers", "src")
     scenario = """

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from lab.checks.instruments.instrument import Setup
-from lab.checks.instruments.sanitizer import TO_FILES, Sanitizer
+from lab.checks.instruments.sanitizer import COMMON_FLAGS, TO_FILES, Sanitizer
 from lab.checks.kind import Cell
 from lab.results.instrumented import Findings
 from lab.results.symptoms import output_lines
@@ -19,7 +19,7 @@ class Address(Sanitizer):
     """Finds accesses outside heap, stack and global objects, use after free, and leaks."""
 
     name = "address"
-    compiler_flags = "-fsanitize=address -fsanitize-recover=address -fno-omit-frame-pointer -g1"
+    compiler_flags = f"-fsanitize=address -fsanitize-recover=address -fno-omit-frame-pointer {COMMON_FLAGS}"
     variable = "ASAN_OPTIONS"
     options = "allocator_may_return_null=1"
     symbol = b"__asan_init"

@@ -3,6 +3,7 @@
 import mmap
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import ClassVar
@@ -16,6 +17,8 @@ from lab.system.files import walk
 
 # A runner may swallow a report, and a script may ignore the exit status. A file is always found.
 TO_FILES = f"log_path={RECORDS}/report:log_exe_name=1"
+# Sanitizers make compilers warn of what is not there.
+COMMON_FLAGS = "-g1 -Wno-error"
 _PRINTED = "printed"
 """The pass that follows a fault. Its reports are in the output, which tells whose case each is."""
 _START = re.compile(r"==\d+== ?ERROR: \w+Sanitizer: |[^\s:]+:\d+(?::\d+)?: runtime error: ")
@@ -56,7 +59,7 @@ class Sanitizer(Instrument):
 
     def read(self, cell: Cell, which: str, log: Path, records: Path) -> Findings:
         files = _report_files(records)
-        faults = _faults([*files, log])
+        faults = (*_faults(files), *(replace(fault, from_output=True) for fault in _faults([log])))
         for file in files:
             cell.log("\n".join(islice(output_lines(file), _MOST_LINES)))
         following = "-".join(filter(None, [which, _PRINTED])) if faults and _PRINTED not in which else None

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from lab.checks.instruments.sanitizer import TO_FILES, Sanitizer
+from lab.checks.instruments.sanitizer import COMMON_FLAGS, TO_FILES, Sanitizer
 
 
 class Undefined(Sanitizer):
@@ -10,7 +10,7 @@ class Undefined(Sanitizer):
 
     name = "undefined"
     # The check of virtual pointers needs type information for every class, and fails links that lack it.
-    compiler_flags = "-fsanitize=undefined -fno-sanitize=vptr -g1"
+    compiler_flags = f"-fsanitize=undefined -fno-sanitize=vptr {COMMON_FLAGS}"
     variable = "UBSAN_OPTIONS"
     options = "halt_on_error=1:print_stacktrace=1"
     symbol = b"ubsan"

@@ -5,6 +5,7 @@ With macros and conditions gone, brackets and keywords are enough to find the st
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -97,7 +98,7 @@ class Unit:
         self._braces: list[tuple[int, int, int, int]] = []
         """For a statement that is alone: its first site, the site after its last, its start and its end."""
         self._is_one_return = self._old_constexpr = False
-        self._pieces = [(match, watched(match[2])) for match in _MARKER.finditer(text)]
+        self._pieces = [(match, watched(_unescaped(match[2]))) for match in _MARKER.finditer(text)]
 
     @property
     def is_watched(self) -> bool:
@@ -136,7 +137,10 @@ class Unit:
         for (marker, watched), end in zip(self._pieces, ends):  # noqa: B905
             if not watched and marker[2].startswith("/usr/"):
                 continue
-            line, left = int(marker[1]), self.lines.setdefault(marker[2], set()) if watched else set()
+            line, left = (
+                int(marker[1]),
+                self.lines.setdefault(_unescaped(marker[2]), set()) if watched else set(),
+            )
             for match in _TOKEN.finditer(self._text, marker.end(), end):
                 text = match[0]
                 if text == "\n":
@@ -167,7 +171,7 @@ class Unit:
     def _declarations(self, items: Sequence[_Item]) -> None:
         """Scan a file, a namespace or a class."""
         head: list[_Item] = []
-        for item in items:
+        for at, item in enumerate(items):
             if item.text == ";":
                 self._expression(head, self._site(0, ""))  # It may hold lambdas.
             elif item.text != "{":
@@ -179,7 +183,7 @@ class Unit:
                 self._declarations(item.items)
             elif "concept" in words:
                 pass
-            elif _is_block(item) or (not item.items and words[-1:] in (["("], ["{"], ["const"])):
+            elif _is_block(item) or ("(" in words and _starts_declaration(_get(items, at + 1).text)):
                 self._function(head, item)
             else:
                 head.append(item)
@@ -332,6 +336,13 @@ class Unit:
                 current.take(item.ids)
 
 
+def _unescaped(name: str) -> str:
+    """Return the file name in a line marker. Clang writes bytes outside ASCII in octal."""
+    if "\\" not in name:
+        return name
+    return os.fsdecode(os.fsencode(name).decode("unicode_escape").encode("latin-1"))
+
+
 def _get(items: Sequence[_Item], at: int) -> _Item:
     return items[at] if at < len(items) else _END
 
@@ -357,6 +368,11 @@ def _is_block(braces: _Item) -> bool:
         return True
     first = next((item for item in braces.items if not item.text.startswith("#")), _END)
     return first.text == "{" and _is_block(first)
+
+
+def _starts_declaration(word: str) -> bool:
+    """Return whether `word`, after braces with no statement, shows that they were a function's body."""
+    return word.isidentifier() or word in ("", "~", "[", "::") or word.startswith("#")
 
 
 def _is_class(head: Sequence[_Item]) -> bool:

@@ -12,7 +12,9 @@ PUNCTUATION = frozenset("(){}[];,")
 _COMMENT = r"/\*[\s\S]*?(?:\*/|\Z)|//(?:\\\r?\n|.)*"
 _WRITTEN = re.compile(rf"(?P<blank>\\\r?\n|{_COMMENT})|\n|{TOKEN}", re.VERBOSE)
 # Labels, and the starts and ends of constructs.
-_NO_CODE = re.compile(r"(else |do |try |while 0 |(case [^:]*|\D\w* ): )*|(namespace|extern \"C\") (\w+ |:: )*")
+_NO_CODE = re.compile(
+    r"(else |do |try |while 0 |(case [^:]*|\D\w* ): )*|(namespace|extern \"C\") (\w+ |:: )*"
+)
 
 
 class Text:
@@ -24,13 +26,17 @@ class Text:
         self.directives: dict[int, str] = {}
         """The name of the directive that each line is, or goes on with."""
         self.opened: dict[int, list[int]] = {}
-        """For each line, the lines of the parentheses still open at its start, since the last directive."""
+        """For each line, the earlier ones where a preprocessor may put its tokens.
+
+        Those have a parenthesis that is still open, or are joined to it by a backslash or a comment.
+        """
         self._starts: set[int] = set()
         line, at_start, directive, opened = 1, True, None, list[int]()
+        joined_to = 1
         for match in _WRITTEN.finditer(text):
             word = match[0]
             if word == "\n":
-                at_start, directive = True, None
+                at_start, directive, joined_to = True, None, line + 1
             elif match["blank"]:
                 pass
             elif at_start and word == "#":
@@ -41,7 +47,7 @@ class Text:
                 self.directives.setdefault(line, directive)
             else:
                 at_start = False
-                self.opened.setdefault(line, opened)
+                self.opened.setdefault(line, [*opened, joined_to])
                 self.words.setdefault(line, []).append(word)
                 opened = [*opened, line] if word == "(" else opened[:-1] if word == ")" else opened
             line += word.count("\n")

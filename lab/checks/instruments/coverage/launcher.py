@@ -97,7 +97,8 @@ class _Command:
                 self.record["blank"].update(*(lines[line] for line in blank))
                 changed = dict(lines)
                 lines.clear()
-                if any(name == "line" or name.isdigit() for name in text.directives.values()):
+                renumbers = any(name == "line" or name.isdigit() for name in text.directives.values())
+                if renumbers or re.search(rb"\r(?!\n)", data):
                     self.record["compiled"].update(*changed.values())  # Its lines go by other numbers.
                     return lines
                 lines.update((line, ids) for line, ids in changed.items() if line not in text.directives)

@@ -34,6 +34,8 @@ class Seen:
     compiled: set[int] = field(default_factory=set)
     """Those that the preprocessor left something of, whether or not it could take a probe."""
     probed: set[int] = field(default_factory=set)
+    unprobed: set[int] = field(default_factory=set)
+    """Those that some object has with no probe, and so may run unseen."""
     ran: set[int] = field(default_factory=set)
     refused: set[int] = field(default_factory=set)
     """Those of a file that did not compile with its probes."""
@@ -70,6 +72,7 @@ class Seen:
         if machine in (None, unit.arch):
             self.compiled |= unit.compiled
             self.probed |= unit.probed
+            self.unprobed |= unit.compiled - unit.probed
             self.refused |= unit.compiled if unit.refusal else set()
             self.refusal = self.refusal or unit.refusal
 

@@ -39,7 +39,7 @@ class Tally:
                 continue
             compiled = {t: seen for t, seen in self.seen.items() if id in seen.compiled or id in seen.probed}
             ran = [target for target, seen in compiled.items() if id in seen.ran and id in seen.probed]
-            unprobed = (target for target, seen in compiled.items() if id not in seen.probed)
+            unprobed = (target for target, seen in compiled.items() if id in seen.unprobed)
             yield LineCoverage(
                 source=file.source,
                 file=file.file,
@@ -65,7 +65,7 @@ class Tally:
             if target in unsure:
                 targets[why].append(target)
         yield from (f"Coverage is incomplete on {', '.join(on)}: {why}." for why, on in targets.items())
-        if refusal := next((one.refusal for one in self._every() if one.refused - one.probed), None):
+        if refusal := next((one.refusal for one in self._every() if one.refused - one.ran), None):
             yield f"A changed file did not compile with the probes of coverage: {refusal}"
 
     def _every(self) -> list[Seen]:

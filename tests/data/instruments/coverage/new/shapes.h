@@ -13,6 +13,7 @@ template <class T> T never_used(T a) {
 struct Square {
     explicit Square(int side) // all
         : side_(side) {} // all
+    void unused() noexcept {} // none
     int area() const {
         if (side_ < 0) // all
             throw std::domain_error("side"); // all
