@@ -31,6 +31,7 @@ _TARGETS = ("x86_64", "aarch64/neoverse-n1", "aarch64/sve*")
 def command(words: tuple[str, ...], **given: Any) -> int:
     from lab import api
     from lab.cli.progress import Lines, shown
+    from lab.config.fields import parse_duration
     from lab.execute.one_command import open_shell_in, run_everywhere
     from lab.execute.session import Session
     from lab.scenario.load import load
@@ -40,6 +41,10 @@ def command(words: tuple[str, ...], **given: Any) -> int:
     folder, script = Path.cwd(), words[0] if len(words) == 1 else shlex.join(words)
     if words and not script.strip():
         raise UsageError("the command is empty", hint="Leave it out for a shell.")
+    try:
+        parse_duration(given["timeout"])
+    except ValueError as error:
+        raise UsageError(f"--timeout: {error}") from None
     scenario = {
         "name": "exec",
         "targets": _TARGETS if words else ["aarch64"],

@@ -115,7 +115,7 @@ def files(folder: Path, *patterns: str) -> Iterator[Path]:
 
 def text_of(file: Path) -> str:
     """Return the text of a project's file, or nothing if there is none."""
-    return decode(file.read_bytes(), "replace").replace("\r\n", "\n") if os.path.isfile(file) else ""
+    return re.sub(r"\r\n?", "\n", decode(file.read_bytes(), "replace")) if os.path.isfile(file) else ""
 
 
 def declares(folder: Path, patterns: tuple[str, ...], declaration: str) -> bool:

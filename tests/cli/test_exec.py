@@ -39,9 +39,12 @@ def test_a_program_for_another_cpu_is_no_answer(lab, command):
     assert "./a.out is not for aarch64" in done.stdout
 
 
-def test_a_target_that_does_not_exist(lab):
-    done = lab("exec", "--target", "aarch64/sve257", "--", "true")
-    assert (done.status, "sve256" in done.stderr) == (2, True), done
+@pytest.mark.parametrize(
+    ("option", "complaint"), [("--target=aarch64/sve257", "sve256"), ("--timeout=soon", "--timeout: `soon`")]
+)
+def test_a_wrong_option_is_named(lab, option, complaint):
+    done = lab("exec", option, "--", "true")
+    assert (done.status, complaint in done.stderr) == (2, True), done
 
 
 @pytest.mark.heavy

@@ -17,6 +17,7 @@ from tests.support import commit_all, git
 SAVED = {
     "plain": str.encode,
     "windows": lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
+    "old mac": lambda text: text.replace("\n", "\r").encode(),
     "utf-16": lambda text: text.encode("utf-16"),
 }
 
