@@ -41,7 +41,7 @@ def _time(name: str, default: str, text: str) -> Callable[[Command], Command]:
 
 @click.command()
 @click.argument("repository")
-@click.argument("words", metavar="SCENARIO... [-- OPTIONS OF lab run]", nargs=-1, required=True)
+@click.argument("words", metavar="[SCENARIO...] [-- OPTIONS OF lab run]", nargs=-1)
 @click.option("--allow", multiple=True, required=True, metavar="USERS", help="Who may ask for a test.")
 @click.option("--name", metavar="NAME", help="The name to answer to; the token's user by default.")
 @click.option(
@@ -110,8 +110,6 @@ def _split(words: tuple[str, ...]) -> tuple[tuple[Path, ...], tuple[str, ...]]:
 
     first = next((number for number, word in enumerate(words) if word.startswith("-")), len(words))
     names, options = words[:first], words[first:]
-    if not names:
-        raise UsageError("name the scenarios that the bot may run")
     given = run.command.make_context("lab run", list(options)).params
     for parameter in run.command.params:
         if parameter.name in _SET_BY_REQUEST + _NOT_FOR_RUNS and given[parameter.name]:
