@@ -52,7 +52,9 @@ def run(folder: Path, name: str, *options: str) -> dict[str, Any]:
 
 
 def _outcome(results: dict[str, Any], target: str) -> str:
-    records = [one for part in ("builds", "checks") for one in results.get(part, ()) if one["target"] == target]
+    records = [
+        one for part in ("builds", "checks") for one in results.get(part, ()) if one["target"] == target
+    ]
     if not records:
         return "error"
     worst = next((one for one in records if one["outcome"] != "passed"), records[0])
@@ -70,7 +72,9 @@ def table(folder: Path) -> Iterator[str]:
             cost = f"{row['cpu_seconds']} s" + (", with packages" if row["made_image"] else "")
             tests = "" if row["status"] else "no" if row["untested"] else "yes"
             yield f"| {' | '.join([name.removeprefix('debian:'), *row['outcomes'], tests, cost])} |"
-        judged = sum(all(one.startswith(("passed", "failed")) for one in row["outcomes"]) for row in rows.values())
+        judged = sum(
+            all(one.startswith(("passed", "failed")) for one in row["outcomes"]) for row in rows.values()
+        )
         yield f"{kind}: {len(rows)} of {len(names)} were run, and {judged} got a verdict; the goal is {_GOAL}"
 
 

@@ -145,18 +145,20 @@ class _Builds:
     def _refuse_mistakes(self) -> None:
         """Refuse what the user can mend before anything is built. In a change, it is one row's failure."""
         tested = [one for one in self._easyconfigs.values() if one.under_test]
-        for text in self._recipe.without:
-            files = (file for one in tested for node in one.nodes.values() for file in node.files)
-            if all(file.name != text for file in files) and all(
-                text not in easyconfig_text(one.path) for one in tested
-            ):
-                raise UsageError(f"{self._expansion.loaded.path}: `without`: the easyconfig has no `{text}`")
         if not (self._recipe.easyconfigs or self._recipe.easyblocks):
             for one in tested:
                 if all(node.problem and not node.module for node in one.nodes.values()):
                     node = next(iter(one.nodes.values()))
                     problem = (node.problem or "").removeprefix(f"Failed to process easyconfig {node.path}: ")
                     raise UsageError(f"{one.path}: {problem.replace(node.path, one.path.name)}")
+        nodes = [node for one in tested for node in one.nodes.values()]
+        patches = {name for node in nodes for name in node.patches}
+        for text in self._recipe.without:
+            if text not in patches and not any(text in option for node in nodes for option in node.options):
+                raise UsageError(
+                    f"{self._expansion.loaded.path}: `without`: the easyconfig has no patch or option `{text}`",
+                    hint="Give a name from its `patches`, or text from `configopts`, `buildopts` or their kin.",
+                )
 
     def _closure(self, node: Node, arch: str) -> list[Node]:
         """Return all that `node` needs, directly or not."""

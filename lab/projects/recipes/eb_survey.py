@@ -16,7 +16,7 @@ from lab.projects.kind import Services
 from lab.projects.recipes import stand_ins
 from lab.projects.recipes.expansion import SCRIPTS, Document
 from lab.runtimes.job import Job, Mount
-from lab.scenario.recipe import STAND_INS
+from lab.scenario.recipe import BUILD, STAND_INS
 from lab.sources import trees
 from lab.sources.download import download, without_password
 from lab.sources.model import Source
@@ -55,7 +55,11 @@ class Node(Strict):
     needs: tuple[str, ...] = ()
     system: tuple[tuple[str, ...], ...] = ()
     """Its `osdependencies`, each with its names in several distributions."""
+    options: tuple[str, ...] = ()
+    """Its `configopts`, `buildopts` and their kin."""
     files: tuple[File, ...] = ()
+    patches: tuple[str, ...] = ()
+    """The names of its own patches, without those of its extensions."""
     source: str | None = None
     """The name of its first source."""
     problem: str | None = None
@@ -165,7 +169,7 @@ class Surveyor:
 
     def survey(self, arch: str) -> Survey:
         services = self.toolbox.services
-        inputs, table = services.fetcher.inputs, stand_ins.table() if self.dependencies == STAND_INS else {}
+        inputs, table = services.fetcher.inputs, {} if self.dependencies == BUILD else stand_ins.table()
         question = {
             "arch": arch,
             "easyconfigs": [self._as_seen(path) for path in self.easyconfigs],

@@ -14,13 +14,16 @@ _NO_PTRACE = re.compile(r"ptrace: Function not implemented|LeakSanitizer does no
 
 
 def is_emulated() -> bool:
-    """The lab's own programs are the build machine's. An ELF header names the architecture at byte 18."""
+    """Return whether QEMU runs the job's programs: on another architecture, or on a lesser CPU."""
+    started_under_qemu = os.path.isfile("/lab/run/programs") and os.path.getsize("/lab/run/programs") > 0
+    return started_under_qemu or is_foreign("/lab/libexec/enter")
 
-    def machine(program: str) -> bytes:
-        with open(program, "rb") as file:
-            return file.read(20)[18:]
 
-    return machine("/lab/libexec/enter") != machine("/usr/bin/dpkg")
+def is_foreign(path: str) -> bool:
+    """Return whether `path` is an ELF file for an architecture other than the target's."""
+    with open(path, "rb") as file, open("/usr/bin/dpkg", "rb") as own:
+        header = file.read(20)
+        return header.startswith(b"\x7fELF") and header[18:] != own.read(20)[18:]
 
 
 def is_instrumented() -> bool:
@@ -31,7 +34,9 @@ def is_instrumented() -> bool:
 def excuse(step: str, output: str, *, emulated: bool) -> str | None:
     """Return why the failed `step` that printed `output` says nothing about the recipe, or None."""
     if found := _NO_NETWORK.search(output):
-        return f"the {step} step tries to reach the network ({found[0]}); a scenario can grant `network: true`"
+        return (
+            f"the {step} step tries to reach the network ({found[0]}); a scenario can grant `network: true`"
+        )
     if emulated and not _OTHER_FAILURE.search(output):
         if _TOO_SLOW.search(output):
             return f"a test in the {step} step ran out of its own time, which emulation alone can cause"

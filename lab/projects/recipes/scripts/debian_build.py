@@ -30,7 +30,7 @@ _STEPS = {
     "dh_installdocs": "package",
 }
 _FAILED_TESTS = re.compile(
-    r"dh_auto_test: error|The following tests FAILED|# (?:FAIL|ERROR): +[1-9]|=+ .*\b\d+ failed\b"
+    r"dh_auto_test: error|The following tests FAILED|# (?:FAIL|ERROR): +[1-9]|=+ .*\b[1-9]\d* failed\b"
     r"|make\[\d+\]: \[debian/rules:\d+: \S*dh_auto_test\S*\] Error \d+ \(ignored\)"
 )
 # What dh and make print around a test suite, even if there is none.

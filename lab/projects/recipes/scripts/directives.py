@@ -5,7 +5,9 @@ import sys
 from typing import NoReturn
 
 # A packager's tool expects none of these, and some Makefiles take them from the environment.
-_SET_BY_THE_LAB = "CC CXX FC AR RANLIB NM STRIP OBJCOPY OBJDUMP PYTHON PREFIX SOURCE_DATE_EPOCH"
+_SET_BY_THE_LAB = """
+    CC CXX FC AR RANLIB NM STRIP OBJCOPY OBJDUMP HOSTCC HOSTCXX CC_FOR_BUILD CXX_FOR_BUILD PYTHON
+    SRC BUILD OUT PREFIX JOBS SOURCE_DATE_EPOCH CMAKE_TOOLCHAIN_FILE"""
 
 
 def write(text: str) -> None:

@@ -7,10 +7,12 @@ import os
 import re
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 sys.path.insert(0, os.path.dirname(__file__))
 
+from circumstances import is_foreign
 from directives import tell, write
 from easybuild.tools.hooks import STEP_NAMES
 
@@ -18,9 +20,10 @@ CONFIG_GUESS = "/usr/share/misc/config.guess"
 _TEMPORARY = re.compile(r"/tmp/eb-[\w-]+(?:/tmp\w+)?")
 _TEST_STEPS = ("test", "testcases")
 _IGNORING = re.compile(r"\|\|\s*(?:true|:|echo|exit 0)")
+_CANNOT_CHANGE = "the easyconfig unpacks its source in a way of its own, so the change can't be applied"
 
 _plan = json.loads(os.environ.get("LAB_EB_PLAN", "{}"))
-_state = {"step": "parse", "output": "", "tested": False}
+_state = {"step": "parse", "output": "", "tested": False, "changed": False}
 _first_environment = dict(os.environ)
 
 
@@ -37,18 +40,44 @@ def use_config_guess_of_image():
     configuremake.check_config_guess = lambda _: True
 
 
+def use_bytecode_in_rpath_wrappers():
+    """They start Python with -O for each compile, and the image has no bytecode for that."""
+    from easybuild.tools.toolchain import toolchain
+
+    write_file = toolchain.write_file
+
+    def write_wrapper(path, text, **options):
+        write_file(path, text.replace('="-I -O -S"', '="-I -S"'), **options)
+
+    toolchain.write_file = write_wrapper
+
+
 def start_hook():
     use_config_guess_of_image()
+    use_bytecode_in_rpath_wrappers()
+
+
+def _give_up(reason):
+    tell("error", reason)
+    os._exit(1)
+
+
+def option_keys(ec):
+    return [key for key in ec.asdict() if key.endswith("opts") and isinstance(ec.get_ref(key), str | list)]
+
+
+def options(ec, key):
+    """Return the text of `configopts` or its kin, once for each time that the software is built."""
+    value = ec.get_ref(key)
+    return [value] if isinstance(value, str) else [str(one) for one in value]
 
 
 def parse_hook(ec):
     for text in _plan["without"] if ec.path == _plan["path"] else ():
-        for key in [key for key in ec.asdict() if key.endswith("opts")]:
-            value = ec.get_ref(key)
-            if isinstance(value, str):
-                ec[key] = value.replace(text, "")
-            elif isinstance(value, list):
-                ec[key] = [one.replace(text, "") for one in value]
+        for key in option_keys(ec):
+            if any(text in one for one in options(ec, key)):
+                shorter = [one.replace(text, "") for one in options(ec, key)]
+                ec[key] = shorter[0] if isinstance(ec.get_ref(key), str) else shorter
 
 
 def _begin(step):
@@ -70,14 +99,14 @@ def post_extract_hook(block):
     """Carry over what the lab's change did to the source. The easyconfig's own patches go on top."""
     if not _plan["software"]:
         return
-    before, after = (Path(os.environ["SRC"], name) for name in _plan["software"])
+    before, after = map(Path, _plan["software"])
     old, new = (_files(tree) for tree in (before, after))
     # With several sources, EasyBuild's idea of the top folder need not be the archive's.
     places = [Path(block.src[0]["finalpath"]), Path(block.builddir), *Path(block.builddir).iterdir()]
     top = next((one for one in places if all(os.path.lexists(one / name) for name in old)), None)
     if top is None:
-        tell("error", "the easyconfig unpacks its source in a way of its own, so the change can't be applied")
-        os._exit(1)
+        _give_up(_CANNOT_CHANGE)
+    _state["changed"] = True
     for name in sorted(old | new):
         if name in old & new and _is_same(before / name, after / name):
             continue
@@ -98,6 +127,26 @@ def _is_same(one, other):
     return one.stat().st_mode == other.stat().st_mode and filecmp.cmp(one, other, shallow=False)
 
 
+def post_prepare_hook(_):
+    """Name what a mounted stack provides, and refuse one that is for another architecture."""
+    if not (stack := _plan["modules"]):
+        return
+    loaded = os.environ.get("LOADEDMODULES", "").split(":")
+    if taken := [name for name in loaded if any(Path(stack, name + end).is_file() for end in ("", ".lua"))]:
+        tell("note", f"These modules come from {stack}: {', '.join(taken)}.")
+    for root in (Path(value) for name, value in os.environ.items() if name.startswith("EBROOT")):
+        files = (file for glob in ("bin/*", "lib*/*.so") for file in root.glob(glob) if file.is_file())
+        judged = [is_foreign(file) for file in files if _is_elf(file)]
+        if judged and all(judged):
+            _give_up(f"{root} is built for another architecture; put $LAB_ARCH in the path of the modules")
+
+
+def _is_elf(file):
+    with suppress(OSError), file.open("rb") as stream:
+        return stream.read(4) == b"\x7fELF"
+    return False
+
+
 def pre_run_shell_cmd_hook(command, hidden=False, work_dir=None, **_):
     if hidden:
         return
@@ -105,7 +154,10 @@ def pre_run_shell_cmd_hook(command, hidden=False, work_dir=None, **_):
     if _state["step"] == "test" and isinstance(command, str):
         env = dict(os.environ.items() - _first_environment.items())
         with open(_plan["tests"], "a") as tests:
-            print(json.dumps({"command": command, "folder": str(work_dir or Path.cwd()), "env": env}), file=tests)
+            print(
+                json.dumps({"command": command, "folder": str(work_dir or Path.cwd()), "env": env}),
+                file=tests,
+            )
 
 
 def post_run_shell_cmd_hook(
@@ -124,6 +176,11 @@ def post_run_shell_cmd_hook(
     _state.update(output=text if exit_code else "", tolerated=not fail_on_error)
     if text:
         write(text)
+
+
+def post_module_hook(_):
+    if _plan["software"] and not _state["changed"]:
+        _give_up(_CANNOT_CHANGE)
 
 
 def post_permissions_hook(block):

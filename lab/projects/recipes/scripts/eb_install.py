@@ -31,6 +31,8 @@ def prepare(folder, plan):
         link.symlink_to(next((src / source).iterdir()) if source else folder / file)
     modules = [*glob("/prefix/*/modules/all"), str(eb_stand_ins.install(plan["stand_ins"])), plan["modules"]]
     hooks = {"path": str(folder / plan["path"]), "failure": str(_WORK / "failure.json"), "tests": str(_TESTS)}
+    hooks |= {"without": plan["without"], "modules": plan["modules"]}
+    hooks["software"] = [str(src / name) for name in plan["software"] or ()]
     defaults = {
         "EASYBUILD_PARALLEL": os.environ["JOBS"],
         "EASYBUILD_ROBOT_PATHS": str(folder / "easyconfigs"),
@@ -44,7 +46,7 @@ def prepare(folder, plan):
         "EB_PYTHON": os.environ.get("HOSTPYTHON", sys.executable),
         "PYTHONPATH": f"{src}/easybuild-framework:{src}/easybuild-easyblocks",
         "MODULEPATH": ":".join(filter(None, modules)),
-        "LAB_EB_PLAN": json.dumps(hooks | {key: plan[key] for key in ("without", "software")}),
+        "LAB_EB_PLAN": json.dumps(hooks),
     }
     return defaults | packagers_environment() | own
 
@@ -84,6 +86,8 @@ def not_the_recipes_fault(plan, status, failure):
         return f"EasyBuild can't set up what the easyconfig needs: {last}"
     if step != "fetch" and (reason := excuse(step, output, emulated=is_emulated())):
         return reason
+    if plan["modules"] and "Illegal instruction" in output:
+        return f"an illegal instruction may come from {plan['modules']}; use a stack that this CPU can run"
     if found := eb_stand_ins.suspect(plan["stand_ins"], output):
         return (
             f"the stand-in for {found[0]} may be at fault ({found[1][:200]}); "
@@ -96,7 +100,9 @@ def repeat_tests(env):
     """Run the test step's commands again, since an instrument watches only checks."""
     for test in map(json.loads, _TESTS.read_text().splitlines() if _TESTS.exists() else ()):
         write(f"[lab] $ {test['command']}")
-        if subprocess.run(["bash", "-c", test["command"]], cwd=test["folder"], env=env | test["env"]).returncode:
+        if subprocess.run(
+            ["bash", "-c", test["command"]], cwd=test["folder"], env=env | test["env"]
+        ).returncode:
             sys.exit(1)
 
 

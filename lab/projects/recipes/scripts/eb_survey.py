@@ -75,7 +75,11 @@ def files_of(parsed):
         checksum = checksum.get(name) if isinstance(checksum, dict) else checksum
         if name in asked:
             asked[name]["sums"] = re.findall(r"\b[0-9a-f]{64}\b", repr(checksum).lower())
-    return list(asked.values()), block.src[0]["path"][1:] if block.src else None
+    return {
+        "files": list(asked.values()),
+        "patches": [patch["name"] for patch in block.patches],
+        "source": block.src[0]["path"][1:] if block.src else None,
+    }
 
 
 def url_of(place, name):
@@ -113,9 +117,10 @@ def read(path, node):
             "needs": list(needs),
         }
         node["system"] = [[one] if isinstance(one, str) else list(one) for one in ec["osdependencies"]]
+        node["options"] = [text for key in eb_hooks.option_keys(ec) for text in eb_hooks.options(ec, key)]
         if ec["easyblock"] == "Toolchain" or ec.name == "GCC":
             node["is_toolchain"] = not ec["sources"]
-        node["files"], node["source"] = files_of(parsed)
+        node |= files_of(parsed)
     except Exception as error:
         node["problem"] = getattr(error, "msg", None) or f"{type(error).__name__}: {error}"
     node["read"] = sorted(set(easyconfig._easyconfig_files_cache.values()))
