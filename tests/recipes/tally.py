@@ -37,7 +37,9 @@ def edited(old, new):
 SIGNED = edited("    char step", "    signed char step")
 BROKEN = edited("step = -1", "step = minus_one")
 WRONG = edited("step = -1", "step = 2")
-OVERRUN = edited("    return 0;", "    volatile char *cell = malloc(16);\n    if (count > 1) cell[16];\n    return 0;")
+OVERRUN = edited(
+    "    return 0;", "    volatile char *cell = malloc(16);\n    if (count > 1) cell[16];\n    return 0;"
+)
 
 
 def tarball(files=FILES):

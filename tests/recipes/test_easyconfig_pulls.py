@@ -58,7 +58,9 @@ def test_each_changed_easyconfig_gets_its_verdict(lab, github):  # noqa: F811
     assert "Build succeeded for 2 out of 5 (5 easyconfigs in total, 1 not tested on every target)" in comment
 
     assert lab("publish", "run", "--format", "easybuild").status == 0
-    assert re.match(r"Test report by @labbot\n\*\*FAILED\*\*\nBuild succeeded for 2 out of 5 ", github.said()[1])
+    assert re.match(
+        r"Test report by @labbot\n\*\*FAILED\*\*\nBuild succeeded for 2 out of 5 ", github.said()[1]
+    )
     assert "zlib/1.3.1" in github.said()[1]
 
     github.say(1, "maintainer", "@labbot please test added-1.0.eb on x86_64")

@@ -1,0 +1,67 @@
+"""Debian source packages, with the real dpkg-buildpackage."""
+
+import hashlib
+import subprocess
+
+import pytest
+
+from tests.recipes import tally
+from tests.support import diff
+
+pytestmark = pytest.mark.heavy
+
+
+def dsc(lab):
+    """Make the files of a source package by hand, since this machine may have no dpkg-source."""
+    folder = lab.folder / tally.debian_folder(lab)
+    orig, own = lab.write("tally_1.0.orig.tar.xz", tally.tarball()), lab.folder / "tally_1.0-1.debian.tar.xz"
+    subprocess.run(["tar", "-cJf", own, "-C", folder, "debian"], check=True)
+    text = "Format: 3.0 (quilt)\nSource: tally\nVersion: 1.0-1\n"
+    for field, kind in (("Checksums-Sha256", hashlib.sha256), ("Files", hashlib.md5)):
+        sums = (f" {kind(f.read_bytes()).hexdigest()} {f.stat().st_size} {f.name}\n" for f in (orig, own))
+        text += f"{field}:\n{''.join(sums)}"
+    return lab.write("tally_1.0-1.dsc", text).name
+
+
+def test_a_debdiff_fixes_a_dsc_on_aarch64(lab):
+    added = {"debian/patches/signed.patch": tally.SIGNED, "debian/patches/series": "signed.patch\n"}
+    debdiff = "".join(diff(name, "", text) for name, text in added.items())
+    lab.write("fix.debdiff", debdiff.replace("+++ b/debian", "+++ tally-1.0/debian").encode())
+    done = lab.run(dsc(lab), "--patch", "fix.debdiff", "--target", "aarch64/sve256")
+    assert done.status == 0, done
+    before, after = done.builds()
+    assert (before["step"], after["verdict"]) == ("test", "fixed")
+    assert before["reason"] == "error: the tally is 256, not 0"
+    assert [file.name for file in done.folder.glob("out/**/tally_*.deb")] == ["tally_1.0-1_arm64.deb"]
+
+
+def test_a_failure_that_the_rules_ignore_is_no_pass(lab):
+    folder = tally.debian_folder(lab, tally.RULES + "override_dh_auto_test:\n\t-dh_auto_test\n")
+    lab.write("tally-1.0/tally.c", tally.MAIN.replace("step = -1", "step = 2"))
+    done = lab.run(folder, "--target", "x86_64")
+    assert (done.status, done.build()["outcome"], done.check()["outcome"]) == (1, "passed", "failed"), done
+    assert "the tally is 3" in done.check()["excerpt"]
+
+
+def test_an_instrument_watches_the_packages_tests(lab):
+    folder = tally.debian_folder(lab)
+    lab.write("overrun.patch", tally.OVERRUN)
+    done = lab.run(folder, "--target", "x86_64", "--patch", "overrun.patch", "--instrument", "guard-pages")
+    assert (done.status, done.check(side="patched")["verdict"]) == (1, "regressed"), done
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [("13)", "13), libnowhere-dev", "libnowhere-dev"), ("any", "s390x", "no package for amd64")],
+)
+def test_what_cannot_be_built_here_gets_no_verdict(lab, old, new, reason):
+    done = lab.run(tally.debian_folder(lab, control=tally.CONTROL.replace(old, new)), "--target", "x86_64")
+    assert (done.status, reason in done.build()["reason"]) == (3, True), done
+
+
+def test_a_damaged_or_unknown_package_is_a_mistake(lab):
+    name = dsc(lab)
+    lab.write("tally_1.0.orig.tar.xz", b"other")
+    damaged, unknown = lab.run(name), lab.run("debian:libcerf-dev")
+    assert (damaged.status, "tally_1.0.orig.tar.xz" in damaged.stderr) == (2, True), damaged
+    assert (unknown.status, "no source package `libcerf-dev`" in unknown.stderr) == (2, True), unknown
