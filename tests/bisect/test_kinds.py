@@ -48,7 +48,8 @@ checks:
 TEST = """
     import ctypes, os
     def test_nothing(): pass
-    def test_answer(): assert ctypes.c_int.in_dll(ctypes.CDLL(os.environ["BUILD"] + "/libf.so"), "answer").value == 42
+    def test_answer():
+        assert ctypes.c_int.in_dll(ctypes.CDLL(os.environ["BUILD"] + "/libf.so"), "answer").value == 42
 """
 
 
