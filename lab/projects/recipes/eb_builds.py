@@ -66,7 +66,7 @@ def expand(loaded: Loaded, recipe: Recipe, services: Services) -> Loaded:
     dependencies = services.asked.dependencies or recipe.dependencies
     surveyor = Surveyor(toolbox, paths, dependencies, _mounts(dependencies, expansion))
     _Builds(expansion, recipe, surveyor).add()
-    return expansion.finish("eb_install.py", "eb_hooks.py", "eb_stand_ins.py")
+    return expansion.finish("eb_install.py", "eb_hooks.py", "eb_stand_ins.py", "UpstreamLayout.pm")
 
 
 def _checkout_of(easyconfig: Path) -> Path | None:
@@ -156,8 +156,8 @@ class _Builds:
         for text in self._recipe.without:
             if text not in patches and not any(text in option for node in nodes for option in node.options):
                 raise UsageError(
-                    f"{self._expansion.loaded.path}: `without`: the easyconfig has no patch or option `{text}`",
-                    hint="Give a name from its `patches`, or text from `configopts`, `buildopts` or their kin.",
+                    f"{self._expansion.loaded.path}: `without`: no patch or option is `{text}`",
+                    hint="Give a name from `patches`, or text from `configopts`, `buildopts` or their kin.",
                 )
 
     def _closure(self, node: Node, arch: str) -> list[Node]:

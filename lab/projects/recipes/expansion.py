@@ -107,7 +107,7 @@ class Expansion:
         if self.changed:
             change = written.get("change") or {}
             written["change"] = change | {"sources": self.changed | change.get("sources", {})}
-        document = {"build_mode": "hybrid", "build_per": "target"} | written
+        document = {"build_mode": "hybrid", "build_per": "target", "instrument": ["coverage"]} | written
         document |= {
             "packages": [*scenario.packages, *sorted(self._packages)],
             "sources": self.sources | written.get("sources", {}),

@@ -2,6 +2,7 @@
 #   packages  the first one's version is the stand-in's
 #   since     an earlier version is too unlike the image's, and is built from its easyconfig
 #   links     what to add to the stand-in's prefix, where Debian's layout is not upstream's
+#   commands  programs to put first on the path, each with what it runs
 #   lacks     a regular expression for errors that come from what the stand-in does not have
 
 GCCcore: g++
@@ -36,7 +37,10 @@ UnZip: unzip
 wget: wget
 Zip: zip
 
-Perl: {packages: [perl, perl-base], lacks: "Can't locate \\S+ in @INC"}
+Perl:
+  packages: [perl, perl-base]
+  lacks: "Can't locate \\S+ in @INC"
+  commands: {perl: [/usr/bin/perl, -I/src/lab-scripts, -MUpstreamLayout]}
 Python:
   packages: [python3-dev, python3-pip, python3-setuptools, python3-wheel]
   since: "3"

@@ -1,4 +1,4 @@
-"""What a comment asks of the bot: `@NAME please test [SCENARIO | X.eb...] [with #123] [on TARGET] [at COMMIT]`."""
+"""What a comment asks: `@NAME please test [SCENARIO | X.eb...] [with #123] [on TARGET] [at COMMIT]`."""
 
 import re
 from dataclasses import dataclass

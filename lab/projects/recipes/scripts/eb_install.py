@@ -29,9 +29,10 @@ def prepare(folder, plan):
         link = _WORK / "sources" / name
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(next((src / source).iterdir()) if source else folder / file)
-    modules = [*glob("/prefix/*/modules/all"), str(eb_stand_ins.install(plan["stand_ins"])), plan["modules"]]
+    versions = eb_stand_ins.install(plan["stand_ins"])
+    modules = [*glob("/prefix/*/modules/all"), str(eb_stand_ins.MODULES), plan["modules"]]
     hooks = {"path": str(folder / plan["path"]), "failure": str(_WORK / "failure.json"), "tests": str(_TESTS)}
-    hooks |= {"without": plan["without"], "modules": plan["modules"]}
+    hooks |= {"without": plan["without"], "modules": plan["modules"], "versions": versions}
     hooks["software"] = [str(src / name) for name in plan["software"] or ()]
     defaults = {
         "EASYBUILD_PARALLEL": os.environ["JOBS"],

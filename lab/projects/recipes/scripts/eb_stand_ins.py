@@ -12,19 +12,21 @@ from directives import tell
 
 # Programs that are built keep these paths, so they are the same in every build and check.
 FOLDER = Path("/home/lab/stand-ins")
+MODULES = FOLDER / "modules"
 _PATHS = {"CPATH": "include", "LIBRARY_PATH": "lib", "PATH": "commands"}
 _LACKING = re.compile(r"(?i)not found|not find|can't find|no such file|requir|too old|missing|unable to")
 
 
 def install(stand_ins):
-    """Make the modules of `stand_ins`, and return their folder."""
+    """Make the modules of `stand_ins`, and return each one's real version by its name."""
+    versions = {}
     for module, one in stand_ins.items():
         prefix = FOLDER / "software" / module
         (prefix / "commands").mkdir(parents=True, exist_ok=True)
         lines = [f"depends_on({json.dumps(need)})" for need in one.get("loads", ())]
         version = one["version"]
         if "packages" in one:
-            version = _fill(prefix, module, one)
+            version = versions[one["name"]] = _fill(prefix, module, one)
             lines += [
                 f"prepend_path({json.dumps(variable)}, {json.dumps(str(prefix / folder))})"
                 for variable, folder in _PATHS.items()
@@ -33,10 +35,10 @@ def install(stand_ins):
         name = one["name"].upper().replace("+", "PLUS").replace("-", "MIN").replace(".", "")
         for variable, value in ((f"EBROOT{name}", str(prefix)), (f"EBVERSION{name}", version)):
             lines.append(f"setenv({json.dumps(variable)}, {json.dumps(value)})")
-        file = FOLDER / "modules" / f"{module}.lua"
+        file = MODULES / f"{module}.lua"
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("\n".join(lines) + "\n")
-    return FOLDER / "modules"
+    return versions
 
 
 def _output(*command):
@@ -48,6 +50,10 @@ def _fill(prefix, module, one):
     triplet, packages = os.environ["LAB_TRIPLET"], one["packages"]
     for name, target in one["links"].items():
         _link(prefix / name, target.replace("$TRIPLET", triplet))
+    for name, words in one["commands"].items():
+        (prefix / "commands" / name).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+        (prefix / "commands" / name).chmod(0o755)
+        _link(prefix / "bin" / name, prefix / "commands" / name)
     # Only its own files: all of /usr/lib would hide a library that was built from its easyconfig.
     own = re.compile(rf"/usr/(?:(bin)|(include)(?:/{triplet})?|(lib)/{triplet})/(?!{triplet}$)([^/]+)")
     for found in map(own.fullmatch, _output("dpkg-query", "-L", *packages).splitlines()):
@@ -58,10 +64,6 @@ def _fill(prefix, module, one):
         _link(prefix / "lib64", "lib")
     for name in (name for name in one["links"] if name.startswith("bin/")):
         _link(prefix / "commands" / Path(name).name, prefix / name)
-    for name, words in one["commands"].items():
-        (prefix / "commands" / name).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
-        (prefix / "commands" / name).chmod(0o755)
-        _link(prefix / "bin" / name, prefix / "commands" / name)
     if one["name"] == "Python":
         # Outside a virtual environment, Debian's pip installs into PREFIX/local.
         (prefix / "pyvenv.cfg").write_text("home = /usr/bin\ninclude-system-site-packages = true\n")
