@@ -7,6 +7,9 @@ targets: [aarch64/sve*]
 instrument: guard-pages
 env: {OMP_NUM_THREADS: 1}
 build:
+  # benchdnn has a guard page of its own after each tensor, which would hide the tensors from the instrument.
+  - cd $SRC/onednn/tests/benchdnn; sed -i '/^#define BENCHDNN_MEMORY_CHECK/d' common.cpp
+  - cd $SRC/onednn/tests/benchdnn; sed -i 's/alignment = 2 \* 1024 \* 1024/alignment = 16/' dnnl_memory.cpp
   - cmake -S $SRC/benchdnn -B . -G Ninja -DONEDNN=$SRC/onednn
   - ninja -j $JOBS
 checks:

@@ -2,9 +2,9 @@ description: Real C, C++ and Fortran with every line changed. The ordinary build
 sources: {cjson: {path: nothing}, tinyxml2: {path: nothing}, minpack: {path: nothing}}
 change:
   sources:
-    cjson: {debian: cjson}
-    tinyxml2: {debian: tinyxml2}
-    minpack: {debian: minpack}
+    cjson: {debian: cjson=1.7.18-3.1+deb13u1}
+    tinyxml2: {debian: tinyxml2=11.0.0+dfsg-1}
+    minpack: {debian: minpack=19961126+dfsg1-5}
 targets: [x86_64]
 instrument: coverage
 build:
@@ -14,7 +14,7 @@ build:
     $CC --coverage -o json cJSON.o test.o -lm
     $CXX --coverage -c $SRC/tinyxml2/{tinyxml2,xmltest}.cpp
     $CXX --coverage -o xml tinyxml2.o xmltest.o
-    $FC --coverage -std=legacy -w -c $SRC/minpack/{lmder,lmder1,lmpar,qrfac,qrsolv,enorm,dpmpar,ex/file17}.f
+    $FC --coverage -std=legacy -w -c $SRC/minpack/{lmder,lmder1,lmpar,qrfac,qrsolv,enorm,dpmpar}.f -x f77 $SRC/minpack/ex/file17
     $FC --coverage -o fit lmder*.o lmpar.o qr*.o enorm.o dpmpar.o file17.o
 checks:
   - name: tests
