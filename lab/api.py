@@ -39,6 +39,7 @@ from lab.scenario.model import Scenario
 from lab.sources.fetch import Fetcher
 from lab.spec.base_change import base_change
 from lab.spec.model import RunSpec
+from lab.spec.patch_change import patch_change
 from lab.spec.pull_change import PullChange
 from lab.spec.request import Request, select
 from lab.spec.resolve import resolve
@@ -161,7 +162,7 @@ def _scenarios(subject: Subject, request: Request, services: Services) -> Loaded
         return base_change(subject, request.base, services)
     if not request.pulls:
         assert not isinstance(subject, Path)
-        return subject.load(services) if isinstance(subject, Named) else subject
+        return patch_change(subject, request, services) if isinstance(subject, Named) else subject
     from lab.forges.project_change import project_change
     from lab.forges.pull_change import pull_change
 
