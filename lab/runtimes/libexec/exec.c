@@ -106,6 +106,9 @@ int main(int count, char **arg) {
     char program[PATH_MAX];
     if (!realpath(arg[1], program)) snprintf(program, sizeof program, "%s", arg[1]);
     start_host_tool(program, count - 2, arg + 2);
+    /* A linker with no twin, such as conda's, can't load the plugin that the machine's GCC names. */
+    for (char **word = arg + 3, *plugin; *word; word++)
+        if ((plugin = strstr(*word, "/liblto_onhost.so"))) memcpy(plugin, "/liblto_plugin.so", 17);
     int log = open("/lab/run/programs", O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
     if (log >= 0) dprintf(log, "%d %s\n", getpid(), program), close(log);
 
