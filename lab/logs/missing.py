@@ -46,7 +46,7 @@ _SAYINGS: dict[What, tuple[str, ...]] = {
     ),
     "Python module": (r"ModuleNotFoundError: No module named '(\w+)'",),
     "program": (
-        rf"(?m)(?:: line \d+|sh: \d+): {_NAME}: (?:command )?not found$",
+        rf"(?m)(?:: line \d+|sh: \d+)(?:: eval)?: {_NAME}: (?:command )?not found$",
         rf"(?m)^g?make(?:\[\d+\])?: {_NAME}: (?:No such file or directory|Command not found)$",
         rf"(?m)^(?:/usr/bin/)?env: .{_NAME}.: No such file or directory$",
         rf"ERROR: Program '{_NAME}[^']*' not found",

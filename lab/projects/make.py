@@ -35,7 +35,7 @@ def test_command(folder: Path, makefiles: tuple[str, ...] = _MAKEFILES) -> str |
         targets = [name for name in _TARGETS if name in " ".join(rules).split()]
         if not targets:
             continue
-        target = next((name for name in targets if not _LINT.search(_rule(text, name))), targets[0])
+        target = next((name for name in targets if not _only_lints(_rule(text, name))), targets[0])
         make = f"make -k -C {place}" if place else "make -k"
         if _only_links_itself(folder / place, text, target):
             return f"{make} --eval 'run-{target}: {target}; ./{target}' run-{target}"
@@ -49,6 +49,12 @@ def test_command(folder: Path, makefiles: tuple[str, ...] = _MAKEFILES) -> str |
 def _rule(text: str, target: str) -> str:
     """Return the prerequisites and recipes of `target`."""
     return "\n".join(re.findall(rf"(?m)^{target}[ \t]*:(.*(?:\n\t.*)*)", text))
+
+
+def _only_lints(rule: str) -> bool:
+    lines = (line.partition("#")[0].strip("@- \t") for line in rule.splitlines())
+    work = [line for line in lines if line and not line.startswith(("echo", "printf"))]
+    return bool(work) and all(map(_LINT.search, work))
 
 
 def _only_links_itself(folder: Path, text: str, target: str) -> bool:

@@ -20,6 +20,7 @@ from lab.logs.missing import needs_in, too_old
         ("configure.ac:9: error: possibly undefined macro: AX_PTHREAD", "macro", "AX_PTHREAD"),
         ("-- Could NOT find MPI\n-- Could NOT find GSL\nCMake Error: no gsl", "CMake package", "GSL"),
         ("make[1]: nasm: No such file or directory", "program", "nasm"),
+        ("/lab/in/make/recipe.sh: 1: eval: time: not found", "program", "time"),
         ("/bin/sh: 1: bison: not found", "program", "bison"),
         ("E   ModuleNotFoundError: No module named 'yaml'", "Python module", "yaml"),
         ("python -m pytest: error: unrecognized arguments: --cov=mine", "Python module", "pytest_cov"),

@@ -136,6 +136,7 @@ def test_configure_is_always_made_again(project, files, command):
             {"Makefile": "test:\n\tcc test.c -o $@\n", "test.c": "fgets(line, 9, stdin);"},
             "make -k --eval '.PHONY: test' test",
         ),
+        ({"Makefile": ".PHONY: check\ncheck:\n\t./t --format\n\t./t\ntest:\n"}, "make -k check"),
         ({"Makefile": "test := 1\ncheck: CFLAGS += -g\n"}, None),
     ],
 )
