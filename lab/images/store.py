@@ -135,7 +135,7 @@ class Images:
             )
 
         # Host tools come first, so that they speed up each later install.
-        for stage in (add_twins, *(one for stage in stages(self._machine) for one in (stage, add_twins))):
+        for stage in (add_twins, *(one for each in stages(self._machine) for one in (each, add_twins))):
             if layer := stage(request, image):
                 key = digest(entry.name, image.digest, layer.script, layer.env, layer.files)
                 if (entry := obtain("images", key, partial(self._build_layer, image, layer))) is None:

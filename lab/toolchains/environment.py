@@ -103,7 +103,8 @@ def variables(image: Image, builds: dict[str, bool], target: Target | None, seed
     env |= {name: str(value) for name, value in chosen.items() if value}
     if target:
         env |= {"LAB_TARGET": target.name, "LAB_MARCH": target.march}
-        env |= {"LAB_SVE_FLAGS": f"-march={target.march}"} if target.march and "sve" in target.features else {}
+        if target.march and "sve" in target.features:
+            env["LAB_SVE_FLAGS"] = f"-march={target.march}"
     return env
 
 

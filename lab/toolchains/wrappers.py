@@ -23,7 +23,7 @@ _by_image: dict[object, dict[str, str]] = {}
 
 
 def files(image: Image, folders: tuple[str, ...], env: Mapping[str, str], cpu: str | None) -> dict[str, str]:
-    """Return the wrappers for the compilers in `folders`. `cpu` is QEMU's for the target, if it is emulated."""
+    """Return the wrappers for the compilers in `folders`. `cpu` is QEMU's for an emulated target."""
     if (key := (image.layers, image.hybrid, image.compiler, image.second_compiler, folders)) not in _by_image:
         _by_image[key] = _for_each_name(image, folders)
     ccache = next((f"{folder}/ccache" for folder in folders if image.has(f"{folder}/ccache")), "")

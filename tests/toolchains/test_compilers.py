@@ -96,7 +96,8 @@ def test_a_makefile_that_says_gcc_gets_the_chosen_compiler(lab):
 @heavy
 @pytest.mark.parametrize("mode", ["cross", "hybrid"])
 def test_versions_from_debian_and_from_conda_forge(lab, mode):
-    keys = f"compiler: [gcc-12, gcc-15, clang-19]\nbuild_mode: {mode}\nbuilds: {{b: {{sources: s, steps: $CXX -x c++ $SRC/s/t.c}}}}\n"
+    keys = f"compiler: [gcc-12, gcc-15, clang-19]\nbuild_mode: {mode}\n"
+    keys += "builds: {b: {sources: s, steps: $CXX -x c++ $SRC/s/t.c}}\n"
     keys += """checks: {name: t, run: './a.out | grep -E "(^| )${COMPILER#*-}\\."'}"""
     run = lab.run(version_scenario(lab, keys))
     assert [check["outcome"] for check in run.checks()] == ["passed"] * 6, run
