@@ -20,14 +20,20 @@ int main(int count, char **words) {
 """
 MAKEFILE = """\
 PREFIX = /usr
-tally: tally.c
-\t$(CC) $(CFLAGS) -o $@ tally.c
+SRC += tally.c
+OUT ?= tally
+tally: $(SRC)
+\t$(CC) $(CFLAGS) -o $(OUT) $(SRC)
 check: tally
 \t./tally test
 install:
 \tinstall -D tally $(DESTDIR)$(PREFIX)/bin/tally
 """
-FILES = {"tally.c": MAIN, "Makefile": MAKEFILE}
+PERL = {
+    "perl/Makefile.PL": "use ExtUtils::MakeMaker; WriteMakefile(NAME => 'Tally', VERSION => 1);\n",
+    "perl/Tally.pm": "package Tally; 1;\n",
+}
+FILES = {"tally.c": MAIN, "Makefile": MAKEFILE, **PERL}
 
 
 def edited(old, new):

@@ -43,6 +43,22 @@ def test_a_failure_that_the_rules_ignore_is_no_pass(lab):
     assert "the tally is 3" in done.check()["excerpt"]
 
 
+def test_a_forgotten_build_dependency_is_the_packages_fault(lab):
+    folder = tally.debian_folder(lab)
+    lab.write("tally-1.0/tally.c", "#include <gmp.h>\n" + tally.MAIN)
+    declared = tally.CONTROL.replace("13)", "13), libgmp-dev")
+    lab.write("fix.debdiff", diff("debian/control", tally.CONTROL, declared))
+    done = lab.run(folder, "--target", "x86_64", "--patch", "fix.debdiff")
+    assert (done.status, done.build(side="patched")["verdict"]) == (0, "fixed"), done
+
+
+def test_a_package_that_requires_root_can_give_files_away(lab):
+    control = tally.CONTROL.replace("Build-Depends", "Rules-Requires-Root: binary-targets\nBuild-Depends")
+    rules = tally.RULES + "execute_after_dh_fixperms:\n\tchown root:games debian/tally/usr/bin/tally\n"
+    done = lab.run(tally.debian_folder(lab, rules, control), "--target", "x86_64")
+    assert done.status == 0, done
+
+
 def test_an_instrument_watches_the_packages_tests(lab):
     folder = tally.debian_folder(lab)
     lab.write("overrun.patch", tally.OVERRUN)

@@ -98,6 +98,79 @@ def test_dependencies_are_built_once_or_taken_from_a_stack(lab):
     lab.write("s.yaml", json.dumps({"name": "s", "recipe": recipe, "mounts": ["stack"]}))
     mounted = lab.run("s.yaml", *on, "--mount", f"stack={stack}")
     assert (mounted.status, [build["name"] for build in mounted.builds()]) == (0, ["tally-1.0.eb"]), mounted
+    assert "These modules come from /stack/x86_64: zlib/1.0." in mounted.build()["notes"]
+
+    lab.write("stack/zlib/bin/tally", b"\x7fELF".ljust(18, b"\0") + b"\xb7\0")
+    foreign = lab.run("s.yaml", *on, "--mount", f"stack={stack}")
+    assert (foreign.status, "another architecture" in foreign.build()["reason"]) == (3, True), foreign
+
+
+@pytest.mark.heavy
+def test_paths_name_the_versions_of_the_stand_ins(lab):
+    more = """
+dependencies = [('Python', '3.9.5'), ('Perl', '5.34.0')]
+postinstallcmds = [
+    'cd %(start_dir)s/perl && perl Makefile.PL PREFIX=%(installdir)s && make install',
+    'mkdir -p %(installdir)s/lib/$(python -V | tr -d " " | tr P p | cut -d . -f 1,2)/site-packages',
+]
+sanity_check_paths = {
+    'files': ['lib/perl5/site_perl/%(perlver)s/%(arch)s-linux-thread-multi/auto/Tally/.packlist'],
+    'dirs': ['lib/python%(pyshortver)s'],
+}"""
+    checkout(lab, tally=easyconfig(more=more))
+    done = lab.run(in_checkout("tally"), "--target", "x86_64")
+    assert done.status == 0, done
+
+
+@pytest.mark.heavy
+def test_each_kind_of_failure_is_told_apart(lab):
+    checkout(
+        lab,
+        insane=easyconfig("insane", "sanity_check_commands = ['echo error: no licence file; false']"),
+        hollow=easyconfig("hollow", "sanity_check_paths = {'files': ['bin/absent'], 'dirs': []}"),
+        patchless=easyconfig("patchless", "patches = ['patchless-1.0_gone.patch']"),
+        stopping=easyconfig("stopping", "stop = 'build'"),
+        sourceless=easyconfig("sourceless", "sources = ['gone.tar.gz']\nchecksums = []"),
+        unskilled=easyconfig(
+            "unskilled", "dependencies = [('Python', '3.9.5')]\npretestopts = 'python -m lib2to3 && '"
+        ),
+    )
+    expected = {
+        "insane": ("failed", "no licence file"),
+        "hollow": ("failed", "bin/absent"),
+        "patchless": ("failed", "patchless-1.0_gone.patch"),
+        "stopping": ("error", "installed no module"),
+        "sourceless": ("error", "can't get gone.tar.gz"),
+        "unskilled": ("error", "the stand-in for Python/3.9.5 may be at fault"),
+    }
+    done = lab.run(*map(in_checkout, expected), "--target", "x86_64")
+    for name, (outcome, words) in expected.items():
+        build = done.build(f"{name}-1.0.eb")
+        assert (build["outcome"], words in build["reason"]) == (outcome, True), build
+
+
+@pytest.mark.heavy
+def test_base_can_lack_an_option(lab):
+    checkout(lab, tally=easyconfig(more="buildopts = 'CFLAGS=\"-funsigned-char -fsigned-char\"'"))
+
+    def without(text):
+        recipe = {"easybuild": in_checkout("tally"), "without": text}
+        lab.write("s.yaml", json.dumps({"name": "s", "recipe": recipe, "targets": "x86_64", "reruns": 0}))
+        return lab.run("s.yaml")
+
+    assert without("-fsigned-char").build(side="patched")["verdict"] == "fixed"
+    elsewhere = without("bin/tally")
+    assert (elsewhere.status, "no patch or option is `bin/tally`" in elsewhere.stderr) == (2, True), elsewhere
+
+
+@pytest.mark.heavy
+def test_a_change_that_never_reaches_the_source_gets_no_verdict(lab):
+    more = """skipsteps = ['extract', 'patch', 'configure']
+prebuildopts = 'tar xf /home/lab/easybuild/sources/tally-1.0.tar.xz --strip-components=1 && '"""
+    checkout(lab, tally=easyconfig(more=more))
+    lab.write("broken.patch", tally.BROKEN)
+    done = lab.run(in_checkout("tally"), "--target", "x86_64", "--patch", "broken.patch", "--side", "patched")
+    assert (done.status, "the change can't be applied" in done.build()["reason"]) == (3, True), done
 
 
 @pytest.mark.heavy
@@ -113,6 +186,13 @@ def test_mistakes_are_named_and_an_easyconfig_runs_only_in_the_sandbox(lab):
         done = lab.run(name)
         assert (done.status, words in done.stderr, name in done.stderr) == (2, True, True), done
     assert not (lab.folder / "written").exists()
+
+
+@pytest.mark.heavy
+def test_a_bundled_fault_is_fixed_on_aarch64_only(lab):
+    done = lab.run("easybuild-muscle")
+    assert done.status == 0, done
+    assert [build["verdict"] for build in done.builds(side="patched")] == ["unchanged", "fixed"]
 
 
 @pytest.fixture

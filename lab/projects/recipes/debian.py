@@ -9,7 +9,7 @@ from lab.config.fields import Strict
 from lab.errors import UsageError
 from lab.projects.kind import Kind, Project, Services
 from lab.projects.recipes import debian_source
-from lab.projects.recipes.expansion import SCRIPTS, Expansion, scenario_text, valid_name
+from lab.projects.recipes.expansion import SCRIPTS, Document, Expansion, scenario_text, valid_name
 from lab.scenario.load import Loaded
 from lab.sources import trees
 from lab.sources.debian import providers
@@ -54,7 +54,8 @@ class Debian(Kind):
         if not (loaded.scenario.recipe and (wanted := loaded.scenario.recipe.debian)):
             return loaded
         expansion = Expansion(loaded, services)
-        name, source = debian_source.source(wanted, expansion)
+        package = debian_source.find(wanted, expansion)
+        name, source = package.name, package.source
         expansion.sources[name] = source
         sides = dict(_sides(name, Source.model_validate(source), expansion))
         plans = {side: _needs(name, pinned, expansion) for side, pinned in sides.items()}
@@ -64,11 +65,13 @@ class Debian(Kind):
             expansion.install(common, arch)
             for side, names in packages.items():
                 expansion.install(names - common, arch, side)
-        step = {
+        step: Document = {
             "name": "dpkg-buildpackage",
             "run": expansion.command("debian_build.py", name),
             "timeout": "7d",
         }
+        if package.suite not in (None, expansion.suite):
+            step["env"] = {"LAB_OTHER_SUITE": f"Debian {package.suite} => Debian {expansion.suite}"}
         expansion.builds[name] = {"sources": [name], "steps": [step]}
         check = expansion.command("debian_build.py", name, "--verify")
         expansion.checks.append({"name": name, "build": name, "run": check})

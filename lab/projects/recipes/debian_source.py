@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,15 +21,24 @@ if TYPE_CHECKING:
 _NAME = r"[a-z0-9][a-z0-9.+-]+"
 
 
-def source(wanted: str, expansion: Expansion) -> tuple[str, Document]:
-    """Return the package's name and a scenario's source for `NAME[=VERSION]`, a `.dsc` or a folder."""
+@dataclass(frozen=True)
+class Package:
+    """A source package, as a scenario's source."""
+
+    name: str
+    source: Document
+    suite: str | None = None
+    """The Debian suite that it was fetched from."""
+
+
+def find(wanted: str, expansion: Expansion) -> Package:
+    """Return the package that `NAME[=VERSION]`, a `.dsc` or a folder stands for."""
     path = expansion.folder / Path(wanted).expanduser()
     in_debian = re.fullmatch(rf"({_NAME})(?:=([\w.+~:-]+))?", wanted)
     if in_debian and not wanted.endswith(".dsc"):
-        entry = _entry(in_debian[1], in_debian[2], expansion)
-        return in_debian[1], _unpacked(
-            f"Debian {in_debian[1]}={entry['Version']}", *_fetch(entry, expansion), expansion
-        )
+        suite, entry = _entry(in_debian[1], in_debian[2], expansion)
+        origin = f"Debian {in_debian[1]}={entry['Version']}"
+        return Package(in_debian[1], _unpacked(origin, *_fetch(entry, expansion), expansion), suite)
     if path.is_dir():
         changelog = path / "debian/changelog"
         first = (
@@ -38,7 +48,7 @@ def source(wanted: str, expansion: Expansion) -> tuple[str, Document]:
         )
         if not first:
             raise UsageError(f"{changelog}:1: it must start with `NAME (VERSION)`")
-        return first[1], {"path": wanted}
+        return Package(first[1], {"path": wanted})
     if not path.is_file():
         raise UsageError(f"{path}: no such file", hint="Give NAME, NAME=VERSION, a .dsc file or a folder.")
     from debian.deb822 import Dsc
@@ -52,15 +62,15 @@ def source(wanted: str, expansion: Expansion) -> tuple[str, Document]:
             raise UsageError(
                 f"{path} lists {name}, which is not beside it", hint="`dget` fetches all the files."
             )
-    return dsc["Source"], _unpacked(path.name, text, files, expansion)
+    return Package(dsc["Source"], _unpacked(path.name, text, files, expansion))
 
 
-def _entry(name: str, version: str | None, expansion: Expansion) -> "Sources":
+def _entry(name: str, version: str | None, expansion: Expansion) -> tuple[str, "Sources"]:
     seen: list[str] = []
     for suite in dict.fromkeys([expansion.suite, *(SUITES if version else ())]):
         for entry in source_versions(name, suite, expansion.inputs):
             if version in (None, entry["Version"], entry["Version"].partition(":")[2]):
-                return entry
+                return suite, entry
             seen.append(entry["Version"])
     if seen:
         raise UsageError(f"Debian has no {name} {version}; choose from {', '.join(dict.fromkeys(seen))}")

@@ -101,6 +101,8 @@ def apply_patches():
 
 def build(tree):
     os.chdir(tree)
+    if substitution := os.environ.get("LAB_OTHER_SUITE"):
+        tell("substitute", substitution)
     arch = _output("dpkg", "--print-architecture")
     needs = json.loads(
         _output("perl", str(Path(__file__).with_name("debian_needs.pl")), "debian/control", arch)
@@ -113,6 +115,7 @@ def build(tree):
     )
     if unmet.returncode:
         give_up(f"the image can't meet the build dependencies: {unmet.stderr.rpartition('error: ')[2]}")
+    tell("met", "the build dependencies")
 
     command = [
         "dpkg-buildpackage",
@@ -122,8 +125,9 @@ def build(tree):
         f"-J{os.environ['JOBS']}",
     ]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
-    watcher = Watcher()
-    with subprocess.Popen(command, env=packagers_environment(), **streams) as process:
+    # fakeroot tries the real chown first, and does not expect the error that a user namespace gives.
+    watcher, env = Watcher(), packagers_environment() | {"FAKEROOTDONTTRYCHOWN": "1"}
+    with subprocess.Popen(command, env=env, **streams) as process:
         for line in process.stdout:
             if step := watcher.read(line):
                 tell("step", step)
