@@ -77,8 +77,8 @@ def against_gcov(bench: Bench) -> Iterator[str]:
             answer = bool(line["ran"]), counted[place] > 0
             answers.setdefault(answer, []).append(f"{place[0]}:{place[1]}")
     for (ours, theirs), places in sorted(answers.items()):
-        which = f": {' '.join(places)}" if ours != theirs else ""
-        yield f"{len(places)} lines {'ran' if ours else 'did not run'}, and gcov {'agrees' if ours == theirs else 'differs'}{which}"
+        gcov = "agrees" if ours == theirs else f"differs: {' '.join(places)}"
+        yield f"{len(places)} lines {'ran' if ours else 'did not run'}, and gcov {gcov}"
 
 
 def _processor_seconds() -> float:
