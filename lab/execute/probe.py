@@ -26,6 +26,8 @@ class Probed:
     cpu: Cpu
     runtime: Runtime
     observed: Observed
+    flags: str
+    """The kernel's or QEMU's names for all of an Arm CPU's features."""
 
     @property
     def problem(self) -> str | None:
@@ -36,7 +38,7 @@ class Probed:
         """Return the `/proc` and `/sys` files of `count` such CPUs, or None to keep the machine's."""
         if not self.cpu.emulated and count is None:
             return None
-        return _cpu_files(self.observed, count or usable_cores())
+        return _cpu_files(self.observed, self.flags, count or usable_cores())
 
 
 def emulation(cpu: Cpu, options: tuple[str, ...] = ()) -> Emulation | None:
@@ -77,7 +79,8 @@ class Probes:
             raise LabError(f"{cpu.name} can't be run here: {cause}")
         fields = json.loads(printed)
         features = cpu.target.known_among(tuple(fields["features"]))
-        probed = Probed(cpu, runtime, Observed(**fields | {"features": features}))
+        flags = fields.pop("flags", "")
+        probed = Probed(cpu, runtime, Observed(**fields | {"features": features}), flags)
         if not probed.problem and (
             unlisted := [name for name in features if name not in cpu.target.features]
         ):
@@ -89,5 +92,5 @@ class Probes:
 
 
 @cache
-def _cpu_files(observed: Observed, count: int) -> CpuFiles:
-    return CpuFiles(cpuinfo.cpuinfo(observed, count), cpuinfo.sysfs(observed, count))
+def _cpu_files(observed: Observed, flags: str, count: int) -> CpuFiles:
+    return CpuFiles(cpuinfo.cpuinfo(observed, flags, count), cpuinfo.sysfs(observed, count))

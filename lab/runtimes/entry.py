@@ -105,7 +105,8 @@ def command(job: Job) -> tuple[str, ...]:
 def added_files(job: Job) -> dict[str, str]:
     files = {} if job.root.changes else dict(_USER_FILES)
     if emulation := job.emulation:
-        lines = (f"/lab/libexec/qemu-{emulation.arch}", "-cpu", emulation.cpu, *emulation.options)
+        kind = "cpuinfo-" if job.cpu_files and emulation.arch == "aarch64" else ""  # See programs.sh.
+        lines = (f"/lab/libexec/{kind}qemu-{emulation.arch}", "-cpu", emulation.cpu, *emulation.options)
         files["/lab/emulator"] = "\n".join(lines)
     if job.cpu_files:
         files["/lab/cpuinfo"] = job.cpu_files.cpuinfo

@@ -28,18 +28,13 @@ _KERNEL_NAMES = {
 }
 # Flags that come with a feature, and that programs look for too.
 _COMPANIONS = {
-    "neon": "fp cpuid",
     "sse2": "fpu tsc cx8 cmov mmx fxsr sse syscall lm",
     "cx16": "lahf_lm",
     "avx": "xsave",
-    "fp16": "fphp",
-    "sha2": "sha1 pmull",
-    "sha3": "sha512",
-    "pauth": "pacg",
-    "i8mm": "svei8mm",
-    "bf16": "svebf16",
+    # QEMU lists neither the kernel's event stream nor a hint that does nothing. archspec asks for both.
+    "neon": "evtstrm",
+    "bf16": "dgh",
 }
-_SVE_COMPANIONS = ("svei8mm", "svebf16")
 
 
 def this_machine() -> Observed:
@@ -75,10 +70,10 @@ def described(arch: str, cpuinfo: str, sve_length: str, page_size: int) -> Obser
     )
 
 
-def cpuinfo(cpu: Observed, count: int) -> str:
-    """`/proc/cpuinfo` for `count` cores of an emulated CPU."""
+def cpuinfo(cpu: Observed, seen: str, count: int) -> str:
+    """`/proc/cpuinfo` for `count` cores of an emulated CPU. `seen` has the flags that the probe read."""
     words = " ".join(f"{_KERNEL_NAMES.get(name, name)} {_COMPANIONS.get(name, '')}" for name in cpu.features)
-    flags = " ".join(word for word in words.split() if "sve" in cpu.features or word not in _SVE_COMPANIONS)
+    flags = " ".join(dict.fromkeys(f"{seen} {words}".split()))
     blocks = []
     for number in range(count):
         fields: dict[str, object] = {"processor": number}

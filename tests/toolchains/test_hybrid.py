@@ -13,6 +13,7 @@ ANSWERS = {
     "dumpmachine": "aarch64-linux-gnu",
     "lscpu": "aarch64",
     "cpuinfo": "0xd0c",
+    "features": "evtstrm",
     "config.guess": "aarch64-unknown-linux-gnu",
     "perl": "aarch64-linux-gnu-thread-multi",
     "python": "linux-aarch64 .cpython-313-aarch64-linux-gnu.so",
@@ -56,7 +57,7 @@ def test_an_emulated_build_gives_the_same_answers_and_bytes(hybrid):
     scenario.write_text(scenario.read_text().replace("build_mode: hybrid", "build_mode: emulated"))
     emulated = hybrid.lab.run(scenario)
     assert written(emulated, "sums") == written(hybrid, "sums")
-    assert answers(emulated) | {"cpuinfo": "0xd0c"} == answers(hybrid)
+    assert answers(emulated) | {name: ANSWERS[name] for name in ("cpuinfo", "features")} == answers(hybrid)
 
 
 KERNELS = "all:\n\t$(CC) -o /build/t $(if $(filter aarch64,$(shell uname -m)),neon.c,plain.c)\n"
@@ -108,6 +109,18 @@ def test_the_other_architectures(lab, arch):
     run = lab.run("hybrid/scenario.yaml", "--target", arch)
     assert run.status == 0 and answers(run)["uname"] == arch, run
     assert "cc1" not in written(run, "emulated")
+
+
+@pytest.mark.heavy
+def test_archspec_names_each_core(lab):
+    run = lab.run("""
+        targets: [cortex-a72, neoverse-n1, neoverse-v1, neoverse-n2, a64fx]
+        build_mode: hybrid
+        build_per: target
+        pip: archspec
+        build: test "$(archspec cpu | tr _ -)" = "${LAB_TARGET#*/}"
+    """)
+    assert run.status == 0 and len(run.builds()) == 5, run
 
 
 @pytest.mark.heavy

@@ -43,6 +43,12 @@ int main(void) {
     feature("sve2", cap2, 1), feature("i8mm", cap2, 13), feature("bf16", cap2, 14), feature("sme", cap2, 23);
     feature("mops", cap2, 43);
     printf("], \"arch\": \"aarch64\"");
+    char line[4096], flags[4096];
+    for (FILE *info = fopen("/proc/cpuinfo", "r"); info && fgets(line, sizeof line, info);)
+        if (sscanf(line, "Features : %4095[a-z0-9_ ]", flags) == 1) {
+            printf(", \"flags\": \"%s\"", flags);
+            break;
+        }
     unsigned long value;
     if (cap >> 22 & 1) {
         __asm__ volatile(".arch_extension sve\n rdvl %0, #1" : "=r"(value));
