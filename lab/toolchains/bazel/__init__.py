@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from lab.system.digests import digest
 from lab.targets.architectures import ARCHITECTURES
 
 FOLDER = "/lab/bazel"
@@ -11,6 +12,7 @@ BAZELRC = f"{FOLDER}/bazelrc"
 
 _HERE = Path(__file__).parent
 _FLAGS = {"CPPFLAGS": "copt", "CFLAGS": "conlyopt", "CXXFLAGS": "cxxopt", "LDFLAGS": "linkopt"}
+_FOR_THE_WRAPPER = ("LAB_COMPILER_FLAGS", "LAB_COMPILER_LAUNCHER", "LAB_COVERAGE")
 # Bazel's names, where they differ from ours: for --cpu, and under @platforms//cpu.
 _CPU = {"x86_64": "k8", "ppc64le": "ppc"}
 _CONSTRAINT = {"ppc64le": "ppc"}
@@ -26,7 +28,11 @@ def bazel_files(*, arch: str, own_arch: str, image_digest: str, env: Mapping[str
     options = [f"--cpu={_cpu(arch)}", f"--host_cpu={_cpu(own_arch)}"]
     if cache := env.get("LAB_BUILD_CACHE"):
         # Bazel doesn't hash the compiler or the system's headers, so each image has its own disk cache.
-        options.append(f"--disk_cache={cache}/bazel/disk/{image_digest}")
+        # Nor does it see what the compiler's wrapper adds, such as a sanitizer's flags or coverage's probes.
+        added = [env[name] for name in _FOR_THE_WRAPPER if env.get(name)]
+        options.append(
+            f"--disk_cache={cache}/bazel/disk/{digest(image_digest, added) if added else image_digest}"
+        )
     # Bazel ignores these variables, so a change that sets one would change nothing.
     options += [f"--{option}={flag}" for name, option in _FLAGS.items() for flag in _words(env.get(name, ""))]
     lines = [
