@@ -15,6 +15,7 @@ from lab.bisect.commands import Command, paired
 from lab.bisect.model import Inconclusive
 from lab.bisect.start import Candidate, Start, edited
 from lab.bisect.steps import NotReproduced, Steps
+from lab.checks.instruments import INSTRUMENTS
 from lab.images.compilers import SECOND_COMPILER
 from lab.results.folder import Run
 from lab.results.patterns import series
@@ -24,6 +25,7 @@ from lab.sources.pinned import Pinned
 from lab.system.digests import digest
 
 _LAUNCHER = Path(__file__).with_name("scripts") / "launcher.sh"
+_SANITIZERS = "".join(f"{one.compiler_flags}\n" for one in INSTRUMENTS.values() if one.compiler_flags)
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ class Mixer:
         return self._start.candidate(label, side, end.cell, same_reference=True)
 
     def _source(self, files: Mapping[str, str]) -> Pinned:
-        texts = {"launcher": _LAUNCHER.read_text(), **files}
+        texts = {"launcher": _LAUNCHER.read_text(), "sanitizers": _SANITIZERS, **files}
 
         def make(packed: Path) -> None:
             (folder := packed.with_name("tree")).mkdir()

@@ -17,6 +17,7 @@ from lab.system.files import files_in
 from lab.system.text import shorten
 
 CONTEXT = 3
+_MODES = re.compile(rb"(?m)^old mode \d+\nnew mode \d+\n")
 # Without a repository, and so without the user's settings for diffs.
 _ALONE = {"GIT_DIR": "/dev/null", "GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
 
@@ -59,6 +60,11 @@ def split(source: str, patch: bytes) -> Iterator[Hunk]:
         header, *texts = re.split(rb"(?m)^(?=@@ )", section)
         name = diffs.read(section.decode(errors="surrogateescape"))[0].names[-1].partition("/")[2]
         name = name.encode(errors="replace").decode()
+        if texts and (modes := _MODES.search(header)):
+            # A new mode would otherwise go with every hunk of the file, and get one of them blamed.
+            described = Culprit(name=f"{name}:1", description="the file's mode", source=source)
+            yield Hunk(header[: modes.end()], b"", described)
+            header = header.replace(modes[0], b"")
         if not texts:
             yield Hunk(header, b"", Culprit(name=f"{name}:1", description="the whole file", source=source))
         for text in texts:

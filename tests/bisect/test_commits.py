@@ -55,6 +55,7 @@ def test_it_blames_no_commit_that_is_broken_in_another_way(lab, bisect):
     assert commits[11] in [source["commit"] for source in replay.results["sources"]]
 
 
+@pytest.mark.heavy
 def test_commits_that_the_build_reads_go_first_and_the_runs_objects_are_reused(lab, bisect):
     build = "for name in f main; do $CC -MD -c $name.c; done; $CC f.o main.o -o t; ccache --print-log-stats\n"
     files = {"f.c": "int f = 0;\n", "main.c": "extern int f; int main(void) { return f; }\n"}
@@ -78,6 +79,7 @@ def test_ends_that_are_wrong(lab, bisect):
         assert (done.status, done.culprits) == (1, []) and f"The {words}" in done.stdout, done
 
 
+@pytest.mark.heavy
 def test_skips_that_hide_the_culprit_give_a_range(lab, bisect):
     commits = history(lab, 6, {2: {"build.sh": "false\n"}, 3: {"b.check": WRONG}, 4: {"build.sh": "true\n"}})
     done = bisect(lab, lab.run(SCENARIO))
@@ -85,9 +87,8 @@ def test_skips_that_hide_the_culprit_give_a_range(lab, bisect):
     assert [one["name"] for one in done.json["range"]] == commits[2:5]
 
 
-@pytest.mark.parametrize(
-    "mend", [{"b.check": "true\n"}, pytest.param({"mended": ""}, marks=pytest.mark.heavy)]
-)
+@pytest.mark.heavy
+@pytest.mark.parametrize("mend", [{"b.check": "true\n"}, {"mended": ""}])
 def test_a_fault_that_was_mended_is_not_blamed_for_one_that_looks_the_same(lab, bisect, mend):
     commits = history(lab, 8, {2: {"b.check": "test -e mended\n"}, 5: mend, 7: {"c.check": "false\n"}})
     done = bisect(lab, lab.run(SCENARIO))

@@ -57,6 +57,28 @@ def test_one_case_of_a_suite_is_followed(lab, bisect):
     assert bisect(lab, run, "--case", "b").culprits == ["values:9"], run
 
 
+@pytest.mark.heavy
+def test_a_new_mode_is_not_blamed_on_a_line_of_its_file(lab, bisect):
+    lab.write("p/t.sh", "#!/bin/sh\n# old\n").chmod(0o755)
+    modes = "diff --git a/t.sh b/t.sh\nold mode 100755\nnew mode 100644\n"
+    lab.write("change.patch", modes + diff("t.sh", "#!/bin/sh\n# old\n", "#!/bin/sh\n# new\n"))
+    scenario = "sources: {p: {path: p}}\ntargets: [x86_64]\nchecks: [{name: t, run: $SRC/p/t.sh}]\n"
+    done = bisect(lab, run := lab.run(scenario, "--patch", "change.patch"))
+    assert [one["description"] for one in done.json["culprits"]] == ["the file's mode"], (done, run)
+    assert (done.folder / "smallest.patch").read_text() == modes
+
+
+def test_a_new_mode_and_a_hunk_of_one_file_apply_together(tmp_path):
+    for name, mode in (("old", 0o644), ("new", 0o755)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "t").write_text(f"{name}\n")
+        (tmp_path / name / "t").chmod(mode)
+    hunks = [*split("p", diff_folders(tmp_path / "old", tmp_path / "new", 3, tmp_path))]
+    apply(PatchText("both", join(hunks), strip=1), tmp_path / "old", ["p"])
+    made = tmp_path / "old/t"
+    assert (len(hunks), made.read_text(), made.stat().st_mode & 0o100) == (2, "new\n", 0o100)
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_any_subset_of_hunks_changes_just_its_own_lines(tmp_path, seed):
     """Lines repeat, so a hunk would also fit in the wrong place."""

@@ -73,6 +73,23 @@ def test_each_kind_of_check_leads_to_its_own_hunk(broken, bisect, kind):
     assert done.culprits == [f"f.c:{2 + 8 * [*LINES].index(kind)}"], (done, run)
 
 
+@pytest.mark.parametrize("instrument", ["address", "guard-pages"])
+def test_a_fault_that_only_an_instrument_sees(lab, bisect, instrument):
+    lab.write("p/f.c", "int last(volatile char *p) { return p[SIZE - 1]; }\n")
+    main = "void *malloc(unsigned long), free(void *); int last(char *);\n"
+    lab.write("p/main.c", main + "int main(void) { char *p = malloc(32); last(p); free(p); }\n")
+    scenario = """
+        sources: {p: {path: p}}
+        targets: [x86_64]
+        matrix: {FLAGS: [-DSIZE=32, -DSIZE=33 -Wall]}
+        build: [$CC $FLAGS $SRC/p/*.c -o t]
+        checks: [{name: t, run: ./t}]
+    """
+    run = lab.run(scenario, "--instrument", instrument)
+    assert (done := bisect(lab, run)).culprits == ["-DSIZE=33"], (done, run)
+    assert (done := bisect(lab, run, "--over", "files")).culprits == ["f.c"], done
+
+
 def test_a_folder_against_its_base(lab, bisect):
     def commit(subject, value, other):
         lab.write("p/t.c", f"int other = {other};\n{GAP}int main(void) {{ return {value}; }}\n")

@@ -3,6 +3,15 @@
 here=${0%/*}
 notes=/out/lab-bisect
 
+# A sanitizer's build is the ordinary one with more flags at the end, and is mixed in the same way.
+added=()
+while read -ra flags; do
+    [[ $* == *" ${flags[*]}" ]] || continue
+    added=("${flags[@]}")
+    set -- "${@:1:$#-${#flags[@]}}"
+    break
+done < "$here/sanitizers"
+
 # A command is known by its words, without the names that pip, mktemp and the like make up for each build.
 made_up='(/tmp/tmp\.?|/pip-[a-z-]+-|\.mesonpy-|/build-(env|via-sdist)-|/eb-)[A-Za-z0-9_]{8,10}([^A-Za-z0-9_-]|$)'
 words=("$PWD" "$@")
@@ -28,6 +37,7 @@ with_names() {
 }
 
 compile() {
+    set -- "$@" "${added[@]}"
     if [[ -e /lab/bin/ccache ]]; then with_names /lab/bin/ccache "$@"; else with_names "$@"; fi
 }
 
