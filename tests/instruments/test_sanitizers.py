@@ -41,7 +41,10 @@ def test_a_library_is_watched_in_a_program_that_lacks_the_sanitizer(native):
 def test_a_fault_has_one_signature_everywhere(native, lab, target, compiler):
     scenario = lab.copy("instruments/sanitizers") / "scenario.yaml"
     scenario.write_text(f"{scenario.read_text()}env: {{CC: {compiler}}}\n")
-    done = lab.run(scenario, "--target", target, "--check", "right", "--check", "over*")
+    done = lab.run(scenario, "--target", target, "--check", "right", "--check", "over*", "--check", "python")
+    if target == "x86_64":
+        assert done.check("python")["reason"].startswith(OVERRUN.partition(" at ")[0]), done
+        assert done.check("python")["instruments"] == ["address", "undefined"]
     assert assert_found(done, target) == assert_found(native, "x86_64")
 
 

@@ -16,12 +16,17 @@ from lab.results.symptoms import output_lines
 from lab.system.files import walk
 
 # A runner may swallow a report, and a script may ignore the exit status. A file is always found.
-TO_FILES = f"log_path={RECORDS}/report:log_exe_name=1"
+TO_FILES = f"log_path={RECORDS}/report:log_exe_name=1:allow_addr2line=1"
 # Sanitizers make compilers warn of what is not there.
 COMMON_FLAGS = "-g1 -Wno-error"
 _PRINTED = "printed"
 """The pass that follows a fault. Its reports are in the output, which tells whose case each is."""
+PRELOADED = "preloaded"
+"""The pass for a program such as Python, which lacks the sanitizer and loads a library that has it."""
+# Clang's run-time library asks another program for function names, and knows it by its file's name.
+_ADDR2LINE = "/lab/addr2line"
 _START = re.compile(r"==\d+== ?ERROR: \w+Sanitizer: |[^\s:]+:\d+(?::\d+)?: runtime error: ")
+_NOT_LOADED = re.compile(r"ASan runtime does not come first|undefined symbol: __(a|ub)san_")
 # Build systems try out the compiler with these, and some are wrong on purpose.
 _TRIAL = re.compile(r"report\.(conftest|cmTC_|output\.|sanitycheck|a\.out)")
 _MOST_LINES = 100
@@ -35,6 +40,8 @@ class Sanitizer(Instrument):
     options: ClassVar[str]
     symbol: ClassVar[bytes]
     """The start of the names of its run-time functions."""
+    library: ClassVar[str]
+    """GCC's run-time library, which serves for Clang's code too."""
 
     def is_in(self, build: Path) -> bool:
         for entry in walk(build):
@@ -49,15 +56,26 @@ class Sanitizer(Instrument):
 
     def prepare(self, cell: Cell, which: str) -> Setup:
         where = "log_path=stderr" if _PRINTED in which else TO_FILES
+        own = f"{self.options}:external_symbolizer_path={_ADDR2LINE}"
         env = {
             # The scenario's own options come later, and so win.
-            self.variable: f"{self.options}:{cell.env.get(self.variable, '')}:{where}",
+            self.variable: f"{own}:{cell.env.get(self.variable, '')}:{where}",
             # Pytest would lose what a dying test wrote to its standard error.
             "PYTEST_ADDOPTS": f"--capture=sys {cell.env.get('PYTEST_ADDOPTS', '')}",
         }
-        return Setup(env={**NOTICE_COMPILERS.env, **env}, files=NOTICE_COMPILERS.files)
+        if PRELOADED in which:
+            # By soname, so that the build machine's shell finds its own. A throw needs libstdc++.
+            path = f"$($CC -print-file-name={self.library})"
+            soname = cell.ask(f"$OBJDUMP -p {path} | sed -n 's/ *SONAME *//p'").strip()
+            env |= {"LD_PRELOAD": f"{soname} libstdc++.so.6", "LSAN_OPTIONS": "detect_leaks=0"}
+        addr2line = f'#!/bin/sh\nexec {cell.env["OBJDUMP"].removesuffix("objdump")}addr2line "$@"\n'
+        return Setup(
+            env={**NOTICE_COMPILERS.env, **env}, files={**NOTICE_COMPILERS.files, _ADDR2LINE: addr2line}
+        )
 
     def read(self, cell: Cell, which: str, log: Path, records: Path) -> Findings:
+        if not which and any(map(_NOT_LOADED.search, output_lines(log))):
+            return Findings(is_void=True, next_pass=PRELOADED)
         files = _report_files(records)
         faults = (*_faults(files), *(replace(fault, from_output=True) for fault in _faults([log])))
         for file in files:

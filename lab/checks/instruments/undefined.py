@@ -12,6 +12,8 @@ class Undefined(Sanitizer):
     # The check of virtual pointers needs type information for every class, and fails links that lack it.
     compiler_flags = f"-fsanitize=undefined -fno-sanitize=vptr {COMMON_FLAGS}"
     variable = "UBSAN_OPTIONS"
-    options = "halt_on_error=1:print_stacktrace=1"
+    # Clang's summary would take the place of the line that says what went wrong.
+    options = "halt_on_error=1:print_stacktrace=1:print_summary=0"
+    library = "libubsan.so"
     symbol = b"ubsan"
-    build_env: ClassVar = {variable: f"print_stacktrace=1:{TO_FILES}"}
+    build_env: ClassVar = {variable: f"print_stacktrace=1:print_summary=0:{TO_FILES}"}

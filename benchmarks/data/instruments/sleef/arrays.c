@@ -27,7 +27,8 @@ static int functions(int count) {
 /* The transform of an impulse is flat. */
 static int transform(int rows, int count, int mode) {
     int is_real = mode & SLEEF_MODE_REAL, size = is_real ? count + 2 : 2 * rows * count;
-    double *in = Sleef_malloc(size * sizeof *in), *out = Sleef_malloc(size * sizeof *out);
+    /* Sleef_malloc aligns to a page, and so would leave padding before the guard page. */
+    double *in = malloc(size * sizeof *in), *out = malloc(size * sizeof *out);
     mode |= SLEEF_MODE_FORWARD | SLEEF_MODE_ESTIMATE | SLEEF_MODE_NO_MT;
     struct SleefDFT *plan =
         rows > 1 ? SleefDFT_double_init2d(rows, count, in, out, mode) : SleefDFT_double_init1d(count, in, out, mode);
@@ -35,7 +36,7 @@ static int transform(int rows, int count, int mode) {
     for (int at = 0; at < size; at++) in[at] = !at;
     SleefDFT_double_execute(plan, NULL, NULL);
     for (int at = 0; at < size; at++) wrong += !(fabs(out[at] - !(at % 2)) < 1e-9);
-    SleefDFT_dispose(plan), Sleef_free(in), Sleef_free(out);
+    SleefDFT_dispose(plan), free(in), free(out);
     if (wrong) printf("%d wrong values in a transform of %d by %d\n", wrong, rows, count);
     return wrong;
 }

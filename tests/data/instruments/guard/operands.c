@@ -35,6 +35,7 @@ static int run(int number, char *address) {
 
 static int is_vector(int number) {
     int opcode = number & 255, map = number >> 10 & 3;
+    if (map == 3 && number >> 13 == 2 && opcode >> 1 == 5) return 0; /* QEMU aborts on a 256-bit vroundss. */
     if (map != 1) return map && (map == 3 || opcode < 0xF0);
     return opcode >> 3 == 2 || opcode >> 3 == 5 || (opcode >= 0x50 && opcode < 0x77) ||
            (opcode >= 0x7C && opcode < 0x80) || (opcode >= 0xC2 && opcode < 0xC7) || opcode >= 0xD0;
