@@ -58,7 +58,8 @@ def _listing(folder: Path, cache: Path) -> Iterator[str]:
         if stat.S_ISDIR(mode):
             if path != cache:
                 yield from [f"{name.rstrip('/')}/{below}" for below in _listing_below(path, cache)] or [name]
-        elif not f"{path}/".startswith(f"{cache}/"):
+        # The folder may itself be a checkout in the cache.
+        elif not f"{path}/".startswith(f"{cache}/") or folder.is_relative_to(cache):
             yield name
 
 
