@@ -80,6 +80,10 @@ def test_easyblocks_are_tested_with_the_easyconfigs_that_are_named(lab, github):
     text = (github.checkout / name).read_text()
     github.push(1, {name: text + "\nConfigureMake.install_step = lambda self: self.no_such_method()\n"})
 
+    github.push(2, {"easybuild/easyblocks/generic/cmakemake.py": "raise SystemExit\n"})
+    beside = lab("run", "tally-1.0.eb", "--pr", github.pull_url(2))
+    assert (beside.status, "alters no easyblock" in beside.stderr) == (2, True), beside
+
     unnamed = lab("run", "--pr", github.pull_url())
     assert (unnamed.status, "lab run NAME.eb --pr URL" in unnamed.stderr) == (2, True), unnamed
     done = lab.run("tally-1.0.eb", "--pr", github.pull_url(), "--target", "x86_64")

@@ -150,6 +150,17 @@ def test_each_kind_of_failure_is_told_apart(lab):
 
 
 @pytest.mark.heavy
+def test_a_ready_made_program_for_x86_64_is_no_pass_on_aarch64(lab):
+    ready_made = "postinstallcmds = ['cp /lab/libexec/qemu-aarch64 %(installdir)s/bin/tally']"
+    checkout(
+        lab,
+        tally=easyconfig(more=f"runtest = None\n{ready_made}\nsanity_check_commands = ['tally -version']"),
+    )
+    done = lab.run(in_checkout("tally"), "--target", "aarch64/neoverse-n1")
+    assert (done.status, "it installs bin/tally" in done.build()["reason"]) == (3, True), done
+
+
+@pytest.mark.heavy
 def test_base_can_lack_an_option(lab):
     checkout(lab, tally=easyconfig(more="buildopts = 'CFLAGS=\"-funsigned-char -fsigned-char\"'"))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from lab.errors import UsageError
 from lab.projects.kind import Kind, Project, Services, Trees
 from lab.projects.recipes.eb_builds import expand
-from lab.projects.recipes.eb_changes import changed_easyconfigs
+from lab.projects.recipes.eb_changes import changed_easyconfigs, refuse_untouched
 from lab.projects.recipes.eb_survey import EASYBLOCKS, EASYCONFIGS, Toolbox
 from lab.projects.recipes.expansion import scenario_text
 from lab.scenario.load import Loaded
@@ -50,6 +50,7 @@ class EasyBuild(Kind):
                     hint="Name some: lab run NAME.eb --pr URL",
                 )
             own = [str(Path(name).resolve()) if Path(name).is_file() else name for name in names]
+            refuse_untouched(own, change, services)
             return scenario_text(title, {"easybuild": own, "easyblocks": "."})
         if names:
             toolbox, top = Toolbox(services, easyconfigs=change.patched), change.patched.resolve()

@@ -1,10 +1,10 @@
-"""Find the easyconfigs that a change to easybuild-easyconfigs touches."""
+"""Find the easyconfigs that a change to easybuild-easyconfigs or easybuild-easyblocks touches."""
 
 from pathlib import Path
 
 from lab.errors import UsageError
 from lab.projects.kind import Services, Trees
-from lab.projects.recipes.eb_survey import Surveyor, Toolbox, within
+from lab.projects.recipes.eb_survey import EASYBLOCKS, Surveyor, Toolbox, within
 from lab.sources.trees import same_file
 from lab.system.files import files_in
 
@@ -33,6 +33,22 @@ def changed_easyconfigs(change: Trees, services: Services) -> list[Path]:
         if not within(new, new / name):
             raise UsageError(f"{name.name} is a link that leads out of the repository")
     return sorted((new / name).relative_to(change.patched.resolve()) for name in easyconfigs)
+
+
+def refuse_untouched(names: list[str], change: Trees, services: Services) -> None:
+    """Raise UsageError if the easyconfigs would pass without running any easyblock that `change` alters."""
+    toolbox = Toolbox(services, easyblocks=change.patched.resolve())
+    surveyor = Surveyor(toolbox, [toolbox.locate(name, Path()) for name in names])
+    for survey in map(surveyor.survey, ("aarch64", "x86_64")):
+        if any(node.problem or node.has_extensions for node in survey.roots):
+            return
+        used = (name for name in survey.easyblocks if Path(name).is_relative_to(EASYBLOCKS))
+        if not all(same_file(change.base / name, change.patched / name) for name in used):
+            return
+    raise UsageError(
+        f"the change alters no easyblock that {', '.join(Path(name).name for name in names)} uses",
+        hint="Name an easyconfig that uses a changed one.",
+    )
 
 
 def _may_use(patches: set[Path], easyconfigs: list[Path], top: Path) -> list[Path]:

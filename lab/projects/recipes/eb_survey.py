@@ -62,6 +62,7 @@ class Node(Strict):
     """The names of its own patches, without those of its extensions."""
     source: str | None = None
     """The name of its first source."""
+    has_extensions: bool = False
     problem: str | None = None
 
 
@@ -70,6 +71,8 @@ class Survey(Strict):
 
     roots: tuple[Node, ...]
     dependencies: tuple[Node, ...]
+    easyblocks: tuple[str, ...]
+    """The files of the easyblocks that the roots import. Those of extensions are imported only in a build."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from lab.targets.table import matching
 
 SCRIPTS = Path(__file__).with_name("scripts")
 _SCRIPTS_SOURCE = "lab-scripts"
-_SHARED_SCRIPTS = ("directives.py", "circumstances.py")
+_SHARED_SCRIPTS = ("directives.py", "circumstances.py", "elf_files.py")
 
 Document = dict[str, Any]
 

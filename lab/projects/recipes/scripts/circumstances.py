@@ -3,6 +3,8 @@
 import os
 import re
 
+from elf_files import MACHINES, TARGETS, architecture
+
 _NO_NETWORK = re.compile(
     r"Could(?: not|n.t) resolve host|Temporary failure in name resolution|Network is unreachable"
     r"|unable to resolve host address"
@@ -16,14 +18,7 @@ _NO_PTRACE = re.compile(r"ptrace: Function not implemented|LeakSanitizer does no
 def is_emulated() -> bool:
     """Return whether QEMU runs the job's programs: on another architecture, or on a lesser CPU."""
     started_under_qemu = os.path.isfile("/lab/run/programs") and os.path.getsize("/lab/run/programs") > 0
-    return started_under_qemu or is_foreign("/lab/libexec/enter")
-
-
-def is_foreign(path: str) -> bool:
-    """Return whether `path` is an ELF file for an architecture other than the target's."""
-    with open(path, "rb") as file, open("/usr/bin/dpkg", "rb") as own:
-        header = file.read(20)
-        return header.startswith(b"\x7fELF") and header[18:] != own.read(20)[18:]
+    return started_under_qemu or architecture(MACHINES) != architecture(TARGETS)
 
 
 def is_instrumented() -> bool:

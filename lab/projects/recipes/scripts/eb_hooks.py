@@ -7,25 +7,27 @@ import os
 import re
 import shutil
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 sys.path.insert(0, os.path.dirname(__file__))
 
-from circumstances import is_foreign
 from directives import tell, write
 from easybuild.tools.hooks import STEP_NAMES
+from elf_files import MACHINES, TARGETS, architecture, is_static_program
 
 CONFIG_GUESS = "/usr/share/misc/config.guess"
 _TEMPORARY = re.compile(r"/tmp/eb-[\w-]+(?:/tmp\w+)?")
 _TEST_STEPS = ("test", "testcases")
+# Some easyblocks, such as Perl's, test in their install step.
+_TESTING = re.compile(r"\b(?:make|Build)\s+(?:-j\s*\d+\s+)?(?:test|check)(?!\S)")
+_ENQUIRY = re.compile(r"^(?:ldd|readelf|file|which|type) |/libexec/lmod| -print-|\bConfig::Config\b")
 _IGNORING = re.compile(r"\|\|\s*(?:true|:|echo|exit 0)")
 # Parameters that name files and modules, which keep the versions that the easyconfig asked for.
 _NAMES_A_FILE = re.compile(r"version|source|patches|checksums|dependencies|^start_dir$")
 _CANNOT_CHANGE = "the easyconfig unpacks its source in a way of its own, so the change can't be applied"
 
 _plan = json.loads(os.environ.get("LAB_EB_PLAN", "{}"))
-_state = {"step": "parse", "output": "", "tested": False, "changed": False}
+_state = {"step": "parse", "output": "", "tested": False, "tests_failed": False, "changed": False}
 _first_environment = dict(os.environ)
 
 
@@ -168,20 +170,18 @@ def post_prepare_hook(_):
     if taken := [name for name in loaded if any(Path(stack, name + end).is_file() for end in ("", ".lua"))]:
         tell("note", f"These modules come from {stack}: {', '.join(taken)}.")
     for root in (Path(value) for name, value in os.environ.items() if name.startswith("EBROOT")):
-        files = (file for glob in ("bin/*", "lib*/*.so") for file in root.glob(glob) if file.is_file())
-        judged = [is_foreign(file) for file in files if _is_elf(file)]
-        if judged and all(judged):
+        found = {architecture(file) for glob in ("bin/*", "lib*/*.so") for file in root.glob(glob)} - {None}
+        if found and architecture(TARGETS) not in found:
             _give_up(f"{root} is built for another architecture; put $LAB_ARCH in the path of the modules")
 
 
-def _is_elf(file):
-    with suppress(OSError), file.open("rb") as stream:
-        return stream.read(4) == b"\x7fELF"
-    return False
+def _is_quiet(command, hidden):
+    """EasyBuild hides its own enquiries, and with them the commands of the sanity check."""
+    return hidden and (_state["step"] != "sanitycheck" or bool(_ENQUIRY.search(str(command))))
 
 
 def pre_run_shell_cmd_hook(command, hidden=False, work_dir=None, **_):
-    if hidden:
+    if _is_quiet(command, hidden):
         return
     write(f"[lab] $ {' '.join(str(command).split())}")
     if _state["step"] == "test" and isinstance(command, str):
@@ -196,10 +196,11 @@ def pre_run_shell_cmd_hook(command, hidden=False, work_dir=None, **_):
 def post_run_shell_cmd_hook(
     command, exit_code=0, output="", stderr=None, hidden=False, fail_on_error=True, **_
 ):
-    if hidden and not (exit_code and fail_on_error):
+    if _is_quiet(command, hidden) and not (exit_code and fail_on_error):
         return
-    if _state["step"] in _TEST_STEPS:
+    if _state["step"] in _TEST_STEPS or _TESTING.search(str(command)):
         _state["tested"] = True
+        _state["tests_failed"] |= bool(exit_code)
         if _IGNORING.search(str(command)):
             tell("note", "The easyconfig ignores a failure of its tests. The log has their output.")
     text = _TEMPORARY.sub("/tmp/eb", (output or "") + (stderr or ""))
@@ -211,14 +212,31 @@ def post_run_shell_cmd_hook(
         write(text)
 
 
-def post_module_hook(_):
+def post_module_hook(block):
     if _plan["software"] and not _state["changed"]:
         _give_up(_CANNOT_CHANGE)
+    _look_for_foreign_files(Path(block.installdir))
+
+
+def _look_for_foreign_files(top):
+    """A static program of the build machine's runs in a hybrid build, so it can pass a sanity check."""
+    own, machines = architecture(TARGETS), architecture(MACHINES)
+    foreign = [file for file in sorted(top.rglob("*")) if architecture(file) not in (None, own)]
+    for file in foreign:
+        if architecture(file) == machines and is_static_program(file):
+            _give_up(
+                f"it installs {file.relative_to(top)}, a program for the build machine's architecture, "
+                "which runs here and would not on the target"
+            )
+    if foreign:
+        tell("note", f"It installs files for another architecture, such as {foreign[0].relative_to(top)}.")
 
 
 def post_permissions_hook(block):
     if "sanitycheck" in block.cfg["skipsteps"]:
         tell("note", "The easyconfig skips its sanity check.")
+    if _state["tests_failed"]:
+        tell("note", "A command of the tests failed, and the easyblock accepts that. The log has its output.")
     if not (_state["tested"] or block.cfg["tests"] or block.cfg.get_ref("exts_list")):
         tell("note", "The easyconfig runs no test suite.")
 

@@ -77,6 +77,7 @@ def files_of(parsed):
             asked[name]["sums"] = re.findall(r"\b[0-9a-f]{64}\b", repr(checksum).lower())
     return {
         "files": list(asked.values()),
+        "has_extensions": bool(block.exts),
         "patches": [patch["name"] for patch in block.patches],
         "source": block.src[0]["path"][1:] if block.src else None,
     }
@@ -151,13 +152,15 @@ def visit(module, wanted, nodes):
 def main():
     roots = [{} for _ in question["easyconfigs"]]
     needs = [read(path, node) for path, node in zip(question["easyconfigs"], roots, strict=True)]
+    modules = (module for name, module in sys.modules.items() if name.startswith("easybuild.easyblocks."))
+    easyblocks = sorted(module.__file__.removeprefix("/lab/in/easyblocks/") for module in modules)
     for node in roots:
         node.pop("is_toolchain", None)
     # An easyconfig that is under test is what the others get, even if it has a stand-in.
     nodes = {node["module"]: None for node in roots if "module" in node}
     for item in (item for wanted in needs for item in wanted.items()):
         visit(*item, nodes)
-    answer = {"roots": roots, "dependencies": list(filter(None, nodes.values()))}
+    answer = {"roots": roots, "easyblocks": easyblocks, "dependencies": list(filter(None, nodes.values()))}
     Path(sys.argv[2]).write_text(json.dumps(answer))
 
 
