@@ -52,7 +52,7 @@ def test_each_changed_easyconfig_gets_its_verdict(lab, github):  # noqa: F811
     assert (spoiled["step"], "minus_one" in spoiled["reason"]) == ("build", True)
     assert done.build("hopeless-1.0.eb", side="patched")["step"] == "test"
     assert "no easyconfig provides nowhere/2" in done.build("orphan-1.0.eb")["reason"]
-    assert [one["wanted"] for one in done.results["substitutions"]][:1] == ["zlib/1.3.1"]
+    assert "zlib/1.3.1" in [one["wanted"] for one in done.results["substitutions"]]
     assert re.search(r"^mended-1.0.eb +fixed$", done.stdout, re.M)
     [comment] = github.said()
     assert "Build succeeded for 2 out of 5 (5 easyconfigs in total, 1 not tested on every target)" in comment

@@ -117,9 +117,10 @@ sanity_check_paths = {
     'files': ['lib/perl5/site_perl/%(perlver)s/%(arch)s-linux-thread-multi/auto/Tally/.packlist'],
     'dirs': ['lib/python%(pyshortver)s'],
 }"""
-    checkout(lab, tally=easyconfig(more=more))
+    checkout(lab, tally=easyconfig(more=f"{more}\nversionsuffix = '-Python-%(pyver)s'"))
     done = lab.run(in_checkout("tally"), "--target", "x86_64")
     assert done.status == 0, done
+    assert "Installed tally/1.0-Python-3.9.5." in done.log(done.build())
 
 
 @pytest.mark.heavy

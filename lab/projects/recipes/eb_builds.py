@@ -66,7 +66,9 @@ def expand(loaded: Loaded, recipe: Recipe, services: Services) -> Loaded:
     dependencies = services.asked.dependencies or recipe.dependencies
     surveyor = Surveyor(toolbox, paths, dependencies, _mounts(dependencies, expansion))
     _Builds(expansion, recipe, surveyor).add()
-    return expansion.finish("eb_install.py", "eb_hooks.py", "eb_stand_ins.py", "UpstreamLayout.pm")
+    return expansion.finish(
+        "eb_install.py", "eb_hooks.py", "eb_stand_ins.py", "eb_templates.py", "UpstreamLayout.pm"
+    )
 
 
 def _checkout_of(easyconfig: Path) -> Path | None:

@@ -13,6 +13,7 @@ sys.path.insert(0, os.path.dirname(__file__))
 
 from directives import tell, write
 from easybuild.tools.hooks import STEP_NAMES
+from eb_templates import use_versions_of_stand_ins
 from elf_files import MACHINES, TARGETS, architecture, is_static_program
 
 CONFIG_GUESS = "/usr/share/misc/config.guess"
@@ -22,8 +23,6 @@ _TEST_STEPS = ("test", "testcases")
 _TESTING = re.compile(r"\b(?:make|Build)\s+(?:-j\s*\d+\s+)?(?:test|check)(?!\S)")
 _ENQUIRY = re.compile(r"^(?:ldd|readelf|file|which|type) |/libexec/lmod| -print-|\bConfig::Config\b")
 _IGNORING = re.compile(r"\|\|\s*(?:true|:|echo|exit 0)")
-# Parameters that name files and modules, which keep the versions that the easyconfig asked for.
-_NAMES_A_FILE = re.compile(r"version|source|patches|checksums|dependencies|^start_dir$")
 _CANNOT_CHANGE = "the easyconfig unpacks its source in a way of its own, so the change can't be applied"
 
 _plan = json.loads(os.environ.get("LAB_EB_PLAN", "{}"))
@@ -76,38 +75,10 @@ def options(ec, key):
     return [value] if isinstance(value, str) else [str(one) for one in value]
 
 
-def _with_versions(value, templates):
-    if isinstance(value, str):
-        return re.sub(r"%\((\w+)\)s", lambda found: templates.get(found[1], found[0]), value)
-    if isinstance(value, dict):
-        return {
-            key: one if _NAMES_A_FILE.search(str(key)) else _with_versions(one, templates)
-            for key, one in value.items()
-        }
-    if isinstance(value, list | tuple):
-        return type(value)(_with_versions(one, templates) for one in value)
-    return value
-
-
-def use_versions_of_stand_ins(ec):
-    """Make a path such as lib/python%(pyshortver)s name the interpreter that is really there."""
-    templates = {}
-    for name, prefix in (("Python", "py"), ("Perl", "perl")):
-        if version := _plan["versions"].get(name):
-            major, minor = version.split(".")[:2]
-            parts = {"": version, "short": f"{major}.{minor}", "maj": major, "min": minor}
-            templates |= {f"{prefix}{part}ver": text for part, text in parts.items()}
-    with ec.disable_templating():
-        before = {key: ec[key] for key in ec.asdict()}
-        for key, value in _with_versions(before, templates).items():
-            if value != before[key]:
-                ec[key] = value
-
-
 def parse_hook(ec):
     if ec.path != _plan["path"]:
         return
-    use_versions_of_stand_ins(ec)
+    use_versions_of_stand_ins(ec, _plan["versions"])
     for text in _plan["without"]:
         for key in option_keys(ec):
             if any(text in one for one in options(ec, key)):

@@ -18,7 +18,7 @@ _LACKING = re.compile(r"(?i)not found|not find|can't find|no such file|requir|to
 
 
 def install(stand_ins):
-    """Make the modules of `stand_ins`, and return each one's real version by its name."""
+    """Make the modules of `stand_ins`, and return each one's wanted and real version by its name."""
     versions = {}
     for module, one in stand_ins.items():
         prefix = FOLDER / "software" / module
@@ -26,7 +26,8 @@ def install(stand_ins):
         lines = [f"depends_on({json.dumps(need)})" for need in one.get("loads", ())]
         version = one["version"]
         if "packages" in one:
-            version = versions[one["name"]] = _fill(prefix, module, one)
+            version = _fill(prefix, module, one)
+            versions[one["name"]] = (one["version"], version)
             lines += [
                 f"prepend_path({json.dumps(variable)}, {json.dumps(str(prefix / folder))})"
                 for variable, folder in _PATHS.items()
