@@ -69,6 +69,12 @@ def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
         idle = one.findings.idle and f"`{one.instrument}` tested nothing: {one.findings.idle}."
         notes[one.instrument] = notes.get(one.instrument) or ((idle,) if idle else one.findings.notes)
     ran = [(one, one.record) for one in passes if one.record]
+    for one, record in ran:
+        reached = {case.name for case in record.cases}
+        missed = [case for case in ordinary.cases if case.outcome == "passed" and case.name not in reached]
+        if missed and one.findings.faults:
+            note = f"A fault ended the suite under `{one.instrument}`, so its later cases were not watched."
+            notes[one.instrument] += (note,)
     watched = (one for one, record in ran if not one.findings.idle and record.outcome != "error")
     used = tuple(dict.fromkeys(one.instrument for one in watched))
     result = replace(

@@ -176,6 +176,7 @@ def test_a_line_that_one_object_has_without_its_probe_is_not_said_to_be_idle(lab
 def test_the_scenarios_own_launcher_is_kept_for_the_verdict(lab):
     lab.write("src/launch", '#!/bin/sh\ntouch /tmp/launched\nexec "$@"\n').chmod(0o755)
     scenario = SCENARIO.replace("run: ./t", "run: $CC --version; test -e /tmp/launched")
-    done = changed(lab, "return 3", "return 4", scenario + "env: {LAB_COMPILER_LAUNCHER: $SRC/src/launch}\n")
+    scenario += "    env: {LAB_COMPILER_LAUNCHER: $SRC/src/launch}\n"
+    done = changed(lab, "return 3", "return 4", scenario)
     assert done.status == 0, done
     assert "no changed line was seen to run" in done.stdout

@@ -66,7 +66,7 @@ def test_no_operand_that_fits_on_a_real_cpu_is_a_fault_under_qemu(lab):
 def test_what_went_unguarded_is_said(guarded):
     many, static, off = (guarded.check(name, target="x86_64") for name in ("many", "static", "off"))
     assert {many["outcome"], static["outcome"], off["outcome"]} == {"passed"}
-    count = re.fullmatch(r"([\d,]+) heap blocks went unguarded.*", many["notes"][0])[1]
+    count = re.fullmatch(r"About ([\d,]+) heap blocks went unguarded.*", many["notes"][0])[1]
     assert 50_000 <= int(count.replace(",", "")) < 150_000
     assert (static["instruments"], static["idle_instruments"], off["instruments"]) == (
         [],

@@ -77,7 +77,11 @@ class GuardPages(Instrument):
         frames = _symbolize(cell, {word for fields in raw for word in fields[6:] if word != "allocated"})
         faults, notes = tuple(_fault(cell, fields, frames) for fields in raw), []
         if count := sum(int(fields[0]) for fields in said["unguarded"] if fields and fields[0].isdigit()):
-            notes.append(f"{count:,} heap blocks went unguarded, since the kernel allows no more mappings.")
+            # Rounded, so that the cells share one note.
+            rough = round(count, 1 - len(str(count)))
+            notes.append(
+                f"About {rough:,} heap blocks went unguarded, since the kernel allows no more mappings."
+            )
         if not said["guarded"] and not faults:
             return Findings(idle="no program used the C library's malloc; a static one has its own")
         if not said["own"] and not faults:

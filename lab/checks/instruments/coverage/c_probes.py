@@ -45,6 +45,7 @@ _NOT_EVALUATED = {
 _JUMPS = {"return", "co_return", "throw", "goto", "break", "continue"}
 # All that is left of a macro that was turned off, such as `assert`.
 _NOTHING = {"void", "0", "static_cast", "<", ">", "__attribute__", "fallthrough", "__fallthrough__"}
+_BEFORE_OPERAND = {*",+-*/%<=!^&|?:", "&&", "||"}
 _OPERATORS = {"&&": " ({}, 1) && ", "and": " ({}, 1) && ", "||": " ({}, 0) || ", "or": " ({}, 0) || "}
 
 
@@ -76,14 +77,20 @@ class _Site:
         self.afterwards: _Site | None = None
         """Takes the lines that follow a call, which may not return."""
         self.has_called = False
+        self.before_call: set[int] = set()
+        self.later_calls: set[int] = set()
+        """The lines with calls after the first, if there is no `afterwards`. They need their own sites."""
+        self.call_end: int | None = None
+        """Set for the site of one call, whose text fills a second `{}`. A parenthesis is closed there."""
 
     def take(self, ids: Ids) -> None:
         (self.afterwards if self.afterwards and self.has_called else self).ids.update(ids)
+        self.before_call.update(() if self.has_called else ids)
 
     def own(self) -> set[int]:
-        ids, outer = self.ids, self.outer
+        ids, outer = self.ids - self.later_calls, self.outer
         while outer:
-            ids, outer = ids - outer.ids, outer.outer
+            ids, outer = ids - (outer.ids - outer.later_calls), outer.outer
         return ids
 
 
@@ -116,9 +123,13 @@ class Unit:
         chosen = set()
         for number, site in enumerate(self._sites):
             if site.form and (in_expressions or not site.outer or ";" in site.form) and (ids := site.own()):
-                probe = ", ".join(f"__lab_hit({id})" for id in sorted(ids))
-                probe = f"(__builtin_is_constant_evaluated() ? (void)0 : ({probe}))" if cxx else f"({probe})"
-                edits.append((site.at, 3 * number + 2, site.form.format(probe)))
+                probe = " | ".join(f"__lab_hit({id})" for id in sorted(ids))
+                probe = f"(__builtin_is_constant_evaluated() ? 0 : {probe})" if cxx else f"({probe})"
+                call = self._text[site.at : site.call_end] if site.call_end else ""
+                edits.append(
+                    (site.at, 3 * number + 2, site.form.format(probe if call else f"(void){probe}", call))
+                )
+                edits += [(site.call_end, 3 * number + 2, ")")] if site.call_end else []
                 covered |= ids
                 chosen.add(number)
         for number, following, start, end in self._braces:
@@ -202,6 +213,7 @@ class Unit:
             entry = self._site(first.start if first else body.end - 1, " {}; ")
         else:
             entry = self._site(0, "")
+        entry.afterwards = entry
         for item in head[name:colon]:
             entry.ids.update(*(token.ids for token in item.tokens()))
         self._expression(head[colon:], entry)
@@ -326,6 +338,8 @@ class Unit:
                 current = arm = arm if else_arms else site
             elif text == "{" and _is_block(item):
                 self._block(item)
+            elif after == "(" and current.has_called and not current.afterwards and _is_callee(text):
+                self._later_call(items, at, current)
             elif item.items:
                 is_skipped = text == "(" and (before in _NOT_EVALUATED or before == "__builtin_choose_expr")
                 self._expression(item.items, self._site(0, "") if is_skipped else current)
@@ -334,6 +348,19 @@ class Unit:
             # What ends a line, as in `x = a ?`, must not make the line depend on the next one's site.
             if text not in "?:":
                 current.take(item.ids)
+
+    def _later_call(self, items: Sequence[_Item], at: int, site: _Site) -> None:
+        """Probe the call at `at` by itself, since an earlier call of `site` may not return."""
+        if not (ids := items[at].ids - site.before_call):
+            return
+        site.later_calls |= ids
+        start = at
+        while start > 1 and items[start - 1].text == "::" and items[start - 2].text.isidentifier():
+            start -= 2
+        if site.form and (not start or items[start - 1].text in _BEFORE_OPERAND):
+            # GCC would move the probe of `(probe, call)` ahead of the other operands. A probe gives 0.
+            call = self._site(items[start].start, " ({} ? {} : ", site)
+            call.ids, call.call_end = set(ids), items[at + 1].end
 
 
 def _unescaped(name: str) -> str:
@@ -373,6 +400,10 @@ def _is_block(braces: _Item) -> bool:
 def _starts_declaration(word: str) -> bool:
     """Return whether `word`, after braces with no statement, shows that they were a function's body."""
     return word.isidentifier() or word in ("", "~", "[", "::") or word.startswith("#")
+
+
+def _is_callee(word: str) -> bool:
+    return word.isidentifier() and word not in _NOT_EVALUATED and word not in _ATTRIBUTES
 
 
 def _is_class(head: Sequence[_Item]) -> bool:

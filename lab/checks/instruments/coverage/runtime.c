@@ -11,8 +11,9 @@ __attribute__((weak, visibility("hidden"))) char __lab_early[@LINES@] = {0};
 __attribute__((weak, visibility("hidden"))) volatile char *__lab_hits = __lab_early;
 
 /* It reads first, so that threads don't fight over the cache line. */
-static __inline__ void __lab_hit(int line) {
+static __inline__ int __lab_hit(int line) {
     if (!__lab_hits[line]) __lab_hits[line] = 1;
+    return 0;
 }
 
 __attribute__((constructor(101))) static void __lab_map_hits(void) {

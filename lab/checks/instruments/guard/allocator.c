@@ -85,7 +85,8 @@ static void start(void) {
     watch_faults();
     int is_command = starts_with(program, "/usr/bin/") || starts_with(program, "/bin/");
     if (!is_command || starts_with(name, "python") || starts_with(name, "perl")) record("guarded\n");
-    if (!is_of_the_image(program)) record("own\n");
+    /* The lab's harnesses load a build's libraries. */
+    if (!is_of_the_image(program) || starts_with(program, "/lab/in/")) record("own\n");
 }
 
 static int is_ours(const void *block) { return range && (uintptr_t)block - (uintptr_t)range < RANGE; }
@@ -240,9 +241,13 @@ static int is_own_library(struct dl_phdr_info *module, size_t size, void *unused
     return strchr(module->dlpi_name, '/') && !is_of_the_image(module->dlpi_name);
 }
 
-__attribute__((destructor)) static void at_exit(void) {
+void record_unguarded(void) {
     char line[64];
-    if (unguarded > 1) snprintf(line, sizeof line, "unguarded\t%zu\n", unguarded - 1), record(line);
+    if (unguarded > 1) snprintf(line, sizeof line, "unguarded\t%zu\n", unguarded - 1), record(line), unguarded = 1;
+}
+
+__attribute__((destructor)) static void at_exit(void) {
+    record_unguarded();
     if (state == GUARDING && is_of_the_image(program) && dl_iterate_phdr(is_own_library, NULL)) record("own\n");
     lock();
     for (size_t at = 0; at < slot_count; at++)

@@ -82,6 +82,7 @@ static void report(const struct slot *slot, const char *address, const char *acc
 
 static void die_of(int number) {
     sigset_t only;
+    record_unguarded();
     __sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     sigemptyset(&only), sigaddset(&only, number), sigprocmask(SIG_UNBLOCK, &only, NULL);
     raise(number);

@@ -30,6 +30,7 @@ struct slot *slot_near(const char *address);
 void unwind(void **frames, int most, void *first);
 /* Adds a line to the file that guard_pages.py reads. */
 void record(const char *line);
+void record_unguarded(void);
 void watch_faults(void);
 /* If only the emulator reaches the guard page at `address`, lets the instruction go on and returns 1. */
 int excuse_overread(const struct slot *slot, const char *address, ucontext_t *context);
