@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lab.logs.log_blocks import LAB_PREFIX, decode
 
-_DIRECTIVE = re.compile(rb"%s::(step|note|error|substitute) (.{1,2000})" % re.escape(LAB_PREFIX.encode()))
+_DIRECTIVE = re.compile(rb"%s::(step|note|error|substitute|met) (.{1,2000})" % re.escape(LAB_PREFIX.encode()))
 _MOST = 500
 
 
@@ -25,6 +25,8 @@ class Directives:
     notes: tuple[str, ...] = ()
     substitutions: tuple[tuple[str, str], ...] = ()
     """What was wanted, and what was used for it."""
+    needs_met: bool = False
+    """Whether all that the software declares is there, so that to lack anything else is its own fault."""
 
 
 def read_directives(log: Path, start: int = 0) -> Directives:
@@ -39,7 +41,7 @@ def read_directives(log: Path, start: int = 0) -> Directives:
 
 
 def directives_in(data: bytes | mmap.mmap, start: int = 0) -> Directives:
-    said: dict[bytes, dict[str, None]] = {b"note": {}, b"error": {}, b"substitute": {}}
+    said: dict[bytes, dict[str, None]] = {b"note": {}, b"error": {}, b"substitute": {}, b"met": {}}
     step = None
     for found in _DIRECTIVE.finditer(data, start):
         if found.start() and data[found.start() - 1] != ord("\n"):
@@ -55,4 +57,5 @@ def directives_in(data: bytes | mmap.mmap, start: int = 0) -> Directives:
         error=next(iter(said[b"error"]), None),
         notes=tuple(said[b"note"]),
         substitutions=tuple((wanted, used) for wanted, _, used in pairs if used),
+        needs_met=bool(said[b"met"]),
     )
