@@ -8,6 +8,7 @@ _REPORT = re.compile(r"\w+Sanitizer: .*?(?= on (?:unknown )?(?:address|0x)|:? \(
 _FRAME = re.compile(
     r" +#\d+ +(?:0x[0-9a-f]+ in )?(?P<function>.+?) (?P<file>\S+:\d+)(?: \(\S+\))?(?: \(BuildId.*)?"
 )
+_FRAME_WITHOUT_FILE = re.compile(r" +#\d+ +0x[0-9a-f]+ in (?P<function>[^_].*?) \((?!/usr/|/lib)\S+\+0x")
 _NOT_THE_SOFTWARES = re.compile(r"libsanitizer/|compiler-rt/|^(?:\.\./)+(?:sysdeps|csu)/|^/usr/include/")
 _CMAKES_OWN_PLACE = re.compile(r" at \S*/share/cmake[^/]*/Modules/\S+ \(message\)")
 
@@ -16,11 +17,12 @@ def of_sanitizer(line: str, below: list[str]) -> list[str]:
     """Return the kind of fault, and the innermost frame that is the software's own."""
     report = _REPORT.search(line)
     parts = [report[0] if report else line]
-    for text in takewhile(lambda text: "Sanitizer: " not in text, below[:100]):
-        frame = _FRAME.fullmatch(text[:2000])
+    lines = [text[:2000] for text in takewhile(lambda text: "Sanitizer: " not in text, below[:100])]
+    for frame in map(_FRAME.fullmatch, lines):
         if frame and not _NOT_THE_SOFTWARES.search(frame["file"]):
             return [*parts, f"in {frame['function']} at {PurePosixPath(frame['file']).name}"]
-    return parts
+    bare = next(filter(None, map(_FRAME_WITHOUT_FILE.match, lines)), None)
+    return [*parts, f"in {bare['function']}"] if bare else parts
 
 
 def of_cmake(line: str, below: list[str]) -> list[str]:
