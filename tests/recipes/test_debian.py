@@ -27,7 +27,7 @@ def test_a_debdiff_fixes_a_dsc_on_aarch64(lab):
     added = {"debian/patches/signed.patch": tally.SIGNED, "debian/patches/series": "signed.patch\n"}
     debdiff = "".join(diff(name, "", text) for name, text in added.items())
     lab.write("fix.debdiff", debdiff.replace("+++ b/debian", "+++ tally-1.0/debian").encode())
-    done = lab.run(dsc(lab), "--patch", "fix.debdiff", "--target", "aarch64/sve256")
+    done = lab.run(dsc(lab), "--patch", "fix.debdiff", "--target", "aarch64/sve256", "--instrument", "none")
     assert done.status == 0, done
     before, after = done.builds()
     assert (before["step"], after["verdict"]) == ("test", "fixed")
@@ -45,8 +45,8 @@ def test_a_failure_that_the_rules_ignore_is_no_pass(lab):
 
 def test_a_forgotten_build_dependency_is_the_packages_fault(lab):
     folder = tally.debian_folder(lab)
-    lab.write("tally-1.0/tally.c", "#include <gmp.h>\n" + tally.MAIN)
-    declared = tally.CONTROL.replace("13)", "13), libgmp-dev")
+    lab.write("tally-1.0/tally.c", "#include <zstd.h>\n" + tally.MAIN)
+    declared = tally.CONTROL.replace("13)", "13), libzstd-dev")
     lab.write("fix.debdiff", diff("debian/control", tally.CONTROL, declared))
     done = lab.run(folder, "--target", "x86_64", "--patch", "fix.debdiff")
     assert (done.status, done.build(side="patched")["verdict"]) == (0, "fixed"), done

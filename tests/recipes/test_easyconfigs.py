@@ -167,7 +167,7 @@ def test_base_can_lack_an_option(lab):
 
     def without(text):
         recipe = {"easybuild": in_checkout("tally"), "without": text}
-        lab.write("s.yaml", json.dumps({"name": "s", "recipe": recipe, "targets": "x86_64", "reruns": 0}))
+        lab.write("s.yaml", json.dumps({"name": "s", "recipe": recipe, "targets": "x86_64", "reruns": 1}))
         return lab.run("s.yaml")
 
     assert without("-fsigned-char").build(side="patched")["verdict"] == "fixed"
