@@ -116,7 +116,8 @@ postinstallcmds = [
 sanity_check_paths = {
     'files': ['lib/perl5/site_perl/%(perlver)s/%(arch)s-linux-thread-multi/auto/Tally/.packlist'],
     'dirs': ['lib/python%(pyshortver)s'],
-}"""
+}
+sanity_check_commands = ['perldoc -lm strict']"""
     checkout(lab, tally=easyconfig(more=f"{more}\nversionsuffix = '-Python-%(pyver)s'"))
     done = lab.run(in_checkout("tally"), "--target", "x86_64")
     assert done.status == 0, done

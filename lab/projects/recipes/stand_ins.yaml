@@ -38,7 +38,7 @@ wget: wget
 Zip: zip
 
 Perl:
-  packages: [perl, perl-base]
+  packages: [perl, perl-base, perl-doc]
   lacks: "Can't locate \\S+ in @INC"
   commands: {perl: [/usr/bin/perl, -I/src/lab-scripts, -MUpstreamLayout]}
 Python:
