@@ -210,12 +210,11 @@ def test_an_optional_extension_that_does_not_compile_is_no_pass(lab):
     lab.write(
         "setup.py", f"from setuptools import *\nsetup(name='x', py_modules=[], ext_modules=[{extension}])\n"
     )
-    lab.write("fast.c", "#include <immintrin.h>\n")
+    lab.write("fast.c", "#include <arm_neon.h>\n")
     lab.write("test_x.py", "def test_it():\n    assert 1\n")
-    done = lab.run(".", *BOTH)
-    outcomes = {build["arch"]: build["outcome"] for build in done.builds()}
-    assert (done.status, outcomes) == (1, {"x86_64": "passed", "aarch64": "failed"}), done
-    assert "immintrin.h" in done.stdout
+    done = lab.run(".", "--target", "x86_64")
+    assert (done.status, done.build()["outcome"]) == (1, "failed"), done
+    assert "arm_neon.h" in done.stdout
 
 
 @pytest.mark.heavy
@@ -228,7 +227,7 @@ def test_the_time_limits_of_pytests_plugins_allow_for_emulation(lab):
         import time, pytest
         from hypothesis import given, strategies
 
-        @pytest.mark.timeout(0.2)
+        @pytest.mark.timeout(0.3)
         def test_timeout():
             time.sleep(0.4)
 
@@ -237,6 +236,6 @@ def test_the_time_limits_of_pytests_plugins_allow_for_emulation(lab):
             time.sleep(0.4)
         """,
     )
-    done = lab.run(".", *BOTH)
-    passed = {check["arch"]: check["metrics"]["passed"] for check in done.checks()}
-    assert passed == {"x86_64": 0, "aarch64": 2}, done
+    done = lab.run(".", "--target", "x86_64,x86_64/v2")
+    passed = {check["target"]: check["metrics"]["passed"] for check in done.checks()}
+    assert passed == {"x86_64": 0, "x86_64/v2": 2}, done
