@@ -72,7 +72,7 @@ def run(folder: Path, name: str, target: str, seconds: float | None = None) -> d
 
 
 def table(folder: Path, targets: Sequence[str]) -> Iterator[str]:
-    """Yield the table of docs/projects.md, from the stored results."""
+    """Yield the table of docs/benchmarks.md, from the stored results."""
     yield f"| project | kind | added | {' | '.join(targets)} |"
     yield "| --- " * (3 + len(targets)) + "|"
     reached = Counter[str]()
@@ -81,10 +81,7 @@ def table(folder: Path, targets: Sequence[str]) -> Iterator[str]:
         results = {target: json.loads(file.read_text()) for target, file in files.items() if file.exists()}
         reached.update(target for target, result in results.items() if result["reached"])
         reached["all"] += all(target in results and results[target]["reached"] for target in targets)
-        cells = (
-            "{summary} ({cpu_seconds} s)".format(**results[target]) if target in results else "not run"
-            for target in targets
-        )
+        cells = (results[target]["summary"] if target in results else "not run" for target in targets)
         release = (project.get("debian") or project["pypi"]).replace("=", " ")
         kind = next((result["kind"] for result in results.values()), "")
         added = ", ".join(project.get("options", "").split()[1::2])
