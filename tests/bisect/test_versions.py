@@ -9,6 +9,13 @@ pip: ["packaging==23.1:target"]
 targets: [x86_64]
 checks: [{name: t, run: $PYTHON -c 'from packaging.version import LegacyVersion'}]
 """
+COMPILERS = """
+sources: {p: {path: p}}
+targets: [x86_64]
+compiler: [gcc-12, gcc-14]
+build: [$CC $SRC/p/main.c -o t]
+checks: [{name: t, run: ./t}]
+"""
 
 
 def test_the_release_that_took_a_name_away(lab, bisect):
@@ -28,13 +35,15 @@ def test_the_release_that_took_a_name_away(lab, bisect):
 
 def test_the_first_gcc_that_refuses_an_undeclared_function(lab, bisect):
     lab.write("p/main.c", "int main(void) { return abs(0); }\n")
-    run = lab.run("""
-        sources: {p: {path: p}}
-        targets: [x86_64]
-        compiler: [gcc-12, gcc-14]
-        build: [$CC $SRC/p/main.c -o t]
-        checks: [{name: t, run: ./t}]
-    """)
+    run = lab.run(COMPILERS)
     done = bisect(lab, run)
     assert (done.status, done.json["over"], done.culprits) == (0, "versions", ["gcc-14"]), done
     assert "The one before it, gcc-13, passes." in done.stdout
+
+
+def test_it_says_when_the_compilers_have_different_makers(lab, bisect):
+    lab.write("p/main.c", "typedef int bool;\nint main(void) { return 0; }\n")
+    done = bisect(lab, lab.run(COMPILERS.replace("[gcc-12, gcc-14]", "gcc-15")))
+    assert done.status == 2 and "--good" in done.stderr, done
+    done = bisect(lab, lab.run("scenario.yaml"), "--over", "versions")
+    assert done.culprits == ["gcc-15"] and "one conda-forge's" in done.stdout, done
