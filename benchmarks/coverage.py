@@ -18,7 +18,7 @@ EDITS = {
     "libb2": ("src/blake2b-ref.c", "P->leaf_length, 0 );", "P->leaf_length, 0u );"),
 }
 WORK = (
-    "libcerf --patch libcerf.patch --target x86_64 --target aarch64/sve256",
+    "libcerf --patch libcerf.patch --target x86_64",
     "libb2 --patch libb2.patch --target x86_64",
     "debian:libcerf=2.4-2 --patch libcerf.patch --target x86_64",
     "sleef-expfrexp --target aarch64/neoverse-n1 --target aarch64/sve256",

@@ -117,6 +117,7 @@ def _failed(result: CheckResult, faulty: Sequence[tuple[Sequence[Fault], CheckRe
         log=shown.log,
         excerpt_line=None,
         crashed_program=shown.crashed_program,
+        backtrace=None,
     )
     if not hit:
         return result
