@@ -121,6 +121,14 @@ def test_a_build_that_one_warning_breaks(lab, bisect):
     run = lab.run(scenario)
     assert (done := bisect(lab, run)).culprits == ["-Wall", "-Werror"], done
     assert (done := bisect(lab, run, "--over", "files")).culprits == ["unused.c"], done
+    assert done.json["culprits"][0]["functions"] == []
+
+
+@pytest.mark.heavy
+def test_the_function_that_fails_a_test_within_the_build(lab, bisect):
+    aliasing(lab)
+    done = bisect(lab, lab.run(LEVELS.replace("-o t'", "-o t; ./t'")), "--over", "files")
+    assert [(one["name"], one["functions"]) for one in done.json["culprits"]] == [("pun.c", ["punned"])], done
 
 
 @pytest.mark.heavy

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.recipes import tally
 from tests.support import commit_all, diff, git
 
 pytestmark = pytest.mark.heavy
@@ -106,3 +107,9 @@ def test_a_folder_against_its_base(lab, bisect):
     assert (done.json["over"], done.culprits) == ("commits", [culprit]), (done, run)
     assert (done := bisect(lab, run, "--over", "hunks")).culprits == ["t.c:9"], done
     assert (done := bisect(lab, run, "--over", "flags")).culprits == ["-funsigned-char"], done
+
+
+def test_an_easyconfig_whose_test_fails_on_aarch64(lab, bisect):
+    tally.keep_source(lab)
+    run = lab.run(lab.write("tally-1.0.eb", tally.easyconfig()).name, "--target", "aarch64/neoverse-n1")
+    assert (done := bisect(lab, run)).culprits == ["-funsigned-char"], (done, run)

@@ -72,11 +72,10 @@ class Files(Search):
             raise Inconclusive(*why.lines, *mixer.missed(steps)) from None
         guilty = {paths[number]: _culprit(paths[number]) for number in sorted(found.culprits)}
         answer = parts.answer(found, guilty.values(), ())
-        if not self.start.failure.is_build:
-            try:
-                answer = self._with_functions(answer, guilty, steps)
-            except Inconclusive as why:
-                answer = replace(answer, notes=(*answer.notes, f"No function is named. {why.lines[0]}"))
+        try:
+            answer = self._with_functions(answer, guilty, steps)
+        except Inconclusive as why:
+            answer = replace(answer, notes=(*answer.notes, f"No function is named. {why.lines[0]}"))
         lines = [
             f"Of {len(paths)} files, {'these together fail' if len(guilty) > 1 else 'one fails'} when "
             f"compiled as for {mixer.bad.label}, with the others as for {mixer.good.label}:"
@@ -97,10 +96,15 @@ class Files(Search):
             raise Inconclusive(
                 f"With only the exported functions compiled that way, {steps.describe(whole)}."
             )
+        lists = [file for _, file in notes(steps.run_of(whole), "functions")]
+        # A compiler's error would come with whichever function is taken first.
+        splits = sum(path in guilty for pair in self._pairs for path in pair.own.sources.values())
+        if self.start.failure.is_build and len(lists) < splits:
+            raise Inconclusive("The build fails before all the objects are made.")
         listed = {
             (path, symbol): name
             for path in guilty
-            for _, file in notes(steps.run_of(whole), "functions")
+            for file in lists
             if file.stem == digest(path)
             for symbol, _, name in (line.partition("\t") for line in file.read_text().splitlines())
         }
