@@ -132,7 +132,8 @@ def test_no_commit_is_blamed_for_what_only_the_working_tree_has(lab, bisect):
     assert (done.status, done.culprits) == (1, []) and "does not fail as the run did" in done.stdout, done
 
 
-@pytest.mark.parametrize("stop", [pytest.param(signal.SIGINT, marks=pytest.mark.heavy), signal.SIGKILL])
+@pytest.mark.heavy
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_it_goes_on_with_nothing_repeated(lab, bisect, stop):
     commits = history(lab, 8, {0: {"build.sh": "sleep 0.2\n"}, 3: {"b.check": WRONG}})
     run, steps = lab.run(SCENARIO), lab.folder / "b/steps"

@@ -25,6 +25,7 @@ PARTS = [
 ]
 
 
+@pytest.mark.heavy
 def test_two_hunks_that_fail_only_together_and_on_one_cpu(lab, bisect):
     before, after = (GAP.join(side) for side in zip(*PARTS, strict=True))
     lab.write("p/main.c", before)
