@@ -40,6 +40,10 @@ class BuildSystem(Kind):
     def has_marker(self, folder: Path) -> bool:
         return any((folder / name).is_file() for name in self.markers)
 
+    def drives_the_others(self, folder: Path) -> bool:
+        """Return whether the folder's other build files are only meant to be run through this kind."""
+        return False
+
     @abstractmethod
     def has_tests(self, folder: Path) -> bool: ...
 

@@ -27,6 +27,9 @@ class Python(BuildSystem):
         has_makefile = any((folder / name).is_file() for name in _MAKEFILES)
         return requirements.is_package(folder) if has_makefile else self.has_marker(folder)
 
+    def drives_the_others(self, folder: Path) -> bool:
+        return requirements.drives_native_build(folder)
+
     def has_tests(self, folder: Path) -> bool:
         return (requirements.is_package(folder) or self.takes_folder(folder)) and bool(_test_paths(folder))
 

@@ -64,7 +64,8 @@ def kinds_in(folder: Path) -> list[Kind]:
     built = [kind for kind in possible if kind in taking] + [kind for kind in possible if kind not in taking]
     # A project with two build systems often has its tests in only one.
     tested = islice((kind for kind in built if len(built) > 1 and kind.has_tests(folder)), 1)
-    return list(dict.fromkeys([*others, *tested, *built]))
+    outer = (kind for kind in built if kind.drives_the_others(folder))
+    return list(dict.fromkeys([*others, *outer, *tested, *built]))
 
 
 def kind_named(name: str | None) -> Kind | None:
