@@ -8,12 +8,13 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from lab.checks.kind import Cell, Finding, Kind
-from lab.checks.machinecode import archive, baseline
+from lab.checks.machinecode import archive, baseline, pages
 from lab.checks.machinecode.elf import Unreadable
 from lab.checks.machinecode.isa import ARCHES
-from lab.checks.machinecode.survey import CodeSurvey, SymbolSurvey, any_of, version_number
+from lab.checks.machinecode.survey import FRAME_ARCHES, CodeSurvey, SymbolSurvey, any_of, version_number
 from lab.config.fields import Many, Size, Strict, short_for
 from lab.results.model import Metrics
+from lab.targets.model import lengths
 
 _SHOWN = 10
 _LOGGED = 5000
@@ -45,6 +46,12 @@ def _glibc_version(text: str) -> str:
     if not (match := re.fullmatch(r"(?:GLIBC_)?(\d+(\.\d+)+)", text)):
         raise ValueError(f"`{text}` is not a glibc version; write it like 2.28")
     return match[1]
+
+
+def _page_size(size: int) -> int:
+    if size < 4096 or size.bit_count() > 1:
+        raise ValueError(f"{size} bytes is not a page size; write it like 16k or 64k")
+    return size
 
 
 class Isa(Strict):
@@ -87,11 +94,12 @@ class Binary(Kind[tuple[PartResult, ...]]):
     frame_pointers: Annotated[Annotated[float, Field(ge=0, le=1)] | None, BeforeValidator(_share)] = None
     isa: Annotated[Isa, short_for("baseline")] | None = None
     symbols: Symbols | None = None
+    page_size: Annotated[Size, AfterValidator(_page_size)] | None = None
 
     @model_validator(mode="after")
     def _asks_something(self) -> Self:
-        if not self._reads_frames and not self.isa and self.symbols in (None, Symbols()):
-            raise ValueError("nothing to check; add max_stack, frame_pointers, isa or symbols")
+        if not (self._reads_frames or self.isa or self.page_size) and self.symbols in (None, Symbols()):
+            raise ValueError("nothing to check; add max_stack, frame_pointers, isa, symbols or page_size")
         return self
 
     @property
@@ -103,17 +111,19 @@ class Binary(Kind[tuple[PartResult, ...]]):
         baselines = map(baseline.parse, self.isa.baseline if self.isa else ())
         code = CodeSurvey(
             patterns=tuple(map(cell.expand, self.functions)),
-            wants_frames=self._reads_frames and arch in ARCHES,
-            sve_bits=cell.target.sve_bits or 128,
+            wants_frames=self._reads_frames and arch in FRAME_ARCHES,
+            lengths=lengths(cell.target),
             baseline=next((level for level in baselines if level.arch == arch), None),
             allowed=tuple(map(cell.expand, self.isa.allow)) if self.isa else (),
         )
         symbols = SymbolSurvey()
         try:
-            self._read(cell, code, symbols)
+            misfits = self._read(cell, code, symbols)
             parts = self._code_parts(arch, code)
             if self.symbols:
                 parts.append(_symbols(self.symbols, symbols))
+            if self.page_size:
+                parts.append(_pages(self.page_size, misfits))
         except Unreadable as error:
             parts = [PartResult(problem=str(error), cause=str(error))]
         for part in parts:
@@ -137,8 +147,9 @@ class Binary(Kind[tuple[PartResult, ...]]):
             return Finding(outcome="skipped", reason="; ".join(skipped), metrics=metrics, notes=notes)
         return Finding(outcome="passed", metrics=metrics, notes=notes)
 
-    def _read(self, cell: Cell, code: CodeSurvey, symbols: SymbolSurvey) -> None:
-        names = {}
+    def _read(self, cell: Cell, code: CodeSurvey, symbols: SymbolSurvey) -> list[tuple[str, str | None]]:
+        """Fill both surveys. Return each linked file, with any reason why `page_size` bars it."""
+        names, misfits = {}, []
         for pattern in self.file:
             found = cell.find(pattern)
             if not found:
@@ -155,17 +166,24 @@ class Binary(Kind[tuple[PartResult, ...]]):
                         code.add(elf, elf.member or (name if len(names) > 1 else ""))
                     if self.symbols:
                         symbols.add(elf)
+                    if self.page_size and elf.is_linked:
+                        misfits.append((elf.member or name, pages.misfit(elf.segments(), self.page_size)))
             except Unreadable as error:
                 raise Unreadable(f"{name} {error}") from None
+        return misfits
 
     def _code_parts(self, arch: str, code: CodeSurvey) -> list[PartResult]:
+        if arch not in ARCHES and (self._reads_frames or self.isa):
+            return [PartResult(skipped=f"the lab can't read {arch} instructions")]
+        if self._reads_frames and not code.wants_frames:
+            return [PartResult(skipped=f"the lab can't read {arch} stack frames")]
         if not code.wants_frames and not code.baseline:
-            if arch not in ARCHES and (self._reads_frames or self.isa):
-                return [PartResult(skipped=f"the lab can't read {arch} instructions")]
             if not self.isa:
                 return []
             why = f"`isa` has no baseline for {arch}"
-            return [PartResult(notes=(f"{why}.",)) if self.symbols else PartResult(skipped=why)]
+            return [
+                PartResult(notes=(f"{why}.",)) if self.symbols or self.page_size else PartResult(skipped=why)
+            ]
         if not code.functions and (code.patterns or code.wants_frames or not code.unclaimed_bytes):
             sought = f" matches {', '.join(f'`{pattern}`' for pattern in code.patterns)}"
             raise Unreadable(f"no function{sought if code.patterns else ' found'} in {', '.join(self.file)}")
@@ -282,6 +300,21 @@ def _symbols(wanted: Symbols, found: SymbolSurvey) -> PartResult:
             "glibc": newest,
             **{f"{kind}_symbols": names[:_SHOWN] for kind, names in kinds.items() if names},
         },
+    )
+
+
+def _pages(size: int, files: list[tuple[str, str | None]]) -> PartResult:
+    if not files:
+        return PartResult(
+            problem="`page_size` needs a program or a shared library", cause="nothing is linked"
+        )
+    misfits = [(name, why) for name, why in files if why]
+    problem = f"{_few([name for name, _ in misfits])} can't load with {size // 1024} KiB pages"
+    return PartResult(
+        problem=problem if misfits else None,
+        culprits=tuple(f"{name}: {why}; link it with -Wl,-z,max-page-size={size}" for name, why in misfits),
+        cause=problem,
+        metrics={"linked_files": len(files), "unloadable_files": [name for name, _ in misfits[:_SHOWN]]},
     )
 
 

@@ -9,13 +9,14 @@ from pathlib import Path
 from lab.checks.kind import Finding
 from lab.checks.machinecode import isa, qemu_log
 from lab.results.model import Metrics
+from lab.targets.architectures import VECTOR_LENGTHS
 
 # Every CPU of the architecture has these, so the decoder does not name them.
 _BY_REGISTER = {"neon": re.compile(r"\bv\d+\."), "sse2": re.compile(r"^[^v].*%xmm")}
 _INCLUDES = {"sve2": "sve", "avx2": "avx"}
 # All that glibc's memcpy, memmove and memset do with SVE: they move bytes.
 _MOVES_BYTES = re.compile(r"(ld1b|st1b|cntb|incb|decb|addvl|rdvl) |(whilelo|ptrue|mov|dup) [pz]\d+\.b")
-_ASKS_LENGTH = re.compile(r"(cnt[bhwd]|rdvl) ")
+_ASKS_LENGTH = re.compile(r"(cnt[bhwd]|rds?vl|vsetvl|csr) ")
 
 
 @dataclass
@@ -65,8 +66,8 @@ def judge(wanted: tuple[str, ...], arch: str, folder: Path) -> Finding:
             "keep its symbols"
         )
         return Finding(outcome="error", reason=reason, metrics=metrics)
-    only_asked = "sve" in tallies and not tallies["sve"].computes
-    notes = ("Its only use of SVE was to ask for the vector length.",) if only_asked else ()
+    only_asked = (name for name in VECTOR_LENGTHS if (one := tallies.get(name.lower())) and not one.computes)
+    notes = tuple(f"Its only use of {name} was to ask for the vector length." for name in only_asked)
     return Finding(outcome="passed", metrics=metrics, notes=notes)
 
 

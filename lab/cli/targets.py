@@ -11,6 +11,7 @@ from lab.cli.table import print_listing
 def command(as_json: bool) -> None:
     from lab.targets.choose import choose
     from lab.targets.cpuinfo import this_machine
+    from lab.targets.model import lengths
     from lab.targets.table import known_targets
 
     table = known_targets()
@@ -19,7 +20,8 @@ def command(as_json: bool) -> None:
             **cpu.target.model_dump(exclude={"known", "without"}),
             "here": "unavailable" if cpu.unavailable else "emulated" if cpu.emulated else "native",
             "reason": cpu.unavailable,
+            "vectors": [f"{name}-{bits}" for name, bits in lengths(cpu.target).items()],
         }
         for cpu in choose(["x86_64", "aarch64", *table], table, this_machine())
     ]
-    print_listing(rows, ("name", "here", "sve_bits", "aliases", "features"), as_json=as_json)
+    print_listing(rows, ("name", "here", "vectors", "aliases", "features"), as_json=as_json)

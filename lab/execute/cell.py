@@ -33,7 +33,7 @@ from lab.results.progress import Detail
 from lab.runtimes.job import Emulation, Job, Mount, Sink
 from lab.scenario.variables import assign, expand, literally
 from lab.targets.architectures import ARCHITECTURES
-from lab.targets.model import Target
+from lab.targets.model import Target, length_fields
 from lab.toolchains import environment, sanitizers
 
 _LONGEST_LINE = 1 << 20
@@ -90,7 +90,7 @@ class LiveCell:
         self.runtime = self._probed.runtime
         seen = self._probed.observed
         self.target: Target = plan.cpu.target.model_copy(
-            update={"features": seen.features, "sve_bits": seen.sve_bits}
+            update={"features": seen.features, **length_fields(seen)}
         )
         self._context, self._builder, self._stack = context, builder, stack
         self._log, self._detail = log, detail

@@ -12,6 +12,7 @@ from lab.results.model import BuildResult, CheckResult, Outcome, TargetResult
 from lab.results.patterns import series
 from lab.results.recorder import Recorder
 from lab.system.files import link_or_copy, remove_tree, walk
+from lab.targets.model import unequal_lengths
 
 AnyRecord = BuildResult | CheckResult
 
@@ -90,7 +91,7 @@ def unlike(one: TargetResult, other: TargetResult) -> str | None:
     if one.emulated != other.emulated:
         return "one is emulated, and the other real"
     odd = sorted(set(a.features) ^ set(b.features))
-    odd += ["SVE length"] * (a.sve_bits != b.sve_bits) + ["page size"] * (a.page_size != b.page_size)
+    odd += [f"{name} length" for name in unequal_lengths(a, b)] + ["page size"] * (a.page_size != b.page_size)
     if not one.emulated and (a.model, a.part) != (b.model, b.part):
         odd.append(f"model ({a.model or a.part}, {b.model or b.part})")
     return f"they differ in {series(odd)}" if odd else None

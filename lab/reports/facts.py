@@ -11,6 +11,7 @@ from lab.reports.grid import Mark
 from lab.results.conclusion import conclude, is_failing
 from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Results, TargetResult
 from lab.results.patterns import series
+from lab.targets.model import lengths
 
 _RESULTS = {
     "passed": Mark("PASSED", "good"),
@@ -156,7 +157,7 @@ def probed(target: TargetResult) -> str:
     """Describe the CPU that the probe saw, or say why `target` did not run."""
     if (cpu := target.observed) is None:
         return target.skipped or target.error or "did not run"
-    vectors = f"SVE-{cpu.sve_bits}" if cpu.sve_bits else ""
+    vectors = ", ".join(f"{name}-{bits}" for name, bits in lengths(cpu).items())
     pages = f"{cpu.page_size // 1024} KiB pages"
     return ", ".join(filter(None, [cpu.model, vectors, pages, " ".join(cpu.features)]))
 
@@ -170,8 +171,9 @@ def cpus(results: Results) -> list[tuple[str, str]]:
         if target.skipped:
             groups["Skipped"].append(f"{name} ({target.skipped})")
         elif target.error:
-            groups["Could not run"].append(name if target.error in reported else f"{name} ({target.error})")
-            reported.add(target.error)
+            error = target.error.partition("\n")[0]
+            groups["Could not run"].append(name if error in reported else f"{name} ({target.error})")
+            reported.add(error)
         elif target.emulated:
             groups[f"Emulated by {target.emulator or 'QEMU'}"].append(name)
         else:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from lab.results.model import CheckResult, Results, TargetResult
 from lab.results.patterns import series
-from lab.targets.model import Observed
+from lab.targets.model import Observed, lengths
 
 
 def _emulated_failures(run: Results) -> Iterator[tuple[CheckResult, Observed]]:
@@ -16,11 +16,12 @@ def _emulated_failures(run: Results) -> Iterator[tuple[CheckResult, Observed]]:
 
 
 def _same_cpu(emulated: Observed, real: Observed) -> bool:
-    return (emulated.arch, emulated.sve_bits) == (real.arch, real.sve_bits)
+    has_its_lengths = lengths(emulated).items() <= lengths(real).items()
+    return has_its_lengths and (emulated.arch, emulated.sve_bits) == (real.arch, real.sve_bits)
 
 
 def could_confirm(run: Results, machine: Observed) -> bool:
-    """Return whether `machine` has the architecture and SVE length of an emulated failure in `run`."""
+    """Return whether `machine` has the architecture and vector lengths of an emulated failure in `run`."""
     return any(_same_cpu(cpu, machine) for _, cpu in _emulated_failures(run))
 
 

@@ -4,9 +4,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from lab.results.model import TargetResult
+from lab.targets.architectures import VECTOR_LENGTHS
+from lab.targets.model import Observed, lengths
 
 # Features come in bundles. Where several part the CPUs equally well, those that code dispatches on go first.
-_WELL_KNOWN = ("sve", "sve2", "dotprod", "i8mm", "bf16", "fp16", "lse", "avx512f", "avx2", "avx", "fma")
+_WELL_KNOWN = (
+    *("sme", "sve", "sve2", "dotprod", "i8mm", "bf16", "fp16", "lse"),
+    *("avx512f", "avx2", "avx", "fma"),
+)
 
 
 @dataclass(frozen=True)
@@ -79,12 +84,8 @@ def _cpus(affected: list[str], unaffected: set[str], targets: Mapping[str, Targe
     if len(arches) > 1:
         return by_name
 
-    # One real CPU differs from the others in much more than its vector length.
-    lengths = {cpu.sve_bits or 0 for cpu in bad}
-    other_lengths = {cpu.sve_bits for cpu in good if cpu.sve_bits}
-    general = len(bad) > 1 or affected[0].endswith(f"/sve{bad[0].sve_bits}")
-    if general and all(lengths) and other_lengths and not lengths & other_lengths:
-        return f"only at {series(f'SVE-{bits}' for bits in sorted(lengths))}"
+    if words := _vector_lengths(affected, bad, good):
+        return words
     if len(bad) == 1:
         return by_name
 
@@ -99,6 +100,21 @@ def _cpus(affected: list[str], unaffected: set[str], targets: Mapping[str, Targe
     if having := set.intersection(*bad_features) - set.union(*good_features):
         return f"on {every} with {_features(having, 'and')}"
     return by_name
+
+
+def _vector_lengths(affected: list[str], bad: list[Observed], good: list[Observed]) -> str | None:
+    """Name the lengths that set the `bad` CPUs apart. SME comes first, since its CPUs have SVE too."""
+    if not (name := next((one for one in VECTOR_LENGTHS if all(one in lengths(cpu) for cpu in bad)), None)):
+        return None
+    theirs = sorted({lengths(cpu)[name] for cpu in bad})
+    others = {lengths(cpu)[name] for cpu in good if name in lengths(cpu)}
+    # One real CPU differs from the others in much more than its vector length.
+    general = len(bad) > 1 or affected[0].endswith(f"/{name.lower()}{theirs[0]}")
+    if not general or not others or others.intersection(theirs):
+        return None
+    if theirs[1:] and tuple(theirs) == VECTOR_LENGTHS[name][-len(theirs) :]:
+        return f"with {name} from {theirs[0]} bits up"
+    return f"only at {series(f'{name}-{bits}' for bits in theirs)}"
 
 
 def _features(names: set[str], last: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from lab.results.key import RecordKey
 from lab.results.model import AnyRecord, Case, Results
 from lab.results.patterns import series
+from lab.targets.model import unequal_lengths
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def _unmatched(run: Results, replay: Results) -> Iterator[str]:
         elif then.emulator != now.emulator:
             yield f"{name} ran under {then.emulator} in the run, and under {now.emulator} now."
         odd = sorted(set(then.observed.features) ^ set(now.observed.features))
-        odd += ["SVE length"] * (then.observed.sve_bits != now.observed.sve_bits)
+        odd += [f"{feature} length" for feature in unequal_lengths(then.observed, now.observed)]
         odd += ["page size"] * (then.observed.page_size != now.observed.page_size)
         if odd:
             yield f"{name} is another CPU than in the run: they differ in {series(odd)}."

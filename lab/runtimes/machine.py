@@ -88,7 +88,7 @@ def has_kvm() -> bool:
 def _command(hardware: Hardware, files: BootFiles, ports: list[int]) -> list[str]:
     board = BOARDS[hardware.arch]
     # The default length is a setting of user mode's. Here it is the kernel's, which init.c sets.
-    cpu = [part for part in (hardware.cpu or "host").split(",") if not part.startswith("sve-default")]
+    cpu = [part for part in (hardware.cpu or "host").split(",") if "-default-vector" not in part]
     # With mitigations, an emulated kernel spends its time flushing what does not exist.
     line = f"console={board.console} quiet panic=-1 cryptomgr.notests lab_ports={len(ports)}"
     line += " mitigations=off" if hardware.cpu else ""

@@ -74,3 +74,10 @@ ARCHITECTURES: dict[str, Architecture] = {
 }
 
 FEATURES = frozenset(feature for arch in ARCHITECTURES.values() for feature in arch.features)
+
+VECTOR_LENGTHS = {
+    "SME": (128, 256, 512, 1024, 2048),
+    "SVE": (128, 256, 512, 1024, 2048),
+    "RVV": (128, 256, 512, 1024),
+}
+"""The features whose length varies, with QEMU's lengths. A CPU has each in a field like `sve_bits`."""

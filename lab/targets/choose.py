@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from lab.errors import UsageError
 from lab.targets.architectures import ARCHITECTURES
-from lab.targets.model import Observed, Target
+from lab.targets.model import Observed, Target, length_fields, lengths, unequal_lengths
 from lab.targets.table import Table, is_glob, matching, unknown_target
 
 
@@ -29,20 +29,19 @@ def is_exactly(target: Target, machine: Observed) -> bool:
     """Whether `machine` is the very CPU of `target`. A better one would hide an illegal instruction."""
     if target.arch != machine.arch or target.page_size not in (None, machine.page_size):
         return False
+    # Only the probe learns the other lengths.
+    if target.sve_bits not in (None, machine.sve_bits) or unequal_lengths(target, machine):
+        return False
     if target.qemu is None and target.part is None:
         has = set(machine.features)
-        fits = target.sve_bits in (None, machine.sve_bits) and has.isdisjoint(target.without or ())
-        return fits and has.issuperset(target.features)
+        return has.isdisjoint(target.without or ()) and has.issuperset(target.features)
     same_part = target.part is not None and target.part == machine.part
-    return (
-        same_part
-        and target.allows_sve_bits(machine.sve_bits)
-        and not target.forbidden_among(machine.features)
-    )
+    return same_part and not target.forbidden_among(machine.features)
 
 
 def _native(target: Target, machine: Observed) -> Cpu:
-    own = {"features": target.known_among(machine.features), "without": None, "sve_bits": machine.sve_bits}
+    known = {field: bits for field, bits in length_fields(machine).items() if bits}
+    own = {"features": target.known_among(machine.features), "without": None, **known}
     return Cpu(target.model_copy(update=own), emulated=False)
 
 
@@ -86,8 +85,9 @@ def mismatch(cpu: Cpu, seen: Observed) -> str | None:
         differences.append(f"it lacks {', '.join(lacks)}")
     if extra := target.forbidden_among(seen.features):
         differences.append(f"it also has {', '.join(extra)}")
-    if not target.allows_sve_bits(seen.sve_bits):
-        differences.append(f"its SVE length is {seen.sve_bits or 'none'}, not {target.sve_bits or 'none'}")
+    for name, bits in lengths(target).items():
+        if (real := lengths(seen).get(name, "none")) != bits:
+            differences.append(f"its {name} length is {real}, not {bits}")
     if target.page_size not in (None, seen.page_size):
         differences.append(f"its pages are {seen.page_size} bytes, not {target.page_size}")
     return "; ".join(differences) or None

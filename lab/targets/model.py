@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from lab.config.fields import Many, Size, Strict
+from lab.targets.architectures import VECTOR_LENGTHS
 
 Arch = Literal["x86_64", "aarch64", "ppc64le", "s390x", "riscv64"]
 
@@ -33,6 +34,8 @@ class Target(Strict):
     known: tuple[str, ...] = _FIRST_KNOWN
     """The features that the lab knew when it read this row. A replay is blind to any that it learnt since."""
     sve_bits: int | None = None
+    sme_bits: int | None = None
+    rvv_bits: int | None = None
     march: str = ""
     """The value of `$LAB_MARCH`."""
     part: str | None = None
@@ -48,9 +51,6 @@ class Target(Strict):
         unlisted = [name for name in self.known_among(features) if name not in self.features]
         return [name for name in unlisted if self.without is None or name in self.without]
 
-    def allows_sve_bits(self, bits: int | None) -> bool:
-        return bits == self.sve_bits or (self.sve_bits is None and self.without is not None)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Observed:
@@ -59,6 +59,8 @@ class Observed:
     arch: str
     features: tuple[str, ...] = ()
     sve_bits: int | None = None
+    sme_bits: int | None = None
+    rvv_bits: int | None = None
     page_size: int = 4096
     midr: int | None = None
     model: str = ""
@@ -66,3 +68,18 @@ class Observed:
     @property
     def part(self) -> str | None:
         return None if self.midr is None else f"{self.midr >> 24 & 0xFF:#04x}:{self.midr >> 4 & 0xFFF:#05x}"
+
+
+def lengths(cpu: Target | Observed) -> dict[str, int]:
+    """Return the vector lengths that are known of `cpu`, such as `{"SVE": 256}`."""
+    return {name: bits for name in VECTOR_LENGTHS if (bits := getattr(cpu, f"{name.lower()}_bits"))}
+
+
+def length_fields(cpu: Observed) -> dict[str, int | None]:
+    """Return the vector lengths of `cpu`, as a Target's fields."""
+    return {f"{name.lower()}_bits": lengths(cpu).get(name) for name in VECTOR_LENGTHS}
+
+
+def unequal_lengths(one: Target | Observed, other: Observed) -> list[str]:
+    """Return the vector features whose lengths are known of both, and differ."""
+    return [name for name, bits in lengths(one).items() if lengths(other).get(name, bits) != bits]

@@ -13,10 +13,16 @@ from lab.config.document import Document, Key
 from lab.config.fields import Many, Size, Strict
 from lab.config.places import config_folder
 from lab.errors import unknown
-from lab.targets.architectures import ARCHITECTURES
+from lab.targets.architectures import ARCHITECTURES, VECTOR_LENGTHS
 from lab.targets.model import Arch, Target
 
 Table = Mapping[str, Target]
+
+# The built-in names of the first release. This never changes: a user's row may have had any other name first.
+_RESERVED = re.compile(
+    r"x86_64(/v[1-4])?|aarch64(/(cortex-a(53|72)|neoverse-(n1|v1|n2)|a64fx|sve(128|256|512|1024|2048)))?"
+    r"|ppc64le|s390x|riscv64"
+)
 
 
 class Row(Strict):
@@ -29,6 +35,8 @@ class Row(Strict):
     features: Many[str] = ()
     without: Many[str] = ()
     sve_bits: int | None = None
+    sme_bits: int | None = None
+    rvv_bits: int | None = None
     march: str = ""
     part: str | None = None
     aliases: Many[str] = ()
@@ -51,7 +59,7 @@ def make_target(row: Row, table: Table) -> Target:
     """Return the target that `row` defines. Raises ValueError if the row is invalid."""
     if not re.fullmatch(r"\w[\w.+-]*(/\w[\w.+-]*)?", row.name):
         raise ValueError(f"`{row.name}` is not a usable name; write it like aarch64/my-cpu")
-    if row.name in table or row.name in ("x86_64", "aarch64"):
+    if (row.name in table and not _gives_way(table[row.name])) or row.name in ("x86_64", "aarch64"):
         raise ValueError(f"there is already a target `{row.name}`; choose another name")
     values: dict[str, Any] = {"features": (), "without": ()}
     if row.like is not None:
@@ -75,8 +83,8 @@ def make_target(row: Row, table: Table) -> Target:
             *(name for name in values["without"] or () if name not in features),
             *row.without,
         )
-    if "sve" in row.without:
-        values["sve_bits"] = row.sve_bits
+    for feature in set(row.without) & set(map(str.lower, VECTOR_LENGTHS)):
+        values[f"{feature}_bits"] = getattr(row, f"{feature}_bits")
     return Target(**values)
 
 
@@ -99,11 +107,20 @@ def _read(path: Path, table: Table) -> Table:
 
 
 @cache
+def _built_in() -> Table:
+    rows = _read(Path(__file__).with_name("table.yaml"), {})
+    return {name: target.model_copy(update={"without": None}) for name, target in rows.items()}
+
+
+@cache
 def known_targets() -> Table:
-    built_in = _read(Path(__file__).with_name("table.yaml"), {})
-    table = {name: target.model_copy(update={"without": None}) for name, target in built_in.items()}
     own = config_folder() / "targets.yaml"
-    return _read(own, table) if own.exists() else table
+    return _read(own, _built_in()) if own.exists() else _built_in()
+
+
+def _gives_way(target: Target) -> bool:
+    """Return whether a user's row may take the name or an alias of `target`."""
+    return not _RESERVED.fullmatch(target.name) and target == _built_in().get(target.name)
 
 
 def names(target: Target) -> tuple[str, ...]:
@@ -116,7 +133,8 @@ def lookup(name: str, table: Table) -> Target | None:
     """The row with this name or alias. A bare architecture gives its default CPU."""
     if name in ARCHITECTURES:
         name = ARCHITECTURES[name].default_target
-    return table.get(name) or next((target for target in table.values() if name in names(target)), None)
+    named = [target for target in table.values() if name in names(target)]
+    return table.get(name) or (min(named, key=_gives_way) if named[1:] else next(iter(named), None))
 
 
 def is_glob(pattern: str) -> bool:

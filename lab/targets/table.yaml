@@ -23,6 +23,12 @@ targets:
     qemu: null # QEMU has no AVX-512
     march: x86-64-v4
     features: [avx512f, avx512bw, avx512cd, avx512dq, avx512vl]
+  # QEMU warns of the features that it can't give, unless they are turned off.
+  - name: x86_64/sandybridge
+    like: x86_64/v2
+    qemu: SandyBridge,-x2apic,-tsc-deadline
+    march: sandybridge
+    features: [avx, aes, pclmul]
 
   - name: aarch64/cortex-a53
     arch: aarch64
@@ -42,6 +48,8 @@ targets:
     part: "0x41:0xd0c"
     aliases: [graviton2, altra]
     features: [lse, fp16, rdm, dotprod, rcpc]
+  - {name: aarch64/cortex-a55, like: aarch64/neoverse-n1, qemu: cortex-a55, part: "0x41:0xd05"}
+  - {name: aarch64/cortex-a76, like: aarch64/neoverse-n1, qemu: cortex-a76, part: "0x41:0xd0b"}
   # pauth-impdef swaps pointer authentication's slow cipher for a quick one.
   # QEMU gives the longest vectors up to 512 bits unless the default length is set too.
   - name: aarch64/neoverse-v1
@@ -60,6 +68,16 @@ targets:
     aliases: [cobalt100]
     sve_bits: 128
     features: [sve2]
+  - name: aarch64/cortex-a710
+    like: aarch64/neoverse-n2
+    qemu: cortex-a710,pauth-impdef=on
+    part: "0x41:0xd47"
+  # QEMU has no V2. The N2 has its instructions, and is given its identity.
+  - name: aarch64/neoverse-v2
+    like: aarch64/neoverse-n2
+    qemu: neoverse-n2,pauth-impdef=on,midr=0x410fd4f0
+    part: "0x41:0xd4f"
+    aliases: [graviton4, grace]
   - name: aarch64/a64fx
     like: aarch64/cortex-a53
     qemu: a64fx
@@ -90,6 +108,49 @@ targets:
     qemu: max,sme=off,pauth-impdef=on,sve2048=on,sve-default-vector-length=256
     sve_bits: 2048
 
+  # FA64 is optional, and would hide NEON in streaming mode. SVE's own length stays at 128 bits.
+  - name: aarch64/sme128
+    like: aarch64/sve128
+    qemu: max,pauth-impdef=on,sve128=on,sme_fa64=off,sme128=on,sme-default-vector-length=16
+    sme_bits: 128
+    march: armv9-a+sme+fp16+i8mm+bf16+crypto
+    features: [sme]
+  - name: aarch64/sme256
+    like: aarch64/sme128
+    qemu: max,pauth-impdef=on,sve128=on,sme_fa64=off,sme256=on,sme-default-vector-length=32
+    sme_bits: 256
+  - name: aarch64/sme512
+    like: aarch64/sme128
+    qemu: max,pauth-impdef=on,sve128=on,sme_fa64=off,sme512=on,sme-default-vector-length=64
+    sme_bits: 512
+  - name: aarch64/sme1024
+    like: aarch64/sme128
+    qemu: max,pauth-impdef=on,sve128=on,sme_fa64=off,sme1024=on,sme-default-vector-length=128
+    sme_bits: 1024
+  - name: aarch64/sme2048
+    like: aarch64/sme128
+    qemu: max,pauth-impdef=on,sve128=on,sme_fa64=off,sme2048=on,sme-default-vector-length=256
+    sme_bits: 2048
+
   - {name: ppc64le, arch: ppc64le, qemu: power9, march: power9, features: [altivec, vsx]}
   - {name: s390x, arch: s390x, qemu: max, march: z14, features: [vx, vxe]}
   - {name: riscv64, arch: riscv64, qemu: rv64, march: rv64gc}
+  # Hardware may fill agnostic elements with ones. QEMU's default of keeping them would hide code that needs it.
+  - name: riscv64/rvv128
+    like: riscv64
+    qemu: rv64,v=true,vlen=128,rvv_ta_all_1s=true,rvv_ma_all_1s=true
+    rvv_bits: 128
+    march: rv64gcv
+    features: [rvv]
+  - name: riscv64/rvv256
+    like: riscv64/rvv128
+    qemu: rv64,v=true,vlen=256,rvv_ta_all_1s=true,rvv_ma_all_1s=true
+    rvv_bits: 256
+  - name: riscv64/rvv512
+    like: riscv64/rvv128
+    qemu: rv64,v=true,vlen=512,rvv_ta_all_1s=true,rvv_ma_all_1s=true
+    rvv_bits: 512
+  - name: riscv64/rvv1024
+    like: riscv64/rvv128
+    qemu: rv64,v=true,vlen=1024,rvv_ta_all_1s=true,rvv_ma_all_1s=true
+    rvv_bits: 1024

@@ -86,7 +86,7 @@ def test_frames_are_those_of_gccs_stack_usage(frames):
     for check in compiled:
         folder = frames.folder / check["out"]
         rows = re.findall(r":(\w+)\t(\d+)\t(\S+)", (folder / "frames.su").read_text())
-        survey = CodeSurvey(patterns=(), wants_frames=True, sve_bits=128, baseline=None, allowed=())
+        survey = CodeSurvey(patterns=(), wants_frames=True, lengths={}, baseline=None, allowed=())
         for elf in archive.objects(folder / "frames.o"):
             survey.add(elf, "")
         read = dict(survey.frames)
@@ -116,3 +116,21 @@ def test_instructions_need_the_features_that_the_assembler_demands(run_data):
             needs = set(isa.decode(arch, code).features)
             assert needs == set(row.partition("|")[0].split()), row
             assert needs or (folder / f"{number}.baseline").exists(), row
+
+
+def test_page_size_tells_which_libraries_and_wheels_load_with_large_pages(lab):
+    run = lab.run("""
+        targets: aarch64
+        build: |
+          echo 'int x = 1; int f(void) { return x++; }' > f.c
+          $CC -c -fPIC f.c && $CC -shared f.o -o large.so
+          $CC -shared f.o -Wl,-z,max-page-size=4096 -o small.so
+          $HOSTPYTHON -m zipfile -c both.whl f.c large.so small.so
+        checks:
+          - {name: large, binary: {file: large.so, page_size: 64k}}
+          - {name: small, binary: {file: small.so, page_size: 4k}}
+          - {name: wheel, binary: {file: both.whl, page_size: 64k}}
+          - {name: object, binary: {file: f.o, page_size: 64k}}
+    """)
+    assert [check["outcome"] for check in run.checks()] == ["passed", "passed", "failed", "failed"], run
+    assert run.check("wheel")["reason"] == "small.so can't load with 64 KiB pages"

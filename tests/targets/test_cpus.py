@@ -20,7 +20,7 @@ def test_each_target_is_proved_and_children_and_kernel_files_agree(lab):
     run = lab.run(
         BUILD
         + """
-targets: [x86_64/v*, aarch64/*]
+targets: [x86_64/*, "aarch64/[cna]*", aarch64/sve*]
 checks:
   - name: cpu
     run: |
@@ -34,8 +34,10 @@ checks:
     lengths = {"neoverse-v1": 256, "neoverse-n2": 128, "a64fx": 512} | {
         f"sve{128 << n}": 128 << n for n in range(5)
     }
+    lengths |= {"neoverse-v2": 128, "cortex-a710": 128}
+    assert run.results["targets"]["aarch64/neoverse-v2"]["observed"]["midr"] == 0x410FD4F0
     passed = run.checks(outcome="passed")
-    assert len(passed) >= 14
+    assert len(passed) >= 19
     for check in passed:
         arch, name = check["target"].split("/")
         observed = run.results["targets"][check["target"]]["observed"]

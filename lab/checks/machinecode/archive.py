@@ -1,5 +1,9 @@
-"""The ELF objects in a file: itself, or the members of a static archive."""
+"""The ELF objects in a file: itself, or the members of a static archive or a wheel."""
 
+import shutil
+import tempfile
+import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +18,9 @@ def objects(path: Path) -> Iterator[Elf]:
     """Yield each ELF object in `path`. One can be read only until the next is yielded."""
     with path.open("rb") as file:
         size, magic = path.stat().st_size, file.read(8)
+        if magic.startswith(b"PK\3\4"):
+            yield from _in_wheel(file)
+            return
         if magic == b"!<thin>\n":
             raise Unreadable("is a thin archive, which only names its members; check the object files")
         for start, length, member in _members(file, size) if magic == b"!<arch>\n" else [(0, size, "")]:
@@ -27,6 +34,23 @@ def objects(path: Path) -> Iterator[Elf]:
             if not elf.is_linked and any(symbol.name == "__gnu_lto_slim" for symbol in elf.symbols):
                 raise Unreadable(_NO_CODE)
             yield elf
+
+
+def _in_wheel(file: BinaryIO) -> Iterator[Elf]:
+    found = False
+    try:
+        with zipfile.ZipFile(file) as wheel:
+            for member in wheel.infolist():
+                with wheel.open(member) as packed, tempfile.TemporaryFile() as copy:
+                    if packed.read(4) == MAGIC:
+                        found = True
+                        packed.seek(0)
+                        shutil.copyfileobj(packed, copy)
+                        yield Elf(copy, 0, member.file_size, member.filename)
+    except (zipfile.BadZipFile, zlib.error, EOFError):
+        raise Unreadable("is truncated or damaged") from None
+    if not found:
+        raise Unreadable("holds no ELF file")
 
 
 def _members(file: BinaryIO, size: int) -> Iterator[tuple[int, int, str]]:

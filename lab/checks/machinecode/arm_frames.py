@@ -4,7 +4,7 @@ The common ones are recognised by their bits, for speed; the few that size a lar
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from lab.checks.machinecode.arm_features import disassemble, words
@@ -23,8 +23,9 @@ _ELEMENT_BYTES = {"b": 1, "h": 2, "w": 4, "d": 8}
 _LOOK_BACK = 48
 
 
-def frame(code: bytes, sve_bits: int) -> Frame:
-    registers = _Registers(words(code), sve_bits // 8)
+def frame(code: bytes, lengths: Mapping[str, int]) -> Frame:
+    """Return the frame of a function, on a CPU with these vector `lengths`. One that it lacks is 128 bits."""
+    registers = _Registers(words(code), lengths.get("SVE", 128) // 8, lengths.get("SME", 128) // 8)
     steps: list[Step] = []
     records, frame_pointers = set(), set()
     for index, word in enumerate(registers.words):
@@ -72,6 +73,7 @@ class _Registers:
 
     words: Sequence[int]
     vector_bytes: int
+    streaming_bytes: int
 
     def step(self, index: int) -> Step | None:
         """Return the effect on the stack of the instruction at `index`, which writes register 31."""
@@ -135,6 +137,8 @@ class _Registers:
                 return _plus(first, number * scale * (1 if mnemonic == "add" else -1))
             case "addvl" | "addpl", [number]:
                 return _plus(first, number * self.vector_bytes // (1 if mnemonic == "addvl" else 8))
+            case "addsvl" | "addspl", [number]:
+                return _plus(first, number * self.streaming_bytes // (1 if mnemonic == "addsvl" else 8))
             case "and", [mask] if first.anchor is not None:
                 # The stack is aligned to 16 already, so aligning it to 64 takes at most 48 bytes.
                 return _plus(first, min(mask + 16, 0))
@@ -145,6 +149,8 @@ class _Registers:
                 return Value(first.amount & ~(0xFFFF * scale) | number * scale)
             case "rdvl", []:
                 return Value(first.amount * self.vector_bytes)
+            case "rdsvl", []:
+                return Value(first.amount * self.streaming_bytes)
             case "neg", []:
                 return Value(-first.amount * scale)
             case "lsl", [number] if 0 <= number < 64:

@@ -20,6 +20,8 @@ _LEVELS = {
     },
     "x86-64": "",
     **{f"x86-64-v{level}": " ".join(_X86[:level]) for level in range(1, 5)},
+    "rv64gc": "",
+    "rv64gcv": "rvv",
 }
 _COMPILER_NAMES = {"crypto": "aes sha2", "rdma": "rdm", "memtag": "mte", "simd": "neon", "bmi": "bmi1"}
 _IMPLIES = {"sve2": "sve fp16 fcma", "sve": "fp16 fcma", "fp16fml": "fp16", "sha3": "sha2"}
@@ -39,7 +41,7 @@ def parse(name: str) -> Baseline:
     level, *extensions = (part.strip() for part in name.lower().split("+"))
     if level not in _LEVELS:
         raise ValueError(unknown("baseline", level, _LEVELS))
-    arch = "aarch64" if level.startswith("arm") else "x86_64"
+    arch = {"arm": "aarch64", "x86": "x86_64", "rv6": "riscv64"}[level[:3]]
     features = set(_LEVELS[level].split())
     for extension in extensions:
         for feature in _COMPILER_NAMES.get(extension, extension.replace("-", "")).split(" "):

@@ -13,7 +13,7 @@ from lab.targets.architectures import ARCHITECTURES
 MAGIC = b"\x7fELF"
 _MACHINES = {arch.elf_machine: name for name, arch in ARCHITECTURES.items()}
 _SYMTAB, _NOBITS, _DYNSYM, _SYMTAB_SHNDX, _VERNEED, _VERSYM = 2, 8, 11, 18, 0x6FFFFFFE, 0x6FFFFFFF
-_EXECINSTR = 4
+_LOAD, _EXECINSTR = 1, 4
 _RELOCATABLE, _SHARED = 1, 3
 _DYNAMIC, _FLAGS_1, _PIE = 6, 0x6FFFFFFB, 0x08000000
 _RESERVED, _EXTENDED = 0xFF00, 0xFFFF
@@ -41,6 +41,16 @@ class Section(NamedTuple):
     @property
     def holds_code(self) -> bool:
         return bool(self.flags & _EXECINSTR) and self.type != _NOBITS
+
+
+class Segment(NamedTuple):
+    """One program header that asks for memory."""
+
+    flags: int
+    offset: int
+    address: int
+    size: int
+    alignment: int
 
 
 class Symbol(NamedTuple):
@@ -98,6 +108,11 @@ class Elf:
             raise Unreadable("is truncated or damaged")
         section = self.sections[index]
         return b"" if section.type == _NOBITS else self.read(section.offset, section.size)
+
+    def segments(self) -> list[Segment]:
+        table, count = self._unpack("32xQ16xH", self.read(0, 64))
+        rows = self._rows("IIQQ16xQQ", self.read(table, 56 * count))
+        return [Segment(*fields) for kind, *fields in rows if kind == _LOAD]
 
     def section_name(self, section: Section) -> str:
         return _string(self._section_names, section.name_offset)

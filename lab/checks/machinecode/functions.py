@@ -15,6 +15,7 @@ Role = Literal["function", "part", "unclaimed"]
 _PADDING = {
     "x86_64": bytes.fromhex("00 cc 90 66 2e 0f 1f 40 44 80 84"),
     "aarch64": bytes.fromhex("00 1f 20 03 d5"),
+    "riscv64": bytes.fromhex("00 01 13"),
 }
 # An unwind entry that defines the frame before it advances belongs to code that is entered in mid-function.
 _DEFINES_FRAME = {0x0C, 0x0D, 0x0E, 0x0F, 0x10, 0x2D, *range(0x80, 0xC0)}
@@ -64,7 +65,7 @@ def _in_section(
             extent.size = symbol.size or extent.size
             extent.names.append(symbol.name)
             extent.is_part = ".cold" in symbol.name or symbol.name in _START_UP
-    data = _data_ranges(symbols, base, section.size) if elf.arch == "aarch64" else []
+    data = _data_ranges(symbols, base, section.size) if elf.arch != "x86_64" else []
 
     def read(start: int, end: int) -> bytes:
         code = bytearray(elf.read(section.offset + start, end - start))
@@ -90,7 +91,7 @@ def _in_section(
 
 
 def _data_ranges(symbols: list[Symbol], base: int, size: int) -> list[tuple[int, int]]:
-    """Return the constant pools. Arm assemblers put `$d` where one begins, `$x` where code resumes."""
+    """Return the constant pools. Assemblers put `$d` where one begins, `$x` where code resumes."""
     marks = sorted(
         (symbol.value - base, symbol.name[1]) for symbol in symbols if symbol.name[:2] in ("$d", "$x")
     )

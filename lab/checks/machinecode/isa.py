@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lab.checks.machinecode import arm_features
+from lab.checks.machinecode import arm_features, riscv_features
 
-ARCHES = ("aarch64", "x86_64")
+ARCHES = ("aarch64", "x86_64", "riscv64")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +15,7 @@ class Instruction:
     text: str
     size: int
     features: tuple[str, ...]
-    """What it needs beyond armv8-a or x86-64-v1, the most specific first."""
+    """What it needs beyond armv8-a, x86-64-v1 or rv64gc, the most specific first."""
 
 
 def decode(arch: str, code: bytes) -> Instruction | None:
@@ -24,6 +24,10 @@ def decode(arch: str, code: bytes) -> Instruction | None:
         word = int.from_bytes(code[:4], "little")
         if text := arm_features.disassemble(word):
             return Instruction(text=text, size=4, features=arm_features.needs(word))
+    if arch == "riscv64" and code:
+        text, features = riscv_features.describe(instruction := riscv_features.first(code))
+        if text:
+            return Instruction(text=text, size=len(instruction), features=features)
     if arch == "x86_64":
         from lab.checks.machinecode import x86_features
 
@@ -38,6 +42,8 @@ def beyond_baseline(arch: str, code: bytes) -> Iterator[tuple[int, tuple[str, ..
     """Yield the offset and features of each instruction in `code` that needs any. `arch` is one of ARCHES."""
     if arch == "aarch64":
         return arm_features.beyond_baseline(code)
+    if arch == "riscv64":
+        return riscv_features.beyond_baseline(code)
     from lab.checks.machinecode.x86_features import instructions
 
     return ((offset, features) for offset, _, _, _, features in instructions(code) if features)
@@ -49,7 +55,7 @@ def feature_names(arch: str) -> frozenset[str]:
         from lab.checks.machinecode import x86_features
 
         return x86_features.FEATURES
-    return arm_features.FEATURES if arch == "aarch64" else frozenset()
+    return {"aarch64": arm_features.FEATURES, "riscv64": riscv_features.FEATURES}.get(arch, frozenset())
 
 
 def text_at(arch: str, code: bytes, offset: int) -> str:

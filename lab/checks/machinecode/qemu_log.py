@@ -84,7 +84,9 @@ class _AddressSpace:
 
 def blocks(arch: str, lines: Iterable[str]) -> Iterator[Block]:
     """Each block that ran, without the instruction that raised SIGILL, if one did."""
-    return _in_memory_order(_as_printed(lines)) if arch == "aarch64" else _as_printed(lines)
+    # A RISC-V instruction is printed as one number.
+    printed = _as_printed(lines, step=-1 if arch == "riscv64" else 1)
+    return _in_memory_order(printed) if arch == "aarch64" else printed
 
 
 def _in_memory_order(printed: Iterable[Block]) -> Iterator[Block]:
@@ -105,14 +107,14 @@ def _plausibility(code: bytes) -> int:
     )
 
 
-def _as_printed(lines: Iterable[str]) -> Iterator[Block]:
+def _as_printed(lines: Iterable[str], step: int) -> Iterator[Block]:
     space = _AddressSpace()
     symbol, start, code = "", 0, bytearray()
     for line in lines:
         if line.startswith("0x"):
             if match := _BYTES.match(line):
                 start = start if code else int(match[1], 16)
-                code += bytes.fromhex(match[2])
+                code += bytes.fromhex(match[2])[::step]
         elif line.startswith("IN:"):
             if code:
                 yield space.block(start, bytes(code), symbol)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase, translate
 
@@ -13,6 +13,7 @@ from lab.checks.machinecode.frames import Frame
 from lab.checks.machinecode.functions import Function, functions
 from lab.checks.machinecode.system_code import is_guarded, is_system_function
 
+FRAME_ARCHES = ("aarch64", "x86_64")
 # A version that is not a number, and the release that brought it.
 _GLIBC_MARKERS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 
@@ -33,7 +34,7 @@ class CodeSurvey:
 
     patterns: tuple[str, ...]
     wants_frames: bool
-    sve_bits: int
+    lengths: Mapping[str, int]
     baseline: Baseline | None
     allowed: tuple[str, ...]
 
@@ -59,7 +60,7 @@ class CodeSurvey:
             elif function.role == "function":
                 self.functions += 1
                 if self.wants_frames:
-                    self.frames.append((label, _frame(elf.arch, function.code, self.sve_bits)))
+                    self.frames.append((label, _frame(elf.arch, function.code, self.lengths)))
             if self.baseline and (violation := _violation(self.baseline, function, label)):
                 # A compiler's clones, such as kernel.cold and kernel.isra.0, go with the original.
                 stems = {*function.names, *(name.partition(".")[0] for name in function.names)}
@@ -95,11 +96,11 @@ def any_of(globs: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, globs)) or "(?!)")
 
 
-def _frame(arch: str, code: bytes, sve_bits: int) -> Frame:
+def _frame(arch: str, code: bytes, lengths: Mapping[str, int]) -> Frame:
     if arch == "aarch64":
         from lab.checks.machinecode import arm_frames
 
-        return arm_frames.frame(code, sve_bits)
+        return arm_frames.frame(code, lengths)
     from lab.checks.machinecode import x86_frames
 
     return x86_frames.frame(code)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 Type = Literal["f32", "f64"]
-Abi = Literal["scalar", "sse", "avx", "avx2", "avx512", "neon", "sve"]
+Abi = Literal["scalar", "sse", "avx", "avx2", "avx512", "neon", "sve", "rvvm1", "rvvm2"]
 
 SOURCES = Path(__file__).parent / "c"
 
@@ -26,6 +26,8 @@ _SLEEF_ISA: dict[str, tuple[Abi, tuple[str, ...]]] = {
     "avx512f": ("avx512", ()),
     "advsimd": ("neon", ()),
     "sve": ("sve", ()),
+    "rvvm1": ("rvvm1", ()),
+    "rvvm2": ("rvvm2", ()),
 }
 _MANGLED = re.compile(r"_ZGV([bcdens])([NM])(1|2|4|8|16|32|64|x)(v{1,2})_(?:__)?(\w+?)(?:_u(\d+)|_finite)?")
 _MANGLED_ISA: dict[str, Abi] = {"b": "sse", "c": "avx", "d": "avx2", "e": "avx512", "n": "neon", "s": "sve"}
@@ -51,7 +53,8 @@ def references() -> dict[str, int]:
 
 
 def abi_features(abi: Abi) -> tuple[str, ...]:
-    return () if abi == "scalar" else ({"sse": "sse2", "avx512": "avx512f"}.get(abi, abi),)
+    others = {"sse": "sse2", "avx512": "avx512f", "rvvm1": "rvv", "rvvm2": "rvv"}
+    return () if abi == "scalar" else (others.get(abi, abi),)
 
 
 def infer(symbol: str, arch: str) -> Traits:

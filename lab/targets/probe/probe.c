@@ -54,6 +54,11 @@ int main(void) {
         __asm__ volatile(".arch_extension sve\n rdvl %0, #1" : "=r"(value));
         printf(", \"sve_bits\": %lu", 8 * value);
     }
+    if (cap2 >> 23 & 1) {
+        /* rdsvl x0, #1, which older assemblers don't know. */
+        __asm__ volatile(".inst 0x04bf5820\n mov %0, x0" : "=r"(value) : : "x0");
+        printf(", \"sme_bits\": %lu", 8 * value);
+    }
     if (cap >> 11 & 1) {
         __asm__ volatile("mrs %0, midr_el1" : "=r"(value));
         printf(", \"midr\": %lu", value);
@@ -67,6 +72,11 @@ int main(void) {
 #elif defined __riscv
     feature("rvv", cap, 'V' - 'A');
     printf("], \"arch\": \"riscv64\"");
+    if (cap >> ('V' - 'A') & 1) {
+        unsigned long bytes;
+        __asm__ volatile("csrr %0, 0xc22" : "=r"(bytes)); /* vlenb */
+        printf(", \"rvv_bits\": %lu", 8 * bytes);
+    }
 #endif
     puts("}");
 }

@@ -58,6 +58,42 @@ __asm__(".pushsection .text\n"
         ".popsection\n");
 #endif
 
+#ifdef __riscv
+/* Arguments start at v8, and take one register each or two. In assembly for the same reason. */
+caller call_rvvm1, call_rvvm2;
+int rvv_bytes(void);
+__asm__(".pushsection .text\n"
+        ".option push\n"
+        ".option arch, +v\n"
+        ".macro caller group, second\n"
+        ".globl call_rvvm\\group\n"
+        ".hidden call_rvvm\\group\n"
+        "call_rvvm\\group:\n"
+        "  addi sp, sp, -16\n"
+        "  sd ra, 8(sp)\n"
+        "  sd a3, 0(sp)\n"
+        "  vl\\group\\()re8.v v8, (a1)\n"
+        "  vl\\group\\()re8.v \\second, (a2)\n"
+        "  jalr a0\n"
+        "  ld a3, 0(sp)\n"
+        "  vs\\group\\()r.v v8, (a3)\n"
+        "  ld ra, 8(sp)\n"
+        "  addi sp, sp, 16\n"
+        "  ret\n"
+        ".endm\n"
+        ".balign 4\n"
+        "caller 1, v9\n"
+        "caller 2, v10\n"
+        ".globl rvv_bytes\n"
+        ".hidden rvv_bytes\n"
+        "rvv_bytes:\n"
+        "  csrr a0, vlenb\n"
+        "  vsetvli t0, zero, e8, m1, ta, ma\n" /* A process starts with no valid vector type. */
+        "  ret\n"
+        ".option pop\n"
+        ".popsection\n");
+#endif
+
 /* Also gives the bytes in the ABI's register. NULL if this architecture has no such ABI. */
 static caller *find_caller(const char *abi, int size, int *bytes) {
     if (!strcmp(abi, "scalar")) return *bytes = size, size == 4 ? call_float : call_double;
@@ -68,6 +104,10 @@ static caller *find_caller(const char *abi, int size, int *bytes) {
 #elif defined __aarch64__
     if (!strcmp(abi, "neon")) return *bytes = 16, call_128;
     if (!strcmp(abi, "sve")) return *bytes = sve_bytes(), call_sve;
+#elif defined __riscv
+    /* The driver's buffers hold a register of 256 bytes at most. */
+    if (!strcmp(abi, "rvvm1") && (*bytes = rvv_bytes()) <= 256) return call_rvvm1;
+    if (!strcmp(abi, "rvvm2") && (*bytes = 2 * rvv_bytes()) <= 256) return call_rvvm2;
 #endif
     return NULL;
 }
