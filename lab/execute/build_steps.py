@@ -204,9 +204,14 @@ class BuildRunner:
             )
         fault = self.inputs.context.faults.find(self.inputs.image, self.inputs.context.folder)
         scenario, excerpt = self.inputs.plan.side_spec.scenario, failure.excerpt.text
+        needs_met = read_directives(self.inputs.context.folder / self.log).needs_met
         return (
             fault
             or faults.dangling_link(self.inputs.layers, excerpt)
-            or missing_package(self.inputs.context, scenario, self.inputs.image, excerpt)
+            or (
+                None
+                if needs_met
+                else missing_package(self.inputs.context, scenario, self.inputs.image, excerpt)
+            )
             or missing_network(scenario, excerpt)
         )
