@@ -1,6 +1,7 @@
 """Turn a job into operations for `libexec/enter.c`, and its report into an Exit."""
 
 import os
+import re
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,6 +11,7 @@ from lab.errors import LabError, UsageError, unknown
 from lab.results.exit import Exit, Stopped
 from lab.runtimes.fakeroot import seccomp_filter
 from lab.runtimes.job import Job, Mount
+from lab.runtimes.tarballs import inside
 from lab.system.files import remove_tree
 from lab.targets.architectures import ARCHITECTURES
 
@@ -102,8 +104,18 @@ def command(job: Job) -> tuple[str, ...]:
     return ("--", "/bin/bash", "-eo", "pipefail", "-c", job.script)
 
 
+def _system_accounts(job: Job, path: str) -> str:
+    """Return the image's own users or groups, such as `games`, to which a package may give its files."""
+    places = (inside(layer, path) for layer in job.root.layers)
+    file = next((place for place in places if place.is_file()), None)
+    lines = file.read_text(errors="replace").splitlines() if file else []
+    return "".join(f"{line}\n" for line in lines if re.match(r"[^:]+:[^:]*:[1-9]\d{0,2}:", line))
+
+
 def added_files(job: Job) -> dict[str, str]:
     files = {} if job.root.changes else dict(_USER_FILES)
+    for path in ("/etc/passwd", "/etc/group") if files else ():
+        files[path] += _system_accounts(job, path)
     if emulation := job.emulation:
         kind = "cpuinfo-" if job.cpu_files and emulation.arch == "aarch64" else ""  # See programs.sh.
         lines = (f"/lab/libexec/{kind}qemu-{emulation.arch}", "-cpu", emulation.cpu, *emulation.options)
