@@ -25,7 +25,7 @@ _TOOLS = re.compile(
     r"bash|dash|coreutils|sed|grep|mawk|gawk|findutils|diffutils|tar|gzip|xz-utils|unzip|patch|file|make|m4"
     r"|bison|flex|cmake|ninja-build|ccache|dwz|patchelf|doxygen|gettext|swig|apt|sqv|gpgv|dpkg|perl-base"
     r"|libperl5\.\d+|python3\.\d+-minimal|libpython3\.\d+-(minimal|stdlib)|(clang|lld)-\d+"
-    rf"|({_GCC}|binutils)(-[\w-]+-linux-gnu)?"
+    rf"|llvm-\d+-linker-tools|({_GCC}|binutils)(-[\w-]+-linux-gnu)?"
 )
 _LEFT_TO_THE_TARGET = re.compile(r"od|stdbuf|dpkg(-(?!deb|split).*)?|perl5.*")
 # An interpreter's own configuration must be the target's, so the host's runs only these scripts and modules.
@@ -139,6 +139,8 @@ class HostTools:
             self._link(path, name.replace(self._own_triplet, self._triplet))
         elif re.fullmatch(r"/usr/lib/llvm-\d+/lib", folder) and ".so" in name:
             self._move(file, HOST + path)
+            if name == "LLVMgold.so":  # With it, `ar` and `nm` read Clang's LTO objects.
+                self._link(f"{self._libraries}/bfd-plugins/{folder.split('/')[3]}.so", HOST + path)
 
     def _add_program(self, path: str, program: bytes) -> None:
         folder, _, name = path.rpartition("/")

@@ -124,6 +124,14 @@ def test_archspec_names_each_core(lab):
 
 
 @pytest.mark.heavy
+def test_clang_optimises_at_link_time(lab):
+    lab.write("s/t.c", PASSES)
+    build = "clang -flto -c $SRC/s/t.c && ar rcs libt.a t.o && clang -flto -L. -lt && ./a.out"
+    run = lab.run(f"sources: {{s: {{path: s}}}}\ntargets: aarch64\nbuild_mode: hybrid\nbuild: {build}")
+    assert run.status == 0, run
+
+
+@pytest.mark.heavy
 def test_in_docker(lab, engines):
     lab.copy("hybrid")
     run = lab.run("hybrid/scenario.yaml", "--runtime", "docker", env={"DOCKER_HOST": engines("docker")})
