@@ -19,6 +19,8 @@ LABEL = "host"
 """What their packages' names start with, among an image's versions."""
 
 _NATIVE_LD = Path(__file__).with_name("scripts") / "native-ld.sh"
+# `ar` and `nm` read LTO objects with the plugins here, and pass over those of another architecture.
+_PLUGINS = "/usr/lib/bfd-plugins"
 _GCC = r"(gcc|g\+\+|gfortran|cpp)-\d+"
 # Not here are the programs whose answers depend on what they were compiled for: pkgconf, getconf, ldd, dpkg.
 _TOOLS = re.compile(
@@ -129,7 +131,7 @@ class HostTools:
             return
         elif name == "liblto_plugin.so" and not file.is_symlink():
             self._move(file, f"{folder}/liblto_onhost.so")
-            self._link(f"{self._libraries}/bfd-plugins/liblto_plugin.so", f"{folder}/liblto_onhost.so")
+            self._link(f"{_PLUGINS}/host-gcc-{folder.rpartition('/')[2]}.so", f"{folder}/liblto_onhost.so")
             self._show_gcc_the_root(folder.rpartition("/")[2])
         elif folder.endswith("/lib-dynload"):
             self._move(
@@ -139,8 +141,8 @@ class HostTools:
             self._link(path, name.replace(self._own_triplet, self._triplet))
         elif re.fullmatch(r"/usr/lib/llvm-\d+/lib", folder) and ".so" in name:
             self._move(file, HOST + path)
-            if name == "LLVMgold.so":  # With it, `ar` and `nm` read Clang's LTO objects.
-                self._link(f"{self._libraries}/bfd-plugins/{folder.split('/')[3]}.so", HOST + path)
+            if name == "LLVMgold.so":
+                self._link(f"{_PLUGINS}/host-{folder.split('/')[3]}.so", HOST + path)
 
     def _add_program(self, path: str, program: bytes) -> None:
         folder, _, name = path.rpartition("/")

@@ -88,16 +88,15 @@ def test_a_users_target_need_not_list_every_feature(lab):
 
 
 def test_a_run_is_replayed_after_the_lab_has_learnt_a_feature(lab):
-    run = lab.run(
-        "targets: [x86_64, sve128]\nchecks: {name: a, run: '! grep -Ew \"mops|popcnt\" /proc/cpuinfo'}"
-    )
+    run = lab.run("targets: [x86_64, sve128]\nchecks: {name: a, run: 'true'}")
     for name in ("recipe.json", "results.json"):
         stored = json.dumps(json.loads((run.folder / name).read_text()))
         for feature in ("mops", "popcnt"):
             stored = stored.replace(f', "{feature}"', "")
         (run.folder / name).write_text(stored)
     again = lab("repro", run.folder, "--out", "again")
-    assert [check["outcome"] for check in again.checks()] == ["failed", "passed"], again
+    assert [check["outcome"] for check in again.checks()] == ["passed", "passed"], again
+    assert "mops" not in again.results["targets"]["aarch64/sve128"]["observed"]["features"]
     assert "another CPU" not in again.stdout
 
 

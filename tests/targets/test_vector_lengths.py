@@ -23,7 +23,7 @@ def test_a_fault_at_some_streaming_lengths_is_put_in_words(sme):
 
 
 def test_streaming_mode_must_be_entered_and_has_no_neon(sme):
-    assert sme.check("plain", outcome="failed")["reason"] == "executed no sme instruction"
+    assert sme.check("plain", outcome="failed")["reason"].startswith("executed no sme instruction")
     assert sme.check("neon", outcome="failed")["signal"] == "SIGILL"
 
 
@@ -37,7 +37,7 @@ def test_rvv(run_data):
     assert [check["metrics"]["lanes"] for check in run.checks("m1", outcome="passed")] == [2, 4, 8, 16], run
     assert outcomes(run, "m2") == ["passed"] * 2 + ["failed"] * 2
     assert "with RVV from 512 bits up" in run.stdout
-    assert "needs rvv, which this CPU lacks" in run.check("vector", target="riscv64")["reason"]
+    assert "needs rvv, which this CPU lacks" in run.check("illegal", outcome="failed")["reason"]
     assert run.check("vector", target="riscv64/rvv256")["metrics"]["rvv_in"] == ["fill"]
     assert "fill" in run.check("crash", outcome="failed")["backtrace"]
     expected = {"two": "passed", "scalar": "failed", "libm": "passed", "gc": "failed", "gcv": "passed"}

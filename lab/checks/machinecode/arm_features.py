@@ -99,6 +99,17 @@ def _capstone() -> Any:
 def disassemble(word: int, address: int = 0) -> str | None:
     for _, _, mnemonic, operands in _capstone().disasm_lite(word.to_bytes(4, "little"), address, 1):
         return f"{mnemonic} {operands}".strip()
+    return _streaming_arithmetic(word)
+
+
+def _streaming_arithmetic(word: int) -> str | None:
+    """Return the text of SME's instructions that size a frame, which Capstone does not know."""
+    to, source = ("sp" if number == 31 else f"x{number}" for number in (word & 31, word >> 16 & 31))
+    count = (word >> 5 & 31) - (word >> 5 & 32)
+    if word & 0xFFFFF800 == 0x04BF5800:
+        return f"rdsvl {to}, #{count}"
+    if word & 0xFFA0F800 == 0x04205800:
+        return f"adds{'p' if word >> 22 & 1 else 'v'}l {to}, {source}, #{count}"
     return None
 
 

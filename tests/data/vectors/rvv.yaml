@@ -9,7 +9,8 @@ checks:
   - {name: m1, ulp: {library: ./librvv.so, functions: Sleef_sqrtdx_u05rvvm1, samples: 1000}, only: {feature: rvv}}
   - {name: m2, ulp: {library: ./librvv.so, functions: Sleef_sqrtfx_u05rvvm2, samples: 1000}, only: {feature: rvv}}
   - {name: two, ulp: {library: ./librvv.so, functions: Sleef_fmaxfx_rvvm2, samples: 1000}, only: {target: riscv64/rvv1024}}
-  - {name: vector, run: ./rvv fill, expect_isa: rvv, only: {target: [riscv64, riscv64/rvv256]}}
+  - {name: vector, run: ./rvv fill, expect_isa: rvv, only: {target: riscv64/rvv256}}
+  - {name: illegal, run: ./rvv fill, only: {target: riscv64}}
   - {name: scalar, run: ./rvv, expect_isa: rvv, only: {target: riscv64/rvv256}}
   - {name: crash, run: ./rvv crash, only: {target: riscv64/rvv256}}
   - {name: libm, binary: {file: libm.so, isa: rv64gc}, only: {target: riscv64}}
