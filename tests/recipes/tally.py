@@ -33,7 +33,12 @@ PERL = {
     "perl/Makefile.PL": "use ExtUtils::MakeMaker; WriteMakefile(NAME => 'Tally', VERSION => 1);\n",
     "perl/Tally.pm": "package Tally; 1;\n",
 }
-FILES = {"tally.c": MAIN, "Makefile": MAKEFILE, **PERL}
+FILES = {
+    "tally.c": MAIN,
+    "Makefile": MAKEFILE,
+    "CMakeLists.txt.example": "project(tally NONE)\ninstall(FILES tally.c TYPE DATA)\n",
+    **PERL,
+}
 
 
 def edited(old, new):

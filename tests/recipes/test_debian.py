@@ -20,7 +20,7 @@ def dsc(lab):
     for field, kind in (("Checksums-Sha256", hashlib.sha256), ("Files", hashlib.md5)):
         sums = (f" {kind(f.read_bytes()).hexdigest()} {f.stat().st_size} {f.name}\n" for f in (orig, own))
         text += f"{field}:\n{''.join(sums)}"
-    return lab.write("tally_1.0-1.dsc", text).name
+    return lab.write("tally_1.0-1.dsc", text.replace("\n", " \r\n").encode()).name
 
 
 def test_a_debdiff_fixes_a_dsc_on_aarch64(lab):

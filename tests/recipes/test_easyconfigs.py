@@ -118,7 +118,13 @@ sanity_check_paths = {
     'dirs': ['lib/python%(pyshortver)s'],
 }
 sanity_check_commands = ['perldoc -lm strict']"""
-    checkout(lab, tally=easyconfig(more=f"{more}\nversionsuffix = '-Python-%(pyver)s'"))
+    with_cmake = """
+easyblock = 'CMakeMake'
+skipsteps = ['test']
+builddependencies = [('CMake', '3.20.1')]
+preconfigopts = 'cp %(start_dir)s/CMakeLists.txt{.example,} && '
+versionsuffix = '-Python-%(pyver)s'"""
+    checkout(lab, tally=easyconfig(more=more + with_cmake).replace("easyblock = 'ConfigureMake'\n", ""))
     done = lab.run(in_checkout("tally"), "--target", "x86_64")
     assert done.status == 0, done
     assert "Installed tally/1.0-Python-3.9.5." in done.log(done.build())
@@ -163,17 +169,21 @@ def test_a_ready_made_program_for_x86_64_is_no_pass_on_aarch64(lab):
 
 
 @pytest.mark.heavy
-def test_base_can_lack_an_option(lab):
-    checkout(lab, tally=easyconfig(more="buildopts = 'CFLAGS=\"-funsigned-char -fsigned-char\"'"))
+def test_base_can_lack_an_option_or_a_dependency(lab):
+    more = """buildopts = 'CFLAGS="-funsigned-char -fsigned-char -include zstd.h"'
+builddependencies = [('header', '1.0')]"""
+    install = "postinstallcmds = ['install -D /dev/null %(installdir)s/include/zstd.h']"
+    checkout(lab, tally=easyconfig(more=more), header=easyconfig("header", install))
 
     def without(text):
         recipe = {"easybuild": in_checkout("tally"), "without": text}
         lab.write("s.yaml", json.dumps({"name": "s", "recipe": recipe, "targets": "x86_64", "reruns": 1}))
         return lab.run("s.yaml")
 
-    assert without("-fsigned-char").build(side="patched")["verdict"] == "fixed"
+    for text in ("-fsigned-char", "header"):
+        assert without(text).build("tally-1.0.eb", side="patched")["verdict"] == "fixed"
     elsewhere = without("bin/tally")
-    assert (elsewhere.status, "no patch or option is `bin/tally`" in elsewhere.stderr) == (2, True), elsewhere
+    assert (elsewhere.status, "can't go without `bin/tally`" in elsewhere.stderr) == (2, True), elsewhere
 
 
 @pytest.mark.heavy

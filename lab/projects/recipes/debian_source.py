@@ -53,7 +53,8 @@ def find(wanted: str, expansion: Expansion) -> Package:
         raise UsageError(f"{path}: no such file", hint="Give NAME, NAME=VERSION, a .dsc file or a folder.")
     from debian.deb822 import Dsc
 
-    dsc = Dsc(text := decode(path.read_bytes(), "replace").replace("\r\n", "\n"))
+    lines = decode(path.read_bytes(), "replace").splitlines()
+    dsc = Dsc(text := "".join(f"{line.rstrip()}\n" for line in lines))
     if not re.fullmatch(_NAME, dsc.get("Source", "")) or not dsc.get("Files"):
         raise UsageError(f"{path}:1: this is no .dsc file; it needs `Source` and `Files`")
     files = {file["name"]: path.parent / file["name"] for file in dsc["Files"]}

@@ -154,12 +154,20 @@ class _Builds:
                     problem = (node.problem or "").removeprefix(f"Failed to process easyconfig {node.path}: ")
                     raise UsageError(f"{one.path}: {problem.replace(node.path, one.path.name)}")
         nodes = [node for one in tested for node in one.nodes.values()]
-        patches = {name for node in nodes for name in node.patches}
+        names = {name for node in nodes for name in node.patches}
+        # A stand-in is in the image of both sides, so only a dependency that is built can be left out.
+        names |= {
+            need.name
+            for one in tested
+            for arch, node in one.nodes.items()
+            for need in self._closure(node, arch)
+            if need.module in node.needs and need.origin == "easyconfig"
+        }
         for text in self._recipe.without:
-            if text not in patches and not any(text in option for node in nodes for option in node.options):
+            if text not in names and not any(text in option for node in nodes for option in node.options):
                 raise UsageError(
-                    f"{self._expansion.loaded.path}: `without`: no patch or option is `{text}`",
-                    hint="Give a name from `patches`, or text from `configopts`, `buildopts` or their kin.",
+                    f"{self._expansion.loaded.path}: `without`: base can't go without `{text}`",
+                    hint="Give a patch, a dependency with no stand-in, or text from `configopts` or its kin.",
                 )
 
     def _closure(self, node: Node, arch: str) -> list[Node]:

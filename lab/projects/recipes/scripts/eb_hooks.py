@@ -58,6 +58,11 @@ def use_bytecode_in_rpath_wrappers():
 def start_hook():
     use_config_guess_of_image()
     use_bytecode_in_rpath_wrappers()
+    if "Python" in _plan["versions"]:
+        from easybuild.easyblocks.generic.cmakemake import CMakeMake
+
+        # It refuses a Python from outside the module, and the stand-in is links to the image's.
+        CMakeMake.check_python_paths = lambda _: None
 
 
 def _give_up(reason):
@@ -80,6 +85,10 @@ def parse_hook(ec):
         return
     use_versions_of_stand_ins(ec, _plan["versions"])
     for text in _plan["without"]:
+        for key in ("dependencies", "builddependencies"):
+            if (kept := [one for one in ec.get_ref(key) if one[0] != text]) != ec.get_ref(key):
+                ec[key] = kept
+                tell("met", f"all but {text}, which base goes without")
         for key in option_keys(ec):
             if any(text in one for one in options(ec, key)):
                 shorter = [one.replace(text, "") for one in options(ec, key)]
@@ -216,6 +225,7 @@ def fail_hook(error):
     message = re.sub(r"^Installation of \S+ failed: ['\"]?(.*?)['\"]?$", r"\1", error.msg, flags=re.S)
     message = "error: " + _TEMPORARY.sub("/tmp/eb", message.replace("\\n", "\n"))
     if not _state["output"]:
+        _state["complaint"] = message
         tell("step", _state["step"])
     if not _state["output"] or _state["tolerated"]:
         # No command's failure ended the step, so only EasyBuild knows what did.

@@ -89,6 +89,8 @@ def not_the_recipes_fault(plan, status, failure):
         return reason
     if plan["modules"] and "Illegal instruction" in output:
         return f"an illegal instruction may come from {plan['modules']}; use a stack that this CPU can run"
+    if str(eb_stand_ins.FOLDER) in failure.get("complaint", ""):
+        return f"EasyBuild finds fault with a stand-in ({last}); --dependencies takes the real ones"
     if found := eb_stand_ins.suspect(plan["stand_ins"], output):
         return (
             f"the stand-in for {found[0]} may be at fault ({found[1][:200]}); "
