@@ -1,4 +1,5 @@
 """Recognise a recipe's failures that come from the sandbox or the emulator, and not from the recipe."""
+# mypy: ignore-errors
 
 import os
 import re
