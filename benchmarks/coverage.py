@@ -15,7 +15,7 @@ _GOAL = 1.3
 # Each is a file, a piece of it, and what takes that piece's place with the same effect.
 EDITS = {
     "libcerf": ("lib/erfcx.c", "return erfcx_y100(400/(4+x));", "return erfcx_y100(400/(x+4));"),
-    "libb2": ("src/blake2b-ref.c", "P->leaf_length, 0 );", "P->leaf_length, 0u );"),
+    "libb2": ("src/blake2b.c", "if ( ( !outlen ) ||", "if ( ( outlen == 0 ) ||"),
 }
 WORK = (
     "libcerf --patch libcerf.patch --target x86_64",
@@ -56,7 +56,7 @@ def cost(bench: Bench, work: str) -> str:
 
     bench.forget("builds", "ccache")
     clean, covered = seconds("none"), seconds("coverage")
-    (found,) = (line for line in bench.said.read_text().splitlines() if " changed line" in line[:30])
+    *_, found = (line for line in bench.said.read_text().splitlines() if " changed line" in line[:30])
     added = covered - seconds("none")
     ratio = 1 + added / clean
     times = f"{clean:.3g} s, and {added:.3g} s more with coverage: {ratio:.2f} times"
