@@ -21,6 +21,8 @@ class _AsWritten(GenerateJsonSchema):
 
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
         full = super().function_before_schema(schema)
+        if schema["schema"]["type"] == "model-fields":  # A model's own validator makes no short form.
+            return full
         if full.get("type") == "array":
             return {"anyOf": [full, full["items"], {"type": ["null", "boolean"]}]}
         return {"anyOf": [full, dict(_SCALAR), {"type": "array", "items": dict(_SCALAR)}]}

@@ -46,7 +46,8 @@ def bench(request, engines):
 
 
 def faults(bench, target, output):
-    return [mismatch(bench.cpu(target), Observed(**json.loads(line))) for line in output.splitlines()]
+    seen = ({k: v for k, v in json.loads(line).items() if k != "flags"} for line in output.splitlines())
+    return [mismatch(bench.cpu(target), Observed(**fields)) for fields in seen]
 
 
 def alive(mark):
