@@ -70,7 +70,7 @@ class Occurrence:
     def reason(self) -> str:
         item = self.item
         reason = item.reason or ("passed, but was expected to fail" if item.outcome == "xpassed" else "")
-        if isinstance(item, BuildResult) and item.step and item.step not in reason:
+        if isinstance(item, BuildResult) and item.step and not (item.step in reason and "step" in reason):
             reason = f"step {item.step}: {reason or 'failed'}"
         if item.signal and item.signal not in reason:
             reason = f"{item.signal}: {reason}" if reason else f"killed by {item.signal}"

@@ -56,7 +56,8 @@ def _lines(run: Run, width: int) -> Iterator[Line]:
     for heading, text in facts.cpus(results) + facts.instruments(results):
         yield [(f"{heading}: ", "quiet"), (text, "plain")]
     yield [("Results and logs: ", "quiet"), (commands.nearby(run.folder), "plain")]
-    yield from ([(line, "strong")] for line in overview.lines(results))
+    for line in overview.lines(results):
+        yield [(line, "strong")]
     result = facts.result(results)
     totals = f": {'; '.join(facts.totals(results))}; {facts.duration(results.seconds)}"
     yield [(result.word, result.tone), (totals, "strong")]
