@@ -15,7 +15,7 @@
 - {debian: mpfi=1.5.4+ds-4}
 - {debian: libsharp=1.0.0-2}
 - {debian: chealpix=3.30.0-9}
-- {debian: qd=2.3.23+dfsg.1-1.1}
+- {debian: qd=2.3.23+dfsg.1-1.1, options: --package texlive-latex-base --package ghostscript}
 - {debian: libsamplerate=0.2.2-4}
 - {debian: argon2=0~20190702+dfsg-4}
 - {debian: xxhash=0.8.3-2}
