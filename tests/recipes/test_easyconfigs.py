@@ -134,7 +134,7 @@ versionsuffix = '-Python-%(pyver)s'"""
 def test_each_kind_of_failure_is_told_apart(lab):
     checkout(
         lab,
-        insane=easyconfig("insane", "sanity_check_commands = ['echo error: no licence file; false']"),
+        insane=easyconfig("insane", "sanity_check_commands = ['echo error: no licence file; false', 'true']"),
         hollow=easyconfig("hollow", "sanity_check_paths = {'files': ['bin/absent'], 'dirs': []}"),
         patchless=easyconfig("patchless", "patches = ['patchless-1.0_gone.patch']"),
         stopping=easyconfig("stopping", "stop = 'build'"),
@@ -155,6 +155,7 @@ def test_each_kind_of_failure_is_told_apart(lab):
     for name, (outcome, words) in expected.items():
         build = done.build(f"{name}-1.0.eb")
         assert (build["outcome"], words in build["reason"]) == (outcome, True), build
+    assert done.build("insane-1.0.eb")["reason"] == "error: no licence file"
 
 
 @pytest.mark.heavy

@@ -97,7 +97,7 @@ def parse_hook(ec):
 
 def _begin(step):
     def hook(*_):
-        _state.update(step=step, output="")
+        _state.update(step=step, output="", last_failure="")
         tell("step", step)
 
     return hook
@@ -187,6 +187,7 @@ def post_run_shell_cmd_hook(
     if exit_code:
         tell("step", _state["step"])  # The error is looked for from here on.
         text += f"\nThe command ended with status {exit_code}."
+        _state["last_failure"] = f"[lab] $ {' '.join(str(command).split())}\n{text}"
     _state.update(output=text if exit_code else "", tolerated=not fail_on_error)
     if text:
         write(text)
@@ -224,6 +225,11 @@ def post_permissions_hook(block):
 def fail_hook(error):
     message = re.sub(r"^Installation of \S+ failed: ['\"]?(.*?)['\"]?$", r"\1", error.msg, flags=re.S)
     message = "error: " + _TEMPORARY.sub("/tmp/eb", message.replace("\\n", "\n"))
+    if _state["step"] == "sanitycheck" and _state["last_failure"] and "output:" in message:
+        # The sanity check goes on after a command fails, and then only sums that failure up.
+        tell("step", _state["step"])
+        write(_state["last_failure"])
+        _state.update(output=_state["last_failure"], tolerated=False)
     if not _state["output"]:
         _state["complaint"] = message
         tell("step", _state["step"])
