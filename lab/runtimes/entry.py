@@ -117,7 +117,7 @@ def added_files(job: Job) -> dict[str, str]:
     for path in ("/etc/passwd", "/etc/group") if files else ():
         files[path] += _system_accounts(job, path)
     if emulation := job.emulation:
-        kind = "cpuinfo-" if job.cpu_files and emulation.arch == "aarch64" else ""  # See programs.sh.
+        kind = "cpuinfo/" if job.cpu_files and emulation.arch == "aarch64" else ""  # See programs.sh.
         lines = (f"/lab/libexec/{kind}qemu-{emulation.arch}", "-cpu", emulation.cpu, *emulation.options)
         files["/lab/emulator"] = "\n".join(lines)
     if job.cpu_files:
