@@ -1,4 +1,4 @@
-# Numerical and SIMD projects, chosen before any was tried. `options` are those that the lab itself asked for.
+# Numerical and SIMD projects, chosen before any was tried. `options` add the packages that they lacked.
 - {debian: kissfft=131.1.0-4.1~deb13u1, options: --package libfftw3-dev --package python3-numpy}
 - {debian: cglm=0.9.6-1}
 - {debian: libcerf=2.4-2}
