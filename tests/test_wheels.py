@@ -47,7 +47,7 @@ def test_the_lab_imports_nothing_that_only_the_tests_install():
     for node in (
         node for file in ROOT.glob("lab/**/*.py") for node in ast.walk(ast.parse(file.read_bytes()))
     ):
-        if isinstance(node, ast.Import | ast.ImportFrom):
+        if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
             names = [node.module] if isinstance(node, ast.ImportFrom) else [one.name for one in node.names]
             imported.update(name.partition(".")[0] for name in names)
     providers = metadata.packages_distributions()
