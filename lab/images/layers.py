@@ -80,10 +80,14 @@ def _needs_target_packages(request: ImageRequest) -> bool:
 def stages(machine: str) -> tuple[Stage, ...]:
     """Return the stages in order. What many scenarios share comes first."""
     chosen: tuple[Stage, ...] = (_debian_compiler, partial(_conda_compiler, machine), _chosen_clang_runtime)
+    second: list[Stage] = [partial(_for_second_compiler, stage) for stage in chosen]
+    programs: Stage = partial(_conda_programs, machine)
     return (
         *(_own_packages, _cross_compilers, _drivers_of_gcc, _clang, _clang_runtime, _asked_packages),
-        *(partial(_conda_programs, machine), _conda_libraries, _wheels),
-        *(*chosen, _drivers, *(partial(_for_second_compiler, stage) for stage in chosen)),
+        *(programs, _conda_libraries, _wheels),
+        *chosen,
+        _drivers,
+        *second,
     )
 
 

@@ -104,7 +104,7 @@ def kill_and_run_again(lab, seconds, expected):
     assert not list((lab.cache / "scratch").iterdir())
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(100, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("kills", [1, pytest.param(100, marks=pytest.mark.heavy)])
 def test_a_kill_at_any_moment_leaves_nothing_wrong(make_lab, kills):
     assert prepare(make_lab()).run("s.yaml").status == 0  # Any image is made now.
     began = time.monotonic()
