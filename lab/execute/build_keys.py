@@ -63,7 +63,7 @@ class BuildInputs:
     def ccache_direct_mode_key(self) -> str:
         """Return a key that stays the same while only the text of its own C and C++ files changes."""
         layouts = [ccache.layout(layer, self.context.cache) for layer in self.layers]
-        return digest(self.context.spec.family, self.plan.declared, layouts, self.needs)
+        return digest(self.plan.declared, layouts, self.needs)
 
     def ccache_keys(self) -> tuple[str, str | None]:
         """Return the ccache that it reads and, if it must not write to that one, the one for its writes.
