@@ -8,6 +8,13 @@ sources:
         sha256: 0cc51ca26c1af6a2bb1e71e378e7046f3ceb3e71791ee9d4e246d50f904a6ea6
       - git: https://github.com/uxlfoundation/oneDNN.git
         ref: v3.7.2
+  googletest:
+    from:
+      - debian: googletest=1.12.1-0.2
+        sha256: 81964fe578e9bd7c94dfdb09c8e4d6e6759e19967e397dbea48d1c10e45d0df2
+      - git: https://github.com/google/googletest.git
+        ref: release-1.12.1
+    auxiliary: true
 
 targets: [x86_64, aarch64/neoverse-n1, aarch64/sve*]
 build_mode: hybrid
@@ -19,8 +26,16 @@ env:
 
 builds:
   onednn:
-    sources: [onednn]
+    sources: [onednn, googletest]
     steps:
+      # Debian's tarball lacks upstream's copy of GoogleTest.
+      - name: googletest
+        run: |
+          mkdir "$SRC/onednn/tests/gtests/gtest" 2> /dev/null || exit 0
+          cat > "$SRC/onednn/tests/gtests/gtest/CMakeLists.txt" << END
+          add_library(dnnl_gtest STATIC $SRC/googletest/googletest/src/gtest-all.cc)
+          target_include_directories(dnnl_gtest PUBLIC $SRC/googletest/googletest/include PRIVATE $SRC/googletest/googletest)
+          END
       - name: configure
         run: >
           cmake -S "$SRC/onednn" -B . -G Ninja -DCMAKE_INSTALL_PREFIX="$PREFIX" -DCMAKE_INSTALL_LIBDIR=lib

@@ -22,21 +22,22 @@ _NATIVE_LD = Path(__file__).with_name("scripts") / "native-ld.sh"
 # `ar` and `nm` read LTO objects with the plugins here, and pass over those of another architecture.
 _PLUGINS = "/usr/lib/bfd-plugins"
 _GCC = r"(gcc|g\+\+|gfortran|cpp)-\d+"
-# Not here are the programs whose answers depend on what they were compiled for: pkgconf, getconf, ldd, dpkg.
+# Not here are the programs whose answers depend on what they were compiled for: pkgconf, getconf, ldd.
 _TOOLS = re.compile(
     r"bash|dash|coreutils|sed|grep|mawk|gawk|findutils|diffutils|tar|gzip|xz-utils|unzip|patch|file|make|m4"
     r"|bison|flex|cmake|ninja-build|ccache|dwz|patchelf|doxygen|gettext|swig|apt|sqv|gpgv|dpkg|perl-base"
-    r"|libperl5\.\d+|python3\.\d+-minimal|libpython3\.\d+-(minimal|stdlib)|(clang|lld)-\d+"
+    r"|libfakeroot|libperl5\.\d+|python3\.\d+-minimal|libpython3\.\d+-(minimal|stdlib)|(clang|lld)-\d+"
     rf"|llvm-\d+-linker-tools|({_GCC}|binutils)(-[\w-]+-linux-gnu)?"
 )
-_LEFT_TO_THE_TARGET = re.compile(r"od|stdbuf|dpkg(-(?!deb|split).*)?|perl5.*")
+_LEFT_TO_THE_TARGET = re.compile(r"od|stdbuf|perl5.*")
+_NAMES_ITS_ARCH = re.compile(r"dpkg(-(?!deb|split).*)?")
 # An interpreter's own configuration must be the target's, so the host's runs only these scripts and modules.
 _SCRIPTS = {
     r"perl": """
         aclocal autoconf autoheader autom4te automake autoreconf autoscan autoupdate ifnames help2man pod2man
         makeinfo texi2any frontend dh dpkg-architecture dpkg-buildflags dpkg-buildpackage dpkg-checkbuilddeps
         dpkg-genbuildinfo dpkg-genchanges dpkg-gencontrol dpkg-gensymbols dpkg-parsechangelog dpkg-shlibdeps
-        dpkg-source dpkg-vendor dh_""",
+        dpkg-source dpkg-vendor dh_ deb-systemd-helper""",
     r"python3\.\d+": """
         meson pip pip3 __pip-runner__.py cython cythonize venv compileall py_compile py_compile.py py3compile
         py3clean sphinx-build""",
@@ -95,7 +96,7 @@ class HostTools:
             fits = releases.get(name, "") in ("", _release(version))
             for path, file in _files(unpacked / name):
                 if self._is_foreign and path.startswith(f"/usr/lib/{self._own_triplet}/"):
-                    self._move(file, self._relocated(path.encode()).decode())
+                    self._add_library(file, self._relocated(path.encode()).decode())
                 elif name in releases or _TOOLS.fullmatch(name):
                     self._place(path.replace("/gcc-cross/", "/gcc/"), file, fits)
         if self._is_foreign:
@@ -122,6 +123,14 @@ class HostTools:
     def _relocated(self, data: bytes) -> bytes:
         old, new = f"/usr/lib/{self._own_triplet}".encode(), self._libraries.encode()
         return data.replace(old, new).replace(old.removeprefix(b"/usr"), new.replace(b"/usr", b""))
+
+    def _add_library(self, file: Path, path: str) -> None:
+        self._move(file, path)
+        # Programs of both architectures send fakeroot's daemon the same messages, if their byte order agrees.
+        same_order = ARCHITECTURES[self.arch].endian == ARCHITECTURES[self.machine].endian
+        if file.name == "libfakeroot-sysv.so" and same_order:
+            self._link(f"{self._libraries}/{file.name}", path)
+            self._link(f"{HOST}/preloadable/{file.name}", path)
 
     def _place(self, path: str, file: Path, fits: bool) -> None:
         folder, _, name = path.rpartition("/")
@@ -169,6 +178,9 @@ class HostTools:
                 self._link(f"{HOST}/target", f"/usr/lib/{self._triplet}")
                 new = f"{HOST}/target".encode()
             return program.replace(old, new.ljust(len(old), b"\0"))
+        if _NAMES_ITS_ARCH.fullmatch(path.rpartition("/")[2]):
+            old, new = (ARCHITECTURES[arch].debian.encode() for arch in (self.machine, self.arch))
+            return program.replace(old, new) if len(old) == len(new) else b""
         if path == "/usr/bin/apt-get":
             setting = f'APT::Architecture "{ARCHITECTURES[self.arch].debian}";\n'
             self._write("/etc/apt/apt.conf.d/00architecture", setting.encode(), 0o644)

@@ -57,10 +57,13 @@ static const char *script_in(char **arg) {
 
 /* Return only if `program` has no twin among the host tools. `arg` starts at its own argv[0]. */
 static void start_host_tool(const char *program, int count, char **arg) {
-    /* Only the target's program can load a library that the scenario preloads. */
+    /* Only the target's program can load a library that the scenario preloads, unless that has a twin too. */
     const char *preload = getenv("LD_PRELOAD"), *script = script_in(arg + 1);
-    if (preload && *preload && strncmp(preload, "/lab/", 5)) return;
     char tool[2 * PATH_MAX];
+    if (preload && *preload && strncmp(preload, "/lab/", 5)) {
+        snprintf(tool, sizeof tool, "/lab/host/preloadable/%s", preload);
+        if (access(tool, F_OK)) return;
+    }
     snprintf(tool, sizeof tool, "/lab/host%s.options", program);
     char *options = contents(tool), **all = calloc(count + (options ? strlen(options) : 0) + 2, sizeof *all);
     char **next = all;
