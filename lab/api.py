@@ -14,6 +14,7 @@ from lab.execute.options import Options, granted_mounts
 from lab.execute.preview import describe
 from lab.execute.services import SessionServices
 from lab.execute.session import Session
+from lab.execute.times import cell_times
 from lab.hosts.address import addresses
 from lab.hosts.executor import Executor
 from lab.hosts.merge import merge
@@ -174,6 +175,7 @@ def _scenarios(subject: Subject, request: Request, services: Services) -> Loaded
 
 def _resolve(subject: Subject, request: Request, session: Session, *, dry: bool = False) -> RunSpec:
     """Return the run's spec. Even a `dry` run fetches pull requests, since they may hold the scenario."""
+    times = {} if request.times is None else cell_times(open_run(request.times).results.checks)
     services = SessionServices(session, dry, request)
     found, expand = _scenarios(subject, request, services), partial(registry.expand, services=services)
     spec = resolve(
@@ -181,7 +183,7 @@ def _resolve(subject: Subject, request: Request, session: Session, *, dry: bool 
     )
     for side_spec in spec.sides:
         granted_mounts(side_spec.scenario, session.options)
-    return spec
+    return spec.model_copy(update={"times": times})
 
 
 def resume(earlier: Run, options: Options = _DEFAULTS, *, progress: Progress | None = None) -> Run:

@@ -24,7 +24,7 @@ def dependencies(session: Session, spec: RunSpec, source: str) -> Dependencies:
     """Return what the dependency files list, in those builds of `source` whose folders are cached."""
     paths: set[bytes] = set()
     for inputs in _builds(session, spec):
-        if source in inputs.plan.build.sources and (made := session.cache.find("builds", inputs.clean_key())):
+        if source in inputs.plan.build.sources and (made := inputs.cached()):
             for entry in walk(made):
                 if entry.name.endswith(_DEPENDENCY_FILES) and entry.is_file(follow_symlinks=False):
                     paths.update(_PATH.findall(Path(entry).read_bytes()))
@@ -40,8 +40,8 @@ def inherit_objects(start: Start, search: str) -> None:
     assert spec
     for inputs in _builds(start.session, spec):
         contexts = (replace(inputs.context, spec=start.spec), replace(inputs.context, search=search))
-        of_run, of_search = (replace(inputs, context=context).ccache_keys()[1] for context in contexts)
-        if of_run and of_search:
+        of_run, of_search = (replace(inputs, context=context).ccache_keys()[-1] for context in contexts)
+        if of_run != of_search:
             _copy_objects(start.session.cache.job_cache, of_run, of_search)
 
 

@@ -22,7 +22,7 @@ from lab.system.file_systems import flush, local_scratch, suits_overlay
 from lab.system.files import copy_tree, make_accessible, remove_tree
 
 _COPIES, _COPIES_KEPT_FOR = "copies", 7 * 24 * 3600.0
-_NEVER_MOUNTED = ("inputs", "derived", "tags", "portable", "checkouts", "bundles")
+_NEVER_MOUNTED = ("inputs", "derived", "times", "tags", "portable", "checkouts", "bundles")
 _WRITTEN_BY_OVERLAYFS = ("images", "builds")
 # A job on another node may be suspended for hours, and waiting costs only room.
 _LEASE_TIMEOUT = 24 * 3600.0
@@ -143,14 +143,27 @@ class Cache:
         self._found[path] = found
         return found
 
-    def store(self, kind: str, key: str, made: Path, *, durable: bool = False) -> Path:
-        """Move a finished scratch folder into place, and return where jobs can use it."""
+    def store(
+        self,
+        kind: str,
+        key: str,
+        made: Path,
+        *,
+        durable: bool = False,
+        trim: Callable[[Path], None] | None = None,
+    ) -> Path:
+        """Move a finished scratch folder into place, and return where jobs can use it.
+
+        `trim` may make it smaller, once it is on the entries' disk.
+        """
         make_accessible(made)
         whiteouts.record(made)
         stored = made
         if not made.is_relative_to(self._scratch):
             copy_tree(made, stored := self.new_folder(shared=True), self.stop)
         whiteouts.restore(stored)
+        if trim:
+            trim(stored)
         seal(stored)
         if durable:
             flush(stored)

@@ -104,6 +104,9 @@ class Cell(Protocol):
     def spare_cores(self, most: int) -> AbstractContextManager[int]:
         """Borrow up to `most` idle job slots, and give their number. The check's own is not counted."""
 
+    def last_times(self) -> Mapping[str, float]:
+        """Return the seconds that each case took when this cell last ran, where that is known."""
+
     def missing(self, excerpt: str) -> str | None:
         """Return what to install, if a failure's excerpt shows that the image lacks a package."""
 

@@ -45,6 +45,7 @@ _CONVERTED = {"targets", "checks", "cases", "side", "axes", "sources"}
 @shared.hosts
 @click.option("--detach", is_flag=True, help="Start the work on the hosts, and leave it to --resume.")
 @click.option("--shard", metavar="I/N", help="Run only the I-th of N parts, for `lab merge`.")
+@click.option("--times", metavar="RUN", type=click.Path(), help="Divide the work by that run's times.")
 @shared.out_folder
 @click.option(
     "--fail-on", type=click.Choice(["failure", "regression"]), default="failure", help="What makes exit 1."

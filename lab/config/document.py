@@ -58,6 +58,7 @@ class Document:
     def __init__(self, path: Path, text: str | None = None) -> None:
         self.path = path
         self._lines: dict[Key, int] = {}
+        self._moved: dict[Key, Key] = {}
         self._problems: list[tuple[int, str]] = []
         self._values = 0
         text = self._read() if text is None else text
@@ -77,7 +78,16 @@ class Document:
     def _error(self, line: int, message: str, hint: str | None = None) -> UsageError:
         return UsageError(f"{self.path}:{line}: {message}", hint=hint)
 
+    def stands_at(self, key: Key, written: Key) -> None:
+        """Have problems below `key` reported at `written`, from where the value has been moved."""
+        self._moved[key] = written
+
+    def _as_written(self, key: Key) -> Key:
+        moves = ((*old, *key[len(new) :]) for new, old in self._moved.items() if key[: len(new)] == new)
+        return next(moves, key)
+
     def problem(self, key: Key, message: str) -> None:
+        key = self._as_written(key)
         known = next(key[:n] for n in range(len(key), -1, -1) if n == 0 or key[:n] in self._lines)
         name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).lstrip(".")
         self._problems.append((self._lines.get(known, 1), f"{name}: {message}" if name else message))
@@ -85,15 +95,23 @@ class Document:
     def finish(self) -> None:
         """Raise all the problems at once."""
         if self._problems:
-            ordered = sorted(dict.fromkeys(self._problems), key=lambda problem: problem[0])
-            raise UsageError("\n".join(f"{self.path}:{line}: {text}" for line, text in ordered))
+            raise self._all_problems()
+
+    def fatal(self, key: Key, message: str) -> UsageError:
+        """Return the error for a problem after which nothing more can be checked."""
+        self.problem(key, message)
+        return self._all_problems()
+
+    def _all_problems(self) -> UsageError:
+        ordered = sorted(dict.fromkeys(self._problems), key=lambda problem: problem[0])
+        return UsageError("\n".join(f"{self.path}:{line}: {text}" for line, text in ordered))
 
     def validate(self, model: type[Model]) -> Model | None:
         try:
             return model.model_validate(self.data)
         except ValidationError as error:
             for detail in error.errors():
-                self.problem(self._written_key(detail["loc"]), _explain(model, detail))
+                self.problem(self._written_key(self._as_written(detail["loc"])), _explain(model, detail))
             return None
 
     def _written_key(self, location: Key) -> Key:

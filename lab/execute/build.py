@@ -2,10 +2,12 @@
 
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from lab.cache.sharing import share
 from lab.errors import LabError
 from lab.execute.build_keys import BuildInputs, is_incremental
 from lab.execute.build_steps import BuildRunner, Built, build_record
@@ -14,6 +16,7 @@ from lab.execute.log import file_name
 from lab.logs.directives import read_directives
 from lab.plan.model import BuildPlan
 from lab.results.attempt import NotRun, settle_build, without_evidence
+from lab.results.key import RecordKey
 from lab.results.model import BuildResult, Substitution
 from lab.runtimes.job import Mount
 from lab.system.digests import digest, tree_digest
@@ -28,6 +31,8 @@ class Builder:
     def __init__(self, context: RunContext, *, keep_failed: bool = False) -> None:
         self._context, self._keep_failed = context, keep_failed
         self._built: dict[str, Built] = {}
+        self._on_base: dict[RecordKey, str] = {}
+        """The key of each build's entry on base."""
 
     def __getitem__(self, plan: BuildPlan) -> Built:
         return self._built[plan.key]
@@ -36,6 +41,8 @@ class Builder:
         """Return the build, which is made once even if both sides have it. Obtain its needs first."""
         if plan.key not in self._built:
             self._built[plan.key] = self.attempt(plan, jobs)
+        if plan.id.side == "base" and self[plan].ok:
+            self._on_base[plan.id.unsided] = self[plan].folder.name
         return self[plan]
 
     def adopt(self, plan: BuildPlan, record: BuildResult, jobs: int) -> None:
@@ -78,7 +85,7 @@ class Builder:
         with cache.locked(
             f"builds-{key}", partial(self._context.progress.say, f"another run is building {plan.id}")
         ):
-            if entry := cache.find("builds", key):
+            if entry := runner.inputs.cached():
                 log.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(entry / "log", log)
                 record = settle_build(build_record(plan, cached=True, log=runner.log), None)
@@ -90,11 +97,21 @@ class Builder:
                     remove_tree(folder / unseen)
                 (folder / "products.json").write_text(built.products.model_dump_json())
                 shutil.copyfile(log, folder / "log")
-                return replace(built, key=key, folder=cache.store("builds", key, folder))
+                stored = cache.store("builds", key, folder, trim=partial(self._share_with_base, runner))
+                return replace(built, key=key, folder=stored)
             _copy_out(folder, out)
             if not self._keep_failed:
                 remove_tree(folder)
             return built
+
+    def _share_with_base(self, runner: BuildRunner, entry: Path) -> None:
+        if key := self._on_base.get(runner.inputs.plan.id.unsided):
+            inputs = (
+                *runner.inputs.layers,
+                *(layer for prefix in runner.prefixes for layer in prefix.layers),
+            )
+            with suppress(OSError):  # Base's entry may be on a disk that it can't link to, or be incremental.
+                share(entry, self._context.cache.claim("builds", key), inputs)
 
     def _incrementally(self, runner: BuildRunner) -> Built:
         context, key = self._context, runner.inputs.incremental_key()

@@ -46,6 +46,14 @@ class BuildInputs:
     def clean_key(self) -> str:
         return digest(self.plan.key, self._surroundings(), self.needs)
 
+    def cached(self) -> Path | None:
+        """Return its entry. That of a scenario in which it is the last build holds more, and serves too."""
+        keys = dict.fromkeys((self.plan.key, self.plan.key_if(is_last=True)))
+        entries = (
+            self.context.cache.find("builds", digest(k, self._surroundings(), self.needs)) for k in keys
+        )
+        return next(filter(None, entries), None)
+
     def incremental_key(self) -> str:
         """Return a key that stays the same while the user edits, and differs between the sides."""
         builds = (*self.plan.needs, self.plan)
@@ -65,16 +73,21 @@ class BuildInputs:
         layouts = [ccache.layout(layer, self.context.cache) for layer in self.layers]
         return digest(self.plan.declared, layouts, self.needs)
 
-    def ccache_keys(self) -> tuple[str, str | None]:
-        """Return the ccache that it reads and, if it must not write to that one, the one for its writes.
+    def ccache_keys(self) -> list[str]:
+        """Return the ccaches that it reads, from the bottom up. It writes only to the last.
 
-        A patch's build could plant objects that a later run's base would be made from.
+        A patch's build could plant objects that a later run's base would be made from. So could a scenario's,
+        among those of the scenario that it extends.
         """
         spec, plan = self.context.spec, self.plan
-        shared = digest(spec.family, plan.id.name, plan.arch, self._machine())
+        keys = [digest(spec.parent_family or spec.family, plan.id.name, plan.arch, self._machine())]
+        if spec.parent_family:
+            keys.append(digest(keys[-1], spec.family))
         if is_incremental(plan, spec):
-            return shared, digest(shared, "incremental")
-        return shared, digest(shared, self.context.search or spec.digest) if plan.side_spec.touched else None
+            keys.append(digest(keys[-1], "incremental"))
+        elif plan.side_spec.touched:
+            keys.append(digest(keys[-1], self.context.search or spec.digest))
+        return keys
 
     def _surroundings(self) -> object:
         """Return what it depends on beyond its plan: the image, variables, toolchain, CPU and mounts."""

@@ -1,6 +1,5 @@
 """Run one build's steps in a folder."""
 
-import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -12,6 +11,8 @@ from lab.checks.instruments.instrument import RECORDS
 from lab.errors import LabError
 from lab.execute import faults, incremental
 from lab.execute.build_keys import BuildInputs, is_incremental
+from lab.execute.checkpoint import Checkpoint
+from lab.execute.how_far import HowFar
 from lab.execute.log import Log
 from lab.execute.missing import missing_network, missing_package
 from lab.execute.options import granted_mounts
@@ -33,8 +34,6 @@ from lab.system.files import make_accessible, remove_tree
 from lab.toolchains import ccache, environment, sanitizers, wrappers
 from lab.toolchains.host_code import compilers_called, host_code_only
 from lab.toolchains.products import Products, survey
-
-_HOW_FAR = re.compile(rb"^\[ *(\d+/\d+|\d+%)\]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,10 @@ def build_record(plan: BuildPlan, **fields: Any) -> BuildResult:
     target = plan.cpu.name if plan.cpu else None
     fields |= {"arch": plan.arch, "target": target, "mode": plan.mode}
     return BuildResult(name=name, axes=dict(axes), side=side, outcome="error", **fields)
+
+
+def _fetch_fault(failure: FailedStep) -> str:
+    return f"the step could not fetch what the build needs: {failure.excerpt.headline or failure.exit.reason}"
 
 
 @dataclass(frozen=True)
@@ -117,11 +120,18 @@ class BuildRunner:
                 *granted_mounts(plan.side_spec.scenario, context.options),
                 stack.enter_context(self._ccache_mount()),
             )
-            for step in plan.build.steps:
-                job, kills = self._job(step, mounts, scope), faults.kills_for_memory()
+            state = {name: folder / name for name in own.values()} | {"scratch": scratch}
+            checkpoint = Checkpoint(context.cache, digest(self.inputs.clean_key(), scope), state)
+            is_clean, steps = not is_incremental(plan, context.spec), plan.build.steps
+            for number in range(checkpoint.restore(log) if is_clean else 0, len(steps)):
+                job, kills = self._job(step := steps[number], mounts, scope), faults.kills_for_memory()
                 if failure := self._step(step, job, log, detail):
-                    fault = self._own_fault(failure, kills)
+                    fault = _fetch_fault(failure) if step.fetch else self._own_fault(failure, kills)
                     break
+                if is_clean and number + 1 < len(steps):
+                    checkpoint.save(number + 1, log)
+            if fault != faults.OUT_OF_MEMORY:
+                checkpoint.discard()
             compilers, native = compilers_called(scratch / "tmp"), wrappers.native_use(scratch / "tmp")
         make_accessible(folder)
         keep_plain(folder / "out")
@@ -136,18 +146,19 @@ class BuildRunner:
     @contextmanager
     def _ccache_mount(self) -> Iterator[Mount]:
         cache = self.inputs.context.cache.job_cache
-        shared_key, own_key = self.inputs.ccache_keys()
+        shared_key, *above = self.inputs.ccache_keys()
         shared = cache.claim("ccache", shared_key)
         shared.mkdir(exist_ok=True)
-        if own_key is None:
+        if not above:
             yield Mount("/lab/cache", changes=shared, disposable=True)
             return
         # Overlayfs lets only one mount at a time write to a folder.
-        with cache.locked(f"ccache-{own_key}"):
-            own = cache.working_folder("ccache", own_key)
+        with cache.locked(f"ccache-{above[-1]}"):
+            own = cache.working_folder("ccache", above[-1])
             (own / "changes").mkdir(parents=True, exist_ok=True)
             remove_tree(own / "changes.work")  # Left by a killed run.
-            yield Mount("/lab/cache", (shared,), own / "changes", disposable=True)
+            between = filter(Path.is_dir, (cache.claim("ccache", key) / "changes" for key in above[:-1]))
+            yield Mount("/lab/cache", (*between, shared), own / "changes", disposable=True)
 
     def _job(self, step: Step, mounts: tuple[Mount, ...], scope: str) -> Job:
         plan, image, machine = self.inputs.plan, self.inputs.image, self.inputs.context.runtime.arch
@@ -162,7 +173,7 @@ class BuildRunner:
             env=env if image.arch == machine and not image.hybrid else sanitizers.under_emulation(env),
             cwd="/build",
             emulation=build_emulation(image, machine, plan.cpu.target.qemu if plan.cpu else None),
-            network=scenario.network,
+            network=scenario.network or step.fetch,
             timeout=step.timeout,
             max_output=scenario.limits.output,
             max_processes=scenario.limits.processes,
@@ -176,10 +187,12 @@ class BuildRunner:
         return replace(job, emulation=emulation(plan.native), cpu_files=probed.cpu_files(None))
 
     def _step(self, step: Step, job: Job, log: Log, detail: Detail) -> FailedStep | None:
+        how_far = HowFar()
+
         def output(chunk: bytes) -> None:
             log.write(chunk)
-            if marks := _HOW_FAR.findall(chunk[-2000:]):
-                detail(f"{step.label} {marks[-1].decode()}")
+            if count := how_far.read(chunk, time.monotonic()):
+                detail(f"{step.label} {count}")
             elif inner := directives_in(chunk).step:
                 detail(inner)
 

@@ -141,6 +141,9 @@ class LiveCell:
     def spare_cores(self, most: int) -> AbstractContextManager[int]:
         return self._context.scheduler.borrow(most)
 
+    def last_times(self) -> Mapping[str, float]:
+        return self._context.times.cases(self.plan.id)
+
     def missing(self, excerpt: str) -> str | None:
         return missing_package(self._context, self.plan.side_spec.scenario, self.image, excerpt)
 

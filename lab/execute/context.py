@@ -11,6 +11,7 @@ from lab.execute.faults import Faults
 from lab.execute.options import Options
 from lab.execute.probe import Probes
 from lab.execute.scheduler import Scheduler
+from lab.execute.times import LastTimes
 from lab.execute.tools import Tools
 from lab.images.image import Image, ImageRequest
 from lab.images.store import Images
@@ -31,6 +32,7 @@ class RunContext:
     scheduler: Scheduler
     until_done: ExitStack
     """Holds what the run must keep until its end, such as the lock on an incremental build."""
+    times: LastTimes
     memo: Memo = field(default_factory=Memo)
     search: str = ""
     """Names the bisection that the run is a step of. Its steps share their compiled objects."""

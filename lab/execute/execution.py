@@ -14,6 +14,7 @@ from lab.execute.coverage import Coverage
 from lab.execute.instrumented import Copies
 from lab.execute.passes import Passes
 from lab.execute.scheduler import Task
+from lab.execute.times import estimates
 from lab.images.image import ImageRequest
 from lab.logs.moved_lines import MovedLines
 from lab.plan.model import BuildPlan, CheckPlan, Plan, by_sides
@@ -169,7 +170,9 @@ class Execution:
                 elif reference.id.unsided != id:
                     earlier[tasks[reference.id.unsided]] = None
             tasks[id].after = list(earlier)
-        return list(tasks.values())
+        # The longest first, so that no core is left with a long one at the end.
+        seconds = estimates(tasks, self._context.times.cells)
+        return [tasks[id] for id in sorted(tasks, key=lambda id: -round(seconds[id]))]
 
     def _check(self, sides: Sequence[CheckPlan], _: int) -> None:
         records = self._checker.run(sides, self._moved)

@@ -38,7 +38,7 @@ def missing_package(context: RunContext, scenario: Scenario, image: Image, excer
 def missing_network(scenario: Scenario, excerpt: str) -> str | None:
     if scenario.network or not wants_network(excerpt):
         return None
-    return "the build downloads something, and has no network; install that, or set `network: true`"
+    return "the build downloads something, and has no network; install that, or give its step `fetch: true`"
 
 
 def _missing(context: RunContext, scenario: Scenario, image: Image, excerpt: str) -> Iterator[str]:

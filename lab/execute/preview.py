@@ -24,10 +24,11 @@ def describe(plan: Plan, context: RunContext) -> Iterator[str]:
     keys: dict[BuildPlan, str | None] = {}
     first: dict[str, BuildPlan] = {}
     for build in plan.builds.values():
-        keys[build] = key = _key(build, context, keys)
+        inputs = _inputs(build, context, keys)
+        keys[build] = inputs.clean_key() if inputs else None
         if build_keys.is_incremental(build, plan.spec):
             state = "incremental"
-        elif key and context.cache.find("builds", key):
+        elif inputs and inputs.cached():
             state = "cached"
         else:
             state = "to build" if first.setdefault(build.key, build) is build else "shared with base"
@@ -38,10 +39,12 @@ def describe(plan: Plan, context: RunContext) -> Iterator[str]:
         yield f"  {cell.id}" + (f": skipped, {why_not}" if why_not else ": reference" * cell.reference_only)
 
 
-def _key(build: BuildPlan, context: RunContext, keys: dict[BuildPlan, str | None]) -> str | None:
+def _inputs(
+    build: BuildPlan, context: RunContext, keys: dict[BuildPlan, str | None]
+) -> build_keys.BuildInputs | None:
     image = context.memo.get(("cached", build.image), lambda: context.images.cached(build.image))
     needs = [key for need in build.needs if (key := keys[need])]
     fetched = all(NOT_FETCHED not in build.side_spec.sources[name].files for name in build.build.sources)
     if image is None or not fetched or len(needs) < len(build.needs):
         return None
-    return build_keys.BuildInputs(context, build, image, needs).clean_key()
+    return build_keys.BuildInputs(context, build, image, needs)

@@ -16,6 +16,7 @@ from lab.execute.faults import Faults
 from lab.execute.options import Options
 from lab.execute.probe import Probes
 from lab.execute.scheduler import Scheduler
+from lab.execute.times import LastTimes
 from lab.execute.tools import Tools
 from lab.images.guests import Guests
 from lab.images.store import Images
@@ -103,6 +104,7 @@ class Session:
         """
         with self.context(plan.spec, sink.folder) as context:
             Execution(plan, context, sink, settled or {}).run()
+            context.times.remember(sink.results.checks)
 
     @contextmanager
     def context(self, spec: RunSpec, folder: Path) -> Iterator[RunContext]:
@@ -114,6 +116,7 @@ class Session:
                 folder=folder,
                 scheduler=Scheduler(self.options.jobs or usable_cores(), self.cache.stop),
                 until_done=until_done,
+                times=LastTimes(self.cache, spec),
                 options=self.options,
                 progress=self.progress,
                 cache=self.cache,

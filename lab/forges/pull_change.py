@@ -153,7 +153,7 @@ def _load_from(checkout: Checkout, place: Path) -> Loaded:
     if not file.resolve().is_relative_to(checkout.folder):
         raise UsageError(f"at {checkout.commit[:12]}, {place} is a link that leads out of the repository")
     try:
-        return load(file)
+        return load(file, within=checkout.folder)
     except UsageError as error:
         message = error.message.replace(f"{checkout.folder}/", "")
         raise UsageError(

@@ -37,11 +37,17 @@ def check_edits(edited: Loaded, checkout: Path, trusted: Sequence[Loaded], forge
 def _grants(edited: Scenario, trusted: Scenario | None) -> Iterator[str]:
     if edited.network and not (trusted and trusted.network):
         yield "the network"
+    elif _fetches(edited) and not (trusted and (trusted.network or _fetches(trusted))):
+        yield "the network, for a step with `fetch`"
     yield from (f"the mount `{name}`" for name in edited.mounts if not trusted or name not in trusted.mounts)
     for name, limit in trusted.limits if trusted else Limits():
         wanted = getattr(edited.limits, name)
         if limit is not None and (wanted is None or wanted > limit):
             yield f"a higher limit on {name}"
+
+
+def _fetches(scenario: Scenario) -> bool:
+    return any(step.fetch for build in scenario.stack.values() for step in build.steps)
 
 
 def _packages(edited: Scenario, trusted: list[Scenario]) -> Iterator[str]:

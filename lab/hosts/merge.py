@@ -31,7 +31,7 @@ _MUST_AGREE: dict[str, Callable[[Results], object]] = {
     "have different seeds": lambda r: r.seed,
     "differ in the scenario's text, its sources or its change": lambda r: r.scenario.digest,
     "differ in --fail-on": lambda r: r.fail_on,
-    "were divided differently: their targets, checks, axes or image differ": lambda r: r.shard_plan,
+    "were divided differently: their targets, checks, axes, image or --times differ": lambda r: r.shard_plan,
 }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from lab.hosts.shards import Sides, in_order, portion, spare_builds
+from lab.hosts.shards import Sides, divided, in_order, portion, spare_builds
 from lab.plan.model import Plan
 from lab.plan.planner import make_plan
 from lab.results.key import RecordKey
@@ -59,10 +59,9 @@ def share_out(plan: Plan, offers: Sequence[Offer]) -> list[Share]:
         pools[able[sides[0].cpu.name]].append(sides)
     checks: dict[int, list[Sides]] = defaultdict(list)
     for hosts, groups in pools.items():
-        total, passed = sum(offers[host].weight for host in hosts), 0
-        for host in hosts:
-            start, passed = len(groups) * passed // total, passed + offers[host].weight
-            checks[host] += groups[start : len(groups) * passed // total]
+        parts = divided(groups, [offers[host].weight for host in hosts], spec.times)
+        for host, stretch in zip(hosts, parts, strict=True):
+            checks[host] += stretch
     builds: dict[int, list[RecordKey]] = defaultdict(list)
     for build in (plan.builds[id] for id in spare_builds(plan)):
         of_its_arch = (cpu for cpu in plan.cpus if cpu.target.arch == build.arch)

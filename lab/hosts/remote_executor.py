@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from lab.errors import Hangup, Interrupted, UsageError
 from lab.execute.execution import unprobed
 from lab.execute.session import Session
+from lab.execute.times import LastTimes
 from lab.hosts.address import Address, parse
 from lab.hosts.connection import Connection
 from lab.hosts.gather import RecordMerger, unlike
@@ -77,6 +78,8 @@ class RemoteExecutor:
         return make_plan(spec, place, self._hosts[0].machine.arch)
 
     def execute(self, plan: Plan, recorder: Recorder) -> None:
+        times = LastTimes(self.session.cache, plan.spec)
+        plan = replace(plan, spec=plan.spec.model_copy(update={"times": times.cells}))
         merger, pending = RecordMerger(recorder), PendingBatches(recorder.folder)
         pending.set_hosts(tuple(address.text for address in self._addresses))
         first = self._hosts[0]
@@ -93,6 +96,7 @@ class RemoteExecutor:
             self._run_and_save(tasks, recorder, pending)
         finally:
             self._record_targets(plan, remote_jobs, merger)
+        times.remember(recorder.results.checks)
         if self.session.options.detach and pending.batches:
             raise Interrupted
 

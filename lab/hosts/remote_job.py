@@ -93,6 +93,7 @@ class RemoteJob:
             mounts=dict(options.mounts),
             scratch=address.scratch,
             family=plan.spec.family,
+            parent_family=plan.spec.parent_family,
             recorded_images=plan.spec.recorded_images,
         )
         batch = Batch(host=address.text, folder=f"batches/{token_hex(6)}", targets=tuple(targets), jobs={})

@@ -1,10 +1,13 @@
 """Divide a plan, so that each cell is in one part and both sides of a verdict are in the same."""
 
 import re
-from collections.abc import Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from lab.errors import UsageError
+from lab.execute.times import estimates
 from lab.plan.model import CheckPlan, Plan, by_sides
 from lab.results.key import RecordKey
 from lab.results.model import Results
@@ -32,12 +35,7 @@ class Shard:
         return cls(int(match[1]), int(match[2]))
 
     def of(self, plan: Plan) -> Plan:
-        groups = in_order(plan)
-        total, before, mine = max(1, sum(map(_weight, groups))), 0, []
-        for sides in groups:
-            if min(before, total - 1) * self.count // total == self.index - 1:
-                mine.append(sides)
-            before += _weight(sides)
+        mine = divided(in_order(plan), [1] * self.count, plan.spec.times)[self.index - 1]
         # Counted from the end, since the last shards are the ones that may have no cell.
         spare = sorted({id.unsided for id in spare_builds(plan)}, key=str)
         return portion(plan, mine, spare[self.count - self.index :: self.count])
@@ -47,13 +45,13 @@ def narrowed(plan: Plan, results: Results) -> tuple[Plan, Results]:
     """Cut `plan` down to the shard that `results` names, if any, and add its fingerprint to `results`."""
     if results.shard is None:
         return plan, results
-    divided = _fingerprint(plan)
-    if results.shard_plan not in (None, divided):
+    fingerprint = _fingerprint(plan)
+    if results.shard_plan not in (None, fingerprint):
         raise UsageError(
             f"on this machine the scenario has other cells than when shard {results.shard} began",
             hint="Go on with it on a machine of the same kind.",
         )
-    return Shard.parse(results.shard).of(plan), replace(results, shard_plan=divided)
+    return Shard.parse(results.shard).of(plan), replace(results, shard_plan=fingerprint)
 
 
 def in_order(plan: Plan) -> list[Sides]:
@@ -68,6 +66,22 @@ def in_order(plan: Plan) -> list[Sides]:
 
     groups = by_sides(plan.checks.values()).values()
     return sorted((sides for sides in groups if not all(s.reference_only for s in sides)), key=position)
+
+
+def divided(
+    groups: Sequence[Sides], capacities: Sequence[int], times: Mapping[str, float]
+) -> list[list[Sides]]:
+    """Cut `groups` into stretches whose `times` are in proportion to the `capacities`."""
+    seconds = estimates((sides[0].id.unsided for sides in groups), times)
+    scale = 1000 if times else 1
+    costs = [_weight(sides) * max(1, round(scale * seconds[sides[0].id.unsided])) for sides in groups]
+    total, ends = max(1, sum(costs)), list(accumulate(capacities))
+    parts: list[list[Sides]] = [[] for _ in capacities]
+    for sides, cost, end in zip(groups, costs, accumulate(costs), strict=True):
+        # With no times it goes by its start, so that a stored shard keeps its cells.
+        place = end - (cost // 2 if times else cost)
+        parts[bisect_right(ends, min(place, total - 1) * ends[-1] // total)].append(sides)
+    return parts
 
 
 def _weight(sides: Sides) -> int:
@@ -103,4 +117,5 @@ def _fingerprint(plan: Plan) -> str:
     spec = plan.spec
     cells = [(sides[0].id.unsided, _weight(sides)) for sides in in_order(plan)]
     images = [side_spec.image.model_dump() for side_spec in spec.sides]
-    return digest(cells, [cpu.name for cpu in plan.cpus], images, spec.selection.cases, spec.selection.side)
+    chosen = (spec.selection.cases, spec.selection.side, *([spec.times] if spec.times else []))
+    return digest(cells, [cpu.name for cpu in plan.cpus], images, *chosen)

@@ -13,7 +13,7 @@ from lab.execute.session import Session
 from lab.hosts.connection import Connection
 from lab.hosts.launcher import Jobs, WorkerFailure, worker_command
 from lab.hosts.remote.messages import Part, WorkerState
-from lab.hosts.shards import Sides, in_order
+from lab.hosts.shards import Sides, divided, in_order
 from lab.plan.model import Plan, by_sides
 from lab.system.digests import digest
 from lab.targets import cpuinfo
@@ -121,8 +121,7 @@ class Slurm:
         limit = self._array_limit()
         for number, ((waits_for, timed), members) in enumerate(arrays.items()):
             count = max(1, min(len(members), limit, self._address.tasks * len(members) // len(groups)))
-            for index in range(count):
-                chunk = members[len(members) * index // count : len(members) * (index + 1) // count]
+            for index, chunk in enumerate(filter(None, divided(members, [1] * count, plan.spec.times))):
                 ids = tuple(cell.id for sides in chunk for cell in sides)
                 name = f"{'timed' if timed else 'checks'}{number}-{index}"
                 parts.append(Part(name=name, checks=ids, after=waits_for))

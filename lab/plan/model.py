@@ -53,7 +53,7 @@ class BuildPlan:
     def declared(self) -> str:
         """A digest of what it declares, but for its sources' content."""
         scenario = self.side_spec.scenario
-        steps = [(step.run, step.env) for step in self.build.steps]
+        steps = [(step.run, step.env, *["fetch"] * step.fetch) for step in self.build.steps]
         asked = self.image
         image = (asked.definition.model_dump(), asked.emulated, asked.packages, asked.pip, asked.hybrid)
         chosen = (asked.conda, asked.conda_python, str(asked.compiler))
@@ -67,10 +67,13 @@ class BuildPlan:
     @cached_property
     def key(self) -> str:
         """Equal for sides that can share the build."""
+        return self.key_if(is_last=self.is_last)
+
+    def key_if(self, *, is_last: bool) -> str:
         sources = [(name, self.side_spec.sources[name]) for name in self.build.sources]
         contents = [(name, source.files, source.filename) for name, source in sources]
         needs = [need.key for need in self.needs]
-        return digest(self.declared, self.is_last, contents, needs, *([self.setup.key] if self.setup else []))
+        return digest(self.declared, is_last, contents, needs, *([self.setup.key] if self.setup else []))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from lab.config.document import Document, Key
 from lab.config.places import bundled
 from lab.errors import UsageError, unknown
-from lab.scenario import crosscheck
+from lab.scenario import crosscheck, extends
 from lab.scenario.model import Scenario
 from lab.targets.table import Table, extend, known_targets
 
@@ -31,7 +31,9 @@ class Loaded:
     targets: Table
     """The known targets, with those that the scenario defines."""
     document: dict[str, Any]
-    """The file's plain values."""
+    """The file's plain values, with those that it inherits."""
+    origin: Path | None = None
+    """The file that its chain of `extends` ends at."""
 
 
 def bundled_scenarios() -> dict[str, Path]:
@@ -61,8 +63,12 @@ def default_name(path: Path) -> str:
     return re.sub(r"[^\w.+-]+", "-", path.stem).strip(".+-")[:100] or "scenario"
 
 
-def load(path: Path, text: str | None = None) -> Loaded:
-    """Load the scenario at `path`, or `text` as if it were there."""
+def load(path: Path, text: str | None = None, *, within: Path | None = None) -> Loaded:
+    """Load the scenario at `path`, or `text` as if it were there. It may extend no file outside `within`."""
+    return _load(path, text, within, ())
+
+
+def _load(path: Path, text: str | None, within: Path | None, heirs: tuple[Path, ...]) -> Loaded:
     document = Document(path, text)
     if not isinstance(document.data, dict):
         raise UsageError(f"{path}:1: a scenario is a mapping, with keys such as `targets` and `checks`")
@@ -70,6 +76,15 @@ def load(path: Path, text: str | None = None) -> Loaded:
     data = {
         key: value for key, value in document.data.items() if value is not None and not key.startswith("x-")
     }
+    origin = None
+    if "extends" in data:
+        heirs = (*heirs, path.resolve())
+        file = _extended_file(document, data.pop("extends"), within, heirs)
+        parent = _load(file, None, None if file in bundled_scenarios().values() else within, heirs)
+        if "build" in data:
+            document.stands_at(("builds", "build", "steps"), ("build",))
+        inherited, origin = extends.moved(parent.document, file.parent, path.parent), parent.origin or file
+        data = extends.extended(inherited, parent.scenario, data)
     document.data = {"name": default_name(path)} | data
     whole = document.validate(Scenario)
     scenario, dropped = (whole, set[str]()) if whole else _valid_part(document.data)
@@ -80,7 +95,25 @@ def load(path: Path, text: str | None = None) -> Loaded:
         if not (key[0] in dependents if key else dropped):
             document.problem(key, message)
     document.finish()
-    return Loaded(path, scenario, table, document.data)
+    return Loaded(path, scenario, table, document.data, origin)
+
+
+def _extended_file(document: Document, name: object, within: Path | None, heirs: tuple[Path, ...]) -> Path:
+    known = bundled_scenarios()
+    file = known.get(str(name), document.path.parent / Path(str(name)).expanduser())
+    if not isinstance(name, str):
+        problem = "expected one scenario's name or file"
+    elif within and name not in known and not file.resolve().is_relative_to(within):
+        problem = f"`{name}` is outside the repository; copy it in"
+    elif not file.is_file():
+        is_path = "/" in name or name.endswith((".yaml", ".yml"))
+        problem = f"there is no `{name}`; paths start from the scenario's folder"
+        problem = problem if is_path else unknown("scenario", name, known)
+    elif file.resolve() in heirs:
+        problem = f"`{name}` leads back to this file; extend another"
+    else:
+        return file
+    raise document.fatal(("extends",), problem)
 
 
 def _image(scenario: Scenario, folder: Path) -> crosscheck.Problems:

@@ -80,6 +80,8 @@ class Step(Strict):
     run: Script
     env: Env = Field(default_factory=dict)
     timeout: Duration = 12 * 3600.0
+    fetch: bool = False
+    """It downloads what later steps need: it has the network, and its failure is no verdict."""
 
     @property
     def label(self) -> str:
@@ -195,6 +197,8 @@ class Scenario(Strict):
 
     name: Name
     description: str = ""
+    extends: str | None = None
+    """A bundled scenario's name, or a file, whose keys this one adds to. Loading resolves and removes it."""
     image: str = "debian-13"
     packages: Many[Package] = ()
     pip: Many[Package] = ()

@@ -3,7 +3,6 @@
 import filecmp
 import os
 import shutil
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from lab.system.files import (
     files_in,
     link,
     link_or_copy,
+    newest_time,
     remove,
     remove_tree,
     remove_with_empty_parents,
@@ -138,10 +138,11 @@ def _edit(tree: Path, edits: Path, work: Path) -> None:
             remove_with_empty_parents(tree, name)
         (new / _DELETED).unlink()
     # Newer than any file that a release ships generated from them, and than an earlier patch's.
-    now = time.time_ns()
+    # It is no newer than that, so that the patched build can keep files that base's has made.
+    later = newest_time([tree]) + 2 * 10**9
     for name in files_in(new):
         path = (new / name).rename(_cleared(tree, name))
-        os.utime(path, ns=(now, now), follow_symlinks=False)
+        os.utime(path, ns=(later, later), follow_symlinks=False)
     remove_tree(work)
 
 

@@ -63,8 +63,12 @@ class RunSpec(Strict):
     change: ChangeInfo | None = None
     fail_on: FailOn = "failure"
     incremental: bool = False
+    times: dict[str, float] = Field(default_factory=dict)
+    """The seconds that each cell took in an earlier run, by which shards are divided."""
     family: str = Field(default="", exclude=True)
     """Runs of one family share a compiler cache. It is never stored, so a bundle can't claim one."""
+    parent_family: str = Field(default="", exclude=True)
+    """That of the scenario which it extends, if it is another. Its compiler cache is only read."""
     folder: Path | None = Field(default=None, exclude=True)
     """What the scenario's paths start from. Like `family`, it is known only on this machine."""
     recorded_images: tuple[ImageInfo, ...] = Field(default=(), exclude=True)

@@ -36,6 +36,8 @@ class Request:
     incremental: bool = False
     shard: str | None = None
     """`I/N`: only the I-th of N parts."""
+    times: str | None = None
+    """An earlier run, by whose times the work is divided."""
     kind: str | None = None
     """The kind of project to take a folder for, if it could be several."""
     instruments: tuple[str, ...] = ()

@@ -43,6 +43,8 @@ def resolve(subject: Loaded | PullChange, request: Request, fetcher: Fetcher) ->
         sides, change = _pin_scenario(subject, request, fetcher)
     else:
         sides, change = _pin_pulls(subject, request, replace(fetcher, checkouts=subject.checkouts))
+    family, origin = digest(str(folder.resolve())), scenarios[0].origin
+    parent_family = digest(str(origin.parent.resolve())) if origin else family
     return RunSpec(
         sides=sides,
         selection=selection,
@@ -51,7 +53,8 @@ def resolve(subject: Loaded | PullChange, request: Request, fetcher: Fetcher) ->
         change=change,
         fail_on=request.fail_on,
         incremental=request.incremental,
-        family=digest(str(folder.resolve())),
+        family=family,
+        parent_family="" if parent_family == family else parent_family,
         folder=folder.resolve(),
     )
 

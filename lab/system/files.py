@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -31,6 +31,12 @@ def files_in(folder: Path) -> dict[str, os.DirEntry[str]]:
     """Return every file and link below `folder`, by its path there."""
     start = len(str(folder)) + 1
     return {entry.path[start:]: entry for entry in walk(folder) if not entry.is_dir(follow_symlinks=False)}
+
+
+def newest_time(folders: Iterable[Path]) -> int:
+    """Return the latest modification time of a file below the `folders`, in nanoseconds."""
+    files = (entry for folder in folders for entry in files_in(folder).values())
+    return max((entry.stat(follow_symlinks=False).st_mtime_ns for entry in files), default=0)
 
 
 def make_accessible(folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -19,7 +19,7 @@ _PROGRAM = re.compile(r"""benchdnn["']?(?= +-)""")
 _UNLISTABLE = re.compile(r"--mode=(?![Cc]\s)|--mode-modifier|--start=|--repeats-per-prb|--canonical|\$[@*]")
 _RESULT = re.compile(r"(\d{1,9}):([A-Z_]++)(.*?) __REPRO: (?:--mode=L )?(.*)")
 _KERNEL = re.compile(r"(?<!\S)--impl=(\S++) ")
-_TIME = re.compile(r" ?\(\d++ ms\)")
+_TIME = re.compile(r" ?\((\d{1,12}+) ms\)")
 _SUMMARY = re.compile(r"tests:(\d{1,9}) passed:")
 _ERRORS = re.compile(r"\(errors:(\d{1,18}) total:(\d{1,18})\)")
 _DIFFERENCE = re.compile(r"\[ *\d+\].* diff: *(\S+) rdiff: *(\S+)")
@@ -106,7 +106,10 @@ def read_benchdnn(
             if state == "LISTED":
                 parsed.listed.append(name)
             else:
-                parsed.cases.add(_case(name, state, detail, printed, added or kernel))
+                seconds = int(time[1]) / 1000 if (time := _TIME.search(result[3])) else None
+                parsed.cases.add(
+                    replace(_case(name, state, detail, printed, added or kernel), seconds=seconds)
+                )
             current, kernel, printed = None, None, Output()
             results, created, whole = results + 1, 0, False
         elif summary := _SUMMARY.match(line):

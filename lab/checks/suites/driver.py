@@ -15,6 +15,7 @@ from lab.checks.suites.junit import read_junit
 from lab.checks.suites.make import HOOK, HOOK_ENV, read_make
 from lab.checks.suites.parsing import Cases, ParsedRun, failure, lines
 from lab.checks.suites.runner import PART, Command, Runner
+from lab.checks.suites.splitting import split_cases
 from lab.checks.suites.tap import read_tap
 from lab.logs.excerpt import find_excerpt
 from lab.results.exit import Exit
@@ -23,8 +24,6 @@ from lab.results.model import Case
 LONG_SUITE = 50
 """With fewer cases, a suite is split only if it asks to be."""
 _MAX_CORES = 64
-_STRIPE = 16
-"""Tests go to the cores in turn, this many at a time: neighbours share fixtures, and cost about the same."""
 
 
 def run_once(cell: Cell, script: str, format: str, report: str | None) -> SuiteRun:
@@ -196,10 +195,7 @@ class SuiteDriver:
         return list(dict.fromkeys(parsed.listed)) if self.runner.lists_first else []
 
     def _run_split(self, names: list[str], parts: int) -> None:
-        stripe = max(1, min(_STRIPE, len(names) // (2 * parts)))
-        shares: list[list[str]] = [[] for _ in range(parts)]
-        for index, name in enumerate(names):
-            shares[index // stripe % parts].append(name)
+        shares = split_cases(names, parts, self.cell.last_times())
         self.cell.log(f"splitting {len(names)} cases across {parts} cores")
         with ThreadPoolExecutor(parts) as pool:
             list(pool.map(lambda share: self._run_all(share, fresh=True), shares))

@@ -45,6 +45,7 @@ class WorkerOptions(Message):
     mounts: dict[str, Path]
     scratch: str | None
     family: str
+    parent_family: str
     recorded_images: tuple[ImageInfo, ...]
 
 

@@ -147,7 +147,7 @@ def _execute(batch: Path, part: Part, outbox: Recorder, activities: Progress, st
     options = Options(runtime=given.runtime, jobs=jobs, mounts=given.mounts)
     with Session(options, activities, stop) as session:
         granted_mounts(spec.scenario, session.options)
-        unstored = {"family": given.family, "recorded_images": given.recorded_images}
+        unstored = {key: getattr(given, key) for key in ("family", "parent_family", "recorded_images")}
         whole = session.plan(spec.model_copy(update=unstored))
         plan = with_both_sides(whole, [id for id in part.checks if id in whole.checks], part.builds)
         session.execute(plan, outbox, dict(_builds_of(batch, part.after)))
