@@ -15,15 +15,14 @@ from tests.support import diff, wait_until
 
 def test_a_killed_build_goes_on_after_its_finished_steps_and_never_from_half_a_step(lab):
     lab.write("src/gone", "")
-    lab.write("gate/closed", "")
     lab.write(
         "scenario.yaml",
         """
         sources: {s: {path: src}}
         targets: x86_64
         build:
-          - {name: slow, run: 'echo "first $(date +%N)" | tee first; rm $SRC/s/gone; echo x > ~/home; sleep 5.1'}
-          - {name: cut, run: 'mkdir once; echo begun; sleep 2; echo line >> lines'}
+          - echo "first $(date +%N)" | tee first; rm $SRC/s/gone; echo x > ~/home; sleep 5.1
+          - mkdir once; echo line >> lines; cat ~/home; echo begun; sleep 1.5
         checks:
           name: whole
           run: test ! -e $SRC/s/gone && test $(wc -l < lines) = 1 && cat first
@@ -77,7 +76,8 @@ def test_only_a_fetch_step_has_the_network_and_its_failure_is_no_verdict(lab):
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        get = f'python3 -c \'import urllib.request as r; r.urlretrieve("http://127.0.0.1:{server.server_port}/file", "f")\''
+        url = f"http://127.0.0.1:{server.server_port}/file"
+        get = f"python3 -c 'import sys, urllib.request as r; r.urlretrieve(*sys.argv[1:])' {url} f"
         steps = [{"run": get, "fetch": True}, {"run": f"grep content f && ! {get}"}]
         lab.write("scenario.yaml", json.dumps({"targets": "x86_64", "build": steps}))
         fetched = lab.run("scenario.yaml")
@@ -144,5 +144,6 @@ def test_progress_has_the_tools_own_count_and_the_time_left(first, later, expect
 def test_what_ccache_had_does_not_count_for_the_pace():
     how_far = HowFar()
     for done in range(1, 301):
-        how_far.read(b"[%d/400] cached\n" % done, done / 20)
+        said = how_far.read(b"[%d/400] cached\n" % done, done / 20)
+    assert said == "300/400, about 5 s left"
     assert how_far.read(b"[310/400] compiled\n", 15 + 100) == "310/400, about 15 min left"

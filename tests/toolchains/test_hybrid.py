@@ -46,8 +46,8 @@ def test_every_question_names_the_target_and_the_programs_run(hybrid):
 
 def test_the_heavy_tools_are_not_emulated(hybrid):
     emulated = {line.rpartition("/")[2] for line in written(hybrid, "emulated").splitlines()}
-    assert {"lscpu", "dpkg"} <= emulated
-    assert not emulated & {"bash", "cc1", "cc1plus", "f951", "lto1", "cmake", "ninja", "make", "sed"}
+    assert "lscpu" in emulated
+    assert not emulated & {"bash", "cc1", "cc1plus", "f951", "lto1", "cmake", "ninja", "make", "sed", "dpkg"}
     assert not [name for name in emulated if name.startswith("aarch64-linux-gnu-")]
 
 
