@@ -1,42 +1,12 @@
 name: sleef-accuracy
 description: SLEEF 3.9.0's vector functions against MPFR, with the bounds and domains that its manual gives.
+extends: sleef
 
-sources:
-  sleef:
-    from:
-      - debian: sleef=3.9.0-1
-        sha256: b2a1acd3f1860299848b4e24238a4609fbb85761a1a85bac5573347b90d0440b
-      - git: https://github.com/shibatch/sleef.git
-        ref: 3.9.0
-
-targets: [x86_64, aarch64/neoverse-n1, aarch64/sve*]
-
-builds:
-  # A cross build runs these code generators, so they are built for this machine, and nothing else is.
-  generators:
-    sources: [sleef]
-    arch: host
-    steps:
-      - name: compile
-        run: |
-          mkdir -p "$PREFIX_generators/bin"
-          for tool in libm/mkrename libm/mkalias libm/mkdisp common/addSuffix; do
-            $HOSTCC -O1 -o "$PREFIX_generators/bin/${tool#*/}" "$SRC/sleef/src/$tool.c"
-          done
-  sleef:
-    sources: [sleef]
-    needs: [generators]
-    steps:
-      # FMA4 and AVX-512, which no check below calls, are left out to shorten the x86 build.
-      - name: configure
-        run: >
-          cmake -S "$SRC/sleef" -B . -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON
-          -DNATIVE_BUILD_DIR="$PREFIX_generators" -DCMAKE_INSTALL_PREFIX="$PREFIX_sleef" -DCMAKE_INSTALL_LIBDIR=lib
-          -DSLEEF_BUILD_TESTS=OFF -DSLEEF_BUILD_GNUABI_LIBS=OFF -DSLEEF_ENABLE_TESTER4=OFF
-          -DSLEEF_ENABLE_TLFLOAT=OFF -DSLEEF_DISABLE_SSL=ON -DSLEEF_DISABLE_OPENMP=ON
-          -DSLEEF_DISABLE_FMA4=ON -DSLEEF_DISABLE_AVX512F=ON
-      - name: compile
-        run: ninja -j "$JOBS" install
+# The library alone, without the instruction sets that no check calls.
+env:
+  CMAKE_OPTIONS: >
+    -DSLEEF_BUILD_TESTS=OFF -DSLEEF_BUILD_GNUABI_LIBS=OFF -DSLEEF_DISABLE_OPENMP=ON
+    -DSLEEF_DISABLE_FMA4=ON -DSLEEF_DISABLE_AVX512F=ON
 
 # In a name, [df]? stands for double and float at any width, and u10 or u35 is the bound: 1.0 or 3.5 ULP.
 checks:
