@@ -29,7 +29,8 @@ def _scenario(bench: Bench) -> dict[str, Any]:
     for name, folder in {"testers": DATA / "ulp", "meter": SOURCES}.items():
         scenario["sources"][name] = {"path": str(shutil.copytree(folder, bench.folder / name))}
         scenario["builds"]["sleef"]["sources"].append(name)
-    scenario["builds"]["sleef"]["steps"] += own.pop("build")
+    build = scenario["builds"]["sleef"]
+    build["steps"] = [build["steps"], *own.pop("build")]
     return scenario | own
 
 

@@ -60,3 +60,8 @@ class Environment:
 def is_its(package: str, environment: str = "") -> bool:
     """Return whether `package`, a name among an image's versions, is in `environment`, or else in any."""
     return bool(re.fullmatch(rf"{_LABEL}{environment or '[^:]+'}:.*", package))
+
+
+def version_of(program: str, packages: Mapping[str, str]) -> str:
+    """Return the version of a conda package for the build machine among an image's, or an empty text."""
+    return packages.get(f"{_LABEL}host:{program}", "")

@@ -120,7 +120,12 @@ def toolchain_files(
     facts |= {name: _meson_list(env.get(name, "")) for name in ("CC", "CXX", "FC", "AR", "STRIP")}
     files = {"/lab/toolchain.cmake": "", "/lab/cross.ini": filled("cross.ini", facts)}
     files |= wrappers.files(image, _path(image), env, cpu.target.qemu if cpu and cpu.emulated else None)
-    files |= bazel_files(arch=image.arch, own_arch=image.own_arch, image_digest=image.digest, env=env)
+    bazel = conda.version_of("bazel", image.packages)
+    files |= bazel_files(
+        arch=image.arch, own_arch=image.own_arch, image_digest=image.digest, env=env, installed=bazel
+    )
+    if bazel:
+        files["/lab/bin/bazel"] = filled("conda-bazel.sh", {"PREFIX": f"{conda.FOLDER}/host"})
     if image.arch != image.own_arch:
         files["/lab/toolchain.cmake"] = filled("toolchain.cmake", facts)
         if for_check:

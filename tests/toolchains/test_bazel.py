@@ -1,4 +1,6 @@
 import hashlib
+import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -7,6 +9,7 @@ import pytest
 
 from lab.config.places import bundled
 from lab.toolchains.bazel import BAZELRC, bazel_files
+from tests.toolchains.bazel_registry import registry
 
 
 def test_flags_reach_bazel_as_they_were_written():
@@ -60,3 +63,43 @@ def test_a_second_cross_build_takes_its_archive_and_its_objects_from_the_caches(
     assert second.status == 0, second
     assert re.search(r"^117$", second.log(second.check()), re.MULTILINE)
     assert re.search(r"\d+ (remote|disk) cache hit", second.log(second.build()))
+
+
+@pytest.mark.heavy
+def test_a_module_is_fetched_in_one_step_and_cross_built_without_the_network(lab, tmp_path):
+    """With conda-forge's Bazel 7, or with the `bazel-real` of its Bazel 8 in the folder $BAZEL_8."""
+    project = shutil.copytree(bundled("scenarios") / "bazel-example", lab.folder / "project")
+    for name in ("WORKSPACE", ".bazelrc"):
+        (project / name).unlink()
+    shutil.rmtree(project / "third_party")
+    lab.write("project/MODULE.bazel", 'bazel_dep(name = "rules_cc", version = "0.0.11")\n')
+    eight = os.environ.get("BAZEL_8")
+    bazel = "/eight/bazel-real" if eight else "bazel"
+    with registry(tmp_path) as (address, asked):
+        options = "--incompatible_autoload_externally=" if eight else "--noenable_workspace"
+        lab.write("project/.bazelrc", f"common --registry={address} {options}\n")
+        command = f"cd $SRC/project && {bazel} --bazelrc=$LAB_BAZELRC build //:sum_table"
+        scenario = {
+            "conda": "bazel=9" if eight else "bazel=7",
+            "sources": {"project": {"path": "project"}},
+            "targets": "aarch64/sve256",
+            "build": [{"run": f"{command} --nobuild", "fetch": True}, command],
+            "checks": {
+                "name": "sum",
+                "run": "bazel-bin/sum_table",
+                "stdout": "^501501$",
+                "expect_isa": "sve",
+            },
+        }
+        if eight:
+            conda = "/opt/lab/conda/host"
+            env = {
+                "USE_BAZEL_VERSION": "8",
+                "LD_LIBRARY_PATH": f"{conda}/lib",
+                "JAVA_HOME": f"{conda}/lib/jvm",
+            }
+            scenario |= {"mounts": ["eight"], "env": env}
+        lab.write("scenario.yaml", json.dumps(scenario))
+        run = lab.run("scenario.yaml", *([f"--mount=eight={eight}"] if eight else []))
+    assert run.status == 0, run
+    assert [path for path in asked if re.fullmatch(r"/modules/rules_cc/.*/module.zip", path)]

@@ -1,5 +1,6 @@
 """What Bazel needs to build for the architecture under test: a C++ toolchain, and options that select it."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,10 +17,22 @@ _FOR_THE_WRAPPER = ("LAB_COMPILER_FLAGS", "LAB_COMPILER_LAUNCHER", "LAB_COVERAGE
 # Bazel's names, where they differ from ours: for --cpu, and under @platforms//cpu.
 _CPU = {"x86_64": "k8", "ppc64le": "ppc"}
 _CONSTRAINT = {"ppc64le": "ppc"}
+# Bazel 9 has moved these to rules_cc. Under its canonical name, no module has to depend on it.
+_RULES_CC = (
+    'load("@@rules_cc+//cc/common:cc_common.bzl", "cc_common")\n'
+    'load("@@rules_cc+//cc/toolchains:cc_toolchain.bzl", "cc_toolchain")\n'
+    'load("@@rules_cc+//cc/toolchains:cc_toolchain_config_info.bzl", "CcToolchainConfigInfo")\n'
+    'load("@@rules_cc+//cc:'
+)
 
 
-def bazel_files(*, arch: str, own_arch: str, image_digest: str, env: Mapping[str, str]) -> dict[str, str]:
-    """The files to add to a job whose compilers run on `own_arch` and whose environment is `env`."""
+def bazel_files(
+    *, arch: str, own_arch: str, image_digest: str, env: Mapping[str, str], installed: str = ""
+) -> dict[str, str]:
+    """The files to add to a job whose compilers run on `own_arch` and whose environment is `env`.
+
+    They are for the `installed` version of Bazel, or for the one that Bazelisk's variable names.
+    """
     toolchains = "".join(
         f'toolchain_for("{role}", "{ARCHITECTURES[name].triplet}", "{_cpu(name)}", '
         f'"{_CONSTRAINT.get(name, name)}")\n'
@@ -43,12 +56,31 @@ def bazel_files(*, arch: str, own_arch: str, image_digest: str, env: Mapping[str
     ]
     if cache:
         lines += [f"{command} --repository_cache={cache}/bazel/repository" for command in ("build", "fetch")]
+    major = int(re.findall(r"^\d{1,3}|$", env.get("USE_BAZEL_VERSION") or installed)[0] or 0)
+    bazelrc, toolchain = _for_version(major)
     return {
-        BAZELRC: (_HERE / "bazelrc").read_text() + "".join(f"{line}\n" for line in lines),
+        BAZELRC: bazelrc + "".join(f"{line}\n" for line in lines),
         f"{FOLDER}/WORKSPACE": 'workspace(name = "lab_toolchain")\n',
         f"{FOLDER}/BUILD": f'load(":toolchain.bzl", "toolchain_for")\n{toolchains}',
-        f"{FOLDER}/toolchain.bzl": (_HERE / "toolchain.bzl").read_text(),
+        f"{FOLDER}/toolchain.bzl": toolchain,
     }
+
+
+def _for_version(major: int) -> tuple[str, str]:
+    """Return the options and the toolchain's source, which are written for Bazel 4, for a later one."""
+    bazelrc, toolchain = ((_HERE / name).read_text() for name in ("bazelrc", "toolchain.bzl"))
+    if major < 7:
+        return bazelrc, toolchain
+    # With Bzlmod, a repository that no module declares is seen only by its canonical name.
+    toolchain = toolchain.replace('"@platforms', '"@@platforms')
+    if major == 7:
+        return bazelrc.replace("@lab_toolchain", "@@lab_toolchain"), toolchain
+    bazelrc = (_HERE / "module.bazelrc").read_text()
+    toolchain = re.sub(r" *native.cc_toolchain_suite.*\n", "", toolchain)
+    if major > 8:
+        toolchain = toolchain.replace('load("@bazel_tools//tools/cpp:', _RULES_CC)
+        toolchain = toolchain.replace("native.cc_toolchain(", "cc_toolchain(")
+    return bazelrc, toolchain
 
 
 def _cpu(arch: str) -> str:
