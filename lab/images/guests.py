@@ -28,7 +28,8 @@ class Guests:
 
     def boot_files(self, arch: str, page_size: int) -> BootFiles:
         board, tools = BOARDS[arch], self.images.tools(arch)
-        kernel = self.kernel(arch, board.kernels[page_size], self.images.tools())
+        package = board.kernels[page_size]
+        kernel = self.kernel(arch, package, self.images.tools()) if package else self._built_kernel(tools)
         key = digest(tools.digest, kernel.name, libexec_sources())
         boot = self.cache.entry("tools", key, partial(self._assemble, tools, kernel))
         qemu = self.images.tools(packages=(board.package,))
@@ -38,6 +39,11 @@ class Guests:
         env = {"KERNEL": package, "DEBIAN_ARCH": ARCHITECTURES[arch].debian}
         env["EMULATED"] = image.own_arch if arch != image.own_arch else ""
         return self._produced(f"fetch the kernel {package}", "kernel.sh", image, env)
+
+    def _built_kernel(self, tools: Image) -> Path:
+        label = "build a kernel with 64 KiB pages (once; it takes minutes)"
+        env = {"EMULATED": tools.own_arch if tools.arch != tools.own_arch else ""}
+        return self._produced(label, "kernel-64k.sh", tools, env)
 
     def stand_ins(self, layers: tuple[Path, ...], arch: str) -> tuple[Path, ...]:
         """Return layers to put on top of `layers`, so that the shell and common tools are of `arch`."""

@@ -34,8 +34,8 @@ class Board:
     package: str
     options: tuple[str, ...]
     console: str
-    kernels: Mapping[int, str]
-    """Debian's package for each page size."""
+    kernels: Mapping[int, str | None]
+    """Debian's package for each page size, or None where the lab builds the kernel."""
 
 
 BOARDS = {
@@ -43,7 +43,7 @@ BOARDS = {
         package="qemu-system-arm",
         options=("-machine", "virt,gic-version=max"),
         console="ttyAMA0",
-        kernels={4096: "linux-image-arm64", 16384: "linux-image-arm64-16k"},
+        kernels={4096: "linux-image-arm64", 16384: "linux-image-arm64-16k", 65536: None},
     ),
     "x86_64": Board(
         package="qemu-system-x86",

@@ -1,5 +1,7 @@
 """What only a real kernel shows."""
 
+import pytest
+
 SOURCE = """
 #include <stdio.h>
 #include <sys/mman.h>
@@ -32,3 +34,22 @@ def test_a_program_that_assumes_4k_pages_fails_only_in_a_vm_with_16k(lab):
 
     refused = lab.run("scenario.yaml", "--runtime", "sandbox")
     assert refused.status == 3 and "use --runtime vm" in refused.stdout
+
+
+@pytest.mark.heavy
+def test_a_program_that_assumes_16k_pages_fails_only_on_the_kernel_with_64k(lab):
+    lab.write("src/guard.c", SOURCE.replace("4096", "16384"))
+    run = lab.run("""
+        sources: {s: {path: src}}
+        targets:
+          - aarch64/neoverse-v2
+          - {name: aarch64/grace-64k, like: grace, page_size: 64k}
+        build: $CC -o guard $SRC/s/guard.c
+        checks:
+          - {name: guard, run: ./guard}
+          - {name: compile, run: $CC -o again $SRC/s/guard.c && python3 -c 'import threading, mmap'}
+    """)
+    assert [check["outcome"] for check in run.checks()] == ["passed", "failed", "passed", "passed"], run
+    seen = run.results["targets"]["aarch64/grace-64k"]["observed"]
+    assert (seen["page_size"], seen["sve_bits"]) == (65536, 128)
+    assert "not aligned" in run.check(outcome="failed")["excerpt"] and "64 KiB pages" in run.stdout
