@@ -1,6 +1,5 @@
-"""Make the image for aarch64 from nothing, as a hybrid one and as a cross one. Compare the processor time."""
+"""Make the image for aarch64 from nothing, as a hybrid one and as a cross one."""
 
-import os
 from collections.abc import Iterator
 
 from benchmarks.measure import Bench, Pair
@@ -11,12 +10,10 @@ def measure(bench: Bench) -> Iterator[str]:
         (bench.cache / kind).unlink()
 
     def made(keys: str) -> float:
-        before = os.times()
-        bench.lab("run", bench.write("scenario.yaml", f"build: 'true'\n{keys}\n"))
-        return sum(os.times()[2:4]) - sum(before[2:4])
+        return bench.lab("run", bench.write("scenario.yaml", f"build: 'true'\n{keys}\n")).seconds
 
-    # Both need the machine's own image, for QEMU, and the cross compiler, for the probe.
+    # Both need the machine's own image, for QEMU.
     own = made("targets: x86_64")
+    hybrid = own + made("targets: aarch64\nbuild_mode: hybrid")
     cross = own + made("targets: aarch64")
-    hybrid = cross + made("targets: aarch64\nbuild_mode: hybrid")
     yield Pair([hybrid], [cross]).within("hybrid", "cross", 2)

@@ -67,6 +67,9 @@ class Checker:
 
     def _try(self, sides: Sequence[CheckPlan], number: int) -> tuple[list[CheckResult], CommandsSummary]:
         """Return each side's record, and what the last side's commands did."""
+        if len(sides) == 2 and self._are_the_same(*sides):
+            (record,), facts = self._try(sides[1:], number)
+            return [replace(record, side="base"), record], facts
         suffix = f".try{number}" if number > 1 else ""
         collected = [self._repeated(side, suffix) for side in sides]
         for first, *_ in collected:
@@ -80,6 +83,20 @@ class Checker:
                 for (first, *_), record in zip(collected, records, strict=True)
             ]
         return records, collected[-1][0].facts
+
+    def _are_the_same(self, base: CheckPlan, patched: CheckPlan) -> bool:
+        """Return whether the change alters nothing that the check can see, so that one run serves both."""
+
+        def seen(plan: CheckPlan) -> object:
+            side, scenario = plan.side_spec, plan.side_spec.scenario
+            sources = {name: (source.files, source.filename) for name, source in side.sources.items()}
+            rules = (scenario.env, scenario.network, scenario.mounts, scenario.limits, scenario.instrument)
+            builds = [(build.key, self._builder[build].ok) for build in plan.builds]
+            record = replace(check_facts.record(plan), side=None)
+            return plan.check, plan.image, plan.cpu, side.env, sources, rules, builds, record
+
+        alone = all(one.runs and one.id not in self._plan.references for one in (base, patched))
+        return alone and not patched.reference and seen(base) == seen(patched)
 
     def _once(self, plan: CheckPlan, name: str, watch: Watch) -> tuple[CheckResult, CommandsSummary]:
         collected = self._collect(plan, name, watch)

@@ -57,7 +57,7 @@ class Probes:
         return self.tools.memo.get(("probe", cpu.target, cpu.emulated), partial(self._probe, cpu, image))
 
     def _probe(self, cpu: Cpu, image: Image) -> Probed:
-        tools = self.tools.image(cpu.target.arch)
+        tools = self.tools.compilers_for(image)
         program = self.tools.made_once(
             "probe", '$CC -O1 -static -o "$OUT/probe" /lab/in/source/probe.c', {"source": _SOURCE}, tools
         )

@@ -42,6 +42,10 @@ class Tools:
         """Return the image that the lab builds its own programs for `arch` in."""
         return self.memo.get(("tools", arch), lambda: self.images.tools(arch))
 
+    def compilers_for(self, image: Image) -> Image:
+        """Return the lab's own image with a compiler for the programs that are to run in `image`."""
+        return self.memo.get(("compilers", image.layers), lambda: self.images.compilers_for(image))
+
     def made_once(self, name: str, script: str, inputs: Mapping[str, Path], image: Image) -> Path:
         """Run `script` unless the cache has its result, and return the folder that was its `$OUT`."""
 

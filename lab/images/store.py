@@ -77,6 +77,14 @@ class Images:
         definition = self._tools_definition
         return self.get(ImageRequest(definition=definition, arch=arch or self._machine, packages=packages))
 
+    def compilers_for(self, image: Image) -> Image:
+        """Return `tools` for the architecture of `image`. A hybrid root spares the cross layer."""
+        if image.hybrid and image.is_foreign and image.definition == self._tools_definition:
+            return self.get(
+                ImageRequest(definition=image.definition, arch=image.arch, emulated=True, hybrid=True)
+            )
+        return self.tools(image.arch)
+
     def libexec(self) -> Path:
         """Return the folder of the lab's static programs and emulators, which work in any image."""
         if self._libexec is None:

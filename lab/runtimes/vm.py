@@ -88,7 +88,9 @@ class Vm:
             return f"the lab has VMs for {' and '.join(BOARDS)} only"
         size = self._page_size(target)
         if size not in (sizes := BOARDS[target.arch].kernels):
-            return f"the lab's {target.arch} kernels have pages of {' or '.join(f'{n >> 10}k' for n in sizes)}"
+            return (
+                f"the lab's {target.arch} kernels have pages of {' or '.join(f'{n >> 10}k' for n in sizes)}"
+            )
         if size == 16384 and (model := (target.qemu or "").partition(",")[0]) in _WITHOUT_16K:
             return f"a {model} has no 16k pages"
         if (target.cpus or 1) > _MOST_CPUS:

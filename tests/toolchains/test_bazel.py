@@ -73,10 +73,11 @@ def test_a_module_is_fetched_in_one_step_and_cross_built_without_the_network(lab
         (project / name).unlink()
     shutil.rmtree(project / "third_party")
     lab.write("project/MODULE.bazel", 'bazel_dep(name = "rules_cc", version = "0.0.11")\n')
+    lab.write("project/WORKSPACE.bzlmod", "")  # Without it, Bazel 7 downloads what a WORKSPACE implies.
     eight = os.environ.get("BAZEL_8")
     bazel = "/eight/bazel-real" if eight else "bazel"
     with registry(tmp_path) as (address, asked):
-        options = "--incompatible_autoload_externally=" if eight else "--noenable_workspace"
+        options = "--incompatible_autoload_externally=" if eight else ""
         lab.write("project/.bazelrc", f"common --registry={address} {options}\n")
         command = f"cd $SRC/project && {bazel} --bazelrc=$LAB_BAZELRC build //:sum_table"
         scenario = {
