@@ -1,4 +1,4 @@
-"""What it costs to start: the command, and one check in the sandbox."""
+"""What it costs to start: the command, one check in the sandbox, and a run in which nothing changed."""
 
 import subprocess
 import sys
@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from statistics import mean
 
-from benchmarks.measure import SCENARIOS, Bench
+from benchmarks.measure import SCENARIOS, Bench, Pair
 from lab.execute.options import Options
 from lab.execute.session import Session
 from lab.targets.table import known_targets
@@ -44,3 +44,21 @@ def measure(bench: Bench) -> Iterator[str]:
         return (time.perf_counter() - began) / COUNT
 
     yield bench.interleave(check, bare, 5).more("one check", "bare qemu-aarch64", 30)
+
+    def execute() -> float:
+        (program,) = bench.folder.glob("run/out/builds/**/program")
+        return bench.lab("exec", "--target=aarch64/sve256", f"./{program.relative_to(bench.folder)}").seconds
+
+    execute()
+    yield bench.interleave(execute, bare, 7).more("lab exec", "bare qemu-aarch64", 500)
+
+    def unchanged() -> float:
+        return bench.lab("run", "sleef-accuracy", "--check=tanhf-near-zero", "--jobs=1", "--out=run").seconds
+
+    def its_checks() -> float:
+        return sum(one["seconds"] for one in bench.checks())
+
+    unchanged()
+    runs = [(unchanged(), its_checks()) for _ in range(bench.repeats or 7)]
+    pair = Pair([whole for whole, _ in runs], [checks for _, checks in runs])
+    yield pair.more("a run in which nothing changed", "its checks", 1000)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -104,13 +105,14 @@ def run(
         results = replace(initial_results(written, session.runtimes.main.machine(), command), shard=shard)
         began = time.monotonic()  # Fetching counts too: a report's end is its start plus its duration.
         try:
-            spec = _resolve(loaded, request, session)
-            plan = executor.plan(spec)
+            with nullcontext() if session.options.hosts else session.making_own_image():
+                spec = _resolve(loaded, request, session)
+                plan = executor.plan(spec)
+                plan.require_work()
         except LabError as error:
             results = replace(results, problems=(str(error),), seconds=time.monotonic() - began)
             with folders.new_folder(written.name, out) as folder:
                 return Recorder(Run(folder, results)).finish()
-        plan.require_work()
         plan, results = narrowed(plan, replace(results, seconds=time.monotonic() - began))
         with folders.new_folder(spec.scenario.name, out) as folder:
             return _execute(plan, executor, session, Run(folder, with_spec(results, spec)))

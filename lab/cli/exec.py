@@ -29,13 +29,14 @@ _TARGETS = ("x86_64", "aarch64/neoverse-n1", "aarch64/sve*")
 @shared.runtime
 @shared.jobs
 def command(words: tuple[str, ...], **given: Any) -> int:
-    from lab import api
     from lab.cli.progress import Lines, shown
     from lab.config.fields import parse_duration
     from lab.execute.one_command import open_shell_in, run_everywhere
+    from lab.execute.options import Options
     from lab.execute.session import Session
     from lab.scenario.load import load
     from lab.sources.fetch import Fetcher
+    from lab.spec.request import Request
     from lab.spec.resolve import resolve
 
     folder, script = Path.cwd(), words[0] if len(words) == 1 else shlex.join(words)
@@ -52,8 +53,8 @@ def command(words: tuple[str, ...], **given: Any) -> int:
         "checks": [{"name": "exec", "run": script or "bash", "timeout": given["timeout"]}],
     } | {key: value for key, value in (("image", given["image"]), ("compiler", given["compilers"])) if value}
     loaded = load(Path("lab exec"), json.dumps(scenario, ensure_ascii=False))
-    request = api.Request(targets=shared.target_names(given), packages=given["packages"], pip=given["pip"])
-    options = api.Options(runtime=given["runtime"], jobs=given["jobs"])
+    request = Request(targets=shared.target_names(given), packages=given["packages"], pip=given["pip"])
+    options = Options(runtime=given["runtime"], jobs=given["jobs"])
     with shown() if words else nullcontext(Lines()) as progress, Session(options, progress) as session:
         plan = session.plan(resolve(loaded, request, Fetcher(session.inputs, progress)))
         with session.cache.scratch() as scratch, session.context(plan.spec, scratch) as context:

@@ -84,7 +84,7 @@ def main() -> NoReturn:
         # Names in scenarios and archives are UTF-8, whatever the locale.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # Imports and results make many objects that all stay in use, so looking for garbage only costs time.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)

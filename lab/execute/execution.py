@@ -1,12 +1,12 @@
 """Carry out a plan on this machine."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from lab.errors import LabError
+from lab.errors import LabError, UsageError
 from lab.execute.build import Builder
 from lab.execute.check import Checker
 from lab.execute.context import RunContext
@@ -72,8 +72,14 @@ class Execution:
         if self._coverage.covers(cell):
             yield from self._coverage.copy_of(cell).builds
 
-    def _get_images(self, requests: Iterable[ImageRequest]) -> None:
+    def _get_images(self, requests: Collection[ImageRequest]) -> None:
         """Make every image before any build, so that a wrong package name costs nothing."""
+
+        def make(request: ImageRequest, _: int) -> None:
+            with suppress(LabError, UsageError):  # The context keeps the error, for the loop below.
+                self._context.image(request)
+
+        self._context.scheduler.run([Task(partial(make, request)) for request in requests])
         for request in requests:
             with suppress(LabError):
                 image = self._context.image(request)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Self
 
 from lab.cache.store import Cache
 from lab.config.places import cache_root
+from lab.errors import Error
 from lab.execute.context import RunContext
 from lab.execute.execution import Execution
 from lab.execute.faults import Faults
@@ -88,6 +89,23 @@ class Session:
         with self.context(spec, sink.folder) as context:
             step = replace(context, search=search, progress=_Quiet(self.progress)) if search else context
             Execution(plan, step, sink, {}).run()
+
+    @contextmanager
+    def making_own_image(self) -> Iterator[None]:
+        """Make the image that every run needs during the block. An error in it stops the session."""
+
+        def make() -> None:
+            with suppress(Error, OSError):  # What needs the image meets the error again, and reports it.
+                self.images.tools()
+
+        (thread := threading.Thread(target=make)).start()
+        try:
+            yield
+            thread.join()
+        except BaseException:
+            self.cache.stop.set()
+            thread.join()
+            raise
 
     def machines(self) -> list[Observed]:
         return [self.runtimes.main.machine()]
