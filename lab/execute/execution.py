@@ -74,12 +74,19 @@ class Execution:
 
     def _get_images(self, requests: Collection[ImageRequest]) -> None:
         """Make every image before any build, so that a wrong package name costs nothing."""
+        mistakes: list[UsageError] = []
 
         def make(request: ImageRequest, _: int) -> None:
-            with suppress(LabError, UsageError):  # The context keeps the error, for the loop below.
-                self._context.image(request)
+            try:
+                with suppress(LabError):  # The context keeps it, for the builds and checks that it spoils.
+                    if not mistakes:
+                        self._context.image(request)
+            except UsageError as error:
+                mistakes.append(error)
 
         self._context.scheduler.run([Task(partial(make, request)) for request in requests])
+        if mistakes:
+            raise mistakes[0]
         for request in requests:
             with suppress(LabError):
                 image = self._context.image(request)
