@@ -1,7 +1,8 @@
 name: tensorflow-dotprod
 description: >
   TensorFlow once failed to compile with GCC for aarch64 CPUs with the dot-product extension. The fault is planted:
-  2.14.1 has the fix, so a patch puts the fault back on base, and the change removes it.
+  2.14.1 has the fix, so a patch puts the fault back on base, and the change removes it. The change also mends a real
+  fault of the same kernels, with a depth multiplier and stride 2.
 
 packages: [libeigen3-dev, libneon-2-sse-dev, "libcpuinfo-dev:target", "libflatbuffers-dev:target",
            "libgemmlowp-dev:target", "libpthreadpool-dev:target", "libruy-dev:target"]
@@ -16,7 +17,7 @@ sources:
   probe: {path: tensorflow-dotprod/probe}
 
 change:
-  patches: {tensorflow: [tensorflow-dotprod/fix-operand-type.patch]}
+  patches: {tensorflow: [tensorflow-dotprod/fix-operand-type.patch, tensorflow-dotprod/shift-two-bytes.patch]}
 
 # Cortex-A72 has no dot product; the other two have.
 targets: [x86_64, aarch64/cortex-a72, aarch64/neoverse-n1, aarch64/neoverse-v1]
@@ -33,9 +34,6 @@ checks:
     compare: {run: ./dot_kernel, files: ["*x1-*", "*x16-stride1.u8"], against: {target: x86_64}}
   - name: dot-kernel-wide-stride2
     compare: {run: ./dot_kernel, files: "*x16-stride2.u8", against: {target: x86_64}}
-    xfail:
-      when: {arch: aarch64}
-      reason: with a depth multiplier and stride 2, it differs from the reference kernel, with or without the change
   - name: dot-kernel-uses-sdot
     run: ./dot_kernel
     expect_isa: dotprod
