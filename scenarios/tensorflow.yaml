@@ -1,6 +1,6 @@
 name: tensorflow
 description: >
-  NOT RUN past its fetch step, so expect to adjust it. The full Bazel build of TensorFlow, with three of its
+  NOT RUN, so expect to adjust it. The full Bazel build of TensorFlow, with three of its
   kernel tests. It needs the internet, and takes many hours.
 
 conda: [bazel=7.4.1]
