@@ -61,3 +61,22 @@ def test_sleef_at_o0_has_huge_frames(lab):
     base, patched = (check["metrics"]["max_stack"] for check in run.checks("avx2-frame"))
     assert base > 20_000 > 4096 > patched
     assert run.check("avx2-frame", side="patched")["verdict"] == "fixed"
+
+
+@pytest.mark.heavy
+def test_sleefs_rvv_functions_keep_their_bounds_at_every_length(lab):
+    run = lab.run("""
+        extends: sleef-accuracy
+        targets: riscv64/rvv*
+        checks:
+          - name: within
+            expect_isa: rvv
+            ulp:
+              library: lib/libsleef.so
+              functions: ["Sleef_sin[df]x_u10rvvm[12]", "Sleef_atan2[df]x_u35rvvm[12]"]
+              samples: 2000
+          - {name: too-strict, ulp: {library: lib/libsleef.so, function: Sleef_sinfx_u35rvvm2, max: 1}}
+    """)
+    assert [check["outcome"] for check in run.checks()] == ["passed"] * 4 + ["failed"] * 4, run
+    assert [len(check["cases"]) for check in run.checks("within")] == [8] * 4
+    assert all(1 < check["metrics"]["max_ulp"] < 3.5 for check in run.checks("too-strict"))

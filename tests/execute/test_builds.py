@@ -267,3 +267,21 @@ def test_a_sanitizer_that_emulation_defeats_is_not_the_softwares_fault(lab):
     """)
     assert (run.status, [check["outcome"] for check in run.checks()]) == (3, ["error", "error"]), run
     assert "ThreadSanitizer can't run on emulated aarch64" in run.stdout
+
+
+def test_a_cell_runs_once_only_if_the_change_alters_nothing_that_it_can_see(lab):
+    for folder, word in (("old", "same"), ("copy", "same"), ("new", "other")):
+        lab.write(f"{folder}/word", word)
+
+    def run(folder):
+        done = lab.run(f"""
+            sources: {{s: {{path: old}}}}
+            change: {{sources: {{s: {{path: {folder}}}}}}}
+            targets: x86_64
+            builds: {{unaffected: {{steps: "true"}}}}
+            checks: {{name: reads, run: date +%N; grep same $SRC/s/word}}
+        """)
+        return done.check(side="patched")["verdict"], len({done.log(check) for check in done.checks()})
+
+    assert run("copy") == ("unchanged", 1)
+    assert run("new") == ("regressed", 2)
