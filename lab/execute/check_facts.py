@@ -10,6 +10,7 @@ from lab.results import symptoms
 from lab.results.attempt import Diagnosis
 from lab.results.model import CheckResult
 from lab.scenario import selectors
+from lab.scenario.recipe import SCRIPTS_SOURCE
 from lab.toolchains import sanitizers
 from lab.toolchains.host_code import host_program_run
 from lab.toolchains.products import Products
@@ -64,7 +65,9 @@ def wrong_cpu(plan: CheckPlan, seen: CommandsSummary, made: list[Products]) -> s
 
 
 def notes_if_passed(plan: CheckPlan, seen: CommandsSummary, made: list[Products]) -> tuple[str, ...]:
-    if plan.cpu.emulated and seen.commands and not seen.used_emulator:
+    # A recipe's tests run in its build, which says so itself if there are none.
+    of_recipe = f"$SRC/{SCRIPTS_SOURCE}/" in (plan.check.kind.command() or "")
+    if plan.cpu.emulated and seen.commands and not seen.used_emulator and not of_recipe:
         return (f"It started no {plan.cpu.target.arch} program, so it says nothing of the CPU.",)
     return (sanitizers.NO_LEAK_CHECK,) if plan.cpu.emulated and any(one.checks_leaks for one in made) else ()
 

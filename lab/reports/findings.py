@@ -70,7 +70,7 @@ class Occurrence:
     def reason(self) -> str:
         item = self.item
         reason = item.reason or ("passed, but was expected to fail" if item.outcome == "xpassed" else "")
-        if isinstance(item, BuildResult) and item.step and not (item.step in reason and "step" in reason):
+        if isinstance(item, BuildResult) and item.step and f"step {item.step}" not in reason:
             reason = f"step {item.step}: {reason or 'failed'}"
         if item.signal and item.signal not in reason:
             reason = f"{item.signal}: {reason}" if reason else f"killed by {item.signal}"
@@ -271,7 +271,8 @@ def _lab_errors(results: Results) -> Iterator[CauseGroup]:
         for seen in [Occurrence(record)] if record.outcome == "error" else lost:
             groups[seen.reason].append(seen)
     for members in groups.values():
-        subjects = tuple(dict.fromkeys(seen.subject for seen in members))
+        named = dict.fromkeys(seen.subject for seen in members)
+        subjects = tuple(name for name in named if f"build {name}" not in named)
         cells = dict.fromkeys(
             str(cell_of(seen.record)) + (" (base)" if seen.record.side == "base" else "") for seen in members
         )

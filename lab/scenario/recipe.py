@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 from lab.config.fields import Many, Strict
 
 STAND_INS, BUILD = "stand-ins", "build"
+SCRIPTS_SOURCE = "lab-scripts"
+"""The source that holds the scripts by which the lab runs a recipe."""
 _FOR_EASYBUILD = ("version", "easyconfigs", "easyblocks", "dependencies", "without")
 
 

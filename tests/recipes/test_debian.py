@@ -33,6 +33,7 @@ def test_a_debdiff_fixes_a_dsc_on_aarch64(lab):
     assert (before["step"], after["verdict"]) == ("test", "fixed")
     assert before["reason"] == "error: the tally is 256, not 0"
     assert [file.name for file in done.folder.glob("out/**/tally_*.deb")] == ["tally_1.0-1_arm64.deb"]
+    assert "says nothing of the CPU" not in done.stdout
 
 
 def test_a_failure_that_the_rules_ignore_is_no_pass(lab):

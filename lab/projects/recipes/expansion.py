@@ -13,13 +13,13 @@ from lab.images.definition import load_definition
 from lab.projects.kind import Services
 from lab.scenario.load import Loaded
 from lab.scenario.model import Scenario
+from lab.scenario.recipe import SCRIPTS_SOURCE
 from lab.sources import archive
 from lab.sources.inputs import Inputs
 from lab.system.files import link_or_copy
 from lab.targets.table import matching
 
 SCRIPTS = Path(__file__).with_name("scripts")
-_SCRIPTS_SOURCE = "lab-scripts"
 _SHARED_SCRIPTS = ("directives.py", "circumstances.py", "elf_files.py")
 
 Document = dict[str, Any]
@@ -92,17 +92,17 @@ class Expansion:
     def command(self, script: str, source: str, *options: str) -> str:
         """Return the command that runs one of the lab's `scripts` on a source."""
         return " ".join(
-            [f'"${{HOSTPYTHON:-python3}}" -B $SRC/{_SCRIPTS_SOURCE}/{script} $SRC/{source}', *options]
+            [f'"${{HOSTPYTHON:-python3}}" -B $SRC/{SCRIPTS_SOURCE}/{script} $SRC/{source}', *options]
         )
 
     def finish(self, *scripts: str) -> Loaded:
         """Return the ordinary scenario. Each build also gets the `scripts` that these globs match."""
         own = {path.name: path for glob in (*_SHARED_SCRIPTS, *scripts) for path in SCRIPTS.glob(glob)}
-        self.sources[_SCRIPTS_SOURCE] = packed("the lab", own, self.inputs)
+        self.sources[SCRIPTS_SOURCE] = packed("the lab", own, self.inputs)
         written, scenario = dict(self.loaded.document), self.loaded.scenario
         del written["recipe"]
         for build in self.builds.values():
-            build["sources"] = [*build["sources"], _SCRIPTS_SOURCE, *scenario.sources]
+            build["sources"] = [*build["sources"], SCRIPTS_SOURCE, *scenario.sources]
             build["axes"] = list(scenario.matrix.axes)
         if self.changed:
             change = written.get("change") or {}

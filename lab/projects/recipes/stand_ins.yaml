@@ -67,6 +67,7 @@ Eigen: {packages: libeigen3-dev, links: {include: /usr/include/eigen3}}
 expat: libexpat1-dev
 fontconfig: libfontconfig-dev
 freetype: libfreetype-dev
+gc: libgc-dev
 GLib: libglib2.0-dev
 GMP: libgmp-dev
 GSL: libgsl-dev
