@@ -96,6 +96,14 @@ def test_an_unfinished_run_is_neither_a_pass_nor_a_failure(runs, format, result,
     assert not any(wrong in report for wrong in ("PASSED", "SUCCESS", "FAILED", "Test report by @"))
 
 
+def test_a_recipe_that_could_not_be_judged_is_named_once_with_its_step(runs):
+    lost = {"outcome": "error", "reason": "a step of the build lacks libtool"}
+    build = BuildResult(name="a", arch="x86_64", step="build", **lost)
+    assert "cause:  step build: a step of" in render(runs.of(runs.check(), builds=(build,)), "text")
+    both = runs.of(runs.check("a", "x86_64", **lost), builds=(BuildResult(name="a", arch="x86_64", **lost),))
+    assert "  build a could not be judged" in render(both, "text")
+
+
 def test_the_labs_error_on_base_is_shown(runs):
     run = runs.of(*runs.sides("a", "x86_64", {"outcome": "error", "reason": "QEMU crashed"}, "passed"))
     report = render(run, "text")

@@ -10,7 +10,7 @@ binutils: binutils
 
 Autoconf: autoconf
 Automake: automake
-Autotools: [autoconf, automake, libtool]
+Autotools: [autoconf, automake, libtool, libtool-bin, libltdl-dev]
 Bison: bison
 CMake: {packages: cmake, lacks: 'CMake [\d.]+ or higher is required'}
 Doxygen: doxygen
