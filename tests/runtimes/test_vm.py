@@ -47,7 +47,7 @@ def test_a_program_that_assumes_16k_pages_fails_only_on_the_kernel_with_64k(lab)
         build: $CC -o guard $SRC/s/guard.c
         checks:
           - {name: guard, run: ./guard}
-          - {name: compile, run: $CC -o again $SRC/s/guard.c && python3 -c 'import threading, mmap'}
+          - {name: compile, run: $CC -o again $SRC/s/guard.c && python3 -c 'import threading; import mmap'}
     """)
     assert [check["outcome"] for check in run.checks()] == ["passed", "failed", "passed", "passed"], run
     seen = run.results["targets"]["aarch64/grace-64k"]["observed"]
