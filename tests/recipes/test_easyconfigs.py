@@ -188,6 +188,23 @@ builddependencies = [('header', '1.0')]"""
 
 
 @pytest.mark.heavy
+def test_base_can_lack_a_stand_in_unless_the_image_has_it_anyway(lab):
+    more = """buildopts = 'CFLAGS="-fsigned-char -include zstd.h"'
+dependencies = [('zstd', '1.5.7'), ('zlib', '1.3.1')]"""
+    checkout(lab, tally=easyconfig(more=more))
+
+    def without(text, **keys):
+        recipe = {"easybuild": in_checkout("tally"), "without": text}
+        lab.write("s.yaml", json.dumps({"recipe": recipe, "targets": "x86_64", "reruns": 1} | keys))
+        return lab.run("s.yaml")
+
+    assert without("zstd").build(side="patched")["verdict"] == "fixed"
+    assert without("zlib").status == 2
+    anyway = without("zstd", packages="libzstd-dev")
+    assert "something else brings in libzstd-dev" in anyway.build(side="base")["reason"], anyway
+
+
+@pytest.mark.heavy
 def test_a_change_that_never_reaches_the_source_gets_no_verdict(lab):
     more = """skipsteps = ['extract', 'patch', 'configure']
 prebuildopts = 'tar xf /home/lab/easybuild/sources/tally-1.0.tar.xz --strip-components=1 && '"""

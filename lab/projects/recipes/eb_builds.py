@@ -155,20 +155,25 @@ class _Builds:
                     raise UsageError(f"{one.path}: {problem.replace(node.path, one.path.name)}")
         nodes = [node for one in tested for node in one.nodes.values()]
         names = {name for node in nodes for name in node.patches}
-        # A stand-in is in the image of both sides, so only a dependency that is built can be left out.
         names |= {
             need.name
             for one in tested
             for arch, node in one.nodes.items()
             for need in self._closure(node, arch)
-            if need.module in node.needs and need.origin == "easyconfig"
+            if need.module in node.needs and self._can_be_left_out(need)
         }
         for text in self._recipe.without:
             if text not in names and not any(text in option for node in nodes for option in node.options):
                 raise UsageError(
                     f"{self._expansion.loaded.path}: `without`: base can't go without `{text}`",
-                    hint="Give a patch, a dependency with no stand-in, or text from `configopts` or its kin.",
+                    hint="Give a patch, text from `configopts` or its kin, or a dependency that the image lacks.",
                 )
+
+    def _can_be_left_out(self, need: Node) -> bool:
+        if need.origin != "stand-in":
+            return need.origin == "easyconfig"
+        first, *_ = stand_in(need.name, need.version, self._expansion.suite).packages
+        return first not in (*_PACKAGES, *self._expansion.image.packages)
 
     def _closure(self, node: Node, arch: str) -> list[Node]:
         """Return all that `node` needs, directly or not."""
@@ -253,7 +258,7 @@ class _Builds:
             "was_read": not node.problem,
             "files": placed,
             "software": software,
-            "stand_ins": dict(self._stand_ins(closure, arch)),
+            "stand_ins": dict(self._stand_ins(closure, arch, easyconfig.under_test)),
             "modules": self._surveyor.modules(arch),
         }
 
@@ -267,14 +272,15 @@ class _Builds:
                 self._found[key] = error
         return self._found[key]
 
-    def _stand_ins(self, closure: list[Node], arch: str) -> Iterator[tuple[str, Document]]:
+    def _stand_ins(self, closure: list[Node], arch: str, under_test: bool) -> Iterator[tuple[str, Document]]:
         for node in closure:
             about = {"name": node.name, "version": node.version}
             if node.origin == "toolchain":
                 yield node.module, about | {"loads": node.needs}
             elif node.origin == "stand-in":
                 chosen = stand_in(node.name, node.version, self._expansion.suite)
-                self._expansion.install(chosen.packages, arch)
+                side = ("patched",) if under_test and node.name in self._recipe.without else ()
+                self._expansion.install(chosen.packages, arch, *side)
                 yield node.module, about | chosen.model_dump()
 
     def _software(self, node: Node, archive: Found) -> tuple[str, str] | None:

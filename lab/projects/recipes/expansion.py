@@ -69,12 +69,12 @@ class Expansion:
     def __post_init__(self) -> None:
         self.inputs = self.services.fetcher.inputs
         self.folder = self.loaded.path.parent
-        self._image = load_definition(self.loaded.scenario.image, self.folder)
-        if not self._image.suite:
+        self.image = load_definition(self.loaded.scenario.image, self.folder)
+        if not self.image.suite:
             raise UsageError(
                 f"{self.loaded.path}: a recipe needs a Debian image with a `suite`, such as debian-13"
             )
-        self.suite = self._image.suite
+        self.suite = self.image.suite
 
     @property
     def arches(self) -> list[str]:
@@ -87,7 +87,7 @@ class Expansion:
     def install(self, packages: Iterable[str], *only: str) -> None:
         """Add `packages` to the image, perhaps `only` for one architecture or side."""
         suffix = f" [{' '.join(only)}]" if only else ""
-        self._packages.update(name + suffix for name in packages if name not in self._image.packages)
+        self._packages.update(name + suffix for name in packages if name not in self.image.packages)
 
     def command(self, script: str, source: str, *options: str) -> str:
         """Return the command that runs one of the lab's `scripts` on a source."""

@@ -92,6 +92,7 @@ netCDF: libnetcdf-dev
 numactl: [libnuma-dev, numactl]
 OpenSSL: [libssl-dev, openssl]
 PCRE2: libpcre2-dev
+simde: libsimde-dev
 SQLite: [libsqlite3-dev, sqlite3]
 Szip: libaec-dev
 tbb: libtbb-dev

@@ -119,6 +119,11 @@ def main():
         return write(f"Nothing needs this on {arch}.")
     if plan["lacking"]:
         give_up(plan["lacking"])
+    for module, one in list(plan["stand_ins"].items()):
+        if one["name"] in plan["without"] and "packages" in one:
+            if eb_stand_ins.is_installed(package := one["packages"][0]):
+                give_up(f"base can't go without {module}, since something else brings in {package}")
+            del plan["stand_ins"][module]
     try:
         env = prepare(folder, plan) | {"LAB_EB_PREFIX": plan["prefix"]}
     except (OSError, subprocess.CalledProcessError) as error:

@@ -42,6 +42,11 @@ def install(stand_ins):
     return versions
 
 
+def is_installed(package):
+    query = ["dpkg-query", "-W", "-f", "${db:Status-Status}", package]
+    return subprocess.run(query, capture_output=True, text=True).stdout.startswith("installed")
+
+
 def _output(*command):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
