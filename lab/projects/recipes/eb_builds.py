@@ -166,7 +166,7 @@ class _Builds:
             if text not in names and not any(text in option for node in nodes for option in node.options):
                 raise UsageError(
                     f"{self._expansion.loaded.path}: `without`: base can't go without `{text}`",
-                    hint="Give a patch, text from `configopts` or its kin, or a dependency that the image lacks.",
+                    hint="Give a patch, text from `configopts`, or a dependency that the image lacks.",
                 )
 
     def _can_be_left_out(self, need: Node) -> bool:
