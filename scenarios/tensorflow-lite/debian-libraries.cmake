@@ -1,0 +1,12 @@
+# TF Lite downloads these whatever its options say. With this file, it links the image's libraries of the same names.
+foreach(library googletest google_benchmark nsync re2)
+  set(${library}_POPULATED ON)
+endforeach()
+
+# The tests look for flatc where a download would have been built.
+find_package(FlatBuffers CONFIG REQUIRED)
+list(APPEND CMAKE_MODULE_PATH ${FlatBuffers_DIR})
+find_program(FLATC flatc REQUIRED)
+file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/flatbuffers-flatc/bin)
+file(CREATE_LINK ${FLATC} ${CMAKE_BINARY_DIR}/flatbuffers-flatc/bin/flatc SYMBOLIC)
+add_custom_target(flatbuffers-flatc)
