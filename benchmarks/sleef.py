@@ -52,4 +52,4 @@ def measure(bench: Bench) -> Iterator[str]:
                 return time.perf_counter() - began
 
         pair = bench.interleave(lambda: from_nothing(bench, scenario), by_hand, 3)
-    yield pair.within("lab", "by hand", 1.1)
+    yield pair.within("lab", "by hand", 1.05)
