@@ -10,3 +10,7 @@ find_program(FLATC flatc REQUIRED)
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/flatbuffers-flatc/bin)
 file(CREATE_LINK ${FLATC} ${CMAKE_BINARY_DIR}/flatbuffers-flatc/bin/flatc SYMBOLIC)
 add_custom_target(flatbuffers-flatc)
+
+# Only the tests include ml_dtypes.
+set(NEWER_EIGEN ${CMAKE_CURRENT_LIST_DIR}/newer-eigen.h)
+cmake_language(DEFER CALL target_compile_options tensorflow-lite-test-base PUBLIC -include${NEWER_EIGEN})
