@@ -52,4 +52,5 @@ def test_a_program_that_assumes_16k_pages_fails_only_on_the_kernel_with_64k(lab)
     assert [check["outcome"] for check in run.checks()] == ["passed", "failed", "passed", "passed"], run
     seen = run.results["targets"]["aarch64/grace-64k"]["observed"]
     assert (seen["page_size"], seen["sve_bits"]) == (65536, 128)
-    assert "not aligned" in run.check(outcome="failed")["excerpt"] and "64 KiB pages" in run.stdout
+    assert "not aligned" in run.check(outcome="failed")["excerpt"]
+    assert "guard fails only on aarch64/grace-64k" in run.stdout
