@@ -42,7 +42,9 @@ builds:
           -DSYSTEM_FARMHASH=ON -DSYSTEM_PTHREADPOOL=ON -DFETCHCONTENT_SOURCE_DIR_FFT2D="$SRC/fft2d"
           -DFETCHCONTENT_SOURCE_DIR_ML_DTYPES="$SRC/ml_dtypes"
           -DCMAKE_PROJECT_tensorflow-lite_INCLUDE="$SRC/settings/debian-libraries.cmake" $CMAKE_OPTIONS
-      - name: compile
+      - name: library
+        run: ninja -j "$JOBS" tensorflow-lite
+      - name: tests
         run: ninja -j "$JOBS" tensorflow-lite $TESTS
 
 checks:

@@ -14,3 +14,7 @@ add_custom_target(flatbuffers-flatc)
 # Only the tests include ml_dtypes.
 set(NEWER_EIGEN ${CMAKE_CURRENT_LIST_DIR}/newer-eigen.h)
 cmake_language(DEFER CALL target_compile_options tensorflow-lite-test-base PUBLIC -include${NEWER_EIGEN})
+
+# The tests call into this file, which 2.14.1 lists in no target.
+cmake_language(DEFER CALL target_sources tensorflow-lite-test-base PRIVATE
+  ${CMAKE_SOURCE_DIR}/tools/versioning/op_signature.cc)
