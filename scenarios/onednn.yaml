@@ -49,10 +49,24 @@ checks:
   - name: smoke
     suite: {format: benchdnn, run: "tests/benchdnn/benchdnn --$DRIVER --batch=test_${DRIVER}_smoke"}
     matrix:
-      DRIVER: [binary, bnorm, brgemm, concat, conv, deconv, eltwise, ip, lnorm, lrn, matmul, pool, prelu, reduction,
-               reorder, resampling, shuffle, softmax, sum]
-    env: {OMP_NUM_THREADS: 1}
+      DRIVER: [binary, bnorm, concat, conv, deconv, eltwise, ip, lnorm, lrn, pool, prelu, reduction, reorder,
+               resampling, shuffle, softmax, sum]
+    env: &alone {OMP_NUM_THREADS: 1}
+  - name: brgemm
+    suite: {format: benchdnn, run: tests/benchdnn/benchdnn --brgemm --batch=test_brgemm_smoke}
+    only: [{arch: x86_64}, {target: [aarch64/sve256, aarch64/sve512, aarch64/sve1024, aarch64/sve2048]}]
+    env: *alone
+  # matmul's smoke inputs are too large to emulate, so every CPU gets upstream's small shapes too.
+  - name: matmul
+    suite: {format: benchdnn, run: tests/benchdnn/benchdnn --matmul --batch=test_matmul_smoke}
+    only: {native: true}
+    env: *alone
+  - name: matmul-small
+    suite:
+      format: benchdnn
+      run: tests/benchdnn/benchdnn --matmul --dt=f32,s8:s8:f32,u8:s8:s32 --batch=shapes_2d --batch=shapes_3d
+    env: *alone
   - name: gtests
     suite: {format: gtest, run: tests/gtests/test_$GTEST}
     matrix: {GTEST: [binary, matmul, reorder, softmax]}
-    env: {OMP_NUM_THREADS: 1}
+    env: *alone
