@@ -42,7 +42,8 @@ class Suite(CommandKind[SuiteRun]):
         if self.format in _UNLISTED:
             return with_missing(driver.run_once(cell, self.run, self.format, self.report), cell.missing)
         runners = {"ctest": ctest.Ctest, "gtest": gtest.Gtest, "benchdnn": benchdnn.Benchdnn}
-        run = driver.SuiteDriver(cell, runners[self.format](self.run)).run(self.split)
+        script = benchdnn.with_driver(self.run, cell.env) if self.format == "benchdnn" else self.run
+        run = driver.SuiteDriver(cell, runners[self.format](script)).run(self.split)
         return with_missing(run, cell.missing)
 
     def judge(self, evidence: SuiteRun, reference: SuiteRun | None) -> Finding:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lab.checks.suites.benchdnn import Benchdnn, read_benchdnn
+from lab.checks.suites.benchdnn import Benchdnn, read_benchdnn, with_driver
 from lab.checks.suites.ctest import Ctest, read_ctest
 from lab.checks.suites.gtest import Gtest, read_gtest
 from lab.checks.suites.junit import read_junit
@@ -85,6 +85,15 @@ def test_benchdnn_says_which_kernel_was_wrong_and_by_how_much():
 
 def test_benchdnn_names_the_problem_that_was_running_when_it_died():
     assert list(read_benchdnn(BENCHDNN[:7]).running) == ["--eltwise --alg=tanh 16x16"]
+
+
+@pytest.mark.parametrize("word", ["--$D", "--${D}", '"--$D"', '--"$D"'])
+def test_a_driver_that_a_variable_names_can_be_listed(tmp_path, word):
+    script = f"./benchdnn --$OPTION {word} --batch=test_${{D}}_smoke"
+    env = {"D": "conv", "OPTION": "canonical"}
+    listing = Benchdnn(with_driver(script, env)).listing(tmp_path)
+    assert listing.script == "./benchdnn --$OPTION --mode=L --conv --batch=test_${D}_smoke"
+    assert with_driver(f"export D=ip; {script}", env) == f"export D=ip; {script}"
 
 
 def test_benchdnn_gets_its_options_before_the_driver_and_its_problems_in_a_batch(tmp_path):

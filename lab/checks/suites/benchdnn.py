@@ -1,7 +1,7 @@
 """oneDNN's benchdnn. A case's name is its `__REPRO` line: the options that run that problem alone."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +14,7 @@ _DRIVER = re.compile(
     r"(?<!\S)--(?:binary|bnorm|brgemm|concat|conv|deconv|eltwise|gnorm|graph|ip|lnorm|lrn|matmul|pool|prelu"
     r"|reduction|reorder|resampling|rnn|sdpa|shuffle|softmax|sum|zeropad)(?!\S)"
 )
+_VARIABLE_OPTION = re.compile(r'(?<!\S)"?--"?\$\{?(?P<name>\w+)\}?"?(?!\S)')
 _PROGRAM = re.compile(r"""benchdnn["']?(?= +-)""")
 # With these, a list of problems no longer says what a run would do.
 _UNLISTABLE = re.compile(r"--mode=(?![Cc]\s)|--mode-modifier|--start=|--repeats-per-prb|--canonical|\$[@*]")
@@ -33,6 +34,16 @@ _COMMON_DEFAULTS = {
     "--attr-same-pd-check=": "false",
     "--check-ref-impl=": "false",
 }
+
+
+def with_driver(script: str, env: Mapping[str, str]) -> str:
+    """Write out a driver that a variable names, as a matrix does with `--$DRIVER`."""
+
+    def written(word: re.Match[str]) -> str:
+        option = f"--{env.get(word['name'])}"
+        return option if _DRIVER.fullmatch(option) and f"{word['name']}=" not in script else word[0]
+
+    return _VARIABLE_OPTION.sub(written, script)
 
 
 @dataclass
