@@ -17,7 +17,7 @@ targets: [x86_64, aarch64/neoverse-n1, aarch64/sve*]
 matrix: {RUNTIME: [OMP]}
 
 builds:
-  # onednn-sve, onednn-threads and onednn-denormals declare this same build, and so share it.
+  # onednn-threads and onednn-denormals declare this same build, and so share it.
   # The kernels under test are generated at run time, which -O0 does not affect.
   onednn:
     sources: [onednn, small]

@@ -20,7 +20,7 @@ targets: [aarch64/neoverse-n1, aarch64/neoverse-v1]
 matrix: {RUNTIME: [THREADPOOL, OMP]}
 
 builds:
-  # onednn-sve, onednn-threads and onednn-denormals declare this same build, and so share it.
+  # onednn-threads and onednn-denormals declare this same build, and so share it.
   # The kernels under test are generated at run time, which -O0 does not affect.
   onednn:
     sources: [onednn, small]

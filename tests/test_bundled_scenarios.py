@@ -30,11 +30,11 @@ def test_a_planted_fault_is_labelled():
     assert planted
 
 
-def test_the_onednn_scenarios_share_their_build():
-    first, *others = (load(BUNDLED[f"onednn-{name}"]).scenario for name in ("sve", "threads", "denormals"))
-    for other in others:
-        assert other.builds["onednn"] == first.builds["onednn"]
-        assert other.sources["onednn"] == first.sources["onednn"]
+@pytest.mark.parametrize("names", [("onednn", "onednn-sve"), ("onednn-threads", "onednn-denormals")])
+def test_the_onednn_scenarios_share_their_build(names):
+    first, other = (load(BUNDLED[name]).scenario for name in names)
+    assert other.builds["onednn"] == first.builds["onednn"]
+    assert other.sources["onednn"] == first.sources["onednn"]
 
 
 @pytest.mark.heavy
