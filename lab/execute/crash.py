@@ -1,13 +1,12 @@
 """Run a crashed command once more, to learn where it died."""
 
 import re
-import struct
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lab.checks.machinecode import isa
+from lab.execute import core_file
 from lab.execute.script_files import script
 from lab.execute.view import keep_plain
 from lab.logs.excerpt_signals import signal_mentioned
@@ -21,7 +20,6 @@ GDB = "gdb-multiarch -q -nx -iex 'set debuginfod enabled off' -iex 'set auto-loa
 _FRAME = re.compile(r"#\d+ +(?:0x[0-9a-f]+ in )?(.+?) \(")
 _IN_THE_SYSTEM = re.compile(r" from (/usr)?/lib| at (\.\.?/|/usr/)")
 _KEPT_OUTPUT = 1 << 16
-_LOAD = _EXECUTABLE = 1
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ def diagnose(job: Job, runtime: Runtime, scratch: Path, with_gdb: Callable[[], M
     keep_plain(scratch)
     if not (scratch / "core").is_file():
         return None
-    _drop_empty_segments(scratch / "core")
+    core_file.mend(scratch / "core")
     program = (
         (scratch / "program").read_text(errors="replace").strip() if (scratch / "program").is_file() else ""
     )
@@ -95,20 +93,6 @@ def diagnose(job: Job, runtime: Runtime, scratch: Path, with_gdb: Callable[[], M
     env = {"PATH": "/usr/bin:/bin", "HOME": "/tmp", "LAB_CRASHING": program}
     runtime.run(replace(job, script=look, root=with_gdb(), env=env, emulation=None, timeout=300), listen)
     return _read(output.decode(errors="replace"), program)
-
-
-def _drop_empty_segments(core: Path) -> None:
-    """Remove the code segments that QEMU lists without their bytes, where GDB would read zeros."""
-    with core.open("r+b") as file, suppress(struct.error, OverflowError, ValueError):
-        header = file.read(64)
-        order = ">" if header[5:6] == b"\2" else "<"
-        table, size, count = struct.unpack(f"{order}32xQ14xHH6x", header)
-        for entry in range(table, table + size * count, size):
-            file.seek(entry)
-            kind, flags, length = struct.unpack(f"{order}II24xQ", file.read(40))
-            if kind == _LOAD and flags & _EXECUTABLE and not length:
-                file.seek(entry)
-                file.write(bytes(4))
 
 
 def _read(output: str, program: str | None) -> Crash | None:
