@@ -37,7 +37,7 @@ class Loaded:
 
 
 def bundled_scenarios() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(bundled("scenarios").glob("*.yaml"))}
+    return dict(sorted((path.stem, path) for path in bundled("scenarios").glob("*.yaml")))
 
 
 def locate(name: str | Path) -> Path:
