@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from benchmarks.measure import DATA, SCENARIOS, Bench
+from benchmarks.measure import DATA, Bench
 from lab.checks.numerics.names import SOURCES
 from lab.system.cores import usable_cores
 from lab.system.files import remove_tree
@@ -22,16 +22,11 @@ def measure(bench: Bench) -> Iterator[str]:
 
 
 def _scenario(bench: Bench) -> dict[str, Any]:
-    scenario, own = (
-        yaml.safe_load(path.read_text())
-        for path in (SCENARIOS / "sleef-accuracy.yaml", DATA / "ulp/scenario.yaml")
-    )
-    for name, folder in {"testers": DATA / "ulp", "meter": SOURCES}.items():
-        scenario["sources"][name] = {"path": str(shutil.copytree(folder, bench.folder / name))}
-        scenario["builds"]["sleef"]["sources"].append(name)
-    build = scenario["builds"]["sleef"]
-    build["steps"] = [build["steps"], *own.pop("build")]
-    return scenario | own
+    folders = {"testers": DATA / "ulp", "meter": SOURCES}
+    sources = {
+        name: {"path": str(shutil.copytree(old, bench.folder / name))} for name, old in folders.items()
+    }
+    return {**yaml.safe_load((DATA / "ulp/scenario.yaml").read_text()), "sources": sources}
 
 
 def _run(bench: Bench, scenario: dict[str, Any], *options: str) -> tuple[float, dict[str, Any]]:
