@@ -3,6 +3,7 @@ description: benchdnn with NEON and at each SVE length, on three problems report
 
 extends: onednn
 targets: [aarch64/neoverse-n1, aarch64/sve*]
+matrix: {RUNTIME: [OMP]}  # the one that the build uses
 
 checks:
   - name: bnorm

@@ -37,6 +37,10 @@ def test_the_onednn_scenarios_share_their_build(names):
     assert other.sources["onednn"] == first.sources["onednn"]
 
 
+def test_onednn_sve_keeps_the_axis_that_its_released_reports_name():
+    assert load(BUNDLED["onednn-sve"]).scenario.matrix.RUNTIME == ("OMP",)
+
+
 @pytest.mark.heavy
 def test_one_onnx_case_runs_alone(lab):
     only = ["--set", "LEVEL=none", "--set", "FOLDING=off", "--case", "*empty-reduce-keep-input*"]
