@@ -158,7 +158,9 @@ class BuildRunner:
             (own / "changes").mkdir(parents=True, exist_ok=True)
             remove_tree(own / "changes.work")  # Left by a killed run.
             between = filter(Path.is_dir, (cache.claim("ccache", key) / "changes" for key in above[:-1]))
-            yield Mount("/lab/cache", (*between, shared), own / "changes", disposable=True)
+            below = (*between, shared)
+            yield Mount("/lab/cache", below, own / "changes", disposable=True)
+            ccache.drop_copies(own / "changes", below)
 
     def _job(self, step: Step, mounts: tuple[Mount, ...], scope: str) -> Job:
         plan, image, machine = self.inputs.plan, self.inputs.image, self.inputs.context.runtime.arch

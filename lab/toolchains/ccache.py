@@ -6,9 +6,11 @@ and C++ files. Other builds share objects by their preprocessed text. The script
 compiles that read or write files which ccache does not see.
 """
 
+import filecmp
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from lab.cache.store import Cache
@@ -37,6 +39,18 @@ def variables(toolchain: str, scope: str) -> dict[str, str]:
 
 def files() -> dict[str, str]:
     return {f"/lab/ccache/{name}": template(f"ccache-{name}.sh") for name in _SCRIPTS.values()}
+
+
+def drop_copies(changes: Path, below: Sequence[Path]) -> None:
+    """Remove from an overlay's `changes` the files that it has unchanged from the layers `below`.
+
+    ccache touches each entry that it reads, which makes overlayfs copy it.
+    """
+    with suppress(OSError):
+        for name, entry in files_in(changes).items():
+            hidden = next(filter(os.path.lexists, (layer / name for layer in below)), None)
+            if hidden and entry.is_file(follow_symlinks=False) and filecmp.cmp(entry, hidden, shallow=False):
+                os.unlink(entry)
 
 
 def layout(layer: Path, cache: Cache) -> str:

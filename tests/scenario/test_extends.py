@@ -117,6 +117,8 @@ def test_it_shares_the_build_and_the_objects_of_what_it_extends_and_replays_with
     assert run.build("build", side="base")["cached"]
     (log,) = run.folder.glob("out/builds/build/*patched*/ccache.log")
     assert [log.read_text().count(f"Result: {what}") for what in ("cache_miss", "direct_cache_hit")] == [1, 1]
+    # Base's two objects and the patched one. Overlayfs copies the one that the patched side only reads.
+    assert len(list((lab.cache / "ccache").rglob("*R"))) == 3
 
     (lab.folder / "up/library.yaml").unlink()
     assert lab("repro", run.folder).status == 0
