@@ -48,7 +48,7 @@ def caveats(results: Results) -> list[str]:
     if results.result == "error":
         lines.append("The lab could not do its job, so this run gives no verdict on the software.")
     if results.result == "interrupted":
-        lines.append("The run was stopped before its end, so it gives no verdict on the software.")
+        lines.append("The run has not reached its end, so it gives no verdict on the software.")
     if results.result == "passed" and results.fail_on == "regression":
         lines.append("Only regressions fail this run.")
     if results.result == "passed" and conclude(results) == "failed":
