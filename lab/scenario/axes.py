@@ -25,9 +25,14 @@ def _missed_by_builds(scenario: Scenario) -> Iterator[tuple[str, str, set[str]]]
     declared = {axis for build in scenario.stack.values() for axis in build.axes}
     for axis, values in scenario.matrix.axes.items():
         for name, build in reversed(scenario.stack.items()) if axis not in declared and values[1:] else ():
-            if names := _derived_variables(scenario, axis) & (_read_by(build) | _COMPILER_VARIABLES):
+            if names := reaching(scenario, axis, build):
                 yield axis, name, names
                 break
+
+
+def reaching(scenario: Scenario, axis: str, build: Build) -> set[str]:
+    """Return the variables by which `build` would read `axis`."""
+    return _derived_variables(scenario, axis) & (_read_by(build) | _COMPILER_VARIABLES)
 
 
 def idle_axes(scenario: Scenario, builds: Sequence[BuildResult]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lab.config.places import bundled
+from lab.scenario.axes import reaching
 from lab.scenario.model import Scenario
 
 Values = dict[str, Any]
@@ -40,6 +41,23 @@ def extended(parent: Values, scenario: Scenario, own: Values) -> Values:
         seen = {"sources": list(sources), "axes": [axis for axis in matrix if axis != "exclude"]}
         merged["builds"] = earlier | {"build": seen | {"needs": list(earlier), "steps": merged.pop("build")}}
     return merged
+
+
+def with_new_axes(merged: Values, scenario: Scenario, parent: Scenario, own: Values) -> Values:
+    """Return `merged`, the document of `scenario`, with each inherited build given the axes that it reads.
+
+    The parent could not know of them, and one build would otherwise be reported under every value.
+    """
+    builds = dict(merged.get("builds", {}))
+    for name, old in parent.stack.items():
+        if name not in builds or "axes" in (own.get("builds", {}).get(name) or {}):
+            continue
+        build = scenario.stack[name]
+        known = [axis for axis in parent.matrix.axes if reaching(parent, axis, old)]
+        new = [axis for axis in scenario.matrix.axes if axis not in known and reaching(scenario, axis, build)]
+        if new := [axis for axis in new if axis not in build.axes]:
+            builds[name] = builds[name] | {"axes": _listed(builds[name].get("axes")) + new}
+    return merged | {"builds": builds} if builds else merged
 
 
 def _listed(value: Any) -> list[Any]:

@@ -76,7 +76,7 @@ def _load(path: Path, text: str | None, within: Path | None, heirs: tuple[Path, 
     data = {
         key: value for key, value in document.data.items() if value is not None and not key.startswith("x-")
     }
-    origin = None
+    own, parent, origin = data, None, None
     if "extends" in data:
         heirs = (*heirs, path.resolve())
         file = _extended_file(document, data.pop("extends"), within, heirs)
@@ -87,6 +87,9 @@ def _load(path: Path, text: str | None, within: Path | None, heirs: tuple[Path, 
         data = extends.extended(inherited, parent.scenario, data)
     document.data = {"name": default_name(path)} | data
     whole = document.validate(Scenario)
+    if whole and parent:
+        document.data = extends.with_new_axes(document.data, whole, parent.scenario, own)
+        whole = document.validate(Scenario)
     scenario, dropped = (whole, set[str]()) if whole else _valid_part(document.data)
     rows = [(("targets", index), row) for index, row in enumerate(scenario.targets) if row.is_definition]
     table = extend(known_targets(), rows, document)

@@ -122,3 +122,36 @@ def test_it_shares_the_build_and_the_objects_of_what_it_extends_and_replays_with
 
     (lab.folder / "up/library.yaml").unlink()
     assert lab("repro", run.folder).status == 0
+
+
+OPTIONS = """
+targets: x86_64
+env: {OPTIONS: ""}
+builds: {lib: {steps: echo "built with $OPTIONS" > $PREFIX/options}}
+"""
+
+
+def test_an_inherited_build_is_made_for_each_value_of_an_axis_that_it_reads(lab):
+    lab.write("up.yaml", OPTIONS)
+    run = lab.run("""
+        extends: up.yaml
+        matrix: {MODE: [good, bad]}
+        env: {OPTIONS: -D$MODE}
+        build: cp $PREFIX_lib/options .
+        checks: {name: options, run: "! grep bad options"}
+    """)
+    assert [check["outcome"] for check in run.checks()] == ["passed", "failed"], run
+
+
+@pytest.mark.parametrize(
+    ("child", "axes"),
+    [
+        ("env: {CFLAGS: -O$LEVEL}", ("LEVEL",)),
+        ("change: {env: {OPTIONS: $LEVEL}}", ("LEVEL",)),
+        ("env: {OTHER: $LEVEL}", ()),
+        ("env: {CFLAGS: -O$LEVEL}\nbuilds: {lib: {axes: []}}", ()),
+    ],
+)
+def test_an_inherited_build_takes_only_the_axes_that_reach_it(tmp_path, child, axes):
+    child = f"extends: up/library.yaml\nmatrix: {{LEVEL: [0, 2]}}\nbuild: make\n{child}\n"
+    assert loaded(tmp_path, child, OPTIONS).stack["lib"].axes == axes
