@@ -15,7 +15,6 @@ NAMES = (
     "hybrid",
     "hybrid_image",
     "onednn",
-    "onednn_whole",
     "trivial",
     "start",
     "ulp",

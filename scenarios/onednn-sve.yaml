@@ -1,9 +1,9 @@
 name: onednn-sve
 description: benchdnn with NEON and at each SVE length, on three problems reported against oneDNN 3.7.2.
-
 extends: onednn
 targets: [aarch64/neoverse-n1, aarch64/sve*]
-matrix: {RUNTIME: [OMP]}  # the one that the build uses
+matrix: {RUNTIME: [OMP]}
+env: {CMAKE_OPTIONS: -DDNNL_CPU_RUNTIME=$RUNTIME -DONEDNN_BUILD_GRAPH=OFF, TESTS: benchdnn}
 
 checks:
   - name: bnorm

@@ -30,15 +30,22 @@ def test_a_planted_fault_is_labelled():
     assert planted
 
 
-@pytest.mark.parametrize("names", [("onednn", "onednn-sve"), ("onednn-threads", "onednn-denormals")])
-def test_the_onednn_scenarios_share_their_build(names):
-    first, other = (load(BUNDLED[name]).scenario for name in names)
-    assert other.builds["onednn"] == first.builds["onednn"]
-    assert other.sources["onednn"] == first.sources["onednn"]
-
-
-def test_onednn_sve_keeps_the_axis_that_its_released_reports_name():
-    assert load(BUNDLED["onednn-sve"]).scenario.matrix.RUNTIME == ("OMP",)
+# The axes are those that released reports name.
+@pytest.mark.parametrize(
+    ("name", "upstream", "axes"),
+    [
+        ("onednn-sve", "onednn", ("RUNTIME",)),
+        ("onednn-threads", "onednn", ("RUNTIME",)),
+        ("onednn-denormals", "onednn", ("RUNTIME",)),
+        ("onednn-frame-pointers", "onednn", ("MEM_DEBUG",)),
+        ("tensorflow-dotprod", "tensorflow-lite", ()),
+    ],
+)
+def test_a_bug_report_is_a_few_lines_on_top_of_upstreams_build(name, upstream, axes):
+    ((build_name, theirs),) = load(BUNDLED[upstream]).scenario.builds.items()
+    ours = load(BUNDLED[name]).scenario.builds[build_name]
+    assert (ours.steps, ours.axes) == (theirs.steps, axes)
+    assert len(BUNDLED[name].read_text().splitlines()) <= 20
 
 
 @pytest.mark.heavy
