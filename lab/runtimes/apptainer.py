@@ -177,6 +177,7 @@ class Apptainer(Sandbox):
             (path := scratch / name[1:]).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(os.fsencode(text))
             path.chmod(0o755)
+            os.utime(path, (1, 1))  # As `add_file` in enter.c does.
             # A compiler's wrapper takes the place of a link, and a bind would cover what that leads to.
             if not name.startswith(("/lab/", "/usr/bin/", _CPU_FOLDER)):
                 binds.append(Bind(path, name))

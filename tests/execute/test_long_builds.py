@@ -147,3 +147,16 @@ def test_what_ccache_had_does_not_count_for_the_pace():
         said = how_far.read(b"[%d/400] cached\n" % done, done / 20)
     assert said == "300/400, about 5 s left"
     assert how_far.read(b"[310/400] compiled\n", 15 + 100) == "310/400, about 15 min left"
+
+
+def test_a_later_step_does_not_configure_again(lab):
+    lab.write("src/CMakeLists.txt", "cmake_minimum_required(VERSION 3.19)\nproject(p NONE)\n")
+    run = lab.run("""
+        sources: {s: {path: src}}
+        targets: x86_64
+        build:
+          - cmake -S $SRC/s -B . -G Ninja
+          - ninja > said
+        checks: {name: idle, run: "! grep Re-running said"}
+    """)
+    assert run.status == 0, run

@@ -86,6 +86,10 @@ def test_arguments_and_scripts_reach_a_foreign_program_as_the_kernel_would_pass_
     ]
 
 
+def test_an_added_file_has_the_same_time_in_every_job(bench):
+    assert bench.run("stat -c %Y /lab/added", files={"/lab/added": ""}).output == "1\n"
+
+
 def test_a_program_that_is_not_executable_does_not_start(bench):
     own = Mount("/w", changes=bench.cache.new_folder())
     ran = bench.run("install -m 644 /programs/probe /w; /w/probe", mounts=[own])

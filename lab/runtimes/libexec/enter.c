@@ -57,6 +57,12 @@ static void put(const char *path, const char *text, int flags) {
     close(fd);
 }
 
+/* It has one time in every job, or make and Ninja would find it changed at each step. */
+static void add_file(const char *path, const char *text) {
+    make_parents(path), put(path, text, O_CREAT | O_TRUNC);
+    need(!utimensat(AT_FDCWD, path, (struct timespec[]){{1, 0}, {1, 0}}, 0), "date", path);
+}
+
 static void make_read_only(const char *path) {
     /* In a user namespace, a remount that drops one of the inherited flags is refused. */
     struct statvfs fs;
@@ -121,7 +127,7 @@ static void set_limits(long long memory, long long processes) {
 static int operate(const char *name, char **arg) {
 #define IS(word) (!strcmp(name, word))
     if (IS("dir")) return make_parents(arg[0]), need(!mkdir(arg[0], 0755) || errno == EEXIST, "make", arg[0]), 1;
-    if (IS("file")) return make_parents(arg[0]), put(arg[0], arg[1], O_CREAT | O_TRUNC), 2;
+    if (IS("file")) return add_file(arg[0], arg[1]), 2;
     if (IS("bind")) return need(!mount(arg[0], arg[1], NULL, MS_BIND | MS_REC, NULL), "mount", arg[1]), 2;
     if (IS("protect")) return make_read_only(arg[0]), 1;
     if (IS("mount")) return need(!mount(arg[0], arg[1], arg[0], 0, arg[2]), "mount", arg[0]), 3;
