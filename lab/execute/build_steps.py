@@ -14,7 +14,7 @@ from lab.execute.build_keys import BuildInputs, is_incremental
 from lab.execute.checkpoint import Checkpoint
 from lab.execute.how_far import HowFar
 from lab.execute.log import Log
-from lab.execute.missing import missing_network, missing_package
+from lab.execute.missing import missing_history, missing_network, missing_package
 from lab.execute.options import granted_mounts
 from lab.execute.probe import emulation
 from lab.execute.tools import build_emulation, input_mounts
@@ -229,4 +229,5 @@ class BuildRunner:
                 else missing_package(self.inputs.context, scenario, self.inputs.image, excerpt)
             )
             or missing_network(scenario, excerpt)
+            or missing_history(self.inputs.plan.side_spec, excerpt, failure.exit.status)
         )

@@ -9,11 +9,12 @@ from pathlib import Path
 from lab.errors import LabError
 from lab.execute.context import RunContext
 from lab.images.image import Image
-from lab.logs.missing import Need, needs_in, too_old, wants_network
+from lab.logs.missing import Need, needs_in, too_old, wants_history, wants_network
 from lab.scenario.model import Scenario
 from lab.sources.contents import Contents
 from lab.sources.fetch import Fetcher
 from lab.sources.inputs import Inputs
+from lab.spec.model import SideSpec
 from lab.system.files import walk
 from lab.system.text import decode
 from lab.targets.architectures import ARCHITECTURES
@@ -39,6 +40,12 @@ def missing_network(scenario: Scenario, excerpt: str) -> str | None:
     if scenario.network or not wants_network(excerpt):
         return None
     return "the build downloads something, and has no network; install that, or give its step `fetch: true`"
+
+
+def missing_history(side: SideSpec, excerpt: str, status: int) -> str | None:
+    if not any(source.commit for source in side.sources.values()) or not wants_history(excerpt, status):
+        return None
+    return "the build reads git's history, which the lab does not copy; give it its version in a scenario"
 
 
 def _missing(context: RunContext, scenario: Scenario, image: Image, excerpt: str) -> Iterator[str]:

@@ -77,6 +77,13 @@ _VERSION = re.compile(
 _DOWNLOAD = re.compile(
     r"Could(?: not|n't) resolve host|Temporary failure in name resolution|subproject downloading is disabled"
 )
+# Many builds ask git and go on without an answer, so its complaint counts only if the build stops at it.
+_NO_REPOSITORY = r"fatal: not a git repository.*(?:\nStopping at filesystem boundary.*)?"
+_STOPPED_BY_GIT = re.compile(
+    rf"{_NO_REPOSITORY}\n(?:g?make.*Error 128|ninja: build stopped"
+    r"|CMake Error .*(?:\((?:execute_process|string|list|math)\)|\n.*\b[Gg]it\b))"
+    r"|Command \W+(?:\S*/)?git\b.* status 128"
+)
 
 
 def needs_in(excerpt: str) -> list[Need]:
@@ -112,3 +119,11 @@ def _said(excerpt: str) -> list[Need]:
 
 def wants_network(excerpt: str) -> bool:
     return _DOWNLOAD.search(excerpt) is not None
+
+
+def wants_history(excerpt: str, status: int) -> bool:
+    """Return whether a step that ended with `status` failed because git found no repository."""
+    if _COMPILER_ERROR.search(excerpt):
+        return False
+    ended_with_git = status == 128 and re.search(rf"{_NO_REPOSITORY}\s*\Z", excerpt)
+    return bool(ended_with_git or _STOPPED_BY_GIT.search(excerpt))

@@ -1,6 +1,6 @@
 import pytest
 
-from lab.logs.missing import needs_in, too_old
+from lab.logs.missing import needs_in, too_old, wants_history
 
 
 @pytest.mark.parametrize(
@@ -57,3 +57,26 @@ def test_other_failures_need_nothing(excerpt):
 )
 def test_a_version_that_will_not_do(excerpt, is_for_a_version):
     assert bool(too_old(excerpt)) == is_for_a_version
+
+
+NO_GIT = "fatal: not a git repository (or any parent up to mount point /)\nStopping at filesystem boundary."
+
+
+@pytest.mark.parametrize(
+    ("excerpt", "status", "stopped_by_git"),
+    [
+        (NO_GIT, 128, True),
+        (f"{NO_GIT}\nmake[1]: *** [Makefile:4: version.h] Error 128", 2, True),
+        (f"cd /build && git describe\n{NO_GIT}\nninja: build stopped: subcommand failed.", 1, True),
+        (f"{NO_GIT}\nCMake Error at CMakeLists.txt:4 (string):\n  string sub-command REGEX", 1, True),
+        (f"{NO_GIT}\nCMake Error at CMakeLists.txt:4 (message):\n  Git gave no version", 1, True),
+        ("meson.build:1:25: ERROR: Command `/usr/bin/git describe` failed with status 128.", 1, True),
+        ("CalledProcessError: Command '['git', 'describe']' returned non-zero exit status 128.", 1, True),
+        (NO_GIT, 1, False),
+        (f"{NO_GIT}\nmake: *** No rule to make target 'a.c', needed by 'a'.  Stop.", 2, False),
+        (f"{NO_GIT}\nCMake Error at CMakeLists.txt:4 (message):\n  unknown CPU", 1, False),
+        (f"a.c:1:2: error: unknown type name\n{NO_GIT}\nninja: build stopped: subcommand failed.", 1, False),
+    ],
+)
+def test_a_build_that_stops_for_want_of_a_repository(excerpt, status, stopped_by_git):
+    assert wants_history(excerpt, status) == stopped_by_git

@@ -70,6 +70,17 @@ def test_a_patch_and_a_pull_request(lab, github):  # noqa: F811
         assert verdicts(done, "x86_64") == {"./chars": "unchanged", "./chars signed": "regressed"}
 
 
+def test_a_build_that_needs_the_checkouts_history_is_not_at_fault(lab):
+    lab.write("Makefile", "all:\n\tgit describe --always\n")
+    # Without a repository, it fails for its user too.
+    assert lab.run(".", "--target", "x86_64").status == 1
+    commit_all(lab.folder)
+    done = lab.run(".", "--target", "x86_64")
+    assert done.status == 3 and "git's history" in done.build()["reason"], done
+    lab.write("Makefile", "all:\n\techo $(shell git describe --always); false\n")
+    assert lab.run(".", "--target", "x86_64").status == 1
+
+
 @pytest.mark.heavy
 def test_only_what_debian_can_supply_is_a_missing_package(lab):
     lab.write("Makefile", "t: t.c\n\tcc t.c -o t -lz\ncheck:\n\t./t\n")
