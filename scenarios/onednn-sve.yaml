@@ -3,7 +3,7 @@ description: benchdnn with NEON and at each SVE length, on three problems report
 extends: onednn
 targets: [aarch64/neoverse-n1, aarch64/sve*]
 matrix: {RUNTIME: [OMP]}
-env: {CMAKE_OPTIONS: -DDNNL_CPU_RUNTIME=$RUNTIME -DONEDNN_BUILD_GRAPH=OFF, TESTS: benchdnn}
+env: {CMAKE_OPTIONS: -DDNNL_CPU_RUNTIME=$RUNTIME, TESTS: benchdnn}  # upstream's default, so it shares the objects of `onednn`
 
 checks:
   - name: bnorm
