@@ -3,9 +3,7 @@ description: Subnormal inputs were reported to slow a oneDNN convolution about 2
 extends: onednn
 sources: {probe: {path: onednn-denormals/probe, auxiliary: true}}
 matrix: {RUNTIME: [OMP]}
-env:
-  CMAKE_OPTIONS: -DDNNL_CPU_RUNTIME=$RUNTIME -DONEDNN_ENABLE_PRIMITIVE=CONVOLUTION;REORDER -DONEDNN_BUILD_GRAPH=OFF
-  TESTS: ""
+env: {CMAKE_OPTIONS: -DDNNL_CPU_RUNTIME=$RUNTIME, TESTS: ""}  # upstream's default, so it shares the objects of `onednn`
 build: $CXX -O1 -o denormals "$SRC/probe/denormals.cpp" -I"$PREFIX_onednn/include" -L"$PREFIX_onednn/lib" -ldnnl
 
 x-time: &time {run: ./denormals time, inner_time: '^(\S+ us) a convolution', against: {DATA: normal}}
