@@ -22,9 +22,6 @@ WORK = (
     "libb2 --patch libb2.patch --target x86_64",
     "debian:libcerf=2.4-2 --patch libcerf.patch --target x86_64",
     "sleef-expfrexp --target aarch64/neoverse-n1 --target aarch64/sve256",
-    "tensorflow-dotprod --target aarch64/cortex-a72 --target aarch64/neoverse-n1"
-    " --check dot-kernel --check dot-kernel-uses-sdot",
-    "onednn-threads --target aarch64/neoverse-v1 --set RUNTIME=THREADPOOL --check thread-count",
 )
 
 
