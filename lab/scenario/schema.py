@@ -31,4 +31,11 @@ class _AsWritten(GenerateJsonSchema):
 def json_schema() -> dict[str, Any]:
     schema = Scenario.model_json_schema(schema_generator=_AsWritten)
     schema.pop("required")  # The name comes from the file's.
+    # A scenario that extends another may give part of a build, or drop an entry with `null`.
+    whole = {"type": "object", "required": schema["$defs"]["Build"].pop("required")}
+    schema["if"] = {"not": {"required": ["extends"]}}
+    schema["then"] = {"properties": {"builds": {"additionalProperties": whole}}}
+    for key in ("builds", "sources"):
+        entries = schema["properties"][key]
+        entries["additionalProperties"] = {"anyOf": [entries["additionalProperties"], {"type": "null"}]}
     return {"$schema": _AsWritten.schema_dialect, **schema, "patternProperties": {"^x-": {}}}

@@ -132,6 +132,10 @@ def test_the_schema_takes_what_the_lab_takes_and_finds_a_wrong_key(lab):
         validator.validate(yaml.safe_load(text))
     assert not validator.is_valid({"checks": [{"name": "a", "run": "x", "timout": "1s"}]})
     assert not validator.is_valid({"biuld": "x"})
+    partial = {"builds": {"a": {"sources": ["s"]}, "b": None}, "sources": {"t": None}}
+    assert validator.is_valid(partial | {"extends": "sleef"})
+    assert not validator.is_valid({"builds": {"a": {"sources": ["s"]}}})
+    assert not validator.is_valid({"extends": "sleef", "builds": {"a": {"setps": "x"}}})
 
 
 def test_listings_version_and_completion(lab):
