@@ -6,11 +6,13 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from lab.bisect.model import Bisection, Question
 from lab.config.places import cache_root
 from lab.errors import Error, Interrupted, LabError, UsageError
 from lab.execute.header import initial_results, with_spec
+from lab.execute.installs import refuted, to_install
 from lab.execute.options import Options, granted_mounts
 from lab.execute.preview import describe
 from lab.execute.services import SessionServices
@@ -30,6 +32,7 @@ from lab.results.caveats import caveats
 from lab.results.folder import Run, write
 from lab.results.hardware import confirmations, could_confirm
 from lab.results.key import RecordKey
+from lab.results.patterns import series
 from lab.results.progress import Progress
 from lab.results.recorder import Recorder
 from lab.results.replay import Comparison, compare
@@ -73,6 +76,10 @@ __all__ = [
 Subject = Loaded | Named | Path
 """What one run tests: a scenario, a project, or the path of a scenario that only a pull request has."""
 
+_MOST_INSTALLS = 12
+_NOTHING_FOUND: dict[str, Any] = dict.fromkeys(
+    ("builds", "checks", "unfinished", "images", "problems", "notes", "coverage", "diffs"), ()
+)
 _AS_WRITTEN, _DEFAULTS, _WHAT_FITS = Request(), Options(), Question()
 
 
@@ -250,7 +257,13 @@ def replay(
             if session.options.hosts or request.targets:
                 notes = (*again.results.notes, *confirmations(original.results, again.results))
                 write(again := Run(folder, replace(again.results, notes=notes)))
-    return again, compare(original.results, again.results)
+    comparison = compare(original.results, again.results)
+    if withheld := {
+        file for one in spec.sides for source in one.sources.values() for file in source.withheld
+    }:
+        lacks = f"The run had untracked or ignored files that its bundle lacks: {series(sorted(withheld))}."
+        comparison = replace(comparison, unmatched=(lacks, *comparison.unmatched))
+    return again, comparison
 
 
 def bisect(
@@ -287,6 +300,7 @@ def recorded_spec(stored: Run, session: Session, request: Request = _AS_WRITTEN)
             "family": family,
             "incremental": False,
             "recorded_images": stored.results.images,
+            "refuted": (*spec.refuted, *refuted(stored.results)),
         }
     )
 
@@ -328,6 +342,7 @@ def _execute(
         recorder.save()
         folders.keep_spec(whole.spec, started.folder, session.inputs)
         executor.execute(left or whole, recorder)
+        _install_and_repeat(whole, executor, session, recorder)
         recorder.extend("notes", caveats(recorder.results))
         recorder.extend("notes", idle_axes(whole.spec.scenario, recorder.results.builds))
     except (Interrupted, KeyboardInterrupt):
@@ -339,3 +354,24 @@ def _execute(
         recorder.finish()
         raise
     return recorder.finish()
+
+
+def _install_and_repeat(plan: Plan, executor: Executor, session: Session, recorder: Recorder) -> None:
+    """Run `plan` again for as long as its failures suggest packages. Only the last run's results count."""
+    for _ in range(_MOST_INSTALLS):
+        if not (more := to_install(before := recorder.results)):
+            return
+        names = series(dict.fromkeys(one.package for one in more))
+        session.progress.say(f"...     trying again with {names}")
+        spec = plan.spec.model_copy(update={"installed": (*plan.spec.installed, *more)})
+        again = executor.plan(spec).part(plan.checks, plan.builds)
+        folders.keep_spec(spec, recorder.folder, session.inputs)
+        recorder.reset(replace(before, installed=spec.installed, **_NOTHING_FOUND))
+        try:
+            executor.execute(again, recorder)
+        except UsageError as error:
+            folders.keep_spec(plan.spec, recorder.folder, session.inputs)
+            recorder.reset(before)
+            recorder.extend("notes", [f"The lab could not install {names}: {error.message}"])
+            return
+        plan = again

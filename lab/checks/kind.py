@@ -1,7 +1,7 @@
 """The base classes of check kinds, and the interface of the cell that they run in."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, ClassVar, Generic, Literal, Protocol, Self, TypeVar
@@ -9,11 +9,26 @@ from typing import Annotated, ClassVar, Generic, Literal, Protocol, Self, TypeVa
 from pydantic import Field, model_validator
 
 from lab.config.fields import Script, Selector, Strict
-from lab.results.exit import Exit
+from lab.results.exit import Exit, Stopped
 from lab.results.finding import Finding as Finding
+from lab.results.model import Case
 from lab.targets.model import Target
 
 Evidence = TypeVar("Evidence")
+
+
+class Follower(Protocol):
+    """Follows a command while it runs. `out` is where its `$OUT` is meanwhile."""
+
+    @property
+    def longest_wait(self) -> float:
+        """The most seconds that have passed without a case being finished."""
+
+    def look(self, out: Path) -> None:
+        """Tell the cell how far the command has come."""
+
+    def overrun(self, out: Path) -> Stopped | None:
+        """Return the limit at which to stop the command, if it has passed one. This is called often."""
 
 
 class Cell(Protocol):
@@ -75,6 +90,7 @@ class Cell(Protocol):
         native: bool = False,
         fresh: bool = False,
         sample_memory: bool = False,
+        follower: Follower | None = None,
     ) -> Exit:
         """Run `script` with `bash -eo pipefail` in `$BUILD`, within what is left of the check's time-out.
 
@@ -84,7 +100,7 @@ class Cell(Protocol):
         own, which commands that run at the same time need. Raises LabError if the lab itself fails.
         """
 
-    def ask(self, script: str) -> str:
+    def ask(self, script: str, *, fresh: bool = False) -> str:
         """Run a tool of the image on the cell's files, and return its output. It is no part of the check."""
 
     def cached(
@@ -107,8 +123,15 @@ class Cell(Protocol):
     def last_times(self) -> Mapping[str, float]:
         """Return the seconds that each case took when this cell last ran, where that is known."""
 
-    def missing(self, excerpt: str) -> str | None:
-        """Return what to install, if a failure's excerpt shows that the image lacks a package."""
+    @property
+    def finished_earlier(self) -> Mapping[str, Case]:
+        """The cases that this try had finished when its run was stopped. They need not run again."""
+
+    def time_limit(self, case: str | None) -> float | None:
+        """Return the seconds that base's time allows `case`, or for None the wait between two cases."""
+
+    def so_far(self, command: object, finished: Iterable[Case], running: Collection[str] = ()) -> None:
+        """Record how far one `command` has come, in case the run is stopped."""
 
     def log(self, line: str) -> None:
         """Add a line to the check's log."""
@@ -132,6 +155,8 @@ class Kind(Strict, Generic[Evidence]):
     runs_code: ClassVar[bool] = True
     """Whether it runs the software, so that instruments have something to watch."""
     measures_cost: ClassVar[bool] = False
+    runs_tests: ClassVar[bool] = False
+    """Whether it runs the project's tests as they are, so that one which takes far longer has hung."""
 
     def reference(self) -> Selector | None:
         """Return the `against` selector, if the kind has one."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from lab.checks.kind import Cell, Finding, Kind
-from lab.checks.suites.findings import NoTests, SuiteRun, judge_suite, with_missing
+from lab.checks.suites.findings import NoTests, SuiteRun, judge_suite
 from lab.config.fields import Many
 
 
@@ -24,6 +24,7 @@ class Pytest(Kind[SuiteRun]):
     key = "pytest"
     shorthand = "path"
     has_cases = True
+    runs_tests = True
 
     path: Many[Annotated[str, Field(min_length=1)]] = ()
     """Files, folders or test ids, relative to `$BUILD`. Without any, the `testpaths` configured there."""
@@ -53,8 +54,7 @@ class Pytest(Kind[SuiteRun]):
 
         arguments = tuple(map(cell.expand, (*self.path, *self.args)))
         runner = PytestRunner(arguments, self.python == "host", cell.out, cell.emulated)
-        run = SuiteDriver(cell, runner).run(self.split)
-        return with_missing(run, cell.missing)
+        return SuiteDriver(cell, runner).run(self.split)
 
     def judge(self, evidence: SuiteRun, reference: SuiteRun | None) -> Finding:
         return judge_suite(evidence, self.no_tests)

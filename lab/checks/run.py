@@ -10,6 +10,7 @@ class Run(Kind[Exit]):
 
     key = "run"
     shorthand = "script"
+    runs_tests = True
 
     script: Script
 

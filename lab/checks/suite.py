@@ -5,9 +5,9 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from lab.checks.kind import Cell, CommandKind, Finding
-from lab.checks.suites.findings import NoTests, SuiteRun, judge_suite, with_missing
+from lab.checks.suites.findings import NoTests, SuiteRun, judge_suite
 
-_UNLISTED = ("junit", "tap", "automake", "make")
+_UNLISTED = ("junit", "meson", "tap", "automake", "make")
 
 
 class Suite(CommandKind[SuiteRun]):
@@ -15,10 +15,11 @@ class Suite(CommandKind[SuiteRun]):
 
     key = "suite"
     has_cases = True
+    runs_tests = True
 
-    format: Literal["ctest", "gtest", "benchdnn", "junit", "tap", "automake", "make"]
+    format: Literal["ctest", "gtest", "benchdnn", "junit", "meson", "tap", "automake", "make"]
     report: str | None = None
-    """For `junit`: the path or glob of the XML files that the command writes."""
+    """For `junit` and `meson`: the path or glob of the reports that the command writes."""
     split: bool | None = None
     """Whether to use idle cores. By default, long suites do."""
     no_tests: NoTests = "failed"
@@ -26,9 +27,9 @@ class Suite(CommandKind[SuiteRun]):
 
     @model_validator(mode="after")
     def _options_fit_the_format(self) -> Self:
-        if self.report is not None and self.format != "junit":
+        if self.report is not None and self.format not in ("junit", "meson"):
             raise ValueError(
-                f"`report` is for `format: junit`; {self.format} is read from the output, so remove it"
+                f"`report` is for junit and meson; {self.format} is read from the output, so remove it"
             )
         if self.split and self.format in _UNLISTED:
             raise ValueError(
@@ -37,14 +38,19 @@ class Suite(CommandKind[SuiteRun]):
         return self
 
     def collect(self, cell: Cell) -> SuiteRun:
-        from lab.checks.suites import benchdnn, ctest, driver, gtest
+        from lab.checks.suites import benchdnn, ctest, driver, gtest, whole
+        from lab.checks.suites.runner import Runner
 
         if self.format in _UNLISTED:
-            return with_missing(driver.run_once(cell, self.run, self.format, self.report), cell.missing)
-        runners = {"ctest": ctest.Ctest, "gtest": gtest.Gtest, "benchdnn": benchdnn.Benchdnn}
-        script = benchdnn.with_driver(self.run, cell.env) if self.format == "benchdnn" else self.run
-        run = driver.SuiteDriver(cell, runners[self.format](script)).run(self.split)
-        return with_missing(run, cell.missing)
+            return whole.run_whole(cell, self.run, self.format, self.report, self.split)
+        runner: Runner
+        if self.format == "ctest":
+            runner = ctest.Ctest.in_cell(self.run, cell)
+        elif self.format == "gtest":
+            runner = gtest.Gtest(self.run)
+        else:
+            runner = benchdnn.Benchdnn(benchdnn.with_driver(self.run, cell.env))
+        return driver.SuiteDriver(cell, runner).run(self.split)
 
     def judge(self, evidence: SuiteRun, reference: SuiteRun | None) -> Finding:
         return judge_suite(evidence, self.no_tests)

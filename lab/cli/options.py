@@ -69,6 +69,12 @@ hosts = click.option(
     "--host", "hosts", multiple=True, metavar="HOST", help="ssh://…, slurm://…, local, or a name of yours."
 )
 out_folder = click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The run's folder.")
+including = click.option(
+    "--include",
+    multiple=True,
+    metavar="GLOB",
+    help="Put these untracked or ignored files in the bundle too.",
+)
 stored_run = click.argument("reference", metavar="[RUN]", required=False, type=click.Path())
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

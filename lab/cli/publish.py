@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lab.cli.options import stored_run
+from lab.cli.options import including, stored_run
 from lab.errors import Error, UsageError
 from lab.system.text import printable
 
@@ -33,6 +33,7 @@ uploading = click.option(
     "--format", type=click.Choice(["comment", "easybuild"]), default="comment", help="The comment's form."
 )
 @uploading
+@including
 @click.option("--label", metavar="TEXT", help="Tells which comment to update, in place of the host's name.")
 @click.option("--dry-run", is_flag=True, help="Show what would be sent.")
 def command(
@@ -40,13 +41,14 @@ def command(
     urls: tuple[str, ...],
     format: str,
     upload: bool | None,
+    include: tuple[str, ...],
     label: str | None,
     dry_run: bool,
 ) -> None:
     from lab.publish.publication import PublishOptions
     from lab.runs.folders import open_run
 
-    to, options = addresses(urls), PublishOptions(format=format, upload=upload, label=label)
+    to, options = addresses(urls), PublishOptions(format=format, upload=upload, label=label, include=include)
     _send(open_run(reference), to, options, dry_run=dry_run)
 
 

@@ -26,7 +26,7 @@ _CONVERTED = {"targets", "checks", "cases", "side", "axes", "sources"}
     "--dependencies", metavar="HOW", help="For easyconfigs: stand-ins, build, or a folder of modules."
 )
 @shared.installing
-@click.option("--base", metavar="REF", help="The change is the working tree against this git revision.")
+@click.option("--base", metavar="REF", help="The change is what the working tree did since it left REF.")
 @click.option("--patch", "patches", multiple=True, metavar="[SOURCE=]FILE", help="The change; - is stdin.")
 @click.option("--pr", "pulls", multiple=True, metavar="[SOURCE=]URL", help="A pull request to test.")
 @click.option("--trust-pr", "trust_pulls", is_flag=True, help="Grant what its edits to the scenario ask for.")

@@ -12,12 +12,14 @@ from lab.errors import LabError
 from lab.execute.build_keys import BuildInputs, is_incremental
 from lab.execute.build_steps import BuildRunner, Built, build_record
 from lab.execute.context import RunContext
+from lab.execute.faults import emulator_limit
 from lab.execute.log import file_name
 from lab.logs.directives import read_directives
 from lab.plan.model import BuildPlan
 from lab.results.attempt import NotRun, settle_build, without_evidence
+from lab.results.blame import Base, with_blame
 from lab.results.key import RecordKey
-from lab.results.model import BuildResult, Substitution
+from lab.results.model import BuildResult, Fact, Substitution
 from lab.runtimes.job import Mount
 from lab.system.digests import digest, tree_digest
 from lab.system.file_systems import explain
@@ -31,8 +33,8 @@ class Builder:
     def __init__(self, context: RunContext, *, keep_failed: bool = False) -> None:
         self._context, self._keep_failed = context, keep_failed
         self._built: dict[str, Built] = {}
-        self._on_base: dict[RecordKey, str] = {}
-        """The key of each build's entry on base."""
+        self._on_base: dict[RecordKey, BuildPlan] = {}
+        """The builds that have passed on base."""
 
     def __getitem__(self, plan: BuildPlan) -> Built:
         return self._built[plan.key]
@@ -42,7 +44,7 @@ class Builder:
         if plan.key not in self._built:
             self._built[plan.key] = self.attempt(plan, jobs)
         if plan.id.side == "base" and self[plan].ok:
-            self._on_base[plan.id.unsided] = self[plan].folder.name
+            self._on_base[plan.id.unsided] = plan
         return self[plan]
 
     def adopt(self, plan: BuildPlan, record: BuildResult, jobs: int) -> None:
@@ -63,15 +65,30 @@ class Builder:
         context, name = self._context, f"builds/{file_name(plan.id, f'.try{number}' if number > 1 else '')}"
         log = f"logs/{name}.log"
         try:
-            inputs = BuildInputs(context, plan, context.image(plan.image), [self[n].key for n in plan.needs])
-            runner = BuildRunner(inputs, tuple(self.prefixes(plan.needs)), jobs, log, self._keep_failed)
+            runner = self._runner(plan, jobs, log)
             out, in_place = context.folder / "out" / name, is_incremental(plan, context.spec)
             built = self._incrementally(runner) if in_place else self._cleanly(runner, out)
-            built = _with_directives(built, context.folder / log)
+            built = self._with_blame(_with_directives(built, context.folder / log), runner)
             return _with_products(built, plan, out) if built.ok else built
         except (LabError, OSError) as error:
             why = NotRun("lab", str(explain(error)), log if (context.folder / log).exists() else None)
             return _not_built(plan, why)
+
+    def _runner(self, plan: BuildPlan, jobs: int, log: str) -> BuildRunner:
+        context = self._context
+        inputs = BuildInputs(context, plan, context.image(plan.image), [self[n].key for n in plan.needs])
+        return BuildRunner(inputs, tuple(self.prefixes(plan.needs)), jobs, log, self._keep_failed)
+
+    def _with_blame(self, built: Built, runner: BuildRunner) -> Built:
+        plan, record, base = runner.inputs.plan, built.record, None
+        requests = tuple(map(emulator_limit, sorted(runner.requests()))) if built.may_need_more else ()
+        on_base = self._on_base.get(plan.id.unsided) if plan.id.side == "patched" else None
+        # With a stand-in that base lacks, the two builds are not the same experiment.
+        if on_base and set(record.substitutions) <= set(self[on_base].record.substitutions):
+            asked = self._runner(on_base, runner.jobs, runner.log).requests() if requests else ()
+            base = Base(True, tuple(map(emulator_limit, asked)))
+        record = replace(record, facts=(*record.facts, *requests))
+        return replace(built, record=with_blame(record, base, self._context.spec.refuted))
 
     def prefixes(self, builds: tuple[BuildPlan, ...]) -> Iterator[Mount]:
         """Yield a mount of what each of the `builds` installed."""
@@ -92,7 +109,7 @@ class Builder:
                 products = Products.model_validate_json((entry / "products.json").read_bytes())
                 return Built(record, key, entry, products)
             built = runner.run(folder := cache.new_folder())
-            if built.ok:
+            if with_blame(built.record).outcome == "passed":
                 for unseen in () if plan.is_last else ("build", "src"):
                     remove_tree(folder / unseen)
                 (folder / "products.json").write_text(built.products.model_dump_json())
@@ -105,13 +122,13 @@ class Builder:
             return built
 
     def _share_with_base(self, runner: BuildRunner, entry: Path) -> None:
-        if key := self._on_base.get(runner.inputs.plan.id.unsided):
+        if base := self._on_base.get(runner.inputs.plan.id.unsided):
             inputs = (
                 *runner.inputs.layers,
                 *(layer for prefix in runner.prefixes for layer in prefix.layers),
             )
             with suppress(OSError):  # Base's entry may be on a disk that it can't link to, or be incremental.
-                share(entry, self._context.cache.claim("builds", key), inputs)
+                share(entry, self._context.cache.claim("builds", self[base].folder.name), inputs)
 
     def _incrementally(self, runner: BuildRunner) -> Built:
         context, key = self._context, runner.inputs.incremental_key()
@@ -137,18 +154,20 @@ def _with_products(built: Built, plan: BuildPlan, out: Path) -> Built:
         notes += (
             f"`native` meant {plan.native_name}, for every target. `build_per: target` makes it mean each.",
         )
+    facts = built.record.facts + (() if made.compiled else (Fact("compiled-nothing"),))
     record = replace(
-        built.record, size=made.size, contents=made.contents, warnings=made.warnings, notes=notes
+        built.record, size=made.size, contents=made.contents, warnings=made.warnings, notes=notes, facts=facts
     )
     return replace(built, record=record)
 
 
 def _with_directives(built: Built, log: Path) -> Built:
-    """Return the build with the notes and substitutions of its log, which a cached build has too."""
+    """Return the build with the notes, facts and substitutions of its log, which a cached build has too."""
     said = read_directives(log)
     substitutions = tuple(Substitution(wanted=wanted, used=used) for wanted, used in said.substitutions)
     notes = (*built.record.notes, *said.notes)
-    return replace(built, record=replace(built.record, notes=notes, substitutions=substitutions))
+    facts = (*built.record.facts, *(Fact(kind, text) for kind, text in said.facts))
+    return replace(built, record=replace(built.record, notes=notes, facts=facts, substitutions=substitutions))
 
 
 def _not_built(plan: BuildPlan, why: NotRun) -> Built:

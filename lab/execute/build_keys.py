@@ -17,6 +17,8 @@ from lab.system.files import walk
 from lab.toolchains import ccache, environment
 
 _MOST_MOUNTED_FILES = 20_000
+# Raised when the same build would be made or surveyed differently, so that no older entry is used.
+_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class BuildInputs:
         """Return what it depends on beyond its plan: the image, variables, toolchain, CPU and mounts."""
         env = assign(self.variables, *self.plan.settings)
         files = environment.toolchain_files(self.image, env, self.plan.native) | ccache.files()
-        return self.image.digest, env, files, self._machine(), self._mounted()
+        return _VERSION, self.image.digest, env, files, self._machine(), self._mounted()
 
     def _mounted(self) -> list[str]:
         mounts = granted_mounts(self.plan.side_spec.scenario, self.context.options)

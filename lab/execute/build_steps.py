@@ -10,21 +10,24 @@ from typing import Any
 from lab.checks.instruments.instrument import RECORDS
 from lab.errors import LabError
 from lab.execute import faults, incremental
+from lab.execute.build_facts import BuildFacts, output_of
 from lab.execute.build_keys import BuildInputs, is_incremental
 from lab.execute.checkpoint import Checkpoint
 from lab.execute.how_far import HowFar
 from lab.execute.log import Log
-from lab.execute.missing import missing_history, missing_network, missing_package
 from lab.execute.options import granted_mounts
 from lab.execute.probe import emulation
+from lab.execute.strays import stray_watch
 from lab.execute.tools import build_emulation, input_mounts
 from lab.execute.view import keep_plain, writable
 from lab.logs.directives import directives_in, read_directives
 from lab.logs.excerpt import find_excerpt
+from lab.logs.missing import mentions_emulator_limit
+from lab.logs.requests import requests_in
 from lab.logs.warnings import compiler_warnings
 from lab.plan.model import BuildPlan
 from lab.results.attempt import FailedStep, settle_build
-from lab.results.model import BuildResult
+from lab.results.model import BuildResult, Fact
 from lab.results.progress import Detail
 from lab.runtimes.job import Job, Mount
 from lab.scenario.model import Step
@@ -32,7 +35,6 @@ from lab.scenario.variables import assign
 from lab.system.digests import digest
 from lab.system.files import make_accessible, remove_tree
 from lab.toolchains import ccache, environment, sanitizers, wrappers
-from lab.toolchains.host_code import compilers_called, host_code_only
 from lab.toolchains.products import Products, survey
 
 
@@ -46,6 +48,8 @@ class Built:
     """Holds `prefix`. The last build's also holds `build`, and in `src` what it changed in the sources."""
     products: Products = field(default_factory=Products)
     failing_job: Job | None = None
+    may_need_more: bool = False
+    """It failed under QEMU, in words that suggest that it asked for what QEMU lacks."""
 
     @property
     def ok(self) -> bool:
@@ -60,10 +64,6 @@ def build_record(plan: BuildPlan, **fields: Any) -> BuildResult:
     return BuildResult(name=name, axes=dict(axes), side=side, outcome="error", **fields)
 
 
-def _fetch_fault(failure: FailedStep) -> str:
-    return f"the step could not fetch what the build needs: {failure.excerpt.headline or failure.exit.reason}"
-
-
 @dataclass(frozen=True)
 class BuildRunner:
     """Runs the steps of one try of a build."""
@@ -74,6 +74,15 @@ class BuildRunner:
     log: str
     keep_tmp: bool
     """Whether its `/tmp` and `$HOME` last until the session ends, for `lab shell`."""
+    tells_requests: bool = False
+
+    def requests(self) -> set[str]:
+        """Build once more, and return what programs asked of QEMU that it can't give."""
+        context = self.inputs.context
+        with context.cache.scratch() as folder, context.cache.scratch() as logs:
+            watched = replace(self, log=str(log := logs / "log"), keep_tmp=False, tells_requests=True)
+            watched._run_once(folder, self.inputs.ccache_direct_mode_key(), self.inputs.layers)
+            return requests_in(output_of(log, 0))
 
     def run(self, folder: Path) -> Built:
         """Build in `folder`. Build once more, from nothing, if the result may rest on a stale object."""
@@ -94,13 +103,14 @@ class BuildRunner:
         return built
 
     def _run_once(self, folder: Path, scope: str, sources: tuple[Path, ...]) -> Built:
-        context, plan, image = self.inputs.context, self.inputs.plan, self.inputs.image
+        context, plan = self.inputs.context, self.inputs.plan
         began = time.monotonic()
         own = {"/src": "src", "/build": "build", "/out": "out", f"/prefix/{plan.id.name}": "prefix"}
         own |= {RECORDS: "records"} if plan.setup else {}
         for name in own.values():
             (folder / name).mkdir(exist_ok=True)
-        label, failure, fault = f"build {str(plan.id).removeprefix('build ')}", None, None
+        label, failure = f"build {str(plan.id).removeprefix('build ')}", None
+        facts, output = list[Fact](), ""
         with (
             closing(Log(context.folder / self.log)) as log,
             context.progress.doing(label) as detail,
@@ -126,22 +136,25 @@ class BuildRunner:
             for number in range(checkpoint.restore(log) if is_clean else 0, len(steps)):
                 job, kills = self._job(step := steps[number], mounts, scope), faults.kills_for_memory()
                 if failure := self._step(step, job, log, detail):
-                    fault = _fetch_fault(failure) if step.fetch else self._own_fault(failure, kills)
+                    exit, excerpt, output = failure.exit, failure.excerpt, output_of(log.path, failure.start)
+                    facts += context.faults.after_failure(exit, excerpt, kills, context.folder)
+                    facts += BuildFacts(self.inputs).of_failure(step, exit, excerpt, output)
                     break
                 if is_clean and number + 1 < len(steps):
                     checkpoint.save(number + 1, log)
-            if fault != faults.OUT_OF_MEMORY:
+            if not any(fact.text == faults.OUT_OF_MEMORY for fact in facts):
                 checkpoint.discard()
-            compilers, native = compilers_called(scratch / "tmp"), wrappers.native_use(scratch / "tmp")
-        make_accessible(folder)
-        keep_plain(folder / "out")
-        products = survey(folder, compiler_warnings(log.path), native="used" in native)
-        fault = wrappers.UNKNOWN_NATIVE if "unknown" in native else fault
-        if image.arch != image.own_arch and not fault:
-            scripts = (step.run for step in plan.build.steps)
-            fault = host_code_only(image.arch, products, compilers, scripts, passed=not failure)
-        record = build_record(plan, log=self.log, seconds=time.monotonic() - began)
-        return Built(settle_build(record, failure, fault), "", folder, products, job if failure else None)
+            make_accessible(folder)
+            keep_plain(folder / "out")
+            native = "used" in wrappers.native_use(scratch / "tmp")
+            products = survey(folder, compiler_warnings(log.path), native=native)
+            facts += BuildFacts(self.inputs).of_compilers(scratch / "tmp", products, passed=not failure)
+        record = build_record(plan, log=self.log, seconds=time.monotonic() - began, facts=tuple(facts))
+        built = Built(settle_build(record, failure), "", folder, products)
+        if failure is None:
+            return built
+        may_need_more = failure.exit.used_emulator and mentions_emulator_limit(output)
+        return replace(built, failing_job=job, may_need_more=may_need_more)
 
     @contextmanager
     def _ccache_mount(self) -> Iterator[Mount]:
@@ -180,6 +193,9 @@ class BuildRunner:
             max_output=scenario.limits.output,
             max_processes=scenario.limits.processes,
             max_memory=scenario.limits.memory,
+            # A cross build runs the tools that it makes for the build machine.
+            strays=stray_watch(image, mounts) if image.arch == image.own_arch else None,
+            tells_requests=self.tells_requests,
         )
         if not image.hybrid:
             return job
@@ -205,29 +221,6 @@ class BuildRunner:
             return None
         log.note(f"step {step.label}: {exit.reason}")
         said = read_directives(log.path, start)
-        excerpt = find_excerpt(log.path, said.start)
-        excerpt = replace(excerpt, lab_fault=excerpt.lab_fault or said.error)
-        return FailedStep(said.step or step.label, step.timeout, exit, excerpt)
-
-    def _own_fault(self, failure: FailedStep, kills_before: int) -> str | None:
-        if failure.signal == "SIGKILL" and faults.kills_for_memory() > kills_before:
-            return faults.OUT_OF_MEMORY
-        if failure.signal == "SIGILL" and self.inputs.image.hybrid and not (plan := self.inputs.plan).cpu:
-            return (
-                f"the build ran a program that {plan.native_name} can't, and one build serves every target; "
-                "set `build_per: target`"
-            )
-        fault = self.inputs.context.faults.find(self.inputs.image, self.inputs.context.folder)
-        scenario, excerpt = self.inputs.plan.side_spec.scenario, failure.excerpt.text
-        needs_met = read_directives(self.inputs.context.folder / self.log).needs_met
-        return (
-            fault
-            or faults.dangling_link(self.inputs.layers, excerpt)
-            or (
-                None
-                if needs_met
-                else missing_package(self.inputs.context, scenario, self.inputs.image, excerpt)
-            )
-            or missing_network(scenario, excerpt)
-            or missing_history(self.inputs.plan.side_spec, excerpt, failure.exit.status)
+        return FailedStep(
+            said.step or step.label, step.timeout, exit, find_excerpt(log.path, said.start), said.start
         )

@@ -4,9 +4,9 @@ import re
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -15,28 +15,32 @@ from typing import Literal
 
 from lab.checks.expect_isa import emulator_options
 from lab.checks.instruments.instrument import RECORDS, Setup
-from lab.errors import LabError
+from lab.checks.kind import Follower
+from lab.errors import Interrupted, LabError
 from lab.execute import faults
 from lab.execute.build import Builder
 from lab.execute.context import RunContext
 from lab.execute.crash import CRASHES, Crash, diagnose, suspected_signal
 from lab.execute.log import Log
-from lab.execute.missing import missing_package
 from lab.execute.options import granted_mounts
 from lab.execute.probe import emulation
+from lab.execute.strays import stray_watch
+from lab.execute.time_limits import TimeLimits
 from lab.execute.tools import input_mounts
 from lab.execute.view import Files, keep_plain, move_contents, writable
-from lab.logs.excerpt import find_excerpt
+from lab.logs.excerpt import Excerpt, find_excerpt
 from lab.plan.model import CheckPlan, is_for_target
-from lab.results.exit import Exit, Stopped
+from lab.results.exit import Exit, Stopped, Stray
+from lab.results.model import Case, Fact
 from lab.results.progress import Detail
 from lab.runtimes.job import Emulation, Job, Mount, Sink
 from lab.scenario.variables import assign, expand, literally
 from lab.targets.architectures import ARCHITECTURES
 from lab.targets.model import Target, length_fields
-from lab.toolchains import environment, sanitizers
+from lab.toolchains import environment, sanitizers, wrappers
 
 _LONGEST_LINE = 1 << 20
+_LONGEST_ANSWER = 1 << 28
 
 
 @dataclass
@@ -49,7 +53,29 @@ class CommandsSummary:
     stopped: Stopped | None = None
     signal: str | None = None
     crash: Crash | None = None
-    last_failure: Job | None = None
+    failed_status: int | None = None
+    """That of the last command that failed."""
+    wanted_network: bool = False
+    strays: dict[Stray, None] = field(default_factory=dict)
+    requests: set[str] = field(default_factory=set)
+    trouble: list[Fact] = field(default_factory=list)
+    longest_wait: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """What sets one try of a check apart from the others."""
+
+    cases: frozenset[str] | None = None
+    """The only cases to run, in place of those that `--case` selects."""
+    finished_earlier: Mapping[str, Case] = field(default_factory=dict)
+    limits: TimeLimits | None = None
+    tells_requests: bool = False
+    on_progress: Callable[[tuple[Case, ...], tuple[str, ...]], None] | None = None
+    """Gets the cases that have finished, and the names of those that are running."""
+
+
+_ORDINARY = Conditions()
 
 
 class LiveCell:
@@ -64,10 +90,13 @@ class LiveCell:
         log: Log,
         out: Path,
         detail: Detail = lambda _: None,
+        conditions: Conditions = _ORDINARY,
     ) -> None:
         self.plan, self.out, self.seed = plan, out, context.spec.seed
         self.emulated = plan.cpu.emulated
-        self.narrowed = bool(context.spec.selection.cases)
+        self.narrowed = bool(context.spec.selection.cases or conditions.cases)
+        self.finished_earlier, self._conditions = conditions.finished_earlier, conditions
+        self._finished, self._running = dict(conditions.finished_earlier), dict[object, tuple[str, ...]]()
         self.reference: LiveCell | None = None
         self.facts = CommandsSummary()
         self.trace: Path | None = None
@@ -115,7 +144,20 @@ class LiveCell:
         return folder
 
     def wants(self, case: str) -> bool:
-        return selects(self._cases, case)
+        only = self._conditions.cases
+        return case in only if only else selects(self._cases, case)
+
+    def time_limit(self, case: str | None) -> float | None:
+        return limits.limit(case) if (limits := self._conditions.limits) else None
+
+    def so_far(self, command: object, finished: Iterable[Case], running: Collection[str] = ()) -> None:
+        if not (on_progress := self._conditions.on_progress):
+            return
+        with self._lock:
+            self._finished |= {case.name: case for case in finished if self.wants(case.name)}
+            self._running[command] = tuple(running)
+            names = (name for group in self._running.values() for name in group if name not in self._finished)
+            on_progress(tuple(self._finished.values()), tuple(dict.fromkeys(names)))
 
     def expand(self, text: str) -> str:
         return expand(text, self.env)
@@ -131,10 +173,11 @@ class LiveCell:
             place = self.image if image == "cell" else self._context.tools.image()
             return self._context.tools.made_once(name, script, inputs, place)
 
-    def ask(self, script: str) -> str:
+    def ask(self, script: str, *, fresh: bool = False) -> str:
         output = bytearray()
-        with self._off_the_clock():
-            job = replace(self.job(script), timeout=300, max_output=_LONGEST_LINE)
+        with self._off_the_clock(), ExitStack() as stack:
+            view = stack.enter_context(self._fresh_view(keep_out=False)) if fresh else None
+            job = replace(self.job(script, view=view), timeout=300, max_output=_LONGEST_ANSWER)
             self.runtime.run(job, lambda _: None, output.extend)
         return output.decode(errors="replace")
 
@@ -143,9 +186,6 @@ class LiveCell:
 
     def last_times(self) -> Mapping[str, float]:
         return self._context.times.cases(self.plan.id)
-
-    def missing(self, excerpt: str) -> str | None:
-        return missing_package(self._context, self.plan.side_spec.scenario, self.image, excerpt)
 
     def log(self, line: str) -> None:
         self._log.note(line)
@@ -174,7 +214,16 @@ class LiveCell:
             max_output=scenario.limits.output - self._log.size,
             max_processes=scenario.limits.processes,
             max_memory=scenario.limits.memory,
+            strays=stray_watch(self.image, view or self._shared_view, self._tool_folders),
+            tells_requests=self._conditions.tells_requests,
         )
+
+    @cached_property
+    def _tool_folders(self) -> set[str]:
+        """Where the check sees the work of builds for the build machine."""
+        tools = [build for build in self.plan.builds if build.arch != self.target.arch]
+        runs_there = tools and tools[-1] is self.plan.builds[-1]
+        return {*(f"/prefix/{build.id.name}" for build in tools), *(("/build", "/src") if runs_there else ())}
 
     def run(
         self,
@@ -187,6 +236,7 @@ class LiveCell:
         native: bool = False,
         fresh: bool = False,
         sample_memory: bool = False,
+        follower: Follower | None = None,
     ) -> Exit:
         extra = input_mounts({**self.setup.inputs, **(inputs or {})})
         extra += (Mount(RECORDS, changes=Path(mkdtemp(dir=self.records))),) if self.records else ()
@@ -195,36 +245,52 @@ class LiveCell:
             job = self.job(script, {**self.setup.env, **(env or {})}, (*view, *extra))
             job = replace(job, files={**job.files, **self.setup.files}, sample_memory=sample_memory)
             if native and self.image.own_arch == self._context.runtime.arch:
-                job = replace(job, emulation=None, cpu_files=None)
+                job = replace(job, emulation=None, cpu_files=None, strays=None)
             both, only_stdout = self._sinks(stack, output, stdout)
             start, kills = self._log.size, faults.kills_for_memory()
+            folders = {mount.where: mount.changes for mount in view if mount.changes}
             try:
-                exit = (
-                    self.runtime.run(self._traced(job), both, only_stdout)
-                    if job.timeout > 0
-                    else Exit(status=137, stopped=Stopped("time"))
-                )
+                exit = self._followed(self._traced(job), both, only_stdout, follower, folders["/out"])
             finally:
                 if not fresh:
                     keep_plain(self.out)
+            excerpt = Excerpt(text="") if exit.ok else find_excerpt(self._log.path, start)
             # Now, since what the check wrote is about to be removed.
-            if not exit.ok and (full := self._context.faults.full_disk(self.out)):
-                raise LabError(full)
-        exit = self._note_exit(job, exit)
+            if not exit.ok:
+                self.facts.trouble += self._context.faults.after_failure(exit, excerpt, kills, self.out)
+            if "unknown" in wrappers.native_use(folders["/tmp"]):
+                self.facts.trouble.append(Fact("unknown-native", wrappers.UNKNOWN_NATIVE))
+        exit = self._note_exit(exit, follower.longest_wait if follower else exit.seconds)
         if not exit.ok and self.keep_failure_in and not self.facts.signal:
             kept = Path(mkdtemp(dir=self.keep_failure_in))
             copies = {name: shutil.copytree(path, kept / name) for name, path in (inputs or {}).items()}
             self.kept_failure = replace(job, mounts=(*self._shared_view, *input_mounts(copies)))
         if not exit.ok and not exit.stopped:
-            excerpt = find_excerpt(self._log.path, start)
             signal = exit.signal or excerpt.signal
-            if signal == "SIGKILL" and faults.kills_for_memory() > kills:
-                raise LabError(faults.OUT_OF_MEMORY)
             if suspected := signal or suspected_signal(exit.status, excerpt.text):
                 self._look_into(job, extra, suspected, exit.seconds, certain=bool(signal))
         return exit
 
-    def _note_exit(self, job: Job, exit: Exit) -> Exit:
+    def _followed(
+        self, job: Job, both: Sink, stdout: Sink | None, follower: Follower | None, out: Path
+    ) -> Exit:
+        if job.timeout <= 0:
+            return Exit(status=137, stopped=Stopped("time"))
+        began, limit = time.monotonic(), self.time_limit(None)
+
+        def watchdog() -> Stopped | None:
+            if follower:
+                return follower.overrun(out)
+            return Stopped("hang", limit) if limit and time.monotonic() - began > limit else None
+
+        try:
+            return self.runtime.run(replace(job, watchdog=watchdog), both, stdout)
+        except Interrupted:
+            if follower:
+                follower.look(out)
+            raise
+
+    def _note_exit(self, exit: Exit, longest_wait: float) -> Exit:
         # The job had only what earlier commands had left of the check's limits.
         whole = {"time": self.plan.check.timeout, "output": self.plan.side_spec.scenario.limits.output}
         if exit.stopped and exit.stopped.limit in whole:
@@ -234,7 +300,11 @@ class LiveCell:
             seen.commands += 1
             seen.used_emulator |= exit.used_emulator
             seen.stopped = seen.stopped or exit.stopped
-            seen.last_failure = seen.last_failure if exit.ok else job
+            seen.failed_status = seen.failed_status if exit.ok else exit.status
+            seen.wanted_network |= exit.wanted_network
+            seen.strays |= dict.fromkeys(exit.strays)
+            seen.requests |= exit.requests
+            seen.longest_wait = max(seen.longest_wait, longest_wait)
         if not exit.ok:
             self.log(exit.reason or "")
         return exit
@@ -313,7 +383,7 @@ class LiveCell:
         only: list[Sink] = []
         for path, sinks in ((output, both), (stdout, only)):
             if path:
-                sinks.append(stack.enter_context(path.open("wb")).write)
+                sinks.append(stack.enter_context(path.open("wb", buffering=0)).write)
         if self.plan.check.stdout is not None:
             only.append(stack.enter_context(self._matching(re.compile(self.plan.check.stdout))))
         return _all_of(both), _all_of(only) if only else None

@@ -1,7 +1,6 @@
-"""Run one check on one target: both sides, their repeats, and the reruns that a verdict needs."""
+"""Run one side of a check once, with its repeats, and make the record of that try."""
 
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,24 +10,23 @@ from lab.checks.kind import Finding
 from lab.errors import LabError
 from lab.execute import check_facts
 from lab.execute.build import Builder
-from lab.execute.cell import CommandsSummary, LiveCell
+from lab.execute.cell import CommandsSummary, Conditions, LiveCell
 from lab.execute.context import RunContext
-from lab.execute.faults import dangling_link
+from lab.execute.faults import emulator_limit
 from lab.execute.log import Log, discard, file_name
 from lab.execute.passes import Passes, Watch
-from lab.logs.moved_lines import MovedLines
+from lab.logs.requests import requests_in
 from lab.plan.model import CheckPlan, Plan
 from lab.results.attempt import NotRun, Repetition, settle_check
 from lab.results.key import RecordKey
-from lab.results.model import CheckResult
-from lab.results.verdict import judge, needs_rerun
+from lab.results.model import CheckResult, Fact
 from lab.system.file_systems import explain
 from lab.system.files import remove_tree
 from lab.toolchains import environment
 
 
 @dataclass
-class _Collected:
+class Collected:
     """One run of a check, not yet judged."""
 
     plan: CheckPlan
@@ -42,49 +40,16 @@ class _Collected:
 
 
 class Checker:
-    """Runs the checks of one plan, and hands each try's facts to the judge."""
+    """Runs the checks of one plan. Its records hold facts, and no blame or verdict."""
 
     def __init__(
         self, context: RunContext, plan: Plan, builder: Builder, passes: Passes | None = None
     ) -> None:
         self._context, self._plan, self._builder, self._folder = context, plan, builder, context.folder
-        self._references: dict[RecordKey, _Collected] = {}
+        self._references: dict[RecordKey, Collected] = {}
         self._passes = passes
 
-    def run(self, sides: Sequence[CheckPlan], moved: MovedLines) -> tuple[CheckResult, ...]:
-        """Run and judge both `sides` of a check. Their builds and reference cells must have been run."""
-        compares = self._plan.compares and not all(side.reference_only for side in sides)
-        tries: list[CheckResult] = []
-        for number in range(1, self._plan.spec.scenario.reruns + 2):
-            records, facts = self._try(sides, number)
-            tries += records
-            judged = judge(tries, compares=compares, moved=moved, edited=sides[0].check != sides[-1].check)
-            if not needs_rerun(judged[-1]):
-                break
-        if not self._passes:
-            return judged
-        return (*judged[:-1], self._passes.with_coverage(self._once, sides[-1], judged[-1], facts))
-
-    def _try(self, sides: Sequence[CheckPlan], number: int) -> tuple[list[CheckResult], CommandsSummary]:
-        """Return each side's record, and what the last side's commands did."""
-        if len(sides) == 2 and self._are_the_same(*sides):
-            (record,), facts = self._try(sides[1:], number)
-            return [replace(record, side="base"), record], facts
-        suffix = f".try{number}" if number > 1 else ""
-        collected = [self._repeated(side, suffix) for side in sides]
-        for first, *_ in collected:
-            # Reruns are set against the first try too, so a reference that varies by itself shows as flaky.
-            if first.plan.id in self._plan.references:
-                self._references.setdefault(first.plan.id, first)
-        records = list(map(self._conclude, collected))
-        if self._passes:
-            records = [
-                self._passes.with_faults(self._once, first.plan, record, first.facts, suffix)
-                for (first, *_), record in zip(collected, records, strict=True)
-            ]
-        return records, collected[-1][0].facts
-
-    def _are_the_same(self, base: CheckPlan, patched: CheckPlan) -> bool:
+    def are_the_same(self, base: CheckPlan, patched: CheckPlan) -> bool:
         """Return whether the change alters nothing that the check can see, so that one run serves both."""
 
         def seen(plan: CheckPlan) -> object:
@@ -98,23 +63,52 @@ class Checker:
         alone = all(one.runs and one.id not in self._plan.references for one in (base, patched))
         return alone and not patched.reference and seen(base) == seen(patched)
 
-    def _once(self, plan: CheckPlan, name: str, watch: Watch) -> tuple[CheckResult, CommandsSummary]:
-        collected = self._collect(plan, name, watch)
-        return self._conclude([collected]), collected.facts
+    def once(
+        self, plan: CheckPlan, name: str, watch: Watch | None, conditions: Conditions
+    ) -> tuple[CheckResult, CommandsSummary]:
+        collected = self._collect(plan, name, watch, conditions)
+        return self.conclude([collected]), collected.facts
 
-    def _repeated(self, plan: CheckPlan, suffix: str) -> list[_Collected]:
+    def repeated(self, plan: CheckPlan, suffix: str, conditions: Conditions) -> list[Collected]:
+        """Run the check `repeat` times. Its builds and its reference cell must have been run."""
+        collected = self._repeated(plan, suffix, conditions)
+        # Reruns are set against the first try too, so a reference that varies by itself shows as flaky.
+        if plan.id in self._plan.references:
+            self._references.setdefault(plan.id, collected[0])
+        return collected
+
+    def _repeated(self, plan: CheckPlan, suffix: str, conditions: Conditions) -> list[Collected]:
         if not_run := self._why_not_run(plan):
-            return [_Collected(plan, not_run=not_run)]
+            return [Collected(plan, not_run=not_run)]
         runs_reference = plan.check.kind.exclusive and plan.reference != plan.id
         if (
             runs_reference
             and plan.reference
             and (why := self._why_not_run(self._plan.references[plan.reference]))
         ):
-            return [_Collected(plan, no_reference=why)]
+            return [Collected(plan, no_reference=why)]
         suffixes = [suffix, *(f"{suffix}.run{count}" for count in range(2, plan.check.repeat + 1))]
         watch = self._passes.ordinary_watch(plan) if self._passes else None
-        return [self._collect(plan, f"checks/{file_name(plan.id, one)}", watch) for one in suffixes]
+        return [
+            self._collect(plan, f"checks/{file_name(plan.id, one)}", watch, conditions) for one in suffixes
+        ]
+
+    def requests(self, plan: CheckPlan, cases: frozenset[str]) -> dict[str | None, tuple[Fact, ...]]:
+        """Run the check again, or only its `cases`, and return what they asked for that QEMU can't give.
+
+        The key None has all that was asked. The ordinary run is not watched, since QEMU's log would take
+        one of each program's descriptors.
+        """
+        name = f"checks/{file_name(plan.id, '.requests')}"
+        conditions = Conditions(cases=cases or None, tells_requests=True)
+        alone = replace(plan, check=plan.check.model_copy(update={"expect_isa": ()}))
+        collected = self._collect(alone, name, None, conditions)
+        asked: dict[str | None, set[str]] = {None: collected.facts.requests}
+        if collected.facts.requests and cases:
+            for case in plan.check.kind.judge(collected.evidence, None).cases:
+                asked[case.name] = requests_in("\n".join(run.text for run in case.symptoms))
+        discard(self._folder, name, log=True)
+        return {name: tuple(map(emulator_limit, sorted(requests))) for name, requests in asked.items()}
 
     def _why_not_run(self, plan: CheckPlan) -> NotRun | None:
         if plan.skip:
@@ -133,24 +127,29 @@ class Checker:
                 return NotRun("build", f"the build {made.name} failed", made.log)
         return None
 
-    def open(self, plan: CheckPlan, name: str, stack: ExitStack) -> LiveCell:
-        log = Log(self._folder / f"logs/{name}.log")
+    def open(self, plan: CheckPlan, name: str, stack: ExitStack, conditions: Conditions) -> LiveCell:
+        path, out = self._folder / f"logs/{name}.log", self._folder / "out" / name
+        if not conditions.finished_earlier:
+            remove_tree(out)
+        elif path.exists():
+            path.replace(path.with_suffix(".stopped.log"))
+        log = Log(path)
         stack.callback(log.close)
         log.note(f"{plan.id}\n$ {plan.check.kind.command() or plan.check.kind.key}")
         detail = stack.enter_context(self._context.progress.doing(str(plan.id), brief=True))
         parts = (self._context, self._builder, stack, log)
-        remove_tree(out := self._folder / "out" / name)
-        cell = LiveCell(plan, *parts, out, detail)
+        cell = LiveCell(plan, *parts, out, detail, conditions)
+        cell.wants_backtrace = not conditions.tells_requests
         if plan.check.kind.exclusive and plan.reference and plan.reference != plan.id:
             out = stack.enter_context(self._context.cache.scratch()) / "out"
             cell.reference = LiveCell(self._plan.references[plan.reference], *parts, out)
         return cell
 
-    def _collect(self, plan: CheckPlan, name: str, watch: Watch | None) -> _Collected:
-        collected, began = _Collected(plan, name), time.monotonic()
+    def _collect(self, plan: CheckPlan, name: str, watch: Watch | None, conditions: Conditions) -> Collected:
+        collected, began = Collected(plan, name), time.monotonic()
         try:
             with ExitStack() as stack:
-                cell = self.open(plan, name, stack)
+                cell = self.open(plan, name, stack, conditions)
                 if plan.check.expect_isa and cell.emulated:
                     cell.trace = stack.enter_context(self._context.cache.scratch())
                 cell.records = stack.enter_context(self._context.cache.scratch()) if watch else None
@@ -180,14 +179,17 @@ class Checker:
         finding = expect_isa.judge(wanted, cell.target.arch, cell.trace)
         return replace(finding, notes=finding.notes + notes)
 
-    def _conclude(self, repeats: list[_Collected]) -> CheckResult:
+    def conclude(self, repeats: list[Collected]) -> CheckResult:
         result = settle_check([self._repetition(one) for one in repeats])
+        if result.outcome == "failed":
+            shown = next((one for one in repeats if result.log == f"logs/{one.name}.log"), repeats[0])
+            result = check_facts.with_suggestions(result, shown.plan, shown.facts, self._context)
         for one in repeats[1:]:
             if result.log != f"logs/{one.name}.log":
                 discard(self._folder, one.name, log=True)
         return result
 
-    def _repetition(self, collected: _Collected) -> Repetition:
+    def _repetition(self, collected: Collected) -> Repetition:
         plan = collected.plan
         repetition = Repetition(
             record=check_facts.record(plan, seconds=collected.seconds),
@@ -212,30 +214,29 @@ class Checker:
         )
         return replace(repetition, record=record)
 
-    def _with_evidence(self, repetition: Repetition, collected: _Collected) -> Repetition:
+    def _with_evidence(self, repetition: Repetition, collected: Collected) -> Repetition:
         plan, seen, kind = collected.plan, collected.facts, collected.plan.check.kind
         reference = self._references[plan.reference] if plan.reference and not kind.exclusive else None
         # Set against itself, a cell still shows the failures that need no reference.
         against = collected if reference and reference.not_run else reference
         made = [self._builder[build].products for build in plan.builds if build.build.arch == "target"]
+        facts = tuple(
+            dict.fromkeys(check_facts.of_commands(plan, self._context.image(plan.image), seen, made))
+        )
         repetition = replace(
             repetition,
+            record=replace(repetition.record, facts=facts, longest_wait=round(seen.longest_wait, 3)),
             finding=kind.judge(collected.evidence, against.evidence if against else None),
             no_reference=_of_reference(plan, reference.not_run if reference else None),
             stopped=seen.stopped.reason if seen.stopped else None,
             unmatched_stdout=None if seen.stdout_matched else plan.check.stdout,
             isa=collected.isa,
-            wrong_cpu=check_facts.wrong_cpu(plan, seen, made),
             notes_if_passed=check_facts.notes_if_passed(plan, seen, made),
         )
         if not repetition.needs_diagnosis:
             return repetition
         log = self._folder / f"logs/{collected.name}.log"
-        fault = self._context.faults.find(self._context.image(plan.image), self._folder)
-        diagnosis = check_facts.diagnosis(plan, seen, log, compares=self._plan.compares, own_fault=fault)
-        layers = self._context.source_layers(plan.side_spec, plan.side_spec.sources)
-        if link := dangling_link(layers, diagnosis.excerpt.text):
-            diagnosis = replace(diagnosis, own_fault=fault or link)
+        diagnosis = check_facts.diagnosis(plan, seen, log, compares=self._plan.compares)
         return replace(repetition, diagnosis=diagnosis)
 
 

@@ -1,18 +1,23 @@
 """The facts that a check's outcome rests on, from its plan and from what the executor saw."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from lab.execute.cell import CommandsSummary
-from lab.logs.excerpt import find_excerpt
+from lab.execute.context import RunContext
+from lab.execute.strays import stray_facts
+from lab.execute.suggestions import Suggestions
+from lab.images.image import Image
+from lab.logs.excerpt import excerpt_of, find_excerpt
 from lab.plan.model import CheckPlan
 from lab.results import symptoms
 from lab.results.attempt import Diagnosis
-from lab.results.model import CheckResult
+from lab.results.model import Case, CheckResult, Fact
 from lab.scenario import selectors
 from lab.scenario.recipe import SCRIPTS_SOURCE
 from lab.toolchains import sanitizers
-from lab.toolchains.host_code import host_program_run
 from lab.toolchains.products import Products
 
 
@@ -44,24 +49,57 @@ def _left_out(plan: CheckPlan) -> bool:
     return bool(only) and not selectors.any_matches(only, plan.cpu, plan.id.side, dict(plan.id.axes))
 
 
-def wrong_cpu(plan: CheckPlan, seen: CommandsSummary, made: list[Products]) -> str | None:
-    """Return what is wrong, if an emulated check ran a program for the build machine in place of its own."""
-    if not plan.cpu.emulated or not seen.commands:
-        return None
+def of_commands(plan: CheckPlan, image: Image, seen: CommandsSummary, made: list[Products]) -> Iterator[Fact]:
+    """Yield what was seen of a check's commands, whether or not it passed."""
+    yield from seen.trouble
+    yield from stray_facts(seen.strays, image, used_emulator=seen.used_emulator)
     builds = (build for build in plan.builds if build.build.arch == "target")
     for build, products in zip(builds, made, strict=True) if seen.signal == "SIGILL" else ():
         lacking = set(build.native.target.features) - set(plan.cpu.target.features)
-        if products.native and not build.cpu and lacking:
-            return (
-                f"the build's `native` meant {build.native_name}, whose instructions {plan.cpu.name} lacks; "
-                "set `build_per: target`"
+        if plan.cpu.emulated and products.native and not build.cpu and lacking:
+            text = f"the build's `native` meant {build.native_name}, whose instructions {plan.cpu.name} lacks"
+            yield Fact("shared-build", f"{text}; set `build_per: target`")
+
+
+def with_suggestions(
+    check: CheckResult, plan: CheckPlan, seen: CommandsSummary, context: RunContext
+) -> CheckResult:
+    """Add to a failed `check`, and to its failed cases, what their output suggests."""
+    image = context.image(plan.image)
+    suggestions = Suggestions(
+        context=context,
+        side_spec=plan.side_spec,
+        image=image,
+        used_emulator=seen.used_emulator,
+        wanted_network=seen.wanted_network,
+        status=seen.failed_status or 0,
+    )
+
+    def suggested(item: CheckResult | Case) -> tuple[Fact, ...]:
+        if seen.failed_status is None or not item.excerpt:
+            return ()
+        found = (*suggestions.of(excerpt_of(item.excerpt)), *suggestions.of_network(item.excerpt))
+        # A program that crashed had found what it needed to start.
+        return tuple(fact for fact in found if not item.signal or fact.kind == "emulator-failed")
+
+    # Only the first failures keep their excerpts, and later ones with the same cause go by theirs.
+    by_cause: dict[str | None, tuple[Fact, ...]] = {}
+    cases = []
+    for case in check.cases:
+        if case.outcome == "failed":
+            facts = by_cause[case.signature] = (
+                suggested(case) if case.excerpt else by_cause.get(case.signature, ())
             )
-    scripts = (step.run for build in plan.builds for step in build.build.steps)
-    command, arch = plan.check.kind.command() or "", plan.cpu.target.arch
-    found = host_program_run(arch, made, command, scripts, used_emulator=seen.used_emulator)
-    if found is None:
-        return None
-    return f"the build made `{found[0]}` for {found[1]}, not for {plan.cpu.name}; compile it with $CC"
+            case = replace(case, facts=(*case.facts, *facts, *_own_time_limit(case, seen)))
+        cases.append(case)
+    own = () if any(case.outcome == "failed" for case in cases) else suggested(check)
+    return replace(check, cases=tuple(cases), facts=(*check.facts, *context.faults.of_image(image), *own))
+
+
+def _own_time_limit(case: Case, seen: CommandsSummary) -> Iterator[Fact]:
+    """The lab can't make the limit of a `timeout` command longer, since a test may count on its end."""
+    if seen.used_emulator and case.reason == "exit status 124":
+        yield Fact("own-time-limit", "`timeout` stopped it, which emulation alone can cause")
 
 
 def notes_if_passed(plan: CheckPlan, seen: CommandsSummary, made: list[Products]) -> tuple[str, ...]:
@@ -72,19 +110,15 @@ def notes_if_passed(plan: CheckPlan, seen: CommandsSummary, made: list[Products]
     return (sanitizers.NO_LEAK_CHECK,) if plan.cpu.emulated and any(one.checks_leaks for one in made) else ()
 
 
-def diagnosis(
-    plan: CheckPlan, seen: CommandsSummary, log: Path, *, compares: bool, own_fault: str | None
-) -> Diagnosis:
+def diagnosis(plan: CheckPlan, seen: CommandsSummary, log: Path, *, compares: bool) -> Diagnosis:
     crash = seen.crash
     return Diagnosis(
         excerpt=find_excerpt(log),
         output=symptoms.printed(log, whole=not seen.stopped) if compares else "",
-        command_failed=seen.last_failure is not None,
         signal=seen.signal,
         backtrace=crash.backtrace if crash else None,
         program=crash.program if crash else None,
         function=crash.function if crash else None,
         place=crash.place if crash else None,
         instruction=crash.illegal_instruction(plan.cpu.target) if crash and seen.signal == "SIGILL" else "",
-        own_fault=own_fault,
     )

@@ -15,6 +15,7 @@ from lab.execute.instrumented import Copies
 from lab.execute.passes import Passes
 from lab.execute.scheduler import Task
 from lab.execute.times import estimates
+from lab.execute.tries import Tries
 from lab.images.image import ImageRequest
 from lab.logs.moved_lines import MovedLines
 from lab.plan.model import BuildPlan, CheckPlan, Plan, by_sides
@@ -36,8 +37,8 @@ class Execution:
         self._builder = Builder(context)
         self._copies = Copies(plan.spec)
         self._coverage = Coverage(plan, context, self._builder, self._copies)
-        passes = Passes(context.folder, self._builder, self._copies, self._coverage)
-        self._checker = Checker(context, plan, self._builder, passes)
+        self._passes = Passes(context.folder, self._builder, self._copies, self._coverage)
+        self._checker = Checker(context, plan, self._builder, self._passes)
         self._targets = dict(recorder.results.targets)
         self._moved = MovedLines(self._source_trees)
 
@@ -188,7 +189,8 @@ class Execution:
         return [tasks[id] for id in sorted(tasks, key=lambda id: -round(seconds[id]))]
 
     def _check(self, sides: Sequence[CheckPlan], _: int) -> None:
-        records = self._checker.run(sides, self._moved)
+        parts = (self._plan, self._context, self._checker, self._passes, self._recorder, self._moved)
+        records = Tries(sides, *parts).run()
         self._coverage.save(self._recorder)  # First, since `--resume` won't run a finished check again.
         self._finished(records)
 

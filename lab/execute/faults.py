@@ -1,40 +1,62 @@
-"""Look for the lab's own faults after a failure, before the software gets the blame."""
+"""Look at the disks, the memory and the cached images for the lab's own trouble."""
 
-import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from lab.cache.seals import is_intact
 from lab.cache.store import Cache
 from lab.images.image import Image
-from lab.sources.trees import links_out
+from lab.logs.excerpt import Excerpt
+from lab.logs.excerpt_signals import signal_mentioned
+from lab.results.exit import Exit
+from lab.results.model import Fact
 from lab.system.memo import Memo
 
 OUT_OF_MEMORY = "the machine ran out of memory, and the kernel killed a process; use fewer --jobs"
 _NEARLY_FULL = 4 << 20
+_ABOUT_TO_FILL = 16 << 20
+"""A job's disk is sampled twenty times a second, and may fill between two samples."""
 
 
 class Faults:
-    """Checks on the disks and on the cached images. Each method returns what is wrong, or None."""
+    """Checks on the disks and on the cached images."""
 
     def __init__(self, cache: Cache) -> None:
         self._cache, self._intact = cache, Memo()
 
-    def full_disk(self, *folders: Path) -> str | None:
+    def after_failure(
+        self, exit: Exit, excerpt: Excerpt, kills_before: int, *folders: Path
+    ) -> Iterator[Fact]:
+        """Yield the trouble that a command met. Call it before what the command wrote is removed."""
+        if full := self._full_disk(*folders):
+            yield Fact("full-disk", full)
+        elif exit.least_free is not None and exit.least_free < _ABOUT_TO_FILL:
+            yield Fact("full-disk", f"the disk is full at {self._cache.job_cache.root}")
+        # The kernel's count is of the whole machine, so it counts only beside a process that was killed.
+        was_killed = (
+            "SIGKILL" in (exit.signal, excerpt.signal, signal_mentioned(excerpt.text)) or exit.status == 137
+        )
+        if was_killed and not exit.stopped and kills_for_memory() > kills_before:
+            yield Fact("out-of-memory", OUT_OF_MEMORY)
+
+    def of_image(self, image: Image) -> Iterator[Fact]:
+        # Too slow to ask before every run, and a damaged image shows itself by a failure.
+        if not all(self._intact.get(entry, partial(self._check_layer, entry)) for entry in image.entries):
+            yield Fact(
+                "damaged-image", f"the cached image {image.name} is damaged; the next run makes it again"
+            )
+
+    def find(self, image: Image) -> str | None:
+        """Return what may have made one of the lab's own jobs fail."""
+        return self._full_disk() or next((fact.text for fact in self.of_image(image)), None)
+
+    def _full_disk(self, *folders: Path) -> str | None:
         for folder in (self._cache.root, self._cache.job_cache.root, *folders):
             if shutil.disk_usage(folder).free < _NEARLY_FULL:
                 return f"the disk is full at {folder}"
-        return None
-
-    def find(self, image: Image, *folders: Path) -> str | None:
-        if full := self.full_disk(*folders):
-            return full
-        # Too slow to ask before every run, and a damaged image shows itself by a failure.
-        if not all(self._intact.get(entry, partial(self._check_layer, entry)) for entry in image.entries):
-            return f"the cached image {image.name} is damaged; the next run makes it again"
         return None
 
     def _check_layer(self, entry: Path) -> bool:
@@ -43,20 +65,9 @@ class Faults:
         return intact
 
 
-def dangling_link(layers: Sequence[Path], excerpt: str) -> str | None:
-    """Return what is wrong, if a failure's excerpt names a link that leads out of the source `layers`."""
-    for link, target in (item for layer in layers for item in links_out(layer).items()):
-        place = Path(os.path.normpath(Path("/src", link).parent / target))
-        works = place.is_relative_to("/usr") or (
-            place.is_relative_to("/src")
-            and any(os.path.lexists(one / place.relative_to("/src")) for one in layers)
-        )
-        if not works and re.search(rf"(?<![\w.-]){re.escape(Path(link).name)}(?![\w-])", excerpt):
-            return (
-                f"$SRC/{link} is a link to {target}, which is outside the source and so is not there; "
-                "make the source a folder that holds both"
-            )
-    return None
+def emulator_limit(request: str) -> Fact:
+    advice = "a VM or a real host has it"
+    return Fact("emulator-limit", f"a program asked for {request}, which QEMU's user mode lacks; {advice}")
 
 
 def kills_for_memory() -> int:

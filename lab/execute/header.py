@@ -68,5 +68,6 @@ def with_spec(results: Results, spec: RunSpec) -> Results:
         fail_on=spec.fail_on,
         seed=spec.seed,
         change=spec.change,
+        installed=spec.installed,
         sources=tuple(dict.fromkeys(sources)),
     )

@@ -15,8 +15,13 @@ from lab.execute.context import RunContext
 from lab.execute.log import Log
 from lab.execute.scheduler import Task
 from lab.execute.shell import as_shell
+from lab.execute.suggestions import Suggestions
 from lab.execute.view import Files, writable
+from lab.logs.excerpt import excerpt_of
 from lab.plan.model import CheckPlan, Plan
+from lab.results.blame import blame
+from lab.results.exit import Exit
+from lab.results.model import Fact
 from lab.runtimes.job import Job
 from lab.sources import trees
 from lab.sources.fetch import Fetcher
@@ -26,11 +31,8 @@ from lab.system.file_systems import explain
 from lab.targets.architectures import ARCHITECTURES
 
 _MOST_OUTPUT = 64 << 20
-_PROGRAM = re.compile(r"(?:^|[;&|(\n]|\b(?:do|then|else|time)\s)\s*(?:\w+=\S*\s+)*([\w.+-]+/[\w./+-]+)")
-# What make, a shell or the linker says of a file that the user's own build left.
-_UNUSABLE = re.compile(
-    r"([\w./+-]+): (?:No such file|not found|cannot execute|Exec format|error adding symbols)"
-)
+# What the linker says of an object that the user's own build left.
+_UNUSABLE = re.compile(r"([\w./+-]+): error adding symbols")
 
 
 @dataclass(frozen=True)
@@ -97,21 +99,39 @@ def _answer(cell: CheckPlan, layer: Path, context: RunContext) -> Answer:
         _opened(cell, f"set +e +o pipefail; {command}", layer, context) as (live, job),
     ):
         exit = live.runtime.run(replace(job, max_output=_MOST_OUTPUT), output.extend)
-        complaints = "" if exit.ok else output[-20_000:].decode(errors="replace")
-        named = (*_PROGRAM.findall(command), *_UNUSABLE.findall(complaints))
-        problem = _wrong_cpu(named, job, cell.cpu.target.arch) or (complaints and live.missing(complaints))
+        facts = list(_facts(exit, output[-20_000:].decode(errors="replace"), job, live, context))
+    problem = "; ".join(dict.fromkeys(fact.text for fact in blame(facts, failed=not exit.ok)))
     idle = cell.cpu.emulated and not exit.used_emulator and exit.ok and not problem
     note = f"no {cell.cpu.target.arch} program ran" if idle else None
     return Answer(bytes(output), exit.reason, problem or None, note)
 
 
-def _wrong_cpu(paths: Iterable[str], job: Job, arch: str) -> str | None:
-    """Return what is wrong, if one of the folder's files `paths` is machine code for another CPU."""
+def _facts(exit: Exit, output: str, job: Job, cell: LiveCell, context: RunContext) -> Iterator[Fact]:
+    # The folder is as the user's own build left it, so its files for another CPU are no fault of the command.
+    arch, own = cell.target.arch, (one.path.removeprefix("/build/") for one in exit.strays)
+    foreign = [path for path in own if Files(job.mounts).glob(f"/build/{path}")]
+    foreign += [] if exit.ok else _foreign_objects(_UNUSABLE.findall(output), job, arch)
+    for path in foreign[:1]:
+        yield Fact(
+            "wrong-cpu", f"{path} is not for {arch}; compile it in the command, or make it with `make -B`"
+        )
+    if not exit.ok:
+        yield from Suggestions(
+            context=context,
+            side_spec=cell.plan.side_spec,
+            image=cell.image,
+            used_emulator=exit.used_emulator,
+            wanted_network=exit.wanted_network,
+            status=exit.status,
+        ).of(excerpt_of(output))
+
+
+def _foreign_objects(paths: Iterable[str], job: Job, arch: str) -> Iterator[str]:
+    """Yield those of the folder's files `paths` that are machine code for another CPU."""
     files, wanted = Files(job.mounts), ARCHITECTURES[arch]
     for word in paths:
         for program in files.glob(f"/build/{word}").values():
             with program.open("rb") as file:
                 head = file.read(20)
             if head[:4] == b"\x7fELF" and int.from_bytes(head[18:], wanted.endian) != wanted.elf_machine:
-                return f"{word} is not for {arch}; compile it in the command, or make it with `make -B`"
-    return None
+                yield word

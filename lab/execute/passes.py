@@ -108,7 +108,7 @@ class Passes:
             found = self._with_builds(instrument, plan, found, compiles=compiles)
             # Another pass would only tell the cases apart.
             found = found if record.cases and found.faults else replace(found, next_pass=None)
-        return Pass(instrument.name, found, record, completed=not facts.last_failure)
+        return Pass(instrument.name, found, record, completed=facts.failed_status is None)
 
     def _with_builds(
         self, instrument: Instrument, plan: CheckPlan, found: Findings, *, compiles: bool
@@ -132,13 +132,22 @@ class Passes:
         return None
 
     def with_coverage(
-        self, run: RunOnce, plan: CheckPlan, ordinary: CheckResult, facts: CommandsSummary
+        self, run: RunOnce, plan: CheckPlan, ordinary: CheckResult, facts: CommandsSummary | None
     ) -> CheckResult:
-        """Run the check with probes, for as long as it may reach a line that has not yet run on its CPU."""
+        """Run the check with probes, for as long as it may reach a line that has not yet run on its CPU.
+
+        There are no `facts` if a stopped run did some of the check.
+        """
         coverage = self.coverage
         if not (coverage.covers(plan) and plan.check.kind.runs_code):
             return ordinary
-        copy, compiles, next_look = coverage.copy_of(plan), plan.id in self._compiling, 0.0
+        copy, compiles, next_look = coverage.copy_of(plan), plan.id in self._compiling or not facts, 0.0
+        facts = facts or CommandsSummary(
+            commands=1, failed_status=1 if ordinary.outcome == "failed" else None
+        )
+        if facts.stopped and facts.stopped.limit == "hang":
+            coverage.missed(plan, f"the check {plan.id.name} hung")
+            return ordinary
         if ordinary.outcome in ("error", "blocked"):
             coverage.missed(plan, f"the check {plan.id.name} did not run")
         if ordinary.outcome in ("error", "blocked") or not facts.commands or self._broken_copy(copy):
@@ -166,7 +175,7 @@ class Passes:
                 copy = replace(copy, check=copy.check.model_copy(update={"timeout": plan.check.timeout}))
             with suppress(_Complete):
                 record, seen = run(copy, name, watch)
-                ended_early = seen.stopped or (seen.last_failure and not facts.last_failure)
+                ended_early = seen.stopped or (seen.failed_status is not None and facts.failed_status is None)
                 is_whole = record.outcome != "error" and not ended_early
             if not is_whole:
                 coverage.missed(plan, f"the check {plan.id.name} failed with probes; see logs/{name}.log")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lab.errors import LabError, UsageError
 from lab.execute.build import Builder
-from lab.execute.cell import LiveCell
+from lab.execute.cell import Conditions, LiveCell
 from lab.execute.check import Checker
 from lab.execute.context import RunContext
 from lab.execute.crash import GDB
@@ -42,7 +42,9 @@ def open_shell(
             )
         if chosen.cpu.unavailable:
             raise LabError(f"{chosen.cpu.name} can't run here: {chosen.cpu.unavailable}")
-        cell = Checker(context, plan, builder).open(replace(chosen, reference=None), "shell", stack)
+        cell = Checker(context, plan, builder).open(
+            replace(chosen, reference=None), "shell", stack, Conditions()
+        )
         job = _command_of(cell, stack.enter_context(context.cache.scratch()))
         if not gdb:
             return cell.runtime.interact(

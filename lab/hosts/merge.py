@@ -13,7 +13,7 @@ from lab.hosts.shards import Shard
 from lab.plan.planner import make_plan
 from lab.results.caveats import caveats
 from lab.results.folder import Run
-from lab.results.model import Results, TargetResult
+from lab.results.model import Installed, Results, TargetResult
 from lab.results.patterns import series
 from lab.results.recorder import Recorder
 from lab.runs import folders
@@ -109,7 +109,8 @@ def _spec(planned: Sequence[Run]) -> RunSpec | None:
     targets = tuple(dict.fromkeys(name for _, other in specs for name in other.selection.targets))
     table = {name: row for _, other in specs for name, row in other.table.items()}
     selection = spec.selection.model_copy(update={"targets": targets})
-    return spec.model_copy(update={"selection": selection, "table": table})
+    installed = _installed([part.results for part in planned])
+    return spec.model_copy(update={"selection": selection, "table": table, "installed": installed})
 
 
 def _keep_spec(spec: RunSpec, planned: Sequence[Run], folder: Path) -> None:
@@ -136,9 +137,15 @@ def _merged_header(first: Results, parts: Sequence[Results]) -> Results:
         targets={},
         builds=(),
         checks=(),
+        unfinished=tuple(one for part in parts for one in part.unfinished),
+        installed=_installed(parts),
         problems=(),
         notes=(),
     )
+
+
+def _installed(parts: Sequence[Results]) -> tuple[Installed, ...]:
+    return tuple({(one.package, one.arch): one for part in parts for one in part.installed}.values())
 
 
 def _arrange(recorder: Recorder, spec: RunSpec, first: Results) -> None:

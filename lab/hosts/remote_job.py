@@ -101,7 +101,10 @@ class RemoteJob:
             SPEC_FILE: plan.spec.model_dump_json(by_alias=True),
             "options.json": worker_options.model_dump_json(),
         }
-        files |= {f"{part.name}/order.json": WorkOrder(part=part).model_dump_json() for part in parts}
+        stopped = self.merger.recorder.results.unfinished
+        for part in parts:
+            unfinished = tuple(one for one in stopped if RecordKey.of(one.check) in part.checks)
+            files[f"{part.name}/order.json"] = WorkOrder(part=part, unfinished=unfinished).model_dump_json()
         files = {f"{batch.folder}/{name}": text for name, text in files.items()}
         self.connection.with_reconnect(partial(self.connection.call, "write", files))
         try:
@@ -189,6 +192,7 @@ class RemoteJob:
         for name, difference in self.merger.add_targets(own).items():
             problem = f"{name} is another CPU on {host} than elsewhere in this run: {difference}"
             recorder.extend("problems", [problem])
+        recorder.add_tries(status.unfinished)
         recorder.extend("images", status.images)
         recorder.extend("problems", status.problems)
         recorder.extend("notes", status.notes)

@@ -3,12 +3,15 @@
 import mmap
 import os
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from lab.logs.log_blocks import LAB_PREFIX, decode
 
-_DIRECTIVE = re.compile(rb"%s::(step|note|error|substitute|met) (.{1,2000})" % re.escape(LAB_PREFIX.encode()))
+_DIRECTIVE = re.compile(
+    rb"%s::(step|note|error|substitute|met|fact) (.{1,2000})" % re.escape(LAB_PREFIX.encode())
+)
 _MOST = 500
 
 
@@ -20,13 +23,11 @@ class Directives:
     """The last step that began."""
     start: int = 0
     """The byte of the log at which that step's output starts."""
-    error: str | None = None
-    """Why a failure says nothing about the software."""
+    facts: tuple[tuple[str, str], ...] = ()
+    """The kind and the text of each fact that a step reported."""
     notes: tuple[str, ...] = ()
     substitutions: tuple[tuple[str, str], ...] = ()
     """What was wanted, and what was used for it."""
-    needs_met: bool = False
-    """Whether all that the software declares is there, so that to lack anything else is its own fault."""
 
 
 def read_directives(log: Path, start: int = 0) -> Directives:
@@ -41,7 +42,7 @@ def read_directives(log: Path, start: int = 0) -> Directives:
 
 
 def directives_in(data: bytes | mmap.mmap, start: int = 0) -> Directives:
-    said: dict[bytes, dict[str, None]] = {b"note": {}, b"error": {}, b"substitute": {}, b"met": {}}
+    said: dict[bytes, dict[str, None]] = defaultdict(dict)
     step = None
     for found in _DIRECTIVE.finditer(data, start):
         if found.start() and data[found.start() - 1] != ord("\n"):
@@ -51,11 +52,13 @@ def directives_in(data: bytes | mmap.mmap, start: int = 0) -> Directives:
         elif len(said[found[1]]) < _MOST:
             said[found[1]][decode(found[2]).strip()] = None
     pairs = (text.partition(" => ") for text in said[b"substitute"])
+    facts = [("step-said", text) for text in said[b"error"]][:1]
+    facts += [("dependencies-met", text) for text in said[b"met"]]
+    facts += [(kind, text) for kind, _, text in (line.partition(" ") for line in said[b"fact"])]
     return Directives(
         step=step,
         start=start,
-        error=next(iter(said[b"error"]), None),
+        facts=tuple(facts),
         notes=tuple(said[b"note"]),
         substitutions=tuple((wanted, used) for wanted, _, used in pairs if used),
-        needs_met=bool(said[b"met"]),
     )

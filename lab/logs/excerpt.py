@@ -42,8 +42,8 @@ class Excerpt:
     """The error lines alone, in an order that doesn't depend on scheduling: what a signature is made from."""
     signal: str | None = None
     """What the log says that a process died of."""
-    lab_fault: str | None = None
-    """Set if the log shows a failure of the lab rather than of the software."""
+    rule: Rule | None = None
+    """The one that recognised the error."""
 
 
 def find_excerpt(log: Path, start: int = 0) -> Excerpt:
@@ -145,8 +145,6 @@ def _find(file: BinaryIO, start: int) -> Excerpt:
     for block in blocks(file, start):
         search.read(block)
     found = search.first
-    if rules.DIAGNOSTIC in found:
-        found = {rule: hit for rule, hit in found.items() if rule not in rules.OUT_OF_RESOURCES}
     signal = signal_in(search.crash.line) if search.crash else None
     if not found:
         return _without_error(file, start, search.crash, signal)
@@ -167,7 +165,7 @@ def _find(file: BinaryIO, start: int) -> Excerpt:
         sanitizer=next(reports, None),
         cause="\n".join(_around_error(cause) for cause in sorted(causes)[:_CAUSES]),
         signal=signal,
-        lab_fault=f"{rule.lab_fault} ({headline})" if rule.lab_fault else None,
+        rule=rule,
     )
 
 

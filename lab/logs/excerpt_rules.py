@@ -7,7 +7,7 @@ from enum import IntEnum
 class Rank(IntEnum):
     """How much a line says about why something failed. The first line of the best rank is the error."""
 
-    LAB_FAULT = 0
+    EMULATOR = 0
     CERTAIN = 1
     LIKELY = 2
     VAGUE = 3
@@ -32,9 +32,8 @@ class Rule:
         lead: str | None = None,
         trail: str | None = None,
         message: str | None = None,
-        lab_fault: str | None = None,
     ) -> None:
-        self.rank, self.lab_fault = rank, lab_fault
+        self.rank = rank
         self.words, self.pattern = words.encode().split(b"|"), re.compile(pattern)
         self.lead, self.trail, self.message = (re.compile(p) if p else None for p in (lead, trail, message))
 
@@ -69,12 +68,11 @@ _ANY = r"(?!g?make(?:\[\d+\])?: |ninja: )"
 DIAGNOSTIC = Rule(
     Rank.CERTAIN,
     " error: |: Error: |: sorry, unimplemented: ",
-    rf"(?!\{{standard input|.*No space left on device){_PLACE} "
+    rf"(?!\{{standard input){_PLACE} "
     r"(?:(?:fatal |internal compiler )?error|Error|sorry, unimplemented): ",
     lead=_CHAIN,
     trail=_NOTES,
 )
-"""A compiler's complaint about a line of source: the software's fault, whatever else ran out."""
 
 CMAKE = Rule(Rank.CERTAIN, "CMake Error", r"CMake Error\b", trail=r"\s|$|Call Stack", message=r"  \S")
 SANITIZER = Rule(
@@ -88,65 +86,29 @@ _UNDEFINED_BEHAVIOUR = Rule(
 )
 SANITIZERS = (SANITIZER, _UNDEFINED_BEHAVIOUR)
 
-OUT_OF_RESOURCES = (
-    Rule(
-        Rank.LAB_FAULT,
-        " Killed|terminated with signal 9|out of memory allocating"
-        "|virtual memory exhausted|LLVM ERROR: out of",
-        rf"{_COMPILER}: (?:.*error: (?:unable to execute command: )?Killed|.*terminated with signal 9\b"
-        r"|out of memory allocating)|virtual memory exhausted|LLVM ERROR: out of memory"
-        r"|g?make(?:\[\d+\])?: \*\*\* \[.*\.o\] Killed",
-        lab_fault="the compiler ran out of memory or was killed for it; use fewer jobs or a larger machine",
-    ),
-    Rule(
-        Rank.LAB_FAULT,
-        "No space left on device",
-        rf"(?:{_COMPILER}: |{_LINKER}: |ninja: |.*[Ff]atal error: )",
-        lab_fault="the disk is full",
-    ),
+QEMU = Rule(
+    Rank.EMULATOR,
+    "QEMU internal SIG|qemu: fatal: |unhandled CPU exception"
+    "|target_mmap late|: Assertion |assertion failed"
+    "|code should not be reached|unable to find CPU model"
+    "|Unable to find a guest_base|Unable to reserve 0x|requires more than reserved virtual"
+    "|can't apply global|Could not open '/lib|: cannot enable sve",
+    rf"{_QEMU}(?:QEMU |fatal: |unhandled CPU|\S+:\d+: \w+: Assertion "
+    rf"|unable to find CPU|can't apply global"
+    r"|cannot enable sve|.*Unable to (?:find a guest_base|reserve)"
+    r"|.*: requires more than reserved virtual address space"
+    r"|Could not open '/lib(?:64)?/ld(?:-linux|64))"
+    rf"|(?:Bail out! )?ERROR:{_QEMU_SOURCE}|\S+: {_QEMU_SOURCE} \w+: Assertion |\S+: QEMU internal SIG",
+)
+THREAD_SANITIZER = Rule(Rank.EMULATOR, "unsupported VMA range", r"FATAL: ThreadSanitizer: unsupported VMA")
+LEAK_SANITIZER = Rule(
+    Rank.EMULATOR, "LeakSanitizer has encountered a fatal error", r"==\d+==LeakSanitizer has encountered"
 )
 
 RULES = (
-    Rule(
-        Rank.LAB_FAULT,
-        "QEMU internal SIG|qemu: fatal: |unhandled CPU exception"
-        "|target_mmap late|: Assertion |assertion failed"
-        "|code should not be reached|unable to find CPU model"
-        "|Unable to find a guest_base|Unable to reserve 0x|requires more than reserved virtual"
-        "|can't apply global|Could not open '/lib|: cannot enable sve",
-        rf"{_QEMU}(?:QEMU |fatal: |unhandled CPU|\S+:\d+: \w+: Assertion "
-        rf"|unable to find CPU|can't apply global"
-        r"|cannot enable sve|.*Unable to (?:find a guest_base|reserve)"
-        r"|.*: requires more than reserved virtual address space"
-        r"|Could not open '/lib(?:64)?/ld(?:-linux|64))"
-        rf"|(?:Bail out! )?ERROR:{_QEMU_SOURCE}|\S+: {_QEMU_SOURCE} \w+: Assertion |\S+: QEMU internal SIG",
-        lab_fault="QEMU itself failed",
-    ),
-    Rule(
-        Rank.LAB_FAULT,
-        "can't be asked what `native` means",
-        r"lab: \S+ can't be asked what `native` means",
-        lab_fault="the lab can't tell what `native` means to this compiler on the target; name a CPU instead",
-    ),
-    Rule(
-        Rank.LAB_FAULT,
-        "unsupported VMA range",
-        r"FATAL: ThreadSanitizer: unsupported VMA",
-        lab_fault="ThreadSanitizer can't run on emulated aarch64; give the check `only: {native: true}`",
-    ),
-    Rule(
-        Rank.LAB_FAULT,
-        "LeakSanitizer has encountered a fatal error",
-        r"==\d+==LeakSanitizer has encountered",
-        lab_fault="LeakSanitizer can't run under QEMU or ptrace; keep `detect_leaks=0` in $LSAN_OPTIONS",
-    ),
-    Rule(
-        Rank.LAB_FAULT,
-        "libclang_rt.|san.so.",
-        r".*(?:cannot (?:find|open) \S*/libclang_rt\.|: lib\w+san\.so\.\d: cannot open shared)",
-        lab_fault="the image lacks a run-time library of the compiler; add its package under `packages`",
-    ),
-    *OUT_OF_RESOURCES,
+    QEMU,
+    THREAD_SANITIZER,
+    LEAK_SANITIZER,
     DIAGNOSTIC,
     # gfortran puts the place and the source first.
     Rule(Rank.CERTAIN, " at (1)", r"(?:Fatal )?Error: ", lead=rf"\s|$|{_PLACE}$|{_COMMAND}", trail=r"\s"),
@@ -210,12 +172,6 @@ RULES = (
         ": error: |fatal error: ",
         rf"(?!.*(?:ld returned|linker command failed))(?:{_COMPILER}|{_LINKER}"
         rf"|<command.line>): (?P<cause>.*)",
-    ),
-    Rule(
-        Rank.VAGUE,
-        "qemu: Unsupported syscall",
-        r"qemu: Unsupported syscall",
-        lab_fault="QEMU lacks a system call that the program needs",
     ),
     Rule(
         Rank.VAGUE,

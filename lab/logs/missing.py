@@ -1,4 +1,7 @@
-"""How compilers, linkers, build systems and shells say that something is not installed."""
+"""How compilers, linkers, build systems and shells say that something is not installed.
+
+All of it only suggests an experiment. `results/blame.py` says what that is worth.
+"""
 
 import re
 from typing import Literal, NamedTuple
@@ -26,6 +29,8 @@ _SAYINGS: dict[What, tuple[str, ...]] = {
     ),
     "library": (
         rf"(?:cannot find|unable to find library) -l{_NAME}",
+        r"cannot (?:find|open) \S*/lib(clang_rt)\.",
+        r": lib(\w+san)\.so\.\d: cannot open shared",
         rf"ERROR: C\S* (?:shared or static |shared |static )?library '{_NAME}' not found",
         rf"checking for \w+ in -l{_NAME}{_THEN_GIVES_UP}",
         rf"Could not find \w+ using the following names: {_NAME}",
@@ -74,9 +79,15 @@ _VERSION = re.compile(
     r"|Package '\S+' has version '\S+', required version is '[^']*'|Invalid version, need .*'"
     r'|Could NOT find \S+ Found unsuitable version "[^"]*"'
 )
+_DECLARED = re.compile(r"CMake Error|configure: error|meson\.build:\d+:\d+: ERROR")
 _DOWNLOAD = re.compile(
-    r"Could(?: not|n't) resolve host|Temporary failure in name resolution|subproject downloading is disabled"
+    r"Could(?: not|n.t) resolve host|Temporary failure in name resolution|Network is unreachable"
+    r"|unable to resolve host address"
 )
+# As CTest, Meson and pytest-timeout put it.
+_TOO_SLOW = re.compile(r"\*\*\*Timeout|\sTIMEOUT\s+\d+\.\d+s|Failed: Timeout")
+_OTHER_FAILURE = re.compile(r"\*\*\*(?:Failed|Exception)|\s(?:FAIL|ERROR)\s+\d+\.\d+s|(?m:^E +assert)")
+_EMULATOR_LIMIT = re.compile(r"(?i)ptrace|[ur]limit|not implemented")
 # Many builds ask git and go on without an answer, so its complaint counts only if the build stops at it.
 _NO_REPOSITORY = r"fatal: not a git repository.*(?:\nStopping at filesystem boundary.*)?"
 _STOPPED_BY_GIT = re.compile(
@@ -117,8 +128,26 @@ def _said(excerpt: str) -> list[Need]:
     return [*found, *plugins]
 
 
-def wants_network(excerpt: str) -> bool:
-    return _DOWNLOAD.search(excerpt) is not None
+def is_declared(need: Need, excerpt: str) -> bool:
+    """Return whether the build system itself asked for `need`, and not a compiler or a shell."""
+    return need.what in ("pkg-config module", "macro") or bool(_DECLARED.search(excerpt))
+
+
+def wants_network(output: str) -> bool:
+    return _DOWNLOAD.search(output) is not None
+
+
+def wants_subproject(excerpt: str) -> bool:
+    return "subproject downloading is disabled" in excerpt
+
+
+def only_timed_out(output: str) -> bool:
+    """Return whether the only failures that a test runner's `output` shows are its own time limits."""
+    return bool(_TOO_SLOW.search(output)) and not _OTHER_FAILURE.search(output)
+
+
+def mentions_emulator_limit(output: str) -> bool:
+    return _EMULATOR_LIMIT.search(output) is not None
 
 
 def wants_history(excerpt: str, status: int) -> bool:

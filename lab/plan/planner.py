@@ -184,6 +184,7 @@ class _Planner:
                 raise UsageError(f"`{python}` is not a version of Python 3", hint="Write it like 3.9.")
             pip = (*scenario.pip, *(name for check in scenario.checks for name in check.kind.pip()))
 
+            added = (one.package for one in self._spec.installed if one.arch == arch)
             second = None if for_host else side_spec.env.get(SECOND_COMPILER)
             written = json.dumps([side_spec.document, side_spec.env, self._selection.axes])
 
@@ -199,7 +200,7 @@ class _Planner:
                 second_compiler=Compiler.named(second) if second else None,
                 conda=wanted(_meant_for(scenario.conda, arch, side_spec.side)),
                 conda_python=python,
-                packages=wanted(_meant_for(scenario.packages, arch, side_spec.side)),
+                packages=wanted((*_meant_for(scenario.packages, arch, side_spec.side), *added)),
                 pip=wanted(pip),
                 python="PYTHON" in mentioned(written),
                 clang=bool(re.search(r"\bclang", written)),

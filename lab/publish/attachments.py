@@ -4,23 +4,20 @@ import base64
 import json
 import re
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from lab.cache.store import Cache
-from lab.errors import UsageError
 from lab.reports import html, markdown
 from lab.reports.log_window import window
 from lab.reports.masking import MASK, Masker, each_text, secret_name
-from lab.results import folder as results_folder
 from lab.results.folder import Run
 from lab.results.model import RecordT, Results
-from lab.runs import bundles, folders
-from lab.sources.pinned import Pinned
-from lab.spec.model import SPEC_FILE
-from lab.system.files import link_or_copy
+from lab.runs import bundles
+from lab.runs.private import Shareable, shareable
+from lab.spec.model import SPEC_FILE, RunSpec
 
 # Bytes. Above 10 MB a gist's file can only be had by cloning it, and base64 adds a third.
 _LARGEST_FILE = 9_500_000
@@ -37,6 +34,8 @@ class Attachments:
     files: dict[str, str]
     no_bundle: str = ""
     """Why the bundle is not among them."""
+    notice: str | None = None
+    """Which of the user's files the bundle lacks."""
 
 
 class _NoBundle(Exception):
@@ -47,14 +46,20 @@ def bundle_name(results: Results) -> str:
     return re.sub(r"[^A-Za-z0-9]", "-", results.scenario.name).strip("-") + "-run.tar.gz"
 
 
-def attachments(run: Run, results: Results, mask: Masker, cache: Cache, local: str) -> Attachments:
-    """Build the reports and the bundle from the masked `results`. `local` names a run with no bundle."""
-    reference, files, why = bundle_name(results), {}, ""
-    try:
-        with cache.scratch() as scratch:
-            files[f"{reference}.base64"] = base64.encodebytes(_bundle(run, results, mask, scratch)).decode()
-    except _NoBundle as reason:
-        reference, why = local, mask(str(reason))
+def attachments(run: Run, include: Sequence[str], mask: Masker, cache: Cache, local: str) -> Attachments:
+    """Build the masked reports and bundle. `local` names a run with no bundle."""
+    files, why = {}, ""
+    with cache.scratch() as scratch:
+        shared = shareable(run, include, scratch) if run.file(SPEC_FILE) else None
+        results = mask.results(shared.results if shared else run.results)
+        reference = bundle_name(results)
+        try:
+            if shared is None:
+                raise _NoBundle("the run has no recipe to replay")
+            bundle = _bundle(run, replace(shared, results=results), mask, scratch)
+            files[f"{reference}.base64"] = base64.encodebytes(bundle).decode()
+        except _NoBundle as reason:
+            reference, why = local, mask(str(reason))
     # A gist shows its files in the order of their names.
     report = markdown.compose(results, reference).encode(errors="replace")
     cut = "\n\n**The report is too long, and ends here.**\n" if len(report) > _LARGEST_FILE else ""
@@ -66,22 +71,14 @@ def attachments(run: Run, results: Results, mask: Masker, cache: Cache, local: s
             break
     else:
         reports["1-report.html"] = "".join(page)
-    return Attachments(reports | files, why)
+    return Attachments(reports | files, why, shared.notice if shared and not why else None)
 
 
-def _bundle(run: Run, results: Results, mask: Masker, scratch: Path) -> bytes:
+def _bundle(run: Run, shared: Shareable, mask: Masker, scratch: Path) -> bytes:
     """Return the masked bundle, without `$OUT`: that can't be masked, and a replay makes it again."""
-    try:
-        spec = folders.read_spec(run)
-    except UsageError:
-        raise _NoBundle("the run has no recipe to replay") from None
-    copy = scratch / "run"
-    (copy / "inputs").mkdir(parents=True)
-    _copy_inputs(run, {s.files: (name, s) for v in spec.sides for name, s in v.sources.items()}, mask, copy)
-
-    plain = spec.model_dump(mode="json", by_alias=True)
+    results, copy, inputs = shared.results, scratch / "run", _uploadable_inputs(shared, mask)
+    plain = shared.spec.model_dump(mode="json", by_alias=True)
     masked = each_text(_without_secret_variables(plain), mask.keeping_controls)
-    (copy / SPEC_FILE).write_text(json.dumps(masked), encoding="utf-8")
     if json.dumps(masked).count(MASK) > json.dumps(plain).count(MASK):
         note = "Secrets in the scenario were masked for publishing, so a replay may differ."
         results = replace(results, notes=(*results.notes, note))
@@ -91,9 +88,9 @@ def _bundle(run: Run, results: Results, mask: Masker, scratch: Path) -> bytes:
     # Failures get the room first.
     order = sorted(range(len(results.checks)), key=lambda index: results.checks[index].outcome == "passed")
     checks = {index: replace(logs.copy_log(results.checks[index]), out=None) for index in order}
-    published = Run(copy, replace(results, builds=builds, checks=tuple(checks[n] for n in sorted(checks))))
-    results_folder.write(published)
-    bundles.pack(published, scratch / "bundle", thin=True)
+    results = replace(results, builds=builds, checks=tuple(checks[n] for n in sorted(checks)))
+    published = replace(shared, spec=RunSpec.model_validate(masked), results=results, inputs=inputs)
+    bundles.pack(published, copy, scratch / "bundle", thin=True)
     if (scratch / "bundle").stat().st_size > _LARGEST_BUNDLE:
         raise _NoBundle(f"it is larger than {_LARGEST_BUNDLE // 10**6} MB")
     return (scratch / "bundle").read_bytes()
@@ -112,20 +109,19 @@ def _without_secret_variables(value: Any, variables: bool = False) -> Any:
     }
 
 
-def _copy_inputs(
-    run: Run, sources: dict[tuple[str, ...], tuple[str, Pinned]], mask: Masker, copy: Path
-) -> None:
-    """Copy the inputs that a replay can't download. They can't be masked, so a secret raises _NoBundle."""
-    size = 0
+def _uploadable_inputs(shared: Shareable, mask: Masker) -> dict[str, Path]:
+    """Return the inputs that a replay can't download. They can't be masked, so a secret raises _NoBundle."""
+    sources = {s.files: (name, s) for side_spec in shared.spec.sides for name, s in side_spec.sources.items()}
+    size, inputs = 0, {}
     for name, source in sources.values():
         repository = source.origin.partition(" ")[0].removesuffix(".git")
-        on_forge = any(pull.url.startswith(f"{repository}/") for pull in run.results.pulls)
+        on_forge = any(pull.url.startswith(f"{repository}/") for pull in shared.results.pulls)
         if not source.place and not on_forge and not source.is_local:
             raise _NoBundle(f"the source `{name}` comes from a place that may be private")
         for sha256 in source.edits if source.place else source.files:
-            if (file := run.file(f"inputs/{sha256}")) is None:
+            if (file := shared.inputs.get(sha256)) is None:
                 raise _NoBundle(f"the run has lost the source `{name}`")
-            if (copy / "inputs" / sha256).exists():
+            if sha256 in inputs:
                 continue
             if (size := size + file.stat().st_size) > _LARGEST_INPUTS:
                 raise _NoBundle(f"it is larger than {_LARGEST_BUNDLE // 10**6} MB")
@@ -133,7 +129,8 @@ def _copy_inputs(
                 for member, content in _members(file, name):
                     if mask.finds_token(content.decode(errors="replace")):
                         raise _NoBundle(f"`{member}` in the source `{name}` holds what looks like a secret")
-            link_or_copy(file, copy / "inputs" / sha256)
+            inputs[sha256] = file
+    return inputs
 
 
 def _members(file: Path, name: str) -> Iterator[tuple[str, bytes]]:

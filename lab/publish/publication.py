@@ -32,6 +32,8 @@ class PublishOptions:
     format: str = "comment"
     upload: bool | None = None
     """None uploads unless that would open a private repository's logs to whoever has the link."""
+    include: tuple[str, ...] = ()
+    """Globs for the untracked and ignored files that may be uploaded."""
     label: str | None = None
     """Stands for the host, where its name changes from run to run."""
     answering: str = ""
@@ -114,13 +116,17 @@ class Publication:
         self._pulls: dict[Address, Pull] = {}
         self._uploads: dict[Repository, Upload] = {}
         self._local, stored = self._mask(commands.nearby(run.folder)), run.results
-        self._identity = digest(stored.scenario, stored.started, stored.seconds, stored.result, stored.host)
+        made = (stored.scenario, stored.started, stored.seconds, stored.result, stored.host)
+        self._identity = digest(*made, *options.include)
         host = options.label or run.results.host.name
         self._key = options.answering or digest(run.results.scenario.name, host, options.format)
 
     @cached_property
     def attachments(self) -> Attachments:
-        return attachments(self._run, self._results, self._mask, self._cache, self._local)
+        made = attachments(self._run, self._options.include, self._mask, self._cache, self._local)
+        if made.notice:
+            self._say(made.notice)
+        return made
 
     @property
     def _private(self) -> bool:

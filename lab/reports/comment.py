@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from lab.reports import commands, facts, sections
+from lab.reports import commands, facts, sections, unfinished
 from lab.reports.findings import TITLES, findings
 from lab.reports.grid import Row, cell_mark, grid
 from lab.reports.markup import code, folded, prose
@@ -107,6 +107,8 @@ def _parts(results: Results, reference: str, preface: Sequence[str]) -> Iterator
             yield from (_Part("findings", line, TITLES[section]) for line in lines[:_UNFOLDED])
             heading = f"{len(lines) - _UNFOLDED:,} more"
             yield from (_Part("further findings", line, heading, fold=True) for line in lines[_UNFOLDED:])
+    for line in unfinished.lines(results):
+        yield _Part("findings", f"- {prose(shorten(line, 600))}", unfinished.TITLE)
     for problem in results.problems:
         yield _Part("lab problems", f"- {prose(shorten(problem, 600))}", "The lab's own problems")
     for number, note in enumerate(facts.notes(results)):

@@ -28,7 +28,9 @@ def compose(results: Results, user: str, url: str | None, *, doubt: str = "") ->
     # `eb` trusts the exact header, so a run that does not settle the matter must not carry it.
     settled = results.result == "failed" or (results.result == "passed" and not facts.partial(results))
     header = "Test report" if settled and not doubt else "Inconclusive test report"
-    word = "SUCCESS" if results.result == "passed" else facts.result(results).word
+    # `eb` too reports an easyconfig with no tests as a success.
+    succeeded = results.result == "passed" and (overview(results) or not facts.only_built(results))
+    word = "SUCCESS" if succeeded else facts.result(results).word
 
     heads = [f"commit {pull.head[:12]}" for pull in results.pulls]
     tested = ", ".join([results.scenario.name, *heads])
@@ -38,7 +40,8 @@ def compose(results: Results, user: str, url: str | None, *, doubt: str = "") ->
     else:
         total = f"Build succeeded for {counts['passed']} out of {ran} {took}"
     stand_ins = "; ".join(facts.substitutions(results))
-    remarks = [*doubts, coverage.summary(results), stand_ins and f"Substitutions: {stand_ins}."]
+    untested = "BUILT: nothing was tested." if facts.only_built(results) else ""
+    remarks = [untested, *doubts, coverage.summary(results), stand_ins and f"Substitutions: {stand_ins}."]
     emulated = [name for name, target in results.targets.items() if target.emulated and not target.skipped]
     machine = facts.machine(results) + (f"; emulated by QEMU: {', '.join(emulated)}" if emulated else "")
     name = re.sub(r"[^\w.\[\]-]", "", user) or "unknown"

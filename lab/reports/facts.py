@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from lab.reports import coverage
+from lab.reports import coverage, unfinished
 from lab.reports.cells import base_only, cell_of, pairs
 from lab.reports.grid import Mark
-from lab.results.conclusion import conclude, is_failing
+from lab.results.conclusion import conclude, is_failing, missing_evidence, was_tested
 from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Results, TargetResult
 from lab.results.patterns import series
 from lab.targets.model import lengths
@@ -39,14 +39,21 @@ _TIMINGS = (
 
 
 def result(results: Results) -> Mark:
-    return _RESULTS[results.result]
+    return Mark("BUILT", "warn") if only_built(results) else _RESULTS[results.result]
+
+
+def only_built(results: Results) -> bool:
+    return results.result == "passed" and not was_tested(results)
 
 
 def caveats(results: Results) -> list[str]:
     """Return the sentences that qualify the run's result."""
     lines = []
     if results.result == "error":
-        lines.append("The lab could not do its job, so this run gives no verdict on the software.")
+        reasons = list(missing_evidence(results))[:5]
+        is_labs = not reasons or any(record.outcome == "error" for record in results.records)
+        lead = "The lab could not do its job, so this" if is_labs else "This"
+        lines += [f"{lead} run gives no verdict on the software.", *reasons]
     if results.result == "interrupted":
         lines.append("The run has not reached its end, so it gives no verdict on the software.")
     if results.result == "passed" and results.fail_on == "regression":
@@ -61,6 +68,9 @@ def caveats(results: Results) -> list[str]:
         lines.append(
             f"The change edits the definition of {series(edited)}, so the sides did not take the same test."
         )
+    if results.installed:
+        wanted = (f"{one.package} (for {one.needed_by})" for one in results.installed)
+        lines.append(f"The lab installed {series(dict.fromkeys(wanted), most=20)}.")
     idle = Counter(n for check in results.checks if check.side != "base" for n in check.idle_instruments)
     lines += (f"`{name}` tested nothing in {plural(count, 'check')}." for name, count in idle.items())
     if results.shard:
@@ -99,7 +109,15 @@ def totals(results: Results) -> list[str]:
     builds = [record for record in records if isinstance(record, BuildResult)]
     cases = [case for check in checks for case in check.cases]
     lines = list(filter(None, [coverage.warning(results)]))
-    lines.append(_total(tally(checks), "check") if checks else "no check ran")
+    stopped = {(one.check.name, cell_of(one.check)) for one in results.unfinished}
+    if only_built(results):
+        lines.append("nothing was tested")
+    elif checks or not stopped:
+        lines.append(_total(tally(checks), "check") if checks else "no check ran")
+    if stopped:
+        so_far = unfinished.latest_cases(results)
+        among = f", in which {_total(tally(so_far), 'case')} so far" if so_far else ""
+        lines.append(f"{plural(len(stopped), 'check')} unfinished{among}")
     if cases:
         lines.append(_total(tally(cases), "case"))
     if builds:

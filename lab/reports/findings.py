@@ -1,12 +1,13 @@
 """Group a run's failures and fixes by cause, each with the cells where it occurs and one example."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lab.logs.signature import normalize
 from lab.reports.cells import Pair, cell_of, pairs
 from lab.reports.grid import Tone
+from lab.results.blame import hints
 from lab.results.conclusion import Standing, standing
 from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Metrics, Results
 from lab.results.patterns import Cell, pattern, series
@@ -77,12 +78,24 @@ class Occurrence:
         return reason
 
     @property
+    def hint(self) -> str:
+        """What was seen beside the failure. A check's own facts may be about any of its cases."""
+        found = hints(self.item) or (hints(self.record) if self.item.outcome == "failed" else [])
+        return "; ".join(found[:3])
+
+    @property
     def excerpt(self) -> str:
         # A check's excerpt may be about another of its cases, unless this one crashed it.
         crashed = self.case and self.case.signal and self.case.signal == self.record.signal
         text = (self.item.excerpt or (self.record.excerpt if crashed else None) or "").strip("\n")
         first, _, rest = text.partition("\n")
         return rest if first.strip() == self.reason else text
+
+    @property
+    def tries(self) -> str:
+        attempts = self.record.attempts
+        counts = (f"{count:,} {outcome}" for outcome, count in Counter(attempts).items())
+        return ", ".join(attempts if len(attempts) <= 5 else counts)
 
     @property
     def backtrace(self) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from lab.reports import commands, coverage, facts
+from lab.reports import commands, coverage, facts, unfinished
 from lab.reports.cells import cell_of, pairs
 from lab.reports.findings import TITLES, TONES, findings
 from lab.reports.grid import SIGNS, cell_mark, grid, mark, outcome_mark
@@ -54,6 +54,7 @@ def compose(run: Run, results: Results, mask: Masker, reference: str) -> Iterato
         results=results,
         facts=facts,
         coverage=coverage,
+        unfinished=unfinished,
         sections=[
             (section, TITLES[section], TONES[section], list(group))
             for section, group in groupby(findings(results), lambda finding: finding.section)

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
-from lab.reports import commands, facts
+from lab.reports import commands, facts, unfinished
 from lab.reports.cells import cell_of, pairs
 from lab.reports.findings import Occurrence
 from lab.reports.masking import Masker
-from lab.results.conclusion import is_failing, standing
+from lab.results.conclusion import is_failing, missing_evidence, standing
 from lab.results.folder import Run
 from lab.results.model import AnyRecord, Case, CheckResult, Results
 
@@ -62,9 +62,22 @@ def _suites(
             tests = (_test(seen, name, reference, results) for seen in _test_items(record))
             yield name, record.seconds, _properties(record, results), tests
 
+    for one in (one for one in results.unfinished if one.check.side != "base"):
+        name = f"{results.scenario.name}.{unfinished.label(one)}, unconfirmed"
+        done = (
+            _test_items(one.check) if one.ended else (Occurrence(one.check, case) for case in one.check.cases)
+        )
+        yield name, one.check.seconds, {}, [_test(seen, name, reference, results) for seen in done]
+        errors += [f"{unfinished.label(one)}: {case} was running" for case in one.running]
+    if facts.only_built(results):
+        name = f"{results.scenario.name}.lab"
+        test = Element("testcase", classname=name, name="the software was tested")
+        SubElement(test, "skipped", message="BUILT: nothing was tested")
+        yield name, 0, {}, [test]
+
     # Without this, a run that stopped early would be a file of passes.
     if results.result in ("error", "interrupted"):
-        errors.append(facts.caveats(results)[0])
+        errors += [facts.caveats(results)[0], *missing_evidence(results)]
     if errors:
         name = f"{results.scenario.name}.lab"
         test = Element("testcase", classname=name, name="the lab did its job")
@@ -98,7 +111,7 @@ def _test(seen: Occurrence, suite: str, reference: str, results: Results) -> Ele
     elif tag:
         kind = "lab error" if tag == "error" else item.verdict or item.outcome
         command = commands.repro(reference, seen, results)
-        detail = [item.difference, seen.worst, seen.excerpt, seen.backtrace, command]
+        detail = [item.difference, seen.worst, seen.hint, seen.excerpt, seen.backtrace, command]
         element = SubElement(test, tag, type=kind, message=seen.reason or kind)
         element.text = "\n\n".join(filter(None, detail))
     return test

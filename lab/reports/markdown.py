@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby, islice
 
-from lab.reports import commands, coverage, facts, sections
+from lab.reports import commands, coverage, facts, sections, unfinished
 from lab.reports.cells import cell_of, pairs
 from lab.reports.findings import TITLES, figures, findings
 from lab.reports.grid import grid, mark
@@ -34,6 +34,7 @@ def compose(results: Results, reference: str) -> str:
 def _sections(results: Results, reference: str) -> Iterator[tuple[str, list[str]]]:
     yield "Test result", [sections.headline(results), sections.pulls(results)]
     yield "The lab's own problems", [bullets(map(prose, results.problems))]
+    yield unfinished.TITLE, [bullets(map(prose, unfinished.lines(results)))]
     yield "Notes", [bullets(map(prose, facts.notes(results)))]
     whole = grid(results)
     yield "Overview of checks", [sections.grid_table(whole, whole.rows) if whole.rows else ""]

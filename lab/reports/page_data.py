@@ -63,7 +63,7 @@ class PageData:
 
     def _side(self, record: AnyRecord) -> Json:
         seen = Occurrence(record)
-        measured = {"time": facts.duration(record.seconds), "tries": ", ".join(record.attempts)}
+        measured = {"time": facts.duration(record.seconds), "tries": seen.tries}
         if record.log and record.log not in self._logs:
             self._logs[record.log] = _dump(self._log(record.log, record))
         return {

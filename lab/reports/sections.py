@@ -11,7 +11,7 @@ _SIGNS = {"good": "✅ ", "bad": "❌ ", "warn": "⚠️ ", "lab": "❔ ", "quie
 
 
 def headline(results: Results) -> str:
-    word = "SUCCESS" if results.result == "passed" else facts.result(results).word
+    word = facts.result(results).word.replace("PASSED", "SUCCESS")
     totals = f"**{word}**: {'; '.join(facts.totals(results))}; {facts.duration(results.seconds)}"
     lines = [prose(shorten(caveat, 300)) for caveat in facts.caveats(results)]
     if covered := coverage.summary(results):
@@ -54,7 +54,9 @@ def evidence(finding: CauseGroup, results: Results, reference: str, most_lines: 
     if seen.worst:
         parts.append(f"Worst: {code(shorten(seen.worst, 400))}")
     if finding.section == "flaky" and seen.record.attempts:
-        parts.append(f"Tries: {', '.join(seen.record.attempts)}")
+        parts.append(f"Tries: {seen.tries}")
+    if seen.hint:
+        parts.append(f"Hint: {prose(shorten(seen.hint, 600))}")
     for quoted in filter(None, (seen.excerpt, seen.backtrace)):
         lines = quoted.splitlines()
         kept = [shorten(line, 300) for line in lines[:most_lines]]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Literal
 
-from lab.reports import commands, coverage, facts, overview
+from lab.reports import commands, coverage, facts, overview, unfinished
 from lab.reports.findings import TITLES, TONES, CauseGroup, findings
 from lab.reports.grid import Grid, Tone, cell_mark, grid
 from lab.results.folder import Run
@@ -44,6 +44,8 @@ def _lines(run: Run, width: int) -> Iterator[Line]:
         if len(found) > _MOST:
             yield [(f"  and {len(found) - _MOST:,} more: see `lab report --format html`", "quiet")]
 
+    so_far = unfinished.lines(results)
+    yield from _list(unfinished.TITLE, "warn", so_far, most=5 * _MOST)
     yield from _list("The lab's own problems", "lab", list(results.problems))
     yield from _list("Changed lines", "strong", list(coverage.listing(results)))
     yield from _list("Timings", "strong", facts.timings(results))
@@ -102,7 +104,8 @@ def _finding(finding: CauseGroup, run: Run) -> Iterator[Line]:
     yield from _field("worst", seen.worst)
     if finding.section == "fixed":
         return
-    yield from _field("tries", ", ".join(seen.record.attempts) if finding.section == "flaky" else "")
+    yield from _field("tries", seen.tries if finding.section == "flaky" else "")
+    yield from _field("hint", seen.hint)
     for quoted in (seen.excerpt, seen.backtrace):
         for text in quoted.splitlines():
             yield [("    | ", "quiet"), (text, "plain")]

@@ -34,7 +34,6 @@ class Diagnosis:
     excerpt: Excerpt
     output: str = ""
     """All that was printed, if there is another side to compare it with."""
-    command_failed: bool = False
     signal: str | None = None
     backtrace: str | None = None
     program: str | None = None
@@ -42,8 +41,6 @@ class Diagnosis:
     place: str | None = None
     instruction: str = ""
     """What to add to `killed by SIGILL`."""
-    own_fault: str | None = None
-    """What is wrong with the lab's image or disk."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +48,7 @@ class Repetition:
     """The facts of one run of a check in one cell."""
 
     record: CheckResult
-    """Its name, cell, log and time."""
+    """Its name, cell, log and time, and the facts that the executor saw."""
     not_run: NotRun | None = None
     finding: Finding | None = None
     no_reference: NotRun | None = None
@@ -62,8 +59,6 @@ class Repetition:
     """The check's `stdout` pattern, if no line matched it."""
     isa: Finding | None = None
     """What `expect_isa` found. It counts only if the check otherwise passed."""
-    wrong_cpu: str | None = None
-    """How the build made programs for another CPU than the target."""
     notes_if_passed: tuple[str, ...] = ()
     diagnosis: Diagnosis | None = None
 
@@ -80,6 +75,8 @@ class FailedStep:
     timeout: float
     exit: Exit
     excerpt: Excerpt
+    start: int
+    """The byte of the log at which its output starts."""
 
     @property
     def signal(self) -> str | None:
@@ -95,6 +92,7 @@ def settle_check(runs: Sequence[Repetition]) -> CheckResult:
     failures = sum(one.outcome == "failed" for one in records)
     return replace(
         shown,
+        longest_wait=max(one.longest_wait for one in records),
         reason=f"{shown.reason} (in {failures} of {len(records)} runs)" if failures else shown.reason,
         metrics=shown.metrics
         | {"runs": len(records), "failures": failures, "failure_rate": failures / len(records)},
@@ -110,24 +108,18 @@ def without_evidence(record: RecordT, why: NotRun) -> RecordT:
     return replace(record, outcome=_WITHOUT_EVIDENCE[why.cause], reason=why.reason, log=why.log or record.log)
 
 
-def settle_build(
-    record: BuildResult, failure: FailedStep | None, own_fault: str | None = None
-) -> BuildResult:
-    """Return the record of a build that ran. `own_fault` says why it tells nothing about the software."""
-    if failure is None and own_fault:
-        return without_evidence(record, NotRun("lab", own_fault))
+def settle_build(record: BuildResult, failure: FailedStep | None) -> BuildResult:
+    """Return the record of a build that ran, before any blame."""
     if failure is None:
         return replace(record, outcome="passed")
     exit, excerpt = failure.exit, failure.excerpt
-    fault, stopped = excerpt.lab_fault or own_fault, exit.stopped.reason if exit.stopped else None
-    if exit.stopped and exit.stopped.limit == "memory":
-        fault = f"{stopped}; use fewer --jobs"
+    stopped = exit.stopped.reason if exit.stopped else None
     timed_out = exit.stopped and exit.stopped.limit == "time"
     limit = Stopped("time", failure.timeout).reason if timed_out else stopped
     return replace(
         record,
-        outcome="error" if fault else "failed",
-        reason=fault or limit or excerpt.headline or exit.reason,
+        outcome="failed",
+        reason=limit or excerpt.headline or exit.reason,
         step=failure.label,
         signal=failure.signal,
         signature=signature(failure.signal, failure.label, stopped or excerpt.cause or exit.reason),
@@ -153,6 +145,7 @@ def _record(run: Repetition) -> CheckResult:
         metrics=finding.metrics,
         cases=finding.cases,
         series=finding.series,
+        facts=(*run.record.facts, *finding.facts),
         notes=finding.notes + (run.notes_if_passed if finding.outcome == "passed" else ()),
         skipped_by="reference" if finding.outcome == "skipped" and finding.lacks_reference else None,
     )
@@ -160,7 +153,7 @@ def _record(run: Repetition) -> CheckResult:
 
 
 def _finding(run: Repetition) -> Finding:
-    """Return the check kind's finding, after applying limits, `stdout`, `expect_isa` and `wrong_cpu`."""
+    """Return the check kind's finding, after applying limits, `stdout` and `expect_isa`."""
     finding = run.finding or Finding(outcome="skipped")
     if finding.lacks_reference and run.reference_on_other_side:
         # A patch that mends base's crash is not to blame for it.
@@ -179,18 +172,12 @@ def _finding(run: Repetition) -> Finding:
             metrics=finding.metrics | isa.metrics,
             notes=finding.notes + isa.notes,
         )
-    if run.wrong_cpu and finding.outcome in ("passed", "failed"):
-        return Finding(outcome="error", reason=run.wrong_cpu)
     return finding
 
 
 def _failure(record: CheckResult, finding: Finding, found: Diagnosis, stopped: str | None) -> CheckResult:
-    """Add the excerpt, signature, backtrace and symptoms to a failed `record`, or make it a lab error."""
+    """Add the excerpt, signature, backtrace and symptoms to a failed `record`."""
     excerpt = found.excerpt
-    if excerpt.lab_fault and found.command_failed and not stopped:
-        return replace(
-            record, outcome="error", reason=excerpt.lab_fault, excerpt=excerpt.text, excerpt_line=excerpt.line
-        )
     signal, reason = finding.signal or found.signal, finding.reason or "failed"
     if signal and finding.status_only:
         reason = f"killed by {signal}"
@@ -199,7 +186,7 @@ def _failure(record: CheckResult, finding: Finding, found: Diagnosis, stopped: s
     shown_reason = reason + (found.instruction if signal == "SIGILL" and signal in reason else "")
     if excerpt.sanitizer and (finding.status_only or (signal == "SIGABRT" and not finding.cause)):
         shown_reason = excerpt.sanitizer
-    record = replace(
+    return replace(
         record,
         reason=shown_reason,
         signal=signal,
@@ -211,9 +198,6 @@ def _failure(record: CheckResult, finding: Finding, found: Diagnosis, stopped: s
         backtrace=found.backtrace,
         crashed_program=found.program,
     )
-    if found.own_fault:
-        return replace(record, outcome="error", reason=found.own_fault, signature=None, cases=())
-    return record
 
 
 def _symptoms(finding: Finding, found: Diagnosis, reason: str, *, cut_short: bool) -> Symptoms:

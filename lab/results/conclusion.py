@@ -1,8 +1,10 @@
 """Decide a run's result and exit status from its judged records."""
 
+from collections.abc import Iterator
 from typing import Literal
 
-from lab.results.model import AnyRecord, Case, FailOn, Record, Result, Results
+from lab.results.key import RecordKey
+from lab.results.model import AnyRecord, BuildResult, Case, FailOn, Record, Result, Results, has_fact
 from lab.results.verdict import BROKEN
 
 EXIT_CODES: dict[Result, int] = {"passed": 0, "failed": 1, "error": 3, "interrupted": 130}
@@ -51,15 +53,43 @@ def conclude(results: Results) -> Result:
         return "error"
     if any(case.outcome == "error" for check in results.checks for case in check.cases):
         return "error"
-    # Nobody can say that a failure is no regression when base gave nothing to compare it with.
-    if any(r.side != "base" and not r.reference_only and standing(r) == "failed" for r in records):
-        return "error"
-    return "error" if nothing_ran(results) else "passed"
+    return "error" if any(missing_evidence(results)) else "passed"
 
 
-def nothing_ran(results: Results) -> bool:
-    """Return whether every check was skipped. That is normal for a shard, which gives False."""
-    if results.shard is not None:
-        return False
+def missing_evidence(results: Results) -> Iterator[str]:
+    """Yield each reason why a run in which nothing counts as a failure is still no pass."""
+    counted = [one for one in results.records if one.side != "base" and not one.reference_only]
+    for record in counted if results.fail_on == "regression" else ():
+        if why := _why_uncompared(record):
+            name, _, cell = str(RecordKey.of(record).unsided).partition(" ")
+            yield f"`{name}` on {cell} could not be compared: {why}."
+    if results.shard is not None or results.problems or any(map(is_failing, counted)):
+        return  # A shard may well be left with nothing to do.
     checks = [check for check in results.checks if not check.reference_only]
-    return all(check.outcome == "skipped" for check in checks) if checks else not results.builds
+    if checks and all(check.outcome == "skipped" for check in checks):
+        yield "Every check was skipped."
+    # With `--side base` there is nothing else to judge.
+    elif not checks and all(has_fact(build, "compiled-nothing") for build in counted or results.builds):
+        yield "Nothing was compiled, and nothing was tested."
+
+
+def _why_uncompared(record: AnyRecord) -> str | None:
+    if standing(record) == "failed":
+        return "it fails, and base gave no result to compare that with"
+    if any(has_fact(item, "undecided") for item in (record, *record.cases)):
+        return "it fails now and then, and too few tries could be made to tell whether base does too"
+    if record.outcome != "failed" or standing(record) == "broke":
+        return None
+    if isinstance(record, BuildResult):
+        return "neither side built"
+    return "an old failure kept tests from starting" if has_fact(record, "cut-short") else None
+
+
+def was_tested(results: Results) -> bool:
+    """Return whether any check tested the software. A recipe's check stands for the tests of its build."""
+    idle = {(one.name, one.target, one.side) for one in results.builds if has_fact(one, "ran-no-tests")}
+    return any(
+        check.outcome not in ("skipped", "blocked", "error")
+        and (check.name, check.target, check.side) not in idle
+        for check in results.checks
+    )

@@ -8,7 +8,8 @@ from typing import Literal
 class Stopped:
     """The limit at which the lab killed a command."""
 
-    limit: Literal["time", "output", "memory", "processes"]
+    limit: Literal["time", "hang", "output", "memory", "processes"]
+    """`hang` is the limit on time that comes from base's."""
     amount: float | None = None
     """The limit in seconds, bytes or processes, where that is what the user set."""
 
@@ -16,11 +17,23 @@ class Stopped:
     def reason(self) -> str:
         if self.limit == "time":
             return "timed out" if self.amount is None else f"timed out after {self.amount:g} s"
+        if self.limit == "hang":
+            return f"timed out after {self.amount:.0f} s, far longer than on base"
         if self.limit == "processes":
             return f"stopped at the limit of {self.amount} processes"
         mebibytes = (self.amount or 0) / (1 << 20)
         shown = int(mebibytes) if self.limit == "memory" else f"{mebibytes:g}"
         return f"stopped at the {self.limit} limit of {shown} MiB"
+
+
+@dataclass(frozen=True)
+class Stray:
+    """A program for another architecture than the target's, which a command tried to start."""
+
+    path: str
+    arch: str
+    is_host_tool: bool = False
+    """It was linked by `$HOSTCC`, and so is meant for the build machine."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +52,13 @@ class Exit:
     """(seconds, bytes of the whole tree), where sampling was asked for."""
     used_emulator: bool = False
     """Whether any of its processes ran under QEMU."""
+    strays: tuple[Stray, ...] = ()
+    requests: frozenset[str] = frozenset()
+    """What its programs asked for that QEMU can't give, if the job watched for that."""
+    wanted_network: bool = False
+    """It tried to reach a network that it did not have."""
+    least_free: int | None = None
+    """The fewest bytes that were seen free on its disk."""
 
     @property
     def ok(self) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from lab.results.exit import Exit
-from lab.results.model import Case, Metrics, Series, Symptoms
+from lab.results.model import Case, Fact, Metrics, Series, Symptoms
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +26,7 @@ class Finding:
     cases: tuple[Case, ...] = ()
     series: tuple[Series, ...] = ()
     notes: tuple[str, ...] = ()
+    facts: tuple[Fact, ...] = ()
     lacks_reference: bool = False
 
     @classmethod

@@ -1,6 +1,6 @@
 """What `results.json` holds. Stored runs must always open, so a new field needs a default."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, ClassVar, Literal, TypeVar
 
 from pydantic import Field
@@ -57,6 +57,16 @@ class Symptoms:
 Unstored = Annotated[tuple[Symptoms, ...], Field(exclude=True)]
 
 
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """Something that the lab saw of a build, check or case. `blame.py` lists the kinds, and weighs them."""
+
+    kind: str
+    text: str = ""
+    packages: tuple[str, ...] = ()
+    """The packages that would supply what was lacking."""
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Case:
     """One test of a suite, or one function of a `ulp` check."""
@@ -71,6 +81,7 @@ class Case:
     metrics: Metrics | None = None
     seconds: float | None = None
     difference: str | None = None
+    facts: tuple[Fact, ...] = ()
     symptoms: Unstored = ()
 
 
@@ -90,6 +101,7 @@ class Record:
     """Equal for failures with one cause. Reports group by it."""
     difference: str | None = None
     """How the failure differs from base's."""
+    facts: tuple[Fact, ...] = ()
     symptoms: Unstored = ()
     """One for each run that failed. The judge reads and drops them."""
     excerpt: str | None = None
@@ -162,6 +174,40 @@ class CheckResult(Record):
     """Those that watched it."""
     idle_instruments: tuple[str, ...] = ()
     """Those that were asked for, and had nothing to watch or could not run."""
+    longest_wait: float = 0.0
+    """The most seconds for which its commands ran without finishing a case."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Try:
+    """One side's try at a check that has no record yet. `--resume` goes on from it."""
+
+    check: CheckResult
+    """Until the try has `ended`, only the cell and the cases say anything."""
+    number: int
+    ended: bool
+    running: tuple[str, ...] = ()
+    """The cases that had begun and not ended."""
+    symptoms: tuple[Symptoms, ...] = ()
+    case_symptoms: dict[str, tuple[Symptoms, ...]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, check: CheckResult, number: int, *, ended: bool, running: tuple[str, ...] = ()) -> "Try":
+        by_case = {case.name: case.symptoms for case in check.cases if case.symptoms}
+        return cls(
+            check=check,
+            number=number,
+            ended=ended,
+            running=running,
+            symptoms=check.symptoms,
+            case_symptoms=by_case,
+        )
+
+    @property
+    def with_symptoms(self) -> CheckResult:
+        """The check as the judge needs it. A stored check lacks its symptoms."""
+        cases = (replace(case, symptoms=self.case_symptoms.get(case.name, ())) for case in self.check.cases)
+        return replace(self.check, symptoms=self.symptoms, cases=tuple(cases))
 
 
 AnyRecord = BuildResult | CheckResult
@@ -241,6 +287,16 @@ class ImageInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Installed:
+    """A package that the lab added to the image by itself."""
+
+    package: str
+    arch: str
+    needed_by: str
+    """The build, check or case that failed without it."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class HostInfo:
     """The machine that made the run."""
 
@@ -288,6 +344,8 @@ class Results:
     format: int = FORMAT
     scenario: ScenarioInfo
     result: Result
+    tested: bool | None = None
+    """Whether any check tested the software. None in the runs of releases that did not record it."""
     fail_on: FailOn = "failure"
     lab_version: str = ""
     command: tuple[str, ...] = ()
@@ -308,6 +366,8 @@ class Results:
     targets: dict[str, TargetResult] = field(default_factory=dict)
     builds: tuple[BuildResult, ...] = ()
     checks: tuple[CheckResult, ...] = ()
+    unfinished: tuple[Try, ...] = ()
+    installed: tuple[Installed, ...] = ()
     problems: tuple[str, ...] = ()
     """The lab's own errors that belong to no build or check."""
     notes: tuple[str, ...] = ()
@@ -325,3 +385,7 @@ class Results:
     @property
     def pulls(self) -> tuple[PullRequest, ...]:
         return self.change.pulls if self.change else ()
+
+
+def has_fact(item: Record | Case, kind: str) -> bool:
+    return any(fact.kind == kind for fact in item.facts)

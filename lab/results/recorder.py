@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from lab.results import folder
-from lab.results.conclusion import conclude
+from lab.results.conclusion import conclude, was_tested
 from lab.results.coverage import reconciled
 from lab.results.folder import Run
 from lab.results.key import RecordKey
-from lab.results.model import AnyRecord, BuildResult, FileDiff, LineCoverage, Results
+from lab.results.model import AnyRecord, BuildResult, FileDiff, LineCoverage, Results, Try
 
 # Writing may take this share of the time, however large the results grow.
 _WRITING_SHARE = 0.02
@@ -22,14 +22,19 @@ class Recorder:
 
     def __init__(self, run: Run) -> None:
         self.folder = run.folder
-        self._results = run.results
-        self._builds = {RecordKey.of(record): record for record in run.results.builds}
-        self._checks = {RecordKey.of(record): record for record in run.results.checks}
         self._order: dict[Hashable, int] = {}
         self._lock = threading.Lock()
         self._began = time.monotonic() - run.results.seconds
         self._next_write = 0.0
-        self._changed = True
+        self.reset(run.results)
+
+    def reset(self, results: Results) -> None:
+        """Replace all that it holds. The run's time goes on."""
+        with self._lock:
+            self._results, self._changed = results, True
+            self._builds = {RecordKey.of(record): record for record in results.builds}
+            self._checks = {RecordKey.of(record): record for record in results.checks}
+            self._tries = {(RecordKey.of(one.check), one.number): one for one in results.unfinished}
 
     @property
     def results(self) -> Results:
@@ -38,14 +43,16 @@ class Recorder:
 
         with self._lock:
             builds = tuple(sorted(self._builds.values(), key=position))
-            return replace(
+            results = replace(
                 self._results,
                 result="interrupted",
                 seconds=round(time.monotonic() - self._began, 3),
                 builds=builds,
                 substitutions=tuple(dict.fromkeys(one for build in builds for one in build.substitutions)),
                 checks=tuple(sorted(self._checks.values(), key=position)),
+                unfinished=tuple(self._tries.values()),
             )
+        return replace(results, tested=was_tested(results))
 
     def arrange(self, builds: Iterable[tuple[Hashable, ...]], checks: Iterable[tuple[Hashable, ...]]) -> None:
         """Keep the records in this order, whichever finishes first."""
@@ -61,7 +68,18 @@ class Recorder:
                 # A cell that is run again only as another's reference keeps its own record.
                 elif not record.reference_only or self._checks.get(key, record).reference_only:
                     self._checks[key] = record
+                    self._tries = {at: one for at, one in self._tries.items() if at[0] != key}
             self._changed = True
+
+    def add_tries(self, tries: Iterable[Try]) -> None:
+        """Keep how far these tries have come, until their checks have records."""
+        with self._lock:
+            self._tries |= {(RecordKey.of(one.check), one.number): one for one in tries}
+            self._changed = True
+
+    def earlier_try(self, check: RecordKey, number: int) -> Try | None:
+        with self._lock:
+            return self._tries.get((check, number))
 
     def set(self, **fields: Any) -> None:
         with self._lock:

@@ -28,12 +28,13 @@ _BUILD_NOISE = re.compile(
 )
 _WARNING_COUNT = re.compile(r"\d+ warnings? and (?=\d+ errors? generated)")
 _TAP = re.compile(r" *+(?:(?:not )?ok\b|1\.\.\d)")
-# The results and totals of TAP, GoogleTest, CTest, benchdnn and pytest, which the cases stand for.
+# The results and totals of TAP, GoogleTest, CTest, Meson, benchdnn and pytest, which the cases stand for.
 _RUNNER_LINE = re.compile(
     rf"^{_TAP.pattern}|^# Subtest|^# Looks like|^# (?:tests|pass|fail) +\d"
     r"|\[(?: RUN {6}| {7}OK |  (?:FAILED|PASSED)  |  SKIPPED | DISABLED |={10}|-{10})\] "
     r"|^Note: Google Test filter| FAILED TESTS?$"
     r"|Test +#\d+: |^ +Start +\d+: |^\t *\d+ - |^\d+% tests passed"
+    r"|^ *\d+/\d+ .* [A-Z]{2,} +(?:\d+\.\d+s|$)|^>>> |^▶ "
     r"|^\d+:[A-Z_]+ |^run: |^tests:\d|^total(?: perf)?: "
     r"|\b\d+ (?:failed|passed|errors?)\b.* in \d|\[ *\d+%\]$|^(?:FAILED|ERROR) \S+::|^([=_-])\1++ .* \1++$"
 )

@@ -7,7 +7,17 @@ from typing import Any, TypeVar
 from lab.logs.moved_lines import MovedLines
 from lab.logs.warnings import new_warnings
 from lab.results.difference import Difference, Failure, difference
-from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Outcome, RecordT, Verdict
+from lab.results.model import (
+    AnyRecord,
+    BuildResult,
+    Case,
+    CheckResult,
+    Fact,
+    Outcome,
+    RecordT,
+    Verdict,
+    has_fact,
+)
 
 BROKEN: tuple[Verdict, ...] = ("regressed", "failing-differently", "missing")
 """The verdicts that count as failures even under `xfail`."""
@@ -16,6 +26,8 @@ _WORKS = ("passed", "xpassed")
 _FAILS = ("failed", "xfailed")
 _NEEDS_RERUN = ("regressed", "fixed", "failing-differently")
 _UNMOVED = MovedLines()
+_ENOUGH_FAILURES = 7
+"""If both sides failed equally often, so many failures would all be the patched side's once in 128 times."""
 
 ItemT = TypeVar("ItemT", BuildResult, CheckResult, Case)
 
@@ -29,7 +41,7 @@ def judge(
     """
     base = [one for one in tries if one.side == "base"]
     patched = [one for one in tries if one.side != "base"]
-    records = [_with_attempts(side) for side in (base, patched) if side]
+    records = [_with_attempts(_whole(side)) for side in (base, patched) if side]
     if compares and (patched or isinstance(base[0], CheckResult)):
         records[bool(base) :] = [_judge_patched(base, patched, moved, edited)]
     # A failure that comes only now and then is not excused either, unless base has it too.
@@ -44,6 +56,11 @@ def needs_rerun(patched: AnyRecord) -> bool:
     if patched.outcome == "blocked":
         return False
     return any(one.verdict in _NEEDS_RERUN for one in (patched, *patched.cases))
+
+
+def _whole(tries: Sequence[RecordT]) -> list[RecordT]:
+    """Leave out the tries that ran only some cases, and so say nothing of the check as a whole."""
+    return [one for one in tries if not has_fact(one, "narrowed")]
 
 
 def with_xfail(record: RecordT) -> RecordT:
@@ -120,9 +137,26 @@ def _verdict_of_tries(
         before.consistent or len(before.failures) > 1 or before.failures[0].signal != after.failures[0].signal
     ):
         return "failing-differently", found.text
+    if _fails_only_patched(base, patched) and not after.consistent:
+        text = (
+            f"It failed in {len(after.failures)} of {len(patched)} tries, and in none of base's {len(base)}."
+        )
+        is_proven = len(after.failures) >= _ENOUGH_FAILURES and len(base) >= len(patched)
+        return "regressed" if is_proven else "flaky", text
     if not (before.consistent and after.consistent):
         return "flaky", None
     return "flaky" if found.tries == "some" else verdict, found.text
+
+
+def _fails_only_patched(base: Sequence[Failure], patched: Sequence[Failure]) -> bool:
+    never_on_base = bool(base) and all(one.outcome in _WORKS for one in base)
+    return never_on_base and any(one.outcome in _FAILS for one in patched)
+
+
+def _with_doubt(item: ItemT, base: Sequence[Failure], patched: Sequence[Failure]) -> ItemT:
+    """Mark a flaky `item` that base has never failed: more tries may show that the change broke it."""
+    is_undecided = item.verdict == "flaky" and _fails_only_patched(base, patched)
+    return replace(item, facts=(*item.facts, Fact("undecided"))) if is_undecided else item
 
 
 def _worst(tries: Sequence[ItemT]) -> ItemT:
@@ -153,26 +187,48 @@ def _judge_cases(
     base: Sequence[CheckResult], patched: Sequence[CheckResult], moved: MovedLines
 ) -> tuple[Case, ...]:
     before, after = _cases_by_name(base), _cases_by_name(patched)
-    if any(one.outcome in ("error", "blocked") for one in (*base, *patched)):
+    if any(
+        one.outcome == "blocked" or (one.outcome == "error" and not _lost_cases(one))
+        for one in (*base, *patched)
+    ):
         return tuple(replace(_worst(tries), verdict="unknown") for tries in after.values())
-    cases = []
-    for name, tries in after.items():
-        verdict, text = _verdict_of_tries(before.get(name, ()), tries, moved)
-        case = replace(_worst(tries), verdict=verdict, difference=text)
-        if verdict not in (*BROKEN, "new") and _lost_subtests(_worst(before.get(name, tries)), case):
-            case = replace(
-                case, verdict="missing", reason="a subtest that base ran is skipped or marked TODO"
-            )
-        elif verdict in BROKEN and case.outcome == "xfailed":
-            why = f" ({case.reason})" if case.reason else ""
-            case = replace(case, reason=f"it fails, and the change marks it as expected to{why}")
-        cases.append(case)
+    base_is_whole = not base or not all(has_fact(one, "cut-short") for one in _whole(base))
+    cases = [_judge_case(before.get(name, []), tries, moved, base_is_whole) for name, tries in after.items()]
     cases += [
         Case(name=name, outcome="skipped", verdict="missing", reason="base ran it, and patched did not")
         for name, tries in before.items()
         if name not in after and any(one.outcome != "skipped" for one in tries)
     ]
     return tuple(cases)
+
+
+def _lost_cases(check: CheckResult) -> bool:
+    """Return whether a check's lab error is only that of some cases, so that the others can be compared."""
+    return any(case.outcome == "error" for case in check.cases)
+
+
+def _judge_case(base: list[Case], patched: list[Case], moved: MovedLines, base_is_whole: bool) -> Case:
+    started = [one for one in base if not has_fact(one, "not-started")]
+    shown = _worst(patched)
+    # Where base never got as far, nobody knows whether a failure is new.
+    if not started and (base or (not base_is_whole and shown.outcome == "failed")):
+        return replace(shown, verdict="unknown")
+    if started and not any(has_fact(one, "inverted") for one in started):
+        patched = [_as_it_ran(one) for one in patched]
+    verdict, text = _verdict_of_tries(started, patched, moved)
+    case = replace(_worst(patched), verdict=verdict, difference=text)
+    if verdict not in (*BROKEN, "new") and _lost_subtests(_worst(started or patched), case):
+        return replace(case, verdict="missing", reason="a subtest that base ran is skipped or marked TODO")
+    if verdict in BROKEN and case.outcome == "xfailed":
+        why = f" ({case.reason})" if case.reason else ""
+        return replace(case, reason=f"it fails, and the change marks it as expected to{why}")
+    return _with_doubt(case, started, patched)
+
+
+def _as_it_ran(case: Case) -> Case:
+    """Undo a mark such as CTest's WILL_FAIL, by which a test passes because its program failed."""
+    marks = [fact.text for fact in case.facts if fact.kind == "inverted"]
+    return replace(case, outcome="xfailed", reason=marks[0]) if marks and case.outcome == "passed" else case
 
 
 def _lost_subtests(base: Case, patched: Case) -> bool:
@@ -187,7 +243,7 @@ def _lost_subtests(base: Case, patched: Case) -> bool:
 def _with_cases(whole: Verdict, base: CheckResult, cases: Sequence[Case]) -> Verdict:
     """Adjust a suite's verdict by its cases, so that an old or flaky failure does not hide a new one."""
     verdicts = {case.verdict for case in cases}
-    if whole in ("unknown", "missing"):
+    if whole == "missing" or (whole == "unknown" and not verdicts.intersection(BROKEN)):
         return whole
     if verdicts & {"regressed", "failing-differently"} or any(
         (case.outcome, case.verdict) == ("failed", "new") and whole != "new" for case in cases
@@ -195,6 +251,10 @@ def _with_cases(whole: Verdict, base: CheckResult, cases: Sequence[Case]) -> Ver
         return "failing-differently" if base.outcome in _FAILS and whole != "flaky" else "regressed"
     if whole not in ("regressed", "failing-differently") and "missing" in verdicts:
         return "missing"
+    if whole == "failing-differently" and any(
+        (one.outcome, one.verdict) == ("failed", "unknown") for one in cases
+    ):
+        return "unknown"  # Base never got as far as the case that fails now.
     return "flaky" if whole == "still-failing" and "flaky" in verdicts else whole
 
 
@@ -208,13 +268,14 @@ def _judge_check(
     base: Sequence[CheckResult], patched: Sequence[CheckResult], moved: MovedLines, edited: bool
 ) -> CheckResult:
     patched = patched or [_absent(base[0])]
+    cases = _judge_cases(base, patched, moved)
+    base, patched = _whole(base), _whole(patched)
     after = _with_attempts(patched)
     if base and after.skipped_by in ("only", "selection") and not edited:
         # The scenario's own `only: {side: base}` is no test that the patch lost.
         return replace(after, verdict="unchanged")
     if base and after.skipped_by == "reference" and _worst(base).outcome in _FAILS:
         return replace(after, verdict="unknown")
-    cases = _judge_cases(base, patched, moved)
     cases_changed = any(case.verdict not in ("unchanged", "still-failing") for case in cases)
     verdict, text = _verdict_of_tries(base, patched, moved, cases_changed=cases_changed)
     known = [case.verdict in ("still-failing", "flaky") for case in cases if case.outcome == "failed"]
@@ -222,7 +283,9 @@ def _judge_check(
         after = replace(after, reason=f"it goes wrong outside its cases too; {after.reason}", excerpt=None)
     if base:
         verdict = _with_cases(verdict, _worst(base), cases)
-    return replace(after, verdict=verdict, difference=text, cases=cases)
+    if verdict == "regressed" and has_fact(after, "no-tests"):
+        verdict = "missing"
+    return _with_doubt(replace(after, verdict=verdict, difference=text, cases=cases), base, patched)
 
 
 def _absent(base: CheckResult) -> CheckResult:

@@ -3,23 +3,26 @@
 import os
 import re
 import signal
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from lab.errors import LabError, UsageError, unknown
-from lab.results.exit import Exit, Stopped
+from lab.results.exit import Exit, Stopped, Stray
 from lab.runtimes.fakeroot import seccomp_filter
 from lab.runtimes.job import Job, Mount
 from lab.runtimes.tarballs import inside
 from lab.system.files import remove_tree
-from lab.targets.architectures import ARCHITECTURES
+from lab.targets.architectures import ARCHITECTURES, BY_ELF_MACHINE
 
 Locate = Callable[[Path], str]
 
 DOCTOR_HINT = "`lab doctor` checks this machine."
 NETWORK_FILES = ("/etc/resolv.conf", "/etc/hosts")
 _TOP, _ROOT = "/stage/top", "/stage/root"  # /stage must be a tmpfs where `enter` starts.
+_ARCH_FILE = "/lab/arch"
 _USER_FILES = {
     "/etc/passwd": "root:x:0:0::/root:/bin/bash\nlab:x:1000:1000::/home/lab:/bin/bash\n"
     "nobody:x:65534:65534::/:\n",
@@ -84,6 +87,8 @@ def operations(job: Job, libexec: Path, arch: str, locate: Locate) -> Iterator[s
         yield from ("bind", f"{_ROOT}/lab/cpuinfo", f"{_ROOT}/proc/cpuinfo")
     else:
         yield from ("bind", "/sys/devices/system/cpu", f"{_ROOT}/sys/devices/system/cpu")
+    if job.strays and job.strays.refuse:
+        yield from ("try-bind", _ROOT + _ARCH_FILE, f"{_ROOT}/proc/sys/kernel/arch")
     yield from _binfmt(job)
     yield from ("root", _ROOT, "cd", job.cwd)
     yield from ("filter", seccomp_filter(arch).hex()) if job.root.changes else ("user",)
@@ -96,6 +101,17 @@ def process_settings(job: Job) -> Iterator[str]:
         yield from ("cpus", str(job.cpus))
     if job.sample_memory:
         yield "sample"
+    if strays := job.strays:
+        yield from (
+            "strays",
+            str(ARCHITECTURES[strays.arch].elf_machine),
+            "refuse" if strays.refuse else "note",
+        )
+        # `enter` names a program that is only in memory by the last two.
+        for folder in (*(f"{folder}/" for folder in strays.folders), "/dev/", "/unknown"):
+            yield from ("strays-in", folder)
+    if job.tells_requests and job.emulation:
+        yield from ("requests", str(ARCHITECTURES[job.emulation.arch].ptrace_call))
     for name, value in job.env.items():
         yield from ("env", f"{name}={value}")
 
@@ -119,7 +135,10 @@ def added_files(job: Job) -> dict[str, str]:
     if emulation := job.emulation:
         kind = "cpuinfo/" if job.cpu_files and emulation.arch == "aarch64" else ""  # See programs.sh.
         lines = (f"/lab/libexec/{kind}qemu-{emulation.arch}", "-cpu", emulation.cpu, *emulation.options)
-        files["/lab/emulator"] = "\n".join(lines)
+        logging = ("-d", "unimp", "-D", "/dev/null") if job.tells_requests else ()  # See facts.c.
+        files["/lab/emulator"] = "\n".join([*lines, *logging])
+    if job.strays and job.strays.refuse:
+        files[_ARCH_FILE] = f"{job.strays.arch}\n"
     if job.cpu_files:
         files["/lab/cpuinfo"] = job.cpu_files.cpuinfo
         files |= {f"/sys/devices/system/cpu/{name}": text for name, text in job.cpu_files.sysfs.items()}
@@ -160,30 +179,43 @@ def _binfmt(job: Job) -> Iterator[str]:
 
 def read_report(report: str, job: Job, stopped: Stopped | None, seconds: float) -> Exit | None:
     """Return the Exit in a report. None if the report is cut short, which is never the command's doing."""
-    samples: list[tuple[float, int]] = []
-    for line in report.splitlines():
+    said: dict[str, list[str]] = defaultdict(list)
+    for line in report.split("\n"):
         word, _, rest = line.partition(" ")
-        if word == "error":
-            raise LabError(f"the job could not be set up: {rest}", hint=DOCTOR_HINT)
-        if word == "rss":
-            samples.append((float(rest.split()[0]), int(rest.split()[1])))
-        elif word == "limit" and rest.startswith("memory"):
-            stopped = Stopped("memory", int(rest.split()[1]))
-        elif word == "limit":
-            stopped = Stopped("processes", job.max_processes)
-        elif word == "end":
-            wait_status, elapsed, peak, emulated = rest.split()
-            code = os.waitstatus_to_exitcode(int(wait_status))
-            return Exit(
-                status=code if code >= 0 else 128 - code,
-                signal=signal_name(-code) if code < 0 and not stopped else None,
-                stopped=stopped,
-                seconds=float(elapsed),
-                peak_rss=int(peak),
-                rss=tuple(samples),
-                used_emulator=emulated == "1",
-            )
-    return Exit(status=137, stopped=stopped, seconds=seconds, rss=tuple(samples)) if stopped else None
+        said[word].append(rest)
+    if errors := said["error"]:
+        raise LabError(f"the job could not be set up: {errors[0]}", hint=DOCTOR_HINT)
+    for limit, _, amount in (text.partition(" ") for text in said["limit"]):
+        stopped = (
+            Stopped("memory", int(amount)) if limit == "memory" else Stopped("processes", job.max_processes)
+        )
+    so_far = Exit(
+        status=137,
+        stopped=stopped,
+        seconds=seconds,
+        rss=tuple((float(time), int(size)) for time, size in map(str.split, said["rss"])),
+        strays=tuple(map(_stray, said["stray"])),
+        requests=frozenset(said["request"]),
+        wanted_network=bool(said["unreachable"]) and not job.network,
+        least_free=min(map(int, said["free"]), default=None),
+    )
+    if not said["end"]:
+        return so_far if stopped else None
+    wait_status, elapsed, peak, emulated = said["end"][0].split()
+    code = os.waitstatus_to_exitcode(int(wait_status))
+    return replace(
+        so_far,
+        status=code if code >= 0 else 128 - code,
+        signal=signal_name(-code) if code < 0 and not stopped else None,
+        seconds=float(elapsed),
+        peak_rss=int(peak),
+        used_emulator=emulated == "1",
+    )
+
+
+def _stray(text: str) -> Stray:
+    machine, is_host_tool, path = text.split(" ", 2)
+    return Stray(path, BY_ELF_MACHINE.get(int(machine), "another architecture"), is_host_tool == "1")
 
 
 def signal_name(number: int) -> str:

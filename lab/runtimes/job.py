@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from lab.results.exit import Exit
+from lab.results.exit import Exit, Stopped
 from lab.targets.model import Observed, Target
 
 Sink = Callable[[bytes], object]
@@ -42,6 +42,16 @@ class CpuFiles:
     sysfs: Mapping[str, str]
 
 
+@dataclass(frozen=True)
+class StrayWatch:
+    """A request to report each program in `folders` that is started, and is not for `arch`."""
+
+    arch: str
+    folders: tuple[str, ...]
+    refuse: bool
+    """Whether it then fails to start, as it would on a machine of that architecture."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job:
     """One script to run, with its image, mounts, CPU and limits."""
@@ -67,6 +77,11 @@ class Job:
     max_memory: int | None = None
     """None is nine tenths of the machine's."""
     sample_memory: bool = False
+    strays: StrayWatch | None = None
+    tells_requests: bool = False
+    """A program that asks for what QEMU can't give gets a line that says so on its standard error."""
+    watchdog: Callable[[], Stopped | None] = lambda: None
+    """Asked several times a second whether to stop the job."""
 
 
 @dataclass(frozen=True, kw_only=True)

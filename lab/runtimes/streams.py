@@ -21,7 +21,7 @@ from lab.runtimes.job import Job, Sink
 def overrun(job: Job, printed: int, seconds: float) -> Stopped | None:
     if printed > job.max_output:
         return Stopped("output", job.max_output)
-    return Stopped("time") if seconds > job.timeout else None
+    return Stopped("time") if seconds > job.timeout else job.watchdog()
 
 
 def pump(
@@ -43,7 +43,8 @@ def pump(
                 sink(chunk)
         if stop.is_set():
             raise Interrupted
-        stopped = stopped or overrun(job, printed, time.monotonic() - began if waiting else 0)
+        if waiting or printed > job.max_output:
+            stopped = stopped or overrun(job, printed, time.monotonic() - began)
         if stopped:
             child.kill()
     return stopped

@@ -131,6 +131,8 @@ class _CheckKeys(Strict):
     build: str | None = None
     """The one build that it is of. It then waits for no other but those that this one needs."""
     timeout: Duration = 30 * 60.0
+    grace: Duration | None = None
+    """How much longer than five times its time on base a case may take."""
     env: Env = Field(default_factory=dict)
     matrix: Matrix = Field(default_factory=Matrix)
     only: Many[Selector] = ()

@@ -32,11 +32,13 @@ _WANTED = re.compile(
 )
 # What the indexes can't tell: CMake's own Find modules, and files that are links made at installation.
 _KNOWN = {
+    "asan": "libasan8",
     "blas": "libblas-dev",
     "bison": "bison",
     "boost": "libboost-dev",
     "bzip2": "libbz2-dev",
     "cblas.h": "libblas-dev",
+    "clang_rt": "libclang-rt-dev",
     "curl": "libcurl4-openssl-dev",
     "fftw": "libfftw3-dev",
     "flex": "flex",
@@ -44,12 +46,15 @@ _KNOWN = {
     "jpeg": "libjpeg-dev",
     "lapack": "liblapack-dev",
     "lex": "flex",
+    "lsan": "liblsan0",
     "mpi": "libopenmpi-dev",
     "mpi.h": "libopenmpi-dev",
     "mpicc": "libopenmpi-dev",
     "openblas": "libopenblas-dev",
     "png": "libpng-dev",
     "python": "python-is-python3",
+    "tsan": "libtsan2",
+    "ubsan": "libubsan1",
     "yacc": "bison",
 }
 # Build systems look for a dependency in several ways, whichever they call it.

@@ -18,7 +18,7 @@ from lab.sources.download import download, without_password
 from lab.sources.inputs import Inputs
 from lab.sources.model import Patch, Place, Source
 from lab.sources.patch import PatchText
-from lab.sources.pinned import NOT_FETCHED, Pinned
+from lab.sources.pinned import NOT_FETCHED, Pinned, storable
 from lab.sources.snapshot import head_commit, snapshot
 from lab.system.text import decode
 
@@ -136,8 +136,15 @@ class Fetcher:
             for checkout in self.checkouts:
                 if path.is_relative_to(checkout.folder):
                     return checkout.pin(path, self.inputs)
-            found, order = snapshot(path, self.inputs, self.left_out)
-            return Pinned(origin=origin, sha256=found, order=order, commit=head_commit(path))
+            copy = snapshot(path, self.inputs, self.left_out)
+            return Pinned(
+                origin=origin,
+                sha256=copy.sha256,
+                order=copy.order,
+                commit=head_commit(path),
+                untracked=tuple(map(storable, copy.untracked)),
+                ignored=tuple(map(storable, copy.ignored)),
+            )
         if not path.is_file():
             raise LabError(f"{path}: no such file or folder")
         with self.inputs.cache.scratch() as work:

@@ -1,10 +1,17 @@
 """A source, fixed for good: an archive, and what its patches changed."""
 
+import os
+
 from lab.config.fields import Sha256, Strict
 from lab.sources.model import Place
 
 NOT_FETCHED = "0" * 64
 """The sum, in a dry run, of what is not in the cache."""
+
+
+def storable(name: str) -> str:
+    """Return a file's name as JSON can hold it, even if it is not UTF-8."""
+    return os.fsencode(name).decode(errors="replace")
 
 
 class Pinned(Strict):
@@ -23,6 +30,12 @@ class Pinned(Strict):
     patches: tuple[str, ...] = ()
     order: Sha256 | None = None
     """A file that ranks a folder's files by their modification times."""
+    untracked: tuple[str, ...] = ()
+    """The files of a checkout that git does not track."""
+    ignored: tuple[str, ...] = ()
+    """The files of a folder outside git that its .gitignore files name."""
+    withheld: tuple[str, ...] = ()
+    """In a bundle: the untracked and ignored files that the run had, and that were left out."""
 
     @property
     def is_local(self) -> bool:

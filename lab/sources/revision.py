@@ -24,14 +24,20 @@ def last_tag(folder: Path) -> str:
     return _ask(folder, "describe", "--tags", "--abbrev=0", "--match", "*[0-9]*")
 
 
-def check_out(top: Path, ref: str, cache: Cache) -> Checkout:
-    """Return the files of `ref`, with those submodules that the working tree at `top` has."""
-    commit = "" if ref.startswith("-") else _commit(top, ref)
-    if not commit:
-        raise UsageError(
-            f"--base: {top} has no branch, tag or commit `{ref}`",
-            hint="A shallow clone may need `git fetch --unshallow` first.",
-        )
+def merge_base(top: Path, ref: str) -> str:
+    """Return the commit at which the working tree at `top` left `ref`."""
+    unshallow = "A shallow clone may need `git fetch --unshallow` first."
+    if not (commit := "" if ref.startswith("-") else _commit(top, ref)):
+        raise UsageError(f"--base: {top} has no branch, tag or commit `{ref}`", hint=unshallow)
+    # During a merge, the working tree holds both parents' work.
+    heads = filter(None, (_commit(top, head) for head in ("HEAD", "MERGE_HEAD")))
+    if not (found := _ask(top, "merge-base", commit, *heads)):
+        raise UsageError(f"--base: `{ref}` and the working tree have no commit in common", hint=unshallow)
+    return found
+
+
+def check_out(top: Path, commit: str, cache: Cache) -> Checkout:
+    """Return the files of `commit`, with those submodules that the working tree at `top` has."""
     parts = list(_with_submodules(top, commit))
 
     def make(entry: Path) -> None:
@@ -43,7 +49,7 @@ def check_out(top: Path, ref: str, cache: Cache) -> Checkout:
             for words in (("read-tree", its_commit), ("checkout-index", "--all", "--force")):
                 command = [*GIT, *settings, "-c", "core.hooksPath=/dev/null", *words]
                 if (done := process.run(command, cwd=repository, env=env, timeout=3600, check=False)).status:
-                    raise LabError(f"--base: can't check out {ref}: {done.complaint}")
+                    raise LabError(f"--base: can't check out {commit[:12]}: {done.complaint}")
 
     key = digest("revision", [(str(repository), its_commit) for repository, its_commit in parts])
     folder = cache.entry("sources", key, make) / "tree"

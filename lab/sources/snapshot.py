@@ -4,9 +4,12 @@ import os
 import stat
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from shutil import which
 
+from lab.cache.store import Cache
+from lab.errors import LabError
 from lab.sources import archive
 from lab.sources.inputs import Inputs
 from lab.sources.times import record_order
@@ -19,8 +22,18 @@ GIT = ("git", "-c", "core.fsmonitor=false", "--no-optional-locks")
 _TICK_NS = 2_000_000_000
 
 
-def snapshot(folder: Path, inputs: Inputs, left_out: Path | None = None) -> tuple[str, str | None]:
-    """Return the sums of the archive and its files' order. Files are read again only if one has changed."""
+@dataclass(frozen=True)
+class Snapshot:
+    """The sums of a folder's archive and of its files' order, and the files in it that may be private."""
+
+    sha256: str
+    order: str | None
+    untracked: tuple[str, ...]
+    ignored: tuple[str, ...]
+
+
+def snapshot(folder: Path, inputs: Inputs, left_out: Path | None = None) -> Snapshot:
+    """Archive `folder`. Files are read again only if one has changed."""
     names = sorted(_without_runs(folder, list(_listing(folder, inputs.cache.root))))
     if left_out and left_out.is_relative_to(folder):
         unwanted = str(left_out.relative_to(folder))
@@ -30,13 +43,39 @@ def snapshot(folder: Path, inputs: Inputs, left_out: Path | None = None) -> tupl
         status = os.lstat(f"{folder}/{name}")
         newest, times[name] = max(newest, status.st_ctime_ns), status.st_mtime_ns
         state.append(f"{name}\0{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}")
-    order = record_order(times, _committed(folder), inputs)
+    tracked = set(_git_files(folder, "--recurse-submodules"))
+    order = record_order(times, tracked - set(_git_files(folder, "--modified")), inputs)
     if time.time_ns() - newest > _TICK_NS:
-        key = digest(str(folder), state)
-        return inputs.derive(key, lambda file: archive.pack(folder, names, file)), order
-    with inputs.cache.scratch() as work:
-        archive.pack(folder, names, work / "tree.tar")
-        return inputs.add(work / "tree.tar"), order
+        sha256 = inputs.derive(digest(str(folder), state), lambda file: archive.pack(folder, names, file))
+    else:
+        with inputs.cache.scratch() as work:
+            archive.pack(folder, names, work / "tree.tar")
+            sha256 = inputs.add(work / "tree.tar")
+    files = [name for name in names if name not in tracked and not _is_folder(folder / name)]
+    if tracked or _known_to_git(folder):
+        return Snapshot(sha256, order, tuple(files), ())
+    return Snapshot(sha256, order, (), _ignored(folder, files, inputs.cache))
+
+
+def _is_folder(path: Path) -> bool:
+    return stat.S_ISDIR(path.lstat().st_mode)
+
+
+def _ignored(folder: Path, files: list[str], cache: Cache) -> tuple[str, ...]:
+    """Return those `files` of a folder outside git that a .gitignore in it names.
+
+    They stay in the archive, since a release ships files that its repository ignores, such as `configure`.
+    """
+    if folder.is_relative_to(cache.root) or not any(Path(name).name == ".gitignore" for name in files):
+        return ()
+    with cache.scratch() as repository:
+        process.run([*GIT, "init", "-q", "--bare", "--template=", repository])
+        command = [*GIT, "--git-dir", str(repository), "--work-tree", str(folder), "check-ignore"]
+        asked = b"\0".join(os.fsencode(f"./{name}") for name in files)
+        found = process.run([*command, "--no-index", "-z", "--stdin"], cwd=folder, stdin=asked, check=False)
+    if found.status > 1:
+        raise LabError(f"can't tell which files of {folder} are ignored: {found.complaint}")
+    return tuple(os.fsdecode(name).removeprefix("./") for name in found.stdout.split(b"\0") if name)
 
 
 def head_commit(folder: Path) -> str | None:
@@ -83,10 +122,6 @@ def _children(folder: Path) -> list[str]:
 def _known_to_git(folder: Path) -> list[str]:
     """Tracked and unignored files. Nothing for a folder outside git, or one that is ignored as a whole."""
     return _git_files(folder, "-co", "--exclude-standard")
-
-
-def _committed(folder: Path) -> set[str]:
-    return set(_git_files(folder, "--recurse-submodules")) - set(_git_files(folder, "--modified"))
 
 
 def _git_files(folder: Path, *options: str) -> list[str]:

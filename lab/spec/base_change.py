@@ -1,4 +1,4 @@
-"""`--base`: the working tree against a revision, as a change for the resolver."""
+"""`--base`: what the working tree did since it left a revision, as a change for the resolver."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from lab.projects.registry import Named
 from lab.projects.written import Written
 from lab.scenario.load import Loaded
 from lab.scenario.model import Scenario
-from lab.sources.revision import check_out, top_of
+from lab.sources.revision import check_out, merge_base, top_of
 from lab.spec.pull_change import PullChange, Revision
 
 
@@ -29,11 +29,13 @@ def base_change(subject: Loaded | Named, ref: str, services: Services) -> PullCh
             hint="Give the change with --patch instead.",
         )
     (top,) = tops
-    checkout = check_out(top, ref, services.fetcher.inputs.cache)
+    checkout = check_out(top, merge_base(top, ref), services.fetcher.inputs.cache)
     then = {n: checkout.folder / p.relative_to(top) for n, p in places.items() if p.is_relative_to(top)}
     then = {name: place for name, place in then.items() if place.exists()}
     if not then:
-        raise UsageError(f"--base: {ref} has none of {', '.join(map(str, places.values()))}")
+        raise UsageError(
+            f"--base: the merge base with {ref} has none of {', '.join(map(str, places.values()))}"
+        )
     if isinstance(subject, Named):
         before, after = subject.sides(Trees(then[""], places[""]), services)
         base = Revision(loaded=before, sources={}) if before else None
@@ -46,7 +48,7 @@ def base_change(subject: Loaded | Named, ref: str, services: Services) -> PullCh
         pulls=(),
         checkouts=(checkout,),
         folder=folder,
-        summary=(f"the working tree against {ref} ({checkout.commit[:12]})",),
+        summary=(f"the working tree against {checkout.commit[:12]}, its merge base with {ref}",),
     )
 
 

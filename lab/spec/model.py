@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 
 from lab.config.fields import Strict
 from lab.images.definition import Definition
-from lab.results.model import ChangeInfo, FailOn, ImageInfo, Side
+from lab.results.model import ChangeInfo, FailOn, ImageInfo, Installed, Side
 from lab.scenario.model import Env, Scenario
 from lab.sources.pinned import Pinned
 from lab.system.digests import digest
@@ -65,6 +65,10 @@ class RunSpec(Strict):
     incremental: bool = False
     times: dict[str, float] = Field(default_factory=dict)
     """The seconds that each cell took in an earlier run, by which shards are divided."""
+    installed: tuple[Installed, ...] = ()
+    """The packages that the lab has added to both sides' images."""
+    refuted: tuple[str, ...] = ()
+    """For a replay: what the run's logs suggested of failures that proved to be the software's."""
     family: str = Field(default="", exclude=True)
     """Runs of one family share a compiler cache. It is never stored, so a bundle can't claim one."""
     parent_family: str = Field(default="", exclude=True)

@@ -12,6 +12,7 @@ from lab.errors import UsageError, unknown
 from lab.images.definition import load_definition
 from lab.images.pin import pin
 from lab.results.model import ChangeInfo
+from lab.results.patterns import series
 from lab.scenario.load import Loaded
 from lab.scenario.model import Change, Scenario
 from lab.sources import trees
@@ -116,7 +117,17 @@ def _pin_pulls(
     old = {check.name: check for check in pulls.base.loaded.scenario.checks}
     edited = tuple(check.name for check in scenario.checks if old.get(check.name, check) != check)
     base = _as_base(pin_revision(pulls.base), after, scenario.change or Change(), fetcher)
-    return (base, patched), replace(info, edited_checks=edited)
+    summary = (*info.summary, *_untracked(base, patched))
+    return (base, patched), replace(info, summary=summary, edited_checks=edited)
+
+
+def _untracked(base: SideSpec, patched: SideSpec) -> Iterator[str]:
+    """Yield a line for each source whose untracked files are a part of the change."""
+    for name, source in patched.sources.items():
+        on_base = set(base.sources[name].untracked if name in base.sources else ())
+        if files := [file for file in source.untracked if file not in on_base]:
+            where = f" in {name}" if len(patched.sources) > 1 else ""
+            yield f"with the untracked {'files' if files[1:] else 'file'} {series(files, most=20)}{where}"
 
 
 def _named_source(option: str, text: str, scenario: Scenario) -> tuple[str, str]:

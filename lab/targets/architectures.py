@@ -12,6 +12,8 @@ class Architecture:
     triplet: str
     meson_family: str
     elf_machine: int
+    ptrace_call: int
+    """The number of that system call."""
     endian: Literal["little", "big"] = "little"
     default_target: str
     """What the bare name means on a machine of another architecture."""
@@ -26,6 +28,7 @@ ARCHITECTURES: dict[str, Architecture] = {
         triplet="x86_64-linux-gnu",
         meson_family="x86_64",
         elf_machine=62,
+        ptrace_call=101,
         default_target="x86_64/v3",
         features=(
             *("sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "cx16", "avx", "avx2", "fma", "f16c"),
@@ -38,6 +41,7 @@ ARCHITECTURES: dict[str, Architecture] = {
         triplet="aarch64-linux-gnu",
         meson_family="aarch64",
         elf_machine=183,
+        ptrace_call=117,
         default_target="aarch64/neoverse-n1",
         build_cpu="max,pauth-impdef=on",
         features=(
@@ -50,6 +54,7 @@ ARCHITECTURES: dict[str, Architecture] = {
         triplet="powerpc64le-linux-gnu",
         meson_family="ppc64",
         elf_machine=21,
+        ptrace_call=26,
         default_target="ppc64le",
         build_cpu="power10",
         features=("altivec", "vsx"),
@@ -59,6 +64,7 @@ ARCHITECTURES: dict[str, Architecture] = {
         triplet="s390x-linux-gnu",
         meson_family="s390x",
         elf_machine=22,
+        ptrace_call=26,
         endian="big",
         default_target="s390x",
         features=("vx", "vxe"),
@@ -68,10 +74,13 @@ ARCHITECTURES: dict[str, Architecture] = {
         triplet="riscv64-linux-gnu",
         meson_family="riscv64",
         elf_machine=243,
+        ptrace_call=117,
         default_target="riscv64",
         features=("rvv",),
     ),
 }
+
+BY_ELF_MACHINE = {arch.elf_machine: name for name, arch in ARCHITECTURES.items()}
 
 FEATURES = frozenset(feature for arch in ARCHITECTURES.values() for feature in arch.features)
 

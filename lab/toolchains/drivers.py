@@ -9,6 +9,9 @@ from lab.images.compilers import DRIVERS, Compiler
 from lab.images.image import Image
 from lab.targets.architectures import ARCHITECTURES
 
+HOST_TOOL = b"lab-host-program"
+"""The build id of a program that a cross build made for the build machine on purpose."""
+
 _ROLES = {
     **dict.fromkeys(("gcc", "cc", "clang"), "CC"),
     **dict.fromkeys(("g++", "c++", "clang++"), "CXX"),
@@ -89,6 +92,7 @@ def meanings(image: Image, drivers: dict[str, Driver]) -> dict[str, Driver]:
 
 def _in_folder(image: Image, folder: str) -> Iterator[Driver]:
     triplet, cross = ARCHITECTURES[image.arch].triplet, image.arch != image.own_arch
+    machine = f"{ARCHITECTURES[image.own_arch].triplet}-"
     for parts in filter(None, map(_NAME.fullmatch, sorted(image.names_in(folder)))):
         name, lead = parts[0], parts["lead"]
         if not (real := image.real(path := f"{folder}/{name}")) or real.endswith("/ccache"):
@@ -104,7 +108,17 @@ def _in_folder(image: Image, folder: str) -> Iterator[Driver]:
             compiler = version and Compiler("clang" if "clang" in real else "gcc", version[1])
             own = DRIVERS + compiler.debian_driver(image.arch) if compiler else ""
         options = (f"--target={triplet}",) if told else ()
-        yield Driver(name=name, path=path, real=real, for_target=for_target, own_driver=own, options=options)
+        # Only $HOSTCC and its kin name the build machine, so what they link is meant for it.
+        linking = (f"-Wl,--build-id=0x{HOST_TOOL.hex()}",) if cross and lead == machine else ()
+        yield Driver(
+            name=name,
+            path=path,
+            real=real,
+            for_target=for_target,
+            own_driver=own,
+            options=options,
+            link_options=linking,
+        )
 
 
 def _from_conda(image: Image, compiler: Compiler) -> Iterator[Driver]:

@@ -11,7 +11,7 @@ from lab.sources.archive import EPOCH
 from lab.targets.architectures import ARCHITECTURES
 from lab.targets.choose import Cpu
 from lab.targets.model import Target
-from lab.toolchains import drivers, wrappers
+from lab.toolchains import drivers, time_limits, wrappers
 from lab.toolchains.bazel import BAZELRC, bazel_files
 from lab.toolchains.templates import filled
 
@@ -124,6 +124,8 @@ def toolchain_files(
     files |= bazel_files(
         arch=image.arch, own_arch=image.own_arch, image_digest=image.digest, env=env, installed=bazel
     )
+    if image.is_foreign or (cpu and cpu.emulated):
+        files |= time_limits.cmake_modules(image)
     if bazel:
         files["/lab/bin/bazel"] = filled("conda-bazel.sh", {"PREFIX": f"{conda.FOLDER}/host"})
     if image.arch != image.own_arch:

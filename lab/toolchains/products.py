@@ -5,15 +5,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lab.config.fields import Strict
+from lab.sources.archive import EPOCH
 from lab.system.digests import digest, file_digest
 from lab.system.files import walk
-from lab.targets.architectures import ARCHITECTURES
+from lab.targets.architectures import BY_ELF_MACHINE
+from lab.toolchains.drivers import HOST_TOOL
 from lab.toolchains.sanitizers import checks_leaks
 
-_BY_MACHINE = {facts.elf_machine: name for name, facts in ARCHITECTURES.items()}
 _ELF, _EXECUTABLE, _SHARED = b"\x7fELF", 2, 3
 # What build systems compile to find out about the compiler.
 _TRIALS = ("/CMakeFiles/", "/meson-private/")
+# The files of sources are dated from EPOCH on, a second apart.
+_AFTER_SOURCES = EPOCH + 10 * 365 * 86400
 
 
 class Products(Strict):
@@ -23,7 +26,9 @@ class Products(Strict):
     contents: str | None = None
     """A digest of the programs and libraries, or None if it made none."""
     programs: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
-    """The names of the ELF programs and shared libraries, by architecture."""
+    """The names of the ELF programs and shared libraries, by architecture, but for $HOSTCC's."""
+    compiled: bool = False
+    """It made machine code, and did not only copy some from its sources."""
     architectures: tuple[str, ...] = ()
     """Those of all its machine code, objects and static libraries too."""
     checks_leaks: bool = False
@@ -38,14 +43,17 @@ def survey(folder: Path, warnings: tuple[str, ...], *, native: bool = False) -> 
     everything = [binary for part in found.values() for binary in part]
     programs: dict[str, tuple[str, ...]] = {}
     for arch in {arch for _, arch in everything if arch}:
-        programs[arch] = tuple(sorted({path.name for path, its_arch in everything if its_arch == arch}))
+        paths = (path for path, its_arch in everything if its_arch == arch and not _is_host_tool(path))
+        programs[arch] = tuple(sorted({path.name for path in paths}))
+    objects = [one for part in found for one in _objects(folder / part)]
     contents = [(str(path.relative_to(folder)), file_digest(path)) for path, _ in everything]
     return Products(
         # What is installed is also in the build's folder, and must not count twice.
         size=sum(path.stat().st_size for path, _ in found["prefix"] or everything) if everything else None,
         contents=digest(contents) if contents else None,
         programs=programs,
-        architectures=tuple(sorted({*programs, *(a for part in found for a in _of_objects(folder / part))})),
+        compiled=any(path.stat().st_mtime > _AFTER_SOURCES for path, _ in (*everything, *objects)),
+        architectures=tuple(sorted({*programs, *(arch for _, arch in objects)})),
         checks_leaks=checks_leaks(path for path, arch in everything if arch),
         warnings=warnings,
         native=native,
@@ -64,11 +72,16 @@ def _binaries(folder: Path) -> Iterator[tuple[Path, str | None]]:
         if head.startswith(b"!<arch>\n"):
             yield Path(entry.path), None
         elif head.startswith(_ELF) and _field(head, 16) in (_EXECUTABLE, _SHARED):
-            yield Path(entry.path), _BY_MACHINE.get(_field(head, 18))
+            yield Path(entry.path), BY_ELF_MACHINE.get(_field(head, 18))
 
 
-def _of_objects(folder: Path) -> Iterator[str]:
-    """Yield the architecture of each object file, and of each static library's first member."""
+def _is_host_tool(path: Path) -> bool:
+    with path.open("rb") as file:
+        return HOST_TOOL in file.read(4096)
+
+
+def _objects(folder: Path) -> Iterator[tuple[Path, str]]:
+    """Yield each object file with its architecture, and each static library with its first member's."""
     for entry in walk(folder):
         if (
             entry.name.endswith((".o", ".a"))
@@ -76,8 +89,10 @@ def _of_objects(folder: Path) -> Iterator[str]:
             and entry.stat().st_size
         ):
             with open(entry.path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                if (at := data.find(_ELF)) >= 0 and (arch := _BY_MACHINE.get(_field(data[at : at + 20], 18))):
-                    yield arch
+                if (at := data.find(_ELF)) >= 0 and (
+                    arch := BY_ELF_MACHINE.get(_field(data[at : at + 20], 18))
+                ):
+                    yield Path(entry.path), arch
 
 
 def _field(header: bytes, at: int) -> int:

@@ -4,13 +4,27 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from lab.checks.suites.make import TIMES, seconds_of
 from lab.checks.suites.parsing import Output, ParsedRun, UniqueNames, failure, lines
+from lab.logs.log_blocks import LAB_PREFIX
 from lab.results.model import Case
 
 _RESULTS = "PASS|FAIL|XFAIL|XPASS|SKIP"
 _STORED = re.compile(rf":test-result: *({_RESULTS}|ERROR)\b")
 _PRINTED = re.compile(rf"({_RESULTS}): (\S+)")
 _STATUS = re.compile(r"\w+ \S+ \((exit status): (\d+)\)")
+_EVENT = re.compile(rf"{re.escape(LAB_PREFIX)}test (/.*) (?:(runs)|ended{TIMES})$")
+
+
+def read_events(output: Iterable[str]) -> tuple[dict[str, float | None], list[str]]:
+    """Return the paths of the tests that have ended, with their seconds, and of those that still run."""
+    ended, running = {}, {}
+    for event in filter(None, map(_EVENT.search, output)):
+        if event[2]:
+            running[event[1]] = True
+        elif running.pop(event[1], False):
+            ended[event[1]] = seconds_of(event)
+    return ended, list(running)
 
 
 def read_results(results: Mapping[str, Path], logs: Mapping[str, Path]) -> ParsedRun:

@@ -1,15 +1,22 @@
 """CTest, read from its console output, which every version prints and which survives a time-out."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from lab.checks.suites.parsing import Output, ParsedRun, UniqueNames, failure, lines
+from lab.checks.kind import Cell
+from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, UniqueNames, failure, lines
 from lab.checks.suites.runner import Command, Runner, takes_options, with_options
 from lab.logs.excerpt_signals import CTEST_SIGNALS
-from lab.results.model import Case
+from lab.results.model import Case, Fact
+from lab.toolchains.time_limits import EXPONENT, SLOWDOWN
+
+_HOOK = Path(__file__).with_name("ctest_hook")
+_INVERTED = (Fact("inverted", "WILL_FAIL"),)
 
 _LISTED = re.compile(r" ++Test ++#(\d{1,9}): (.+?)(?: \(Disabled\))?")
 _START = re.compile(r" ++Start ++(\d{1,9}): (.+?)(?: \(run \d+/\d+\))?")
@@ -33,15 +40,22 @@ class Ctest(Runner):
     """Lists, selects and reads the tests of a script that runs `ctest`."""
 
     script: str
+    emulated: bool = False
+    inverted: frozenset[str] = frozenset()
+    """The cases that pass if their programs fail."""
     listed: dict[_Test, str] = field(default_factory=dict)
     """The case name of each test in the listing."""
     batch_size = 8000  # CMake's regular expressions are limited in size
     splits_itself = True  # and so honours fixtures, DEPENDS and RUN_SERIAL
+    shares_files = True
+
+    @classmethod
+    def in_cell(cls, script: str, cell: Cell) -> "Ctest":
+        answer = cell.ask(with_options(script if _is_listable(script) else "ctest", ["--show-only=json-v1"]))
+        return cls(script, cell.emulated, _inverted_tests(answer))
 
     def listing(self, folder: Path) -> Command | None:
-        if "$@" in self.script or (takes_options(self.script) and re.search(r"\bctest\b", self.script)):
-            return Command(with_options(self.script, ["-N"]))
-        return None
+        return Command(with_options(self.script, ["-N"])) if _is_listable(self.script) else None
 
     def command(self, names: Sequence[str] | None, folder: Path, cores: int) -> Command:
         script = self.script
@@ -50,11 +64,33 @@ class Ctest(Runner):
             wanted = dict.fromkeys(own.get(name, name) for name in names)
             escaped = (re.sub(r"[][()^$.*+?|\\]", r"\\\g<0>", name) for name in wanted)
             script = with_options(script, ["-R", f"^({'|'.join(escaped)})$"])
-        parallel = {"CTEST_PARALLEL_LEVEL": str(cores)} if cores > 1 else {}
-        return Command(script, {"CTEST_OUTPUT_ON_FAILURE": "1", **parallel})
+        env = {"CTEST_OUTPUT_ON_FAILURE": "1"} | ({"CTEST_PARALLEL_LEVEL": str(cores)} if cores > 1 else {})
+        if not self.emulated:
+            return Command(script, env)
+        env |= {"LAB_SLOWDOWN": str(SLOWDOWN), "LAB_EXPONENT": EXPONENT}
+        return Command(f"bash /lab/in/ctest/lengthen.sh || :; {script}", env, {"ctest": _HOOK})
 
     def read(self, output: Path, names: Sequence[str] | None) -> ParsedRun:
-        return read_ctest(lines(output), self.listed)
+        parsed = read_ctest(lines(output), self.listed)
+        for name in self.inverted.intersection(parsed.cases):
+            parsed.cases[name] = replace(parsed.cases[name], facts=(*parsed.cases[name].facts, *_INVERTED))
+        return parsed
+
+
+def _is_listable(script: str) -> bool:
+    return "$@" in script or (takes_options(script) and bool(re.search(r"\bctest\b", script)))
+
+
+def _inverted_tests(answer: str) -> frozenset[str]:
+    """Return the cases that have WILL_FAIL, given what `--show-only=json-v1` printed for each project."""
+    names, inverted = UniqueNames(), set()
+    for document in re.findall(r"(?ms)^\{$.*?^\}$", answer):
+        with suppress(ValueError, LookupError, TypeError):
+            for test in json.loads(document)["tests"]:
+                name = names.unique(test["name"])
+                if {"name": "WILL_FAIL", "value": True} in test.get("properties", ()):
+                    inverted.add(name)
+    return frozenset(inverted)
 
 
 def read_ctest(output: Iterable[str], known: dict[_Test, str] | None = None) -> ParsedRun:
@@ -122,4 +158,5 @@ def _case(test: _Test, status: str, printed: Output) -> Case:
         signal = next((signal for words, signal in CTEST_SIGNALS.items() if words in status), None)
     reasons = {"Failed": None, "Timeout": "timed out", "Not Run": "CTest could not start it"}
     reason = f"killed by {signal}" if signal else reasons.get(status, status.removeprefix("Failed "))
-    return failure(name, str(printed), reason=reason, signal=signal, seconds=seconds)
+    facts = CUT_SHORT if status == "Not Run" else ()
+    return failure(name, str(printed), reason=reason, signal=signal, seconds=seconds, facts=facts)

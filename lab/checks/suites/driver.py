@@ -1,100 +1,26 @@
 """Run a suite to its end: list it, select, split it across cores, and carry on after a crash."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Lock
 
 from lab.checks.kind import Cell
-from lab.checks.suites import automake
+from lab.checks.suites.endings import command_fault, fail_running, fails_anew, scratch_output
 from lab.checks.suites.findings import Fault, SuiteRun
-from lab.checks.suites.junit import read_junit
-from lab.checks.suites.make import HOOK, HOOK_ENV, read_make
-from lab.checks.suites.parsing import Cases, ParsedRun, failure, lines
+from lab.checks.suites.following import SuiteFollower
+from lab.checks.suites.parsing import Cases, ParsedRun, not_run
 from lab.checks.suites.runner import PART, Command, Runner
 from lab.checks.suites.splitting import split_cases
-from lab.checks.suites.tap import read_tap
-from lab.logs.excerpt import find_excerpt
 from lab.results.exit import Exit
 from lab.results.model import Case
 
 LONG_SUITE = 50
 """With fewer cases, a suite is split only if it asks to be."""
 _MAX_CORES = 64
-
-
-def run_once(cell: Cell, script: str, format: str, report: str | None) -> SuiteRun:
-    """Run a suite whole, in a format that gives no way to ask for one test."""
-    pattern = {"junit": report or "$OUT/*.xml", "automake": "**/*.trs"}.get(format)
-    with _scratch_output(cell) as output:
-        stdout = output.with_name("stdout")
-        stdout.touch()
-        # A report that the build left behind says nothing of this CPU.
-        stale = _modified(cell.find(pattern)) if pattern else set()
-        if format == "make":
-            exit = cell.run(script, env=HOOK_ENV, inputs={"make": HOOK}, output=output)
-        else:
-            exit = cell.run(script, stdout=stdout, output=output)
-        found = cell.find(pattern) if pattern else {}
-        reports = {name: found[name] for name, _ in sorted(_modified(found) - stale)}
-        if format == "tap":
-            parsed = read_tap(lines(stdout))
-        elif format == "make":
-            parsed = read_make(lines(output))
-        elif format == "automake" and reports:
-            parsed = automake.read_results(reports, cell.find("**/*.log"))
-        elif format == "automake":
-            parsed = automake.read_printed(lines(output), passed=exit.ok)
-        else:
-            if not reports and report is None and next(filter(None, lines(stdout)), "").startswith("<"):
-                reports = {"standard output": stdout}
-            parsed = read_junit(reports) if reports else ParsedRun(problem=f"wrote no report to {pattern}")
-        fault = _command_fault(parsed, exit, output)
-    cases = tuple(case for case in parsed.cases.values() if cell.wants(case.name))
-    return SuiteRun(
-        cases=cases,
-        faults=(fault,) if fault else (),
-        statuses=frozenset({exit.status} - {0}),
-        unselected=not (cases or fault),
-    )
-
-
-def _modified(files: dict[str, Path]) -> set[tuple[str, int]]:
-    return {(name, path.stat().st_mtime_ns) for name, path in files.items()}
-
-
-def _command_fault(parsed: ParsedRun, exit: Exit, output: Path) -> Fault | None:
-    """Return the failure of a command that none of its cases accounts for, if there is one."""
-    if parsed.running:
-        return None
-    explained = any(case.outcome in ("failed", "error") for case in parsed.cases.values())
-    status = f" ({exit.reason})" if exit.reason else ""
-    if parsed.problem:
-        reason = f"the suite {parsed.problem}{status}"
-    elif not parsed.cases and not parsed.listed:
-        reason = f"the suite found no test{status}"
-    elif exit.signal or exit.stopped:
-        reason = f"the suite's command failed outside its cases{status}"
-    elif not exit.ok and not explained:
-        reason = f"the suite's command failed, though no case did{status}"
-    else:
-        return None
-    excerpt = find_excerpt(output)
-    idle = (exit.ok or (parsed.idle and not exit.signal and not exit.stopped)) and not parsed.cases
-    return Fault(reason, exit.signal or (None if exit.ok else excerpt.signal), excerpt, idle)
-
-
-@contextmanager
-def _scratch_output(cell: Cell) -> Iterator[Path]:
-    """Give a temporary file for a command's output, in a folder of its own. The log keeps the text."""
-    with tempfile.TemporaryDirectory(prefix="part-", dir=cell.folder) as folder:
-        Path(folder).chmod(0o755)
-        output = Path(folder, "output")
-        output.touch()
-        yield output
+_MOST_HANGS = 3
+"""After so many, the suite's other cases are given up: each might hang too."""
 
 
 @dataclass
@@ -108,23 +34,37 @@ class SuiteDriver:
     notes: list[str] = field(default_factory=list)
     crashed: set[str] = field(default_factory=set)
     statuses: set[int] = field(default_factory=set)
+    hangs: int = 0
     stopped: str | None = None
     """Why no further command may start."""
     lock: Lock = field(default_factory=Lock)
 
     def run(self, split: bool | None) -> SuiteRun:
-        listed = None if self._lists_later(split) else self._list()
+        earlier = self.cell.finished_earlier
+        listed = None if self._lists_later(split) and not earlier else self._list()
         if listed is None:
             return self._run_unlisted()
         selected = [name for name in listed if self.cell.wants(name)]
         if not selected:
             return SuiteRun(unselected=True)
+        if not earlier:
+            return self._run_listed(listed, selected, split)
+        again = replace(self, cases=Cases(self.cases), faults=[], notes=[], statuses=set())
+        self.cases.update({name: earlier[name] for name in selected if name in earlier})
+        run = self._run_listed(listed, selected, split, resumed=True)
+        if (split is False or self.runner.shares_files) and fails_anew(run, self.cell):
+            return again._run_listed(listed, selected, split)
+        return run
+
+    def _run_listed(
+        self, listed: list[str], selected: list[str], split: bool | None, *, resumed: bool = False
+    ) -> SuiteRun:
         names = self._runnable(selected)
         parts = min(len(names), _MAX_CORES) if split or (split is None and len(names) >= LONG_SUITE) else 1
         with self.cell.spare_cores(max(0, parts - 1)) as spare:
             if spare and not self.runner.splits_itself:
                 self._run_split(names, spare + 1)
-            elif len(selected) < len(listed):
+            elif resumed or len(selected) < len(listed):
                 self._run_all(names, cores=spare + 1)
             else:
                 selected = self._run_command(None, cores=spare + 1) or selected
@@ -143,17 +83,17 @@ class SuiteDriver:
             return not idle
 
     def _list(self) -> list[str] | None:
-        with _scratch_output(self.cell) as output:
+        with scratch_output(self.cell) as output:
             command = self.runner.listing(output.parent)
             if command is None:
                 return None
             self.cell.log("listing the suite's tests")
-            exit = self._execute(command, output, fresh=True)
+            exit = self._execute(command, output, True, None)
             parsed = self.runner.read(output, None)
             ran = parsed.running or (parsed.cases and not self.runner.lists_first)
             # A wrapper may ignore the option and run everything: there is no need to do that twice.
             if exit.stopped or (ran and not parsed.listed):
-                self._record(parsed, exit, output, None)
+                self._record(parsed, exit, output, None, None)
                 self.stopped = self.stopped or "the suite ended early"
                 return None
         if ran or parsed.problem or not parsed.listed or not (exit.ok or parsed.shared):
@@ -188,10 +128,11 @@ class SuiteDriver:
 
     def _run_command(self, names: list[str] | None, *, cores: int = 1, fresh: bool = False) -> list[str]:
         """Run `names`, or for None the user's command as it is. Return the tests that the runner listed."""
-        with _scratch_output(self.cell) as output:
-            exit = self._execute(self.runner.command(names, output.parent, cores), output, fresh=fresh)
+        with scratch_output(self.cell) as output:
+            follower = SuiteFollower(self.cell, lambda out: self.runner.read_so_far(output, names, out))
+            exit = self._execute(self.runner.command(names, output.parent, cores), output, fresh, follower)
             parsed = self.runner.read(output, names)
-            self._record(parsed, exit, output, None if names is None else set(names))
+            self._record(parsed, exit, output, None if names is None else set(names), follower.hung)
         return list(dict.fromkeys(parsed.listed)) if self.runner.lists_first else []
 
     def _run_split(self, names: list[str], parts: int) -> None:
@@ -208,42 +149,42 @@ class SuiteDriver:
                 left = [name for name in batch if name not in self.cases]
                 batch, fresh = left if len(left) < len(batch) else [], True
 
-    def _execute(self, command: Command, output: Path, *, fresh: bool) -> Exit:
+    def _execute(self, command: Command, output: Path, fresh: bool, follower: SuiteFollower | None) -> Exit:
         inputs = {**command.inputs, PART: output.parent}
-        return self.cell.run(command.script, env=command.env, inputs=inputs, output=output, fresh=fresh)
+        return self.cell.run(
+            command.script, env=command.env, inputs=inputs, output=output, fresh=fresh, follower=follower
+        )
 
-    def _record(self, parsed: ParsedRun, exit: Exit, output: Path, asked: set[str] | None) -> None:
-        fault = _command_fault(parsed, exit, output)
-        killed = exit.stopped or exit.signal
-        reason = exit.reason if killed else f"ended the process with status {exit.status}"
-        signal = None if exit.stopped else exit.signal
-        for name, printed in parsed.running.items():
-            parsed.cases.pop(name, None)
-            parsed.cases.add(failure(name, printed, reason=reason, signal=signal))
+    def _record(
+        self, parsed: ParsedRun, exit: Exit, output: Path, asked: set[str] | None, hung: str | None
+    ) -> None:
+        fault, crashed = command_fault(parsed, exit, output), fail_running(parsed, exit, hung)
+        kept = (
+            case
+            for name, case in parsed.cases.items()
+            if asked is None or name in asked or name in parsed.shared
+        )
         with self.lock:
-            for name, case in parsed.cases.items():
-                if asked is None or name in asked or name in parsed.shared:
-                    self.cases.add(case)
+            for case in kept:
+                self.cases.add(case)
+            self.cell.so_far(None, self.cases.values())
             if fault:
                 self.faults.append(fault)
             self.statuses.add(exit.status)
-            self.crashed.update(parsed.running)
-            self.stopped = self.stopped or (exit.reason if exit.stopped else None)
+            self.crashed.update(crashed)
+            self.hangs += hung is not None
+            if exit.stopped and (hung is None or self.hangs >= _MOST_HANGS):
+                self.stopped = self.stopped or exit.reason
             self.cell.progress(f"{len(self.cases)} cases")
 
     def _result(self, names: Sequence[str]) -> SuiteRun:
         """Return the cases in the suite's own order, however it was split."""
-        lost = f"not run: {self.stopped or 'the suite never reached it'}"
-        not_run = sum(name not in self.cases for name in names)
-        cases = [
-            self.cases.pop(name) if name in self.cases else Case(name=name, outcome="skipped", reason=lost)
-            for name in names
-        ]
+        why = self.stopped or "the suite never reached it"
+        cases = [self.cases.pop(name) if name in self.cases else not_run(name, why) for name in names]
         return SuiteRun(
             cases=(*cases, *self.cases.values()),
             faults=tuple(self.faults),
             statuses=frozenset(self.statuses - {0}),
-            not_run=not_run,
             notes=tuple(self.notes),
         )
 

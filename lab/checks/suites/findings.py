@@ -3,13 +3,12 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from lab.checks.kind import Finding
 from lab.logs.signature import signature
-from lab.results.model import Case, Metrics, Symptoms
+from lab.results.model import Case, Fact, Metrics, Symptoms, has_fact
 
 if TYPE_CHECKING:
     from lab.logs.excerpt import Excerpt
@@ -26,6 +25,8 @@ class Fault:
     excerpt: "Excerpt"
     idle: bool = False
     """The command succeeded, and ran no test."""
+    cut_short: bool = False
+    """It may have kept tests from starting."""
 
     @property
     def cause(self) -> str:
@@ -41,72 +42,54 @@ class SuiteRun:
     faults: tuple[Fault, ...] = ()
     statuses: frozenset[int] = frozenset()
     """The exit statuses of its commands, but for 0."""
-    not_run: int = 0
-    """How many of the skipped cases were lost, not skipped by their own choice."""
     unselected: bool = False
     """The suite has cases, and `--case` selects none."""
     notes: tuple[str, ...] = ()
 
-
-def with_missing(run: SuiteRun, missing: Callable[[str], str | None]) -> SuiteRun:
-    """Make a lab error of each failure that is for want of a package. `missing` names it from an excerpt."""
-    reasons: dict[str | None, str | None] = {}
-    cases = []
-    for case in run.cases:
-        # Only the first failures keep their excerpts, and later ones with the same cause go by theirs.
-        if case.outcome == "failed" and case.excerpt and not case.signal:
-            reasons[case.signature] = missing(case.excerpt)
-        why = reasons.get(case.signature) if case.outcome == "failed" else None
-        cases.append(replace(case, outcome="error", reason=why, signature=None, symptoms=()) if why else case)
-    faults = (
-        replace(fault, excerpt=replace(fault.excerpt, lab_fault=why))
-        if not fault.signal and (why := missing(fault.excerpt.text))
-        else fault
-        for fault in run.faults
-    )
-    return replace(run, cases=tuple(cases), faults=tuple(faults))
+    @property
+    def not_run(self) -> int:
+        """How many of the skipped cases were lost, not skipped by their own choice."""
+        return sum(has_fact(case, "not-started") for case in self.cases)
 
 
 def judge_suite(run: SuiteRun, no_tests: NoTests = "failed") -> Finding:
     if run.unselected:
         return Finding(outcome="skipped", reason="--case selects none of its cases")
     idle = all(case.outcome == "skipped" for case in run.cases) and all(fault.idle for fault in run.faults)
-    if no_tests == "error" and idle and not run.not_run:
+    not_run, facts = run.not_run, []
+    if no_tests == "error" and idle and not not_run:
         what = f"every test was skipped ({len(run.cases)})" if run.cases else "the command ran no test"
         advice = "`lab init` writes the scenario, where you can say how to run the tests"
-        return Finding(outcome="error", reason=f"{what}; {advice}", cases=run.cases)
+        facts.append(Fact("no-tests", f"{what}; {advice}"))
+    hides_tests = any(fault.cut_short for fault in run.faults)
+    if not_run or hides_tests or any(has_fact(case, "cut-short") for case in run.cases):
+        facts.append(Fact("cut-short"))
+    if run.faults:
+        facts.append(Fact("fails-outside-cases"))
     counts = Counter(case.outcome for case in run.cases)
     failed = [case for case in run.cases if case.outcome == "failed"]
-    errored = [case for case in run.cases if case.outcome == "error"]
-    faults = [fault for fault in run.faults if not fault.excerpt.lab_fault]
     metrics: Metrics = {
         "tests": len(run.cases),
         "passed": counts["passed"],
         "failed": len(failed),
-        "skipped": counts["skipped"] - run.not_run,
+        "skipped": counts["skipped"] - not_run,
     }
     rare = {
         "xfailed": counts["xfailed"],
         "crashed": sum(case.signal is not None for case in failed),
-        "not_run": run.not_run,
-        "errors": len(errored),
+        "not_run": not_run,
     }
     metrics |= {key: count for key, count in rare.items() if count}
     kernels = {str(case.metrics["impl"]) for case in run.cases if case.metrics and "impl" in case.metrics}
     if kernels:
         metrics["impls"] = sorted(kernels)[:50]
-    finding = Finding(
-        outcome="passed", metrics=metrics, cases=tuple(map(_by_counts, run.cases)), notes=run.notes
-    )
+    cases = tuple(map(_by_counts, run.cases))
+    finding = Finding(outcome="passed", metrics=metrics, cases=cases, notes=run.notes, facts=tuple(facts))
 
-    if failed or faults:
-        return _failed(finding, run, failed, faults)
-    if errored or run.faults:
-        reason = f"{errored[0].name}: {errored[0].reason}" if errored else run.faults[0].excerpt.lab_fault
-        excerpt = errored[0].excerpt if errored else run.faults[0].excerpt.text
-        return replace(finding, outcome="error", reason=reason, excerpt=excerpt)
-    if run.not_run:
-        reason = f"{run.not_run} of {len(run.cases)} cases did not run"
+    if failed or run.faults:
+        return _failed(finding, run, failed, run.faults)
+    if not_run:
+        reason = f"{not_run} of {len(run.cases)} cases did not run"
     elif not run.cases:
         reason = "the suite found no test"
     elif counts["skipped"] == len(run.cases):
@@ -120,7 +103,7 @@ def judge_suite(run: SuiteRun, no_tests: NoTests = "failed") -> Finding:
         reason=reason,
         excerpt="\n".join(why[:10]) or reason,
         cause=reason,
-        symptoms=Symptoms("cases did not run" if run.not_run else reason, compare="additions"),
+        symptoms=Symptoms("cases did not run" if not_run else reason, compare="additions"),
     )
 
 
@@ -131,7 +114,7 @@ def _by_counts(case: Case) -> Case:
     return case
 
 
-def _failed(finding: Finding, run: SuiteRun, failed: list[Case], faults: list[Fault]) -> Finding:
+def _failed(finding: Finding, run: SuiteRun, failed: list[Case], faults: tuple[Fault, ...]) -> Finding:
     reasons = []
     if failed:
         first = failed[0]

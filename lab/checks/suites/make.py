@@ -6,14 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from lab.checks.suites.parsing import Output, ParsedRun, UniqueNames, failure, one_line
+from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, UniqueNames, failure, one_line
 from lab.logs.log_blocks import LAB_PREFIX
 from lab.results.model import Case
 
 HOOK = Path(__file__).with_name("make_hook")
-HOOK_ENV = {"MAKEFILES": "/lab/in/make/hook.mk"}
+TIMES = r"(?: from (?P<began>[\d.]{1,20}) to (?P<ended>[\d.]{1,20}))?"
+"""How the hooks end the line that says that a case has ended."""
 
-_EVENT = re.compile(rf"{re.escape(LAB_PREFIX)}recipe (\d+) (?:runs (.*)|ended with (\d+))$")
+_EVENT = re.compile(rf"{re.escape(LAB_PREFIX)}recipe (\d+) (?:runs (.*)|ended with (\d+){TIMES})$")
 _IGNORED = re.compile(r"g?make(?:\[\d+\])?: \[.*\] .*\(ignored\)$")
 _PREFIX = re.compile(
     r"\w+=.*|-.*|[\d.]+[smh]?|[{!]|if|then|else|elif|do|while|until|time|env|exec|timeout|nice|valgrind",
@@ -25,6 +26,16 @@ _BUILD_TOOL = re.compile(
     r"libtool|depcomp|compile|missing|install-sh|ylwrap|config\.\w+|configure|shtool|mkinstalldirs"
 )
 _SYSTEM = ("/bin/", "/usr/", "/lab/", "/opt/")
+
+
+def hook_env(targets: str, script: str) -> dict[str, str]:
+    """Return the variables that send the recipes of make's pattern `targets` through the hook `script`."""
+    hook = {"LAB_MAKE_TARGETS": targets, "LAB_MAKE_HOOK": f"/lab/in/make/{script}"}
+    return {"MAKEFILES": "/lab/in/make/hook.mk", **hook}
+
+
+def seconds_of(event: re.Match[str]) -> float | None:
+    return round(float(event["ended"]) - float(event["began"]), 2) if event["began"] else None
 
 
 def read_make(output: Iterable[str]) -> ParsedRun:
@@ -41,24 +52,42 @@ def read_make(output: Iterable[str]) -> ParsedRun:
             if _IGNORED.match(line) and last and parsed.cases[last].outcome == "failed":
                 parsed.cases[last] = Case(name=last, outcome="xfailed", reason="make ignores its failure")
         elif event[2] is not None:
-            last, programs = "", list(_programs(event[2]))
-            runs_project = any(map(_is_the_projects, programs))
-            if runs_project or any(words[0] in ("diff", "cmp") for words in programs):
-                tested |= runs_project
+            last = ""
+            if _is_case(event[2]):
+                tested |= any(map(_is_the_projects, _programs(event[2])))
                 started[event[1]] = names.unique(one_line(event[2])), Output()
         elif event[1] in started:
             last, printed = started.pop(event[1])
-            parsed.cases.add(_case(last, int(event[3]), printed))
+            parsed.cases.add(replace(_case(last, int(event[3]), printed), seconds=seconds_of(event)))
         else:
             last = ""
     parsed.running = {name: str(printed) for name, printed in started.values()}
     return parsed if tested else ParsedRun()
 
 
+def read_dry_run(output: str) -> list[str]:
+    """Return the cases that `make -n` says it would run."""
+    names = UniqueNames()
+    return [
+        names.unique(one_line(line)) for line in output.replace("\\\n", " ").split("\n") if _is_case(line)
+    ]
+
+
+def _is_case(line: str) -> bool:
+    return any(_is_the_projects(words) or words[0] in ("diff", "cmp") for words in _programs(line))
+
+
+def _runs_several(line: str) -> bool:
+    """Return whether `line` may run several tests, so that a failure can keep one from starting."""
+    return sum(map(_is_the_projects, _programs(line))) > 1 or bool(
+        re.search(r"\b(?:for|while)\s.*\bdo\s", line)
+    )
+
+
 def _case(name: str, status: int, printed: Output) -> Case:
     if status == 0:
         return Case(name=name, outcome="passed")
-    case = failure(name, str(printed), reason=f"exit status {status}")
+    case = failure(name, str(printed), reason=f"exit status {status}", facts=CUT_SHORT * _runs_several(name))
     return replace(case, reason=f"killed by {case.signal}") if case.signal else case
 
 

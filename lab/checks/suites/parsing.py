@@ -9,7 +9,7 @@ from pathlib import Path
 from lab.logs.excerpt import excerpt_of
 from lab.logs.log_blocks import decode
 from lab.logs.signature import signature
-from lab.results.model import Case, Metrics, Symptoms
+from lab.results.model import Case, Fact, Metrics, Symptoms
 from lab.system.text import printable, shorten
 
 MAX_OUTPUTS = 16 << 20
@@ -18,7 +18,9 @@ MAX_EXCERPTS = 200
 """Later failures keep their reason and signature; their output is in the log."""
 _MAX_LINE = 1 << 16
 _MAX_OUTPUT = 1 << 15
-_WORST_FIRST = ("failed", "error", "xpassed", "xfailed", "passed", "skipped")
+_WORST_FIRST = ("failed", "xpassed", "xfailed", "passed", "skipped")
+CUT_SHORT = (Fact("cut-short"),)
+"""The facts of a failed case that stands for tests which never started."""
 
 
 class Cases(dict[str, Case]):
@@ -99,6 +101,10 @@ def one_line(text: str) -> str:
     return sys.intern(shorten(" ".join(printable(text[:2000]).split()), 200))
 
 
+def not_run(name: str, why: str) -> Case:
+    return Case(name=name, outcome="skipped", reason=f"not run: {why}", facts=(Fact("not-started"),))
+
+
 def failure(
     name: str,
     output: str,
@@ -108,6 +114,7 @@ def failure(
     cause: str | None = None,
     seconds: float | None = None,
     metrics: Metrics | None = None,
+    facts: tuple[Fact, ...] = (),
 ) -> Case:
     """Return a failed case, explained from `output` where the runner gives no `reason` or `cause`.
 
@@ -118,12 +125,13 @@ def failure(
     shown = f"{found.sanitizer} ({reason})" if found.sanitizer and reason else reason
     return Case(
         name=name,
-        outcome="error" if found.lab_fault else "failed",
-        reason=one_line(found.lab_fault or shown or found.headline or "failed"),
+        outcome="failed",
+        reason=one_line(shown or found.headline or "failed"),
         signal=signal,
         signature=signature(signal, *((reason, found.cause) if cause is None else (cause,))),
         excerpt=found.text or None,
         symptoms=(Symptoms(f"{signal or ''}\n{reason or ''}\n{output}"),),
         seconds=seconds,
         metrics=metrics,
+        facts=facts,
     )

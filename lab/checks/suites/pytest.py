@@ -1,17 +1,20 @@
 """pytest, which reports to the lab through the plug-in in `pytest_plugin/`."""
 
 import json
+import os
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from lab.checks.suites.parsing import Output, ParsedRun, failure, lines, one_line
+from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, failure, lines, one_line
 from lab.checks.suites.runner import PART, Command, Runner
 from lab.errors import LabError
 from lab.results.model import Case, Outcome
 from lab.system.text import printable
+from lab.toolchains.time_limits import SLOWDOWN
 
 _PLUGIN = Path(__file__).with_name("pytest_plugin")
 _NO_TESTS_COLLECTED = "5"
@@ -47,8 +50,13 @@ class Pytest(Runner):
             plugins += ["-p", "no:pytest11.testinfra", "-p", "lab_testinfra"]
         words = shlex.join([*plugins, "--continue-on-collection-errors", *self.arguments, *options])
         script = f"PYTHONPATH=/lab/in/pytest${{PYTHONPATH:+:$PYTHONPATH}} {python} -m pytest {words}"
-        env |= {"LAB_PYTEST_EMULATED": "1"} if self.emulated else {}
+        env |= {"LAB_PYTEST_SLOWDOWN": str(SLOWDOWN)} if self.emulated else {}
         return Command(script, {"LAB_PYTEST_REPORT": f".pytest-{folder.name}", **env}, {"pytest": _PLUGIN})
+
+    def read_so_far(self, output: Path, names: Sequence[str] | None, out: Path) -> ParsedRun:
+        with suppress(OSError):
+            return read_events(out / f".pytest-{output.parent.name}.jsonl")
+        return ParsedRun()
 
     def read(self, output: Path, names: Sequence[str] | None) -> ParsedRun:
         stem = f".pytest-{output.parent.name}"
@@ -83,7 +91,8 @@ def _crash_output(stderr: Path, output: Path) -> str:
 
 
 def _events(path: Path) -> Iterator[dict[str, Any]]:
-    with path.open("rb") as file:
+    # The job may still be running, and could put a link or a pipe in the file's place.
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         while line := file.readline(_MAX_EVENT):
             try:
                 event = json.loads(line)
@@ -110,6 +119,7 @@ def read_events(path: Path) -> ParsedRun:
                 parsed.listed.append(name)
                 if event.get("outcome") == "failed":
                     parsed.shared.add(name)
+                    parsed.cases[name] = replace(parsed.cases[name], facts=CUT_SHORT)
     return parsed
 
 

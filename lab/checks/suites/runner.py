@@ -36,6 +36,8 @@ class Runner(ABC):
     splits_itself: ClassVar[bool] = False
     lists_first: ClassVar[bool] = False
     """Whether a run begins by listing its tests."""
+    shares_files: ClassVar[bool] = False
+    """Whether it is usual for a test to read what an earlier one wrote."""
 
     @abstractmethod
     def listing(self, folder: Path) -> Command | None:
@@ -48,6 +50,10 @@ class Runner(ABC):
     @abstractmethod
     def read(self, output: Path, names: Sequence[str] | None) -> ParsedRun:
         """Parse the `output` of the command that ran `names`. The file is in that command's folder."""
+
+    def read_so_far(self, output: Path, names: Sequence[str] | None, out: Path) -> ParsedRun:
+        """Like `read`, while the command runs. Its `$OUT` is `out` meanwhile."""
+        return self.read(output, names)
 
     def skip_reason(self, name: str) -> str | None:
         """Return why the runner lists the test `name` but never runs it, if that is so."""

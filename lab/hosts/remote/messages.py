@@ -14,6 +14,7 @@ from lab.results.model import (
     ImageInfo,
     LineCoverage,
     TargetResult,
+    Try,
 )
 from lab.targets.model import Observed
 
@@ -64,6 +65,8 @@ class WorkOrder(Message):
     """The contents of order.json, which tells a worker its part."""
 
     part: Part
+    unfinished: tuple[Try, ...] = ()
+    """How far a stopped run had come with its checks."""
 
 
 class StatusMessage(Message):
@@ -72,6 +75,7 @@ class StatusMessage(Message):
     host: str
     builds: tuple[BuildResult, ...] = ()
     checks: tuple[CheckResult, ...] = ()
+    unfinished: tuple[Try, ...] = ()
     targets: dict[str, TargetResult] = {}
     images: tuple[ImageInfo, ...] = ()
     problems: tuple[str, ...] = ()

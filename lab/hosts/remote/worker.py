@@ -70,6 +70,8 @@ class _Outbox(Recorder):
         records = tuple(records)
         delay = _FAILURE_DELAY * any(record.outcome not in ("passed", "skipped") for record in records)
         with self._lock:
+            ended = set(map(RecordKey.of, records))
+            self._tries = {at: one for at, one in self._tries.items() if at[0] not in ended}
             self._waiting.append((time.monotonic() + delay if delay else 0, records))
 
     def save(self) -> None:
@@ -78,12 +80,14 @@ class _Outbox(Recorder):
     def has_delayed(self) -> bool:
         return any(due > time.monotonic() for due, _ in list(self._waiting))
 
-    def post(self, until: float, **final: Any) -> None:
+    def post(self, until: float, *, with_tries: bool = False, **final: Any) -> None:
         with self._lock:
             records = [record for due, group in self._waiting if due <= until for record in group]
             self._waiting = [item for item in self._waiting if item[0] > until]
         results = self.results
         changed = {key: now for key, was in self._sent.items() if (now := getattr(results, key)) != was}
+        # Only a worker that is stopped sends how far it came: a long suite's cases are many.
+        changed |= {"unfinished": results.unfinished} if with_tries and results.unfinished else {}
         if not (records or changed or final):
             return
         self._sent |= changed
@@ -104,8 +108,9 @@ class _Outbox(Recorder):
 
 def work(batch: Path, name: str) -> int:
     """Run one part. Return 0 even if the software failed, so that Slurm starts the dependent jobs."""
-    part = WorkOrder.model_validate_json((batch / name / "order.json").read_bytes()).part
-    outbox, activities = _Outbox(batch / name), _Activities()
+    order = WorkOrder.model_validate_json((batch / name / "order.json").read_bytes())
+    part, outbox, activities = order.part, _Outbox(batch / name), _Activities()
+    outbox.add_tries(order.unfinished)
     stop, final = threading.Event(), dict[str, Any]()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
@@ -132,7 +137,7 @@ def work(batch: Path, name: str) -> int:
             stop.set()
     thread.join()
     if stop.is_set() or not final:
-        outbox.post(0)
+        outbox.post(0, with_tries=True)
         return 1
     outbox.post(time.monotonic(), **final)
     return 0

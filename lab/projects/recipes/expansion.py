@@ -20,7 +20,7 @@ from lab.system.files import link_or_copy
 from lab.targets.table import matching
 
 SCRIPTS = Path(__file__).with_name("scripts")
-_SHARED_SCRIPTS = ("directives.py", "circumstances.py", "elf_files.py")
+_SHARED_SCRIPTS = ("directives.py", "elf_files.py")
 
 Document = dict[str, Any]
 

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -32,9 +33,10 @@ void set_cpus(int count) {
 /* In a VM no emulator tells that a program of the target's started, so exec calls are watched instead. */
 void watch_for(int machine) { watched_machine = machine; }
 
-int listen_to_calls(void) {
-    if (!pretended_cpus && !watched_machine) return -1;
-    unsigned on_exec = watched_machine ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
+int listen_to_calls(int with_exec) {
+    if (!pretended_cpus && !watched_machine && !with_exec && !telling_requests) return -1;
+    unsigned on_exec = watched_machine || with_exec ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
+    unsigned on_request = telling_requests ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_sched_getaffinity, 0, 1),
@@ -44,9 +46,19 @@ int listen_to_calls(void) {
         BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_execve, 1, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_execveat, 0, 1),
         BPF_STMT(BPF_RET, on_exec),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_write, 0, 2),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, ptrace_message_size(), 4, 5),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_prlimit64, 0, 4),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, RLIMIT_AS, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, RLIMIT_DATA, 0, 1),
+        BPF_STMT(BPF_RET, on_request),
         BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
     };
-    return install_filter(code, sizeof code / sizeof *code, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    int listener = install_filter(code, sizeof code / sizeof *code, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    need(listener >= 0 || !(pretended_cpus || watched_machine || telling_requests), "install", "a seccomp listener");
+    return listener;
 }
 
 static void answer_affinity(const struct seccomp_notif *call, struct seccomp_notif_resp *answer) {
@@ -61,22 +73,33 @@ static void answer_affinity(const struct seccomp_notif *call, struct seccomp_not
 }
 
 /* The shell and tools that the lab put in place of the machine's own are listed under /lab/stand-ins. */
-static void note_program(const struct seccomp_notif *call) {
-    struct launch launch;
+static void note_program(pid_t thread, const struct launch *launch) {
     char listed[PATH_MAX + 32];
-    int at = call->data.nr == SYS_execveat, folder = at ? (int)call->data.args[0] : AT_FDCWD;
-    if (!starts_guest(call->pid, watched_machine, folder, call->data.args[at], &launch)) return;
-    snprintf(listed, sizeof listed, "/lab/stand-ins%s", launch.real);
+    snprintf(listed, sizeof listed, "/lab/stand-ins%s", launch->real);
     saw_target_program |= access(listed, F_OK) != 0;
     int log = open("/lab/run/programs", O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK, 0644);
-    if (log >= 0) dprintf(log, "%d %s\n", call->pid, launch.real), close(log); /* As exec.c does. */
+    if (log >= 0) dprintf(log, "%d %s\n", thread, launch->real), close(log); /* As exec.c does. */
+}
+
+/* Return the error that the call gets, or 0. */
+static int watch_exec(const struct seccomp_notif *call) {
+    struct launch launch;
+    int at = call->data.nr == SYS_execveat, folder = at ? (int)call->data.args[0] : AT_FDCWD;
+    if (starts_guest(call->pid, watched_machine, folder, call->data.args[at], &launch))
+        note_program(call->pid, &launch);
+    return is_refused(&launch) ? -ENOEXEC : 0;
 }
 
 void answer_call(int listener) {
     struct seccomp_notif call = {0};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call)) return;
     struct seccomp_notif_resp answer = {.id = call.id};
-    if (call.data.nr == SYS_sched_getaffinity) answer_affinity(&call, &answer);
-    else note_program(&call), answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    if (call.data.nr == SYS_sched_getaffinity) {
+        answer_affinity(&call, &answer);
+    } else {
+        if (call.data.nr == SYS_execve || call.data.nr == SYS_execveat) answer.error = watch_exec(&call);
+        else note_request(call.pid, call.data.nr, call.data.args);
+        if (!answer.error) answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    }
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }

@@ -6,6 +6,7 @@
  * It must be process 1 of a PID namespace, with every capability in its user namespace: when it exits,
  * the kernel kills whatever the command left behind. Report lines:
  *   error TEXT | rss SECONDS BYTES | limit memory BYTES | limit processes
+ *   | stray ELF_MACHINE IS_HOST_TOOL PATH | request NAME | free BYTES | unreachable
  *   | end WAIT_STATUS SECONDS PEAK_BYTES EMULATED
  */
 #include "enter.h"
@@ -31,7 +32,8 @@
 #include <time.h>
 #include <unistd.h>
 
-static int report, as_user, on_terminal, sampling, traced_machine, watching;
+int report;
+static int as_user, on_terminal, sampling, traced_machine, watching;
 static long long max_memory, max_processes;
 static const char *start_in = "/";
 
@@ -74,7 +76,7 @@ static void make_read_only(const char *path) {
 int install_filter(struct sock_filter *code, size_t length, int flags) {
     struct sock_fprog program = {length, code};
     int result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
-    need(result >= 0, "install", "a seccomp filter");
+    need(result >= 0 || flags, "install", "a seccomp filter");
     return result;
 }
 
@@ -129,6 +131,7 @@ static int operate(const char *name, char **arg) {
     if (IS("dir")) return make_parents(arg[0]), need(!mkdir(arg[0], 0755) || errno == EEXIST, "make", arg[0]), 1;
     if (IS("file")) return add_file(arg[0], arg[1]), 2;
     if (IS("bind")) return need(!mount(arg[0], arg[1], NULL, MS_BIND | MS_REC, NULL), "mount", arg[1]), 2;
+    if (IS("try-bind")) return mount(arg[0], arg[1], NULL, MS_BIND, NULL), 2;
     if (IS("protect")) return make_read_only(arg[0]), 1;
     if (IS("mount")) return need(!mount(arg[0], arg[1], arg[0], 0, arg[2]), "mount", arg[0]), 3;
     if (IS("try-mount")) return mount(arg[0], arg[1], arg[0], 0, arg[2]), 3;
@@ -139,6 +142,9 @@ static int operate(const char *name, char **arg) {
     if (IS("loopback")) return raise_loopback(), 0;
     if (IS("emulate")) return emulate(arg[0], arg[1], arg[2], atoi(arg[3])), 4;
     if (IS("watch")) return watch_for(atoi(arg[0])), watching = 1, 1;
+    if (IS("strays")) return own_machine = atoi(arg[0]), refusing_strays = !strcmp(arg[1], "refuse"), 2;
+    if (IS("strays-in")) return add_stray_folder(arg[0]), 1;
+    if (IS("requests")) return tell_requests(atoi(arg[0])), 1;
     if (IS("root")) {
         need(!chdir(arg[0]) && !syscall(SYS_pivot_root, ".", ".") && !umount2(".", MNT_DETACH), "enter", arg[0]);
         return 1;
@@ -234,6 +240,7 @@ static void finish(int status, double seconds, long long peak) {
     getrusage(RUSAGE_CHILDREN, &children);
     if (children.ru_maxrss * 1024LL > peak) peak = children.ru_maxrss * 1024LL;
     int emulated = watching ? saw_target_program : !stat("/lab/run/programs", &programs) && programs.st_size > 0;
+    report_facts();
     dprintf(report, "end %d %.6f %lld %d\n", status, seconds, peak, emulated);
     _exit(0);
 }
@@ -243,7 +250,9 @@ static void supervise(char **command) {
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
     sigprocmask(SIG_BLOCK, &children, NULL);
-    int listener = listen_to_calls();
+    /* The tracer sees every exec call itself. It also stands in where the job can't have a listener. */
+    int listener = listen_to_calls(own_machine && !traced_machine);
+    if (listener < 0 && own_machine) traced_machine = own_machine;
     struct pollfd watched[] = {
         {signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK), POLLIN}, {listener, POLLIN}, {report, 0}};
     double began = now(), interval = sampling ? 0.01 : 0.05, next = began + interval;
@@ -266,6 +275,7 @@ static void supervise(char **command) {
         else if (changed == child) finish(status, now() - began, peak);
         if (now() < next) continue;
         struct usage used = measure();
+        sample_disk();
         if (used.resident > peak) peak = used.resident;
         if (sampling) dprintf(report, "rss %.3f %lld\n", now() - began, used.resident);
         if (sampling && ++samples % 500 == 0 && interval < 1) interval *= 2;

@@ -7,7 +7,9 @@
 
 /* enter.c: unless `ok`, report "can't WHAT WHERE" and end the job. */
 void need(int ok, const char *what, const char *where);
+/* Unless there are `flags`, which old kernels lack, a failure ends the job too. */
 int install_filter(struct sock_filter *code, size_t length, int flags);
+extern int report;
 
 /* guests.c: which files are programs of the emulated architecture. */
 struct launch {
@@ -15,6 +17,8 @@ struct launch {
     size_t size;
     int is_script;
     char real[4096]; /* The ELF file's path, with no links in it. */
+    int machine;     /* Its e_machine, or 0 if the call leads to no ELF file. */
+    int is_host_tool; /* It was linked by $HOSTCC. */
 };
 int starts_guest(pid_t thread, int machine, int folder, unsigned long path_address, struct launch *launch);
 
@@ -27,5 +31,15 @@ void resume(pid_t thread, int status, int machine);
 extern int saw_target_program;
 void set_cpus(int count);
 void watch_for(int machine);
-int listen_to_calls(void);
+int listen_to_calls(int with_exec);
 void answer_call(int listener);
+
+/* facts.c: what the job's programs were seen to do. */
+extern int own_machine, refusing_strays, telling_requests;
+void add_stray_folder(const char *folder);
+int is_refused(const struct launch *launch);
+void tell_requests(int ptrace_number);
+size_t ptrace_message_size(void);
+void note_request(pid_t thread, int call, const unsigned long long *arguments);
+void sample_disk(void);
+void report_facts(void);

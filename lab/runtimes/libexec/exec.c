@@ -8,11 +8,13 @@
  * A hybrid image has host tools in /lab/host, which start in place of their twins; see images/host_tools.py.
  */
 #define _GNU_SOURCE
+#include "twins.h"
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -57,13 +59,8 @@ static const char *script_in(char **arg) {
 
 /* Return only if `program` has no twin among the host tools. `arg` starts at its own argv[0]. */
 static void start_host_tool(const char *program, int count, char **arg) {
-    /* Only the target's program can load a library that the scenario preloads, unless that has a twin too. */
-    const char *preload = getenv("LD_PRELOAD"), *script = script_in(arg + 1);
+    const char *script = script_in(arg + 1);
     char tool[2 * PATH_MAX];
-    if (preload && *preload && strncmp(preload, "/lab/", 5)) {
-        snprintf(tool, sizeof tool, "/lab/host/preloadable/%s", preload);
-        if (access(tool, F_OK)) return;
-    }
     snprintf(tool, sizeof tool, "/lab/host%s.options", program);
     char *options = contents(tool), **all = calloc(count + (options ? strlen(options) : 0) + 2, sizeof *all);
     char **next = all;
@@ -72,10 +69,10 @@ static void start_host_tool(const char *program, int count, char **arg) {
         while (options) *next++ = strsep(&options, "\n");
     memcpy(next, arg + 1, (count - 1) * sizeof *arg);
     snprintf(tool, sizeof tool, "/lab/host%s", program);
-    execv(tool, all);
+    if (can_stand_in(tool, arg + 1)) execv(tool, all);
     if (!script || strncmp(program, "/usr/bin/", 9)) return;
     snprintf(tool, sizeof tool, "/lab/host/scripts/%s/%.255s", program + 9, script);
-    execv(tool, all);
+    if (can_stand_in(tool, arg + 1)) execv(tool, all);
 }
 
 #ifdef RESUME
@@ -115,13 +112,16 @@ int main(int count, char **arg) {
     int log = open("/lab/run/programs", O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
     if (log >= 0) dprintf(log, "%d %s\n", getpid(), program), close(log);
 
-    char **qemu = calloc(count + strlen(options) + 8, sizeof *qemu), **next = qemu;
+    char **qemu = calloc(count + strlen(options) + 10, sizeof *qemu), **next = qemu;
     for (char *line; (line = strsep(&options, "\n"));)
         if (*line) *next++ = with_time(with_pid(line));
     /* `lab shell --gdb` names the program that must wait for the debugger. */
     char *debugged = contents("/lab/debug");
     if (debugged && !strncmp(program, debugged, strlen(debugged)))
         *next++ = "-g", *next++ = with_pid("/lab/run/gdb.{pid}");
+    /* QEMU takes `ulimit -s unlimited` for 8 MiB. */
+    struct rlimit stack;
+    if (!getrlimit(RLIMIT_STACK, &stack) && stack.rlim_cur == RLIM_INFINITY) *next++ = "-s", *next++ = "1G";
     *next++ = "-0";
     *next++ = arg[2];
     *next++ = "--";

@@ -10,7 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { HEAD = 256, MOST_SCRIPTS = 4 }; /* The kernel's limits on a #! line, and on interpreters' depth. */
+enum { LINE = 256, MOST_SCRIPTS = 4 }; /* The kernel's limits on a #! line, and on interpreters' depth. */
+enum { HEAD = 4096 };
+static const char HOST_TOOL[] = "lab-host-program"; /* The build id that toolchains/drivers.py gives one. */
 
 static int open_of(pid_t thread, const char *name, int flags) {
     char path[64];
@@ -40,12 +42,18 @@ static int read_head(pid_t thread, const char *path, unsigned char *head) {
     return size > 2;
 }
 
-/* The same test as the binfmt rule in entry.py. */
-static int is_guest(const unsigned char *head, int machine) {
+static int half_word(const unsigned char *head, int at) {
     int low = head[EI_DATA] == ELFDATA2MSB;
-    int type = head[16 + low] | head[17 - low] << 8, found = head[18 + low] | head[19 - low] << 8;
-    return !memcmp(head, ELFMAG, SELFMAG) && head[EI_CLASS] == ELFCLASS64 && !head[15] &&
-           (type == ET_EXEC || type == ET_DYN) && found == machine;
+    return head[at + low] | head[at + 1 - low] << 8;
+}
+
+/* The same test as the binfmt rule in entry.py. */
+static int is_guest(const unsigned char *head, int machine, struct launch *launch) {
+    int type = half_word(head, 16);
+    if (memcmp(head, ELFMAG, SELFMAG) || (type != ET_EXEC && type != ET_DYN)) return 0;
+    launch->machine = half_word(head, 18);
+    launch->is_host_tool = !!memmem(head, HEAD, HOST_TOOL, strlen(HOST_TOOL));
+    return head[EI_CLASS] == ELFCLASS64 && !head[15] && launch->machine == machine;
 }
 
 static void prepend(struct launch *launch, const char *word) {
@@ -58,7 +66,8 @@ static void prepend(struct launch *launch, const char *word) {
 static int follow(pid_t thread, int machine, struct launch *launch) {
     unsigned char head[HEAD + 1];
     for (int depth = 0; depth <= MOST_SCRIPTS && read_head(thread, launch->words, head); depth++) {
-        if (head[0] != '#' || head[1] != '!') return is_guest(head, machine);
+        if (head[0] != '#' || head[1] != '!') return is_guest(head, machine, launch);
+        head[LINE] = 0;
         char *line = (char *)head + 2, *end = line + strcspn(line, "\n");
         while (end > line && (end[-1] == ' ' || end[-1] == '\t')) end--;
         *end = 0;
@@ -84,6 +93,7 @@ static int take_root(int folder) { return !fchdir(folder) && (!chroot(".") || er
 
 int starts_guest(pid_t thread, int machine, int folder, unsigned long path_address, struct launch *launch) {
     char path[PATH_MAX];
+    launch->machine = 0;
     if (!read_path(thread, path_address, path)) return 0;
     /* Stand where the thread stands, so that links lead where they do for it, in a chroot too. */
     int home = open("/", O_PATH), root = open_of(thread, "root", O_PATH), cwd = open_of(thread, "cwd", O_PATH);
@@ -94,7 +104,7 @@ int starts_guest(pid_t thread, int machine, int folder, unsigned long path_addre
         launch->size = strlen(launch->words) + 1;
         launch->is_script = 0;
         found = follow(thread, machine, launch);
-        if (!found || !realpath(launch->words, launch->real)) strcpy(launch->real, "/unknown");
+        if (!launch->machine || !realpath(launch->words, launch->real)) strcpy(launch->real, "/unknown");
     }
     need(take_root(home), "return to", "the job's root");
     close(home), close(root), close(cwd);

@@ -2,9 +2,9 @@
 compile() { (cd /lab/in && "${CC:-gcc}" -O2 -Wall -static -s -o "$@"); }
 
 make_libexec() {
-    compile "$1/enter" enter.c answers.c guests.c trace.c
-    compile "$1/exec" exec.c
-    compile "$1/resume" -DRESUME exec.c
+    compile "$1/enter" enter.c answers.c facts.c guests.c trace.c
+    compile "$1/exec" exec.c twins.c
+    compile "$1/resume" -DRESUME exec.c twins.c
     compile "$1/catch" catch.c
     compile "$1/agent" agent.c job.c tree.c
     # To emulate the machine's own architecture, binfmt must tell the emulator from its guests. The kernel

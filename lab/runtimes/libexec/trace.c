@@ -59,8 +59,13 @@ void trace(pid_t child) {
 
 static char *note_of(pid_t thread, char *path) { return sprintf(path, "/lab/run/exec.%d", thread), path; }
 
+/* Only these 24 bytes go on the stack, below the red zone: a vfork child's stack can be tiny. */
+typedef union { char text[24]; long words[3]; } short_path;
+
 static void redirect(pid_t thread, int machine) {
-    static const union { char text[24]; long words[3]; } helper = {"/lab/libexec/resume"};
+    /* The kernel answers ENOEXEC for the second, which is a text file. */
+    static const short_path helper = {"/lab/libexec/resume"}, no_program = {"/lab/emulator"};
+    const short_path *instead = &helper;
     struct user_regs_struct registers;
     struct iovec all = {&registers, sizeof registers};
     struct launch launch;
@@ -68,17 +73,20 @@ static void redirect(pid_t thread, int machine) {
     if (ptrace(PTRACE_GETREGSET, thread, NT_PRSTATUS, &all)) return;
     int at = CALL(registers) == SYS_execveat;
     unsigned long long *path = at ? &SECOND(registers) : &FIRST(registers);
-    if (!starts_guest(thread, machine, at ? (int)FIRST(registers) : AT_FDCWD, *path, &launch)) return;
-
-    unlink(note_of(thread, note));
-    int file = open(note, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    need(write(file, launch.is_script ? "S" : "E", 1) == 1 && write(file, launch.words, launch.size) > 0, "write", note);
-    close(file);
-    /* Only these 24 bytes go on the stack, below the red zone: a vfork child's stack can be tiny. */
-    *path = (STACK(registers) - 128 - sizeof helper) & ~15ULL;
-    int done = !ptrace(PTRACE_POKEDATA, thread, *path, helper.words[0]) &&
-               !ptrace(PTRACE_POKEDATA, thread, *path + 8, helper.words[1]) &&
-               !ptrace(PTRACE_POKEDATA, thread, *path + 16, helper.words[2]) &&
+    if (starts_guest(thread, machine, at ? (int)FIRST(registers) : AT_FDCWD, *path, &launch)) {
+        unlink(note_of(thread, note));
+        int file = open(note, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+        need(write(file, launch.is_script ? "S" : "E", 1) == 1 && write(file, launch.words, launch.size) > 0, "write", note);
+        close(file);
+    } else if (is_refused(&launch)) {
+        instead = &no_program;
+    } else {
+        return;
+    }
+    *path = (STACK(registers) - 128 - sizeof *instead) & ~15ULL;
+    int done = !ptrace(PTRACE_POKEDATA, thread, *path, instead->words[0]) &&
+               !ptrace(PTRACE_POKEDATA, thread, *path + 8, instead->words[1]) &&
+               !ptrace(PTRACE_POKEDATA, thread, *path + 16, instead->words[2]) &&
                !ptrace(PTRACE_SETREGSET, thread, NT_PRSTATUS, &all);
     need(done || errno == ESRCH, "emulate", launch.words);
 }

@@ -9,6 +9,8 @@ from lab.system.digests import digest
 from lab.targets.architectures import ARCHITECTURES
 
 FOLDER = "/lab/bazel"
+OWN_PROGRAMS = ("/tmp/.lab-bazel/", "/home/lab/.cache/bazel/_bazel_lab/install/")
+"""Where Bazel unpacks its helpers, which are for the build machine."""
 BAZELRC = f"{FOLDER}/bazelrc"
 
 _HERE = Path(__file__).parent

@@ -1,5 +1,6 @@
 # Read by the Makefile's own shell: runs the recipe line $1, and says when it starts and how it ends.
-(
+# A line that a stopped run had finished is not run, and ends as it did then.
+lab_line=$(
     set -f
     IFS='
 '
@@ -7,11 +8,18 @@
     for line in $1; do
         case $line in *\\) joined="$joined${line%?} " ;; *) joined="$joined$line; " ;; esac
     done
-    printf '[lab] recipe %s runs %s\n' $$ "${joined%; }" >&2
+    unset IFS
+    set -- ${joined%; }
+    printf %s "$*"
 )
-case $- in *e*) lab_strict='set -e;' ;; *) lab_strict= ;; esac
-set +e
-(eval "set --; $lab_strict $1")
-lab_status=$?
-echo "[lab] recipe $$ ended with $lab_status" >&2
+. /lab/in/make/shared.sh
+printf '[lab] recipe %s runs %s\n' $$ "$lab_line" >&2
+if lab_finished passed "$lab_line"; then
+    lab_status=0
+elif lab_finished failed "$lab_line"; then
+    lab_status=1
+else
+    lab_run "$1"
+fi
+echo "[lab] recipe $$ ended with $lab_status$lab_times" >&2
 exit $lab_status

@@ -15,6 +15,7 @@ import pytest
 # Taken out of the environment, so that a pytest started by a test doesn't report as this one.
 _REPORT = os.environ.pop("LAB_PYTEST_REPORT", None)
 _NAMES = os.environ.get("LAB_PYTEST_NAMES")
+_SLOWDOWN = int(os.environ.get("LAB_PYTEST_SLOWDOWN", "0"))
 _WORST_FIRST = ["failed", "xfailed", "skipped", "passed"]
 _collected: "Counter[str]" = Counter()
 # Tests patch these, and the patch may still be in place when their result is told.
@@ -24,7 +25,7 @@ _write, _getpid, _dumps = os.write, os.getpid, json.dumps
 def pytest_configure(config: Any) -> None:
     if _REPORT:
         config.pluginmanager.register(Reporter(os.path.join(os.environ["OUT"], _REPORT)), "lab-reporter")
-    if os.environ.get("LAB_PYTEST_EMULATED"):
+    if _SLOWDOWN:
         config.pluginmanager.register(Patience(), "lab-patience")
 
 
@@ -53,7 +54,7 @@ class Patience:
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, item: Any, settings: Any) -> Any:
-        longer = settings._replace(timeout=100 * settings.timeout)
+        longer = settings._replace(timeout=_SLOWDOWN * settings.timeout)
         return sys.modules["pytest_timeout"].pytest_timeout_set_timer(item, longer)
 
     def pytest_runtest_setup(self, item: Any) -> None:

@@ -13,8 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from circumstances import excuse, is_emulated, is_instrumented
-from directives import give_up, packagers_environment, tell, write
+from directives import give_up, is_instrumented, packagers_environment, report, tell, write
 
 # dh prints each command that it runs, and each target of debian/rules that replaces or surrounds one.
 _COMMAND = re.compile(r" {1,3}(?:debian/rules (?:override_|execute_(?:before|after)_))?(dh_\w+)")
@@ -47,7 +46,7 @@ class Watcher:
 
     def __init__(self):
         self.step = None
-        self.step_output, self.test_output = [], []
+        self.test_output = []
         self.test_commands = []
         self.options = []
         """What dh gives to each of its commands."""
@@ -66,9 +65,6 @@ class Watcher:
             self.step = "test"
         elif line.startswith((" debian/rules ", " fakeroot debian/rules ")):
             self.step = "clean" if "clean" in line else "build"
-        if self.step != before:
-            self.step_output = []
-        self.step_output.append(line)
         if self.step == "test":
             self.test_output.append(line)
             self.has_tests |= not _NO_TEST.match(line) and not line.startswith("   create-stamp")
@@ -108,13 +104,14 @@ def build(tree):
         _output("perl", str(Path(__file__).with_name("debian_needs.pl")), "debian/control", arch)
     )
     if not (kind := needs[arch]["build"]):
-        give_up(f"debian/control has no package for {arch}")
+        give_up("no-result", f"debian/control has no package for {arch}")
     apply_patches()
     unmet = subprocess.run(
         ["dpkg-checkbuilddeps", "-B" if kind == "any" else "-A"], capture_output=True, text=True
     )
     if unmet.returncode:
-        give_up(f"the image can't meet the build dependencies: {unmet.stderr.rpartition('error: ')[2]}")
+        lacking = unmet.stderr.rpartition("error: ")[2]
+        give_up("unmet-dependency", f"the image can't meet the build dependencies: {lacking}")
     tell("met", "the build dependencies")
 
     command = [
@@ -133,15 +130,12 @@ def build(tree):
                 tell("step", step)
             write(line)
     if process.returncode:
-        if reason := excuse(watcher.step, "".join(watcher.step_output), emulated=is_emulated()):
-            give_up(reason)
         sys.exit(1)
     _TESTS.write_text(json.dumps({"commands": watcher.test_commands, "options": watcher.options}))
     if watcher.tests_failed:
-        if reason := excuse("test", "".join(watcher.test_output), emulated=is_emulated()):
-            give_up(reason)
         _IGNORED.write_text("".join(watcher.test_output))
     elif not watcher.has_tests:
+        report("ran-no-tests")
         tell("note", "No test ran under dh_auto_test, so this may show only that the package builds.")
     for package in tree.parent.glob("*.deb"):
         subprocess.run(["dpkg-deb", "--extract", package, os.environ["PREFIX"]], check=True)

@@ -20,10 +20,19 @@ def tell(verb: str, text: str) -> None:
     write(f"[lab] ::{verb} {' '.join(text.split())}")
 
 
-def give_up(reason: str) -> NoReturn:
-    """End the build as one that says nothing about the software."""
-    tell("error", reason)
+def report(fact: str, text: str = "") -> None:
+    """Report a fact, of a kind that `lab/results/blame.py` weighs."""
+    tell("fact", f"{fact} {text}")
+
+
+def give_up(fact: str, text: str) -> NoReturn:
+    report(fact, text)
     sys.exit(1)
+
+
+def is_instrumented() -> bool:
+    """Return whether this is a check's extra run under an instrument."""
+    return os.path.isdir("/lab/records")
 
 
 def packagers_environment() -> dict[str, str]:

@@ -11,10 +11,10 @@ from pathlib import Path
 
 sys.path.insert(0, os.path.dirname(__file__))
 
-from directives import tell, write
+from directives import report, tell, write
 from easybuild.tools.hooks import STEP_NAMES
 from eb_templates import use_versions_of_stand_ins
-from elf_files import MACHINES, TARGETS, architecture, is_static_program
+from elf_files import TARGETS, architecture
 
 CONFIG_GUESS = "/usr/share/misc/config.guess"
 _TEMPORARY = re.compile(r"/tmp/eb-[\w-]+(?:/tmp\w+)?")
@@ -66,7 +66,7 @@ def start_hook():
 
 
 def _give_up(reason):
-    tell("error", reason)
+    report("not-set-up", reason)
     os._exit(1)
 
 
@@ -200,15 +200,8 @@ def post_module_hook(block):
 
 
 def _look_for_foreign_files(top):
-    """A static program of the build machine's runs in a hybrid build, so it can pass a sanity check."""
-    own, machines = architecture(TARGETS), architecture(MACHINES)
+    own = architecture(TARGETS)
     foreign = [file for file in sorted(top.rglob("*")) if architecture(file) not in (None, own)]
-    for file in foreign:
-        if architecture(file) == machines and is_static_program(file):
-            _give_up(
-                f"it installs {file.relative_to(top)}, a program for the build machine's architecture, "
-                "which runs here and would not on the target"
-            )
     if foreign:
         tell("note", f"It installs files for another architecture, such as {foreign[0].relative_to(top)}.")
 
@@ -220,6 +213,8 @@ def post_permissions_hook(block):
         tell("note", "A command of the tests failed, and the easyblock accepts that. The log has its output.")
     if not (_state["tested"] or block.cfg["tests"] or block.cfg.get_ref("exts_list")):
         tell("note", "The easyconfig runs no test suite.")
+        if not block.cfg.get_ref("sanity_check_commands") or "sanitycheck" in block.cfg["skipsteps"]:
+            report("ran-no-tests")
 
 
 def fail_hook(error):

@@ -12,8 +12,7 @@ from glob import glob
 from pathlib import Path
 
 import eb_stand_ins
-from circumstances import excuse, is_emulated, is_instrumented
-from directives import give_up, packagers_environment, tell, write
+from directives import give_up, is_instrumented, packagers_environment, report, tell, write
 
 _WORK = Path("/home/lab/easybuild")
 _TESTS = Path("/build/lab-tests.jsonl")
@@ -75,28 +74,24 @@ def run_eb(easyconfig, env, options):
     return done.returncode, done.stdout
 
 
-def not_the_recipes_fault(plan, status, failure):
-    """Return why the failure says nothing about the easyconfig, or None if it does."""
+def report_failure(plan, status, failure):
+    """Report what is known of a failure, beside its output."""
     step, output = failure["step"], failure["output"]
     last = " ".join(output.split())[-300:]
+    real_ones = "--dependencies takes the real ones"
     if not plan["under_test"]:
-        return f"the dependency {plan['module']} failed in its {step} step"
+        report("dependency-failed", f"the dependency {plan['module']} failed in its {step} step")
     if step == "fetch" and not plan["was_read"] and "Couldn't find file" in output:
-        return "the lab could not tell which files the easyconfig needs"
+        report("not-set-up", "the lab could not tell which files the easyconfig needs")
     if status in _MISSING or (step == "prepare" and "start dir" not in output):
-        return f"EasyBuild can't set up what the easyconfig needs: {last}"
-    if step != "fetch" and (reason := excuse(step, output, emulated=is_emulated())):
-        return reason
+        report("unmet-dependency", f"EasyBuild can't set up what the easyconfig needs: {last}")
     if plan["modules"] and "Illegal instruction" in output:
-        return f"an illegal instruction may come from {plan['modules']}; use a stack that this CPU can run"
+        advice = "use a stack that this CPU can run"
+        report("stand-in", f"an illegal instruction may come from {plan['modules']}; {advice}")
     if str(eb_stand_ins.FOLDER) in failure.get("complaint", ""):
-        return f"EasyBuild finds fault with a stand-in ({last}); --dependencies takes the real ones"
-    if found := eb_stand_ins.suspect(plan["stand_ins"], output):
-        return (
-            f"the stand-in for {found[0]} may be at fault ({found[1][:200]}); "
-            "--dependencies takes the real ones"
-        )
-    return None
+        report("stand-in", f"EasyBuild finds fault with a stand-in ({last}); {real_ones}")
+    elif found := eb_stand_ins.suspect(plan["stand_ins"], output):
+        report("stand-in", f"the stand-in for {found[0]} may be at fault ({found[1][:200]}); {real_ones}")
 
 
 def repeat_tests(env):
@@ -114,20 +109,22 @@ def main():
     plans = json.loads((folder / "plan.json").read_text())
     arch = os.environ["LAB_ARCH"]
     if arch not in plans:
-        give_up(f"the easyconfig was not read for {arch}; use `lab run` with that target")
+        give_up("not-set-up", f"the easyconfig was not read for {arch}; use `lab run` with that target")
     if (plan := plans[arch]) is None:
         return write(f"Nothing needs this on {arch}.")
     if plan["lacking"]:
-        give_up(plan["lacking"])
+        give_up("not-set-up", plan["lacking"])
     for module, one in list(plan["stand_ins"].items()):
         if one["name"] in plan["without"] and "packages" in one:
             if eb_stand_ins.is_installed(package := one["packages"][0]):
-                give_up(f"base can't go without {module}, since something else brings in {package}")
+                give_up(
+                    "not-set-up", f"base can't go without {module}, since something else brings in {package}"
+                )
             del plan["stand_ins"][module]
     try:
         env = prepare(folder, plan) | {"LAB_EB_PREFIX": plan["prefix"]}
     except (OSError, subprocess.CalledProcessError) as error:
-        give_up(f"can't set up the stand-ins: {error}")
+        give_up("not-set-up", f"can't set up the stand-ins: {error}")
     if options and is_instrumented():
         repeat_tests(env)
     tell("step", "parse")
@@ -135,15 +132,14 @@ def main():
     if not status:
         if not glob(f"{os.environ[plan['prefix']]}/modules/all/*/*", include_hidden=True):
             write(messages)
-            give_up("eb installed no module")
+            give_up("no-result", "eb installed no module")
         return write(f"Installed {plan['module']}.")
     if not (_WORK / "failure.json").exists():
         write(messages)
         if plan["own_easyblocks"] and "/easybuild-easyblocks/" in messages:
             sys.exit(1)
-        give_up(f"eb itself failed: {messages.strip().splitlines()[-1]}")
-    if reason := not_the_recipes_fault(plan, status, json.loads((_WORK / "failure.json").read_text())):
-        give_up(reason)
+        give_up("no-result", f"eb itself failed: {messages.strip().splitlines()[-1]}")
+    report_failure(plan, status, json.loads((_WORK / "failure.json").read_text()))
     sys.exit(1)
 
 

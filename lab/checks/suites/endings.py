@@ -1,0 +1,64 @@
+"""What the way in which a suite's command ended says of its cases."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lab.checks.kind import Cell
+from lab.checks.suites.findings import Fault, SuiteRun
+from lab.checks.suites.parsing import ParsedRun, failure
+from lab.logs.excerpt import find_excerpt
+from lab.results.exit import Exit
+
+
+@contextmanager
+def scratch_output(cell: Cell) -> Iterator[Path]:
+    """Give a temporary file for a command's output, in a folder of its own. The log keeps the text."""
+    with tempfile.TemporaryDirectory(prefix="part-", dir=cell.folder) as folder:
+        Path(folder).chmod(0o755)
+        output = Path(folder, "output")
+        output.touch()
+        yield output
+
+
+def fail_running(parsed: ParsedRun, exit: Exit, hung: str | None) -> list[str]:
+    """Fail the cases that never ended, and return their names. Of several, only the one that `hung` fails."""
+    killed = exit.stopped or exit.signal
+    reason = exit.reason if killed else f"ended the process with status {exit.status}"
+    names = [name for name in parsed.running if hung in (None, name)]
+    for name in names:
+        parsed.cases.pop(name, None)
+        signal = None if exit.stopped else exit.signal
+        parsed.cases.add(failure(name, parsed.running[name], reason=reason, signal=signal))
+    return names
+
+
+def command_fault(parsed: ParsedRun, exit: Exit, output: Path) -> Fault | None:
+    """Return the failure of a command that none of its cases accounts for, if there is one."""
+    if parsed.running:
+        return None
+    explained = any(case.outcome == "failed" for case in parsed.cases.values())
+    status = f" ({exit.reason})" if exit.reason else ""
+    if parsed.problem:
+        reason = f"the suite {parsed.problem}{status}"
+    elif not parsed.cases and not parsed.listed:
+        reason = f"the suite found no test{status}"
+    elif exit.signal or exit.stopped:
+        reason = f"the suite's command failed outside its cases{status}"
+    elif not exit.ok and not explained:
+        reason = f"the suite's command failed, though no case did{status}"
+    else:
+        return None
+    excerpt = find_excerpt(output)
+    idle = (exit.ok or (parsed.idle and not exit.signal and not exit.stopped)) and not parsed.cases
+    cut_short = bool(parsed.problem or exit.stopped or not parsed.cases)
+    return Fault(reason, exit.signal or (None if exit.ok else excerpt.signal), excerpt, idle, cut_short)
+
+
+def fails_anew(run: SuiteRun, cell: Cell) -> bool:
+    """Return whether a resumed suite has a new failure, which leaving out earlier cases may have caused."""
+    failed = (case.name for case in run.cases if case.outcome == "failed")
+    if found := bool(run.faults) or any(name not in cell.finished_earlier for name in failed):
+        cell.log("a case may have failed for want of an earlier one's files, so all run again")
+    return found

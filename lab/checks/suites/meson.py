@@ -1,0 +1,117 @@
+"""`meson test`, read from its testlog.json. Its JUnit file drops a crash after a test's last subtest."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from lab.checks.suites.gtest import read_gtest
+from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, UniqueNames, failure
+from lab.checks.suites.tap import read_tap
+from lab.results.model import Case, Fact
+from lab.runtimes.entry import signal_name
+
+_PASSES = ("OK", "EXPECTEDFAIL", "SKIP", "IGNORED")
+_REASONS = {"TIMEOUT": "timed out", "UNEXPECTEDPASS": "passed, but has should_fail"}
+_LINE = re.compile(
+    r" *(\d+)/\d+ (.+?) +(?:RUNNING *$|"
+    rf"({'|'.join(_PASSES)}|FAIL|ERROR|TIMEOUT|UNEXPECTEDPASS|INTERRUPT) +(\d+\.\d+)s(?: +(.*))?$)"
+)
+
+
+@dataclass(frozen=True)
+class Test:
+    """A test as Meson's introspection describes it."""
+
+    project: str
+    name: str
+    protocol: str = "exitcode"
+
+    @property
+    def case(self) -> str:
+        return f"{self.project}.{self.name}" if self.project not in ("", self.name) else self.name
+
+
+class Tests:
+    """A project's tests, by the names that Meson prints. Those change as soon as a second suite is added."""
+
+    def __init__(self, introspection: Iterable[Path]) -> None:
+        self._by_name: dict[str, list[Test]] = {}
+        for file in introspection:
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                for entry in json.loads(file.read_bytes()):
+                    test = Test(entry["suite"][0].partition(":")[0], entry["name"], entry["protocol"])
+                    self._by_name.setdefault(test.name, []).append(test)
+
+    def shown_as(self, shown: str) -> Test:
+        # The name comes last, after its project and suites.
+        for start in (0, *(match.end() for match in re.finditer(" / |:", shown))):
+            if tests := self._by_name.get(shown[start:]):
+                words = re.split("[ :]", shown[:start])
+                return next((test for test in tests if test.project in words), tests[0])
+        return Test("", shown)
+
+
+def read_console(output: Iterable[str], tests: Tests) -> ParsedRun:
+    """Parse what `meson test --verbose` has printed so far. Meson writes its log only at the end."""
+    parsed, numbering, names = ParsedRun(), UniqueNames(), dict[str, str]()
+    for line in filter(None, map(_LINE.match, output)):
+        number, test, result = line[1], tests.shown_as(line[2]), line[3]
+        name = names[number] = names.get(number) or numbering.unique(test.case)
+        if result is None:
+            parsed.running[name] = ""
+            continue
+        parsed.running.pop(name, None)
+        case = _case(name, result, line[5], "", float(line[4]))
+        lacks_details = case.outcome == "failed" or test.protocol != "exitcode"
+        parsed.cases.add(replace(case, facts=(*case.facts, Fact("provisional"))) if lacks_details else case)
+    return parsed
+
+
+def read_logs(logs: Sequence[Path], tests: Tests) -> ParsedRun:
+    parsed, numbering = ParsedRun(), UniqueNames()
+    try:
+        entries = [json.loads(line) for log in logs for line in log.read_bytes().splitlines()]
+        for entry in sorted(entries, key=lambda entry: entry["starttime"]):
+            test = tests.shown_as(entry["name"])
+            for case in _cases(numbering.unique(test.case), test, entry):
+                parsed.cases.add(case)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        parsed.problem = "wrote a damaged log"
+    return parsed
+
+
+def _cases(name: str, test: Test, entry: dict[str, Any]) -> Iterator[Case]:
+    """Yield the case of a test, and then those of its subtests."""
+    result, status, stdout = entry["result"], entry["returncode"] or 0, entry["stdout"].split("\n")
+    readers: dict[str, Callable[[list[str]], ParsedRun]] = {"tap": read_tap, "gtest": read_gtest}
+    has_subtests = test.protocol in readers and result not in ("EXPECTEDFAIL", "UNEXPECTEDPASS")
+    subtests = readers[test.protocol](stdout) if has_subtests else ParsedRun()
+    printed, signal = Output(), signal_name(-status) if status < 0 and result != "TIMEOUT" else None
+    for line in (*stdout, *entry.get("stderr", "").split("\n")):
+        printed.add(line)
+    ending = f"killed by {signal}" if signal else f"exit status {status}" if status else subtests.problem
+    case = _case(name, result, ending, str(printed), entry["duration"], signal)
+    if subtests.problem or subtests.running:
+        case = replace(case, facts=CUT_SHORT) if case.outcome == "failed" else case
+    elif (
+        not signal and result != "TIMEOUT" and any(one.outcome == "failed" for one in subtests.cases.values())
+    ):
+        case = failure(name, "", reason="a subtest failed", seconds=case.seconds)
+    yield case
+    yield from (replace(one, name=f"{name}.{one.name}") for one in subtests.cases.values())
+
+
+def _case(
+    name: str, result: str, ending: str | None, printed: str, seconds: float, signal: str | None = None
+) -> Case:
+    facts = (Fact("inverted", "should_fail"),) if result in ("EXPECTEDFAIL", "UNEXPECTEDPASS") else ()
+    if result in ("SKIP", "IGNORED"):
+        return Case(name=name, outcome="skipped")
+    if result in _PASSES:
+        return Case(name=name, outcome="passed", seconds=seconds, facts=facts)
+    reason = _REASONS.get(result, ending)
+    return failure(name, printed, reason=reason, signal=signal, seconds=seconds, facts=facts)

@@ -1,0 +1,28 @@
+"""Watch for programs of another architecture than the target's, wherever a job gets them from."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from lab.images.image import Image
+from lab.results.exit import Stray
+from lab.results.model import Fact
+from lab.runtimes.job import Mount, StrayWatch
+from lab.toolchains.bazel import OWN_PROGRAMS
+
+
+def stray_watch(image: Image, mounts: Iterable[Mount], tools: Collection[str] = ()) -> StrayWatch | None:
+    """Return the watch for a job with these `mounts`. Those at `tools` are for the build machine."""
+    if not image.is_foreign:
+        return None
+    folders = (one.where for one in mounts if not one.where.startswith("/lab/") and one.where not in tools)
+    return StrayWatch(image.arch, tuple(folders), refuse=image.arch == image.own_arch)
+
+
+def stray_facts(strays: Iterable[Stray], image: Image, *, used_emulator: bool) -> Iterator[Fact]:
+    """Yield a fact for each stray that a check tried to start."""
+    for stray in strays:
+        if image.arch == image.own_arch:
+            # It did not start, just as on the target.
+            yield Fact("foreign-program", f"{stray.path} is a program for {stray.arch}")
+        elif not (stray.path.startswith(OWN_PROGRAMS) or (stray.is_host_tool and used_emulator)):
+            advice = "compile it with $CC, or a tool with $HOSTCC or in a build with `arch: host`"
+            yield Fact("wrong-cpu", f"the check ran {stray.path}, which is for {stray.arch}; {advice}")

@@ -1,0 +1,183 @@
+"""What a failure's output suggests that the software lacked, as facts for `results/blame.py` to weigh."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from lab.errors import LabError
+from lab.execute.context import RunContext
+from lab.images.image import Image
+from lab.logs import excerpt_rules, missing
+from lab.logs.excerpt import Excerpt
+from lab.logs.missing import Need
+from lab.results.model import Fact
+from lab.scenario.recipe import SCRIPTS_SOURCE
+from lab.sources.contents import Contents
+from lab.sources.fetch import Fetcher
+from lab.sources.inputs import Inputs
+from lab.sources.trees import links_out
+from lab.spec.model import SideSpec
+from lab.system.files import walk
+from lab.system.text import decode
+from lab.targets.architectures import ARCHITECTURES
+
+_MOST_NEEDS = 8
+_EMULATOR_FAILURES = {
+    excerpt_rules.QEMU: "QEMU itself failed",
+    excerpt_rules.THREAD_SANITIZER: (
+        "ThreadSanitizer can't run on emulated aarch64; give the check `only: {native: true}`"
+    ),
+    excerpt_rules.LEAK_SANITIZER: (
+        "LeakSanitizer can't run under QEMU; keep `detect_leaks=0` in $LSAN_OPTIONS"
+    ),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suggestions:
+    """Reads the failures of one build or check, given what was seen of its commands."""
+
+    context: RunContext
+    side_spec: SideSpec
+    image: Image
+    used_emulator: bool
+    wanted_network: bool
+    status: int
+
+    def of(self, excerpt: Excerpt) -> Iterator[Fact]:
+        text = excerpt.text
+        if self.used_emulator and excerpt.rule in _EMULATOR_FAILURES:
+            yield Fact("emulator-failed", f"{_EMULATOR_FAILURES[excerpt.rule]} ({excerpt.headline})")
+        if wanted := missing.too_old(text):
+            advice = "set `image`, `conda` or `python`"
+            yield Fact("declared-version", f"the project needs another version ({wanted}); {advice}")
+        needs = missing.needs_in(text)[:_MOST_NEEDS]
+        # The lines around an error name much that it is not about, unless it is that something was not found.
+        yield from self._files(text if needs or not excerpt.headline else excerpt.headline)
+        yield from self._packages(needs, text)
+        if any(source.commit for source in self.side_spec.sources.values()) and missing.wants_history(
+            text, self.status
+        ):
+            advice = "give it its version in a scenario"
+            yield Fact("git-history", f"it reads git's history, which the lab does not copy; {advice}")
+
+    def of_network(self, output: str) -> Iterator[Fact]:
+        if self.wanted_network and missing.wants_network(output):
+            yield Fact("network", "it tries to reach the network; a scenario can grant `network: true`")
+
+    def _files(self, error: str) -> Iterator[Fact]:
+        for name, advice in self.context.memo.get(
+            "absent files", partial(_absent_files, self.context)
+        ).items():
+            if re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", error):
+                yield Fact("missing-file", advice)
+
+    def _packages(self, needs: list[Need], excerpt: str) -> Iterator[Fact]:
+        context, suite = self.context, self.image.definition.suite
+        if not needs or not suite:
+            return
+        arch, fetcher = (
+            ARCHITECTURES[self.image.arch].debian,
+            Fetcher(Inputs(context.cache), context.progress),
+        )
+        contents = context.memo.get(("contents", suite, arch), partial(Contents, fetcher, suite, arch))
+        own = context.memo.get("own names", partial(_own_names, context))
+        for need in (need for need in needs if not _is_own(need, own)):
+            try:
+                advice, packages = self._supply(need, contents, excerpt)
+            except LabError as error:
+                advice, packages = f"the lab can't tell whether Debian has it: {error.message}", ()
+            if advice:
+                kind = "declared-package" if missing.is_declared(need, excerpt) else "missing-package"
+                # A recipe lists its own dependencies, and to add one would hide that it forgot it.
+                is_recipe = SCRIPTS_SOURCE in self.side_spec.sources
+                lacks = f"the image lacks the {need.what} `{need.name}`"
+                yield Fact(kind, f"{lacks}; {advice}", () if is_recipe else packages)
+
+    def _supply(self, need: Need, contents: Contents, excerpt: str) -> tuple[str, tuple[str, ...]]:
+        """Return how to supply `need`, and what the lab may install. Both are empty if nothing has it."""
+        packages, image = contents.packages_with(need), self.image
+        if not packages:
+            return "", ()
+        # Some package or other has a "simd.h" or a "common.h", which is not the one that was meant.
+        if need.what == "header" and f'"{need.name}"' in excerpt and not _is_named_for(need, packages[0]):
+            return "", ()
+        target = ":target" if self.side_spec.scenario.build_mode == "cross" else ""
+        if need.what == "Python module" and any(name.startswith("pip-target:") for name in image.packages):
+            # Anyone can put a package on PyPI, so a name that is only a guess is never installed.
+            wheel = contents.distribution_of(packages[0]) or need.name
+            return f"add `--pip {wheel}{target}`, or list it under `pip`", ()
+        is_for_target = need.what not in ("program", "macro", "Python module")
+        arch = ARCHITECTURES[image.arch if is_for_target else image.own_arch].debian
+        if any(f"{name}:{kind}" in image.packages for name in packages for kind in (arch, "all")):
+            return "", ()
+        package = packages[0] + target * is_for_target
+        return f"add `--package {package}`, or list it under `packages`", (package,)
+
+
+def _is_named_for(header: Need, package: str) -> bool:
+    return re.split(r"[/._-]", header.name.lower())[0] in package
+
+
+def _layers(context: RunContext) -> set[Path]:
+    return {layer for side in context.spec.sides for layer in context.source_layers(side, side.sources)}
+
+
+def _absent_files(context: RunContext) -> dict[str, str]:
+    """Return what the user's sources have and the lab's copy lacks, by name, each with what to do."""
+    layers, found = _layers(context), {}
+    for folder in _empty_submodules(layers):
+        found[folder] = (
+            f"the submodule {folder} is not checked out; run `git submodule update --init --recursive`"
+        )
+    for link, target in _dangling_links(layers):
+        found[Path(link).name] = (
+            f"$SRC/{link} is a link to {target}, which is outside the source and so is not there; "
+            "make the source a folder that holds both"
+        )
+    for source in (source for side in context.spec.sides for source in side.sources.values()):
+        for file in source.withheld:
+            found[Path(file).name] = f"the bundle lacks {file}; its maker can add that with --include"
+    return found
+
+
+def _empty_submodules(layers: set[Path]) -> list[str]:
+    """Return the submodules that no side has any file of."""
+    filled: dict[str, bool] = {}
+    for file in (file for layer in layers for file in layer.glob("*/.gitmodules")):
+        text = "" if file.is_symlink() else decode(file.read_bytes(), "replace")
+        for path in re.findall(r"(?m)^\s*path\s*=\s*(\w.*?)\s*$", text):
+            filled[path] = filled.get(path, False) or any((file.parent / path).glob("*"))
+    return [path for path, has_files in filled.items() if not has_files]
+
+
+def _dangling_links(layers: set[Path]) -> Iterator[tuple[str, str]]:
+    for link, target in (item for layer in layers for item in links_out(layer).items()):
+        place = Path(os.path.normpath(Path("/src", link).parent / target))
+        in_a_source = place.is_relative_to("/src") and any(
+            os.path.lexists(layer / place.relative_to("/src")) for layer in layers
+        )
+        if not (in_a_source or place.is_relative_to("/usr")):
+            yield link, target
+
+
+def _own_names(context: RunContext) -> set[str]:
+    """Return the names in the sources of both sides, so that a file that the change removes is among them."""
+    paths = (Path(entry.path.lower()) for layer in _layers(context) for entry in walk(layer))
+    # Wrappers such as FindZLIB.cmake and zlib.wrap are named for what the project does not have.
+    names = {path.name for path in paths if path.suffix not in (".cmake", ".wrap", ".m4")}
+    return names | {context.spec.scenario.name.lower()}
+
+
+def _is_own(need: Need, own: set[str]) -> bool:
+    """Return whether the project should provide `need` itself, though Debian may have a copy of it too."""
+    name = need.name.lower().rpartition("/")[2]
+    if need.what == "header":
+        return not own.isdisjoint(name + ending for ending in ("", ".in", ".cmakein"))
+    if need.what in ("pkg-config module", "CMake package", "macro"):
+        return f"{name}.pc.in" in own
+    endings = ("", ".c", ".cc", ".cpp", ".py", ".pyx", ".pyi", ".sh", ".in", ".pc.in")
+    return not own.isdisjoint(start + name + ending for start in ("", "lib") for ending in endings)

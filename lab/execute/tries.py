@@ -1,0 +1,212 @@
+"""Try both sides of one check as often as its verdict needs, with the experiments that settle blame."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
+
+from lab.execute import check_facts
+from lab.execute.cell import CommandsSummary, Conditions
+from lab.execute.check import Checker, Collected
+from lab.execute.context import RunContext
+from lab.execute.log import discard, file_name
+from lab.execute.passes import Passes, Watch
+from lab.execute.time_limits import TimeLimits
+from lab.logs.moved_lines import MovedLines
+from lab.plan.model import CheckPlan, Plan
+from lab.results.blame import check_with_blame
+from lab.results.key import RecordKey
+from lab.results.model import Case, CheckResult, Fact, Try, has_fact
+from lab.results.recorder import Recorder
+from lab.results.verdict import BROKEN, judge, needs_rerun
+
+_MOST_TRIES = 1000
+_LEAST_BUDGET = 300.0
+"""The seconds that further tries may always take, where a check fails only now and then."""
+_QUICK = 5.0
+"""A suite that takes less is always tried whole, since a race may need its other cases."""
+
+
+@dataclass
+class Tries:
+    """The tries of one check in one cell. Its builds and reference cells must have been run."""
+
+    sides: Sequence[CheckPlan]
+    plan: Plan
+    context: RunContext
+    checker: Checker
+    passes: Passes
+    recorder: Recorder
+    moved: MovedLines
+    _made: list[CheckResult] = field(default_factory=list)
+    _seen: dict[RecordKey, CommandsSummary] = field(default_factory=dict)
+    """What the commands of each side's last try did."""
+    _requests: dict[RecordKey, dict[str | None, tuple[Fact, ...]]] = field(default_factory=dict)
+    _limits: TimeLimits | None = None
+
+    def run(self) -> tuple[CheckResult, ...]:
+        """Return each side's judged record."""
+        for number in range(1, self.plan.spec.scenario.reruns + 2):
+            self._made += self._try(number)
+            if not needs_rerun((judged := self._judged())[-1]):
+                break
+        if _undecided(judged[-1]) is not None:
+            judged = self._until_decided(number + 1)
+        last = self.sides[-1]
+        once = partial(self._instrumented, last)
+        return (*judged[:-1], self.passes.with_coverage(once, last, judged[-1], self._seen.get(last.id)))
+
+    def _judged(self) -> tuple[CheckResult, ...]:
+        compares = self.plan.compares and not all(side.reference_only for side in self.sides)
+        edited = self.sides[0].check != self.sides[-1].check
+        return judge(self._made, compares=compares, moved=self.moved, edited=edited)
+
+    def _until_decided(self, first: int) -> tuple[CheckResult, ...]:
+        """Go on trying what has failed now and then, until base fails too or chance is ruled out."""
+        spent = sum(one.seconds for one in self._made)
+        deadline = time.monotonic() + max(_LEAST_BUDGET, 3 * spent)
+        is_quick = max(one.seconds for one in self._made) < _QUICK
+        for number in count(first):
+            judged = self._judged()
+            has_time = time.monotonic() < deadline or number <= self.plan.spec.scenario.reruns + 1
+            if (cases := _undecided(judged[-1])) is None or not has_time or number > _MOST_TRIES:
+                break
+            for record in self._try(number, None if is_quick else cases or None, further=True):
+                if record.outcome == "passed" or record.side != "base":
+                    discard(self.context.folder, self._name(RecordKey.of(record), number), log=True)
+                self._made.append(record)
+        return judged
+
+    def _name(self, id: RecordKey, number: int) -> str:
+        return f"checks/{file_name(id, _suffix(number))}"
+
+    def _try(
+        self, number: int, cases: frozenset[str] | None = None, *, further: bool = False
+    ) -> list[CheckResult]:
+        """Return each side's record of one try, base first."""
+        sides = self.sides
+        if len(sides) == 2 and self.checker.are_the_same(*sides):
+            record = self._side(sides[1], number, None, Conditions(), None)
+            return [replace(record, side="base"), record]
+        # A side that is set against the other can be judged only when both have run.
+        together = any(side.reference and side.reference.side != side.id.side for side in sides)
+        collected = {
+            side.id: self.checker.repeated(side, _suffix(number), Conditions(cases=cases))
+            for side in (sides if together else ())
+        }
+        records: list[CheckResult] = []
+        for side in sides:
+            base = records[0] if records else None
+            self._limits = TimeLimits.of(side, base)
+            conditions = Conditions(cases=cases, limits=self._limits)
+            records.append(
+                self._side(side, number, base, conditions, collected.get(side.id), keep=not further)
+            )
+        return [replace(one, facts=(*one.facts, Fact("narrowed"))) for one in records] if cases else records
+
+    def _side(
+        self,
+        side: CheckPlan,
+        number: int,
+        base: CheckResult | None,
+        conditions: Conditions,
+        collected: list[Collected] | None,
+        *,
+        keep: bool = True,
+    ) -> CheckResult:
+        """Return one side's record of a try. With `keep`, a stopped run keeps how far it came."""
+        # Other cells need what a reference collected, and that is not stored.
+        can_resume = keep and not side.reference and side.id not in self.plan.references
+        earlier = self.recorder.earlier_try(side.id, number) if can_resume else None
+        if earlier and earlier.ended and earlier.check.outcome != "error":
+            return earlier.with_symptoms
+        if keep and side.runs:
+            conditions = self._followed(side, number, conditions, earlier)
+        collected = collected or self.checker.repeated(side, _suffix(number), conditions)
+        seen = self._seen[side.id] = collected[0].facts
+        record = self.checker.conclude(collected)
+        if conditions.finished_earlier:
+            record = _as_resumed(record)
+            del self._seen[side.id]
+        record = self._with_blame(side, record, base, seen)
+        record = self.passes.with_faults(
+            partial(self._instrumented, side), side, record, seen, _suffix(number)
+        )
+        if keep and side.runs:
+            self.recorder.add_tries([Try.of(record, number, ended=True)])
+        return record
+
+    def _followed(
+        self, side: CheckPlan, number: int, conditions: Conditions, earlier: Try | None
+    ) -> Conditions:
+        """Return `conditions` for a try that records its progress, and goes on from the `earlier` one."""
+
+        def on_progress(cases: tuple[Case, ...], running: tuple[str, ...]) -> None:
+            log = f"logs/{self._name(side.id, number)}.log"
+            so_far = replace(check_facts.record(side, cases=cases, log=log), outcome="skipped")
+            self.recorder.add_tries([Try.of(so_far, number, ended=False, running=running)])
+
+        goes_on = earlier and not earlier.ended and side.check.repeat == 1
+        cases = earlier.with_symptoms.cases if earlier and goes_on else ()
+        finished = {case.name: case for case in cases if not has_fact(case, "provisional")}
+        on_progress(tuple(finished.values()), ())
+        return replace(conditions, finished_earlier=finished, on_progress=on_progress)
+
+    def _with_blame(
+        self, side: CheckPlan, record: CheckResult, base: CheckResult | None, seen: CommandsSummary
+    ) -> CheckResult:
+        refuted = self.context.spec.refuted
+        blamed = check_with_blame(record, base, refuted)
+        failed = frozenset(case.name for case in record.cases if case.outcome == "failed")
+        # A search follows a failure that is known to be the software's.
+        is_in_doubt = seen.used_emulator and seen.failed_status is not None and not self.context.search
+        if blamed.outcome != "failed" or not is_in_doubt or seen.stopped or not self._is_user_mode(side):
+            return blamed
+        record = _with_requests(record, self._asked(side, failed))
+        if base and self._requests[side.id][None]:
+            # A case that passes keeps no output, so all that base's run asked for stands for each.
+            asked = self._asked(self.sides[0], failed)[None]
+            base = _with_requests(base, dict.fromkeys([None, *failed], asked))
+        return check_with_blame(record, base, refuted)
+
+    def _is_user_mode(self, side: CheckPlan) -> bool:
+        return self.context.probes.get(side.cpu, self.context.image(side.image)).runtime.name != "vm"
+
+    def _asked(self, side: CheckPlan, cases: frozenset[str]) -> dict[str | None, tuple[Fact, ...]]:
+        if side.id not in self._requests:
+            self._requests[side.id] = self.checker.requests(side, cases)
+        return self._requests[side.id]
+
+    def _instrumented(
+        self, side: CheckPlan, copy: CheckPlan, name: str, watch: Watch
+    ) -> tuple[CheckResult, CommandsSummary]:
+        """Run an instrument's `copy` of `side`."""
+        limits = self._limits and replace(self._limits, slowdown=copy.check.timeout / side.check.timeout)
+        record, seen = self.checker.once(copy, name, watch, Conditions(limits=limits))
+        return check_with_blame(record), seen
+
+
+def _suffix(number: int) -> str:
+    return f".try{number}" if number > 1 else ""
+
+
+def _undecided(check: CheckResult) -> frozenset[str] | None:
+    """Return the cases that need more tries, or none if the whole check does. None if all is decided."""
+    cases = frozenset(case.name for case in check.cases if has_fact(case, "undecided"))
+    return cases if check.verdict not in BROKEN and (cases or has_fact(check, "undecided")) else None
+
+
+def _with_requests(check: CheckResult, asked: dict[str | None, tuple[Fact, ...]]) -> CheckResult:
+    if not any(case.outcome == "failed" for case in check.cases):
+        check = replace(check, facts=(*check.facts, *asked[None]))
+    cases = (
+        replace(case, facts=(*case.facts, *asked[case.name])) if asked.get(case.name) else case
+        for case in check.cases
+    )
+    return replace(check, cases=tuple(cases))
+
+
+def _as_resumed(check: CheckResult) -> CheckResult:
+    """Drop what only a whole run could be compared by: its exit status, and its last words."""
+    return replace(check, symptoms=tuple(replace(run, details="") for run in check.symptoms))

@@ -1,0 +1,47 @@
+"""What a stopped run has of the checks that it did not finish."""
+
+from collections.abc import Iterator
+
+from lab.reports.findings import Occurrence
+from lab.results.model import Case, Results, Try
+from lab.results.patterns import series
+
+TITLE = "Unfinished checks, whose results are unconfirmed"
+_MOST_FAILURES = 20
+
+
+def label(one: Try) -> str:
+    seen = Occurrence(one.check)
+    return f"{seen.subject} on {seen.where}, try {one.number}"
+
+
+def lines(results: Results) -> list[str]:
+    """Return a line for each try, and one for each of its failures."""
+    return [line for one in results.unfinished for line in _of_try(one)]
+
+
+def _of_try(one: Try) -> Iterator[str]:
+    check, names = one.check, dict[str, list[str]]()
+    for case in check.cases:
+        names.setdefault(case.outcome, []).append(case.name)
+    parts = [f"{len(group):,} {outcome} ({series(group, most=3)})" for outcome, group in names.items()]
+    if one.ended:
+        parts.insert(0, f"{check.outcome}: {check.reason}" if check.reason and not parts else check.outcome)
+    elif one.running:
+        parts.append(f"{series(one.running)} {'were' if one.running[1:] else 'was'} running")
+    else:
+        parts.append("it was running")
+    yield f"{label(one)}: {'; '.join(parts)}"
+    for case in [case for case in check.cases if case.outcome == "failed"][:_MOST_FAILURES]:
+        yield f"{label(one)}: {case.name} failed: {Occurrence(check, case).reason}"
+
+
+def latest_cases(results: Results) -> list[Case]:
+    """Return each finished case once. The patched side's result stands before base's, and a failure first."""
+    cases: dict[object, Case] = {}
+    for one in sorted(results.unfinished, key=lambda one: one.check.side == "base"):
+        for case in one.check.cases:
+            key = (one.check.name, one.check.target, *one.check.axes.items(), case.name)
+            if key not in cases or (case.outcome == "failed" and one.check.side != "base"):
+                cases[key] = case
+    return list(cases.values())

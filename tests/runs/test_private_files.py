@@ -1,0 +1,59 @@
+"""No untracked or ignored file leaves the machine unless its user agrees."""
+
+import tarfile
+
+from tests.forges.conftest import github  # noqa: F401
+from tests.forges.widget import FIX
+from tests.publish.test_publish import published_text
+from tests.support import commit_all, diff
+
+SCENARIO = "sources: {p: {path: p}}\ntargets: x86_64\nchecks: {name: reads, run: wc $SRC/p/%s}\n"
+
+
+def bundled(lab, run, *options):
+    done = lab("bundle", run.folder, "--out", "b.tar.gz", *options)
+    assert done.status == 0, done
+    with tarfile.open(lab.folder / "b.tar.gz") as tar:
+        return b"".join(tar.extractfile(member).read() for member in tar).decode(errors="replace"), done
+
+
+def test_a_folder_outside_git_is_built_whole_and_bundled_by_its_ignore_files(lab, make_lab):
+    lab.write("p/.gitignore", b".env\r\nconfigure\r\n")
+    lab.write("p/deep/.gitignore", "*.key\n!public.key\n")
+    files = {
+        ".env": "PRIVATE-1",
+        "deep/a.key": "PRIVATE-2",
+        "deep/public.key": "OPEN",
+        "configure": "SHIPPED",
+    }
+    for name, text in files.items():
+        lab.write(f"p/{name}", text)
+    run = lab.run(SCENARIO % "configure")
+    assert run.status == 0, run
+
+    text, done = bundled(lab, run)
+    assert [word for word in files.values() if word in text] == ["OPEN"]
+    assert ".env, configure and deep/a.key" in done.stderr
+    lacking = make_lab()("repro", lab.folder / "b.tar.gz")
+    assert (lacking.status, "--include" in lacking.stdout) == (3, True), lacking
+
+    text, _ = bundled(lab, run, "--include", "configure")
+    assert "SHIPPED" in text and "PRIVATE" not in text
+    assert make_lab()("repro", lab.folder / "b.tar.gz").status == 0
+
+
+def test_untracked_files_are_published_only_when_named(lab, github):  # noqa: F811
+    github.push(1, FIX)
+    lab.write("p/t.c", "int main(void) { return 0; }\n")
+    commit_all(lab.folder / "p")
+    lab.write("p/draft.c", "int f(void) {\n    return DRAFT;\n}\n")
+    lab.write("p/notes/todo", "NOTES\n")
+    lab.write("more.patch", diff("notes/todo", "NOTES\n", "NOTES\nmore\n"))
+    run = lab.run(SCENARIO % "t.c", "--base", "main", "--patch", "more.patch")
+    assert "DRAFT" in str(run.results["diffs"]), run
+
+    done = lab("publish", run.folder, "--pr", github.pull_url())
+    assert "draft.c and notes/todo" in done.stderr, done
+    assert [word for word in ("int main", "DRAFT", "NOTES") if word in published_text(github)] == ["int main"]
+    lab("publish", run.folder, "--pr", github.pull_url(), "--include", "notes")
+    assert [word for word in ("DRAFT", "NOTES") if word in published_text(github)] == ["NOTES"]
