@@ -43,6 +43,10 @@ class BuildFacts:
         yield from context.faults.of_image(image)
         if exit.stopped and exit.stopped.limit == "memory":
             yield Fact("out-of-memory", f"{exit.stopped.reason}; use fewer --jobs")
+        # The kernel does not count the kills of a daemon such as earlyoom.
+        if missing.wants_memory(output):
+            advice = "use fewer jobs or a larger machine"
+            yield Fact("memory", f"the compiler ran out of memory or was killed for it; {advice}")
         if (
             "SIGILL" in (exit.signal, excerpt.signal)
             and image.hybrid

@@ -87,6 +87,10 @@ _DOWNLOAD = re.compile(
 # As CTest, Meson and pytest-timeout put it.
 _TOO_SLOW = re.compile(r"\*\*\*Timeout|\sTIMEOUT\s+\d+\.\d+s|Failed: Timeout")
 _OTHER_FAILURE = re.compile(r"\*\*\*(?:Failed|Exception)|\s(?:FAIL|ERROR)\s+\d+\.\d+s|(?m:^E +assert)")
+_NO_MEMORY = re.compile(
+    r"error: (?:unable to execute command: )?Killed|terminated with signal 9\b|\.o\] Killed"
+    r"|out of memory allocating|virtual memory exhausted|LLVM ERROR: out of memory"
+)
 _EMULATOR_LIMIT = re.compile(r"(?i)ptrace|[ur]limit|not implemented")
 # Many builds ask git and go on without an answer, so its complaint counts only if the build stops at it.
 _NO_REPOSITORY = r"fatal: not a git repository.*(?:\nStopping at filesystem boundary.*)?"
@@ -144,6 +148,11 @@ def wants_subproject(excerpt: str) -> bool:
 def only_timed_out(output: str) -> bool:
     """Return whether the only failures that a test runner's `output` shows are its own time limits."""
     return bool(_TOO_SLOW.search(output)) and not _OTHER_FAILURE.search(output)
+
+
+def wants_memory(output: str) -> bool:
+    """Return whether a compiler was killed or ran out of memory, and found no fault with the code."""
+    return bool(_NO_MEMORY.search(output)) and not _COMPILER_ERROR.search(output)
 
 
 def mentions_emulator_limit(output: str) -> bool:

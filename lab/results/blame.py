@@ -36,7 +36,7 @@ _KINDS = {
     Weight.REQUEST: "emulator-limit",
     Weight.DECLARED: "declared-package declared-version declared-download unmet-dependency",
     Weight.SUGGESTED: (
-        "missing-package missing-file git-history network own-time-limit no-tests "
+        "missing-package missing-file git-history memory network own-time-limit no-tests "
         "stand-in own-configure no-result"
     ),
     Weight.HINT: "foreign-program",

@@ -80,7 +80,7 @@ def test_nodes_share_builds_and_leave_each_others_work_alone(lab, nodes):
 def test_files_that_a_cleaner_removed_are_copied_or_built_again(lab, nodes):
     def run(node):
         done = lab.run(DELETES, env=node)
-        assert done.status == 0, done
+        assert done.build()["outcome"] == "passed", done
         return done.build()["cached"]
 
     assert not run(nodes[0])

@@ -6,7 +6,7 @@ from shutil import which
 import pytest
 
 from lab.checks.suites.automake import read_printed, read_results
-from lab.checks.suites.make import HOOK, read_make
+from lab.checks.suites.make import HOOK, hook_env, read_make
 from tests.support import need
 
 
@@ -17,13 +17,18 @@ def outcomes(parsed):
 @pytest.fixture
 def make(tmp_path):
     need(which("make"), "make")
-    (tmp_path / "hook.mk").write_text((HOOK / "hook.mk").read_text().replace("/lab/in/make", str(HOOK)))
+    for file in HOOK.iterdir():
+        (tmp_path / file.name).write_text(file.read_text().replace("/lab/in/make", str(tmp_path)))
+    env = [
+        f"{name}={value}".replace("/lab/in/make", str(tmp_path))
+        for name, value in hook_env("%", "recipe.sh").items()
+    ]
     (tmp_path / "t").write_text('#!/bin/sh\nprintf "no newline"; exit $1\n')
     (tmp_path / "t").chmod(0o755)
 
     def run(makefile):
         (tmp_path / "Makefile").write_text(makefile)
-        command = ["env", f"MAKEFILES={tmp_path}/hook.mk", "make", "-k", "check"]
+        command = ["env", *env, "make", "-k", "check"]
         done = subprocess.run(
             command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )

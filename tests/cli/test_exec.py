@@ -36,7 +36,7 @@ def test_a_program_for_another_cpu_is_no_answer(lab, command):
     shutil.copy(shutil.which("true"), lab.folder / "a.out")
     done = lab("exec", "--target", "aarch64", "--", command)
     assert done.status == 3, done
-    assert "./a.out is not for aarch64" in done.stdout
+    assert "a.out is not for aarch64" in done.stdout
 
 
 @pytest.mark.parametrize(

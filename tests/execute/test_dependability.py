@@ -141,7 +141,7 @@ def test_pruning_spares_what_a_run_is_using_and_the_runs(lab):
     def held(*arguments):
         return {row["kind"]: row["entries"] for row in json.loads(lab("cache", "--json", *arguments).stdout)}
 
-    lab.write("old.yaml", "{targets: x86_64, build: echo old > file}")
+    lab.write("old.yaml", "{targets: x86_64, build: echo old > file, checks: {name: a, run: cat file}}")
     assert lab("run", "old.yaml").status == 0
     with start_slow(lab, secrets.token_hex(8), SLOW + "build: echo used > file\n") as child:
         assert held()["builds"] == held("--older-than", "1d")["builds"] == 2

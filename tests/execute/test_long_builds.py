@@ -86,7 +86,7 @@ def test_only_a_fetch_step_has_the_network_and_its_failure_is_no_verdict(lab):
         )
         missing = lab.run("scenario.yaml")
         server.shutdown()
-    assert fetched.status == 0, fetched
+    assert fetched.build()["outcome"] == "passed", fetched
     assert missing.status == 3 and "could not fetch" in missing.build()["reason"], missing
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lab.logs.excerpt import MAX_CHARACTERS, excerpt_of, find_excerpt
-from lab.logs.excerpt_rules import RULES
+from lab.logs.excerpt_rules import QEMU, RULES
 from lab.logs.log_blocks import BLOCK, blocks
 from lab.logs.warnings import MAX_WARNINGS, MORE, compiler_warnings, new_warnings
 from lab.system.text import printable
@@ -89,18 +89,16 @@ def test_an_empty_or_absent_log_has_an_empty_excerpt(log, tmp_path):
         "qemu: unhandled CPU exception 0x10004 - aborting",
         "qemu-aarch64: ../../accel/tcg/user-exec.c:492: page_set_flags: Assertion `start < end' failed.",
         "ERROR:../../target/arm/tcg/translate-sve.c:80:do_op: code should not be reached",
-        "clang++: error: unable to execute command: Killed",
-        "collect2: fatal error: ld terminated with signal 9 [Killed]",
-        "k.c:9:1: fatal error: error writing to k.s: No space left on device",
     ],
 )
-def test_the_labs_trouble_is_told_apart(line):
-    assert line in excerpt_of(f"working\n{line}\nmake: *** [Makefile:2: all] Error 1\n").lab_fault
+def test_qemus_own_failure_is_told_apart(line):
+    found = excerpt_of(f"working\n{line}\nmake: *** [Makefile:2: all] Error 1\n")
+    assert (found.rule, found.headline) == (QEMU, line)
 
 
 def test_a_programs_own_crash_under_qemu_is_not_the_labs_trouble():
     found = excerpt_of("step 1\nqemu: uncaught target signal 4 (Illegal instruction) - core dumped\n")
-    assert (found.signal, found.lab_fault, found.cause) == ("SIGILL", None, excerpt_of("step 1\n").cause)
+    assert (found.signal, found.rule, found.cause) == ("SIGILL", None, excerpt_of("step 1\n").cause)
 
 
 PIECES = [

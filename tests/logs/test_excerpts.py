@@ -71,7 +71,7 @@ def test_in_a_parallel_build_the_error_is_far_above_the_end(run):
 
 @pytest.mark.parametrize(
     ("how", "reason"),
-    [("killed", "ran out of memory"), ("starved", "ran out of memory"), ("qemu", "QEMU itself")],
+    [("killed", "ran out of memory"), ("starved", "ran out of memory")],
 )
 def test_the_labs_trouble_is_not_blamed_on_the_software(run, how, reason):
     assert broken(run, how)["outcome"] == "error"

@@ -33,13 +33,14 @@ def test_the_first_scenario_finds_that_char_is_unsigned_on_arm(lab, kind):
 
 
 def test_a_project_without_tests_is_only_built(lab):
-    lab.write("CMakeLists.txt", "project(x NONE)\n# add_test(NAME t COMMAND t)\n")
+    lab.write("CMakeLists.txt", "project(x C)\nadd_library(x x.c)\n# add_test(NAME t COMMAND t)\n")
+    lab.write("x.c", "int x;\n")
     lab.write("build/CMakeCache.txt", "")
     lab.write("build/CTestTestfile.cmake", "add_test(stale t)\n")
     lab("init")
     assert not written(lab).checks
     done = lab.run("scenario.yaml", "--target", "x86_64")
-    assert (done.status, done.build()["outcome"]) == (0, "passed"), done
+    assert (done.status, "BUILT: nothing was tested" in done.stdout) == (0, True), done
 
 
 def test_an_edit_of_the_scenario_alone_builds_nothing_again(lab):

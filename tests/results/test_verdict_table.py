@@ -1,5 +1,6 @@
 """Properties that no mix of outcomes, cases, `xfail` and reruns may break."""
 
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,7 +13,7 @@ from lab.reports.findings import TITLES
 from lab.reports.grid import cell_mark, grid
 from lab.results.conclusion import conclude
 from lab.results.folder import Run
-from lab.results.model import Case, CheckResult, Results, ScenarioInfo, Symptoms
+from lab.results.model import Case, CheckResult, Fact, Results, ScenarioInfo, Symptoms
 from lab.results.verdict import judge
 
 WORKS, FAILS = {"passed", "xpassed"}, {"failed", "xfailed"}
@@ -122,3 +123,32 @@ def test_a_subtest_that_is_switched_off_is_missing():
     base = side("base", "not ok 2", "not ok")
     assert judge([base, side("patched", "ok 2 # SKIP", "ok")])[1].verdict == "missing"
     assert judge([base, side("patched", "ok 2", "ok")])[1].verdict == "fixed"
+
+
+def test_a_new_flaky_failure_that_was_not_tried_enough_is_no_pass():
+    base = [check("base", None, "passed", "")] * 3
+    judged = judge(
+        base + [check("patched", None, outcome, "race") for outcome in ("failed", "passed", "passed")]
+    )
+    assert (judged[1].verdict, concluded(judged, "regression").result) == ("flaky", "error")
+
+
+def test_tries_of_one_case_can_show_that_it_has_regressed():
+    def side(name, racy, facts=()):
+        cases = (Case(name="racy", outcome=racy, **failure(racy, "race")),)
+        cases += () if facts else (Case(name="old", outcome="failed", **failure("failed", "old")),)
+        return replace(check(name, None, racy if facts else "failed", "old", cases), facts=facts)
+
+    tries = [
+        side("base", "passed"),
+        side("patched", "failed"),
+        side("base", "passed"),
+        side("patched", "passed"),
+    ]
+    alone = [
+        side(name, racy, (Fact("narrowed"),)) for name, racy in (("base", "passed"), ("patched", "failed"))
+    ]
+    assert [case.verdict for case in judge(tries + alone * 5)[1].cases] == ["flaky", "still-failing"]
+    judged = judge(tries + alone * 6)
+    assert [case.verdict for case in judged[1].cases] == ["regressed", "still-failing"]
+    assert (concluded(judged, "regression").result, len(judged[1].attempts)) == ("failed", 2)

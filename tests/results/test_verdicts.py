@@ -1,7 +1,8 @@
 """What a patch did, through the real command."""
 
-import socket
+import socketserver
 import threading
+from itertools import cycle
 
 import pytest
 
@@ -103,25 +104,34 @@ def test_one_side_alone_gives_no_verdict(project):
     assert (base.status, patched.status, patched.check()["verdict"]) == (1, 0, None)
 
 
-def test_what_changes_between_reruns_is_flaky_and_never_a_pass(lab):
-    with socket.create_server(("127.0.0.1", 0)) as server:
+@pytest.mark.parametrize(
+    ("base", "verdict", "status"), [(b"g", "regressed", 1), (b"gggb", "flaky", 0)], ids=["new", "old"]
+)
+def test_a_failure_that_comes_now_and_then_is_tried_until_it_is_known_whose_it_is(lab, base, verdict, status):
+    answers = {b"base\n": cycle(base), b"patched\n": cycle(b"bgg")}
 
-        def answer():
-            for word in (b"bad\n", b"good\n", b"good\n"):
-                with server.accept()[0] as connection:
-                    connection.sendall(word)
+    class Server(socketserver.StreamRequestHandler):
+        def handle(self):
+            self.wfile.write(b"good\n" if next(answers[self.rfile.readline()]) == ord("g") else b"bad\n")
 
-        threading.Thread(target=answer, daemon=True).start()
-        run = lab.run(f"""
+    with socketserver.TCPServer(("127.0.0.1", 0), Server) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        scenario = f"""
             network: true
             targets: x86_64
-            change: {{env: {{RACY: 1}}}}
+            change: {{env: {{SIDE: patched}}}}
             checks:
               name: race
-              run: test -z "$RACY" || grep good < /dev/tcp/127.0.0.1/{server.getsockname()[1]}
-        """)
+              run: |
+                exec 3<> /dev/tcp/127.0.0.1/{server.server_address[1]}
+                echo ${{SIDE:-base}} >&3 && grep good <&3
+        """
+        run = lab.run(scenario, "--fail-on", "regression")
+        server.shutdown()
     check = run.check(side="patched")
-    assert (run.status, check["outcome"], check["verdict"]) == (1, "failed", "flaky")
+    assert (run.status, check["outcome"], check["verdict"]) == (status, "failed", verdict), run
+    assert ("It failed in 7 of 19 tries, and in none of base's 19." in run.stdout) == bool(status)
+    assert len(list(run.folder.glob("logs/checks/race/*"))) <= 5
 
 
 def test_both_gives_base_the_patchs_new_test(lab):

@@ -49,9 +49,11 @@ def test_untracked_files_are_published_only_when_named(lab, github):  # noqa: F8
     lab.write("p/draft.c", "int f(void) {\n    return DRAFT;\n}\n")
     lab.write("p/notes/todo", "NOTES\n")
     lab.write("more.patch", diff("notes/todo", "NOTES\n", "NOTES\nmore\n"))
-    run = lab.run(SCENARIO % "t.c", "--base", "main", "--patch", "more.patch")
-    assert "DRAFT" in str(run.results["diffs"]), run
+    against_main = lab.run(SCENARIO % "t.c", "--base", "main")
+    assert "DRAFT" in str(against_main.results["diffs"]), against_main
+    assert lab("publish", against_main.folder, "--pr", github.pull_url()).status == 0
 
+    run = lab.run(SCENARIO % "t.c", "--patch", "more.patch")
     done = lab("publish", run.folder, "--pr", github.pull_url())
     assert "draft.c and notes/todo" in done.stderr, done
     assert [word for word in ("int main", "DRAFT", "NOTES") if word in published_text(github)] == ["int main"]

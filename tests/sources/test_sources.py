@@ -129,7 +129,9 @@ def test_a_runs_duration_includes_the_wait_for_its_sources(lab, mirror, then, st
 
 
 def test_a_debian_source_comes_from_the_pool(lab, mirror):
-    assert lab.run("targets: x86_64\nbuild: 'true'").status == 0  # The image is from the real mirror.
+    assert (
+        lab.run("targets: x86_64\nchecks: {name: a, run: 'true'}").status == 0
+    )  # The image is from the real mirror.
     places = (f"{{url: '{mirror.url}/404/x', sha256: {SUM}}}", f"{{debian: 'demo=1:1.0-3', sha256: {SUM}}}")
     run = lab.run(scenario(*places), env={"LAB_DEBIAN_MIRROR": mirror.url})
     assert (run.status, run.results["sources"][0]["origin"]) == (0, "Debian demo=1:1.0-3")

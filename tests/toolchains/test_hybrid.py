@@ -82,7 +82,7 @@ def test_a_fault_behind_uname_is_found(lab):
 
 
 def test_a_build_that_fails_only_as_a_cross_build_suggests_hybrid(lab):
-    scenario = "targets: [x86_64, aarch64]\nbuild: test $(uname -m) = $LAB_ARCH\n"
+    scenario = "targets: [x86_64, aarch64]\nbuild: test $(uname -m) = $LAB_ARCH && $CC -xc -c /dev/null\n"
     run = lab.run(scenario)
     assert run.status == 1 and "`build_mode: hybrid`" in run.stdout, run
     assert lab.run(scenario + "build_mode: hybrid").status == 0

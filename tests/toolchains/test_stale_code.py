@@ -296,7 +296,10 @@ def test_a_fresh_clone_is_the_same_source_and_generates_nothing_again(lab):
         git(lab.folder, "clone", "-q", "origin", "s")
         os.utime(lab.folder / "s/b", (time.time(), (lab.folder / "s/a").stat().st_mtime + pause))
         runs.append(lab.run("sources: {s: {path: s}}\ntargets: x86_64\nbuild: make -C $SRC/s"))
-    assert [(run.status, run.build()["cached"]) for run in runs] == [(0, False), (0, True)]
+    assert [(run.build()["outcome"], run.build()["cached"]) for run in runs] == [
+        ("passed", False),
+        ("passed", True),
+    ]
 
 
 def test_a_cross_build_that_compiles_only_for_the_build_machine_is_the_labs_trouble(lab):

@@ -46,7 +46,10 @@ int listen_to_calls(int with_exec) {
         BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_execve, 1, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_execveat, 0, 1),
         BPF_STMT(BPF_RET, on_exec),
-        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_write, 0, 2),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_write, 0, 4),
+        /* `enter` is under this filter too, and would wait for itself. Unlike QEMU, it lies below 4 GiB. */
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, instruction_pointer) + 4),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, 0, 7, 0),
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
         BPF_JUMP(BPF_JMP | BPF_JEQ, ptrace_message_size(), 4, 5),
         BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_prlimit64, 0, 4),

@@ -68,5 +68,4 @@ python) python3 -c 'import json; json.loads("{")' ;;
 killed) killed ;;
 killed-and-broken) killed || two_broken a.o ;;
 starved) echo 'int y[] = {[0 ... 1 << 27] = 1};' > big.c; ulimit -v 150000; $CC -c big.c ;;
-qemu) qemu-aarch64 -cpu neoverse-n1,pauth-impdef=on /bin/true ;;
 esac

@@ -1,0 +1,138 @@
+"""An experiment outranks a log."""
+
+import pytest
+
+from tests.projects.changes import CMAKE, FAILS, MAKEFILE, PASSES, cases, run_change, run_folder
+from tests.support import commit_all, diff
+
+SUBMODULE = {
+    ".gitmodules": '[submodule "b"]\n\tpath = third_party/b\n',
+    "Makefile": f"CFLAGS = -I third_party/b/include\n{MAKEFILE}",
+}
+WITH_YAML = "#include <yaml.h>\nint main(void) { return %d; }\n"
+
+
+def installed(done):
+    return [one["package"] for one in done.results["installed"]]
+
+
+def test_a_missing_semicolon_is_no_missing_submodule(lab):
+    done = run_folder(lab, SUBMODULE | {"t.c": PASSES.replace(";", "")})
+    assert (done.status, done.build()["outcome"]) == (1, "failed"), done
+    done = run_folder(lab, {"t.c": "#include <b_of_the_submodule.h>\n"})
+    assert (done.status, "git submodule update" in done.build()["reason"]) == (3, True), done
+
+
+def test_a_library_that_only_the_change_needs_is_a_hint_and_the_replay_agrees(lab):
+    done = run_change(lab, {"t.c": PASSES, "Makefile": MAKEFILE}, {"Makefile": f"LDLIBS = -lmd\n{MAKEFILE}"})
+    assert (done.status, done.build(side="patched")["verdict"], installed(done)) == (1, "regressed", []), done
+    assert "hint:   the image lacks the library `md`; add `--package libmd-dev`" in done.stdout
+    again = lab("repro", done.folder, "--side", "patched")
+    assert (again.status, "Reproduced" in again.stdout) == (1, True), again
+
+
+def test_a_harmless_complaint_excuses_nothing(lab):
+    script = "yaml-is-no-program; bc --version || echo going on without it\n./t\n"
+    project = {"t.c": PASSES, "run.sh": script, "Makefile": "all: t\ncheck: t\n\tsh run.sh\n"}
+    done = run_change(lab, project, {"t.c": FAILS})
+    assert (done.status, cases(done), installed(done)) == (1, {"sh run.sh": "regressed"}, []), done
+    # With no base to ask, the experiment is to install it.
+    alone = lab.run("p", "--target", "x86_64")
+    assert (alone.status, installed(alone)) == (1, ["bc"]), alone
+
+
+def test_what_the_project_lacks_is_installed_listed_and_replayed(lab):
+    done = run_change(lab, {"t.c": WITH_YAML % 0, "Makefile": MAKEFILE}, {"t.c": WITH_YAML % 1})
+    assert (done.status, cases(done)) == (1, {"./t": "regressed"}), done
+    assert done.results["installed"] == [{"package": "libyaml-dev", "arch": "x86_64", "needed_by": "build"}]
+    assert "The lab installed libyaml-dev (for build)." in done.stdout
+    again = lab("repro", done.folder)
+    assert "Reproduced" in again.stdout and "trying again" not in again.stderr, again
+
+
+def test_a_dependency_that_the_change_declares_is_installed(lab):
+    lab.write("p/CMakeLists.txt", CMAKE)
+    lab.write("p/t.c", PASSES)
+    declared = CMAKE + "find_package(PkgConfig)\npkg_check_modules(YAML REQUIRED yaml-0.1)\n"
+    lab.write("yaml.patch", diff("CMakeLists.txt", CMAKE, declared) + diff("t.c", PASSES, WITH_YAML % 0))
+    scenario = "sources: {p: {path: p}}\nbuild: cmake $SRC/p && make\nchecks: {name: t, run: ./t}"
+    done = lab.run(scenario, "--patch", "yaml.patch", "--target", "x86_64")
+    assert (done.status, installed(done)) == (0, ["libyaml-dev:target"]), done
+
+
+def test_an_import_that_is_no_longer_optional_has_regressed(lab):
+    optional = "try:\n    import numpy\nexcept ImportError:\n    pass\n"
+    project = {
+        "setup.py": "from setuptools import setup\nsetup(name='pk', py_modules=['pk'])\n",
+        "pk.py": optional,
+        "test_a.py": "import pk\ndef test_it():\n    assert pk\n",
+    }
+    done = run_change(lab, project, {"pk.py": "import numpy\n"})
+    assert (done.status, done.check(side="patched")["verdict"]) == (1, "regressed"), done
+
+
+def test_a_change_that_turns_the_tests_off_has_lost_them(lab):
+    after = {"CMakeLists.txt": CMAKE.replace("enable_testing()\n", "")}
+    done = run_change(lab, {"t.c": PASSES, "CMakeLists.txt": CMAKE}, after, "--fail-on", "regression")
+    assert (done.status, done.check(side="patched")["verdict"], cases(done)) == (
+        1,
+        "missing",
+        {"t": "missing"},
+    )
+
+
+def test_a_download_is_no_fault_of_the_project_unless_nothing_tried_one(lab):
+    done = run_folder(lab, {"Makefile": "all:\n\tgit clone https://name.invalid/x.git\n"})
+    assert (done.status, "has no network" in done.build()["reason"]) == (3, True), done
+    assert run_folder(lab, {"Makefile": "all:\n\techo Could not resolve host; false\n"}).status == 1
+
+
+def test_words_like_qemus_excuse_nothing_on_a_real_cpu(lab):
+    done = lab.run("targets: x86_64\nchecks: {name: a, run: 'echo qemu: fatal: no luck; false'}")
+    assert done.status == 1, done
+
+
+ASKS = """\
+#include <stdlib.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+int main(int count, char **words) {
+    struct rlimit limit = {64 << 20, 64 << 20};
+    if (words[1][0] == 'p') return ptrace(PTRACE_TRACEME, 0, 0, 0) != 0;
+    if (words[1][0] != 'w') setrlimit(RLIMIT_AS, &limit);
+    void *volatile block = malloc(256 << 20);
+    return words[1][0] == 'l' ? block != NULL : words[1][0] == 'g' ? GUARDED : (char)-1 > 0;
+}
+"""
+TESTS = ("ptrace", "limit", "guarded", "wrong")
+RUNNERS = {
+    "make": {"Makefile": f"all: t\ncheck: {' '.join(TESTS)}\n{' '.join(TESTS)}:\n\t./t $@\n"},
+    "ctest": {
+        "CMakeLists.txt": CMAKE.rpartition("add_test")[0] + "".join(f"add_test({n} t {n})\n" for n in TESTS)
+    },
+}
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_only_the_case_that_asked_for_what_qemu_lacks_is_excused(lab, runner):
+    done = run_folder(lab, RUNNERS[runner] | {"t.c": ASKS.replace("GUARDED", "0")}, target="x86_64,aarch64")
+    assert set(cases(done, "outcome", target="x86_64").values()) == {"passed"}, done
+    assert list(cases(done, "outcome", target="aarch64").values()) == ["error", "error", "passed", "failed"]
+    assert "asked for ptrace" in done.stdout and "asked for RLIMIT_AS" in done.stdout and done.status == 1
+
+
+def test_a_case_that_asks_on_both_sides_can_still_regress(lab):
+    before = {"Makefile": "all: t\ncheck:\n\t./t guarded\n", "t.c": ASKS.replace("GUARDED", "0")}
+    done = run_change(lab, before, {"t.c": ASKS.replace("GUARDED", "1")}, target="aarch64")
+    assert (done.status, cases(done)) == (1, {"./t guarded": "regressed"}), done
+
+
+def test_a_build_that_asks_for_what_qemu_lacks_is_excused(lab):
+    lab.write("p/t.c", ASKS.replace("GUARDED", "0"))
+    commit_all(lab.folder / "p")
+    scenario = (
+        "sources: {p: {path: p}}\nbuild_mode: hybrid\ntargets: aarch64\nbuild: cc $SRC/p/t.c; echo %s\n"
+    )
+    done = lab.run(scenario % "testing ptrace; ./a.out ptrace")
+    assert (done.status, "asked for ptrace" in done.build()["reason"]) == (3, True), done
+    assert lab.run(scenario % "not testing ptrace; ./a.out wrong").status == 1
