@@ -86,9 +86,7 @@ def test_only_what_debian_can_supply_is_a_missing_package(lab):
     lab.write("Makefile", "t: t.c\n\tcc t.c -o t -lz\ncheck:\n\t./t\n")
     lab.write("t.c", "#include <zlib.h>\nint main(void) { return !zlibVersion(); }\n")
     done = lab.run(".", *BOTH)
-    assert (done.status, {build["outcome"] for build in done.builds()}) == (3, {"error"}), done
-    assert "--package zlib1g-dev`" in done.stdout
-    assert lab.run(".", *BOTH, "--package", "zlib1g-dev").status == 0
+    assert (done.status, {one["package"] for one in done.results["installed"]}) == (0, {"zlib1g-dev"}), done
 
     for header in ('"simd.h"', "<immintrin.h>", "<sys/io.h>"):
         lab.write("t.c", f"#include {header}\nint main(void) {{ return 0; }}\n")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import lzma
+import subprocess
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -39,6 +40,15 @@ def test_a_failure_names_the_step_and_shows_the_commands_own_error(lab):
     assert (build["step"], done.check()["outcome"]) == ("build", "blocked")
     assert "expected identifier" in build["reason"] and "char step = -1" in build["excerpt"]
     assert "Build succeeded for 0 out of 1" in done.stdout
+
+
+def test_an_easyconfig_with_no_tests_is_only_built(lab):
+    checkout(lab, tally=easyconfig(more="runtest = None\nsanity_check_commands = []"))
+    lab.write("s.yaml", "{name: s, recipe: {easybuild: tally-1.0.eb, easyconfigs: .}, targets: x86_64}")
+    done = lab.run("s.yaml")
+    assert (done.status, "BUILT: nothing was tested" in done.stdout) == (0, True), done
+    report = lab("report", done.folder, "--format", "easybuild").stdout
+    assert "**SUCCESS**" in report and "BUILT: nothing was tested" in report
 
 
 @pytest.mark.heavy
@@ -160,13 +170,13 @@ def test_each_kind_of_failure_is_told_apart(lab):
 
 @pytest.mark.heavy
 def test_a_ready_made_program_for_x86_64_is_no_pass_on_aarch64(lab):
-    ready_made = "postinstallcmds = ['cp /lab/libexec/qemu-aarch64 %(installdir)s/bin/tally']"
-    checkout(
-        lab,
-        tally=easyconfig(more=f"runtest = None\n{ready_made}\nsanity_check_commands = ['tally -version']"),
-    )
-    done = lab.run(in_checkout("tally"), "--target", "aarch64/neoverse-n1")
-    assert (done.status, "it installs bin/tally" in done.build()["reason"]) == (3, True), done
+    static = ["cc", "-static", "-xc", "-", "-o", lab.write("vendor/ready", "")]
+    subprocess.run(static, input=b"int main(void) {}", check=True)
+    ready_made = "postinstallcmds = ['cp /vendor/ready %(installdir)s/bin/tally']"
+    checkout(lab, tally=easyconfig(more=f"runtest = None\n{ready_made}\nsanity_check_commands = ['tally']"))
+    lab.write("s.yaml", json.dumps({"recipe": {"easybuild": in_checkout("tally")}, "mounts": ["vendor"]}))
+    done = lab.run("s.yaml", "--target", "aarch64/neoverse-n1", "--mount", "vendor=vendor")
+    assert (done.status, "bin/tally is a program for x86_64" in done.stdout) == (1, True), done
 
 
 @pytest.mark.heavy

@@ -88,6 +88,7 @@ static void note_program(pid_t thread, const struct launch *launch) {
 static int watch_exec(const struct seccomp_notif *call) {
     struct launch launch;
     int at = call->data.nr == SYS_execveat, folder = at ? (int)call->data.args[0] : AT_FDCWD;
+    if (!watched_machine && names_image_file(call->pid, call->data.args[at])) return 0;
     if (starts_guest(call->pid, watched_machine, folder, call->data.args[at], &launch))
         note_program(call->pid, &launch);
     return is_refused(&launch) ? -ENOEXEC : 0;

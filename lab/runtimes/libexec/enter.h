@@ -20,6 +20,7 @@ struct launch {
     int machine;     /* Its e_machine, or 0 if the call leads to no ELF file. */
     int is_host_tool; /* It was linked by $HOSTCC. */
 };
+int names_image_file(pid_t thread, unsigned long path_address);
 int starts_guest(pid_t thread, int machine, int folder, unsigned long path_address, struct launch *launch);
 
 /* trace.c: emulation where the kernel has no binfmt table for a namespace. */

@@ -28,6 +28,13 @@ static int read_path(pid_t thread, unsigned long address, char *path) {
     return size > 0 && memchr(path, 0, size);
 }
 
+/* Most of a build's exec calls are for these, which need no closer look to be known for the image's own. */
+int names_image_file(pid_t thread, unsigned long path_address) {
+    char path[PATH_MAX];
+    return read_path(thread, path_address, path) && !strstr(path, "/../") &&
+           (!strncmp(path, "/lab/", 5) || !strncmp(path, "/usr/", 5) || !strncmp(path, "/bin/", 5));
+}
+
 /* The first bytes of a file that the thread may execute. */
 static int read_head(pid_t thread, const char *path, unsigned char *head) {
     char own[PATH_MAX + 32];

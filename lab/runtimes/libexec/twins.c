@@ -16,8 +16,10 @@ enum { MOST_FOLDERS = 1024, MOST_LIBRARIES = 256 };
 /* Where a host tool's libraries are: in a foreign root, and in one of the machine's own architecture. */
 #ifdef __x86_64__
 static const char *const LIBRARIES[] = {"/lab/host/usr/lib/machine", "/usr/lib/x86_64-linux-gnu"};
+static const char TRIPLET_START[] = "x86_64-";
 #else
 static const char *const LIBRARIES[] = {"/lab/host/usr/lib/machine_", "/usr/lib/aarch64-linux-gnu"};
+static const char TRIPLET_START[] = "aarch64-";
 #endif
 
 static int starts_with(const char *text, const char *start) { return !strncmp(text, start, strlen(start)); }
@@ -39,10 +41,21 @@ static int preloads_a_library(void) {
     return access(twin, F_OK) != 0;
 }
 
-/* A tool names what it was built for beside its version, and its own process shows the same. */
-static int asks_about_itself(char **arg) {
-    if (arg[0] && !arg[1] && (!strcmp(arg[0], "--version") || !strcmp(arg[0], "-v") || !strcmp(arg[0], "--help")))
-        return 1;
+static char *mapped(const char *path, size_t *size) {
+    struct stat status;
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    char *data = fstat(file, &status) ? MAP_FAILED : mmap(NULL, *size = status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+    close(file);
+    return data == MAP_FAILED ? NULL : data;
+}
+
+/* A tool may print the triplet that it was built for beside its version, and its own process shows its kind. */
+static int asks_about_itself(const char *tool, char **arg) {
+    if (arg[0] && !arg[1] && (!strcmp(arg[0], "--version") || !strcmp(arg[0], "-v") || !strcmp(arg[0], "--help"))) {
+        size_t size;
+        char *data = mapped(tool, &size);
+        return data && memmem(data, size, TRIPLET_START, strlen(TRIPLET_START));
+    }
     for (; *arg; arg++)
         if (starts_with(*arg, "/proc/self/") && !starts_with(*arg, "/proc/self/fd")) return 1;
     return 0;
@@ -56,11 +69,9 @@ static int loads_a_plugin(char **arg) {
 
 /* Add to `names` the libraries that an ELF file of the machine's needs. */
 static int add_needed(const char *path, const char **names, int count) {
-    struct stat status;
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    char *data = fstat(file, &status) ? MAP_FAILED : mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
-    close(file);
-    if (data == MAP_FAILED || memcmp(data, ELFMAG, SELFMAG)) return count;
+    size_t size;
+    char *data = mapped(path, &size);
+    if (!data || memcmp(data, ELFMAG, SELFMAG)) return count;
     Elf64_Ehdr *header = (Elf64_Ehdr *)data;
     Elf64_Shdr *sections = (Elf64_Shdr *)(data + header->e_shoff);
     for (Elf64_Shdr *section = sections; section < sections + header->e_shnum; section++) {
@@ -96,6 +107,6 @@ static int has_a_library_replaced(const char *tool) {
 }
 
 int can_stand_in(const char *tool, char **arg) {
-    return !access(tool, X_OK) && !asks_the_loader() && !preloads_a_library() && !asks_about_itself(arg) &&
+    return !access(tool, X_OK) && !asks_the_loader() && !preloads_a_library() && !asks_about_itself(tool, arg) &&
            !loads_a_plugin(arg) && !has_a_library_replaced(tool);
 }
