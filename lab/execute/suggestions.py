@@ -1,6 +1,5 @@
 """What a failure's output suggests that the software lacked, as facts for `results/blame.py` to weigh."""
 
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from lab.errors import LabError
+from lab.execute.absent_files import absent_files
 from lab.execute.context import RunContext
 from lab.images.image import Image
 from lab.logs import excerpt_rules, missing
@@ -18,10 +18,8 @@ from lab.scenario.recipe import SCRIPTS_SOURCE
 from lab.sources.contents import Contents
 from lab.sources.fetch import Fetcher
 from lab.sources.inputs import Inputs
-from lab.sources.trees import links_out
 from lab.spec.model import SideSpec
 from lab.system.files import walk
-from lab.system.text import decode
 from lab.targets.architectures import ARCHITECTURES
 
 _MOST_NEEDS = 8
@@ -55,8 +53,9 @@ class Suggestions:
             advice = "set `image`, `conda` or `python`"
             yield Fact("declared-version", f"the project needs another version ({wanted}); {advice}")
         needs = missing.needs_in(text)[:_MOST_NEEDS]
-        # The lines around an error name much that it is not about, unless it is that something was not found.
-        yield from self._files(text if needs or not excerpt.headline else excerpt.headline)
+        # The lines around an error name much that it is not about, unless it says that something is lacking.
+        is_recognised = excerpt.rule and excerpt.rule.rank != excerpt_rules.Rank.SUMMARY
+        yield from self._files((excerpt.headline or "") if is_recognised and not needs else text)
         yield from self._packages(needs, text)
         if any(source.commit for source in self.side_spec.sources.values()) and missing.wants_history(
             text, self.status
@@ -69,11 +68,17 @@ class Suggestions:
             yield Fact("network", "it tries to reach the network; a scenario can grant `network: true`")
 
     def _files(self, error: str) -> Iterator[Fact]:
-        for name, advice in self.context.memo.get(
-            "absent files", partial(_absent_files, self.context)
-        ).items():
+        absent, on_base = self._absent(self.side_spec), self._absent(self.context.spec.sides[0])
+        for name, advice in absent.items():
             if re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", error):
-                yield Fact("missing-file", advice)
+                # A change that adds a submodule, say, has declared it.
+                yield Fact("missing-file" if name in on_base else "declared-file", advice)
+
+    def _absent(self, side_spec: SideSpec) -> dict[str, str]:
+        layers = self.context.source_layers(side_spec, side_spec.sources)
+        return self.context.memo.get(
+            ("absent files", side_spec.side), partial(absent_files, side_spec, layers)
+        )
 
     def _packages(self, needs: list[Need], excerpt: str) -> Iterator[Fact]:
         context, suite = self.context, self.image.definition.suite
@@ -122,51 +127,10 @@ def _is_named_for(header: Need, package: str) -> bool:
     return re.split(r"[/._-]", header.name.lower())[0] in package
 
 
-def _layers(context: RunContext) -> set[Path]:
-    return {layer for side in context.spec.sides for layer in context.source_layers(side, side.sources)}
-
-
-def _absent_files(context: RunContext) -> dict[str, str]:
-    """Return what the user's sources have and the lab's copy lacks, by name, each with what to do."""
-    layers, found = _layers(context), {}
-    for folder in _empty_submodules(layers):
-        found[folder] = (
-            f"the submodule {folder} is not checked out; run `git submodule update --init --recursive`"
-        )
-    for link, target in _dangling_links(layers):
-        found[Path(link).name] = (
-            f"$SRC/{link} is a link to {target}, which is outside the source and so is not there; "
-            "make the source a folder that holds both"
-        )
-    for source in (source for side in context.spec.sides for source in side.sources.values()):
-        for file in source.withheld:
-            found[Path(file).name] = f"the bundle lacks {file}; its maker can add that with --include"
-    return found
-
-
-def _empty_submodules(layers: set[Path]) -> list[str]:
-    """Return the submodules that no side has any file of."""
-    filled: dict[str, bool] = {}
-    for file in (file for layer in layers for file in layer.glob("*/.gitmodules")):
-        text = "" if file.is_symlink() else decode(file.read_bytes(), "replace")
-        for path in re.findall(r"(?m)^\s*path\s*=\s*(\w.*?)\s*$", text):
-            filled[path] = filled.get(path, False) or any((file.parent / path).glob("*"))
-    return [path for path, has_files in filled.items() if not has_files]
-
-
-def _dangling_links(layers: set[Path]) -> Iterator[tuple[str, str]]:
-    for link, target in (item for layer in layers for item in links_out(layer).items()):
-        place = Path(os.path.normpath(Path("/src", link).parent / target))
-        in_a_source = place.is_relative_to("/src") and any(
-            os.path.lexists(layer / place.relative_to("/src")) for layer in layers
-        )
-        if not (in_a_source or place.is_relative_to("/usr")):
-            yield link, target
-
-
 def _own_names(context: RunContext) -> set[str]:
     """Return the names in the sources of both sides, so that a file that the change removes is among them."""
-    paths = (Path(entry.path.lower()) for layer in _layers(context) for entry in walk(layer))
+    layers = {layer for side in context.spec.sides for layer in context.source_layers(side, side.sources)}
+    paths = (Path(entry.path.lower()) for layer in layers for entry in walk(layer))
     # Wrappers such as FindZLIB.cmake and zlib.wrap are named for what the project does not have.
     names = {path.name for path in paths if path.suffix not in (".cmake", ".wrap", ".m4")}
     return names | {context.spec.scenario.name.lower()}

@@ -14,6 +14,7 @@ from lab.execute.log import discard, file_name
 from lab.execute.passes import Passes, Watch
 from lab.execute.time_limits import TimeLimits
 from lab.logs.moved_lines import MovedLines
+from lab.logs.output_difference import is_of_order_alone
 from lab.plan.model import CheckPlan, Plan
 from lab.results.blame import check_with_blame
 from lab.results.key import RecordKey
@@ -22,6 +23,7 @@ from lab.results.recorder import Recorder
 from lab.results.verdict import BROKEN, judge, needs_rerun
 
 _MOST_TRIES = 1000
+_RERUNS_FOR_ORDER = 9
 _LEAST_BUDGET = 300.0
 """The seconds that further tries may always take, where a check fails only now and then."""
 _QUICK = 5.0
@@ -47,9 +49,14 @@ class Tries:
 
     def run(self) -> tuple[CheckResult, ...]:
         """Return each side's judged record."""
-        for number in range(1, self.plan.spec.scenario.reruns + 2):
+        for number in count(1):
             self._made += self._try(number)
-            if not needs_rerun((judged := self._judged())[-1]):
+            judged = self._judged()
+            # Threads may keep to one order for a few runs by chance.
+            differences = (judged[-1].difference, *(case.difference for case in judged[-1].cases))
+            may_be_racy = any(map(is_of_order_alone, differences))
+            reruns = max(self.plan.spec.scenario.reruns, _RERUNS_FOR_ORDER * may_be_racy)
+            if number > reruns or not needs_rerun(judged[-1]):
                 break
         if _undecided(judged[-1]) is not None:
             judged = self._until_decided(number + 1)

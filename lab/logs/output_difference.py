@@ -41,6 +41,7 @@ _MIN_COLUMN_LINES = 3
 _OUT_OF_RANGE = 100
 """A varying number is no longer base's when it is always this many times as large."""
 _KEY_FIELDS = 4
+_REORDERED = "The same lines come in another order:"
 _SHOWN = 8
 
 
@@ -208,7 +209,11 @@ def _first_out_of_order(base: _Run, patched: _Run) -> str:
     context = [base.texts[line] for line in base.lines[max(0, at - 1) : at]]
     old, new = ([run.texts[run.lines[at]]] for run in (base, patched))
     lines = [*_listed(" ", context), *_listed("-", old), *_listed("+", new)]
-    return "\n".join(["The same lines come in another order:", *lines])
+    return "\n".join([_REORDERED, *lines])
+
+
+def is_of_order_alone(difference: str | None) -> bool:
+    return difference is not None and difference.startswith(_REORDERED)
 
 
 def _listed(sign: str, lines: Sequence[str]) -> Iterable[str]:

@@ -20,7 +20,7 @@ class Weight(IntEnum):
     REQUEST = 2
     """A program was seen to ask for what the lab can't give. That holds unless base asked too, and passed."""
     DECLARED = 3
-    """The project declares something that the image lacks. A change may do that."""
+    """The project declares something that the lab has not given it. A change may do that."""
     SUGGESTED = 4
     """A log suggests that something is lacking. Any experiment outranks that."""
     HINT = 5
@@ -34,10 +34,11 @@ _KINDS = {
         "fetch-failed step-said not-set-up dependency-failed"
     ),
     Weight.REQUEST: "emulator-limit",
-    Weight.DECLARED: "declared-package declared-version declared-download unmet-dependency",
+    Weight.DECLARED: (
+        "declared-package declared-version declared-download declared-file unmet-dependency git-history"
+    ),
     Weight.SUGGESTED: (
-        "missing-package missing-file git-history memory network own-time-limit no-tests "
-        "stand-in own-configure no-result"
+        "missing-package missing-file memory network own-time-limit no-tests stand-in own-configure no-result"
     ),
     Weight.HINT: "foreign-program",
 }

@@ -23,6 +23,15 @@ def test_a_missing_semicolon_is_no_missing_submodule(lab):
     assert (done.status, "git submodule update" in done.build()["reason"]) == (3, True), done
 
 
+def test_a_submodule_or_a_large_file_that_the_change_adds_is_declared(lab):
+    before = {"t.c": PASSES, "Makefile": MAKEFILE}
+    done = run_change(lab, before, SUBMODULE | {"t.c": "#include <b_of_the_submodule.h>\n"})
+    assert (done.status, "git submodule update" in done.stdout) == (3, True), done
+    pointer = {".gitattributes": "*.gz filter=lfs\n", "in.gz": "version https://git-lfs.github.com/spec/v1\n"}
+    done = run_change(lab, before, pointer | {"Makefile": MAKEFILE + "all:\n\tgzip -t in.gz\n"})
+    assert (done.status, "in.gz is in Git LFS" in done.stdout) == (3, True), done
+
+
 def test_a_library_that_only_the_change_needs_is_a_hint_and_the_replay_agrees(lab):
     done = run_change(lab, {"t.c": PASSES, "Makefile": MAKEFILE}, {"Makefile": f"LDLIBS = -lmd\n{MAKEFILE}"})
     assert (done.status, done.build(side="patched")["verdict"], installed(done)) == (1, "regressed", []), done

@@ -183,3 +183,13 @@ def test_builds_get_verdicts_sizes_and_new_warnings(lab):
     assert 99_000 < x86["size_change"] < 101_000
     assert ["fresh" in warning for warning in x86["new_warnings"]] == [True]
     assert run.build(side="base", arch="aarch64")["attempts"] == ["failed"] * 3
+
+
+def test_lines_in_another_order_are_tried_more_often_before_they_count(lab):
+    run = lab.run("""
+        targets: x86_64
+        change: {env: {ORDER: -r}}
+        checks: {name: a, run: "printf 'one\\\\ntwo\\\\n' | sort $ORDER; false"}
+    """)
+    check = run.check(side="patched")
+    assert (check["verdict"], len(check["attempts"])) == ("failing-differently", 10), run
