@@ -22,14 +22,15 @@ _NATIVE_LD = Path(__file__).with_name("scripts") / "native-ld.sh"
 # `ar` and `nm` read LTO objects with the plugins here, and pass over those of another architecture.
 _PLUGINS = "/usr/lib/bfd-plugins"
 _GCC = r"(gcc|g\+\+|gfortran|cpp)-\d+"
-# Not here are the programs whose answers depend on what they were compiled for: pkgconf, getconf, ldd.
+# Not here are the programs whose answers depend on what they were compiled for: pkgconf, getconf, ldd, awk.
 _TOOLS = re.compile(
-    r"bash|dash|coreutils|sed|grep|mawk|gawk|findutils|diffutils|tar|gzip|xz-utils|unzip|patch|file|make|m4"
+    r"bash|dash|coreutils|sed|grep|findutils|diffutils|tar|gzip|xz-utils|unzip|patch|file|make|m4"
     r"|bison|flex|cmake|ninja-build|ccache|dwz|patchelf|doxygen|gettext|swig|apt|sqv|gpgv|dpkg|perl-base"
     r"|libfakeroot|libperl5\.\d+|python3\.\d+-minimal|libpython3\.\d+-(minimal|stdlib)|(clang|lld)-\d+"
     rf"|llvm-\d+-linker-tools|({_GCC}|binutils)(-[\w-]+-linux-gnu)?"
 )
-_LEFT_TO_THE_TARGET = re.compile(r"od|stdbuf|perl5.*")
+# Most of these compute in `long double`, which is another type on each architecture.
+_LEFT_TO_THE_TARGET = re.compile(r"od|printf|seq|numfmt|stdbuf|perl5.*")
 _NAMES_ITS_ARCH = re.compile(r"dpkg(-(?!deb|split).*)?")
 # An interpreter's own configuration must be the target's, so the host's runs only these scripts and modules.
 _SCRIPTS = {
@@ -53,7 +54,9 @@ def wanted(packages: Mapping[str, str], arch: str, machine: str) -> dict[str, st
     twins = {}
     for package, version in packages.items():
         name, _, kind = package.partition(":")
-        if kind == ARCHITECTURES[arch].debian and _TOOLS.fullmatch(name):
+        # The machine's own GCC is no twin of a cross compiler for the machine: it has other files.
+        compiles_for_machine = arch != machine and name.endswith(ARCHITECTURES[machine].triplet.replace("_", "-"))
+        if kind == ARCHITECTURES[arch].debian and _TOOLS.fullmatch(name) and not compiles_for_machine:
             is_cross = arch != machine and re.fullmatch(rf"{_GCC}|binutils", name)
             twins[f"{name}-{ARCHITECTURES[arch].triplet.replace('_', '-')}" if is_cross else name] = _release(
                 version

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from lab.images import host_tools
 from lab.reports import FORMATS
 from tests.projects.changes import CMAKE, FAILS, MAKEFILE, PASSES, cases, run_change, run_folder
 
@@ -129,8 +130,15 @@ def test_a_host_tool_gives_no_answer_that_the_targets_would_not(lab):
           - {name: version, run: make --version, stdout: Built for aarch64}
           - {name: maps, run: cat /proc/self/maps, stdout: aarch64-linux-gnu/libc}
           - {name: kernel, run: test ! -e /proc/sys/kernel/arch || grep aarch64 /proc/sys/kernel/arch}
+          - {name: long-double, run: env printf %.25f 0.1, stdout: '^0\\.10{24}$'}
+          - {name: sign-of-nan, run: "awk 'BEGIN {print log(-1)}'", stdout: '^[+]?nan'}
           - {name: library, run: "! LD_LIBRARY_PATH=a xz < /dev/null > packed"}
           - {name: library-of-a-library, run: "! LD_LIBRARY_PATH=b ls"}
           - {name: other-library, run: LD_LIBRARY_PATH=a ls && test ! -s /lab/run/programs}
     """)
     assert [check["name"] for check in done.checks() if check["outcome"] != "passed"] == [], done
+
+
+def test_the_machines_compiler_is_no_twin_of_a_cross_compiler_for_it():
+    packages = {"binutils-x86-64-linux-gnu:arm64": "2.44-3", "binutils:arm64": "2.44-3"}
+    assert list(host_tools.wanted(packages, "aarch64", "x86_64")) == ["binutils-aarch64-linux-gnu"]
