@@ -52,6 +52,8 @@ static char *mapped(const char *path, size_t *size) {
 /* A tool may print the triplet that it was built for beside its version, and its own process shows its kind. */
 static int asks_about_itself(const char *tool, char **arg) {
     if (arg[0] && !arg[1] && (!strcmp(arg[0], "--version") || !strcmp(arg[0], "-v") || !strcmp(arg[0], "--help"))) {
+        /* GCC and binutils hold the machine's triplet, but their version names only their target. */
+        if (!strcmp(arg[0], "--version") && strstr(tool, "-linux-gnu")) return 0;
         size_t size;
         char *data = mapped(tool, &size);
         return data && memmem(data, size, TRIPLET_START, strlen(TRIPLET_START));
