@@ -21,7 +21,6 @@ import yaml
 from benchmarks.measure import DATA, Bench
 from lab.execute.options import Options
 from lab.execute.session import Session
-from lab.projects.registry import kinds_in
 from lab.sources import trees
 from lab.sources.fetch import Fetcher
 from lab.sources.model import Source
@@ -67,7 +66,18 @@ def run(folder: Path, name: str, target: str, seconds: float | None = None) -> d
     result = {"reached": reached, "summary": summary, "cpu_seconds": round(_cpu_seconds() - before)}
     cases = (case for check in results.get("checks", ()) for case in check.get("cases", ()))
     failed = [case["name"] for case in cases if case["outcome"] == "failed"]
-    stored.write_text(json.dumps(result | {"kind": kinds_in(project)[0].name, "failed": failed[:50]}))
+    stored.write_text(
+        json.dumps(
+            result
+            | {
+                "kind": results.get("scenario", {})
+                .get("description", "")
+                .removeprefix("Built with ")
+                .rstrip("."),
+                "failed": failed[:50],
+            }
+        )
+    )
     return result
 
 

@@ -12,7 +12,7 @@ from lab.bisect.model import Bisection, Question
 from lab.config.places import cache_root
 from lab.errors import Error, Interrupted, LabError, UsageError
 from lab.execute.header import initial_results, with_spec
-from lab.execute.installs import refuted, to_install
+from lab.execute.installs import recall_installs, refuted, remember_installs, to_install
 from lab.execute.options import Options, granted_mounts
 from lab.execute.preview import describe
 from lab.execute.services import SessionServices
@@ -25,6 +25,7 @@ from lab.hosts.pending import PendingBatches
 from lab.hosts.shards import Shard, narrowed, with_both_sides
 from lab.plan.model import Plan
 from lab.projects import registry
+from lab.projects.folder import Folder
 from lab.projects.kind import SCENARIO_FILE, Project, Services
 from lab.projects.registry import Named
 from lab.reports import render
@@ -78,7 +79,7 @@ Subject = Loaded | Named | Path
 
 _MOST_INSTALLS = 12
 _NOTHING_FOUND: dict[str, Any] = dict.fromkeys(
-    ("builds", "checks", "unfinished", "images", "problems", "notes", "coverage", "diffs"), ()
+    ("builds", "checks", "unfinished", "images", "problems", "coverage", "diffs"), ()
 )
 _AS_WRITTEN, _DEFAULTS, _WHAT_FITS = Request(), Options(), Question()
 
@@ -158,14 +159,20 @@ def outline(subject: Subject) -> Scenario:
     return Scenario(name=subject.project.title if isinstance(subject, Named) else default_name(subject))
 
 
-def scenario_text(named: Named, request: Request = _AS_WRITTEN) -> str:
+def scenario_text(named: Named, request: Request = _AS_WRITTEN, progress: Progress | None = None) -> str:
     """Return the scenario that `run` makes for a project, as YAML."""
-    with _session(_DEFAULTS, None) as session:
+    with _session(_DEFAULTS, progress) as session:
         return named.text(SessionServices(session, request=request))
 
 
 def _scenarios(subject: Subject, request: Request, services: Services) -> Loaded | PullChange:
     """Return the scenario, or that of each side if the change has its own."""
+    is_folder = isinstance(subject, Named) and isinstance(subject.kind, Folder | None)
+    if not is_folder and (request.defines or request.build_options or request.preset or request.test_command):
+        raise UsageError(
+            "-D, --build-option, --preset and --test-command are for a project with no scenario",
+            hint="Put it in the scenario's own steps or checks.",
+        )
     if request.base is not None:
         if request.pulls or isinstance(subject, Path):
             raise UsageError("--base and --pr each name the change; give one of them")
@@ -192,7 +199,8 @@ def _resolve(subject: Subject, request: Request, session: Session, *, dry: bool 
     )
     for side_spec in spec.sides:
         granted_mounts(side_spec.scenario, session.options)
-    return spec.model_copy(update={"times": times})
+    installed = tuple(dict.fromkeys((*services.installed, *recall_installs(spec, session.cache))))
+    return spec.model_copy(update={"times": times, "installed": installed})
 
 
 def resume(earlier: Run, options: Options = _DEFAULTS, *, progress: Progress | None = None) -> Run:
@@ -360,13 +368,14 @@ def _install_and_repeat(plan: Plan, executor: Executor, session: Session, record
     """Run `plan` again for as long as its failures suggest packages. Only the last run's results count."""
     for _ in range(_MOST_INSTALLS):
         if not (more := to_install(before := recorder.results)):
+            remember_installs(plan.spec, session.cache)
             return
         names = series(dict.fromkeys(one.package for one in more))
         session.progress.say(f"...     trying again with {names}")
         spec = plan.spec.model_copy(update={"installed": (*plan.spec.installed, *more)})
         again = executor.plan(spec).part(plan.checks, plan.builds)
         folders.keep_spec(spec, recorder.folder, session.inputs)
-        recorder.reset(replace(before, installed=spec.installed, **_NOTHING_FOUND))
+        recorder.reset(replace(before, installed=spec.installed, notes=spec.scenario.notes, **_NOTHING_FOUND))
         try:
             executor.execute(again, recorder)
         except UsageError as error:

@@ -22,7 +22,7 @@ from lab.system.file_systems import flush, local_scratch, suits_overlay
 from lab.system.files import copy_tree, make_accessible, remove_tree
 
 _COPIES, _COPIES_KEPT_FOR = "copies", 7 * 24 * 3600.0
-_NEVER_MOUNTED = ("inputs", "derived", "times", "tags", "portable", "checkouts", "bundles")
+_NEVER_MOUNTED = ("inputs", "derived", "times", "installs", "tags", "portable", "checkouts", "bundles")
 _WRITTEN_BY_OVERLAYFS = ("images", "builds")
 # A job on another node may be suspended for hours, and waiting costs only room.
 _LEASE_TIMEOUT = 24 * 3600.0

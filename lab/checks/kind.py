@@ -64,11 +64,18 @@ class Cell(Protocol):
         """The variables that its commands get."""
 
     def wants(self, case: str) -> bool:
-        """Whether `--case` selects this case."""
+        """Whether `--case` selects this case, and `--skip-case` does not."""
+
+    @property
+    def skipped_cases(self) -> tuple[str, ...]:
+        """The globs of `--skip-case`."""
+
+    def skips(self, case: str) -> bool:
+        """Whether `--skip-case` names this case. The report then lists it."""
 
     @property
     def narrowed(self) -> bool:
-        """Whether `--case` was given."""
+        """Whether `--case` or `--skip-case` was given."""
 
     def expand(self, text: str) -> str:
         """Replace `$NAME` and `${NAME}` from the check's environment."""

@@ -29,6 +29,8 @@ class Pytest(Kind[SuiteRun]):
     path: Many[Annotated[str, Field(min_length=1)]] = ()
     """Files, folders or test ids, relative to `$BUILD`. Without any, the `testpaths` configured there."""
     args: Annotated[Many[str], BeforeValidator(_words)] = ()
+    folder: str | None = None
+    """Where pytest starts, if not in `$BUILD`."""
     python: Literal["target", "host"] = "target"
     split: bool | None = None
     """Whether to use idle cores. By default, long suites do."""
@@ -46,14 +48,18 @@ class Pytest(Kind[SuiteRun]):
         )
         # The lab's plug-ins are left out: in the cell, testinfra's own `host` is the cell too.
         python = "python3" if self.python == "host" else '"$PYTHON"'
-        return f"{python} -m pytest {' '.join(words)}"
+        return f"{self._there}{python} -m pytest {' '.join(words)}"
+
+    @property
+    def _there(self) -> str:
+        return f"cd {shlex.quote(self.folder)} && " if self.folder else ""
 
     def collect(self, cell: Cell) -> SuiteRun:
         from lab.checks.suites.driver import SuiteDriver
         from lab.checks.suites.pytest import Pytest as PytestRunner
 
         arguments = tuple(map(cell.expand, (*self.path, *self.args)))
-        runner = PytestRunner(arguments, self.python == "host", cell.out, cell.emulated)
+        runner = PytestRunner(arguments, self.python == "host", cell.out, cell.emulated, self._there)
         return SuiteDriver(cell, runner).run(self.split)
 
     def judge(self, evidence: SuiteRun, reference: SuiteRun | None) -> Finding:

@@ -65,6 +65,18 @@ installing = _combined(
     click.option("--package", "packages", multiple=True, metavar="NAME", help="Add a Debian package."),
     click.option("--pip", multiple=True, metavar="REQUIREMENT", help="Add a Python package."),
 )
+building = _combined(
+    click.option("-D", "defines", multiple=True, metavar="NAME=VALUE", help="An option of CMake or Meson."),
+    click.option(
+        "--build-option",
+        "build_options",
+        multiple=True,
+        metavar="WORD",
+        help="A word for configure, make or pip.",
+    ),
+    click.option("--preset", metavar="NAME", help="A CMake preset."),
+    click.option("--test-command", metavar="COMMAND", help="Run this in place of the tests that are found."),
+)
 hosts = click.option(
     "--host", "hosts", multiple=True, metavar="HOST", help="ssh://…, slurm://…, local, or a name of yours."
 )

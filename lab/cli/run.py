@@ -21,7 +21,9 @@ _CONVERTED = {"targets", "checks", "cases", "side", "axes", "sources"}
 @click.command()
 @click.argument("scenarios", metavar="SCENARIO|FOLDER|RECIPE...", nargs=-1, type=click.Path())
 @click.option("--kind", metavar="KIND", help="A folder's build system, if it has several.")
+@shared.building
 @shared.selecting
+@click.option("--skip-case", "skipped_cases", multiple=True, metavar="GLOB", help="Leave these cases out.")
 @click.option(
     "--dependencies", metavar="HOW", help="For easyconfigs: stand-ins, build, or a folder of modules."
 )

@@ -68,7 +68,8 @@ class Builder:
             runner = self._runner(plan, jobs, log)
             out, in_place = context.folder / "out" / name, is_incremental(plan, context.spec)
             built = self._incrementally(runner) if in_place else self._cleanly(runner, out)
-            built = self._with_blame(_with_directives(built, context.folder / log), runner)
+            built = _with_stand_ins(_with_directives(built, context.folder / log), plan)
+            built = self._with_blame(built, runner)
             return _with_products(built, plan, out) if built.ok else built
         except (LabError, OSError) as error:
             why = NotRun("lab", str(explain(error)), log if (context.folder / log).exists() else None)
@@ -168,6 +169,19 @@ def _with_directives(built: Built, log: Path) -> Built:
     notes = (*built.record.notes, *said.notes)
     facts = (*built.record.facts, *(Fact(kind, text) for kind, text in said.facts))
     return replace(built, record=replace(built.record, notes=notes, facts=facts, substitutions=substitutions))
+
+
+def _with_stand_ins(built: Built, plan: BuildPlan) -> Built:
+    record, side_spec = built.record, plan.side_spec
+    for name in plan.build.sources:
+        if wanted := side_spec.scenario.sources[name].stands_in_for:
+            used = side_spec.sources[name].origin
+            substitutions = (*record.substitutions, Substitution(wanted=wanted, used=used))
+            record = replace(record, substitutions=substitutions)
+            if not built.ok:
+                fact = Fact("stand-in", f"{used} stands in for {wanted}, and may be at fault")
+                record = replace(record, facts=(*record.facts, fact))
+    return replace(built, record=record)
 
 
 def _not_built(plan: BuildPlan, why: NotRun) -> Built:

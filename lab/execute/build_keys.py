@@ -1,5 +1,6 @@
 """The keys under which a build and its objects are cached. A changed input must give another key."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
@@ -10,6 +11,7 @@ from lab.execute.context import RunContext
 from lab.execute.options import granted_mounts
 from lab.images.image import Image
 from lab.plan.model import BuildPlan, is_for_target
+from lab.projects import helpers
 from lab.scenario.variables import assign
 from lab.spec.model import RunSpec
 from lab.system.digests import digest
@@ -44,6 +46,11 @@ class BuildInputs:
     @property
     def layers(self) -> tuple[Path, ...]:
         return self.context.source_layers(self.plan.side_spec, self.plan.build.sources)
+
+    def files(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the lab's own files in a step whose variables are `env`."""
+        toolchain = environment.toolchain_files(self.image, env, self.plan.native)
+        return toolchain | ccache.files() | helpers.files_for(step.run for step in self.plan.steps)
 
     def clean_key(self) -> str:
         return digest(self.plan.key, self._surroundings(), self.needs)
@@ -94,8 +101,7 @@ class BuildInputs:
     def _surroundings(self) -> object:
         """Return what it depends on beyond its plan: the image, variables, toolchain, CPU and mounts."""
         env = assign(self.variables, *self.plan.settings)
-        files = environment.toolchain_files(self.image, env, self.plan.native) | ccache.files()
-        return _VERSION, self.image.digest, env, files, self._machine(), self._mounted()
+        return _VERSION, self.image.digest, env, self.files(env), self._machine(), self._mounted()
 
     def _mounted(self) -> list[str]:
         mounts = granted_mounts(self.plan.side_spec.scenario, self.context.options)

@@ -34,7 +34,7 @@ from lab.scenario.model import Step
 from lab.scenario.variables import assign
 from lab.system.digests import digest
 from lab.system.files import make_accessible, remove_tree
-from lab.toolchains import ccache, environment, sanitizers, wrappers
+from lab.toolchains import ccache, sanitizers, wrappers
 from lab.toolchains.products import Products, survey
 
 
@@ -132,7 +132,7 @@ class BuildRunner:
             )
             state = {name: folder / name for name in own.values()} | {"scratch": scratch}
             checkpoint = Checkpoint(context.cache, digest(self.inputs.clean_key(), scope), state)
-            is_clean, steps = not is_incremental(plan, context.spec), plan.build.steps
+            is_clean, steps = not is_incremental(plan, context.spec), plan.steps
             for number in range(checkpoint.restore(log) if is_clean else 0, len(steps)):
                 job, kills = self._job(step := steps[number], mounts, scope), faults.kills_for_memory()
                 if failure := self._step(step, job, log, detail):
@@ -181,10 +181,11 @@ class BuildRunner:
         env = assign(given | {"JOBS": str(self.jobs)}, *plan.settings, step.env)
         scenario = plan.side_spec.scenario
         job = Job(
-            script=step.run,
+            script=scenario.unexporting(step.run),
             root=Mount("/", image.layers),
             mounts=mounts,
-            files=environment.toolchain_files(image, env, plan.native) | ccache.files(),
+            files=self.inputs.files(env)
+            | {f"/lab/checkouts/{n}.json": about for n, about in plan.checkouts.items()},
             env=env if image.arch == machine and not image.hybrid else sanitizers.under_emulation(env),
             cwd="/build",
             emulation=build_emulation(image, machine, plan.cpu.target.qemu if plan.cpu else None),

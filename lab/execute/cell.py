@@ -30,6 +30,7 @@ from lab.execute.tools import input_mounts
 from lab.execute.view import Files, keep_plain, move_contents, writable
 from lab.logs.excerpt import Excerpt, find_excerpt
 from lab.plan.model import CheckPlan, is_for_target
+from lab.projects import helpers
 from lab.results.exit import Exit, Stopped, Stray
 from lab.results.model import Case, Fact
 from lab.results.progress import Detail
@@ -60,6 +61,8 @@ class CommandsSummary:
     requests: set[str] = field(default_factory=set)
     trouble: list[Fact] = field(default_factory=list)
     longest_wait: float = 0.0
+    skipped: dict[str, None] = field(default_factory=dict)
+    """The cases that `--skip-case` left out."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +97,8 @@ class LiveCell:
     ) -> None:
         self.plan, self.out, self.seed = plan, out, context.spec.seed
         self.emulated = plan.cpu.emulated
-        self.narrowed = bool(context.spec.selection.cases or conditions.cases)
+        self.skipped_cases = context.spec.selection.skipped_cases
+        self.narrowed = bool(context.spec.selection.cases or conditions.cases or self.skipped_cases)
         self.finished_earlier, self._conditions = conditions.finished_earlier, conditions
         self._finished, self._running = dict(conditions.finished_earlier), dict[object, tuple[str, ...]]()
         self.reference: LiveCell | None = None
@@ -145,7 +149,12 @@ class LiveCell:
 
     def wants(self, case: str) -> bool:
         only = self._conditions.cases
-        return case in only if only else selects(self._cases, case)
+        return (case in only if only else selects(self._cases, case)) and not self.skips(case)
+
+    def skips(self, case: str) -> bool:
+        if is_named := bool(self.skipped_cases) and selects(self.skipped_cases, case):
+            self.facts.skipped[case] = None
+        return is_named
 
     def time_limit(self, case: str | None) -> float | None:
         return limits.limit(case) if (limits := self._conditions.limits) else None
@@ -199,10 +208,11 @@ class LiveCell:
         scenario, variables = self.plan.side_spec.scenario, {**self.env, **(env or {})}
         cpus = self.plan.check.cpus or self.target.cpus
         return Job(
-            script=script,
+            script=scenario.unexporting(script) if self.plan.check.kind.key == "suite" else script,
             root=Mount("/", self.image.layers),
             mounts=view or self._shared_view,
-            files=environment.toolchain_files(self.image, variables, self.plan.cpu, for_check=True),
+            files=environment.toolchain_files(self.image, variables, self.plan.cpu, for_check=True)
+            | helpers.files_for([self.plan.check.kind.command() or ""]),
             env=variables,
             cwd="/build",
             target=self.plan.cpu.target,

@@ -20,6 +20,7 @@ from lab.plan.model import CheckPlan, Plan
 from lab.results.attempt import NotRun, Repetition, settle_check
 from lab.results.key import RecordKey
 from lab.results.model import CheckResult, Fact
+from lab.results.patterns import series
 from lab.system.file_systems import explain
 from lab.system.files import remove_tree
 from lab.toolchains import environment
@@ -223,10 +224,14 @@ class Checker:
         facts = tuple(
             dict.fromkeys(check_facts.of_commands(plan, self._context.image(plan.image), seen, made))
         )
+        finding = kind.judge(collected.evidence, against.evidence if against else None)
+        if seen.skipped:
+            note = f"--skip-case left out {series(seen.skipped, most=50)}."
+            finding = replace(finding, notes=(*finding.notes, note))
         repetition = replace(
             repetition,
             record=replace(repetition.record, facts=facts, longest_wait=round(seen.longest_wait, 3)),
-            finding=kind.judge(collected.evidence, against.evidence if against else None),
+            finding=finding,
             no_reference=_of_reference(plan, reference.not_run if reference else None),
             stopped=seen.stopped.reason if seen.stopped else None,
             unmatched_stdout=None if seen.stdout_matched else plan.check.stdout,

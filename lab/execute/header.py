@@ -69,5 +69,6 @@ def with_spec(results: Results, spec: RunSpec) -> Results:
         seed=spec.seed,
         change=spec.change,
         installed=spec.installed,
+        notes=tuple(dict.fromkeys((*results.notes, *spec.scenario.notes))),
         sources=tuple(dict.fromkeys(sources)),
     )

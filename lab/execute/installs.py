@@ -1,9 +1,18 @@
 """The experiment that a missing package suggests: install it, and run again."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
+from pydantic import TypeAdapter
+
+from lab.cache.store import Cache
 from lab.results.blame import hints
 from lab.results.model import AnyRecord, BuildResult, Case, Installed, Results
+from lab.spec.model import RunSpec
+from lab.system.digests import digest
+
+_KIND = "installs"
+_LIST = TypeAdapter(list[Installed])
 
 
 def to_install(results: Results) -> tuple[Installed, ...]:
@@ -24,8 +33,46 @@ def to_install(results: Results) -> tuple[Installed, ...]:
         for fact in item.facts if item.outcome == "error" else ():
             for package in fact.packages:
                 if package not in brought or record.side != "patched" or fact.kind == "declared-package":
-                    wanted.setdefault((package, arch), Installed(package=package, arch=arch, needed_by=name))
+                    wanted.setdefault(
+                        (package, arch),
+                        Installed(package=package, arch=arch, needed_by=name, side=record.side),
+                    )
     return tuple(one for key, one in wanted.items() if key not in known)
+
+
+def remember_installs(spec: RunSpec, cache: Cache) -> None:
+    """Keep what failures had the lab install, so that the next run need not fail first."""
+    searched = [one for one in spec.installed if one.package not in map(_bare, spec.scenario.packages)]
+    for key, installed in zip(
+        _keys(spec), (searched, [o for o in searched if o.side != "patched"]), strict=True
+    ):
+        if installed and spec.folder:
+            with suppress(OSError), cache.locked(f"{_KIND}-{key}"), cache.scratch() as folder:
+                (folder / "list.json").write_bytes(_LIST.dump_json(installed))
+                cache.store(_KIND, key, folder)
+
+
+def recall_installs(spec: RunSpec, cache: Cache) -> list[Installed]:
+    for key in _keys(spec):
+        with suppress(OSError, ValueError), cache.locked(f"{_KIND}-{key}"):
+            if entry := cache.find(_KIND, key):
+                return _LIST.validate_json((entry / "list.json").read_bytes())
+    return []
+
+
+def _keys(spec: RunSpec) -> tuple[str, str]:
+    """Return the key of this very run, and one that lasts while the user edits.
+
+    With a change, the second names base's files. What the working tree once needed would hide a regression.
+    """
+    base = [source.contents for source in spec.sides[0].sources.values()] if len(spec.sides) > 1 else None
+    scenario = spec.scenario
+    place = (spec.family, scenario.name, scenario.image, scenario.build_mode)
+    return digest(place, spec.digest), digest(place, base)
+
+
+def _bare(package: str) -> str:
+    return package.partition(" [")[0]
 
 
 def refuted(results: Results) -> tuple[str, ...]:

@@ -1,19 +1,27 @@
 """The parts of a session that a kind of project may use to complete its scenario."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
+from lab.execute.build import Builder
 from lab.execute.faults import Faults
 from lab.execute.session import Session
 from lab.execute.tools import Tools
 from lab.images.image import Image
 from lab.images.store import Images
 from lab.projects.kind import Asked
+from lab.results.model import Installed
+from lab.results.progress import Progress
 from lab.runtimes.job import Runtime
+from lab.scenario.load import Loaded
+from lab.sources.checkout import Checkout
 from lab.sources.fetch import Fetcher
 from lab.spec.request import Request
+from lab.spec.resolve import resolve
+from lab.system.cores import usable_cores
 from lab.system.memo import Memo
+from lab.targets.table import known_targets, matching
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,7 @@ class SessionServices:
     session: Session
     dry: bool = False
     request: Request = field(default_factory=Request)
+    installed: list[Installed] = field(default_factory=list)
 
     @property
     def asked(self) -> Asked:
@@ -32,6 +41,20 @@ class SessionServices:
     @property
     def fetcher(self) -> Fetcher:
         return Fetcher(self.session.inputs, self.session.progress, dry=self.dry)
+
+    @property
+    def online(self) -> Fetcher:
+        return replace(self.fetcher, dry=False)
+
+    @property
+    def foreign_arches(self) -> list[str]:
+        table = known_targets()
+        rows = (
+            row
+            for pattern in self.request.targets or ("x86_64", "aarch64")
+            for row in matching(pattern, table)
+        )
+        return sorted({row.arch for row in rows} - {self.runtime.arch})
 
     @property
     def images(self) -> Images:
@@ -45,3 +68,11 @@ class SessionServices:
         cache = self.session.cache
         tools = Tools(cache, self.images, self.runtime, Faults(cache), Memo())
         return tools.made_once(name, script, inputs, image)
+
+    def answer_of(self, loaded: Loaded, checkouts: tuple[Checkout, ...]) -> bytes:
+        session, spec = self.session, resolve(loaded, Request(), replace(self.online, checkouts=checkouts))
+        (build,) = session.plan(spec).builds.values()
+        with session.cache.scratch() as folder, session.context(spec, folder) as context:
+            context.image(build.image)
+            built = Builder(replace(context, progress=Progress())).obtain(build, usable_cores())
+        return (built.folder / "out/answer.json").read_bytes() if built.ok else b""

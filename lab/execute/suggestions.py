@@ -56,12 +56,13 @@ class Suggestions:
         # The lines around an error name much that it is not about, unless it says that something is lacking.
         is_recognised = excerpt.rule and excerpt.rule.rank != excerpt_rules.Rank.SUMMARY
         yield from self._files((excerpt.headline or "") if is_recognised and not needs else text)
+        yield from self._ignored_files(text)
         yield from self._packages(needs, text)
         if any(source.commit for source in self.side_spec.sources.values()) and missing.wants_history(
             text, self.status
         ):
-            advice = "give it its version in a scenario"
-            yield Fact("git-history", f"it reads git's history, which the lab does not copy; {advice}")
+            advice = "fetch the checkout's tags, or give it its version in a scenario"
+            yield Fact("git-history", f"it reads git's history, which the lab's copy lacks; {advice}")
 
     def of_network(self, output: str) -> Iterator[Fact]:
         if self.wanted_network and missing.wants_network(output):
@@ -73,6 +74,15 @@ class Suggestions:
             if re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", error):
                 # A change that adds a submodule, say, has declared it.
                 yield Fact("missing-file" if name in on_base else "declared-file", advice)
+
+    def _ignored_files(self, error: str) -> Iterator[Fact]:
+        sought = {Path(path).name for path in missing.files_in(error)}
+        for source in self.side_spec.sources.values():
+            for file in (file for file in source.left_behind if Path(file).name in sought):
+                advice = f"a clean checkout lacks it too; add it with `git add -f {file}`, or have the build make it"
+                yield Fact(
+                    "missing-file", f"{file} is ignored by git, so the lab did not copy it, and {advice}"
+                )
 
     def _absent(self, side_spec: SideSpec) -> dict[str, str]:
         layers = self.context.source_layers(side_spec, side_spec.sources)
@@ -111,11 +121,16 @@ class Suggestions:
         if need.what == "header" and f'"{need.name}"' in excerpt and not _is_named_for(need, packages[0]):
             return "", ()
         target = ":target" if self.side_spec.scenario.build_mode == "cross" else ""
-        if need.what == "Python module" and any(name.startswith("pip-target:") for name in image.packages):
+        has_wheels = any(name.startswith("pip-target:") for name in image.packages)
+        if (
+            need.what == "Python module"
+            and has_wheels
+            and (image.arch != image.own_arch or image.conda_python)
+        ):
             # Anyone can put a package on PyPI, so a name that is only a guess is never installed.
             wheel = contents.distribution_of(packages[0]) or need.name
             return f"add `--pip {wheel}{target}`, or list it under `pip`", ()
-        is_for_target = need.what not in ("program", "macro", "Python module")
+        is_for_target = need.what not in ("program", "macro", "Python module", "locale")
         arch = ARCHITECTURES[image.arch if is_for_target else image.own_arch].debian
         if any(f"{name}:{kind}" in image.packages for name in packages for kind in (arch, "all")):
             return "", ()

@@ -50,7 +50,7 @@ class LastTimes:
         return dict(self._stored["cases"].get(str(cell.unsided), {}))
 
     def remember(self, checks: Iterable[CheckResult]) -> None:
-        if self._spec.selection.cases or not (checks := _whole(checks)):
+        if self._spec.selection.cases or self._spec.selection.skipped_cases or not (checks := _whole(checks)):
             return
         cases = {
             str(RecordKey.of(check).unsided): {

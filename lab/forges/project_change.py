@@ -8,6 +8,7 @@ from lab.forges import pulls
 from lab.forges.trust import check_edits
 from lab.projects.kind import Services, Trees
 from lab.projects.registry import Named, title
+from lab.scenario.load import Loaded
 from lab.spec.pull_change import PullChange, Revision
 from lab.spec.request import Request
 
@@ -26,9 +27,17 @@ def project_change(named: Named, request: Request, services: Services) -> PullCh
         named = replace(named, project=replace(project, title=title(Path(fetched.repository.path).name)))
     elif Path(project.names[0]).is_dir():
         part = fetched.holds(project.folder) or part
-    before, after = named.sides(Trees(fetched.base.folder / part, fetched.patched.folder / part), services)
-    if not request.trust_pulls:
-        check_edits(after, fetched.patched.folder, [before] if before else [], fetched.repository.root)
+    within = "" if part == Path() else str(part)
+    # Both sides come with their submodules.
+    named = replace(named, project=replace(named.project, within=within, submodules={}))
+
+    def guard(edited: Loaded, trusted: Loaded | None) -> None:
+        if not request.trust_pulls:
+            check_edits(edited, fetched.patched.folder, [trusted] if trusted else [], fetched.repository.root)
+
+    trees = Trees(fetched.base.folder / part, fetched.patched.folder / part, (fetched.base, fetched.patched))
+    before, after = named.sides(trees, services, guard)
+    guard(after, before)
     return PullChange(
         base=Revision(loaded=before, sources={}) if before else None,
         patched=Revision(loaded=after, sources={}),

@@ -16,7 +16,7 @@ from lab.sources.model import Patch, Place
 
 HINT = "Read the pull request. If it can be trusted with that, test it with `lab run --trust-pr`."
 
-_PACKAGE = re.compile(r"[a-z0-9][a-z0-9.+-]*(?:=[\w.+~:-]+)?(?::target)?")
+_PACKAGE = re.compile(r"[a-z0-9][a-z0-9.+-]*(?:=[\w.+~:-]+)?(?::target)?(?: \[[\w ]+\])?")
 _REQUIREMENT = re.compile(r"([\w.-]+(?:\[[\w,.-]*\])?)(?: *[<>=!~]=? *[\w.*+!]+,?)*(?::target)?")
 
 

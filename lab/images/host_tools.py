@@ -25,7 +25,7 @@ _GCC = r"(gcc|g\+\+|gfortran|cpp)-\d+"
 # Not here are the programs whose answers depend on what they were compiled for: pkgconf, getconf, ldd, awk.
 _TOOLS = re.compile(
     r"bash|dash|coreutils|sed|grep|findutils|diffutils|tar|gzip|xz-utils|unzip|patch|file|make|m4"
-    r"|bison|flex|cmake|ninja-build|ccache|dwz|patchelf|doxygen|gettext|swig|apt|sqv|gpgv|dpkg|perl-base"
+    r"|git|bison|flex|cmake|ninja-build|ccache|dwz|patchelf|doxygen|gettext|swig|apt|sqv|gpgv|dpkg|perl-base"
     r"|libfakeroot|libperl5\.\d+|python3\.\d+-minimal|libpython3\.\d+-(minimal|stdlib)|(clang|lld)-\d+"
     rf"|llvm-\d+-linker-tools|({_GCC}|binutils)(-[\w-]+-linux-gnu)?"
 )

@@ -149,6 +149,8 @@ def _wheels(request: ImageRequest, image: Image) -> Layer | None:
     env = {"LAB_ARCH": request.arch, "FOREIGN": "1" if _is_cross(image) else ""}
     lead = f"{ARCHITECTURES[request.arch].triplet}-"
     compilers = {"CC": f"{lead}gcc", "CXX": f"{lead}g++", "FC": f"{lead}gfortran"}
+    # Debian's modules are seen, after the wheels, only where some were asked for.
+    env |= {"WITH_DEBIANS": "1"} if any(name.startswith("python3-") for name in request.packages) else {}
     name = "conda-pip.sh" if request.conda_python else "pip.sh"
     if request.conda_python:
         env |= {"PYTHON": CONDA_PYTHON, **(compilers if _is_cross(image) else {})}

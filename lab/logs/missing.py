@@ -6,7 +6,9 @@ All of it only suggests an experiment. `results/blame.py` says what that is wort
 import re
 from typing import Literal, NamedTuple
 
-What = Literal["header", "library", "program", "pkg-config module", "CMake package", "macro", "Python module"]
+What = Literal[
+    "header", "library", "program", "pkg-config module", "CMake package", "macro", "Python module", "locale"
+]
 
 
 class Need(NamedTuple):
@@ -50,6 +52,11 @@ _SAYINGS: dict[What, tuple[str, ...]] = {
         r"configure: line \d+: `\s*(A[XM]_\w+)\(",
     ),
     "Python module": (r"ModuleNotFoundError: No module named '(\w+)'",),
+    "locale": (
+        r"\b([a-z]{2}_[A-Z]{2}(?:\.[\w-]+)?)(?![\w/])",
+        r"unsupported (locale) setting",
+        r"_S_create_c_(locale) name",
+    ),
     "program": (
         rf"(?m)(?:: line \d+|sh: \d+)(?:: eval)?: {_NAME}: (?:command )?not found$",
         rf"(?m)^g?make(?:\[\d+\])?: {_NAME}: (?:No such file or directory|Command not found)$",
@@ -72,6 +79,11 @@ _PYTEST_PLUGINS = {
 _COMPILER_ERROR = re.compile(
     r":\d+:\d+: error: |(?:cc|cc1\w*|\+\+|clang): error: un|: undefined reference to "
 )
+_NO_FILE = re.compile(
+    r"([\w./+-]+)['\"]?:? (?:No such file|file not found|does not exist)"
+    r"|(?:No rule to make target|No such file or directory:|Cannot find source file:|not find requested file:)"
+    r"\s+['\"]?([\w./+-]+)"
+)
 _STATUS = re.compile(r"(?m)^-- .*")
 _VERSION = re.compile(
     r"(?:CMake|Autoconf version) [\d.]+ or higher is required|require Automake [\d.]+, but have [\d.]*\d"
@@ -93,7 +105,7 @@ _NO_MEMORY = re.compile(
 )
 _EMULATOR_LIMIT = re.compile(r"(?i)ptrace|[ur]limit|not implemented")
 # Many builds ask git and go on without an answer, so its complaint counts only if the build stops at it.
-_NO_REPOSITORY = r"fatal: not a git repository.*(?:\nStopping at filesystem boundary.*)?"
+_NO_REPOSITORY = r"fatal: (?:not a git repository|No names found).*(?:\nStopping at filesystem boundary.*)?"
 _STOPPED_BY_GIT = re.compile(
     rf"{_NO_REPOSITORY}\n(?:g?make.*Error 128|ninja: build stopped"
     r"|CMake Error .*(?:\((?:execute_process|string|list|math)\)|\n.*\b[Gg]it\b))"
@@ -111,6 +123,11 @@ def needs_in(excerpt: str) -> list[Need]:
     blamed = [need for need in tried if need.name.lower().rstrip("0123456789.-") in error]
     blamed += tried[-1:] if "a required package was not found" in error else []
     return list(dict.fromkeys((*_said(_STATUS.sub("", excerpt)), *blamed)))
+
+
+def files_in(excerpt: str) -> list[str]:
+    """Return the paths that a failure's excerpt says are not there."""
+    return [path for found in _NO_FILE.findall(excerpt) for path in found if path]
 
 
 def too_old(excerpt: str) -> str | None:

@@ -1,5 +1,6 @@
 """A plan: the builds and checks of a run, each in its cell."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,7 @@ from lab.checks.instruments.instrument import Setup
 from lab.errors import UsageError
 from lab.images.image import ImageRequest
 from lab.results.key import RecordKey
-from lab.scenario.model import Build, Check, Env
+from lab.scenario.model import Build, Check, Env, Step
 from lab.spec.model import RunSpec, SideSpec
 from lab.system.digests import digest
 from lab.targets.architectures import ARCHITECTURES
@@ -50,10 +51,29 @@ class BuildPlan:
         return ARCHITECTURES[self.arch].default_target if self.native.emulated else "this machine's CPU"
 
     @cached_property
+    def checkouts(self) -> dict[str, str]:
+        """What `lab-checkout` is told of each source with `checkout: true`, as JSON."""
+        found = {}
+        for name in (name for name in self.build.sources if self.side_spec.scenario.sources[name].checkout):
+            source = self.side_spec.sources[name]
+            about = {
+                "in_git": bool(source.commit),
+                "untracked": source.untracked,
+                "folder": source.folder or ".",
+            }
+            found[name] = json.dumps(about | {"tag": source.tag, "distance": source.commits_since_tag})
+        return found
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        first = (Step(name="prepare", run=f"lab-checkout {name}") for name in self.checkouts)
+        return (*first, *self.build.steps)
+
+    @cached_property
     def declared(self) -> str:
         """A digest of what it declares, but for its sources' content."""
         scenario = self.side_spec.scenario
-        steps = [(step.run, step.env, *["fetch"] * step.fetch) for step in self.build.steps]
+        steps = [(scenario.unexporting(step.run), step.env, *["fetch"] * step.fetch) for step in self.steps]
         asked = self.image
         image = (asked.definition.model_dump(), asked.emulated, asked.packages, asked.pip, asked.hybrid)
         chosen = (asked.conda, asked.conda_python, str(asked.compiler))
@@ -73,7 +93,8 @@ class BuildPlan:
         sources = [(name, self.side_spec.sources[name]) for name in self.build.sources]
         contents = [(name, source.files, source.filename) for name, source in sources]
         needs = [need.key for need in self.needs]
-        return digest(self.declared, is_last, contents, needs, *([self.setup.key] if self.setup else []))
+        more = (*([self.setup.key] if self.setup else []), *self.checkouts.values())
+        return digest(self.declared, is_last, contents, needs, *more)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

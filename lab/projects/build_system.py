@@ -1,108 +1,79 @@
-"""What the kinds that are build systems share: each is found by a file, and has a template."""
+"""What a build system does for `folder.py`: it asks its tool, and gives its part of the scenario."""
 
-import json
 import os
 import re
-from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import suppress
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from lab.errors import LabError, UsageError
-from lab.images.definition import load_definition
-from lab.logs.missing import Need
-from lab.projects.kind import Kind, Project, Services
-from lab.scenario.model import Scenario
-from lab.sources.contents import Contents
+from lab.projects.survey import Question, Survey, Surveyor
 from lab.system.text import decode
 
-_SOURCES = ("*.c", "*.h", "*.cc", "*.cpp", "*.cxx", "*.hh", "*.hpp", "*.inc", "*.inl", "*.ipp", "*.in", "*.S")
-_CPU_FLAG = r"^[^#\n]*-m(arch|cpu)="
-_ASKS_THE_CPU = r"^[^#\n]*(-m(arch|cpu)=native|=\s*native\b|/proc/cpuinfo|\blscpu\b|\barchspec\b)"
-_RUNS_A_PROBE = r"(?i)\btry_run\b|_source_runs\b|\bAC_(RUN_IFELSE|TRY_RUN)\b|\b(cc|cpp|cxx|compiler)\.run\("
-_SVE_CODE = r"^[ \t]*#[ \t]*(el)?if(.*\\\n)*.*__ARM_FEATURE_SVE"
-_C_LIBRARY = ("libc6-dev", "linux-libc-dev")
+_CHECKS_BY_ASSERT = re.compile(r"(?m)^[^/\n]*(?<![\w.])assert\s*\(")
 
 
-class BuildSystem(Kind):
-    """A kind whose scenario is `templates/NAME.yaml.j2`, filled in without running the project's code."""
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """One build of a folder's scenario, and the checks that run its tests."""
 
+    steps: Mapping[str, str]
+    """By their names."""
+    checks: tuple[dict[str, Any], ...] = ()
+    """Each has the key of a kind of check."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    pip: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    runs_make: bool = False
+    """Whether the project's own Makefiles run, and so could take the lab's variables for theirs."""
+    loses_asserts: bool = False
+    """Whether its tests check by `assert`, which its own flags turn off."""
+
+
+class BuildSystem(ABC):
+    """One way to build a folder."""
+
+    name: ClassVar[str]
+    """As for `--kind`."""
     markers: ClassVar[tuple[str, ...]]
     """The files of which such a project's top folder has one."""
     build_files: ClassVar[tuple[str, ...]]
     """Globs for the names of the files that say how it is built."""
-
-    def takes_folder(self, folder: Path) -> bool:
-        return self.has_marker(folder)
+    takes_defines: ClassVar[bool] = False
 
     def has_marker(self, folder: Path) -> bool:
         return any((folder / name).is_file() for name in self.markers)
 
-    def drives_the_others(self, folder: Path) -> bool:
-        """Return whether the folder's other build files are only meant to be run through this kind."""
-        return False
+    def survey(self, surveyor: Surveyor) -> Survey:
+        return surveyor.survey(Question(self.name, users_words(surveyor, self)))
 
     @abstractmethod
-    def has_tests(self, folder: Path) -> bool: ...
-
-    @abstractmethod
-    def facts(self, folder: Path) -> dict[str, object]:
-        """Return the variables of its own template."""
-
-    def needs(self, folder: Path) -> list[Need]:
-        """Return what the project declares that a default build with tests requires of the system."""
-        return []
-
-    def requirements(self, folder: Path) -> list[str]:
-        """Return the Python packages that the project declares."""
-        return []
-
-    def environment(self, project: Project) -> dict[str, str]:
-        return {}
-
-    def scenario(self, project: Project, services: Services) -> str:
-        import jinja2
-
-        if not self.has_marker(folder := project.folder):
-            raise UsageError(f"{folder.resolve()} has no {' or '.join(self.markers)}")
-        templates = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            keep_trailing_newline=True,
-        )
-        templates.filters["quoted"] = json.dumps
-
-        # Both sides of a change must be built alike, or the lab's own flags would be taken for its effect.
-        def either(patterns: tuple[str, ...], declaration: str) -> bool:
-            sides = (project.change.base, project.change.patched) if project.change else (folder,)
-            return any(declares(side, patterns, declaration) for side in sides)
-
-        asked, has_flags = services.asked, either(self.build_files, _CPU_FLAG)
-        probes = has_flags and either(self.build_files, _RUNS_A_PROBE)
-        return templates.get_template(f"{self.name}.yaml.j2").render(
-            name=project.title,
-            changed=project.change is not None,
-            tests=self.has_tests(folder),
-            packages=list(dict.fromkeys((*_packages(self.needs(folder), services), *asked.packages))),
-            pip=list(dict.fromkeys((*(f"{one}:target" for one in self.requirements(folder)), *asked.pip))),
-            env=self.environment(project),
-            asks_the_cpu=probes or either(self.build_files, _ASKS_THE_CPU),
-            dormant_sve=not has_flags and either(_SOURCES, _SVE_CODE),
-            **self.facts(folder),
-        )
+    def part(self, survey: Survey, surveyor: Surveyor) -> Part:
+        """Return how to build and test the project. Where it could not be configured, give the usual way."""
 
 
-def _packages(needs: list[Need], services: Services) -> Iterator[str]:
-    """Yield the Debian packages for `needs`. What is left out here is named when the build misses it."""
-    suite = load_definition(Scenario.model_fields["image"].default).suite or ""
-    contents = Contents(services.fetcher, suite, "amd64")
-    with suppress(LabError):
-        for need in needs:
-            found = contents.packages_with(need)
-            yield from found[:1] if set(found).isdisjoint(_C_LIBRARY) else ()
+def users_words(surveyor: Surveyor, system: BuildSystem) -> tuple[str, ...]:
+    asked = surveyor.services.asked
+    return (*(f"-D{one}" for one in asked.defines if system.takes_defines), *asked.build_options)
+
+
+def command(start: str, words: Iterable[str] = (), end: str = "") -> str:
+    """Return a command, in which only `words` are quoted."""
+    return " ".join(filter(None, (start, shlex.join(words), end)))
+
+
+def suite(run: str, format: str) -> dict[str, Any]:
+    return {"suite": {"run": run, "format": format, "no_tests": "error"}}
+
+
+def loses_asserts(survey: Survey, surveyor: Surveyor) -> bool:
+    sources = filter(None, map(surveyor.file_at, survey.answer.details.get("without_asserts", ())))
+    return any(
+        _CHECKS_BY_ASSERT.search(text) and "undef NDEBUG" not in text for text in map(text_of, sources)
+    )
 
 
 def files(folder: Path, *patterns: str) -> Iterator[Path]:

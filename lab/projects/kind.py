@@ -1,15 +1,17 @@
 """What a kind of project does, and what it is given to do it with."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Protocol
 
 from lab.images.image import Image
 from lab.images.store import Images
+from lab.results.model import Installed
 from lab.runtimes.job import Runtime
 from lab.scenario.load import Loaded
+from lab.sources.checkout import Checkout
 from lab.sources.fetch import Fetcher
 
 SCENARIO_FILE = "scenario.yaml"
@@ -17,7 +19,7 @@ SCENARIO_FILE = "scenario.yaml"
 
 @dataclass(frozen=True, kw_only=True)
 class Asked:
-    """What the command line says that bears on how a recipe is expanded."""
+    """What the command line says that bears on how a project becomes a scenario."""
 
     targets: tuple[str, ...] = ()
     patches: tuple[str, ...] = ()
@@ -28,6 +30,10 @@ class Asked:
     packages: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
     mounts: Mapping[str, Path] = field(default_factory=dict)
+    defines: tuple[str, ...] = ()
+    build_options: tuple[str, ...] = ()
+    preset: str | None = None
+    test_command: str | None = None
 
 
 class Services(Protocol):
@@ -38,7 +44,19 @@ class Services(Protocol):
         """It also has the cache, as `inputs.cache`, and `progress`."""
 
     @property
+    def online(self) -> Fetcher:
+        """Like `fetcher`, but it downloads even in a dry run."""
+
+    @property
     def asked(self) -> Asked: ...
+
+    @property
+    def foreign_arches(self) -> list[str]:
+        """The architectures under test, but for the machine's own."""
+
+    @property
+    def installed(self) -> list[Installed]:
+        """Add to it the packages that a scenario lists because the lab found that they are needed."""
 
     @property
     def images(self) -> Images: ...
@@ -49,6 +67,9 @@ class Services(Protocol):
     def made_once(self, name: str, script: str, inputs: Mapping[str, Path], image: Image) -> Path:
         """Run `script` in the sandbox, with `inputs` under /lab/in, and return its cached `$OUT`."""
 
+    def answer_of(self, loaded: Loaded, checkouts: tuple[Checkout, ...]) -> bytes:
+        """Make the scenario's one build, and return its `$OUT/answer.json`, or nothing if it fails."""
+
 
 @dataclass(frozen=True)
 class Trees:
@@ -56,6 +77,10 @@ class Trees:
 
     base: Path
     patched: Path
+    checkouts: tuple[Checkout, ...] = ()
+    """Those that the folders lie in."""
+    base_submodules: Mapping[str, tuple[str, str]] | None = None
+    """As `Project.submodules`, where they differ from the patched side's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,12 +94,24 @@ class Project:
     change: Trees | None = None
     title: str = "project"
     """A valid name for its scenario."""
+    within: str = ""
+    """The folder's path in its git repository."""
+    tag: str | None = None
+    """The last one of the user's checkout."""
+    submodules: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """The URL and commit of each that has not been fetched, by its path in the repository."""
+    guard: Callable[[Loaded], None] = lambda _: None
+    """Gets the scenario of each survey, and refuses what an untrusted change may not ask for."""
+
+    @property
+    def checkouts(self) -> tuple[Checkout, ...]:
+        return self.change.checkouts if self.change else ()
 
 
 class Kind(ABC):
     """One kind of project. `registry.py` lists them all."""
 
-    name: ClassVar[str]
+    name: ClassVar[str] = ""
     """As for `--kind`."""
     takes_several: ClassVar[bool] = False
     """Whether all the names of this kind on a command line make one scenario."""
@@ -94,6 +131,13 @@ class Kind(ABC):
     @abstractmethod
     def scenario(self, project: Project, services: Services) -> str | None:
         """Return the scenario's YAML, or None if this side of the change has nothing to test."""
+
+    def scenarios(
+        self, base: Project, patched: Project, services: Services, guard: Callable[[Loaded, Loaded], None]
+    ) -> tuple[str | None, str | None]:
+        """Return the YAML of both sides. `guard` is as a project's, and also gets base's scenario."""
+        after = self.scenario(patched, services)
+        return after and self.scenario(base, services), after
 
     def expand(self, loaded: Loaded, services: Services) -> Loaded:
         """Return `loaded` with this kind's own keys, if it has any, turned into builds and checks."""

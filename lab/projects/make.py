@@ -2,15 +2,20 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
-from lab.projects.build_system import BuildSystem, declares, files, text_of
+from lab.checks.suites.make import read_dry_run
+from lab.projects.build_system import BuildSystem, Part, command, declares, suite, users_words
+from lab.projects.survey import Question, Survey, Surveyor
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
-_TARGETS = ("check", "test", "tests", "run-tests", "run_tests", "runtests")
 _LINT = re.compile(
-    r"\b(?:py|cpp)?lint|clang-(?:format|tidy)|cppcheck|\bstyle|spell|flake8|(?<!W)\b(?:ruff|mypy|format)\b"
+    r"\b(?:py|cpp)?lint|clang-(?:format|tidy)|cppcheck|\bstyle|spell|flake8|(?<![W-])\b(?:ruff|mypy|format)\b"
 )
-_PROGRAMS = ("*[_-]test", "test[_-]*")
+_LINKS_A_TEST = re.compile(
+    r"\s-o\s*(?:\S*/)?(check|(?:unit|run)?_?tests?|[\w-]*[_-]tests?|tests?[_-][\w-]*)(?!\S)"
+)
+_COMPILES = re.compile(r"\.(?:c|cc|cpp|cxx|f90)\b.*\s-o\b|\s-c\s|\s-o\b.*\.(?:c|cc|cpp|cxx|f90)\b")
 
 
 class Make(BuildSystem):
@@ -20,62 +25,50 @@ class Make(BuildSystem):
     markers = _MAKEFILES
     build_files = (*_MAKEFILES, "Makefile.*", "*.mk")
 
-    def has_tests(self, folder: Path) -> bool:
-        return test_command(folder) is not None or _builds_test_programs(folder)
+    def survey(self, surveyor: Surveyor) -> Survey:
+        return surveyor.survey(Question(self.name, users_words(surveyor, self), lists_tests=False))
 
-    def facts(self, folder: Path) -> dict[str, object]:
-        return {"command": test_command(folder), "programs": _PROGRAMS}
+    def part(self, survey: Survey, surveyor: Surveyor) -> Part:
+        words, within = users_words(surveyor, self), surveyor.project.within
+        run = test_command(survey.answer.details, surveyor.folder, within, words)
+        # No -j: many Makefiles do not state all their dependencies.
+        steps = {"copy": COPY, "compile": command("lab-make", [*in_folder(within), *words])}
+        return Part(steps=steps, checks=(suite(run, "make"),) if run else (), runs_make=True)
 
-
-def test_command(folder: Path, makefiles: tuple[str, ...] = _MAKEFILES) -> str | None:
-    """Return the command that makes the project's test target, in its top folder or that of its tests."""
-    for place in ("", "tests", "test"):
-        text = _with_includes(folder / place, makefiles)
-        rules = re.findall(r"(?m)^([^\s#=:.][^\n#=:]*)::?(?![:=])(?![^\n;#]*=)", text)
-        targets = [name for name in _TARGETS if name in " ".join(rules).split()]
-        if not targets:
-            continue
-        target = next((name for name in targets if not _only_lints(_rule(text, name))), targets[0])
-        make = f"make -k -C {place}" if place else "make -k"
-        if _only_links_itself(folder / place, text, target):
-            return f"{make} --eval 'run-{target}: {target}; ./{target}' run-{target}"
-        if re.search(rf"(?m)^\.PHONY\s*:.*\s{target}(\s|$)", text):
-            return f"{make} {target}"
-        # A folder or a program of the same name would have make think that there is nothing to do.
-        return f"{make} --eval '.PHONY: {target}' {target}"
-    return None
+    def compiles(self, survey: Survey) -> bool:
+        """Return whether it is a build, and not a list of a Python project's chores."""
+        said = survey.answer.details
+        return any(_COMPILES.search(one["commands"]) for one in said.get("targets", ()))
 
 
-def _rule(text: str, target: str) -> str:
-    """Return the prerequisites and recipes of `target`."""
-    return "\n".join(re.findall(rf"(?m)^{target}[ \t]*:(.*(?:\n\t.*)*)", text))
+COPY = "cp -a $SRC/project/. ."
 
 
-def _only_lints(rule: str) -> bool:
-    lines = (line.partition("#")[0].strip("@- \t") for line in rule.splitlines())
-    work = [line for line in lines if line and not line.startswith(("echo", "printf"))]
+def in_folder(*parts: str) -> list[str]:
+    return [] if (folder := str(Path(*parts))) == "." else ["-C", folder]
+
+
+def test_command(said: dict[str, Any], folder: Path, within: str, words: tuple[str, ...] = ()) -> str | None:
+    """Return the command that runs the tests, given what `ask_make.py` found of the project in `folder`."""
+    targets = said.get("targets", ())
+    testing = [one for one in targets if not _only_lints(one["commands"])]
+    running = [one for one in testing if read_dry_run(one["commands"]) or not one["is_whole"]]
+    if not (target := next(iter(running or testing or targets), None)):
+        return "lab-test-programs" if _links_tests(said.get("default", ""), folder) else None
+    name = target["name"]
+    make = [*in_folder(within, target["folder"]), *words]
+    if not running and _links_tests(target["commands"], folder):
+        return command("make -k", [*make, name], "&& lab-test-programs")
+    # A folder or a program of the same name would have make think that there is nothing to do.
+    return command("make -k", [*make, *([] if target["is_phony"] else ["--eval", f".PHONY: {name}"]), name])
+
+
+def _only_lints(commands: str) -> bool:
+    work = [line for line in map(str.strip, commands.splitlines()) if not re.match(r"echo|printf|#|$", line)]
     return bool(work) and all(map(_LINT.search, work))
 
 
-def _only_links_itself(folder: Path, text: str, target: str) -> bool:
-    """Return whether `target` is a program that its rule does not run, and that waits for no input."""
-    rule = _rule(text, target)
-    links = re.search(rf"\s-o\s*(\$@|{target})(?!\S)[^\n;&]*\Z", rule) and not re.search(
-        r"\./(\$@|test|check)", rule
-    )
-    return bool(links) and not declares(folder, (f"{target}.*",), r"\b(stdin|cin|scanf|getchar)\b")
-
-
-def _with_includes(folder: Path, makefiles: tuple[str, ...]) -> str:
-    text = next(filter(None, (text_of(folder / name) for name in makefiles)), "")
-    listed = " ".join(re.findall(r"(?m)^[-s]?include\s+(.*)", text)).split()
-    included = (text_of(folder / re.sub(r"^\$[({]\w+[)}]/|^/", "", name)) for name in listed)
-    return re.sub(r"\\\r?\n", " ", "\n".join((text, *included)))
-
-
-def _builds_test_programs(folder: Path) -> bool:
-    text = _with_includes(folder, _MAKEFILES)
-    sources = files(
-        folder, *(f"{name}.{ending}" for name in _PROGRAMS for ending in ("c", "cc", "cpp", "f90"))
-    )
-    return any(re.search(rf"\b{re.escape(source.stem)}(?![\w.])", text) for source in sources)
+def _links_tests(commands: str, folder: Path) -> bool:
+    """Return whether `commands` link a program that is named like a test, and that waits for no input."""
+    sources = tuple(f"{name}.*" for name in _LINKS_A_TEST.findall(commands))
+    return bool(sources) and not declares(folder, sources, r"\b(stdin|cin|scanf|getchar)\b")

@@ -1,17 +1,20 @@
 """Python projects."""
 
 import re
+import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from lab.projects import requirements
-from lab.projects.build_system import BuildSystem, files, text_of
-from lab.projects.kind import Project
-from lab.sources.revision import last_tag
+from lab.projects.build_system import BuildSystem, Part, command, files, text_of, users_words
+from lab.projects.make import COPY
+from lab.projects.survey import Question, Survey, Surveyor
+from lab.results.patterns import series
 
-_NATIVE = ("CMakeLists.txt", "meson.build", "configure.ac", "configure.in", "configure")
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _SETTINGS = ("pyproject.toml", "pytest.ini", "tox.ini", "setup.cfg")
 _VERSION = re.compile(r"(?<![\d.])\d+(?:\.\d+)+")
+_BUNDLED = re.compile(r"(?i)_?(?:third_?party|3rdparty|vendor(?:ed)?|extern(?:als?)?|deps|subprojects)")
+_COLLECTED = ("test_*.py", "*_test.py")
 
 
 class Python(BuildSystem):
@@ -21,56 +24,102 @@ class Python(BuildSystem):
     markers = ("pyproject.toml", "setup.py", "setup.cfg")
     build_files = (*markers, "meson.build", "CMakeLists.txt", "*.cmake")
 
-    def takes_folder(self, folder: Path) -> bool:
-        if any((folder / name).is_file() for name in _NATIVE):
-            return requirements.drives_native_build(folder)
-        has_makefile = any((folder / name).is_file() for name in _MAKEFILES)
-        return requirements.is_package(folder) if has_makefile else self.has_marker(folder)
+    def package_in(self, folder: Path) -> str | None:
+        """Return the folder of the package that a project has beside its main build, if that has tests."""
+        places = (
+            place for place in ("", "python", "bindings/python") if requirements.is_package(folder / place)
+        )
+        return next((place for place in places if any(_test_files(folder / place))), None)
 
-    def drives_the_others(self, folder: Path) -> bool:
-        return requirements.drives_native_build(folder)
+    def survey(self, surveyor: Surveyor) -> Survey:
+        below = self._below(surveyor)
+        backend = requirements.backend(surveyor.folder / below)
+        question = Question(
+            self.name,
+            settings=backend.settings,
+            pip=_for_target(backend.requires),
+            env=_version(surveyor),
+            below=below,
+            lists_tests=False,
+        )
+        survey = surveyor.survey(question)
+        if not survey.answer.ok and (more := survey.answer.details.get("for_building")):
+            return surveyor.survey(replace(question, pip=_for_target([*backend.requires, *more])))
+        return survey
 
-    def has_tests(self, folder: Path) -> bool:
-        return (requirements.is_package(folder) or self.takes_folder(folder)) and bool(_test_paths(folder))
+    def part(self, survey: Survey, surveyor: Surveyor) -> Part:
+        below = self._below(surveyor)
+        folder, place = surveyor.folder / below, str(Path(surveyor.project.within, below))
+        there = "" if place == "." else f"cd {shlex.quote(place)} && "
+        arguments, notes = _collection(folder)
+        pytest = {"no_tests": "error"} | ({"args": arguments} if arguments else {})
+        return Part(
+            steps={"copy": COPY, "install": command(f"{there}lab-pip-install", users_words(surveyor, self))},
+            checks=({"pytest": pytest | ({"folder": place} if there else {})},)
+            if any(_test_files(folder))
+            else (),
+            env=_version(surveyor),
+            pip=_for_target(requirements.requirements(folder, survey.answer.details)),
+            notes=notes,
+        )
 
-    def facts(self, folder: Path) -> dict[str, object]:
-        configured = any(re.search(r"(?m)^\s*testpaths\s*=", text_of(folder / name)) for name in _SETTINGS)
-        settings = "\n".join(text_of(folder / name) for name in self.markers)
-        compiled = re.search(r"\bext[_-]modules\b|\bcffi_modules\b", settings) is not None
-        return {"paths": [] if configured else _test_paths(folder), "compiled": compiled}
-
-    def requirements(self, folder: Path) -> list[str]:
-        return requirements.requirements(folder)
-
-    def environment(self, project: Project) -> dict[str, str]:
-        """Sources come without their git history, so a version that comes from there has to be given."""
-        folder = project.folder
-        settings = "\n".join(text_of(folder / name) for name in self.markers)
-        if (folder / "PKG-INFO").is_file() or not re.search(r"[_-]scm|hatch-vcs", settings):
-            return {}
-        own = Path(project.names[0]) if project.names else folder
-        logs = sorted(path for path in folder.iterdir() if path.name.upper().startswith(("CHANGE", "NEWS")))
-        known = (last_tag(own) if own.is_dir() else "", *(text_of(log)[:2000] for log in logs))
-        # Tests skip themselves in old versions, so the last resort is a high one.
-        version = next((found[0] for text in known if (found := _VERSION.search(text))), "9999.0.0")
-        return {"SETUPTOOLS_SCM_PRETEND_VERSION": version}
+    def _below(self, surveyor: Surveyor) -> str:
+        return "" if requirements.is_package(surveyor.folder) else self.package_in(surveyor.folder) or ""
 
 
-def _test_paths(folder: Path) -> list[str]:
-    """Return the folders and files that hold the project's own tests, and not those of what it bundles."""
-    own, others = [], []
-    for file in files(folder, "test_*.py", "*_test.py", "test.py", "tests.py"):
-        parts = file.relative_to(folder).parts
-        package = next((n for n in (1, 2) if folder.joinpath(*parts[:n], "__init__.py").is_file()), None)
-        is_collected = file.name not in ("test.py", "tests.py")
-        if not is_collected:
-            if re.search(r"(?m)^\s*def test", text_of(file)) and (len(parts) <= 2 or package):
-                own.append("/".join(parts))
-        elif parts[0] in ("tests", "test", "testing") or len(parts) == 1:
-            own.append(parts[0])
-        elif package == 1 or (package and parts[0] in ("src", "lib", "python")):
-            own.append("/".join(parts[:package]))
-        elif parts[0] != "build":
-            others.append("/".join(parts[:-1]))
-    found = [path for path in own if not path.startswith(("bench", "example", "doc"))] or own or others
-    return list(dict.fromkeys(found))
+def _for_target(names: list[str]) -> tuple[str, ...]:
+    return tuple(f"{name}:target" for name in dict.fromkeys(names))
+
+
+def _version(surveyor: Surveyor) -> dict[str, str]:
+    """Return the variable that gives a version to a project that would take it from a tag, and has none."""
+    folder = surveyor.folder
+    settings = "\n".join(text_of(folder / name) for name in Python.markers)
+    if (folder / "PKG-INFO").is_file() or not re.search(r"[_-]scm|hatch-vcs", settings):
+        return {}
+    logs = sorted(path for path in folder.iterdir() if path.name.upper().startswith(("CHANGE", "NEWS")))
+    known = (surveyor.project.tag or "", *(text_of(log)[:2000] for log in logs))
+    # Tests skip themselves in old versions, so the last resort is a high one.
+    version = next((found[0] for text in known if (found := _VERSION.search(text))), "9999.0.0")
+    return {"SETUPTOOLS_SCM_PRETEND_VERSION": version}
+
+
+def _test_files(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Return the project's own files that pytest collects by default, and the other modules with tests."""
+    collected, others = [], []
+    for file in files(folder, "test*.py", "*_test.py", "*_tests.py"):
+        name = file.relative_to(folder)
+        if _bundled_folder(name, folder) or name.parts[0] == "build":
+            continue
+        if any(map(name.match, _COLLECTED)):
+            collected.append(name)
+        elif re.search(r"(?m)^\s+def test\w*\(self|^def test_", text_of(file)):
+            others.append(name)
+    return collected, others
+
+
+def _bundled_folder(name: Path, top: Path) -> Path | None:
+    """Return the folder of another project's code that the file `name` lies in."""
+    submodules = re.findall(r"(?m)^\s*path\s*=\s*(.*?)\s*$", text_of(top / ".gitmodules"))
+    above = (folder for folder in reversed(name.parents) if not re.match("test", str(folder)))
+    return next((one for one in above if _BUNDLED.fullmatch(one.name) or str(one) in submodules), None)
+
+
+def _collection(folder: Path) -> tuple[list[str], tuple[str, ...]]:
+    """Return pytest's arguments, and notes on the tests that are left out."""
+    settings = "\n".join(text_of(folder / name) for name in _SETTINGS)
+    arguments = []
+    if (others := _test_files(folder)[1]) and not re.search(r"(?m)^\s*python_files\s*=", settings):
+        arguments += [
+            "-o",
+            f"python_files={' '.join(dict.fromkeys((*_COLLECTED, *(one.name for one in others))))}",
+        ]
+    if re.search(r"(?m)^\s*testpaths\s*=", settings):
+        return arguments, ()
+    every = (
+        file.relative_to(folder)
+        for file in files(folder, *_COLLECTED, "conftest.py", *(o.name for o in others))
+    )
+    bundled = sorted({str(one) for name in every if (one := _bundled_folder(name, folder))})
+    notes = (f"The tests of bundled code were left out: {series(bundled)}.",) if bundled else ()
+    return [*arguments, *(f"--ignore={one}" for one in bundled)], notes

@@ -1,26 +1,22 @@
 """The kinds of project, and which of them a name on the command line stands for."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
 from lab.errors import UsageError, unknown
-from lab.projects.autotools import Autotools
-from lab.projects.build_system import BuildSystem
-from lab.projects.cmake import CMake
+from lab.projects.folder import SYSTEMS, Folder
 from lab.projects.kind import SCENARIO_FILE, Kind, Project, Services, Trees
-from lab.projects.make import Make
-from lab.projects.meson import Meson
-from lab.projects.python import Python
 from lab.projects.recipes import RECIPE_KINDS
 from lab.projects.written import Written
 from lab.scenario.load import Loaded, bundled_scenarios, load
+from lab.sources.revision import absent_submodules, last_tag, top_of
+from lab.sources.snapshot import has_tracked_files
 
-# A folder is of the first kind that takes it, and has tests.
-KINDS: tuple[Kind, ...] = (Written(), *RECIPE_KINDS, Python(), CMake(), Meson(), Autotools(), Make())
+# A folder is of the first kind that takes it.
+KINDS: tuple[Kind, ...] = (Written(), *RECIPE_KINDS, Folder())
 
 Other = TypeVar("Other")
 
@@ -41,35 +37,38 @@ class Named:
     def load(self, services: Services) -> Loaded:
         return load(self.project.folder / SCENARIO_FILE, self.text(services))
 
-    def sides(self, change: Trees, services: Services) -> tuple[Loaded | None, Loaded]:
+    def sides(
+        self, change: Trees, services: Services, guard: Callable[[Loaded, Loaded], None] = lambda *_: None
+    ) -> tuple[Loaded | None, Loaded]:
         """Return the scenario before and after `change`. Each comes from its own side's files."""
         kind = self.kind or next((kind for kind in KINDS if kind.takes_change(change)), None)
         if kind is None:
             raise _no_project("the pull request")
-        if not self.kind and isinstance(kind, BuildSystem):
-            kind = kinds_in(change.patched)[0]
-        project = replace(self.project, folder=change.patched, change=change)
-        after = Named(project, kind).load(services)
-        if kind in kinds_in(change.patched) and kind not in kinds_in(change.base):
-            kind = next(iter(kinds_in(change.base)), None)  # The change brings a new build system.
-        text = kind.scenario(replace(project, folder=change.base), services) if kind else None
-        return load(change.base / SCENARIO_FILE, text) if text else None, after
+        patched = replace(self.project, folder=change.patched, change=change)
+        submodules = patched.submodules if change.base_submodules is None else change.base_submodules
+        base = replace(patched, folder=change.base, submodules=submodules)
+        if kind.takes_folder(change.patched) and not kind.takes_folder(change.base):
+            # The change brings a scenario, or a new build system.
+            earlier = next(iter(kinds_in(change.base)), None)
+            before = earlier.scenario(base, services) if earlier else None
+            trusted = load(change.base / SCENARIO_FILE, before or "name: none")
+            guarded = replace(patched, guard=lambda loaded: guard(loaded, trusted))
+            after = kind.scenario(guarded, services)
+        else:
+            before, after = kind.scenarios(base, patched, services, guard)
+        if after is None:
+            raise UsageError(f"{self.project.title} has nothing to test")
+        loaded = load(change.patched / SCENARIO_FILE, after)
+        return load(change.base / SCENARIO_FILE, before) if before else None, loaded
 
 
 def kinds_in(folder: Path) -> list[Kind]:
-    """Return the kinds that `folder` could be built as, the likeliest first."""
-    possible = [kind for kind in KINDS if isinstance(kind, BuildSystem) and kind.has_marker(folder)]
-    taking = [kind for kind in KINDS if kind.takes_folder(folder)]
-    others = [kind for kind in taking if not isinstance(kind, BuildSystem)]
-    built = [kind for kind in possible if kind in taking] + [kind for kind in possible if kind not in taking]
-    # A project with two build systems often has its tests in only one.
-    tested = islice((kind for kind in built if len(built) > 1 and kind.has_tests(folder)), 1)
-    outer = (kind for kind in built if kind.drives_the_others(folder))
-    return list(dict.fromkeys([*others, *outer, *tested, *built]))
+    """Return the kinds that `folder` could be, the likeliest first."""
+    return [kind for kind in KINDS if kind.takes_folder(folder)]
 
 
 def kind_named(name: str | None) -> Kind | None:
-    kinds = {kind.name: kind for kind in KINDS}
+    kinds = {kind.name: kind for kind in KINDS if kind.name} | {one.name: Folder(one) for one in SYSTEMS}
     if name and name not in kinds:
         raise UsageError(f"--kind: {unknown('kind', name, kinds)}")
     return kinds.get(name or "")
@@ -94,9 +93,17 @@ def recognise(name: str, wanted: str | None = None, *, written: bool = True) -> 
         kind = chosen or next((kind for kind in kinds_in(folder) if kind in kinds), None)
         if kind is None:
             raise _no_project(str(folder.resolve()))
-        return Named(project, kind)
+        return Named(_in_its_repository(project) if isinstance(kind, Folder) else project, kind)
     kind = next((kind for kind in kinds if kind.takes_name(name)), None)
     return Named(Project(names=(name,), title=title(Path(name).name)), kind) if kind else None
+
+
+def _in_its_repository(project: Project) -> Project:
+    folder = project.folder.resolve()
+    if not (has_tracked_files(folder) and (top := top_of(folder))):
+        return project
+    within = "" if top == folder else str(folder.relative_to(top))
+    return replace(project, within=within, tag=last_tag(top)[0], submodules=absent_submodules(top, None))
 
 
 def together(subjects: Iterable[Named | Other]) -> list[Named | Other]:

@@ -1,10 +1,9 @@
-"""What a Python project needs, read from its files without running any of them."""
+"""What a Python project needs: what its backend says, and what its standard files list."""
 
-import ast
-import configparser
 import re
 import tomllib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -31,38 +30,59 @@ def drives_native_build(folder: Path) -> bool:
     return not {"scikit-build", "scikit-build-core", "meson-python"}.isdisjoint(map(_name, requires))
 
 
-def requirements(folder: Path) -> list[str]:
-    """Return the requirements for building, running and testing the project."""
-    pyproject, setup, settings = _pyproject(folder), _setup_py(folder), _setup_cfg(folder)
+@dataclass(frozen=True)
+class Backend:
+    """A project's build backend: what it needs, and the settings for `scripts/call_hooks.py`."""
 
-    def option(section: str, key: str) -> list[str]:
-        listed = settings.get(section, key, fallback="")
-        if listed.startswith("file:"):
-            return [one for name in listed[5:].split(",") for one in _file(folder / name.strip(), folder)]
-        return [one for line in listed.splitlines() if (one := _without_options(line))]
+    requires: list[str]
+    settings: dict[str, Any]
+
+
+def backend(folder: Path) -> Backend:
+    pyproject = _pyproject(folder)
+    dynamic = _strings(pyproject, "project", "dynamic")
+    names = _strings(pyproject, "build-system", "build-backend")
+    settings = {
+        "backend": next(iter(names), "setuptools.build_meta:__legacy__"),
+        "backend_path": _strings(pyproject, "build-system", "backend-path"),
+        "wants_metadata": "project" not in pyproject or any("dependencies" in name for name in dynamic),
+    }
+    return Backend(["pip", *(_strings(pyproject, "build-system", "requires") or ["setuptools"])], settings)
+
+
+def requirements(folder: Path, said: dict[str, Any]) -> list[str]:
+    """Return the requirements to build, run and test the project, given what its backend `said`."""
+    pyproject, metadata = _pyproject(folder), _by_extra(_strings(said, "requires_dist"))
 
     def extra(name: str) -> list[str]:
-        declared = _strings(pyproject, "project", "optional-dependencies", name)
-        return [*declared, *_strings(setup, "extras_require", name), *option("options.extras_require", name)]
+        return _strings(pyproject, "project", "optional-dependencies", name) or metadata.get(name, [])
 
-    running = _strings(pyproject, "project", "dependencies")
-    running += [*option("options", "install_requires"), *_strings(setup, "install_requires")]
-    found = ["pip", *(_strings(pyproject, "build-system", "requires") or ["setuptools"])]
-    found += [*option("options", "setup_requires"), *_strings(setup, "setup_requires")]
+    found = [*backend(folder).requires, *_strings(said, "for_building")]
+    running = _strings(pyproject, "project", "dependencies") or metadata.get("")
     found += running or _file(folder / "requirements.txt", folder)
-    found += [*option("options", "tests_require"), *_strings(setup, "tests_require")]
+    found += _strings(said, "for_tests")
     for group in _TEST_GROUPS:
         found += [*extra(group), *_group(pyproject, group)]
         for name in (*_TEST_FILES, *_TEST_FILES_BELOW):
             found += _file(folder / name.format(group), folder)
     # An extra may name the project itself, which must not come from an index, to get its other extras.
-    names = (*_strings(pyproject, "project", "name"), *_strings(setup, "name"), *option("metadata", "name"))
-    own = set(map(_name, names))
+    own = set(map(_name, (*_strings(pyproject, "project", "name"), *_strings(said, "name"))))
     for requirement in found:
         if _name(requirement) in own and (extras := re.search(r"\[(.*?)\]", requirement)):
             more = (one for name in extras[1].split(",") for one in extra(name.strip()))
             found += [one for one in more if one not in found]
     return [requirement for requirement in dict.fromkeys(found) if _name(requirement) not in ("", *own)]
+
+
+def _by_extra(requires_dist: list[str]) -> dict[str, list[str]]:
+    """Return the requirements of a package's metadata by their extra, which is empty for those of all."""
+    found: dict[str, list[str]] = {}
+    for text in requires_dist:
+        marker = re.search(r"""(?:;| and) extra == ["'](.+)["']$""", text)
+        found.setdefault(marker[1] if marker else "", []).append(
+            text[: marker.start() if marker else None].strip()
+        )
+    return found
 
 
 def _name(requirement: str) -> str:
@@ -114,34 +134,3 @@ def _file(path: Path, top: Path, above: tuple[Path, ...] = ()) -> list[str]:
                 raise UsageError(f"{place}: {text[:80]!r} is not a requirement", hint=_HINT) from None
             found.append(text)
     return found
-
-
-def _setup_cfg(folder: Path) -> configparser.ConfigParser:
-    settings = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        settings.read_string(text_of(folder / "setup.cfg"), "setup.cfg")
-    except configparser.Error as error:
-        raise UsageError(str(error), hint=_HINT) from None
-    return settings
-
-
-def _setup_py(folder: Path) -> dict[str, Any]:
-    """Return those arguments of `setup` that are literals, or variables set to literals."""
-    try:
-        nodes = list(ast.walk(ast.parse(text_of(folder / "setup.py"))))
-    except (SyntaxError, ValueError):
-        return {}  # It may be for a newer Python than the lab's, and the build will say if not.
-    assigned = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
-
-    def value(node: ast.expr | None) -> Any:
-        node = assigned.pop(node.id, None) if isinstance(node, ast.Name) else node
-        if isinstance(node, ast.Dict):
-            pairs = zip(node.keys, node.values, strict=True)
-            return {key.value: value(item) for key, item in pairs if isinstance(key, ast.Constant)}
-        if isinstance(node, ast.List | ast.Tuple):
-            return [value(item) for item in node.elts]
-        return node.value if isinstance(node, ast.Constant) else None
-
-    wanted = ("name", "install_requires", "setup_requires", "tests_require", "extras_require")
-    calls = (n for n in nodes if isinstance(n, ast.Call) and ast.unparse(n.func).endswith(("setup", "dict")))
-    return {one.arg: value(one.value) for call in calls for one in call.keywords if one.arg in wanted}

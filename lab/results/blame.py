@@ -38,7 +38,7 @@ _KINDS = {
         "declared-package declared-version declared-download declared-file unmet-dependency git-history"
     ),
     Weight.SUGGESTED: (
-        "missing-package missing-file memory network own-time-limit no-tests stand-in own-configure no-result"
+        "missing-package missing-file memory network own-time-limit no-tests stand-in no-result"
     ),
     Weight.HINT: "foreign-program",
 }

@@ -293,7 +293,9 @@ class Installed:
     package: str
     arch: str
     needed_by: str
-    """The build, check or case that failed without it."""
+    """The build, check or case that failed without it, or what the build system looked for."""
+    side: Side | None = None
+    """That of the failure."""
 
 
 @dataclass(frozen=True, kw_only=True)

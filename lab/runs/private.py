@@ -31,7 +31,8 @@ class Shareable:
         if not self.withheld:
             return None
         return (
-            f"Leaving out of the bundle what git ignores or does not track: {series(self.withheld)}. "
+            f"Leaving out of the bundle what is ignored, untracked or in another folder: "
+            f"{series(self.withheld)}. "
             "If a replay needs such a file, add it with --include GLOB."
         )
 
@@ -43,7 +44,7 @@ def shareable(run: Run, include: Sequence[str], scratch: Path) -> Shareable:
     private: dict[str, set[str]] = {}
     for side_spec in spec.sides:
         for name, source in side_spec.sources.items():
-            files = (*source.untracked, *source.ignored)
+            files = (*source.untracked, *source.ignored, *_other_folders(source, inputs))
             private.setdefault(name, set()).update(file for file in files if not _is_included(file, include))
 
     def without(sha256: str, files: Collection[str]) -> str:
@@ -61,7 +62,7 @@ def shareable(run: Run, include: Sequence[str], scratch: Path) -> Shareable:
         if not (files := private[name]):
             return source
         # Base is a commit, which needs no cleaning, unless `both` has given it files of the working tree.
-        own = files.intersection((*source.untracked, *source.ignored))
+        own = files.intersection((*source.untracked, *source.ignored, *_other_folders(source, inputs)))
         changes = {
             "sha256": without(source.sha256, own) if own else source.sha256,
             "order": source.order and without(source.order, own),
@@ -80,6 +81,15 @@ def shareable(run: Run, include: Sequence[str], scratch: Path) -> Shareable:
     withheld = tuple(sorted(set().union(*private.values())))
     kept = {sha256: file for sha256, file in inputs.items() if sha256 in spec.files}
     return Shareable(spec, _without_text(run.results, private), kept, withheld)
+
+
+def _other_folders(source: Pinned, inputs: dict[str, Path]) -> list[str]:
+    """Return the files of a user's repository that lie outside the folder that was tested."""
+    if not (source.folder and source.is_local and source.sha256 in inputs):
+        return []
+    with tarfile.open(inputs[source.sha256], encoding="utf-8") as archive:
+        names = (storable(member.name.removeprefix("tree/")) for member in archive if not member.isdir())
+        return [name for name in names if not name.startswith(f"{source.folder}/")]
 
 
 def _is_included(file: str, globs: Sequence[str]) -> bool:

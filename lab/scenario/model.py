@@ -226,6 +226,10 @@ class Scenario(Strict):
     seed: Annotated[int, Field(ge=0, lt=1 << 32)] = 1
     reruns: Count = 2
     limits: Limits = Field(default_factory=Limits)
+    unexport: Many[Variable] = ()
+    """Variables that steps and suites may use, and that the programs which they start don't inherit."""
+    notes: Many[str] = ()
+    """Lines for every report."""
 
     @model_validator(mode="before")
     @classmethod
@@ -253,6 +257,9 @@ class Scenario(Strict):
         if not own and not (self.change and getattr(self.change, key)):
             return None
         return variables.get(CHOICES[key], own[0] if own else None)
+
+    def unexporting(self, script: str) -> str:
+        return f"export -n {' '.join(self.unexport)}; {script}" if self.unexport else script
 
     @property
     def axes(self) -> list[tuple[str, tuple[str | None, ...]]]:

@@ -23,9 +23,13 @@ class Checkout:
     """Whether `url` has the commit. A merge that the lab made is nowhere else."""
     key: str | None = None
     """Identifies the files, if they may differ from those of a plain clone."""
+    source: Pinned | None = None
+    """The source that `folder` was made from, if it is not a commit."""
 
     def pin(self, part: Path, inputs: Inputs) -> Pinned:
         """Return `part`, which is the folder or one below it, as a source pinned by the commit."""
+        if self.source:
+            return self.source
         below = "" if part == self.folder else str(part.relative_to(self.folder))
         names = (str(Path(entry.path).relative_to(part)) for entry in walk(part))
         key = digest("git", self.commit, below) if below else git.commit_key(self.commit)

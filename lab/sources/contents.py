@@ -45,18 +45,15 @@ _KNOWN = {
     "hdf5": "libhdf5-dev",
     "jpeg": "libjpeg-dev",
     "lapack": "liblapack-dev",
-    "lex": "flex",
     "lsan": "liblsan0",
     "mpi": "libopenmpi-dev",
     "mpi.h": "libopenmpi-dev",
-    "mpicc": "libopenmpi-dev",
     "openblas": "libopenblas-dev",
     "png": "libpng-dev",
-    "python": "python-is-python3",
     "tsan": "libtsan2",
     "ubsan": "libubsan1",
-    "yacc": "bison",
 }
+_KNOWN_PROGRAMS = {"lex": "flex", "mpicc": "libopenmpi-dev", "python": "python-is-python3", "yacc": "bison"}
 # Build systems look for a dependency in several ways, whichever they call it.
 _ALSO: dict[What, tuple[What, ...]] = {
     "CMake package": ("pkg-config module", "library", "program"),
@@ -76,8 +73,11 @@ class Contents:
     def packages_with(self, need: Need) -> list[str]:
         """Return the packages that provide `need`, likeliest first. Raises LabError without the indexes."""
         name = need.name.lower()
-        if name in _KNOWN and need.what != "Python module" and (name != "python" or need.what == "program"):
-            return [_KNOWN[name]]
+        if need.what == "locale":
+            return ["locales-all"]
+        known = _KNOWN_PROGRAMS if need.what == "program" else _KNOWN
+        if name in known and need.what != "Python module":
+            return [known[name]]
         for what in (need.what, *_ALSO.get(need.what, ())):
             exact = what == need.what and what not in ("CMake package", "macro")
             place = re.compile(_PLACES[what].format(re.escape(need.name)), 0 if exact else re.IGNORECASE)

@@ -3,10 +3,12 @@
 import lzma
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from lab.config.mirrors import debian_mirror
 from lab.errors import LabError, UsageError
@@ -112,3 +114,51 @@ def providers(suite: str, debian_arch: str, inputs: Inputs) -> dict[str, list[st
         for provided in value.split(", ") if field == "Provides" else ():
             found.setdefault(provided.split()[0], []).append(package)
     return found
+
+
+def copies_of(url: str, name: str, inputs: Inputs) -> list[str]:
+    """Return `NAME=VERSION` of Debian's sources of the software at `url`, by home page or else by name."""
+    parts = urlsplit(url)
+    repository = "/".join(parts.path.split("/")[1:3]).removesuffix(".git")
+    homepage = re.compile(
+        rf"\nHomepage: \w+://{re.escape(parts.netloc)}/{re.escape(repository)}/?\n".encode(), re.I
+    )
+    found = []
+    for suite in SUITES[:2]:
+        text = b"\n\n" + index(suite, "source/Sources", inputs)
+        starts = (text.rfind(b"\n\nPackage: ", 0, one.start()) + 11 for one in homepage.finditer(text))
+        names = sorted({text[start : text.index(b"\n", start)].decode() for start in starts}, key=len)
+        for one in dict.fromkeys((*names, repository.rpartition("/")[2].lower(), name.lower())):
+            if versions := source_versions(one, suite, inputs):
+                found.append(f"{one}={versions[0]['Version']}")
+                break
+    return found
+
+
+@dataclass(frozen=True)
+class BinaryPackages:
+    """A suite's packages for one architecture."""
+
+    _index: bytes
+
+    @classmethod
+    def of(cls, suite: str, debian_arch: str, inputs: Inputs) -> "BinaryPackages":
+        return cls(index(suite, f"binary-{debian_arch}/Packages", inputs))
+
+    def _entry(self, name: str) -> str:
+        return next(_paragraphs(self._index, f"\nPackage: {name}\n".encode()), b"").decode(errors="replace")
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self._entry(name))
+
+    def size_with_dependencies(self, name: str, have: Set[str], most: int) -> int:
+        """Return about how many bytes `name` adds to an image that has `have`. It stops above `most`."""
+        size, names = 0, [name]
+        for one in (one for one in names if one not in have):
+            entry = self._entry(one)
+            size += 1024 * int(next(iter(re.findall(r"\nInstalled-Size: (\d+)", entry)), 0))
+            if size > most:
+                break
+            listed = ", ".join(re.findall(r"\n(?:Pre-)?Depends: (.*)", entry))
+            names += dict.fromkeys(n for n in re.findall(r"(?:^|, )([\w.+-]+)", listed) if n not in names)
+        return size

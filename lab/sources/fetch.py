@@ -19,6 +19,7 @@ from lab.sources.inputs import Inputs
 from lab.sources.model import Patch, Place, Source
 from lab.sources.patch import PatchText
 from lab.sources.pinned import NOT_FETCHED, Pinned, storable
+from lab.sources.revision import last_tag
 from lab.sources.snapshot import head_commit, snapshot
 from lab.system.text import decode
 
@@ -40,7 +41,10 @@ class Fetcher:
 
     def pin(self, name: str, source: Source, folder: Path) -> Pinned:
         """Fetch `source` and apply its own patches. Its paths are relative to `folder`."""
-        found = self._first_of(name, source.places, folder).model_copy(update={"unpack": source.unpack})
+        if source.folder and ".." in Path(source.folder).parts:
+            raise UsageError(f"the `folder` of `{name}` must lie inside that source")
+        found = self._first_of(name, source.places, folder, source.folder)
+        found = found.model_copy(update={"unpack": source.unpack, "folder": source.folder})
         return self.patch(name, found, source.patches, folder)
 
     def patch(self, name: str, source: Pinned, patches: Iterable[Patch], folder: Path) -> Pinned:
@@ -66,12 +70,14 @@ class Fetcher:
         if self._first_of(name, (source.place,), Path()).sha256 != source.sha256:
             raise LabError(f"{source.origin} no longer gives what the run used for `{name}`")
 
-    def _first_of(self, name: str, places: tuple[Place, ...], folder: Path) -> Pinned:
+    def _first_of(self, name: str, places: tuple[Place, ...], folder: Path, own: str | None = None) -> Pinned:
         # A folder that the user lists first is meant to win; among downloads, one that is here already does.
         local = places[0].path is not None and (folder / places[0].path).expanduser().exists()
         failures = []
         for place in sorted(places, key=lambda place: not (local or self._is_cached(place))):
             try:
+                if place.path is not None:
+                    return self._copy(place, (folder / Path(place.path).expanduser()).resolve(), own)
                 return self._fetch(name, place, folder)
             except LabError as error:
                 failures.append(f"  {error.message}")
@@ -86,8 +92,6 @@ class Fetcher:
         return bool(place.sha256 and place.path is None and self.inputs.find(place.sha256))
 
     def _fetch(self, name: str, place: Place, folder: Path) -> Pinned:
-        if place.path is not None:
-            return self._copy(place, (folder / Path(place.path).expanduser()).resolve())
         if place.cached is not None:
             if not (place.sha256 and self._is_cached(place)):
                 raise LabError(f"{place.cached} is not in the cache")
@@ -128,7 +132,7 @@ class Fetcher:
             origin=origin, sha256=found, commit=commit, place=Place(git=url, ref=commit) if public else None
         )
 
-    def _copy(self, place: Place, path: Path) -> Pinned:
+    def _copy(self, place: Place, path: Path, own: str | None) -> Pinned:
         origin = f"path {place.path}"
         if path.is_dir():
             if place.sha256:
@@ -136,12 +140,16 @@ class Fetcher:
             for checkout in self.checkouts:
                 if path.is_relative_to(checkout.folder):
                     return checkout.pin(path, self.inputs)
-            copy = snapshot(path, self.inputs, self.left_out)
+            copy, commit = snapshot(path, self.inputs, self.left_out, own), head_commit(path)
+            tag, distance = last_tag(path) if commit else (None, 0)
             return Pinned(
                 origin=origin,
                 sha256=copy.sha256,
                 order=copy.order,
-                commit=head_commit(path),
+                commit=commit,
+                tag=tag,
+                commits_since_tag=distance,
+                left_behind=tuple(map(storable, copy.left_behind)),
                 untracked=tuple(map(storable, copy.untracked)),
                 ignored=tuple(map(storable, copy.ignored)),
             )

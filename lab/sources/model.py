@@ -53,6 +53,12 @@ class Source(Place):
     patches: Patches = ()
     unpack: bool = True
     """Without it, the source's folder holds the archive itself."""
+    checkout: bool = False
+    """Builds see it as a clean checkout: without what the user's build left, and with a short git history."""
+    folder: Annotated[str, Field(pattern=r"^[^/]")] | None = None
+    """The project's own folder in it. The rest is there for that to refer to."""
+    stands_in_for: str | None = None
+    """What the project asks for, if this is not quite that."""
     auxiliary: bool = False
     """It is not the software under test, so `--patch` does not mean it."""
 

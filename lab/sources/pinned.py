@@ -2,6 +2,8 @@
 
 import os
 
+from pydantic import Field
+
 from lab.config.fields import Sha256, Strict
 from lab.sources.model import Place
 
@@ -36,6 +38,13 @@ class Pinned(Strict):
     """The files of a folder outside git that its .gitignore files name."""
     withheld: tuple[str, ...] = ()
     """In a bundle: the untracked and ignored files that the run had, and that were left out."""
+    folder: str | None = None
+    """The project's own folder in it."""
+    tag: str | None = None
+    """The last tag before its commit."""
+    commits_since_tag: int = 0
+    left_behind: tuple[str, ...] = Field(default=(), exclude=True)
+    """The files that git ignores, which are not in the archive. Only this machine knows of them."""
 
     @property
     def is_local(self) -> bool:

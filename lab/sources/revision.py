@@ -1,9 +1,11 @@
 """A revision of the user's own git repository, as a folder in the cache. The repository is only ever read."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from shutil import which
+from urllib.parse import urljoin
 
 from lab.cache.store import Cache
 from lab.errors import LabError, UsageError
@@ -19,9 +21,28 @@ def top_of(folder: Path) -> Path | None:
     return Path(top).resolve() if top else None
 
 
-def last_tag(folder: Path) -> str:
-    """Return the nearest tag with a number in it, or nothing."""
-    return _ask(folder, "describe", "--tags", "--abbrev=0", "--match", "*[0-9]*")
+def last_tag(folder: Path) -> tuple[str | None, int]:
+    """Return the nearest tag with a number in it, and how many commits have been made since."""
+    described = _ask(folder, "describe", "--tags", "--long", "--match", "*[0-9]*").rsplit("-", 2)
+    return (described[0], int(described[1])) if described[1:] else (None, 0)
+
+
+def absent_submodules(top: Path, commit: str | None) -> dict[str, tuple[str, str]]:
+    """Return the URL and commit of each submodule of `commit`, or of the index, that `top` lacks."""
+    listing = ("ls-tree", "-rz", commit) if commit else ("ls-files", "-sz")
+    links = re.findall(r"(?:^|\0)160000 (?:commit )?(\w+)(?: \d)?\t([^\0]+)", _ask(top, *listing))
+    source = ("--blob", f"{commit}:.gitmodules") if commit else ("--file", ".gitmodules")
+    listed = _ask(top, "config", "-z", *source, "--list").split("\0") if links else []
+    settings = dict(entry.partition("\n")[::2] for entry in listed)
+    urls = {
+        path: settings.get(f"{key[:-4]}url", "") for key, path in settings.items() if key.endswith(".path")
+    }
+    origin = _ask(top, "remote", "get-url", "origin") if links else ""
+    return {
+        path: (urljoin(f"{origin}/", urls[path]) if urls[path].startswith(".") else urls[path], pinned)
+        for pinned, path in links
+        if urls.get(path) and not any((top / path).glob("*"))
+    }
 
 
 def merge_base(top: Path, ref: str) -> str:

@@ -30,11 +30,17 @@ class Snapshot:
     order: str | None
     untracked: tuple[str, ...]
     ignored: tuple[str, ...]
+    left_behind: tuple[str, ...] = ()
 
 
-def snapshot(folder: Path, inputs: Inputs, left_out: Path | None = None) -> Snapshot:
-    """Archive `folder`. Files are read again only if one has changed."""
+def snapshot(folder: Path, inputs: Inputs, left_out: Path | None = None, own: str | None = None) -> Snapshot:
+    """Archive `folder`, in which `own` is the project's. Files are read again only if one has changed."""
     names = sorted(_without_runs(folder, list(_listing(folder, inputs.cache.root))))
+    tracked = set(_git_files(folder, "--recurse-submodules"))
+    if own and tracked:
+        # The repository may be a home folder, with much in it that git was never meant to see.
+        known = {os.path.dirname(name) for name in tracked} - {""}
+        names = [n for n in names if n in tracked or n.startswith(f"{own}/") or os.path.dirname(n) in known]
     if left_out and left_out.is_relative_to(folder):
         unwanted = str(left_out.relative_to(folder))
         names = [name for name in names if name != unwanted]
@@ -43,7 +49,6 @@ def snapshot(folder: Path, inputs: Inputs, left_out: Path | None = None) -> Snap
         status = os.lstat(f"{folder}/{name}")
         newest, times[name] = max(newest, status.st_ctime_ns), status.st_mtime_ns
         state.append(f"{name}\0{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}")
-    tracked = set(_git_files(folder, "--recurse-submodules"))
     order = record_order(times, tracked - set(_git_files(folder, "--modified")), inputs)
     if time.time_ns() - newest > _TICK_NS:
         sha256 = inputs.derive(digest(str(folder), state), lambda file: archive.pack(folder, names, file))
@@ -53,7 +58,8 @@ def snapshot(folder: Path, inputs: Inputs, left_out: Path | None = None) -> Snap
             sha256 = inputs.add(work / "tree.tar")
     files = [name for name in names if name not in tracked and not _is_folder(folder / name)]
     if tracked or _known_to_git(folder):
-        return Snapshot(sha256, order, tuple(files), ())
+        left_behind = _git_files(folder, "--others", "--ignored", "--exclude-standard", "--directory")
+        return Snapshot(sha256, order, tuple(files), (), tuple(left_behind))
     return Snapshot(sha256, order, (), _ignored(folder, files, inputs.cache))
 
 
@@ -136,3 +142,7 @@ def _without_runs(folder: Path, names: list[str]) -> list[str]:
     marked = (name.removesuffix("recipe.json") for name in names if name.endswith("/recipe.json"))
     runs = tuple(run for run in marked if (folder / run / "results.json").exists())
     return [name for name in names if not name.startswith(runs)]
+
+
+def has_tracked_files(folder: Path) -> bool:
+    return bool(_git_files(folder))

@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -56,11 +57,21 @@ def layer(name: str, source: Pinned, inputs: Inputs) -> Path:
 def patched(name: str, source: Pinned, patch: PatchText, inputs: Inputs) -> Pinned:
     """Return `source` with the patch applied. Raises UsageError if it does not apply."""
     names = (name, Path(source.origin.removeprefix("path ")).name)
-    key = digest("patch", patch.data.hex(), patch.strip, names)
-    edits = _record(name, source, key, lambda tree: apply(patch, tree, names), inputs)
+    # `git diff` names files from the repository's top, and `diff` from the folder that it was run in.
+    headers = rb"(?m)^(?:---|\+\+\+|diff) .*(?<![^/\s\"])%s/" % re.escape(os.fsencode(source.folder or ""))
+    below = source.folder if source.folder and not re.search(headers, patch.data) else ""
+    names = (name, Path(below).name) if below else names
+    key = digest("patch", patch.data.hex(), patch.strip, names, *filter(None, [below]))
+    edits = _record(name, source, key, lambda tree: apply(patch, _real_folder(tree, below), names), inputs)
     return source.model_copy(
         update={"edits": (*source.edits, edits), "patches": (*source.patches, patch.name)}
     )
+
+
+def _real_folder(tree: Path, below: str) -> Path:
+    if not (tree / below).resolve().is_relative_to(tree.resolve()):
+        raise LabError(f"the source's folder `{below}` is a link that leads out of it")
+    return tree / below
 
 
 def with_files_of(

@@ -9,7 +9,7 @@ from lab.projects.registry import Named
 from lab.projects.written import Written
 from lab.scenario.load import Loaded
 from lab.scenario.model import Scenario
-from lab.sources.revision import check_out, merge_base, top_of
+from lab.sources.revision import absent_submodules, check_out, merge_base, top_of
 from lab.spec.pull_change import PullChange, Revision
 
 
@@ -37,7 +37,8 @@ def base_change(subject: Loaded | Named, ref: str, services: Services) -> PullCh
             f"--base: the merge base with {ref} has none of {', '.join(map(str, places.values()))}"
         )
     if isinstance(subject, Named):
-        before, after = subject.sides(Trees(then[""], places[""]), services)
+        trees = Trees(then[""], places[""], (checkout,), absent_submodules(top, checkout.commit))
+        before, after = subject.sides(trees, services)
         base = Revision(loaded=before, sources={}) if before else None
     else:
         after = _without_change(subject)

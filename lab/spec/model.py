@@ -41,6 +41,7 @@ class Selection(Strict):
     targets: tuple[str, ...]
     checks: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
+    skipped_cases: tuple[str, ...] = ()
     side: Side | None = None
     axes: dict[str, tuple[str | None, ...]] = Field(default_factory=dict)
     """Values that replace the scenario's."""

@@ -22,6 +22,7 @@ class Request:
     targets: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
+    skipped_cases: tuple[str, ...] = ()
     side: Side | None = None
     axes: Mapping[str, tuple[str | None, ...]] = field(default_factory=dict)
     patches: tuple[str, ...] = ()
@@ -49,6 +50,11 @@ class Request:
     packages: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
     """Added to the scenario's own, as `packages` are."""
+    defines: tuple[str, ...] = ()
+    """`NAME=VALUE`, for CMake or Meson. This and the next three are for a project with no scenario."""
+    build_options: tuple[str, ...] = ()
+    preset: str | None = None
+    test_command: str | None = None
 
 
 def select(request: Request, scenarios: Iterable[Scenario], table: Table, within: Selection) -> Selection:
@@ -77,6 +83,7 @@ def select(request: Request, scenarios: Iterable[Scenario], table: Table, within
         targets=request.targets or within.targets,
         checks=request.checks or within.checks,
         cases=request.cases or within.cases,
+        skipped_cases=(*within.skipped_cases, *request.skipped_cases),
         side=request.side or within.side,
         axes=within.axes | {axis: _values(given, axes[axis]) for axis, given in request.axes.items()},
         instruments=request.instruments

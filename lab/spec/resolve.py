@@ -117,8 +117,17 @@ def _pin_pulls(
     old = {check.name: check for check in pulls.base.loaded.scenario.checks}
     edited = tuple(check.name for check in scenario.checks if old.get(check.name, check) != check)
     base = _as_base(pin_revision(pulls.base), after, scenario.change or Change(), fetcher)
+    base = base.model_copy(update={"sources": _with_tags(base.sources, after)})
     summary = (*info.summary, *_untracked(base, patched))
     return (base, patched), replace(info, summary=summary, edited_checks=edited)
+
+
+def _with_tags(before: Mapping[str, Pinned], after: Mapping[str, Pinned]) -> dict[str, Pinned]:
+    """Give base the patched side's version, so that the two differ only by the change."""
+    versions = {
+        name: {"tag": one.tag, "commits_since_tag": one.commits_since_tag} for name, one in after.items()
+    }
+    return {name: one.model_copy(update=versions.get(name)) for name, one in before.items()}
 
 
 def _untracked(base: SideSpec, patched: SideSpec) -> Iterator[str]:
@@ -176,7 +185,11 @@ def _with_checkouts(scenario: Scenario, request: Request) -> dict[str, Source]:
             raise UsageError(f"--source: {unknown('source', name, sources)}")
         if not path.exists():
             raise UsageError(f"--source: there is no `{path}`")
-        sources[name] = Source(path=str(path.absolute()), patches=sources[name].patches)
+        # The user may name the project's own folder, and not the repository that it lies in.
+        if (own := sources[name].folder) and not (path / own).is_dir() and path.resolve().match(own):
+            path = path.resolve().parents[len(Path(own).parts) - 1]
+        kept = {key: getattr(sources[name], key) for key in ("patches", "checkout", "folder")}
+        sources[name] = Source(path=str(path.absolute()), **kept)
     return sources
 
 

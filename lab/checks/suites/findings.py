@@ -54,7 +54,7 @@ class SuiteRun:
 
 def judge_suite(run: SuiteRun, no_tests: NoTests = "failed") -> Finding:
     if run.unselected:
-        return Finding(outcome="skipped", reason="--case selects none of its cases")
+        return Finding(outcome="skipped", reason="none of its cases is selected")
     idle = all(case.outcome == "skipped" for case in run.cases) and all(fault.idle for fault in run.faults)
     not_run, facts = run.not_run, []
     if no_tests == "error" and idle and not not_run:

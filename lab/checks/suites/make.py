@@ -1,20 +1,32 @@
-"""A Makefile's own tests. Each recipe line that runs a program of the project is a case."""
+"""A Makefile's own tests. Each program of the project that a recipe runs is a case."""
 
 import re
 import shlex
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, UniqueNames, failure, one_line
 from lab.logs.log_blocks import LAB_PREFIX
-from lab.results.model import Case
+from lab.results.model import Case, Fact
+from lab.runtimes.entry import signal_name
 
 HOOK = Path(__file__).with_name("make_hook")
 TIMES = r"(?: from (?P<began>[\d.]{1,20}) to (?P<ended>[\d.]{1,20}))?"
 """How the hooks end the line that says that a case has ended."""
 
-_EVENT = re.compile(rf"{re.escape(LAB_PREFIX)}recipe (\d+) (?:runs (.*)|ended with (\d+){TIMES})$")
+_EVENT = re.compile(
+    rf"{re.escape(LAB_PREFIX)}(?P<what>recipe|program) (?P<shell>\d+) "
+    rf"(?:runs (?P<starts>.*)|ended with (?P<status>\d+){TIMES}(?:: (?P<ends>.*))?)$"
+)
+_TEMPORARY = re.compile(r"(?<![\w.-])(?:/var)?/tmp/[^/\s'\"]+|\btmp\.\w{10}\b")
+_LOOP = re.compile(r"\b(?:for|while)\s.*\bdo\s")
+# Such a line judges a program by more than its success, so its failure may be what the test is about.
+_EXPECTS_FAILURE = re.compile(
+    r"(?:^|[\s({])!\s|\$\?|\b(?:diff|cmp|e?grep)\b|\|\|\s*(?:true|:)(?!\w)"
+    r"|(?:\bthen|&&)(?:(?!\b(?:else|fi)\b)[^|])*\b(?:exit [1-9]|false\b)"
+)
+_CRASHES = ("SIGSEGV", "SIGILL", "SIGBUS", "SIGFPE", "SIGTRAP")
 _IGNORED = re.compile(r"g?make(?:\[\d+\])?: \[.*\] .*\(ignored\)$")
 _PREFIX = re.compile(
     r"\w+=.*|-.*|[\d.]+[smh]?|[{!]|if|then|else|elif|do|while|until|time|env|exec|timeout|nice|valgrind",
@@ -38,56 +50,143 @@ def seconds_of(event: re.Match[str]) -> float | None:
     return round(float(event["ended"]) - float(event["began"]), 2) if event["began"] else None
 
 
-def read_make(output: Iterable[str]) -> ParsedRun:
-    """Parse the output of a `make` that ran with the hook."""
-    parsed, names = ParsedRun(), UniqueNames()
-    started: dict[str, tuple[str, Output]] = {}
-    last, tested = "", False
-    for line in output:
-        event = _EVENT.search(line)
-        for _, printed in started.values():
-            if text := line[: event.start()] if event else line:
-                printed.add(text)
+@dataclass
+class _Line:
+    """A recipe line that has started, and the programs that it has run."""
+
+    text: str
+    name: str | None
+    """Its name as a case, if it could be one."""
+    printed: Output = field(default_factory=Output)
+    running: list[tuple[str, str, Output]] = field(default_factory=list)
+    """The command, the case's name and the output of each program."""
+    cases: list[Case] = field(default_factory=list)
+
+
+class _Reader:
+    """Turns the hook's events into cases."""
+
+    def __init__(self) -> None:
+        self.parsed, self.has_tested = ParsedRun(), False
+        self._names, self._line_names = UniqueNames(), UniqueNames()
+        self._lines: dict[str, _Line] = {}
+        self._last: list[Case] = []
+
+    def read(self, text: str) -> None:
+        event = _EVENT.search(text)
+        if printed := text[: event.start()] if event else text:
+            for line in self._lines.values():
+                for output in (line.printed, *(output for _, _, output in line.running)):
+                    output.add(printed)
         if event is None:
-            if _IGNORED.match(line) and last and parsed.cases[last].outcome == "failed":
-                parsed.cases[last] = Case(name=last, outcome="xfailed", reason="make ignores its failure")
-        elif event[2] is not None:
-            last = ""
-            if _is_case(event[2]):
-                tested |= any(map(_is_the_projects, _programs(event[2])))
-                started[event[1]] = names.unique(one_line(event[2])), Output()
-        elif event[1] in started:
-            last, printed = started.pop(event[1])
-            parsed.cases.add(replace(_case(last, int(event[3]), printed), seconds=seconds_of(event)))
+            for case in self._last if _IGNORED.match(text) else ():
+                if case.outcome == "failed":
+                    ignored = Case(name=case.name, outcome="xfailed", reason="make ignores its failure")
+                    self.parsed.cases[case.name] = ignored
+            return
+        self._last = []
+        if event["what"] == "recipe" and event["starts"] is not None:
+            self._start_line(event["shell"], event["starts"])
+        elif event["shell"] not in self._lines:
+            return
+        elif event["what"] == "program":
+            self._program(self._lines[event["shell"]], event)
         else:
-            last = ""
-    parsed.running = {name: str(printed) for name, printed in started.values()}
-    return parsed if tested else ParsedRun()
+            self._end_line(self._lines.pop(event["shell"]), event)
+
+    def _start_line(self, shell: str, text: str) -> None:
+        name = self._line_names.unique(_name(text)) if is_case(text) else None
+        self._lines[shell] = _Line(text, name)
+        self.parsed.listed += [name] if name else []
+
+    def _program(self, line: _Line, event: re.Match[str]) -> None:
+        if (command := event["starts"]) is not None:
+            if any(map(_is_the_projects, _programs(shlex.join(command.split())))):
+                self.has_tested = True
+                line.running.append((command, self._names.unique(_name(command)), Output()))
+        elif ended := next((one for one in line.running if one[0] == event["ends"]), None):
+            line.running.remove(ended)
+            case = _case(ended[1], int(event["status"]), ended[2])
+            line.cases.append(replace(case, seconds=seconds_of(event)))
+
+    def _end_line(self, line: _Line, event: re.Match[str]) -> None:
+        status = int(event["status"])
+        if line.cases:
+            self._last = list(_judged(line, status))
+        # A loop over nothing has tested nothing.
+        elif line.name and (status or not _LOOP.search(line.text)):
+            self.has_tested |= any(map(_is_the_projects, _programs(line.text)))
+            case = _case(self._names.unique(_name(line.text)), status, line.printed)
+            self._last = [replace(_if_cut_short(case, line.text), seconds=seconds_of(event))]
+        for case in self._last:
+            self.parsed.cases.add(case)
+
+    def finish(self) -> ParsedRun:
+        for line in self._lines.values():
+            self.parsed.cases.update((case.name, case) for case in _judged(line, 0))
+            self.parsed.running |= {name: str(printed) for _, name, printed in line.running}
+            if line.name and not (line.running or line.cases):
+                self.has_tested |= any(map(_is_the_projects, _programs(line.text)))
+                self.parsed.running[self._names.unique(_name(line.text))] = str(line.printed)
+        return self.parsed if self.has_tested else ParsedRun()
+
+
+def read_make(output: Iterable[str]) -> ParsedRun:
+    """Parse the output of a `make` that ran with the hook. `listed` has the recipe lines that started."""
+    reader = _Reader()
+    for line in output:
+        reader.read(line)
+    return reader.finish()
 
 
 def read_dry_run(output: str) -> list[str]:
-    """Return the cases that `make -n` says it would run."""
+    """Return the recipe lines with cases that `make -n` says it would run."""
     names = UniqueNames()
-    return [
-        names.unique(one_line(line)) for line in output.replace("\\\n", " ").split("\n") if _is_case(line)
-    ]
+    return [names.unique(_name(line)) for line in output.replace("\\\n", " ").split("\n") if is_case(line)]
 
 
-def _is_case(line: str) -> bool:
+def _name(command: str) -> str:
+    return one_line(_TEMPORARY.sub("$TMP", command))
+
+
+def is_case(line: str) -> bool:
     return any(_is_the_projects(words) or words[0] in ("diff", "cmp") for words in _programs(line))
 
 
-def _runs_several(line: str) -> bool:
-    """Return whether `line` may run several tests, so that a failure can keep one from starting."""
-    return sum(map(_is_the_projects, _programs(line))) > 1 or bool(
-        re.search(r"\b(?:for|while)\s.*\bdo\s", line)
-    )
+def _judged(line: _Line, status: int) -> Iterator[Case]:
+    """Yield the cases of the programs of a `line`, which ended with `status`."""
+    expects_failure = _EXPECTS_FAILURE.search(line.text)
+    for case in line.cases:
+        if status and case is line.cases[-1]:
+            if case.outcome != "failed":
+                case = failure(case.name, str(line.printed), reason=f"its recipe ended with status {status}")
+                is_explained = any(one.outcome == "failed" for one in line.cases) and not expects_failure
+                case = line.cases[-1] if is_explained else replace(case, seconds=line.cases[-1].seconds)
+            yield _if_cut_short(case, line.text)
+        elif case.outcome == "failed" and case.signal not in _CRASHES and expects_failure:
+            mark = Fact("inverted", f"its recipe goes on after it: {case.reason}")
+            yield Case(name=case.name, outcome="passed", seconds=case.seconds, facts=(mark,))
+        elif case.reason == "exit status 141" and "|" in line.text:  # SIGPIPE, as in `./program | head`
+            yield Case(name=case.name, outcome="passed", seconds=case.seconds)
+        elif case.reason == "exit status 77":
+            yield Case(name=case.name, outcome="skipped", reason=case.reason)
+        else:
+            yield case
+
+
+def _if_cut_short(case: Case, line: str) -> Case:
+    """Mark a failed `case` that ended a `line` of several tests, and so may have kept one from starting."""
+    runs_several = sum(map(_is_the_projects, _programs(line))) > 1 or _LOOP.search(line)
+    return replace(case, facts=CUT_SHORT) if case.outcome == "failed" and runs_several else case
 
 
 def _case(name: str, status: int, printed: Output) -> Case:
+    signal = signal_name(status - 128) if 128 < status < 160 else None
     if status == 0:
         return Case(name=name, outcome="passed")
-    case = failure(name, str(printed), reason=f"exit status {status}", facts=CUT_SHORT * _runs_several(name))
+    case = failure(
+        name, str(printed), reason=f"exit status {status}", signal=signal if signal in _CRASHES else None
+    )
     return replace(case, reason=f"killed by {case.signal}") if case.signal else case
 
 

@@ -32,6 +32,7 @@ class Pytest(Runner):
     out: Path
     """`$OUT`, where the plug-in leaves its files."""
     emulated: bool = False
+    prelude: str = ""
     lists_first = True
 
     def listing(self, folder: Path) -> Command:
@@ -51,7 +52,9 @@ class Pytest(Runner):
         words = shlex.join([*plugins, "--continue-on-collection-errors", *self.arguments, *options])
         script = f"PYTHONPATH=/lab/in/pytest${{PYTHONPATH:+:$PYTHONPATH}} {python} -m pytest {words}"
         env |= {"LAB_PYTEST_SLOWDOWN": str(SLOWDOWN)} if self.emulated else {}
-        return Command(script, {"LAB_PYTEST_REPORT": f".pytest-{folder.name}", **env}, {"pytest": _PLUGIN})
+        return Command(
+            self.prelude + script, {"LAB_PYTEST_REPORT": f".pytest-{folder.name}", **env}, {"pytest": _PLUGIN}
+        )
 
     def read_so_far(self, output: Path, names: Sequence[str] | None, out: Path) -> ParsedRun:
         with suppress(OSError):

@@ -120,6 +120,8 @@ class _Suite(ABC):
             self.output.with_name(outcome).write_text(
                 "".join(f"{name}\n" for name in names), encoding="utf-8"
             )
+        globs = "".join(f"{glob}\n" for glob in self.cell.skipped_cases)
+        self.output.with_name("skipped").write_text(globs, encoding="utf-8")
         inputs = {"make": make.HOOK, PART: self.output.parent}
         return Command(self.script, make.hook_env(targets, hook), inputs)
 
@@ -176,8 +178,8 @@ class _Make(_Suite):
         if parsed.cases and not exit.ok:
             # Make gives up on a recipe at its first failure, and on all that depends on it.
             listed = make.read_dry_run(self.cell.ask(f"export MAKEFLAGS=nk; {self.script}", fresh=True))
-            started = [*parsed.cases, *parsed.running]
-            # A name may hold a temporary file's, so the count tells whether any is new.
+            started = [re.sub(r" \(in [^()]*\)(?=(?: #\d+)?$)", "", line) for line in parsed.listed]
+            # A line may differ from one run to the next, so the count tells whether any is new.
             for name in listed if len(listed) > len(started) else ():
                 if name not in started:
                     parsed.cases.add(not_run(name, "make stopped before it"))
@@ -246,12 +248,13 @@ class _Meson(_Suite):
         return Command(with_options(self.script, [*options, *self._left()]))
 
     def _left(self) -> list[str]:
-        """Return the arguments that select the tests which a stopped run had not finished."""
-        if not self.earlier:
+        """Return the arguments that select the tests which are not skipped, and not finished yet."""
+        if not (self.earlier or self.cell.skipped_cases):
             return []
         listed = self.cell.ask(with_options(self.script, ["--list"])).splitlines()
         counts = Counter(test for test in map(self._tests.shown_as, listed) if test.project)
         left = [test for test, count in counts.items() if count > 1 or test.case not in self.earlier]
+        left = [test for test in left if not self.cell.skips(test.case)]
         return [glob.escape(f"{test.project}:{test.name}") for test in left]
 
     def read_so_far(self) -> ParsedRun:

@@ -15,7 +15,7 @@ if [ -n "$FOREIGN" ]; then
     pip=(/lab/site/foreign-pip.py "$LAB_ARCH" install --only-binary :all: --platform "manylinux2014_$LAB_ARCH")
     for minor in $(seq "${glibc##*.}" -1 17); do pip+=(--platform "manylinux_2_${minor}_$LAB_ARCH"); done
 else
-    python3 -m venv --without-pip /opt/lab/python
+    python3 -m venv --without-pip ${WITH_DEBIANS:+--system-site-packages} /opt/lab/python
     pip=(-m pip install)
 fi
 options=(--progress-bar off --no-compile --target "$packages" -r /lab/site/target.txt)

@@ -1,5 +1,5 @@
-# Read by the Makefile's own shell: runs the recipe line $1, and says when it starts and how it ends.
-# A line that a stopped run had finished is not run, and ends as it did then.
+# Read by the Makefile's own shell: runs the recipe line $1, and says when it starts and how it ends. In a line of
+# several commands, it says so of each program too.
 lab_line=$(
     set -f
     IFS='
@@ -13,13 +13,35 @@ lab_line=$(
     printf %s "$*"
 )
 . /lab/in/make/shared.sh
-printf '[lab] recipe %s runs %s\n' $$ "$lab_line" >&2
-if lab_finished passed "$lab_line"; then
-    lab_status=0
-elif lab_finished failed "$lab_line"; then
-    lab_status=1
-else
-    lab_run "$1"
-fi
+
+lab_folder() {
+    case $PWD in "$LAB_MAKE_TOP") lab_where= ;; *) lab_where=" (in ${PWD#"$LAB_MAKE_TOP"/})" ;; esac
+}
+
+# The command's own streams may be redirected, so descriptor 7 is the recipe's standard error.
+lab_program() {
+    lab_folder
+    lab_input=
+    [ ! -f /dev/stdin ] || lab_input=$(readlink /proc/self/fd/0)
+    lab_name=$(set -f; set -- $*; printf %s "$*")${lab_input:+ < ${lab_input#"$PWD"/}}$lab_where
+    printf '[lab] program %s runs %s\n' $$ "$lab_name" >&7
+    if ! lab_is_spared "$lab_name"; then
+        read -r lab_start lab_rest < /proc/uptime
+        "$@" 7>&- && lab_status=0 || lab_status=$?
+        read -r lab_ended lab_rest < /proc/uptime
+        lab_times=" from $lab_start to $lab_ended"
+    fi
+    printf '[lab] program %s ended with %s: %s\n' $$ "$lab_status$lab_times" "$lab_name" >&7
+    return $lab_status
+}
+
+lab_watched=
+case $lab_line in *[\;\|\(]* | *'&&'*) lab_watched=$(LAB_LINE=$1 awk -f /lab/in/make/programs.awk) ;; esac
+lab_folder
+printf '[lab] recipe %s runs %s\n' $$ "$lab_line$lab_where" >&2
+case $lab_watched in
+    *lab_program*) lab_run "$lab_watched" 7>&2 ;;
+    *) lab_is_spared "$lab_line$lab_where" || lab_run "$1" ;;
+esac
 echo "[lab] recipe $$ ended with $lab_status$lab_times" >&2
 exit $lab_status

@@ -16,3 +16,14 @@ lab_finished() {
     [ -s "/lab/in/part/$1" ] && lab_number=$(grep -nxF -m 1 -e "$2" "/lab/in/part/$1") &&
         mkdir "/tmp/.lab-$1-${lab_number%%:*}" 2> /dev/null
 }
+
+# Whether the case $1 is not to run: --skip-case names it, or a stopped run had finished it. It ends as it did then.
+lab_is_spared() {
+    lab_status=0 lab_times=
+    if [ -s /lab/in/part/skipped ]; then
+        while IFS= read -r lab_glob; do
+            case $1 in $lab_glob | "$lab_glob") return 0 ;; esac
+        done < /lab/in/part/skipped
+    fi
+    lab_finished passed "$1" || { lab_finished failed "$1" && lab_status=1; }
+}

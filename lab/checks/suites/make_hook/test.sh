@@ -1,11 +1,11 @@
 # Read by the Makefile's own shell: runs the recipe line $2 for the log $1. If that is one of Automake's tests,
-# it says when the test starts and ends, and skips one that a stopped run had finished.
+# it says when the test starts and ends, and passes over one that is not to run.
 . /lab/in/make/shared.sh
 case $2 in *--test-name*) ;; *) lab_run "$2" && exit $lab_status ;; esac
 lab_stem=${1%.log}
 lab_name=$PWD/${lab_stem#./}
 echo "[lab] test $lab_name runs" >&2
-if lab_finished passed "${lab_name#/build/}" || lab_finished failed "${lab_name#/build/}"; then
+if lab_is_spared "${lab_name#/build/}"; then
     printf ':%s\n' 'test-result: SKIP' 'global-test-result: SKIP' 'copy-in-global-log: no' > "$lab_stem.trs"
     : > "$1"
     lab_status=0

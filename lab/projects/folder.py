@@ -1,0 +1,129 @@
+"""A folder with no scenario: choose its build systems, survey them, and write the scenario."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lab.errors import UsageError
+from lab.projects import requirements
+from lab.projects.autotools import Autotools
+from lab.projects.build_system import BuildSystem
+from lab.projects.cmake import CMake
+from lab.projects.folder_scenario import Half, scenario_text
+from lab.projects.kind import SCENARIO_FILE, Kind, Project, Services
+from lab.projects.make import Make
+from lab.projects.meson import Meson
+from lab.projects.python import Python
+from lab.projects.survey import Surveyor
+from lab.scenario.load import Loaded, load
+
+_PYTHON, _MAKE = Python(), Make()
+SYSTEMS: tuple[BuildSystem, ...] = (CMake(), Meson(), Autotools(), _MAKE, _PYTHON)
+
+
+def systems_in(folder: Path) -> list[BuildSystem]:
+    """Return the build systems that `folder` has files of, the likeliest first."""
+    found = [system for system in SYSTEMS if system.has_marker(folder)]
+    if _PYTHON not in found:
+        return found
+    only_chores = found[0] is _MAKE and requirements.is_package(folder)
+    return [_PYTHON, *found[:-1]] if only_chores or requirements.drives_native_build(folder) else found
+
+
+@dataclass(frozen=True)
+class Folder(Kind):
+    """A project that one of `SYSTEMS` builds, or that has a Python package beside such a build."""
+
+    only: BuildSystem | None = None
+    """The one that `--kind` chose."""
+
+    def takes_folder(self, folder: Path) -> bool:
+        return self.only.has_marker(folder) if self.only else any(s.has_marker(folder) for s in SYSTEMS)
+
+    def scenario(self, project: Project, services: Services) -> str:
+        surveyor = Surveyor(project, services)
+        halves = self._halves(surveyor)
+        return scenario_text(surveyor, halves, halves)
+
+    def scenarios(
+        self, base: Project, patched: Project, services: Services, guard: Callable[[Loaded, Loaded], None]
+    ) -> tuple[str, str]:
+        first = Surveyor(base, services)
+        before = self._halves(first)
+        trusted = load(base.folder / SCENARIO_FILE, scenario_text(first, before, before))
+        second = Surveyor(replace(patched, guard=lambda loaded: guard(loaded, trusted)), services)
+        after = self._halves(second, before)
+        before, after = _completed(before, after, first), _completed(after, before, second)
+        both = [*before, *after]
+        return scenario_text(first, before, both), scenario_text(second, after, both)
+
+    def _halves(self, surveyor: Surveyor, on_base: Sequence[Half] = ()) -> list[Half]:
+        folder = surveyor.project.folder
+        if self.only and not self.only.has_marker(folder):
+            raise UsageError(f"{folder.resolve()} has no {' or '.join(self.only.markers)}")
+        systems = [self.only] if self.only else systems_in(surveyor.folder) or systems_in(folder)
+        if not systems:
+            raise UsageError("the change leaves nothing that the lab can build")
+        systems = _as_asked(systems, surveyor.services)
+        asked = surveyor.services.asked
+        if self.only or asked.test_command or asked.build_options:
+            return [_half(systems[0], surveyor)]
+        # Or a change that breaks one build system's tests would have another's run instead.
+        kept = [half.system for half in on_base if half.part.checks and half.system in systems]
+        compiled = [system for system in dict.fromkeys((*kept, *systems)) if system is not _PYTHON]
+        if systems[0] is _PYTHON:
+            return [*_beside_python(compiled, surveyor, kept), _half(_PYTHON, surveyor)]
+        main = _first_with_tests(compiled, surveyor, kept)
+        if _PYTHON.package_in(surveyor.folder) is None:
+            return [main]
+        return [main, _half(_PYTHON, surveyor)]
+
+
+def _as_asked(systems: list[BuildSystem], services: Services) -> list[BuildSystem]:
+    """Return those of `systems` that the user's options are for."""
+    asked = services.asked
+    for define in (define for define in asked.defines if "=" not in define[1:]):
+        raise UsageError(f"-D {define}: write it as NAME=VALUE")
+    if asked.preset and not (systems := [one for one in systems if isinstance(one, CMake)]):
+        raise UsageError("--preset is for CMake projects")
+    if asked.defines and not (systems := [one for one in systems if one.takes_defines]):
+        raise UsageError("-D is for CMake and Meson", hint="Give configure, make or pip a --build-option.")
+    return systems
+
+
+def _half(system: BuildSystem, surveyor: Surveyor) -> Half:
+    survey = system.survey(surveyor)
+    return Half(system, survey, system.part(survey, surveyor))
+
+
+def _first_with_tests(systems: list[BuildSystem], surveyor: Surveyor, kept: list[BuildSystem]) -> Half:
+    """A project with several build systems often has its tests in only one."""
+    tried = []
+    for system in systems:
+        tried.append(half := _half(system, surveyor))
+        if system in kept or (half.part.checks and (half.survey.answer.ok or len(tried) == 1)):
+            return half
+    return tried[0]
+
+
+def _beside_python(systems: list[BuildSystem], surveyor: Surveyor, kept: list[BuildSystem]) -> list[Half]:
+    """Return the other build of a Python project, if that works without pip and has tests of its own."""
+    for system in systems[:1]:
+        half = _half(system, surveyor)
+        is_build = half.survey.answer.ok and (system is not _MAKE or _MAKE.compiles(half.survey))
+        if system in kept or (is_build and half.part.checks):
+            return [half]
+    return []
+
+
+def _completed(halves: list[Half], others: list[Half], surveyor: Surveyor) -> list[Half]:
+    """Build and test a side that could not be configured like the other, so that the two compare."""
+    answers = {other.system: other.survey.answer for other in others if other.survey.answer.ok}
+
+    def completed(half: Half) -> Half:
+        if half.survey.answer.ok or half.system not in answers:
+            return half
+        survey = half.survey.model_copy(update={"answer": answers[half.system]})
+        return replace(half, survey=survey, part=half.system.part(survey, surveyor))
+
+    return list(map(completed, halves))

@@ -1,0 +1,137 @@
+"""The text of a folder's scenario."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lab.projects.build_system import BuildSystem, Part, suite
+from lab.projects.cpu_flags import cpu_flags
+from lab.projects.survey import LABS_VARIABLES, Survey, Surveyor
+from lab.results.model import Installed
+from lab.results.patterns import series
+
+_FORMATS = {r"ctest\b": "ctest", r"meson test\b": "meson", r"make\b": "make"}
+
+
+@dataclass(frozen=True)
+class Half:
+    """One build system of a project: what it answered, and what follows from that."""
+
+    system: BuildSystem
+    survey: Survey
+    part: Part
+
+    @property
+    def is_python(self) -> bool:
+        return self.system.name == "python"
+
+
+def scenario_text(surveyor: Surveyor, halves: Sequence[Half], both_sides: Sequence[Half]) -> str:
+    """Return the scenario of one side. Its image and its axes are those of `both_sides`."""
+    import jinja2
+
+    project, services = surveyor.project, surveyor.services
+    asked, packages = services.asked, {}
+    for half in both_sides:
+        for package, need in half.survey.packages.items():
+            packages[package] = need
+            services.installed.append(
+                Installed(package=package.split()[0], arch=half.survey.arch, needed_by=need)
+            )
+    sides = [project.change.base, project.change.patched] if project.change else [project.folder]
+    build_files = tuple(pattern for half in both_sides for pattern in half.system.build_files)
+    flags = cpu_flags(sides, build_files, (*asked.defines, *asked.build_options))
+    sources = {"project": surveyor.source} | {
+        one.name: one.source for h in halves for one in h.survey.fetched
+    }
+    has_asserts = any(half.part.loses_asserts for half in both_sides)
+    notes = [note for half in halves for note in _notes(half)]
+    if flags.dormant_sve:
+        notes.append(
+            "The project leaves it to its user to turn on its SVE code, "
+            "so each SVE target was built with its own -march."
+        )
+
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"yaml": _on_one_line, "scalar": _scalar}
+    return templates.get_template("folder.yaml.j2").render(
+        name=project.title,
+        description=f"Built with {' and '.join(half.system.name for half in halves)}.",
+        sources={name: source.model_dump(exclude_defaults=True) for name, source in sources.items()},
+        packages={
+            name: " ".join(why.split())
+            for name, why in (dict.fromkeys(asked.packages, "") | packages).items()
+        },
+        pip=list(dict.fromkeys((*(name for half in halves for name in half.part.pip), *asked.pip))),
+        flags=flags,
+        has_asserts=has_asserts,
+        unexport=list(LABS_VARIABLES) if any(half.part.runs_make for half in halves) else [],
+        builds={_build_name(half): _build(half, surveyor, has_asserts) for half in halves},
+        checks=[check for half in halves for check in _checks(half, surveyor, is_alone=len(halves) == 1)],
+        notes=notes,
+    )
+
+
+def _on_one_line(value: Any) -> str:
+    text = yaml.safe_dump(
+        [value], default_flow_style=True, width=1 << 30, allow_unicode=True, sort_keys=False
+    )
+    return text.strip()[1:-1]
+
+
+def _scalar(text: str) -> str:
+    """Return `text` as the value of a key, with quotes only if it needs them."""
+    written = yaml.safe_dump([text], width=1 << 30, allow_unicode=True).strip().removeprefix("- ")
+    return json.dumps(text, ensure_ascii=False) if "\n" in written else written
+
+
+def _build_name(half: Half) -> str:
+    return "python" if half.is_python else "build"
+
+
+def _build(half: Half, surveyor: Surveyor, has_asserts: bool) -> dict[str, Any]:
+    fetched = half.survey.fetched
+    copies = [copy for one in fetched if (copy := one.placing(surveyor.place))]
+    return {
+        "sources": ["project", *(one.name for one in fetched)],
+        "axes": ["ASSERTS"] if has_asserts else [],
+        "env": half.part.env,
+        "steps": ({"add downloads": " && ".join(copies)} if copies else {}) | dict(half.part.steps),
+    }
+
+
+def _checks(half: Half, surveyor: Surveyor, *, is_alone: bool) -> Iterator[dict[str, Any]]:
+    checks = half.part.checks
+    if given := surveyor.services.asked.test_command:
+        format = next((format for start, format in _FORMATS.items() if re.match(start, given)), None)
+        if format == "make" and half.survey.answer.details.get("has_harness"):
+            format = "automake"
+        checks = (suite(given, format) if format else {"run": given},)
+    stem = "python-tests" if half.is_python and not is_alone else "tests"
+    for number, check in enumerate(checks, 1):
+        keys: dict[str, Any] = {"name": f"{stem}-{number}" if number > 1 else stem}
+        keys |= {} if is_alone else {"build": _build_name(half)}
+        keys |= {"only": {"arch": half.survey.arch}} if half.survey.only_there else {}
+        if half.is_python:
+            keys["env"] = {"PYTHONPATH": "$PREFIX_build" if is_alone else "$PREFIX_python"}
+        yield keys | {"timeout": "2h"} | check
+
+
+def _notes(half: Half) -> Iterator[str]:
+    yield from half.part.notes
+    survey = half.survey
+    if guesses := [word for word in survey.refused if word.startswith("-")]:
+        yield f"It can't be configured here with {series(guesses)}, so any tests of that were left out."
+    if survey.answer.ok and not half.part.checks and survey.answer.lacks:
+        names = dict.fromkeys(need.name for need in survey.answer.lacks)
+        yield f"It has no tests here. It looked in vain for {series(names, most=10)}."

@@ -1,0 +1,1 @@
+"""What runs in the sandbox, as the package `helpers`. It has only the standard library."""

@@ -1,0 +1,64 @@
+"""Ask a `configure` script, and then the Makefiles that it wrote."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from .ask_make import MAKEFILES, test_targets
+from .commands import answer_of, run, text_of
+from .configured import Configured, Question, Switch, with_tests
+
+# As the compiler and the linker put it in config.log, whichever macro started them.
+_SOUGHT = re.compile(r"fatal error: (?P<header>\S+): No such file|cannot find -l(?P<library>[\w.+-]+)")
+_SHOW = "lab-show: ; $(info lab-tests $(TESTS))$(info lab-folders $(SUBDIRS))"
+
+
+def ask(question: Question) -> Configured:
+    generate = question.settings["generate"]
+    if generate and not (generated := run("bash", "-c", generate, cwd=question.source)).ok:
+        return Configured(False, generated.output)
+    listed = re.findall(
+        r"(?m)^ +--enable-([\w-]+)", answer_of("sh", "-c", "./configure --help", cwd=question.source)
+    )
+    switches = [Switch(name, False, f"--enable-{name}") for name in dict.fromkeys(listed)]
+    # Maintainer mode and the like only make a build need more.
+    switches = [one for one in switches if "test" in one.name]
+    return with_tests(partial(_configure, question, switches), question)
+
+
+def _configure(question: Question, switches: list[Switch], options: list[str]) -> Configured:
+    top = question.source
+    ran = run("sh", "-c", './configure "$@"', "-", *options, *question.words, cwd=top)
+    result = Configured(ran.ok, ran.output, options, switches=switches)
+    sought = (found.groupdict() for found in _SOUGHT.finditer(text_of(top / "config.log")))
+    result.lacks = [(what, name) for names in sought for what, name in names.items() if name]
+    if not ran.ok:
+        return result
+    folders = list(_automake_folders(top, set())) if (top / "Makefile.am").is_file() else []
+    result.tests = [f"{folder}/{test}" for folder, tests, _ in folders for test in tests]
+    has_own_rules = any(has_own for _, _, has_own in folders)
+    result.details = {"has_harness": bool(result.tests), "has_own_rules": has_own_rules}
+    if not folders:
+        result.details |= test_targets(top, [])
+    result.tests += ["check"] if has_own_rules or result.details.get("targets") else []
+    return result
+
+
+def _automake_folders(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, list[str], bool]]:
+    """Yield each folder that `make check` enters, with its TESTS, and whether it has its own check rule."""
+    if folder.resolve() in seen or not any((folder / name).is_file() for name in MAKEFILES):
+        return
+    seen.add(folder.resolve())
+    said = answer_of("make", "-pr", "-o", "Makefile", "--eval", _SHOW, "lab-show", cwd=folder)
+    tests, below = (
+        " ".join(re.findall(rf"(?m)^lab-{name} (.*)", said)).split() for name in ("tests", "folders")
+    )
+    rule = re.search(r"(?m)^check:(.*)((?:\n[#\t].*)*)", said)
+    prerequisites = set(rule[1].split()) - {"check-am", "check-recursive"} if rule else set()
+    # With generated sources, Automake's own rule has a recipe and prerequisites too.
+    is_automakes = bool(rule and re.search(r"\n\t.*check-(?:am|recursive)", rule[2]))
+    has_recipe = bool(rule and "\n\t" in rule[2])
+    yield folder, tests, "\ncheck-local:" in said or (bool(prerequisites or has_recipe) and not is_automakes)
+    for name in below:
+        yield from _automake_folders(folder / name, seen)

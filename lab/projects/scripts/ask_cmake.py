@@ -1,0 +1,190 @@
+"""Ask CMake: by its cache, its trace, its file API and CTest."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise, takewhile
+from pathlib import Path
+from typing import Any
+
+from .cmake_model import Model
+from .commands import answer_of, run, text_of
+from .configured import Configured, Question, Switch, with_tests
+
+_BUILD, _TRACE = Path("/build/cmake"), Path("/tmp/trace.json")
+_SOUGHT = {"find_library": "library", "find_path": "header", "find_file": "header", "find_program": "program"}
+_CALLS = (*_SOUGHT, "fetchcontent_declare", "fetchcontent_populate", "add_custom_target", "project", "if")
+_CALL = re.compile(rf'"cmd":"(?:{"|".join(_CALLS)})"', re.IGNORECASE)
+_KEYWORD = re.compile(r"HINTS|PATHS|PATH_SUFFIXES|DOC|REQUIRED|ENV|VALIDATOR|NAMES_PER_DIR|NO_\w+|/.*")
+_FALSE = re.compile(r"(?i)|0|off|no|false|n|ignore|(.*-)?notfound")
+
+
+def ask(question: Question) -> Configured:
+    return _Project(question).ask()
+
+
+class _Project:
+    def __init__(self, question: Question) -> None:
+        self._question, self._generator = question, "Ninja"
+        self._preset = question.settings["preset"] or self._only_preset()
+        self._last: list[str] = []
+
+    def _only_preset(self) -> str | None:
+        listed = answer_of("cmake", "--list-presets", cwd=self._question.source)
+        names: list[str] = re.findall(r'(?m)^ +"(.+?)"', listed)
+        name = names[0] if len(names) == 1 else next((one for one in names if one.lower() == "default"), None)
+        return None if f"--preset={name}" in self._question.refused else name
+
+    def ask(self) -> Configured:
+        result = with_tests(self._configure, self._question)
+        if not result.ok and not result.guess and self._preset and not self._question.settings["preset"]:
+            result.guess = f"--preset={self._preset}"
+        return result
+
+    def _configure(self, options: list[str]) -> Configured:
+        # The cache would keep an option that is no longer given.
+        if not set(self._last) <= set(options):
+            shutil.rmtree(_BUILD)
+        self._last, model = options, Model(_BUILD)
+        model.request()
+        ran = run(
+            *("cmake", "-S", self._question.source, "-B", _BUILD, "-G", self._generator),
+            *([f"--preset={self._preset}"] if self._preset else []),
+            *(*options, *self._question.words),
+            *("--trace-expand", "--trace-format=json-v1", f"--trace-redirect={_TRACE}"),
+        )
+        if self._generator == "Ninja" and _needs_make(ran.ok, ran.output):
+            self._generator = "Unix Makefiles"
+            shutil.rmtree(_BUILD)
+            self._last = []
+            return self._configure(options)
+        cache, calls = _cache(), list(_calls())
+        result = Configured(ran.ok, ran.output, options, switches=list(_switches(cache, calls)))
+        result.lacks = list(_lacks(cache, calls, ran.output))
+        result.downloads = [] if ran.ok else list(_downloads(calls, ran.output))
+        result.details = {"generator": self._generator, "preset": self._preset}
+        if ran.ok:
+            _add_tests(result, model, calls)
+        return result
+
+
+def _needs_make(configured: bool, output: str) -> bool:
+    """Ninja refuses make's variables, and a file that an external project makes without saying so."""
+    if configured:
+        return not run("ninja", "-C", _BUILD, "-n").ok
+    return bool(re.search(r"ninja: error: build\.ninja|Ninja generator does not support", output))
+
+
+def _cache() -> dict[str, tuple[str, str]]:
+    entries = re.findall(r"(?m)^([\w.+-]+):(\w+)=(.*)", text_of(_BUILD / "CMakeCache.txt"))
+    return {name: (type, value) for name, type, value in entries}
+
+
+def _calls() -> Iterator[dict[str, Any]]:
+    _TRACE.touch()
+    with _TRACE.open(errors="replace") as trace:
+        for line in filter(_CALL.search, trace):
+            with suppress(ValueError):
+                call = json.loads(line)
+                words = [word for argument in call["args"] for word in argument.split(";") if word]
+                # CMake's own modules look for compilers and tools that no project asked for.
+                is_stock = re.match(r"/usr/share/cmake[^/]*/(?:Modules/(?!Find)|Templates)", call["file"])
+                if words and not is_stock:
+                    yield {"name": call["cmd"].lower(), "words": words, "file": call["file"]}
+
+
+def _switches(cache: dict[str, tuple[str, str]], calls: list[dict[str, Any]]) -> Iterator[Switch]:
+    values = {name: value for name, (type, value) in cache.items() if type == "BOOL"}
+    asked = {word for call in calls if call["name"] == "if" for word in call["words"]}
+    # Some projects ask for these without declaring them.
+    values |= dict.fromkeys({"BUILD_TESTING", "BUILD_TESTS"} & asked - cache.keys(), "OFF")
+    fetched = tuple(f"{call['words'][0].lower()}_" for call in calls if call["name"].startswith("fetch"))
+    for name, value in values.items():
+        if not name.lower().startswith(("cmake_", "gtest_", "gmock_", "benchmark_", *fetched)):
+            is_on = not _FALSE.fullmatch(value)
+            yield Switch(name, is_on, f"-D{name}={'OFF' if is_on else 'ON'}")
+
+
+def _lacks(
+    cache: dict[str, tuple[str, str]], calls: list[dict[str, Any]], output: str
+) -> Iterator[tuple[str, str]]:
+    packages = re.findall(r"Could NOT find ([\w.+-]+)", output)
+    packages += [
+        name[:-4] for name, (_, value) in cache.items() if value == f"{name}-NOTFOUND" and _is_dir(name)
+    ]
+    yield from (("CMake package", name) for name in packages)
+    for call in calls:
+        variable, *rest = call["words"]
+        is_own = call["file"].startswith("/src/")
+        if is_own and call["name"] in _SOUGHT and cache.get(variable, ("", ""))[1].endswith("NOTFOUND"):
+            names = rest[1:] if rest[:1] == ["NAMES"] else rest[:1]
+            names = list(takewhile(lambda word: not _KEYWORD.fullmatch(word), names))
+            yield from ((_SOUGHT[call["name"]], name) for name in names[:1])
+
+
+def _is_dir(variable: str) -> bool:
+    return variable.endswith("_DIR") and not re.search("INCLUDE|LIBRARY|ROOT", variable)
+
+
+def _downloads(calls: list[dict[str, Any]], output: str) -> Iterator[dict[str, Any]]:
+    """Yield what FetchContent failed to download. Of several declarations of a name, the first holds."""
+    for call in (call for call in calls if call["name"].startswith("fetch")):
+        name, words = call["words"][0], call["words"]
+        given = dict(pairwise(words))
+        is_placed = "GIT_REPOSITORY" in given or "URL" in given
+        if is_placed and re.search(rf"(?<![\w-]){re.escape(name.lower())}(?:-populate| failed)", output):
+            is_cpm = Path(call["file"]).name.startswith("CPM")
+            algorithm, _, sum = given.get("URL_HASH", "").lower().partition("=")
+            yield {
+                "name": name,
+                "git": given.get("GIT_REPOSITORY"),
+                "ref": given.get("GIT_TAG"),
+                "url": given.get("URL"),
+                "sha256": sum if algorithm == "sha256" else None,
+                "variable": f"CPM_{name}_SOURCE" if is_cpm else f"FETCHCONTENT_SOURCE_DIR_{name.upper()}",
+                "is_patched": "PATCH_COMMAND" in given and not is_cpm,
+            }
+
+
+def _add_tests(result: Configured, model: Model, calls: list[dict[str, Any]]) -> None:
+    folders: list[str] = []
+    # Without `enable_testing()` at the top, CTest has to be started further down.
+    having = {file.parent for file in _BUILD.rglob("CTestTestfile.cmake")}
+    for folder in sorted(one for one in having if having.isdisjoint(one.parents)):
+        is_nested = any((above / "CMakeCache.txt").exists() for above in {folder, *folder.parents} - {_BUILD})
+        if not is_nested and (names := _ctest_names(folder, model.build_type)):
+            folders.append(str(folder.relative_to(_BUILD)))
+            result.tests += names
+    commands = {call["words"][0]: call["words"] for call in calls if call["name"] == "add_custom_target"}
+    target = None
+    for name in (one["name"] for one in model.test_targets):
+        words = commands.get(name, [])
+        runs_ctest = any(Path(word).name in ("ctest", "test") for word in words[1:])
+        if not runs_ctest and (not folders or "COMMAND" in words):
+            target = target or name
+    result.tests += [target] if target else []
+    result.details |= {"build_type": model.build_type, "ctest_folders": folders, "test_target": target}
+    result.details["without_asserts"] = sorted(_without_asserts(model))
+
+
+def _ctest_names(folder: Path, build_type: str) -> list[str]:
+    with suppress(ValueError, LookupError):
+        answer = answer_of(
+            "ctest", "--show-only=json-v1", *(["-C", build_type] if build_type else []), cwd=folder
+        )
+        return [test["name"] for test in json.loads(answer)["tests"]]
+    return []
+
+
+def _without_asserts(model: Model) -> set[str]:
+    """Return the sources of test programs that are compiled with NDEBUG."""
+    found = set()
+    for target in (one for one in model.used_by_tests() if one["type"] == "EXECUTABLE"):
+        for group in target.get("compileGroups", ()):
+            flags = [f"-D{one['define']}" for one in group.get("defines", ())]
+            flags += [one["fragment"] for one in group.get("compileCommandFragments", ())]
+            if re.findall(r"-([DU]) ?NDEBUG\b", " ".join(flags))[-1:] == ["D"]:
+                found |= {str(model.source_path(target["sources"][n])) for n in group["sourceIndexes"]}
+    return found

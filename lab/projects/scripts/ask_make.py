@@ -1,0 +1,41 @@
+"""Ask make: by its database, and by what it would run."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from .commands import answer_of, run
+from .configured import Configured, Question
+
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_TARGETS = ("check", "test", "tests", "run-tests", "run_tests", "runtests")
+_MOST_COMMANDS = 100_000
+
+
+def ask(question: Question) -> Configured:
+    return Configured(True, "", details=test_targets(question.source, question.words))
+
+
+def database(folder: Path, words: list[str]) -> str:
+    return answer_of("make", "-pqr", *words, "lab-no-such-target", cwd=folder)
+
+
+def test_targets(top: Path, words: list[str]) -> dict[str, Any]:
+    """Return what the default target would run, and the same of each target that is named for tests."""
+    found = []
+    for place in (".", "tests", "test"):
+        if not any((top / place / name).is_file() for name in MAKEFILES):
+            continue
+        # Make also lists the files that are only prerequisites.
+        rules = re.sub(r"# Not a target:\n.*", "", database(top / place, words))
+        phony = " ".join(re.findall(r"(?m)^\.PHONY:(.*)", rules)).split()
+        for name in _TARGETS:
+            if re.search(rf"(?m)^{name}::?(?!.*=)", rules):
+                commands = _commands(top / place, [*words, "--eval", f".PHONY: {name}", name])
+                found.append({"folder": place, "name": name, "is_phony": name in phony, **commands})
+    return {"targets": found, "default": _commands(top, words)["commands"]}
+
+
+def _commands(folder: Path, words: list[str]) -> dict[str, Any]:
+    ran = run("make", "-nk", "--no-print-directory", *words, cwd=folder)
+    return {"commands": ran.output[-_MOST_COMMANDS:], "is_whole": ran.ok}

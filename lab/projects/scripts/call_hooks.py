@@ -1,0 +1,48 @@
+"""Call a build backend's hooks in the project's folder, and write what they said to a file."""
+
+import json
+import sys
+import tempfile
+from email import message_from_bytes
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+
+def note_test_requirements(said: dict[str, Any]) -> None:
+    """Setuptools drops `tests_require`, which many projects still have."""
+    setuptools: Any = import_module("setuptools")
+    real = setuptools.setup
+
+    def setup(**arguments: Any) -> Any:
+        listed = arguments.get("tests_require") or []
+        said["for_tests"] = listed.splitlines() if isinstance(listed, str) else list(listed)
+        return real(**arguments)
+
+    setuptools.setup = setup
+
+
+def ask(settings: dict[str, Any], said: dict[str, Any]) -> None:
+    sys.path[:0] = settings["backend_path"]
+    module, _, attribute = settings["backend"].partition(":")
+    if module.startswith("setuptools"):
+        note_test_requirements(said)
+    backend: Any = reduce(getattr, filter(None, attribute.split(".")), import_module(module))
+    said["for_building"] = getattr(backend, "get_requires_for_build_wheel", list)()
+    if settings["wants_metadata"] and hasattr(backend, "prepare_metadata_for_build_wheel"):
+        folder = tempfile.mkdtemp()
+        file = Path(folder, backend.prepare_metadata_for_build_wheel(folder), "METADATA")
+        metadata = message_from_bytes(file.read_bytes())
+        said |= {"name": metadata["Name"], "requires_dist": metadata.get_all("Requires-Dist", [])}
+
+
+def main() -> None:
+    said: dict[str, Any] = {}
+    try:
+        ask(json.loads(sys.argv[1]), said)
+    finally:
+        Path(sys.argv[2]).write_text(json.dumps(said))
+
+
+main()

@@ -1,0 +1,49 @@
+"""lab-checkout NAME: make the source NAME a clean checkout, with the user's edits.
+
+The history that it gets is made up of one tag and empty commits. The real one may be private.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from .commands import text_of
+from .leftovers import leftovers
+
+_WHO = {"NAME": "lab", "EMAIL": "lab@localhost", "DATE": f"@{os.environ['SOURCE_DATE_EPOCH']} +0000"}
+
+
+def commit(top: Path, tag: str | None, distance: int) -> None:
+    env = os.environ | {
+        f"GIT_{role}_{key}": text for role in ("AUTHOR", "COMMITTER") for key, text in _WHO.items()
+    }
+
+    def git(*words: str, stdin: str = "") -> None:
+        settings = ("-c", "core.compression=1", "-c", "core.safecrlf=false", "-c", "gc.auto=0")
+        subprocess.run(["git", *settings, *words], cwd=top, env=env, input=stdin, text=True, check=True)
+
+    git("init", "-q", "-b", "main")
+    git("add", "--force", "--all")
+    git("commit", "-q", "--allow-empty", "-m", "The sources under test")
+    if tag:
+        git("tag", "-a", "-m", tag, "--", tag)
+    empty = f"commit refs/heads/main\ncommitter lab <lab@localhost> {_WHO['DATE'][1:]}\ndata 0\n"
+    if distance:
+        git("fast-import", "--quiet", stdin=f"{empty}from refs/heads/main^0\n" + empty * (distance - 1))
+
+
+def main() -> None:
+    top, about = Path("/src", sys.argv[1]), json.loads(text_of(Path(f"/lab/checkouts/{sys.argv[1]}.json")))
+    in_git = about["in_git"]
+    names = about["untracked"] if in_git else (os.path.relpath(path, top) for path in top.rglob("*"))
+    untracked = {name for name in names if (top / name).is_file()}
+    for name in sorted(leftovers(top, Path(about["folder"]), untracked, in_git=in_git)):
+        print(f"leaving out {name}, which a build made")
+        (top / name).unlink()
+    if in_git and not (top / ".git").exists():
+        commit(top, about["tag"], about["distance"])
+
+
+main()

@@ -1,0 +1,29 @@
+"""Run a tool of the image, and keep what it printed."""
+
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Ran:
+    """How a command ended, and both of its streams."""
+
+    ok: bool
+    output: str
+
+
+def run(*words: str | Path, cwd: Path | None = None, errors: int = subprocess.STDOUT) -> Ran:
+    done = subprocess.run(
+        words, cwd=cwd, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors, check=False
+    )
+    return Ran(done.returncode == 0, done.stdout.decode(errors="replace"))
+
+
+def answer_of(*words: str | Path, cwd: Path | None = None) -> str:
+    """Return the standard output alone, for a command whose answer is to be parsed."""
+    return run(*words, cwd=cwd, errors=subprocess.DEVNULL).output
+
+
+def text_of(file: Path) -> str:
+    return file.read_text(errors="replace") if file.is_file() else ""

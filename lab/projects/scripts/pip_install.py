@@ -1,0 +1,90 @@
+"""lab-pip-install [OPTION...]: install the project in this folder, so that its tests see what was installed.
+
+Tests run in this copy, with their data and settings, and import the packages that they find here first.
+So each package here is replaced by the installed one, and keeps only its tests.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+_OPTIONS = ("--verbose", "--no-index", "--no-deps", "--no-build-isolation", "--no-compile")
+_FOR_TESTS = re.compile(r"(?:.*/)?(?:_?(?:unit_?)?test[^/]*(?:/.*)?|[^/]*_test\.py|conftest\.py)")
+_COMPILER_ERROR = re.compile(r":\d+: (?:fatal )?error: |: error: unrecognized")
+
+
+def install(prefix: Path) -> bool:
+    command = [
+        os.environ["PYTHON"],
+        "-m",
+        "pip",
+        "install",
+        *_OPTIONS,
+        "--target",
+        str(prefix),
+        *sys.argv[1:],
+        ".",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace") as pip:
+        lines = []
+        for line in pip.stdout or ():
+            print(line, end="", flush=True)
+            lines.append(line)
+    output = "".join(lines)
+    # Some projects go on without an extension that does not compile, and their tests then pass without it.
+    if pip.returncode or re.search(r'building extension ".*" failed', output):
+        return False
+    if re.search(r"building '.*' extension", output) and not any(prefix.rglob("*.so*")):
+        if _COMPILER_ERROR.search(output):
+            return False
+        print(
+            f"[lab] ::note The project has compiled parts, and none was built for {os.environ['LAB_ARCH']}."
+        )
+    return True
+
+
+def sources_of(package: Path) -> Iterator[Path]:
+    """Yield the folders here that the installed `package` may have been made from."""
+    modules = {path.relative_to(package) for path in package.rglob("*.py")}
+    for folder in (
+        Path(package.name),
+        *Path().glob(f"*/{package.name}"),
+        *Path().glob(f"*/*/{package.name}"),
+    ):
+        is_inside_another = (folder.parent / "__init__.py").exists() and folder.parent != Path()
+        is_other = is_inside_another or folder.parts[0] == "build" or _FOR_TESTS.fullmatch(str(folder.parent))
+        if not is_other and any((folder / module).is_file() for module in modules):
+            yield folder
+
+
+def replace(folder: Path, package: Path) -> None:
+    files = [path for path in folder.rglob("*") if not path.is_dir()]
+    tests = [path for path in files if _FOR_TESTS.fullmatch(str(path.relative_to(folder)))]
+    # Tests that lie among the modules find their data there too.
+    beside_tests = {path.parent for path in tests}
+    for path in set(files).difference(tests):
+        is_kept = path.suffix != ".py" and not beside_tests.isdisjoint(path.parents)
+        if not is_kept:
+            path.unlink()
+    for path in sorted(folder.rglob("*/"), reverse=True):
+        if not path.is_symlink() and not any(path.iterdir()):
+            path.rmdir()
+    shutil.copytree(package, folder, dirs_exist_ok=True)
+
+
+def main() -> int:
+    prefix = Path(os.environ["PREFIX"])
+    if not install(prefix):
+        return 1
+    for package in prefix.iterdir():
+        if package.is_dir() and package.name.isidentifier() and not _FOR_TESTS.fullmatch(package.name):
+            for folder in list(sources_of(package)):
+                replace(folder, package)
+    return 0
+
+
+sys.exit(main())
