@@ -79,10 +79,8 @@ class Suggestions:
         sought = {Path(path).name for path in missing.files_in(error)}
         for source in self.side_spec.sources.values():
             for file in (file for file in source.left_behind if Path(file).name in sought):
-                advice = f"a clean checkout lacks it too; add it with `git add -f {file}`, or have the build make it"
-                yield Fact(
-                    "missing-file", f"{file} is ignored by git, so the lab did not copy it, and {advice}"
-                )
+                advice = "add it with `git add -f`, or have the build make it"
+                yield Fact("missing-file", f"git ignores {file}, so a clean checkout lacks it; {advice}")
 
     def _absent(self, side_spec: SideSpec) -> dict[str, str]:
         layers = self.context.source_layers(side_spec, side_spec.sources)

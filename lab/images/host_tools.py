@@ -43,9 +43,7 @@ _SCRIPTS = {
         meson pip pip3 __pip-runner__.py cython cythonize venv compileall py_compile py_compile.py py3compile
         py3clean sphinx-build""",
 }
-INSTALLERS = (
-    "bash dash coreutils sed grep mawk findutils diffutils tar dpkg perl-base ^python3\\.[0-9]+-minimal$"
-)
+INSTALLERS = "bash dash coreutils sed grep findutils diffutils tar dpkg perl-base ^python3\\.[0-9]+-minimal$"
 """What installing packages keeps busy."""
 
 
@@ -55,7 +53,9 @@ def wanted(packages: Mapping[str, str], arch: str, machine: str) -> dict[str, st
     for package, version in packages.items():
         name, _, kind = package.partition(":")
         # The machine's own GCC is no twin of a cross compiler for the machine: it has other files.
-        compiles_for_machine = arch != machine and name.endswith(ARCHITECTURES[machine].triplet.replace("_", "-"))
+        compiles_for_machine = arch != machine and name.endswith(
+            ARCHITECTURES[machine].triplet.replace("_", "-")
+        )
         if kind == ARCHITECTURES[arch].debian and _TOOLS.fullmatch(name) and not compiles_for_machine:
             is_cross = arch != machine and re.fullmatch(rf"{_GCC}|binutils", name)
             twins[f"{name}-{ARCHITECTURES[arch].triplet.replace('_', '-')}" if is_cross else name] = _release(

@@ -53,7 +53,7 @@ _SAYINGS: dict[What, tuple[str, ...]] = {
     ),
     "Python module": (r"ModuleNotFoundError: No module named '(\w+)'",),
     "locale": (
-        r"\b([a-z]{2}_[A-Z]{2}(?:\.[\w-]+)?)(?![\w/])",
+        r"(?:(?i:locale)\b.{0,40}\b|\b(?=\w{5}\.(?:UTF|utf|ISO)))([a-z]{2}_[A-Z]{2})\b",
         r"unsupported (locale) setting",
         r"_S_create_c_(locale) name",
     ),
@@ -81,7 +81,7 @@ _COMPILER_ERROR = re.compile(
 )
 _NO_FILE = re.compile(
     r"([\w./+-]+)['\"]?:? (?:No such file|file not found|does not exist)"
-    r"|(?:No rule to make target|No such file or directory:|Cannot find source file:|not find requested file:)"
+    r"|(?:No rule to make target|No such file or directory:|Cannot find source file:|requested file:)"
     r"\s+['\"]?([\w./+-]+)"
 )
 _STATUS = re.compile(r"(?m)^-- .*")
