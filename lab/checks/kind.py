@@ -66,6 +66,9 @@ class Cell(Protocol):
     def wants(self, case: str) -> bool:
         """Whether `--case` selects this case, and `--skip-case` does not."""
 
+    def wants_part_of(self, test: str) -> bool:
+        """Whether `--case` names a subtest of `test`."""
+
     @property
     def skipped_cases(self) -> tuple[str, ...]:
         """The globs of `--skip-case`."""

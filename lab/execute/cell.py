@@ -151,6 +151,10 @@ class LiveCell:
         only = self._conditions.cases
         return (case in only if only else selects(self._cases, case)) and not self.skips(case)
 
+    def wants_part_of(self, test: str) -> bool:
+        names = self._conditions.cases or self._cases
+        return any(name.startswith(f"{test}.") for name in names) and not self.skips(test)
+
     def skips(self, case: str) -> bool:
         if is_named := bool(self.skipped_cases) and selects(self.skipped_cases, case):
             self.facts.skipped[case] = None

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from lab.checks.suites import frameworks
 from lab.checks.suites.make import TIMES, seconds_of
 from lab.checks.suites.parsing import Output, ParsedRun, UniqueNames, failure, lines
 from lab.logs.log_blocks import LAB_PREFIX
@@ -38,6 +39,12 @@ def read_results(results: Mapping[str, Path], logs: Mapping[str, Path]) -> Parse
         found = {stored[1] for line in lines(file) if (stored := _STORED.match(line))}
         for result in sorted(found):
             parsed.cases.add(_case(stem.removeprefix("/build/"), result, printed))
+        if found and f"{stem}.log" in logs:
+            parsed.split(
+                *frameworks.cases_of(
+                    parsed.cases[stem.removeprefix("/build/")], [*lines(logs[f"{stem}.log"])]
+                )
+            )
     return parsed
 
 

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lab.checks.kind import Cell
+from lab.checks.suites import frameworks
 from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, UniqueNames, failure, lines
 from lab.checks.suites.runner import Command, Runner, takes_options, with_options
 from lab.logs.excerpt_signals import CTEST_SIGNALS
@@ -23,6 +24,7 @@ _START = re.compile(r" ++Start ++(\d{1,9}): (.+?)(?: \(run \d+/\d+\))?")
 _RESULT = re.compile(r" *+(?:\d++/(\d{1,9}) ++)?Test ++#(\d++): (.*)")
 _SUMMARY = re.compile(r"\d+% tests passed")
 _VERBOSE = re.compile(r"(\d++): (.*)")
+_PREAMBLE = re.compile(r"Test command: |Working Directory: |Test timeout computed to be: ")
 _TIME = re.compile(r"(?<!\d)(\d++\.\d++) sec$")
 
 
@@ -43,6 +45,8 @@ class Ctest(Runner):
     emulated: bool = False
     inverted: frozenset[str] = frozenset()
     """The cases that pass if their programs fail."""
+    with_cases: frozenset[str] = frozenset()
+    """The tests whose programs have cases of their own."""
     listed: dict[_Test, str] = field(default_factory=dict)
     """The case name of each test in the listing."""
     batch_size = 8000  # CMake's regular expressions are limited in size
@@ -52,28 +56,49 @@ class Ctest(Runner):
     @classmethod
     def in_cell(cls, script: str, cell: Cell) -> "Ctest":
         answer = cell.ask(with_options(script if _is_listable(script) else "ctest", ["--show-only=json-v1"]))
-        return cls(script, cell.emulated, _inverted_tests(answer))
+        tests = _described_tests(answer)
+        inverted = frozenset(name for name, test in tests.items() if _properties(test).get("WILL_FAIL"))
+        # A test that is judged by its output must print what it always does.
+        alone = [
+            test
+            for test in tests.values()
+            if len(test.get("command", ())) == 1
+            and not any("REGULAR_EXPRESSION" in key for key in _properties(test))
+        ]
+        programs = frameworks.with_cases({test["command"][0] for test in alone}, cell)
+        with_cases = frozenset(test["name"] for test in alone if test["command"][0] in programs)
+        return cls(script, cell.emulated, inverted, with_cases if _is_listable(script) else frozenset())
 
     def listing(self, folder: Path) -> Command | None:
         return Command(with_options(self.script, ["-N"])) if _is_listable(self.script) else None
 
     def command(self, names: Sequence[str] | None, folder: Path, cores: int) -> Command:
-        script = self.script
+        options = ["--verbose"] if self.with_cases else []
         if names is not None:
             own = {case: test.name for test, case in self.listed.items()}
             wanted = dict.fromkeys(own.get(name, name) for name in names)
             escaped = (re.sub(r"[][()^$.*+?|\\]", r"\\\g<0>", name) for name in wanted)
-            script = with_options(script, ["-R", f"^({'|'.join(escaped)})$"])
-        env = {"CTEST_OUTPUT_ON_FAILURE": "1"} | ({"CTEST_PARALLEL_LEVEL": str(cores)} if cores > 1 else {})
-        if not self.emulated:
+            options += ["-R", f"^({'|'.join(escaped)})$"]
+        script = with_options(self.script, options) if options else self.script
+        env = {"CTEST_PARALLEL_LEVEL": str(cores)} if cores > 1 else {}
+        if self.with_cases:
+            env["LAB_SPLIT"] = "".join(f"\n{name}\n" for name in sorted(self.with_cases))
+        else:
+            env["CTEST_OUTPUT_ON_FAILURE"] = "1"
+        if self.emulated:
+            env |= {"LAB_SLOWDOWN": str(SLOWDOWN), "LAB_EXPONENT": EXPONENT}
+        elif not self.with_cases:
             return Command(script, env)
-        env |= {"LAB_SLOWDOWN": str(SLOWDOWN), "LAB_EXPONENT": EXPONENT}
-        return Command(f"bash /lab/in/ctest/lengthen.sh || :; {script}", env, {"ctest": _HOOK})
+        inputs = {"ctest": _HOOK, "frameworks": frameworks.HOOK}
+        return Command(f"bash /lab/in/ctest/include.sh || :; {script}", env, inputs)
 
     def read(self, output: Path, names: Sequence[str] | None) -> ParsedRun:
-        parsed = read_ctest(lines(output), self.listed)
+        printed: dict[str, list[str]] = {name: [] for name in self.with_cases}
+        parsed = read_ctest(lines(output), self.listed, printed)
         for name in self.inverted.intersection(parsed.cases):
             parsed.cases[name] = replace(parsed.cases[name], facts=(*parsed.cases[name].facts, *_INVERTED))
+        for name in [name for name in parsed.cases if name in printed]:
+            parsed.split(*frameworks.cases_of(parsed.cases[name], printed[name]))
         return parsed
 
 
@@ -81,22 +106,26 @@ def _is_listable(script: str) -> bool:
     return "$@" in script or (takes_options(script) and bool(re.search(r"\bctest\b", script)))
 
 
-def _inverted_tests(answer: str) -> frozenset[str]:
-    """Return the cases that have WILL_FAIL, given what `--show-only=json-v1` printed for each project."""
-    names, inverted = UniqueNames(), set()
+def _described_tests(answer: str) -> dict[str, Any]:
+    """Return the tests by their cases' names, given what `--show-only=json-v1` printed for each project."""
+    names, tests = UniqueNames(), dict[str, Any]()
     for document in re.findall(r"(?ms)^\{$.*?^\}$", answer):
         with suppress(ValueError, LookupError, TypeError):
-            for test in json.loads(document)["tests"]:
-                name = names.unique(test["name"])
-                if {"name": "WILL_FAIL", "value": True} in test.get("properties", ()):
-                    inverted.add(name)
-    return frozenset(inverted)
+            tests |= {names.unique(test["name"]): test for test in json.loads(document)["tests"]}
+    return tests
 
 
-def read_ctest(output: Iterable[str], known: dict[_Test, str] | None = None) -> ParsedRun:
+def _properties(test: Any) -> dict[str, Any]:
+    return {one["name"]: one["value"] for one in test.get("properties", ())}
+
+
+def read_ctest(
+    output: Iterable[str], known: dict[_Test, str] | None = None, kept: Mapping[str, list[str]] | None = None
+) -> ParsedRun:
     """Parse CTest's output. Tests of one name are numbered in CTest's order, not in running order.
 
     A listing is added to `known`, so that a later run of only some of its tests gives them the same names.
+    Each test that `kept` names has its whole output added there.
     """
     known = {} if known is None else known
     listed: list[_Test] = []
@@ -121,7 +150,11 @@ def read_ctest(output: Iterable[str], known: dict[_Test, str] | None = None) -> 
         elif summary:
             whole = True
         elif (verbose := _VERBOSE.match(line)) and verbose[1] in started:
-            started[verbose[1]][1].add(verbose[2])
+            test, printed = started[verbose[1]]
+            if not _PREAMBLE.match(verbose[2]):
+                printed.add(verbose[2])
+            if kept and test.name in kept:
+                kept[test.name].append(verbose[2])
         elif ended:
             ended[2].add(line)
         elif line.startswith("Test project "):

@@ -7,7 +7,7 @@ from pathlib import Path
 from threading import Lock
 
 from lab.checks.kind import Cell
-from lab.checks.suites.endings import command_fault, fail_running, fails_anew, scratch_output
+from lab.checks.suites.endings import command_fault, fail_running, fails_anew, scratch_output, selected_cases
 from lab.checks.suites.findings import Fault, SuiteRun
 from lab.checks.suites.following import SuiteFollower
 from lab.checks.suites.parsing import Cases, ParsedRun, not_run
@@ -33,6 +33,7 @@ class SuiteDriver:
     faults: list[Fault] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     crashed: set[str] = field(default_factory=set)
+    parents: dict[str, str] = field(default_factory=dict)
     statuses: set[int] = field(default_factory=set)
     hangs: int = 0
     stopped: str | None = None
@@ -44,13 +45,17 @@ class SuiteDriver:
         listed = None if self._lists_later(split) and not earlier else self._list()
         if listed is None:
             return self._run_unlisted()
-        selected = [name for name in listed if self.cell.wants(name)]
+        selected = [name for name in listed if self.cell.wants(name) or self.cell.wants_part_of(name)]
         if not selected:
             return SuiteRun(unselected=True)
         if not earlier:
             return self._run_listed(listed, selected, split)
         again = replace(self, cases=Cases(self.cases), faults=[], notes=[], statuses=set())
+        parents, others = tuple(f"{name}." for name in selected if name in earlier), set(listed)
         self.cases.update({name: earlier[name] for name in selected if name in earlier})
+        self.cases.update(
+            {n: case for n, case in earlier.items() if n.startswith(parents) and n not in others}
+        )
         run = self._run_listed(listed, selected, split, resumed=True)
         if (split is False or self.runner.shares_files) and fails_anew(run, self.cell):
             return again._run_listed(listed, selected, split)
@@ -162,11 +167,12 @@ class SuiteDriver:
         kept = (
             case
             for name, case in parsed.cases.items()
-            if asked is None or name in asked or name in parsed.shared
+            if asked is None or parsed.parents.get(name, name) in asked or name in parsed.shared
         )
         with self.lock:
             for case in kept:
                 self.cases.add(case)
+            self.parents |= parsed.parents
             self.cell.so_far(None, self.cases.values())
             if fault:
                 self.faults.append(fault)
@@ -182,7 +188,7 @@ class SuiteDriver:
         why = self.stopped or "the suite never reached it"
         cases = [self.cases.pop(name) if name in self.cases else not_run(name, why) for name in names]
         return SuiteRun(
-            cases=(*cases, *self.cases.values()),
+            cases=selected_cases([*cases, *self.cases.values()], self.parents, self.cell),
             faults=tuple(self.faults),
             statuses=frozenset(self.statuses - {0}),
             notes=tuple(self.notes),

@@ -1,15 +1,16 @@
 """What the way in which a suite's command ended says of its cases."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from lab.checks.kind import Cell
 from lab.checks.suites.findings import Fault, SuiteRun
-from lab.checks.suites.parsing import ParsedRun, failure
+from lab.checks.suites.parsing import SUBTEST_FAILED, ParsedRun, failure
 from lab.logs.excerpt import find_excerpt
 from lab.results.exit import Exit
+from lab.results.model import Case
 
 
 @contextmanager
@@ -62,3 +63,20 @@ def fails_anew(run: SuiteRun, cell: Cell) -> bool:
     if found := bool(run.faults) or any(name not in cell.finished_earlier for name in failed):
         cell.log("a case may have failed for want of an earlier one's files, so all run again")
     return found
+
+
+def selected_cases(cases: list[Case], parents: Mapping[str, str], cell: Cell) -> tuple[Case, ...]:
+    """Leave out the subtests that are not selected, and a test that has failed only by those."""
+    kept = {
+        name
+        for name, parent in parents.items()
+        if cell.wants(name) or (cell.wants(parent) and not cell.skips(name))
+    }
+    failed = [case.name for case in cases if case.outcome == "failed" and case.name in parents]
+    excused = {parents[name] for name in failed} - {parents[name] for name in failed if name in kept}
+    return tuple(
+        case
+        for case in cases
+        if (case.name in kept or case.name not in parents)
+        and not (case.name in excused and case.reason == SUBTEST_FAILED)
+    )

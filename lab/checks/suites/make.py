@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from lab.checks.suites import frameworks
 from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, UniqueNames, failure, one_line
 from lab.logs.log_blocks import LAB_PREFIX
 from lab.results.model import Case, Fact
@@ -26,6 +27,7 @@ _EXPECTS_FAILURE = re.compile(
     r"(?:^|[\s({])!\s|\$\?|\b(?:diff|cmp|e?grep)\b|\|\|\s*(?:true|:)(?!\w)"
     r"|(?:\bthen|&&)(?:(?!\b(?:else|fi)\b)[^|])*\b(?:exit [1-9]|false\b)"
 )
+_MOST_LINES = 1_000_000
 _CRASHES = ("SIGSEGV", "SIGILL", "SIGBUS", "SIGFPE", "SIGTRAP")
 _IGNORED = re.compile(r"g?make(?:\[\d+\])?: \[.*\] .*\(ignored\)$")
 _PREFIX = re.compile(
@@ -61,6 +63,10 @@ class _Line:
     running: list[tuple[str, str, Output]] = field(default_factory=list)
     """The command, the case's name and the output of each program."""
     cases: list[Case] = field(default_factory=list)
+    whole: list[str] = field(default_factory=list)
+    """All that it has printed since it started, or since its last program did."""
+    outputs: dict[str, list[str]] = field(default_factory=dict)
+    """All that each program printed."""
 
 
 class _Reader:
@@ -78,6 +84,8 @@ class _Reader:
             for line in self._lines.values():
                 for output in (line.printed, *(output for _, _, output in line.running)):
                     output.add(printed)
+                if line.name and len(line.whole) < _MOST_LINES:
+                    line.whole.append(printed)
         if event is None:
             for case in self._last if _IGNORED.match(text) else ():
                 if case.outcome == "failed":
@@ -102,11 +110,12 @@ class _Reader:
     def _program(self, line: _Line, event: re.Match[str]) -> None:
         if (command := event["starts"]) is not None:
             if any(map(_is_the_projects, _programs(shlex.join(command.split())))):
-                self.has_tested = True
+                self.has_tested, line.whole = True, []
                 line.running.append((command, self._names.unique(_name(command)), Output()))
         elif ended := next((one for one in line.running if one[0] == event["ends"]), None):
             line.running.remove(ended)
             case = _case(ended[1], int(event["status"]), ended[2])
+            line.outputs[case.name], line.whole = line.whole, []
             line.cases.append(replace(case, seconds=seconds_of(event)))
 
     def _end_line(self, line: _Line, event: re.Match[str]) -> None:
@@ -118,8 +127,11 @@ class _Reader:
             self.has_tested |= any(map(_is_the_projects, _programs(line.text)))
             case = _case(self._names.unique(_name(line.text)), status, line.printed)
             self._last = [replace(_if_cut_short(case, line.text), seconds=seconds_of(event))]
-        for case in self._last:
-            self.parsed.cases.add(case)
+        outputs = line.outputs or {case.name: line.whole for case in self._last}
+        split = [frameworks.cases_of(case, outputs[case.name]) for case in self._last]
+        for test, *subtests in split:
+            self.parsed.split(test, *subtests)
+        self._last = [case for cases in split for case in cases]
 
     def finish(self) -> ParsedRun:
         for line in self._lines.values():

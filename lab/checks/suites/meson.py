@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from lab.checks.suites import frameworks
 from lab.checks.suites.gtest import read_gtest
-from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, UniqueNames, failure
+from lab.checks.suites.parsing import CUT_SHORT, SUBTEST_FAILED, Output, ParsedRun, UniqueNames, failure
 from lab.checks.suites.tap import read_tap
 from lab.results.model import Case, Fact
 from lab.runtimes.entry import signal_name
@@ -40,11 +41,14 @@ class Tests:
 
     def __init__(self, introspection: Iterable[Path]) -> None:
         self._by_name: dict[str, list[Test]] = {}
+        self.programs: set[str] = set()
+        """Those that are run with no arguments."""
         for file in introspection:
             with suppress(ValueError, LookupError, TypeError, AttributeError):
                 for entry in json.loads(file.read_bytes()):
                     test = Test(entry["suite"][0].partition(":")[0], entry["name"], entry["protocol"])
                     self._by_name.setdefault(test.name, []).append(test)
+                    self.programs.update(entry["cmd"] if len(entry["cmd"]) == 1 else ())
 
     def shown_as(self, shown: str) -> Test:
         # The name comes last, after its project and suites.
@@ -77,8 +81,7 @@ def read_logs(logs: Sequence[Path], tests: Tests) -> ParsedRun:
         entries = [json.loads(line) for log in logs for line in log.read_bytes().splitlines()]
         for entry in sorted(entries, key=lambda entry: entry["starttime"]):
             test = tests.shown_as(entry["name"])
-            for case in _cases(numbering.unique(test.case), test, entry):
-                parsed.cases.add(case)
+            parsed.split(*_cases(numbering.unique(test.case), test, entry))
     except (ValueError, LookupError, TypeError, AttributeError):
         parsed.problem = "wrote a damaged log"
     return parsed
@@ -95,12 +98,15 @@ def _cases(name: str, test: Test, entry: dict[str, Any]) -> Iterator[Case]:
         printed.add(line)
     ending = f"killed by {signal}" if signal else f"exit status {status}" if status else subtests.problem
     case = _case(name, result, ending, str(printed), entry["duration"], signal)
+    if test.protocol == "exitcode":
+        yield from frameworks.cases_of(case, stdout)
+        return
     if subtests.problem or subtests.running:
         case = replace(case, facts=CUT_SHORT) if case.outcome == "failed" else case
     elif (
         not signal and result != "TIMEOUT" and any(one.outcome == "failed" for one in subtests.cases.values())
     ):
-        case = failure(name, "", reason="a subtest failed", seconds=case.seconds)
+        case = failure(name, "", reason=SUBTEST_FAILED, seconds=case.seconds)
     yield case
     yield from (replace(one, name=f"{name}.{one.name}") for one in subtests.cases.values())
 

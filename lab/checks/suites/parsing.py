@@ -19,6 +19,7 @@ MAX_EXCERPTS = 200
 _MAX_LINE = 1 << 16
 _MAX_OUTPUT = 1 << 15
 _WORST_FIRST = ("failed", "xpassed", "xfailed", "passed", "skipped")
+SUBTEST_FAILED = "a subtest failed"
 CUT_SHORT = (Fact("cut-short"),)
 """The facts of a failed case that stands for tests which never started."""
 
@@ -58,6 +59,14 @@ class ParsedRun:
     """Why the output is incomplete or can't be trusted."""
     idle: bool = False
     """The runner's failure says no more than that it found no test."""
+    parents: dict[str, str] = field(default_factory=dict)
+    """The test that each subtest is a part of."""
+
+    def split(self, test: Case, *subtests: Case) -> None:
+        self.cases[test.name] = test
+        for case in subtests:
+            self.cases.add(case)
+            self.parents[case.name] = test.name
 
 
 class Output:

@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
 from lab.checks.kind import Cell
-from lab.checks.suites import automake, make, meson
-from lab.checks.suites.endings import command_fault, fail_running, fails_anew, scratch_output
+from lab.checks.suites import automake, frameworks, make, meson
+from lab.checks.suites.endings import command_fault, fail_running, fails_anew, scratch_output, selected_cases
 from lab.checks.suites.findings import SuiteRun
 from lab.checks.suites.following import SuiteFollower
 from lab.checks.suites.junit import read_junit
@@ -101,7 +101,10 @@ class _Suite(ABC):
         fail_running(parsed, exit, follower.hung)
         for name in parsed.running.keys() - parsed.cases.keys():
             parsed.cases.add(not_run(name, "it was stopped with a case that hung"))
-        cases = [case for case in parsed.cases.values() if cell.wants(case.name)]
+        wanted = [
+            case for case in parsed.cases.values() if case.name in parsed.parents or cell.wants(case.name)
+        ]
+        cases = list(selected_cases(wanted, parsed.parents, cell))
         return SuiteRun(
             cases=_with_requests(cases, exit) if self.from_stdout else tuple(cases),
             faults=(fault,) if fault else (),
@@ -122,7 +125,7 @@ class _Suite(ABC):
             )
         globs = "".join(f"{glob}\n" for glob in self.cell.skipped_cases)
         self.output.with_name("skipped").write_text(globs, encoding="utf-8")
-        inputs = {"make": make.HOOK, PART: self.output.parent}
+        inputs = {"make": make.HOOK, "frameworks": frameworks.HOOK, PART: self.output.parent}
         return Command(self.script, make.hook_env(targets, hook), inputs)
 
 
@@ -245,7 +248,13 @@ class _Meson(_Suite):
         options = ["--verbose"]
         if self.cell.emulated and not re.search(r" (?:-t|--timeout-multiplier)\b", self.script):
             options += ["--timeout-multiplier", str(SLOWDOWN)]
-        return Command(with_options(self.script, [*options, *self._left()]))
+        if not re.search("--(?:wrap|setup|gdb)", self.script) and frameworks.with_cases(
+            self._tests.programs, self.cell
+        ):
+            options += ["--wrapper", frameworks.LAUNCH]
+        return Command(
+            with_options(self.script, [*options, *self._left()]), inputs={"frameworks": frameworks.HOOK}
+        )
 
     def _left(self) -> list[str]:
         """Return the arguments that select the tests which are not skipped, and not finished yet."""

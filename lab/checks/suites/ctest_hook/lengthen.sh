@@ -1,4 +1,0 @@
-# Makes the time limits of the CTest projects in this view longer, once.
-find /build /src -type f \( -name CTestTestfile.cmake -o -name DartConfiguration.tcl \) -print0 |
-    xargs -0r grep -LZ /lab/in/ctest |
-    xargs -0r sed -i -e '1i include(/lab/in/ctest/limits.cmake)' -e "s/^TimeOut: *[0-9]\+/&${LAB_SLOWDOWN#1}/"
