@@ -1,5 +1,6 @@
 """Find each build in the cache, or have it made."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -178,7 +179,8 @@ def _with_stand_ins(built: Built, plan: BuildPlan) -> Built:
             used = side_spec.sources[name].origin
             substitutions = (*record.substitutions, Substitution(wanted=wanted, used=used))
             record = replace(record, substitutions=substitutions)
-            if not built.ok:
+            errors = re.findall(r"(?im)^.*(?:error|note:|included from|undefined).*", record.excerpt or "")
+            if wanted.split()[0].lower() in " ".join(errors).lower():
                 fact = Fact("stand-in", f"{used} stands in for {wanted}, and may be at fault")
                 record = replace(record, facts=(*record.facts, fact))
     return replace(built, record=record)
