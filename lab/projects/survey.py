@@ -140,7 +140,8 @@ class Surveyor:
         if survey.answer.ok:
             is_final = not survey.refused and not any(one.source.debian for one in survey.fetched)
             inputs.derive(
-                key if is_final else todays_key, lambda file: file.write_text(survey.model_dump_json(by_alias=True))
+                key if is_final else todays_key,
+                lambda file: file.write_text(survey.model_dump_json(by_alias=True)),
             )
         return survey
 

@@ -70,17 +70,6 @@ def test_a_patch_and_a_pull_request(lab, github):  # noqa: F811
         assert verdicts(done, "x86_64") == {"./chars": "unchanged", "./chars signed": "regressed"}
 
 
-def test_a_build_that_needs_the_checkouts_history_is_not_at_fault(lab):
-    lab.write("Makefile", "all:\n\tgit describe --always\n")
-    # Without a repository, it fails for its user too.
-    assert lab.run(".", "--target", "x86_64").status == 1
-    commit_all(lab.folder)
-    done = lab.run(".", "--target", "x86_64")
-    assert done.status == 3 and "git's history" in done.build()["reason"], done
-    lab.write("Makefile", "all:\n\techo $(shell git describe --always); false\n")
-    assert lab.run(".", "--target", "x86_64").status == 1
-
-
 @pytest.mark.heavy
 def test_only_what_debian_can_supply_is_a_missing_package(lab):
     lab.write("Makefile", "t: t.c\n\tcc t.c -o t -lz\ncheck:\n\t./t\n")
@@ -144,34 +133,6 @@ def test_a_change_that_loses_tests_breaks_the_run(lab, after):
 
 @pytest.mark.heavy
 @pytest.mark.parametrize(
-    "extra", ["", "add_custom_target(v ALL COMMAND echo $(MAKE))"], ids=["ninja", "make"]
-)
-def test_a_cmake_project_keeps_its_build_type_and_its_asserts(lab, extra):
-    lists = f"""
-        cmake_minimum_required(VERSION 3.16)
-        project(x C)
-        if(NOT CMAKE_BUILD_TYPE)
-          set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
-        elseif(NOT CMAKE_BUILD_TYPE MATCHES "Release|Debug")
-          message(FATAL_ERROR "unknown build type")
-        endif()
-        configure_file(t.c ${{CMAKE_SOURCE_DIR}}/made.c)
-        enable_testing()
-        add_executable(t EXCLUDE_FROM_ALL made.c)
-        add_test(NAME holds COMMAND t)
-        add_test(NAME breaks COMMAND t 1)
-        add_test(NAME reads COMMAND cat ${{CMAKE_SOURCE_DIR}}/made.c)
-        {extra}
-        """
-    lab.write("CMakeLists.txt", lists)
-    lab.write("t.c", "#include <assert.h>\nint main(int n, char **words) { assert(n == 1); }\n")
-    done = lab.run(".", "--target", "x86_64")
-    outcomes = {case["name"]: case["outcome"] for case in done.check()["cases"]}
-    assert outcomes == {"holds": "passed", "breaks": "failed", "reads": "passed"}, done
-
-
-@pytest.mark.heavy
-@pytest.mark.parametrize(
     ("lists", "advice"),
     [
         ("cmake_minimum_required(VERSION 99.0)", "set `image`, `conda` or `python`"),
@@ -184,23 +145,6 @@ def test_what_the_checkout_or_the_image_lacks_is_no_fault_of_the_project(lab, li
     (lab.folder / "extern/simd").mkdir(parents=True)
     done = lab.run(".", "--target", "x86_64")
     assert (done.status, advice in done.build()["reason"]) == (3, True), done
-
-
-@pytest.mark.heavy
-def test_a_test_target_that_is_a_program_is_run(lab):
-    lab.write("Makefile", "all:\ncheck:\n\tsh lint.sh\ntest: test.c\n\t$(CC) -o $@ $<\n")
-    lab.write("lint.sh", "")
-    lab.write("test.c", "int main(void) { return 1; }\n")
-    done = lab.run(".", "--target", "x86_64")
-    assert [(case["name"], case["outcome"]) for case in done.check()["cases"]] == [("./test", "failed")], done
-
-
-@pytest.mark.heavy
-def test_a_release_that_autoreconf_cannot_remake_is_not_blamed(lab):
-    lab.write("configure.ac", "AC_INIT([x], [1])\nm4_include([left-out.m4])\n")
-    lab.write("configure", "echo all: > Makefile\n").chmod(0o755)
-    done = lab.run(".", "--target", "x86_64")
-    assert (done.status, "a configure of its own" in done.build()["reason"]) == (3, True), done
 
 
 @pytest.mark.heavy

@@ -1,4 +1,3 @@
-import codecs
 import shutil
 from pathlib import Path
 
@@ -7,7 +6,7 @@ import pytest
 from lab.scenario.load import load
 
 PROJECTS = Path(__file__).parents[1] / "data/starter"
-CMAKE = "project(x C)\nadd_test(NAME t COMMAND t)\n"
+CMAKE = "project(x C)\nenable_testing()\nadd_test(NAME t COMMAND t)\n"
 
 
 def written(lab):
@@ -71,7 +70,6 @@ def test_a_scenario_is_replaced_only_when_asked(lab):
         ({}, [], "found no CMake"),
         ({"CMakeLists.txt": CMAKE}, ["--kind", "meson"], "no meson.build"),
         ({"pyproject.toml": "[project]\nname = x\n"}, [], "pyproject.toml: Invalid value (at line 2"),
-        ({"setup.cfg": "name = x\n"}, [], "'setup.cfg', line: 1"),
     ],
 )
 def test_what_cannot_be_read_is_named_and_nothing_is_written(lab, files, arguments, complaint):
@@ -94,37 +92,8 @@ def test_of_two_build_systems_the_outer_one_is_chosen(lab, pyproject, chosen, ot
     lab.write("CMakeLists.txt", CMAKE)
     lab.write("pyproject.toml", pyproject)
     said = lab("init").stdout
-    assert f"({chosen})" in said
-    assert f"--kind {other}" in said
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        {
-            "pyproject.toml": """
-                [project]
-                name = "My.Tool"
-                dependencies = ["numpy>=2"]
-                optional-dependencies.test = ["my-tool[extra]", 'six; os_name == "posix"']
-                """
-        },
-        {"setup.py": "setup(install_requires=['numpy>=2', 'six; os_name == \"posix\"'])\n"},
-        {"setup.cfg": '[options]\ninstall_requires =\n  numpy>=2\n  six; os_name == "posix"\n'},
-        {
-            "setup.py": "setup()\n",
-            "requirements.txt": codecs.BOM_UTF8 + b"numpy>=2 \\\r\n  --hash=sha256:0\r\n-e .\r\n\r\n# no\r\n",
-            "requirements-test.txt": 'six; os_name == "posix"  # why\n',
-        },
-        {"setup.py": "setup()\n", "requirements.txt": 'numpy>=2\r\nsix; os_name == "posix"'.encode("utf-16")},
-    ],
-)
-def test_a_python_project_gets_its_requirements(lab, files):
-    for name, text in files.items():
-        lab.write(name, text)
-    lab("init")
-    wanted = ("pip", "setuptools", "numpy>=2", 'six; os_name == "posix"')
-    assert written(lab).pip == tuple(f"{name}:target" for name in wanted)
+    assert f"{chosen}." in said
+    assert other in said
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,188 @@
+"""One command is enough: what a project looks for is installed, and what it would download is fetched."""
+
+import io
+import shutil
+import tarfile
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.forges.conftest import github  # noqa: F401
+from tests.projects.changes import CMAKE, MAKEFILE, PASSES, cases, run_change, run_folder, write
+from tests.support import commit_all, git
+
+USES_ZLIB = "#include <zlib.h>\nint main(void) { return 0; }\n"
+USES_YAML = USES_ZLIB.replace("zlib", "yaml")
+USES_DEP = '#include "dep.h"\nint main(void) { return DEP; }\n'
+CONFIGURE = "AC_INIT([p], [1])\nAC_PROG_CC\nAC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n"
+DEP = {
+    "dep.h": "#define DEP 0\n",
+    "CMakeLists.txt": "add_library(dep INTERFACE)\ntarget_include_directories(dep INTERFACE .)\n",
+    "meson.build": "project('dep')\ndep = declare_dependency(include_directories: '.')\n",
+}
+
+
+def installed(done):
+    return {one["package"] for one in done.results["installed"]}
+
+
+def fetching(place, name="dep"):
+    fetch = (
+        f"include(FetchContent)\nFetchContent_Declare({name} {place})\nFetchContent_MakeAvailable({name})\n"
+    )
+    return f"{CMAKE}{fetch}target_link_libraries(t {name})\n"
+
+
+@pytest.fixture
+def upstream(tmp_path):
+    """A server on loopback with DEP as dep.tar.gz."""
+    with tarfile.open(tmp_path / "dep.tar.gz", "w:gz") as archive:
+        for name, text in DEP.items():
+            member = tarfile.TarInfo(f"dep/{name}")
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (
+            {"configure.ac": CONFIGURE, "Makefile.in": MAKEFILE},
+            {
+                "configure.ac": CONFIGURE.replace(
+                    "AC_OUT",
+                    "AC_SEARCH_LIBS([yaml_get_version], [yaml], [], [AC_MSG_ERROR([sorry])])\nAC_OUT",
+                )
+            },
+        ),
+        ({"Makefile": MAKEFILE}, {"Makefile": MAKEFILE + "LDLIBS := $(shell pkg-config --libs yaml-0.1)\n"}),
+        (
+            {"CMakeLists.txt": CMAKE},
+            {
+                "CMakeLists.txt": CMAKE
+                + "find_library(L NAMES yaml)\nif(NOT L)\nmessage(FATAL_ERROR sorry)\nendif()\n"
+            },
+        ),
+    ],
+    ids=["autotools", "make", "cmake"],
+)
+def test_what_the_changes_build_files_look_for_is_installed(lab, before, after):
+    done = run_change(lab, before | {"t.c": PASSES}, after | {"t.c": USES_YAML})
+    assert (done.status, installed(done)) == (0, {"libyaml-dev"}), done
+    assert "The lab installed libyaml-dev" in done.stdout
+
+
+def test_an_optional_package_is_kept_only_if_tests_hang_on_it(lab):
+    meson = """\
+project('p', 'c')
+dependency('zlib', required: false)
+if dependency('yaml-0.1', required: false).found()
+  test('t', executable('t', 't.c'))
+endif
+test('u', find_program('true'))
+"""
+    done = run_folder(lab, {"meson.build": meson, "t.c": USES_YAML})
+    assert (installed(done), cases(done, "outcome")) == (
+        {"libyaml-dev"},
+        {"p.t": "passed", "p.u": "passed"},
+    ), done
+    again = run_folder(lab, {"t.c": USES_YAML + "\n"})
+    assert (again.status, "ask meson" in again.stderr, installed(again)) == (0, False, {"libyaml-dev"}), again
+
+
+def test_what_a_failure_had_installed_is_remembered_and_hides_no_regression(lab):
+    write(lab, {"Makefile": MAKEFILE, "t.c": PASSES})
+    commit_all(lab.folder / "p")
+    first, second = (run_folder(lab, {"t.c": USES_ZLIB + end}) for end in ("", "\n"))
+    assert ["trying again" in done.stderr for done in (first, second)] == [True, False]
+    assert (second.status, installed(second)) == (0, {"zlib1g-dev"}), second
+    assert run_folder(lab, {}, "--base", "main").build(side="patched")["verdict"] == "regressed"
+
+
+def test_a_program_and_a_locale_that_tests_want(lab):
+    files = {
+        "Makefile": "all: t\ncheck:\n\t./t\n\tsh pack.sh\n",
+        "pack.sh": "echo | bzip2 > /dev/null\n",
+        "t.c": "#include <err.h>\n#include <locale.h>\n"
+        'int main(void) { if (!setlocale(LC_ALL, "de_DE.UTF-8")) errx(1, "no de_DE.UTF-8"); }\n',
+    }
+    done = run_folder(lab, files)
+    assert (done.status, "locales-all" in installed(done), "libbz2-dev" in installed(done)) == (
+        0,
+        True,
+        False,
+    ), done
+
+
+def test_a_module_that_tests_import_comes_from_debian_and_a_declared_one_from_pypi(lab):
+    setup = "from setuptools import setup\nsetup(name='p', py_modules=[], install_requires=['s' + 'ix'])\n"
+    done = run_folder(lab, {"setup.py": setup, "test_a.py": "import six, mpmath\ndef test_it():\n    pass\n"})
+    assert (done.status, installed(done)) == (0, {"python3-mpmath"}), done
+    assert "pip-target:six" in done.results["images"][0]["packages"]
+
+
+@pytest.mark.parametrize("system", ["cmake", "meson"])
+def test_a_download_is_fetched_before_the_build_and_pinned(lab, upstream, system):
+    meson = "project('p', 'c')\ndep = subproject('dep').get_variable('dep')\n"
+    meson += "test('t', executable('t', 't.c', dependencies: dep))\n"
+    files = {
+        "cmake": {"CMakeLists.txt": fetching(f"URL {upstream}/dep.tar.gz")},
+        "meson": {
+            "meson.build": meson,
+            "subprojects/dep.wrap": f"[wrap-file]\nsource_url = {upstream}/dep.tar.gz\n",
+        },
+    }[system]
+    done = run_folder(lab, files | {"t.c": USES_DEP})
+    assert (done.status, done.results["substitutions"]) == (0, []), done
+    assert f"{upstream}/dep.tar.gz" in [source["origin"] for source in done.results["sources"]]
+    assert "sha256" in lab("init", "--print", "p").stdout
+
+
+def test_debians_copy_stands_in_where_upstream_is_out_of_reach(lab, upstream):
+    lists = fetching(f"GIT_REPOSITORY {upstream}/doctest/doctest.git GIT_TAG v2.4.11", "doctest")
+    lists = lists.replace("p C", "p CXX").replace("t.c", "t.cc")
+    done = run_folder(lab, {"CMakeLists.txt": lists, "t.cc": "#include <doctest/doctest.h>\n" + PASSES})
+    ((wanted, used),) = (one.values() for one in done.results["substitutions"])
+    assert (done.status, wanted, used.partition("=")[0]) == (0, "doctest v2.4.11", "Debian doctest"), done
+    assert run_folder(lab, {"t.cc": "syntax error\n"}).status == 1
+
+
+def test_a_submodule_that_is_not_checked_out_is_fetched(lab, upstream, tmp_path):
+    (work := tmp_path / "work").mkdir()
+    (work / "dep.h").write_text(DEP["dep.h"])
+    commit_all(work)
+    git(work, "update-server-info")
+    shutil.copytree(work / ".git", tmp_path / "dep.git")
+    modules = f'[submodule "dep"]\n\tpath = extern/dep\n\turl = {upstream}/dep.git\n'
+    write(lab, {"Makefile": "CFLAGS = -Iextern/dep\n" + MAKEFILE, "t.c": USES_DEP, ".gitmodules": modules})
+    commit_all(folder := lab.folder / "p")
+    git(
+        folder,
+        "update-index",
+        "--add",
+        "--cacheinfo",
+        f"160000,{git(work, 'rev-parse', 'HEAD').strip()},extern/dep",
+    )
+    git(folder, "commit", "-m", "Add dep")
+    done = run_folder(lab, {"t.c": USES_DEP + "\n"}, "--base", "main")
+    assert cases(done, side="patched") == {"./t": "unchanged"}, done
+
+
+def test_a_pull_request_fetches_from_a_new_server_only_if_it_is_trusted(lab, upstream, github):  # noqa: F811
+    github.push_main({"CMakeLists.txt": CMAKE, "t.c": PASSES})
+    github.push(1, {"CMakeLists.txt": fetching(f"URL {upstream}/dep.tar.gz"), "t.c": USES_DEP})
+    refused = lab.run("--pr", github.pull_url(), "--target", "x86_64")
+    assert (refused.status, "--trust-pr" in refused.stderr, "fetch dep" in refused.stderr) == (
+        2,
+        True,
+        False,
+    ), refused
+    assert lab.run("--pr", github.pull_url(), "--target", "x86_64", "--trust-pr").status == 0

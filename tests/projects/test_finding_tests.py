@@ -1,0 +1,199 @@
+"""`lab run .` runs all of a project's tests, each as a case."""
+
+import pytest
+
+from tests.projects.changes import CMAKE, FAILS, PASSES, cases, run_change, run_folder
+
+START = "cmake_minimum_required(VERSION 3.16)\nproject(vec C)\n"
+TEST = "enable_testing()\nadd_executable(t t.c)\nadd_test(NAME t COMMAND t)\n"
+MESON = "project('vec', 'c')\nif get_option('dev')\n  test('t', executable('t', 't.c'))\nendif\n"
+
+
+def guarded(option, default="OFF", condition=None):
+    broken = 'option(VEC_CUDA_TESTS "" OFF)\nif(VEC_CUDA_TESTS)\n  message(FATAL_ERROR no)\nendif()\n'
+    return f'{START}{broken}option({option} "" {default})\nif({condition or option})\n{TEST}endif()\n'
+
+
+@pytest.mark.parametrize(
+    ("files", "name"),
+    [
+        ({"CMakeLists.txt": guarded("${PROJECT_NAME}_BUILD_TESTS")}, "t"),
+        ({"CMakeLists.txt": guarded("DEVELOPER")}, "t"),
+        ({"CMakeLists.txt": guarded("NO_TESTS", "ON", "NOT NO_TESTS")}, "t"),
+        (
+            {
+                "CMakeLists.txt": START + "add_subdirectory(d)\n",
+                "d/CMakeLists.txt": TEST.replace("t.c", "../t.c"),
+            },
+            "t",
+        ),
+        (
+            {
+                "CMakeLists.txt": CMAKE.replace("t COMMAND", "t CONFIGURATIONS Debug COMMAND")
+                + "set(CMAKE_BUILD_TYPE Debug)\n"
+            },
+            "t",
+        ),
+        (
+            {
+                "CMakeLists.txt": CMAKE
+                + "set_target_properties(t PROPERTIES OUTPUT_NAME u EXCLUDE_FROM_ALL ON)\n"
+            },
+            "t",
+        ),
+        ({"CMakeLists.txt": CMAKE + "add_custom_target(v ALL COMMAND echo $(MAKE))\n"}, "t"),
+        (
+            {
+                "CMakeLists.txt": START
+                + "add_executable(t EXCLUDE_FROM_ALL t.c)\nadd_custom_target(check COMMAND t)\n"
+            },
+            "./t",
+        ),
+        ({"meson.build": MESON, "meson.options": "option('dev', type: 'boolean', value: false)\n"}, "vec.t"),
+        ({"CMakeLists.txt": START, "Makefile": "check: t\n\t./t\n"}, "./t"),
+        (
+            {
+                "Makefile": "all:\ninclude rules.mk\n",
+                "rules.mk": "N = check\n$(N): t\n\t./t\n",
+                "check/a": "",
+            },
+            "./t",
+        ),
+        ({"Makefile": "all:\n", "tests/Makefile": "VPATH = ..\ncheck: t\n\t./t\n"}, "./t"),
+        ({"Makefile": "all:\ncheck:\n\tcppcheck .\ntest: t.c\n\t$(CC) -o $@ $<\n"}, "./test"),
+        ({"Makefile": "vec_test: t.c\n\t$(CC) $< -o $@\n"}, "./vec_test"),
+    ],
+)
+def test_the_build_system_says_where_the_tests_are(lab, files, name):
+    done = run_folder(lab, files | {"t.c": FAILS})
+    assert (done.status, cases(done, "outcome")) == (1, {name: "failed"}), done
+
+
+def test_tests_that_only_another_architecture_has(lab):
+    lists = f"{START}add_library(l t.c)\nif(CMAKE_SYSTEM_PROCESSOR MATCHES aarch64)\n{TEST}endif()\n"
+    done = run_folder(lab, {"CMakeLists.txt": lists, "t.c": FAILS}, target="x86_64,aarch64")
+    assert {check["target"]: check["outcome"] for check in done.checks()} == {
+        "x86_64": "skipped",
+        "aarch64": "failed",
+    }
+
+
+def test_a_change_that_breaks_the_build_files_is_built_like_base(lab):
+    lists = guarded("BUILD_TESTS")
+    done = run_change(lab, {"CMakeLists.txt": lists, "t.c": PASSES}, {"CMakeLists.txt": lists + "if(\n"})
+    assert (done.build(side="patched")["verdict"], done.check(side="patched")["outcome"]) == (
+        "regressed",
+        "blocked",
+    )
+
+
+def test_both_halves_and_every_python_test_but_for_bundled_ones(lab):
+    test = "import pk\ndef test_two():\n    assert pk.two == 2\n"
+    files = {
+        "CMakeLists.txt": CMAKE,
+        "t.c": PASSES,
+        "setup.py": "from setuptools import setup\nsetup(name='pk', py_modules=['pk'])\n",
+        "pk.py": "two = 2\n",
+        "tests/test_a.py": test,
+        "integration/test_b.py": test,
+        "tests.py": "import unittest\nclass T(unittest.TestCase):\n    def test_it(self):\n        pass\n",
+        "third_party/x/test_x.py": "assert False\n",
+    }
+    done = run_change(lab, files, {"pk.py": "two = 3\n"})
+    assert cases(done, name="tests", side="patched") == {"t": "unchanged"}, done
+    assert cases(done, name="python-tests", side="patched") == {
+        "integration/test_b.py::test_two": "regressed",
+        "tests/test_a.py::test_two": "regressed",
+        "tests.py::T::test_it": "unchanged",
+    }
+    assert "bundled code were left out: third_party" in done.stdout
+
+
+def test_a_crash_in_a_loop_fails_and_a_new_test_there_is_new(lab):
+    makefile = "T = a b\nall: $(T)\ncheck:\n\tfor t in $(T); do ./$$t; done\n"
+    crashes = "int main(void) { return *(volatile int *)0; }\n"
+    before = {"Makefile": makefile, "a.c": PASSES, "b.c": PASSES}
+    done = run_change(
+        lab,
+        before,
+        {"Makefile": makefile.replace("a b", "a new b"), "new.c": PASSES, "a.c": crashes},
+        target="aarch64",
+    )
+    assert cases(done, side="patched") == {"./a": "regressed", "./new": "new", "./b": "unchanged"}, done
+    assert cases(done, "signal", side="patched")["./a"] == "SIGSEGV"
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "name"),
+    [
+        ("Makefile", "all: t\ncheck:\n\t./t\n\tsh -c 'sleep 999'\n", "sh -c 'sleep 999'"),
+        ("CMakeLists.txt", CMAKE + "add_test(NAME slow COMMAND sleep 999)\n", "slow"),
+        (
+            "meson.build",
+            "project('p', 'c')\ntest('t', executable('t', 't.c'))\n"
+            "test('slow', find_program('sleep'), args: '999', timeout: 0)\n",
+            "p.slow",
+        ),
+    ],
+    ids=["make", "cmake", "meson"],
+)
+def test_a_skipped_case_does_not_run_and_is_listed(lab, file, text, name):
+    done = run_folder(lab, {file: text, "t.c": PASSES}, "--skip-case", "*sl[eo]*")
+    assert (done.status, len(cases(done))) == (0, 1), done
+    assert f"--skip-case left out {name}." in done.stdout
+
+
+FRAMEWORKS = {
+    "gtest": (
+        "#include <gtest/gtest.h>\n",
+        "TEST(S, {0}) {{ EXPECT_EQ(1, {1}); }}\n",
+        "gtest_main gtest",
+        "S.",
+    ),
+    "doctest": (
+        "#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN\n#include <doctest/doctest.h>\n",
+        'TEST_CASE("{0}") {{ CHECK(1 == {1}); }}\n',
+        "",
+        "",
+    ),
+    "catch2": (
+        "#include <catch2/catch_test_macros.hpp>\n",
+        'TEST_CASE("{0}") {{ CHECK(1 == {1}); }}\n',
+        "Catch2Main Catch2",
+        "",
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("framework", "system"),
+    [("gtest", "cmake"), ("doctest", "cmake"), ("catch2", "meson"), ("catch2", "make"), ("gtest", "make")],
+)
+def test_a_frameworks_program_is_split_into_its_cases(lab, framework, system):
+    start, case, libraries, suite = FRAMEWORKS[framework]
+    flags = [f"-l{name}" for name in libraries.split()]
+    file, text, test = {
+        "cmake": (
+            "CMakeLists.txt",
+            CMAKE.replace("p C", "p CXX").replace("t.c", "t.cc") + f"target_link_libraries(t {libraries})\n",
+            "t",
+        ),
+        "meson": (
+            "meson.build",
+            f"project('p', 'cpp')\ntest('t', executable('t', 't.cc', link_args: {flags}))\n",
+            "p.t",
+        ),
+        "make": ("Makefile", f"LDLIBS = {' '.join(flags)}\nall: t\ncheck:\n\t./t\n", "./t"),
+    }[system]
+    before = start + case.format("old", 2) + case.format("broken", 1) + case.format("lost", 1)
+    after = start + case.format("old", 2) + case.format("broken", 3) + case.format("added", 1)
+    packages = (
+        word for name in ("libgtest-dev", "doctest-dev", "libcatch2-dev") for word in ("--package", name)
+    )
+    done = run_change(lab, {file: text, "t.cc": before}, {"t.cc": after}, *packages)
+    verdicts = {"old": "still-failing", "broken": "regressed", "added": "new", "lost": "missing"}
+    assert (
+        cases(done, side="patched").items() >= {f"{test}.{suite}{n}": v for n, v in verdicts.items()}.items()
+    ), done
+    alone = lab("repro", done.folder, "--side", "patched", "--case", f"{test}.{suite}added", "--out", "alone")
+    assert cases(alone, "outcome") == {f"{test}.{suite}added": "passed"}, alone
