@@ -53,7 +53,9 @@ def test_a_harmless_complaint_excuses_nothing(lab):
 def test_what_the_project_lacks_is_installed_listed_and_replayed(lab):
     done = run_change(lab, {"t.c": WITH_YAML % 0, "Makefile": MAKEFILE}, {"t.c": WITH_YAML % 1})
     assert (done.status, cases(done)) == (1, {"./t": "regressed"}), done
-    assert done.results["installed"] == [{"package": "libyaml-dev", "arch": "x86_64", "needed_by": "build"}]
+    assert done.results["installed"] == [
+        {"package": "libyaml-dev", "arch": "x86_64", "needed_by": "build", "side": "base"}
+    ]
     assert "The lab installed libyaml-dev (for build)." in done.stdout
     again = lab("repro", done.folder)
     assert "Reproduced" in again.stdout and "trying again" not in again.stderr, again

@@ -8,7 +8,7 @@ import pytest
 from tests.projects.changes import CMAKE, FAILS, MAKEFILE, PASSES, cases, run_change, run_folder, write
 from tests.support import commit_all, diff, git
 
-RELEASE = CMAKE + "set(CMAKE_BUILD_TYPE Release)\nadd_compile_options(-Wall -Werror)\n"
+RELEASE = CMAKE + "set(CMAKE_BUILD_TYPE Release)\ntarget_compile_options(t PRIVATE -Wall -Werror)\n"
 NEEDS_X = "#ifndef X\n#error X is not defined\n#endif\n" + PASSES
 
 
@@ -99,7 +99,8 @@ t.ok: t.c arch.h
 \t$(CC) t.c -o t
 \t./t
 \ttouch $@
-check: t.ok u
+check: t.ok run-u
+run-u: u
 \t./u
 -include u.d
 """
@@ -115,7 +116,8 @@ check: t.ok u
 
 
 def test_git_describes_the_copy_and_its_history_stays_here(lab):
-    recipe = "all: t\n\tgit describe --dirty | grep '^v1.2-1-g[0-9a-f]*$$'\n\t! git log | grep SECRET\n"
+    recipe = "all: t\n\tgit describe\n\tgit describe --dirty | grep '^v1.2-1-g[0-9a-f]*$$'\n"
+    recipe += "\t! git log | grep SECRET\n"
     write(lab, {"Makefile": recipe, "t.c": PASSES})
     commit_all(folder := lab.folder / "p")
     assert run_folder(lab, {}).status == 3

@@ -13,8 +13,7 @@ from tests.forges.conftest import github  # noqa: F401
 from tests.projects.changes import CMAKE, MAKEFILE, PASSES, cases, run_change, run_folder, write
 from tests.support import commit_all, git
 
-USES_ZLIB = "#include <zlib.h>\nint main(void) { return 0; }\n"
-USES_YAML = USES_ZLIB.replace("zlib", "yaml")
+USES_YAML = "#include <yaml.h>\nint main(void) { return 0; }\n"
 USES_DEP = '#include "dep.h"\nint main(void) { return DEP; }\n'
 CONFIGURE = "AC_INIT([p], [1])\nAC_PROG_CC\nAC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n"
 DEP = {
@@ -83,7 +82,7 @@ def test_what_the_changes_build_files_look_for_is_installed(lab, before, after):
 def test_an_optional_package_is_kept_only_if_tests_hang_on_it(lab):
     meson = """\
 project('p', 'c')
-dependency('zlib', required: false)
+dependency('jansson', required: false)
 if dependency('yaml-0.1', required: false).found()
   test('t', executable('t', 't.c'))
 endif
@@ -101,9 +100,9 @@ test('u', find_program('true'))
 def test_what_a_failure_had_installed_is_remembered_and_hides_no_regression(lab):
     write(lab, {"Makefile": MAKEFILE, "t.c": PASSES})
     commit_all(lab.folder / "p")
-    first, second = (run_folder(lab, {"t.c": USES_ZLIB + end}) for end in ("", "\n"))
+    first, second = (run_folder(lab, {"t.c": USES_YAML + end}) for end in ("", "\n"))
     assert ["trying again" in done.stderr for done in (first, second)] == [True, False]
-    assert (second.status, installed(second)) == (0, {"zlib1g-dev"}), second
+    assert (second.status, installed(second)) == (0, {"libyaml-dev"}), second
     assert run_folder(lab, {}, "--base", "main").build(side="patched")["verdict"] == "regressed"
 
 
@@ -137,7 +136,8 @@ def test_a_download_is_fetched_before_the_build_and_pinned(lab, upstream, system
         "cmake": {"CMakeLists.txt": fetching(f"URL {upstream}/dep.tar.gz")},
         "meson": {
             "meson.build": meson,
-            "subprojects/dep.wrap": f"[wrap-file]\nsource_url = {upstream}/dep.tar.gz\n",
+            "subprojects/dep.wrap": "[wrap-file]\nsource_filename = d.tgz\n"
+            f"source_url = {upstream}/dep.tar.gz\n",
         },
     }[system]
     done = run_folder(lab, files | {"t.c": USES_DEP})
@@ -149,7 +149,13 @@ def test_a_download_is_fetched_before_the_build_and_pinned(lab, upstream, system
 def test_debians_copy_stands_in_where_upstream_is_out_of_reach(lab, upstream):
     lists = fetching(f"GIT_REPOSITORY {upstream}/doctest/doctest.git GIT_TAG v2.4.11", "doctest")
     lists = lists.replace("p C", "p CXX").replace("t.c", "t.cc")
-    done = run_folder(lab, {"CMakeLists.txt": lists, "t.cc": "#include <doctest/doctest.h>\n" + PASSES})
+    done = run_folder(
+        lab,
+        {
+            "CMakeLists.txt": lists,
+            "t.cc": "#define DOCTEST_CONFIG_DISABLE\n#include <doctest/doctest.h>\n" + PASSES,
+        },
+    )
     ((wanted, used),) = (one.values() for one in done.results["substitutions"])
     assert (done.status, wanted, used.partition("=")[0]) == (0, "doctest v2.4.11", "Debian doctest"), done
     assert run_folder(lab, {"t.cc": "syntax error\n"}).status == 1
@@ -172,6 +178,7 @@ def test_a_submodule_that_is_not_checked_out_is_fetched(lab, upstream, tmp_path)
         f"160000,{git(work, 'rev-parse', 'HEAD').strip()},extern/dep",
     )
     git(folder, "commit", "-m", "Add dep")
+    (folder / "extern/dep").mkdir(parents=True)
     done = run_folder(lab, {"t.c": USES_DEP + "\n"}, "--base", "main")
     assert cases(done, side="patched") == {"./t": "unchanged"}, done
 

@@ -50,7 +50,7 @@ def guarded(option, default="OFF", condition=None):
             "./t",
         ),
         ({"meson.build": MESON, "meson.options": "option('dev', type: 'boolean', value: false)\n"}, "vec.t"),
-        ({"CMakeLists.txt": START, "Makefile": "check: t\n\t./t\n"}, "./t"),
+        ({"CMakeLists.txt": START, "Makefile": "all:\ncheck: t\n\t./t\n"}, "./t"),
         (
             {
                 "Makefile": "all:\ninclude rules.mk\n",

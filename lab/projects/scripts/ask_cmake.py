@@ -30,6 +30,8 @@ class _Project:
         self._question, self._generator = question, "Ninja"
         self._preset = question.settings["preset"] or self._only_preset()
         self._last: list[str] = []
+        # CMake would try each download for a minute and a half.
+        self._is_disconnected = True
 
     def _only_preset(self) -> str | None:
         listed = answer_of("cmake", "--list-presets", cwd=self._question.source)
@@ -52,20 +54,25 @@ class _Project:
         ran = run(
             *("cmake", "-S", self._question.source, "-B", _BUILD, "-G", self._generator),
             *([f"--preset={self._preset}"] if self._preset else []),
+            f"-DFETCHCONTENT_FULLY_DISCONNECTED={self._is_disconnected}",
             *(*options, *self._question.words),
             *("--trace-expand", "--trace-format=json-v1", f"--trace-redirect={_TRACE}"),
         )
-        if self._generator == "Ninja" and _needs_make(ran.ok, ran.output):
+        cache, calls = _cache(), list(_calls())
+        downloads = list(_downloads(calls, cache if self._is_disconnected else {}, ran.output))
+        remote = [one for one in downloads if ":" in (one["git"] or one["url"] or "").removeprefix("file:")]
+        if downloads and not remote and self._is_disconnected:
+            self._is_disconnected = False
+            return self._configure(options)
+        if self._generator == "Ninja" and not remote and _needs_make(ran.ok, ran.output):
             self._generator = "Unix Makefiles"
             shutil.rmtree(_BUILD)
-            self._last = []
             return self._configure(options)
-        cache, calls = _cache(), list(_calls())
-        result = Configured(ran.ok, ran.output, options, switches=list(_switches(cache, calls)))
+        result = Configured(ran.ok and not remote, "" if remote else ran.output, options, downloads=remote)
+        result.switches = list(_switches(cache, calls))
         result.lacks = list(_lacks(cache, calls, ran.output))
-        result.downloads = [] if ran.ok else list(_downloads(calls, ran.output))
         result.details = {"generator": self._generator, "preset": self._preset}
-        if ran.ok:
+        if result.ok:
             _add_tests(result, model, calls)
         return result
 
@@ -128,13 +135,16 @@ def _is_dir(variable: str) -> bool:
     return variable.endswith("_DIR") and not re.search("INCLUDE|LIBRARY|ROOT", variable)
 
 
-def _downloads(calls: list[dict[str, Any]], output: str) -> Iterator[dict[str, Any]]:
-    """Yield what FetchContent failed to download. Of several declarations of a name, the first holds."""
+def _downloads(
+    calls: list[dict[str, Any]], cache: dict[str, tuple[str, str]], output: str
+) -> Iterator[dict[str, Any]]:
+    """Yield what FetchContent was to get, and did not. Of several declarations of a name, the first holds."""
     for call in (call for call in calls if call["name"].startswith("fetch")):
-        name, words = call["words"][0], call["words"]
-        given = dict(pairwise(words))
-        is_placed = "GIT_REPOSITORY" in given or "URL" in given
-        if is_placed and re.search(rf"(?<![\w-]){re.escape(name.lower())}(?:-populate| failed)", output):
+        name, given = call["words"][0], dict(pairwise(call["words"]))
+        # It makes this variable when it comes to get the content.
+        was_skipped = cache.get(f"FETCHCONTENT_SOURCE_DIR_{name.upper()}") == ("PATH", "")
+        has_failed = re.search(rf"step for {re.escape(name.lower())} failed", output)
+        if ("GIT_REPOSITORY" in given or "URL" in given) and (was_skipped or has_failed):
             is_cpm = Path(call["file"]).name.startswith("CPM")
             algorithm, _, sum = given.get("URL_HASH", "").lower().partition("=")
             yield {

@@ -39,10 +39,11 @@ def ask(settings: dict[str, Any], said: dict[str, Any]) -> None:
 
 def main() -> None:
     said: dict[str, Any] = {}
+    settings, file = sys.argv[1:]  # Backends overwrite sys.argv.
     try:
-        ask(json.loads(sys.argv[1]), said)
+        ask(json.loads(settings), said)
     finally:
-        Path(sys.argv[2]).write_text(json.dumps(said))
+        Path(file).write_text(json.dumps(said))
 
 
 main()
