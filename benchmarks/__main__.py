@@ -20,6 +20,7 @@ NAMES = (
     "ulp",
     "growth",
     "projects",
+    "faults",
     "recipes",
     "coverage",
     "reports",
