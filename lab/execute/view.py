@@ -15,9 +15,9 @@ _MOST_LINKS = 40
 
 
 def writable(layers: Mapping[str, tuple[Path, ...]], scratch: Path) -> tuple[Mount, ...]:
-    """A mount for each place, and for `/tmp` and `$HOME`, whose changes go into `scratch`."""
+    """A mount for each place, and for `/tmp`, `/var/tmp` and `$HOME`, whose changes go into `scratch`."""
     mounts = []
-    for where, below in {"/tmp": (), "/home/lab": (), **layers}.items():
+    for where, below in {"/tmp": (), "/var/tmp": (), "/home/lab": (), **layers}.items():
         changes = scratch / where.strip("/").replace("/", "-")
         changes.mkdir(exist_ok=True)
         mounts.append(Mount(where, below, changes))

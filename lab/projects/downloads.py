@@ -46,7 +46,8 @@ def fetch(download: Download, fetcher: Fetcher, allow: Callable[[Fetched], None]
     )
     if not address.startswith(("https://", "http://")):
         return None
-    wanted = f"{download.name} {download.ref or Path(urlsplit(address).path).name}"
+    version = (download.ref or "") if download.git else Path(urlsplit(address).path).name
+    wanted = f"{download.name} {version}".strip()
     for source in _candidates(download, address, wanted, fetcher):
         allow(Fetched(download=download, source=source))
         with suppress(LabError):

@@ -262,7 +262,7 @@ class _Search:
             if trial and (trial.answer.ok or excerpt_of(trial.answer.output).text != error):
                 return trial
         given = self.surveyor.with_downloads(self.question, survey, list(answer.downloads))
-        if given.fetched != survey.fetched:
+        if given != survey:
             return self._ask(given)
         return self._ask(given, refused=(*given.refused, answer.guess)) if answer.guess else None
 

@@ -162,3 +162,8 @@ def test_a_package_is_tested_as_it_is_installed(lab):
         lab, files, {"pk/core/__init__.py": "two = 2\n", "pk/__init__.py": "from .core import two\n"}
     )
     assert cases(done, side="patched") == {"pk/tests/test_a.py::test_two": "regressed"}, done
+
+
+def test_the_usual_temporary_folders_are_writable(lab):
+    touch = "\tsh -c 'touch /tmp/a /var/tmp/a /dev/shm/a ~/a'\n"
+    assert run_folder(lab, {"Makefile": f"all:\n{touch}check:\n{touch}"}).status == 0

@@ -193,3 +193,10 @@ def test_a_pull_request_fetches_from_a_new_server_only_if_it_is_trusted(lab, ups
         False,
     ), refused
     assert lab.run("--pr", github.pull_url(), "--target", "x86_64", "--trust-pr").status == 0
+
+
+def test_an_extra_that_cannot_be_fetched_is_left_out_and_named(lab, upstream):
+    extra = fetching(f"URL {upstream}/absent.tar.gz", "bulky_data").removeprefix(CMAKE)
+    lists = f'{CMAKE}option(P_BULKY_TESTS "" ON)\nif(P_BULKY_TESTS)\n{extra}endif()\n'
+    done = run_folder(lab, {"CMakeLists.txt": lists, "t.c": PASSES})
+    assert (done.status, "bulky_data could not be fetched" in done.stdout) == (0, True), done

@@ -204,6 +204,8 @@ def _case(name: str, status: int, printed: Output) -> Case:
 
 def _programs(line: str) -> Iterator[list[str]]:
     """Yield the words of each simple command in a shell's `line`, from the program's name on."""
+    for quoted, bracketed in re.findall(r"`([^`]*)`|\$\(([^()]*)\)", line):
+        yield from _programs(quoted or bracketed)
     lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     words: list[str] = []

@@ -45,6 +45,19 @@ class _Project:
             result.guess = f"--preset={self._preset}"
         return result
 
+    def _without_downloads(self, result: Configured) -> Iterator[str]:
+        """Yield the words that switch off what is named like a download that can't be had."""
+        refused = [one["name"] for one in result.downloads if one["name"] in self._question.refused]
+        stems = {re.split("[_-]", name.upper())[0] for name in refused} - {"TEST", "TESTS"}
+        given = " ".join(self._question.words)
+        for switch in result.switches:
+            if (
+                switch.is_on
+                and stems.intersection(switch.name.upper().split("_")[1:])
+                and switch.name not in given
+            ):
+                yield switch.word
+
     def _configure(self, options: list[str]) -> Configured:
         # The cache would keep an option that is no longer given.
         if not set(self._last) <= set(options):
@@ -70,6 +83,8 @@ class _Project:
             return self._configure(options)
         result = Configured(ran.ok and not remote, "" if remote else ran.output, options, downloads=remote)
         result.switches = list(_switches(cache, calls))
+        if offs := [word for word in self._without_downloads(result) if word not in options]:
+            return self._configure([*options, *offs])
         result.lacks = list(_lacks(cache, calls, ran.output))
         result.details = {"generator": self._generator, "preset": self._preset}
         if result.ok:
