@@ -17,6 +17,7 @@ from lab.results.attempt import Diagnosis
 from lab.results.model import Case, CheckResult, Fact
 from lab.scenario import selectors
 from lab.scenario.recipe import SCRIPTS_SOURCE
+from lab.sources.contents import LOCALES
 from lab.toolchains import sanitizers
 from lab.toolchains.products import Products
 
@@ -78,9 +79,14 @@ def with_suggestions(
     def suggested(item: CheckResult | Case) -> tuple[Fact, ...]:
         if seen.failed_status is None or not item.excerpt:
             return ()
-        found = (*suggestions.of(excerpt_of(item.excerpt)), *suggestions.of_network(item.excerpt))
-        # A program that crashed had found what it needed to start.
-        return tuple(fact for fact in found if not item.signal or fact.kind == "emulator-failed")
+        reader = replace(suggestions, reads_a_case=isinstance(item, Case))
+        found = (*reader.of(excerpt_of(item.excerpt)), *reader.of_network(item.excerpt))
+        # A program that crashed had found what it needed to start. But C++ aborts for want of a locale.
+        return tuple(
+            fact
+            for fact in found
+            if not item.signal or fact.kind == "emulator-failed" or LOCALES in fact.packages
+        )
 
     # Only the first failures keep their excerpts, and later ones with the same cause go by theirs.
     by_cause: dict[str | None, tuple[Fact, ...]] = {}

@@ -44,6 +44,8 @@ class Suggestions:
     used_emulator: bool
     wanted_network: bool
     status: int
+    reads_a_case: bool = False
+    """A case that calls a tool which Debian lacks says nothing of the software."""
 
     def of(self, excerpt: Excerpt) -> Iterator[Fact]:
         text = excerpt.text
@@ -114,7 +116,8 @@ class Suggestions:
         """Return how to supply `need`, and what the lab may install. Both are empty if nothing has it."""
         packages, image = contents.packages_with(need), self.image
         if not packages:
-            return "", ()
+            is_a_tool = self.reads_a_case and need.what == "program"
+            return "Debian has none, so add it with `--pip` or `conda`, or use `--skip-case`" * is_a_tool, ()
         # Some package or other has a "simd.h" or a "common.h", which is not the one that was meant.
         if need.what == "header" and f'"{need.name}"' in excerpt and not _is_named_for(need, packages[0]):
             return "", ()

@@ -61,6 +61,7 @@ _SAYINGS: dict[What, tuple[str, ...]] = {
         rf"(?m)(?:: line \d+|sh: \d+)(?:: eval)?: {_NAME}: (?:command )?not found$",
         rf"(?m)^g?make(?:\[\d+\])?: {_NAME}: (?:No such file or directory|Command not found)$",
         rf"(?m)^(?:/usr/bin/)?env: .{_NAME}.: No such file or directory$",
+        rf"(?:child_exception_type|subprocess\.py)(?s:.{{0,600}}?)No such file or directory: '{_NAME}'",
         rf"ERROR: Program '{_NAME}[^']*' not found",
         rf"""Can't exec "{_NAME}": No such file""",
         rf"Could not find \w+ using the following names: {_NAME}",

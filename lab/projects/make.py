@@ -15,6 +15,7 @@ _LINT = re.compile(
 _LINKS_A_TEST = re.compile(
     r"\s-o\s*(?:\S*/)?(check|(?:unit|run)?_?tests?|[\w-]*[_-]tests?|tests?[_-][\w-]*)(?!\S)"
 )
+_RUNS_A_TEST = re.compile(r"(?i)\S*(?:test|smoke|check|unit|spec)")
 _COMPILES = re.compile(r"\.(?:c|cc|cpp|cxx|f90)\b.*\s-o\b|\s-c\s|\s-o\b.*\.(?:c|cc|cpp|cxx|f90)\b")
 
 
@@ -54,7 +55,11 @@ def test_command(said: dict[str, Any], folder: Path, within: str, words: tuple[s
     testing = [one for one in targets if not _only_lints(one["commands"])]
     running = [one for one in testing if read_dry_run(one["commands"]) or not one["is_whole"]]
     if not (target := next(iter(running or testing or targets), None)):
-        return "lab-test-programs" if _links_tests(said.get("default", ""), folder) else None
+        default = said.get("default", "")
+        # Tests that the build runs have to be run again on each CPU.
+        if any(_RUNS_A_TEST.match(line) for line in read_dry_run(default)):
+            return command("make -k --always-make", [*in_folder(within), *words])
+        return "lab-test-programs" if _links_tests(default, folder) else None
     name = target["name"]
     make = [*in_folder(within, target["folder"]), *words]
     if not running and _links_tests(target["commands"], folder):

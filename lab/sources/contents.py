@@ -14,6 +14,7 @@ from lab.sources.download import download
 from lab.sources.fetch import Fetcher
 from lab.system.digests import digest
 
+LOCALES = "locales-all"
 _LIB = r"usr/lib/(?:[\w-]+-linux-gnu\w*/)?"
 _PYTHON = "usr/lib/python3/dist-packages/"
 _PLACES: dict[What, str] = {
@@ -74,7 +75,7 @@ class Contents:
         """Return the packages that provide `need`, likeliest first. Raises LabError without the indexes."""
         name = need.name.lower()
         if need.what == "locale":
-            return ["locales-all"]
+            return [LOCALES]
         known = _KNOWN_PROGRAMS if need.what == "program" else _KNOWN
         if name in known and need.what != "Python module":
             return [known[name]]

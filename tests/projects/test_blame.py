@@ -147,3 +147,10 @@ def test_a_build_that_asks_for_what_qemu_lacks_is_excused(lab):
     done = lab.run(scenario % "testing ptrace; ./a.out ptrace")
     assert (done.status, "asked for ptrace" in done.build()["reason"]) == (3, True), done
     assert lab.run(scenario % "not testing ptrace; ./a.out wrong").status == 1
+
+
+def test_a_timeout_command_excuses_a_test_only_under_emulation(lab):
+    waits = "#include <unistd.h>\nint main(void) { pause(); }\n"
+    files = {"Makefile": "all: t\ncheck:\n\ttimeout 1 ./t\n", "t.c": waits}
+    done = run_folder(lab, files, target="x86_64,aarch64")
+    assert [check["outcome"] for check in done.checks()] == ["failed", "error"], done

@@ -200,3 +200,12 @@ def test_an_extra_that_cannot_be_fetched_is_left_out_and_named(lab, upstream):
     lists = f'{CMAKE}option(P_BULKY_TESTS "" ON)\nif(P_BULKY_TESTS)\n{extra}endif()\n'
     done = run_folder(lab, {"CMakeLists.txt": lists, "t.c": PASSES})
     assert (done.status, "bulky_data could not be fetched" in done.stdout) == (0, True), done
+
+
+def test_a_tool_that_a_test_starts_is_installed_or_else_named(lab):
+    test = "import subprocess\ndef test_bc():\n    subprocess.run(['bc', '-v'])\n"
+    test += "def test_other():\n    subprocess.run(['not-in-debian'])\n"
+    done = run_folder(
+        lab, {"setup.py": "from setuptools import setup\nsetup(py_modules=[])\n", "test_a.py": test}
+    )
+    assert (done.status, list(cases(done, "outcome").values())) == (3, ["passed", "error"]), done

@@ -142,3 +142,9 @@ def test_a_host_tool_gives_no_answer_that_the_targets_would_not(lab):
 def test_the_machines_compiler_is_no_twin_of_a_cross_compiler_for_it():
     packages = {"binutils-x86-64-linux-gnu:arm64": "2.44-3", "binutils:arm64": "2.44-3"}
     assert list(host_tools.wanted(packages, "aarch64", "x86_64")) == ["binutils-aarch64-linux-gnu"]
+
+
+def test_a_stack_with_no_limit_is_large_under_emulation_too(lab):
+    deep = "int main(void) { volatile char room[200 << 20]; room[0] = 0; return room[0]; }\n"
+    files = {"Makefile": "all: t\ncheck:\n\tulimit -s unlimited; ./t\n", "t.c": deep}
+    assert run_folder(lab, files, target="aarch64").status == 0
