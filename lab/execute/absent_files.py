@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lab.sources.trees import links_out
-from lab.spec.model import SideSpec
 from lab.system.files import files_in
 from lab.system.text import decode
 
@@ -14,7 +13,7 @@ _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LARGEST_POINTER = 1024
 
 
-def absent_files(side_spec: SideSpec, layers: Sequence[Path]) -> dict[str, str]:
+def absent_files(layers: Sequence[Path]) -> dict[str, str]:
     """Return what to do about each such file or folder of one side, by its name in an error."""
     found = {}
     for folder in _empty_submodules(layers):
@@ -28,8 +27,6 @@ def absent_files(side_spec: SideSpec, layers: Sequence[Path]) -> dict[str, str]:
         )
     for file in _lfs_pointers(layers):
         found[Path(file).name] = f"$SRC/{file} is in Git LFS; test a checkout in which `git lfs pull` has run"
-    for file in (file for source in side_spec.sources.values() for file in source.withheld):
-        found[Path(file).name] = f"the bundle lacks {file}; its maker can add that with --include"
     return found
 
 

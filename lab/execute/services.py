@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
+from lab.errors import LabError
 from lab.execute.build import Builder
 from lab.execute.faults import Faults
 from lab.execute.session import Session
@@ -75,4 +76,6 @@ class SessionServices:
         with session.cache.scratch() as folder, session.context(spec, folder) as context:
             context.image(build.image)
             built = Builder(replace(context, progress=Progress())).obtain(build, usable_cores())
-        return (built.folder / "out/answer.json").read_bytes() if built.ok else b""
+        if not built.ok:
+            raise LabError(f"can't ask the build system: {built.record.reason}", hint=built.record.excerpt)
+        return (built.folder / "out/answer.json").read_bytes()

@@ -58,7 +58,7 @@ class Suggestions:
         # The lines around an error name much that it is not about, unless it says that something is lacking.
         is_recognised = excerpt.rule and excerpt.rule.rank != excerpt_rules.Rank.SUMMARY
         yield from self._files((excerpt.headline or "") if is_recognised and not needs else text)
-        yield from self._ignored_files(text)
+        yield from self._uncopied_files(text)
         yield from self._packages(needs, text)
         if any(source.commit for source in self.side_spec.sources.values()) and missing.wants_history(
             text, self.status
@@ -77,18 +77,18 @@ class Suggestions:
                 # A change that adds a submodule, say, has declared it.
                 yield Fact("missing-file" if name in on_base else "declared-file", advice)
 
-    def _ignored_files(self, error: str) -> Iterator[Fact]:
+    def _uncopied_files(self, error: str) -> Iterator[Fact]:
         sought = {Path(path).name for path in missing.files_in(error)}
         for source in self.side_spec.sources.values():
+            for file in (file for file in source.withheld if Path(file).name in sought):
+                yield Fact("missing-file", f"the bundle lacks {file}; its maker can add that with --include")
             for file in (file for file in source.left_behind if Path(file).name in sought):
                 advice = "add it with `git add -f`, or have the build make it"
                 yield Fact("missing-file", f"git ignores {file}, so a clean checkout lacks it; {advice}")
 
     def _absent(self, side_spec: SideSpec) -> dict[str, str]:
         layers = self.context.source_layers(side_spec, side_spec.sources)
-        return self.context.memo.get(
-            ("absent files", side_spec.side), partial(absent_files, side_spec, layers)
-        )
+        return self.context.memo.get(("absent files", side_spec.side), partial(absent_files, layers))
 
     def _packages(self, needs: list[Need], excerpt: str) -> Iterator[Fact]:
         context, suite = self.context, self.image.definition.suite

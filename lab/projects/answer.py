@@ -24,6 +24,10 @@ class Download(BaseModel, frozen=True):
     """The build would patch it, which it does not do to a copy that it is given."""
     may_stand_in: bool = True
 
+    @property
+    def address(self) -> str:
+        return self.git or self.url or ""
+
 
 class Answer(BaseModel, frozen=True):
     """The outcome of configuring a project with its tests turned on."""

@@ -41,9 +41,7 @@ class Fetched(BaseModel, frozen=True):
 def fetch(download: Download, fetcher: Fetcher, allow: Callable[[Fetched], None]) -> Fetched | None:
     """Return `download` from upstream, or else Debian's copy of it. `allow` raises to refuse a place."""
     # Over SSH, git would log in as the user. A local path would give the build any of the user's files.
-    address = re.sub(
-        r"^(?:ssh://)?git@([^:/]+)[:/]|^git://([^/]+)/", r"https://\1\2/", download.git or download.url or ""
-    )
+    address = re.sub(r"^(?:ssh://)?git@([^:/]+)[:/]|^git://([^/]+)/", r"https://\1\2/", download.address)
     if not address.startswith(("https://", "http://")):
         return None
     version = (download.ref or "") if download.git else Path(urlsplit(address).path).name

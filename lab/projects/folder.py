@@ -51,7 +51,8 @@ class Folder(Kind):
         first = Surveyor(base, services)
         before = self._halves(first)
         trusted = load(base.folder / SCENARIO_FILE, scenario_text(first, before, before))
-        second = Surveyor(replace(patched, guard=lambda loaded: guard(loaded, trusted)), services)
+        addresses = frozenset(address for half in before for address in half.survey.addresses)
+        second = Surveyor(replace(patched, guard=lambda loaded: guard(loaded, trusted)), services, addresses)
         after = self._halves(second, before)
         before, after = _completed(before, after, first), _completed(after, before, second)
         both = [*before, *after]

@@ -68,7 +68,7 @@ class Services(Protocol):
         """Run `script` in the sandbox, with `inputs` under /lab/in, and return its cached `$OUT`."""
 
     def answer_of(self, loaded: Loaded, checkouts: tuple[Checkout, ...]) -> bytes:
-        """Make the scenario's one build, and return its `$OUT/answer.json`, or nothing if it fails."""
+        """Make the scenario's one build, and return its `$OUT/answer.json`."""
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,10 @@ class Python(BuildSystem):
         arguments, notes = _collection(folder)
         pytest = {"no_tests": "error"} | ({"args": arguments} if arguments else {})
         return Part(
-            steps={"copy": COPY, "install": command(f"{there}lab-pip-install", users_words(surveyor, self))},
+            steps={
+                "copy": COPY,
+                "install": command(f"{there}lab-pip-install $PREFIX", users_words(surveyor, self)),
+            },
             checks=({"pytest": pytest | ({"folder": place} if there else {})},)
             if any(_test_files(folder))
             else (),

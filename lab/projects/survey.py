@@ -3,6 +3,7 @@
 import json
 import shlex
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from lab.errors import UsageError
+from lab.errors import LabError, UsageError
 from lab.logs.excerpt import excerpt_of
 from lab.logs.missing import needs_in
 from lab.projects import downloads, helpers
@@ -44,6 +45,8 @@ class Survey(BaseModel, frozen=True):
     fetched: tuple[Fetched, ...] = ()
     refused: tuple[str, ...] = ()
     """Guesses that were given up, and downloads that can't be had."""
+    addresses: tuple[str, ...] = ()
+    """Those of all the downloads that it asked for."""
     only_there: bool = False
     """The machine's own architecture has no tests, or can't be configured."""
 
@@ -68,6 +71,8 @@ class Surveyor:
 
     project: Project
     services: Services
+    trusted_addresses: frozenset[str] = frozenset()
+    """Those that base downloads from."""
 
     @cached_property
     def source(self) -> Source:
@@ -152,13 +157,21 @@ class Surveyor:
 
     @cached_property
     def _submodules(self) -> list[Download]:
-        inside = (
-            Path(path) for path in self.project.submodules if Path(path).is_relative_to(self.project.within)
-        )
+        within = self.project.within
+        inside = {
+            Path(path): at
+            for path, at in self.project.submodules.items()
+            if Path(path).is_relative_to(within)
+        }
+        names = Counter(path.name for path in inside)
         return [
-            Download(name=path.name, git=url, ref=commit, into=str(path.relative_to(self.project.within)))
-            for path in inside
-            for url, commit in [self.project.submodules[str(path)]]
+            Download(
+                name=path.name if names[path.name] == 1 else str(path),
+                git=url,
+                ref=commit,
+                into=str(path.relative_to(within)),
+            )
+            for path, (url, commit) in inside.items()
         ]
 
     def with_downloads(
@@ -167,11 +180,13 @@ class Surveyor:
         """Return `survey` with the `wanted` downloads that can be had. By default, the submodules."""
 
         def allow(one: Fetched) -> None:
-            self.project.guard(self._scenario(question, survey.model_copy(update={"fetched": (one,)})))
+            if one.download.address not in self.trusted_addresses:
+                self.project.guard(self._scenario(question, survey.model_copy(update={"fetched": (one,)})))
 
         for download in self._submodules if wanted is None else wanted:
             if download.name in (*survey.refused, *(one.download.name for one in survey.fetched)):
                 continue
+            survey = survey.model_copy(update={"addresses": (*survey.addresses, download.address)})
             if one := downloads.fetch(download, self.services.online, allow):
                 survey = survey.model_copy(update={"fetched": (*survey.fetched, one)})
             else:
@@ -183,8 +198,8 @@ class Surveyor:
         self.project.guard(loaded := self._scenario(question, survey))
         try:
             answer = Answer.model_validate_json(self.services.answer_of(loaded, self.project.checkouts))
-        except ValidationError:
-            answer = Answer()  # The build will meet the same trouble, and say what it is.
+        except ValidationError as error:
+            raise LabError(f"can't read what {question.kind} said of the project: {error}") from None
         return survey.model_copy(update={"answer": answer})
 
     def _scenario(self, question: Question, survey: Survey) -> Loaded:

@@ -87,10 +87,15 @@ def test_a_change_that_breaks_the_build_files_is_built_like_base(lab):
     )
 
 
-def test_both_halves_and_every_python_test_but_for_bundled_ones(lab):
+@pytest.mark.parametrize(
+    ("build", "name"),
+    [({"CMakeLists.txt": CMAKE}, "t"), ({"Makefile": "all:\ncheck:\n\tcc t.c -o t\n\t./t\n"}, "./t")],
+    ids=["cmake", "make"],
+)
+def test_both_halves_and_every_python_test_but_for_bundled_ones(lab, build, name):
     test = "import pk\ndef test_two():\n    assert pk.two == 2\n"
     files = {
-        "CMakeLists.txt": CMAKE,
+        **build,
         "t.c": PASSES,
         "setup.py": "from setuptools import setup\nsetup(name='pk', py_modules=['pk'])\n",
         "pk.py": "two = 2\n",
@@ -100,7 +105,7 @@ def test_both_halves_and_every_python_test_but_for_bundled_ones(lab):
         "third_party/x/test_x.py": "assert False\n",
     }
     done = run_change(lab, files, {"pk.py": "two = 3\n"})
-    assert cases(done, name="tests", side="patched") == {"t": "unchanged"}, done
+    assert cases(done, name="tests", side="patched") == {name: "unchanged"}, done
     assert cases(done, name="python-tests", side="patched") == {
         "integration/test_b.py::test_two": "regressed",
         "tests/test_a.py::test_two": "regressed",

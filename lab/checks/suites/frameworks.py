@@ -15,7 +15,7 @@ from lab.results.model import Case
 HOOK = Path(__file__).with_name("framework_hook")
 LAUNCH = "sh /lab/in/frameworks/launch.sh"
 
-_SIGNS = "gtest_list_tests|_ZN7testing8internal|dt-reporters=|_ZN5Catch7AutoReg|Catch2? v"
+_SIGNS = "gtest_list_tests|_ZN7testing8internal|dt-reporters=|_ZN5Catch7AutoReg| is a Catch2? v"
 _START = re.compile(r'<TestCase name="([^"]*)"(.*)')
 _RESULT = re.compile(r'<OverallResult success="(\w+)"(?: skips="(\d+)")?|<OverallResultsAsserts (.*)')
 _TAG = re.compile(

@@ -42,7 +42,7 @@ def main() -> None:
     for name in sorted(leftovers(top, Path(about["folder"]), untracked, in_git=in_git)):
         print(f"leaving out {name}, which a build made")
         (top / name).unlink()
-    if in_git and not (top / ".git").exists():
+    if in_git and not (top / ".git/HEAD").exists():
         commit(top, about["tag"], about["distance"])
 
 

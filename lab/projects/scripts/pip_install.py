@@ -1,4 +1,4 @@
-"""lab-pip-install [OPTION...]: install the project in this folder, so that its tests see what was installed.
+"""lab-pip-install PREFIX [OPTION...]: install the project that is here, and have its tests see only that.
 
 Tests run in this copy, with their data and settings, and import the packages that they find here first.
 So each package here is replaced by the installed one, and keeps only its tests.
@@ -26,7 +26,7 @@ def install(prefix: Path) -> bool:
         *_OPTIONS,
         "--target",
         str(prefix),
-        *sys.argv[1:],
+        *sys.argv[2:],
         ".",
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace") as pip:
@@ -77,11 +77,11 @@ def replace(folder: Path, package: Path) -> None:
 
 
 def main() -> int:
-    prefix = Path(os.environ["PREFIX"])
+    prefix = Path(sys.argv[1])
     if not install(prefix):
         return 1
     for package in prefix.iterdir():
-        if package.is_dir() and package.name.isidentifier() and not _FOR_TESTS.fullmatch(package.name):
+        if package.is_dir() and package.name.isidentifier() and package.name not in ("test", "tests"):
             for folder in list(sources_of(package)):
                 replace(folder, package)
     return 0
