@@ -182,7 +182,7 @@ class Checker:
 
     def conclude(self, repeats: list[Collected]) -> CheckResult:
         result = settle_check([self._repetition(one) for one in repeats])
-        if result.outcome == "failed":
+        if result.outcome in ("passed", "failed"):
             shown = next((one for one in repeats if result.log == f"logs/{one.name}.log"), repeats[0])
             result = check_facts.with_suggestions(result, shown.plan, shown.facts, self._context)
         for one in repeats[1:]:

@@ -65,7 +65,12 @@ def of_commands(plan: CheckPlan, image: Image, seen: CommandsSummary, made: list
 def with_suggestions(
     check: CheckResult, plan: CheckPlan, seen: CommandsSummary, context: RunContext
 ) -> CheckResult:
-    """Add to a failed `check`, and to its failed cases, what their output suggests."""
+    """Add to a failed `check`, and to its failed and skipped cases, what their output suggests."""
+    # A written scenario lists what its tests are to have.
+    wants_all_tests = any(source.checkout for source in plan.side_spec.scenario.sources.values())
+    skipped = {case.reason for case in check.cases if case.outcome == "skipped" and wants_all_tests}
+    if check.outcome != "failed" and not skipped:
+        return check
     image = context.image(plan.image)
     suggestions = Suggestions(
         context=context,
@@ -75,6 +80,11 @@ def with_suggestions(
         wanted_network=seen.wanted_network,
         status=seen.failed_status or 0,
     )
+
+    optional = {reason: tuple(suggestions.of_skip(reason)) for reason in skipped if reason}
+    check = replace(check, cases=tuple(_with_facts(case, optional) for case in check.cases))
+    if check.outcome != "failed":
+        return check
 
     def suggested(item: CheckResult | Case) -> tuple[Fact, ...]:
         if seen.failed_status is None or not item.excerpt:
@@ -100,6 +110,11 @@ def with_suggestions(
         cases.append(case)
     own = () if any(case.outcome == "failed" for case in cases) else suggested(check)
     return replace(check, cases=tuple(cases), facts=(*check.facts, *context.faults.of_image(image), *own))
+
+
+def _with_facts(case: Case, by_reason: dict[str, tuple[Fact, ...]]) -> Case:
+    facts = by_reason.get(case.reason or "") if case.outcome == "skipped" else None
+    return replace(case, facts=(*case.facts, *facts)) if facts else case
 
 
 def _own_time_limit(case: Case, seen: CommandsSummary) -> Iterator[Fact]:

@@ -16,7 +16,7 @@ _LIST = TypeAdapter(list[Installed])
 
 
 def to_install(results: Results) -> tuple[Installed, ...]:
-    """Return the packages for want of which some builds, checks or cases have no verdict."""
+    """Return the packages for want of which some builds, checks or cases have no verdict, or were skipped."""
     known = {(one.package, one.arch) for one in results.installed}
     wanted: dict[tuple[str, str], Installed] = {}
     # To install what only the change needs, and does not declare, would hide that it broke something.
@@ -30,7 +30,8 @@ def to_install(results: Results) -> tuple[Installed, ...]:
     for record, item in _items(results):
         arch = record.arch if isinstance(record, BuildResult) else results.targets[record.target].arch
         name = f"{record.name}: {item.name}" if isinstance(item, Case) else record.name
-        for fact in item.facts if item.outcome == "error" else ():
+        is_optional = item.outcome == "skipped" and record.side != "patched"
+        for fact in item.facts if item.outcome == "error" or is_optional else ():
             for package in fact.packages:
                 if package not in brought or record.side != "patched" or fact.kind == "declared-package":
                     wanted.setdefault(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from lab.logs.missing import Need
 from lab.results.model import Fact
 from lab.scenario.recipe import SCRIPTS_SOURCE
 from lab.sources.contents import Contents
+from lab.sources.debian import BinaryPackages
 from lab.sources.fetch import Fetcher
 from lab.sources.inputs import Inputs
 from lab.spec.model import SideSpec
@@ -65,6 +67,19 @@ class Suggestions:
         ):
             advice = "fetch the checkout's tags, or give it its version in a scenario"
             yield Fact("git-history", f"it reads git's history, which the lab's copy lacks; {advice}")
+
+    def of_skip(self, reason: str) -> Iterator[Fact]:
+        """Yield the package that would let a skipped test run, unless that is too large to add unasked."""
+        need, image = missing.module_skipped_for(reason), self.image
+        for fact in self._packages([need] if need else [], reason):
+            with suppress(LabError):
+                arch, have = (
+                    ARCHITECTURES[image.arch].debian,
+                    {name.partition(":")[0] for name in image.packages},
+                )
+                binaries = BinaryPackages.of(image.definition.suite or "", arch, Inputs(self.context.cache))
+                if fact.packages and all(binaries.is_small(name, have) for name in fact.packages):
+                    yield Fact("optional-package", fact.text, fact.packages)
 
     def of_network(self, output: str) -> Iterator[Fact]:
         if self.wanted_network and missing.wants_network(output):

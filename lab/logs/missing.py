@@ -126,6 +126,12 @@ def needs_in(excerpt: str) -> list[Need]:
     return list(dict.fromkeys((*_said(_STATUS.sub("", excerpt)), *blamed)))
 
 
+def module_skipped_for(reason: str) -> Need | None:
+    """Return the Python module whose absence is a skipped test's `reason`."""
+    found = re.search(r"could not import '(\w+)|No module named '(\w+)|^(\w+) (?:is )?not installed", reason)
+    return Need("Python module", "".join(found.groups(""))) if found else None
+
+
 def files_in(excerpt: str) -> list[str]:
     """Return the paths that a failure's excerpt says are not there."""
     return [path for found in _NO_FILE.findall(excerpt) for path in found if path]

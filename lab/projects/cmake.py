@@ -1,6 +1,9 @@
 """CMake projects."""
 
-from lab.projects.build_system import BuildSystem, Part, command, loses_asserts, suite, users_words
+import re
+from dataclasses import replace
+
+from lab.projects.build_system import BuildSystem, Part, command, loses_asserts, suite, text_of, users_words
 from lab.projects.survey import Question, Survey, Surveyor
 
 
@@ -14,7 +17,14 @@ class CMake(BuildSystem):
 
     def survey(self, surveyor: Surveyor) -> Survey:
         settings = {"preset": surveyor.services.asked.preset}
-        return surveyor.survey(Question(self.name, users_words(surveyor, self), settings))
+        question = Question(self.name, users_words(surveyor, self), settings)
+        survey = surveyor.survey(question)
+        # Tests may be a project of their own, which takes the library in.
+        for below in ("test", "tests") if survey.answer.ok and not survey.answer.tests else ():
+            if re.search(r"(?im)^\s*project\s*\(", text_of(surveyor.folder / below / "CMakeLists.txt")):
+                other = surveyor.survey(replace(question, below=below))
+                return other if other.answer.tests else survey
+        return survey
 
     def part(self, survey: Survey, surveyor: Surveyor) -> Part:
         answer, said = survey.answer, survey.answer.details
@@ -28,9 +38,14 @@ class CMake(BuildSystem):
             suite(command("ctest", [*_option("--test-dir", folder), *_option("-C", build_type)]), "ctest")
             for folder in said.get("ctest_folders", ["."])
         ]
+        source = f"{surveyor.place}/{survey.below}".rstrip("/")
+        if test_preset := said.get("test_preset"):
+            checks = [
+                suite(command(f"cd {source} && ctest --preset", [test_preset], "--test-dir $BUILD"), "ctest")
+            ]
         checks += [suite(command("make -k", [target]), "make")] if target else []
         steps = {
-            "configure": command(f"cmake -S {surveyor.place} -B .", words, downloads),
+            "configure": command(f"cmake -S {source} -B .", words, downloads),
             "compile": "cmake --build . -j $JOBS",
         }
         return Part(

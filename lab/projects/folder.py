@@ -119,12 +119,12 @@ def _beside_python(systems: list[BuildSystem], surveyor: Surveyor, kept: list[Bu
 
 def _completed(halves: list[Half], others: list[Half], surveyor: Surveyor) -> list[Half]:
     """Build and test a side that could not be configured like the other, so that the two compare."""
-    answers = {other.system: other.survey.answer for other in others if other.survey.answer.ok}
+    surveys = {other.system: other.survey for other in others if other.survey.answer.ok}
 
     def completed(half: Half) -> Half:
-        if half.survey.answer.ok or half.system not in answers:
+        if half.survey.answer.ok or not (other := surveys.get(half.system)):
             return half
-        survey = half.survey.model_copy(update={"answer": answers[half.system]})
+        survey = half.survey.model_copy(update={"answer": other.answer, "below": other.below})
         return replace(half, survey=survey, part=half.system.part(survey, surveyor))
 
     return list(map(completed, halves))

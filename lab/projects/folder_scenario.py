@@ -130,6 +130,8 @@ def _checks(half: Half, surveyor: Surveyor, *, is_alone: bool) -> Iterator[dict[
 def _notes(half: Half) -> Iterator[str]:
     yield from half.part.notes
     survey = half.survey
+    if others := survey.answer.details.get("left_off"):
+        yield f"These options were not given, and may bring more tests: {series(others, most=10)}."
     if guesses := [word for word in survey.refused if word.startswith("-")]:
         yield f"It can't be configured here with {series(guesses)}, so any tests of that were left out."
     if survey.answer.ok and (absent := [name for name in survey.refused if not name.startswith("-")]):

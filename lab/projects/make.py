@@ -60,12 +60,18 @@ def test_command(said: dict[str, Any], folder: Path, within: str, words: tuple[s
         if any(_RUNS_A_TEST.match(line) for line in read_dry_run(default)):
             return command("make -k --always-make", [*in_folder(within), *words])
         return "lab-test-programs" if _links_tests(default, folder) else None
-    name = target["name"]
     make = [*in_folder(within, target["folder"]), *words]
     if not running and _links_tests(target["commands"], folder):
-        return command("make -k", [*make, name], "&& lab-test-programs")
+        return command("make -k", [*make, target["name"]], "&& lab-test-programs")
+    chosen, lines = [target], set(read_dry_run(target["commands"]))
+    for other in (one for one in running[1:] if one["folder"] == target["folder"]):
+        if more := set(read_dry_run(other["commands"])) - lines:
+            chosen.append(other)
+            lines |= more
     # A folder or a program of the same name would have make think that there is nothing to do.
-    return command("make -k", [*make, *([] if target["is_phony"] else ["--eval", f".PHONY: {name}"]), name])
+    if files := [one["name"] for one in chosen if not one["is_phony"]]:
+        make += ["--eval", f".PHONY: {' '.join(files)}"]
+    return command("make -k", [*make, *(one["name"] for one in chosen)])
 
 
 def _only_lints(commands: str) -> bool:

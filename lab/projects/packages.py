@@ -15,7 +15,6 @@ from lab.sources.debian import BinaryPackages
 from lab.targets.architectures import ARCHITECTURES
 
 _ARCHES = ("x86_64", "aarch64")
-_MOST_OPTIONAL_BYTES = 300 << 20
 # What these would add are checks of style, documents, runs under another tool, or tests of other hardware.
 _NOT_FOR_TESTS = re.compile(
     r"(?i).*(?:doxy|sphinx|latex|clang|lint|cppcheck|spell|style|format|valgrind|[gl]cov|genhtml|ccache|qemu|wine"
@@ -50,11 +49,9 @@ class Packages:
             have = (
                 {name.partition(":")[0] for name in self.services.images.tools().packages} if found else set()
             )
-            sizes = {
-                name: self._binaries(self.arch).size_with_dependencies(name, have, _MOST_OPTIONAL_BYTES)
-                for name in found
+            return {
+                name: why for name, why in found.items() if self._binaries(self.arch).is_small(name, have)
             }
-            return {name: why for name, why in found.items() if 0 < sizes[name] <= _MOST_OPTIONAL_BYTES}
         return {}
 
     def as_listed(self, package: str) -> str:

@@ -39,6 +39,8 @@ class Survey(BaseModel, frozen=True):
     """A build system's answer, and what it had been given by then."""
 
     arch: str
+    below: str = ""
+    """As in its question."""
     answer: Answer = Answer()
     packages: dict[str, str] = Field(default_factory=dict)
     """With what each is for."""
@@ -239,7 +241,9 @@ class _Search:
     packages: Packages
 
     def run(self) -> Survey:
-        start = self.surveyor.with_downloads(self.question, Survey(arch=self.packages.arch))
+        start = self.surveyor.with_downloads(
+            self.question, Survey(arch=self.packages.arch, below=self.question.below)
+        )
         survey = self._configured(self._ask(start))
         while self.question.lists_tests and survey.answer.ok and (richer := self._with_more_tests(survey)):
             survey = richer

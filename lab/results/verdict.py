@@ -183,10 +183,27 @@ def _cases_by_name(tries: Sequence[CheckResult]) -> dict[str, list[Case]]:
     return cases
 
 
+def _as_renamed(before: dict[str, list[Case]], after: dict[str, list[Case]]) -> dict[str, list[Case]]:
+    """Give each case that only base has the name of a new one that runs the same program, if there is one."""
+
+    def program(case: Case) -> str:
+        return next((fact.text for fact in case.facts if fact.kind == "program"), case.name)
+
+    new: dict[str, list[str]] = {}
+    for name in (name for name in after if name not in before):
+        new.setdefault(program(after[name][0]), []).append(name)
+    renamed = {}
+    for name, tries in before.items():
+        successors = [] if name in after else new.get(program(tries[0]), [])
+        renamed[successors.pop(0) if successors else name] = tries
+    return renamed
+
+
 def _judge_cases(
     base: Sequence[CheckResult], patched: Sequence[CheckResult], moved: MovedLines
 ) -> tuple[Case, ...]:
-    before, after = _cases_by_name(base), _cases_by_name(patched)
+    after = _cases_by_name(patched)
+    before = _as_renamed(_cases_by_name(base), after)
     if any(
         one.outcome == "blocked" or (one.outcome == "error" and not _lost_cases(one))
         for one in (*base, *patched)

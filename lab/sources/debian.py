@@ -20,6 +20,7 @@ from lab.system.files import link_or_copy
 if TYPE_CHECKING:
     from debian.deb822 import Sources
 
+_SMALL = 300 << 20
 SUITES = ("trixie", "bookworm", "sid")
 """Where a file or a version is looked for."""
 
@@ -151,14 +152,14 @@ class BinaryPackages:
     def __contains__(self, name: str) -> bool:
         return bool(self._entry(name))
 
-    def size_with_dependencies(self, name: str, have: Set[str], most: int) -> int:
-        """Return about how many bytes `name` adds to an image that has `have`. It stops above `most`."""
+    def is_small(self, name: str, have: Set[str]) -> bool:
+        """Return whether `name` adds a little to an image that has `have`, and so may be tried unasked."""
         size, names = 0, [name]
         for one in (one for one in names if one not in have):
             entry = self._entry(one)
             size += 1024 * int(next(iter(re.findall(r"\nInstalled-Size: (\d+)", entry)), 0))
-            if size > most:
-                break
+            if size > _SMALL:
+                return False
             listed = ", ".join(re.findall(r"\n(?:Pre-)?Depends: (.*)", entry))
             names += dict.fromkeys(n for n in re.findall(r"(?:^|, )([\w.+-]+)", listed) if n not in names)
-        return size
+        return size > 0

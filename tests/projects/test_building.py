@@ -167,3 +167,19 @@ def test_a_package_is_tested_as_it_is_installed(lab):
 def test_the_usual_temporary_folders_are_writable(lab):
     touch = "\tsh -c 'touch /tmp/a /var/tmp/a /dev/shm/a ~/a'\n"
     assert run_folder(lab, {"Makefile": f"all:\n{touch}check:\n{touch}"}).status == 0
+
+
+def test_a_file_that_the_makefile_includes_is_made_again(lab):
+    makefile = MAKEFILE + "-include config.mk\nconfig.mk:\n\ttouch $@\n\tcp n.in n.h\n"
+    write(
+        lab,
+        {
+            "Makefile": makefile,
+            "n.in": "#define N 0\n",
+            "t.c": '#include "n.h"\nint main(void) { return N; }\n',
+        },
+    )
+    commit_all(lab.folder / "p")
+    subprocess.run(["make", "-s"], cwd=lab.folder / "p", check=True)
+    done = run_folder(lab, {"n.in": "#define N 1\n"}, "--base", "main")
+    assert cases(done, side="patched") == {"./t": "regressed"}, done

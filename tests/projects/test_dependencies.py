@@ -123,8 +123,9 @@ def test_a_program_and_a_locale_that_tests_want(lab):
 
 def test_a_module_that_tests_import_comes_from_debian_and_a_declared_one_from_pypi(lab):
     setup = "from setuptools import setup\nsetup(name='p', py_modules=[], install_requires=['s' + 'ix'])\n"
-    done = run_folder(lab, {"setup.py": setup, "test_a.py": "import six, mpmath\ndef test_it():\n    pass\n"})
-    assert (done.status, installed(done)) == (0, {"python3-mpmath"}), done
+    test = "import pytest, six, mpmath\ndef test_it():\n    pytest.importorskip('yaml')\n"
+    done = run_folder(lab, {"setup.py": setup, "test_a.py": test})
+    assert (done.status, installed(done)) == (0, {"python3-mpmath", "python3-yaml"}), done
     assert "pip-target:six" in done.results["images"][0]["packages"]
 
 
@@ -209,3 +210,15 @@ def test_a_tool_that_a_test_starts_is_installed_or_else_named(lab):
         lab, {"setup.py": "from setuptools import setup\nsetup(py_modules=[])\n", "test_a.py": test}
     )
     assert (done.status, list(cases(done, "outcome").values())) == (3, ["passed", "error"]), done
+
+
+def test_a_program_that_configure_looks_for_is_installed_if_tests_hang_on_it(lab):
+    code = CONFIGURE.replace("AC_PROG_CC", "AM_INIT_AUTOMAKE([foreign])\nAC_CHECK_PROG([BC], [bc], [yes])")
+    files = {
+        "configure.ac": code.replace("AC_CONFIG", 'AM_CONDITIONAL([WITH_BC], [test "$BC"])\nAC_CONFIG'),
+        "Makefile.am": "TESTS = a.sh\nif WITH_BC\nTESTS += b.sh\nendif\n",
+        "a.sh": "#!/bin/sh\n",
+        "b.sh": "#!/bin/sh\nbc -v\n",
+    }
+    done = run_folder(lab, files)
+    assert (installed(done), cases(done, "outcome")) == ({"bc"}, {"a.sh": "passed", "b.sh": "passed"}), done

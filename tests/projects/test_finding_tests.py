@@ -1,5 +1,7 @@
 """`lab run .` runs all of a project's tests, each as a case."""
 
+import json
+
 import pytest
 
 from tests.projects.changes import CMAKE, FAILS, PASSES, cases, run_change, run_folder
@@ -61,6 +63,7 @@ def guarded(option, default="OFF", condition=None):
         ),
         ({"Makefile": "all:\n", "tests/Makefile": "VPATH = ..\ncheck: t\n\t./t\n"}, "./t"),
         ({"Makefile": "all:\ncheck:\n\tcppcheck .\ntest: t.c\n\t$(CC) -o $@ $<\n"}, "./test"),
+        ({"CMakeLists.txt": START, "test/CMakeLists.txt": START + TEST.replace("t.c", "../t.c")}, "t"),
         ({"Makefile": "vec_test: t.c\n\t$(CC) $< -o $@\n"}, "./vec_test"),
     ],
 )
@@ -209,3 +212,28 @@ def test_a_test_that_the_build_runs_is_run_on_each_target(lab):
     files = {"Makefile": "smoke: t.c\n\t$(CC) -o $@ $<\n\t./$@\n", "t.c": on_sve}
     done = run_folder(lab, files, target="aarch64/neoverse-n1,aarch64/sve256")
     assert [check["outcome"] for check in done.checks()] == ["passed", "failed"], done
+
+
+def test_both_test_targets_run_and_a_new_argument_loses_no_case(lab):
+    makefile = "all: t u\ncheck:\n\t./t --version 1.0\ntest:\n\t./u\n"
+    before = {"Makefile": makefile, "t.c": PASSES, "u.c": PASSES}
+    done = run_change(lab, before, {"Makefile": makefile.replace("1.0", "1.1"), "u.c": FAILS})
+    assert cases(done, side="patched") == {"./t --version 1.1": "unchanged", "./u": "regressed"}, done
+
+
+def test_the_test_preset_holds_and_options_that_stay_off_are_named(lab):
+    lists = guarded("BUILD_TESTS") + 'option(VEC_LONG_TESTS "" OFF)\nadd_test(NAME gpu COMMAND false)\n'
+    test = {
+        "configurePreset": "default",
+        "environment": {"DATA": "1"},
+        "filter": {"exclude": {"name": "gpu"}},
+    }
+    presets = {
+        "version": 3,
+        "configurePresets": [{"name": "default", "binaryDir": "b"}],
+        "testPresets": [{"name": "default", **test}],
+    }
+    reads = '#include <stdlib.h>\nint main(void) { return !getenv("DATA"); }\n'
+    done = run_folder(lab, {"CMakeLists.txt": lists, "CMakePresets.json": json.dumps(presets), "t.c": reads})
+    assert (done.status, cases(done, "outcome")) == (0, {"t": "passed"}), done
+    assert "may bring more tests: -DVEC_LONG_TESTS=ON." in done.stdout

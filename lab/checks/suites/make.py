@@ -130,7 +130,7 @@ class _Reader:
         outputs = line.outputs or {case.name: line.whole for case in self._last}
         split = [frameworks.cases_of(case, outputs[case.name]) for case in self._last]
         for test, *subtests in split:
-            self.parsed.split(test, *subtests)
+            self.parsed.split(_with_program(test), *subtests)
         self._last = [case for cases in split for case in cases]
 
     def finish(self) -> ParsedRun:
@@ -184,6 +184,17 @@ def _judged(line: _Line, status: int) -> Iterator[Case]:
             yield Case(name=case.name, outcome="skipped", reason=case.reason)
         else:
             yield case
+
+
+def _with_program(case: Case) -> Case:
+    """Say which program a case runs, so that it is still known when a change alters its arguments."""
+    words = next(filter(_is_the_projects, _programs(case.name)), [])
+    program = " ".join(words[: 2 if words and _INTERPRETER.fullmatch(words[0].rpartition("/")[2]) else 1])
+    return (
+        replace(case, facts=(*case.facts, Fact("program", program)))
+        if program not in ("", case.name)
+        else case
+    )
 
 
 def _if_cut_short(case: Case, line: str) -> Case:

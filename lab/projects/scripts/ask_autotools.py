@@ -11,6 +11,8 @@ from .configured import Configured, Question, Switch, with_tests
 
 # As the compiler and the linker put it in config.log, whichever macro started them.
 _SOUGHT = re.compile(r"fatal error: (?P<header>\S+): No such file|cannot find -l(?P<library>[\w.+-]+)")
+_ALWAYS_SOUGHT = ("gawk", "dlltool", "mt", "link", "dumpbin")
+"""By Automake and Libtool themselves."""
 _SHOW = "lab-show: ; $(info lab-tests $(TESTS))$(info lab-folders $(SUBDIRS))"
 
 
@@ -33,6 +35,8 @@ def _configure(question: Question, switches: list[Switch], options: list[str]) -
     result = Configured(ran.ok, ran.output, options, switches=switches)
     sought = (found.groupdict() for found in _SOUGHT.finditer(text_of(top / "config.log")))
     result.lacks = [(what, name) for names in sought for what, name in names.items() if name]
+    programs = re.findall(r"(?m)^checking for ([a-z][\w+-]*)\.\.\. no$", ran.output)
+    result.lacks[:0] = [("program", name) for name in programs if name not in _ALWAYS_SOUGHT]
     if not ran.ok:
         return result
     folders = list(_automake_folders(top, set())) if (top / "Makefile.am").is_file() else []

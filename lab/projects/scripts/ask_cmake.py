@@ -41,6 +41,8 @@ class _Project:
 
     def ask(self) -> Configured:
         result = with_tests(self._configure, self._question)
+        if result.ok and self._preset and result.details["ctest_folders"] == ["."]:
+            result.details["test_preset"] = _test_preset(self._question.source, self._preset)
         if not result.ok and not result.guess and self._preset and not self._question.settings["preset"]:
             result.guess = f"--preset={self._preset}"
         return result
@@ -90,6 +92,14 @@ class _Project:
         if result.ok:
             _add_tests(result, model, calls)
         return result
+
+
+def _test_preset(source: Path, configure_preset: str) -> str | None:
+    """Return the test preset of the same name, if CTest finds tests by it."""
+    with suppress(ValueError, LookupError):
+        words = ("--preset", configure_preset, "--test-dir", _BUILD, "--show-only=json-v1")
+        return configure_preset if json.loads(answer_of("ctest", *words, cwd=source))["tests"] else None
+    return None
 
 
 def _needs_make(configured: bool, output: str) -> bool:

@@ -62,6 +62,8 @@ def with_tests(
     while result.ok and (named := _unset(_named_for_tests(result, project), result, question)):
         result = configure([*result.options, *named])
     if not result.ok or result.tests:
+        others = (one for one in _may_bring_tests(result.switches) if "test" in one.name.lower())
+        result.details["left_off"] = list(dict.fromkeys(_unset(others, result, question)))
         return result
     for word in _unset(_may_bring_tests(result.switches), result, question)[:_MOST_TRIALS]:
         trial = configure([*result.options, word])

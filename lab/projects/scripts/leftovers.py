@@ -47,10 +47,10 @@ def _made_by_make(top: Path, project: Path, known: set[str], *, is_configured: b
         return
     with tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copytree(top, Path(scratch, "copy"), symlinks=True)
+        before = _files(copy)
         if is_configured and (copy / project / "Makefile.am").is_file():
-            before = _files(copy)
             run("make", "-k", "-o", "Makefile", "distclean", cwd=copy / project)
-            yield from before - _files(copy)
+            yield from before.keys() - _files(copy).keys()
             yield str(project / "config.status")
             return
         for name in known:
@@ -59,10 +59,15 @@ def _made_by_make(top: Path, project: Path, known: set[str], *, is_configured: b
             dry_run = ("make", "-nBkw", "--trace", "-o", "Makefile", *goals)
             made = _targets(run("timeout", "60", *dry_run, cwd=copy / project).output)
             yield from (name for path in made if not _SHIPPED.fullmatch(name := os.path.relpath(path, copy)))
+        # A dry run does make the files that the Makefile includes, and whatever their recipes write.
+        rewritten = (name for name, time in _files(copy).items() if time != before.get(name))
+        yield from (name for name in rewritten if not _SHIPPED.fullmatch(name))
 
 
-def _files(folder: Path) -> set[str]:
-    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
+def _files(folder: Path) -> dict[str, int]:
+    """Return the modification time of each file."""
+    paths = (path for path in folder.rglob("*") if not path.is_dir())
+    return {str(path.relative_to(folder)): path.lstat().st_mtime_ns for path in paths}
 
 
 def _targets(trace: str) -> Iterator[Path]:
