@@ -89,7 +89,7 @@ def with_suggestions(
     def suggested(item: CheckResult | Case) -> tuple[Fact, ...]:
         if seen.failed_status is None or not item.excerpt:
             return ()
-        reader = replace(suggestions, reads_a_case=isinstance(item, Case))
+        reader = replace(suggestions, case_ending=(item.reason or "") if isinstance(item, Case) else "")
         found = (*reader.of(excerpt_of(item.excerpt)), *reader.of_network(item.excerpt))
         # A program that crashed had found what it needed to start. But C++ aborts for want of a locale.
         return tuple(

@@ -46,8 +46,8 @@ class Suggestions:
     used_emulator: bool
     wanted_network: bool
     status: int
-    reads_a_case: bool = False
-    """A case that calls a tool which Debian lacks says nothing of the software."""
+    case_ending: str = ""
+    """The reason of the case that it reads. One that ends for want of a tool says nothing of the software."""
 
     def of(self, excerpt: Excerpt) -> Iterator[Fact]:
         text = excerpt.text
@@ -131,7 +131,8 @@ class Suggestions:
         """Return how to supply `need`, and what the lab may install. Both are empty if nothing has it."""
         packages, image = contents.packages_with(need), self.image
         if not packages:
-            is_a_tool = self.reads_a_case and need.what == "program"
+            ended_it = self.case_ending == "exit status 127" or f"'{need.name}'" in self.case_ending
+            is_a_tool = ended_it and need.what == "program"
             return "Debian has none, so add it with `--pip` or `conda`, or use `--skip-case`" * is_a_tool, ()
         # Some package or other has a "simd.h" or a "common.h", which is not the one that was meant.
         if need.what == "header" and f'"{need.name}"' in excerpt and not _is_named_for(need, packages[0]):

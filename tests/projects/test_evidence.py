@@ -145,6 +145,7 @@ def test_the_machines_compiler_is_no_twin_of_a_cross_compiler_for_it():
 
 
 def test_a_stack_with_no_limit_is_large_under_emulation_too(lab):
-    deep = "int main(void) { volatile char room[200 << 20]; room[0] = 0; return room[0]; }\n"
+    deep = "int main(void) { volatile char room[99 << 20]; "
+    deep += "for (int i = sizeof room; i; i -= 4096) room[i - 1] = 0; }\n"
     files = {"Makefile": "all: t\ncheck:\n\tulimit -s unlimited; ./t\n", "t.c": deep}
     assert run_folder(lab, files, target="aarch64").status == 0

@@ -121,7 +121,7 @@ int main(int count, char **arg) {
         *next++ = "-g", *next++ = with_pid("/lab/run/gdb.{pid}");
     /* QEMU takes `ulimit -s unlimited` for 8 MiB. */
     struct rlimit stack;
-    if (!getrlimit(RLIMIT_STACK, &stack) && stack.rlim_cur == RLIM_INFINITY) *next++ = "-s", *next++ = "1G";
+    if (!getrlimit(RLIMIT_STACK, &stack) && stack.rlim_cur == RLIM_INFINITY) *next++ = "-s", *next++ = "1024M";
     *next++ = "-0";
     *next++ = arg[2];
     *next++ = "--";
