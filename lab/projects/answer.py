@@ -9,7 +9,7 @@ from lab.logs.missing import Need
 
 
 class Download(BaseModel, frozen=True):
-    """Something that the build would download: by FetchContent, as a Meson wrap or as a submodule."""
+    """What the build would download: by FetchContent or `file(DOWNLOAD)`, as a wrap or as a submodule."""
 
     name: str
     git: str | None = None
@@ -20,6 +20,8 @@ class Download(BaseModel, frozen=True):
     """The CMake variable that says where it is."""
     into: str | None = None
     """Or the folder of the project that it goes in."""
+    file: str | None = None
+    """Or the file in the build's folder that it is saved as."""
     is_patched: bool = False
     """The build would patch it, which it does not do to a copy that it is given."""
     may_stand_in: bool = True

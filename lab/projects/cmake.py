@@ -1,10 +1,13 @@
 """CMake projects."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from lab.projects.build_system import BuildSystem, Part, command, loses_asserts, suite, text_of, users_words
 from lab.projects.survey import Question, Survey, Surveyor
+from lab.results.patterns import series
 
 
 class CMake(BuildSystem):
@@ -27,34 +30,44 @@ class CMake(BuildSystem):
         return survey
 
     def part(self, survey: Survey, surveyor: Surveyor) -> Part:
-        answer, said = survey.answer, survey.answer.details
-        build_type, target = said.get("build_type"), said.get("test_target")
+        said, source = survey.answer.details, f"{surveyor.place}/{survey.below}".rstrip("/")
         preset = surveyor.services.asked.preset or said.get("preset")
-        # The target's programs are cases only if make runs them.
-        words = ["-G", "Unix Makefiles" if target else said.get("generator", "Ninja")]
-        words += [*(["--preset", preset] if preset else []), *answer.options, *users_words(surveyor, self)]
+        # The programs of a test target are cases only if make runs them.
+        words = ["-G", "Unix Makefiles" if said.get("test_target") else said.get("generator", "Ninja")]
+        words += [*_option("--preset", preset), *survey.answer.options, *users_words(surveyor, self)]
         downloads = " ".join(filter(None, (one.option() for one in survey.fetched)))
-        checks = [
-            suite(command("ctest", [*_option("--test-dir", folder), *_option("-C", build_type)]), "ctest")
-            for folder in said.get("ctest_folders", ["."])
-        ]
-        source = f"{surveyor.place}/{survey.below}".rstrip("/")
-        if test_preset := said.get("test_preset"):
-            checks = [
-                suite(command(f"cd {source} && ctest --preset", [test_preset], "--test-dir $BUILD"), "ctest")
-            ]
-        checks += [suite(command("make -k", [target]), "make")] if target else []
-        steps = {
-            "configure": command(f"cmake -S {source} -B .", words, downloads),
-            "compile": "cmake --build . -j $JOBS",
-        }
+        steps = {"configure": command(f"cmake -S {source} -B .", words, downloads)}
+        # CMake empties such a file when it tries to download it again.
+        if files := [one.placing(surveyor.place) or "" for one in survey.fetched if one.download.file]:
+            steps["put downloads back"] = " && ".join(files)
+        steps["compile"] = "cmake --build . -j $JOBS"
+        # A test of an empty file would pass, and say nothing.
+        starved = [test for name in survey.refused for test in said.get("readers", {}).get(name, ())]
+        if checks := tuple(_checks(said, source, starved)):
+            steps["compile tests"] = "lab-build-tests -j $JOBS"
+        note = f"These tests read a file that could not be fetched, and were left out: {series(starved)}."
+        # Nobody runs numerical code as it is compiled with no build type.
+        flags = ("CFLAGS", "CXXFLAGS", "FFLAGS") if said.get("build_type") == "" else ()
         return Part(
-            steps=steps | ({"compile tests": "lab-build-tests -j $JOBS"} if checks else {}),
-            checks=tuple(checks),
-            # Nobody runs numerical code as it is compiled with no build type.
-            env=dict.fromkeys(("CFLAGS", "CXXFLAGS", "FFLAGS"), "-O2") if build_type == "" else {},
+            steps=steps,
+            checks=checks,
+            env=dict.fromkeys(flags, "-O2"),
+            notes=(note,) if starved else (),
             loses_asserts=loses_asserts(survey, surveyor),
         )
+
+
+def _checks(said: dict[str, Any], source: str, left_out: list[str]) -> Iterator[dict[str, Any]]:
+    without = ["-E", f"^({'|'.join(map(re.escape, left_out))})$"] if left_out else []
+    if preset := said.get("test_preset"):
+        yield suite(
+            command(f"cd {source} && ctest --preset", [preset, *without], "--test-dir $BUILD"), "ctest"
+        )
+    for folder in () if preset else said.get("ctest_folders", ["."]):
+        words = [*_option("--test-dir", folder), *_option("-C", said.get("build_type")), *without]
+        yield suite(command("ctest", words), "ctest")
+    if target := said.get("test_target"):
+        yield suite(command("make -k", [target]), "make")
 
 
 def _option(name: str, value: str | None) -> list[str]:

@@ -32,6 +32,8 @@ class Fetched(BaseModel, frozen=True):
 
     def placing(self, project: str) -> str | None:
         """Return the command that puts it in its place in the folder `project`."""
+        if self.download.file:
+            return f"install -Dm644 $SRC/{self.name}/* ./{shlex.quote(self.download.file)}"
         if not self.download.into:
             return None
         into = f"{project}/{shlex.quote(self.download.into)}"
@@ -61,7 +63,13 @@ def _candidates(download: Download, address: str, wanted: str, fetcher: Fetcher)
         ref = download.ref and download.ref.removeprefix("origin/")
         yield Source(git=address, ref=ref, auxiliary=True, stands_in_for=differs)
     else:
-        yield Source(url=address, sha256=download.sha256, auxiliary=True, stands_in_for=differs)
+        yield Source(
+            url=address,
+            sha256=download.sha256,
+            auxiliary=True,
+            stands_in_for=differs,
+            unpack=not download.file,
+        )
     with suppress(LabError):
         copies = copies_of(address, download.name, fetcher.inputs) if download.may_stand_in else []
         # Another major version seldom has the same interface.

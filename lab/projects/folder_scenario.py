@@ -135,7 +135,7 @@ def _notes(half: Half) -> Iterator[str]:
     if guesses := [word for word in survey.refused if word.startswith("-")]:
         yield f"It can't be configured here with {series(guesses)}, so any tests of that were left out."
     if survey.answer.ok and (absent := [name for name in survey.refused if not name.startswith("-")]):
-        yield f"{series(absent)} could not be fetched, so whatever needs that was left out."
+        yield f"{series(absent)} could not be fetched, so what needs that was not tested."
     if survey.answer.ok and not half.part.checks and survey.answer.lacks:
         names = dict.fromkeys(need.name for need in survey.answer.lacks)
         yield f"It has no tests here. It looked in vain for {series(names, most=10)}."

@@ -211,6 +211,7 @@ class Surveyor:
             "source": str(Path("/src/project", self.project.within, question.below)),
             "words": [*(option.replace("$SRC", "/src") for option in options), *question.words],
             "refused": survey.refused,
+            "files": [one.download.file for one in survey.fetched if one.download.file],
             "settings": question.settings,
         }
         sources = {"project": self.source} | {one.name: one.source for one in survey.fetched}
@@ -247,6 +248,8 @@ class _Search:
         survey = self._configured(self._ask(start))
         while self.question.lists_tests and survey.answer.ok and (richer := self._with_more_tests(survey)):
             survey = richer
+        # CMake goes on when it can't download a file.
+        survey = self.surveyor.with_downloads(self.question, survey, list(survey.answer.downloads))
         # A Makefile goes on when pkg-config finds nothing, and fails later in other words.
         if not self.question.lists_tests and (asked := self.packages.optional(survey.answer.lacks)):
             survey = self._with(survey, asked) or survey

@@ -222,3 +222,13 @@ def test_a_program_that_configure_looks_for_is_installed_if_tests_hang_on_it(lab
     }
     done = run_folder(lab, files)
     assert (installed(done), cases(done, "outcome")) == ({"bc"}, {"a.sh": "passed", "b.sh": "passed"}), done
+
+
+def test_a_file_that_cmake_downloads_is_there_or_else_its_test_is_left_out(lab, upstream):
+    lists = CMAKE
+    for name in ("dep", "absent"):
+        lists += f"file(DOWNLOAD {upstream}/{name}.tar.gz ${{CMAKE_BINARY_DIR}}/data/{name}.tgz)\n"
+        lists += f"add_test(NAME reads.{name} COMMAND test -s data/{name}.tgz)\n"
+    done = run_folder(lab, {"CMakeLists.txt": lists, "t.c": PASSES})
+    assert cases(done, "outcome") == {"t": "passed", "reads.dep": "passed"}, done
+    assert "were left out: reads.absent." in done.stdout

@@ -15,7 +15,15 @@ from .configured import Configured, Question, Switch, with_tests
 
 _BUILD, _TRACE = Path("/build/cmake"), Path("/tmp/trace.json")
 _SOUGHT = {"find_library": "library", "find_path": "header", "find_file": "header", "find_program": "program"}
-_CALLS = (*_SOUGHT, "fetchcontent_declare", "fetchcontent_populate", "add_custom_target", "project", "if")
+_CALLS = (
+    *_SOUGHT,
+    "fetchcontent_declare",
+    "fetchcontent_populate",
+    "add_custom_target",
+    "add_test",
+    "file",
+    "if",
+)
 _CALL = re.compile(rf'"cmd":"(?:{"|".join(_CALLS)})"', re.IGNORECASE)
 _KEYWORD = re.compile(r"HINTS|PATHS|PATH_SUFFIXES|DOC|REQUIRED|ENV|VALIDATOR|NAMES_PER_DIR|NO_\w+|/.*")
 _FALSE = re.compile(r"(?i)|0|off|no|false|n|ignore|(.*-)?notfound")
@@ -66,6 +74,8 @@ class _Project:
             shutil.rmtree(_BUILD)
         self._last, model = options, Model(_BUILD)
         model.request()
+        for file in self._question.files:
+            run("install", "-Dm644", file, _BUILD / file)
         ran = run(
             *("cmake", "-S", self._question.source, "-B", _BUILD, "-G", self._generator),
             *([f"--preset={self._preset}"] if self._preset else []),
@@ -87,6 +97,7 @@ class _Project:
         result.switches = list(_switches(cache, calls))
         if offs := [word for word in self._without_downloads(result) if word not in options]:
             return self._configure([*options, *offs])
+        result.downloads += [one for one in _files(calls) if one["file"] not in self._question.files]
         result.lacks = list(_lacks(cache, calls, ran.output))
         result.details = {"generator": self._generator, "preset": self._preset}
         if result.ok:
@@ -183,15 +194,31 @@ def _downloads(
             }
 
 
+def _files(calls: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Yield what `file(DOWNLOAD)` was to save in the build's folder. A failure leaves an empty file."""
+    for words in (call["words"] for call in calls if call["name"] == "file"):
+        if words[0] == "DOWNLOAD" and words[2:] and words[1].startswith("http"):
+            file = (_BUILD / words[2]).resolve()
+            if file.is_relative_to(_BUILD) and not text_of(file):
+                place = {"url": words[1], "file": str(file.relative_to(_BUILD))}
+                yield {"name": file.name, "may_stand_in": False, **place}
+
+
 def _add_tests(result: Configured, model: Model, calls: list[dict[str, Any]]) -> None:
     folders: list[str] = []
     # Without `enable_testing()` at the top, CTest has to be started further down.
     having = {file.parent for file in _BUILD.rglob("CTestTestfile.cmake")}
     for folder in sorted(one for one in having if having.isdisjoint(one.parents)):
         is_nested = any((above / "CMakeCache.txt").exists() for above in {folder, *folder.parents} - {_BUILD})
-        if not is_nested and (names := _ctest_names(folder, model.build_type)):
+        if not is_nested and (tests := _ctest_tests(folder, model.build_type)):
             folders.append(str(folder.relative_to(_BUILD)))
-            result.tests += names
+            result.tests += [test["name"] for test in tests]
+    # Before the build, CTest's own listing has no commands.
+    added = [call["words"] for call in calls if call["name"] == "add_test"]
+    result.details["readers"] = {
+        one["name"]: [words[words[0] == "NAME"] for words in added if one["name"] in " ".join(words)]
+        for one in result.downloads
+    }
     commands = {call["words"][0]: call["words"] for call in calls if call["name"] == "add_custom_target"}
     target = None
     for name in (one["name"] for one in model.test_targets):
@@ -204,12 +231,12 @@ def _add_tests(result: Configured, model: Model, calls: list[dict[str, Any]]) ->
     result.details["without_asserts"] = sorted(_without_asserts(model))
 
 
-def _ctest_names(folder: Path, build_type: str) -> list[str]:
+def _ctest_tests(folder: Path, build_type: str) -> list[Any]:
     with suppress(ValueError, LookupError):
         answer = answer_of(
             "ctest", "--show-only=json-v1", *(["-C", build_type] if build_type else []), cwd=folder
         )
-        return [test["name"] for test in json.loads(answer)["tests"]]
+        return list(json.loads(answer)["tests"])
     return []
 
 

@@ -26,6 +26,8 @@ class Question:
     """The user's options, and those that say where downloads are."""
     refused: list[str]
     """Options that the lab guessed earlier, and that the project could not be configured with."""
+    files: list[str]
+    """The downloaded files, which are in the current folder."""
     settings: dict[str, Any]
 
 
