@@ -37,14 +37,14 @@ class CMake(BuildSystem):
         words += [*_option("--preset", preset), *survey.answer.options, *users_words(surveyor, self)]
         downloads = " ".join(filter(None, (one.option() for one in survey.fetched)))
         steps = {"configure": command(f"cmake -S {source} -B .", words, downloads)}
-        # CMake empties such a file when it tries to download it again.
+        # CMake empties such a file whenever it runs and tries to download it again.
         if files := [one.placing(surveyor.place) or "" for one in survey.fetched if one.download.file]:
             steps["put downloads back"] = " && ".join(files)
         steps["compile"] = "cmake --build . -j $JOBS"
         # A test of an empty file would pass, and say nothing.
         starved = [test for name in survey.refused for test in said.get("readers", {}).get(name, ())]
         if checks := tuple(_checks(said, source, starved)):
-            steps["compile tests"] = "lab-build-tests -j $JOBS"
+            steps["compile tests"] = " && ".join(["lab-build-tests -j $JOBS", *files])
         note = f"These tests read a file that could not be fetched, and were left out: {series(starved)}."
         # Nobody runs numerical code as it is compiled with no build type.
         flags = ("CFLAGS", "CXXFLAGS", "FFLAGS") if said.get("build_type") == "" else ()
