@@ -1,9 +1,9 @@
 """The Debian packages for what a build system looked for."""
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from lab.errors import LabError
@@ -30,11 +30,20 @@ class Packages:
     arch: str
     own_names: frozenset[str]
     """The project's own name and files, in lower case. Debian's copy of those must not stand in for them."""
+    errors: list[LabError] = field(default_factory=list)
+    """Why it could not read the indexes."""
+
+    @contextmanager
+    def _if_reachable(self) -> Iterator[None]:
+        try:
+            yield
+        except LabError as error:
+            self.errors.append(error)
 
     def required(self, needs: Iterable[Need]) -> dict[str, str]:
         """Return the package for each of `needs` that Debian has, with what it is for."""
         found: dict[str, str] = {}
-        with suppress(LabError):
+        with self._if_reachable():
             for need in needs:
                 name = need.name.lower().rpartition("/")[2]
                 if self.own_names.isdisjoint((name, f"lib{name}")):
@@ -45,7 +54,7 @@ class Packages:
     def optional(self, needs: Iterable[Need]) -> dict[str, str]:
         """Like `required`, without what is too large to try, or brings no tests of the software."""
         found = self.required(need for need in needs if not _NOT_FOR_TESTS.fullmatch(need.name))
-        with suppress(LabError):
+        with self._if_reachable():
             have = (
                 {name.partition(":")[0] for name in self.services.images.tools().packages} if found else set()
             )
@@ -56,7 +65,7 @@ class Packages:
 
     def as_listed(self, package: str) -> str:
         """Return `package` as a scenario lists it, with its architecture if the others lack it."""
-        with suppress(LabError):
+        with self._if_reachable():
             if not all(package in self._binaries(arch) for arch in _ARCHES):
                 return f"{package} [{self.arch}]"
         return package

@@ -143,8 +143,9 @@ class Surveyor:
             self.project.guard(self._scenario(question, survey))
             return survey
         with self.services.online.progress.doing(f"ask {question.kind} about {self.project.title} on {arch}"):
-            survey = _Search(self, question, Packages(self.services, arch, self._own_names)).run()
-        if survey.answer.ok:
+            packages = Packages(self.services, arch, self._own_names)
+            survey = _Search(self, question, packages).run()
+        if survey.answer.ok and not packages.errors:
             is_final = not survey.refused and not any(one.source.debian for one in survey.fetched)
             inputs.derive(
                 key if is_final else todays_key,
