@@ -59,7 +59,8 @@ class Suggestions:
         needs = missing.needs_in(text)[:_MOST_NEEDS]
         # The lines around an error name much that it is not about, unless it says that something is lacking.
         is_recognised = excerpt.rule and excerpt.rule.rank != excerpt_rules.Rank.SUMMARY
-        yield from self._files((excerpt.headline or "") if is_recognised and not needs else text)
+        error = missing.configure_error(text) or excerpt.headline or ""
+        yield from self._files(error if is_recognised and not needs else text)
         yield from self._uncopied_files(text)
         yield from self._packages(needs, text)
         if any(source.commit for source in self.side_spec.sources.values()) and missing.wants_history(

@@ -156,6 +156,12 @@ def _said(excerpt: str) -> list[Need]:
     return [*found, *plugins]
 
 
+def configure_error(excerpt: str) -> str:
+    """Return the build system's own error, which may go on for several lines, or nothing if there is none."""
+    found = _DECLARED.search(excerpt)
+    return excerpt[found.start() :] if found else ""
+
+
 def is_declared(need: Need, excerpt: str) -> bool:
     """Return whether the build system itself asked for `need`, and not a compiler or a shell."""
     return need.what in ("pkg-config module", "macro") or bool(_DECLARED.search(excerpt))

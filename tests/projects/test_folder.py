@@ -72,10 +72,10 @@ def test_a_patch_and_a_pull_request(lab, github):  # noqa: F811
 
 @pytest.mark.heavy
 def test_only_what_debian_can_supply_is_a_missing_package(lab):
-    lab.write("Makefile", "t: t.c\n\tcc t.c -o t -lz\ncheck:\n\t./t\n")
-    lab.write("t.c", "#include <zlib.h>\nint main(void) { return !zlibVersion(); }\n")
+    lab.write("Makefile", "t: t.c\n\tcc t.c -o t -lyaml\ncheck:\n\t./t\n")
+    lab.write("t.c", "#include <yaml.h>\nint main(void) { return 0; }\n")
     done = lab.run(".", *BOTH)
-    assert (done.status, {one["package"] for one in done.results["installed"]}) == (0, {"zlib1g-dev"}), done
+    assert (done.status, {one["package"] for one in done.results["installed"]}) == (0, {"libyaml-dev"}), done
 
     for header in ('"simd.h"', "<immintrin.h>", "<sys/io.h>"):
         lab.write("t.c", f"#include {header}\nint main(void) {{ return 0; }}\n")
@@ -131,7 +131,6 @@ def test_a_change_that_loses_tests_breaks_the_run(lab, after):
     assert done.status == 1, done
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("lists", "advice"),
     [
