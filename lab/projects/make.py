@@ -31,6 +31,10 @@ class Make(BuildSystem):
 
     def part(self, survey: Survey, surveyor: Surveyor) -> Part:
         words, within = users_words(surveyor, self), surveyor.project.within
+        # Tests must run on each CPU, and under a check's time limits, so the check does such a build.
+        if _build_runs_all_tests(survey.answer.details) and not surveyor.services.asked.test_command:
+            check = suite(command("make -k", [*in_folder(within), *words]), "make")
+            return Part(steps={"copy": COPY}, checks=(check,), runs_make=True)
         run = test_command(survey.answer.details, surveyor.folder, within, words)
         # No -j: many Makefiles do not state all their dependencies.
         steps = {"copy": COPY, "compile": command("lab-make", [*in_folder(within), *words])}
@@ -55,11 +59,7 @@ def test_command(said: dict[str, Any], folder: Path, within: str, words: tuple[s
     testing = [one for one in targets if not _only_lints(one["commands"])]
     running = [one for one in testing if read_dry_run(one["commands"]) or not one["is_whole"]]
     if not (target := next(iter(running or testing or targets), None)):
-        default = said.get("default", "")
-        # Tests that the build runs have to be run again on each CPU.
-        if any(_RUNS_A_TEST.match(line) for line in read_dry_run(default)):
-            return command("make -k --always-make", [*in_folder(within), *words])
-        return "lab-test-programs" if _links_tests(default, folder) else None
+        return "lab-test-programs" if _links_tests(said.get("default", ""), folder) else None
     make = [*in_folder(within, target["folder"]), *words]
     if not running and _links_tests(target["commands"], folder):
         return command("make -k", [*make, target["name"]], "&& lab-test-programs")
@@ -72,6 +72,12 @@ def test_command(said: dict[str, Any], folder: Path, within: str, words: tuple[s
     if files := [one["name"] for one in chosen if not one["is_phony"]]:
         make += ["--eval", f".PHONY: {' '.join(files)}"]
     return command("make -k", [*make, *(one["name"] for one in chosen)])
+
+
+def _build_runs_all_tests(said: dict[str, Any]) -> bool:
+    lines = set(read_dry_run(said.get("default", "")))
+    others = (read_dry_run(one["commands"]) for one in said.get("targets", ()))
+    return any(map(_RUNS_A_TEST.match, lines)) and all(map(lines.issuperset, others))
 
 
 def _only_lints(commands: str) -> bool:

@@ -79,6 +79,8 @@ def make(tmp_path):
         ("check:\n\techo './t 1; x' \"$$(echo a; echo ./t)\" > /dev/null; ./t 0\n", 0, {"./t 0": "passed"}),
         ("check:\n\t./t 0 & wait\n", 0, {"./t 0 & wait": "passed"}),
         ('check:\n\ttest "`./t 0`" = a\n', 2, {'test "`./t 0`" = a': "failed"}),
+        ("check:\n\t[ `echo a` = a ] || ./t 0\n", 0, {}),
+        ('check:\n\tA=1; test -n "`./t 0`" || $$A/b\n', 0, {'A=1; test -n "`./t 0`" || $A/b': "passed"}),
         # A failure that the recipe expects.
         ("check:\n\t./t 0; ! ./t 1\n", 0, {"./t 0": "passed", "./t 1": "passed"}),
         ("check:\n\t./t 3; test $$? = 3\n", 0, {"./t 3": "passed"}),

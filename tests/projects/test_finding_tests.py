@@ -212,6 +212,8 @@ def test_a_test_that_the_build_runs_is_run_on_each_target(lab):
     files = {"Makefile": "smoke: t.c\n\t$(CC) -o $@ $<\n\t./$@\n", "t.c": on_sve}
     done = run_folder(lab, files, target="aarch64/neoverse-n1,aarch64/sve256")
     assert [check["outcome"] for check in done.checks()] == ["passed", "failed"], done
+    # In a build, a hang would have no limit from base's time.
+    assert "./smoke" not in done.log(done.builds()[0])
 
 
 def test_both_test_targets_run_and_a_new_argument_loses_no_case(lab):

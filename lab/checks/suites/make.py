@@ -18,7 +18,7 @@ TIMES = r"(?: from (?P<began>[\d.]{1,20}) to (?P<ended>[\d.]{1,20}))?"
 
 _EVENT = re.compile(
     rf"{re.escape(LAB_PREFIX)}(?P<what>recipe|program) (?P<shell>\d+) "
-    rf"(?:runs (?P<starts>.*)|ended with (?P<status>\d+){TIMES}(?:: (?P<ends>.*))?)$"
+    rf"(?:runs (?P<starts>.*)|(?P<watched>is watched)|ended with (?P<status>\d+){TIMES}(?:: (?P<ends>.*))?)$"
 )
 _TEMPORARY = re.compile(r"(?<![\w.-])(?:/var)?/tmp/[^/\s'\"]+|\btmp\.\w{10}\b")
 _LOOP = re.compile(r"\b(?:for|while)\s.*\bdo\s")
@@ -63,6 +63,8 @@ class _Line:
     running: list[tuple[str, str, Output]] = field(default_factory=list)
     """The command, the case's name and the output of each program."""
     cases: list[Case] = field(default_factory=list)
+    is_watched: bool = False
+    """Whether the hook tells of each program that it runs."""
     whole: list[str] = field(default_factory=list)
     """All that it has printed since it started, or since its last program did."""
     outputs: dict[str, list[str]] = field(default_factory=dict)
@@ -97,6 +99,8 @@ class _Reader:
             self._start_line(event["shell"], event["starts"])
         elif event["shell"] not in self._lines:
             return
+        elif event["watched"]:
+            self._lines[event["shell"]].is_watched = True
         elif event["what"] == "program":
             self._program(self._lines[event["shell"]], event)
         else:
@@ -122,8 +126,8 @@ class _Reader:
         status = int(event["status"])
         if line.cases:
             self._last = list(_judged(line, status))
-        # A loop over nothing has tested nothing.
-        elif line.name and (status or not _LOOP.search(line.text)):
+        # A line that passed over its programs, as a loop over nothing does, has tested nothing.
+        elif line.name and (status or not line.is_watched or _has_unwatched_case(line.text)):
             self.has_tested |= any(map(_is_the_projects, _programs(line.text)))
             case = _case(self._names.unique(_name(line.text)), status, line.printed)
             self._last = [replace(_if_cut_short(case, line.text), seconds=seconds_of(event))]
@@ -184,6 +188,12 @@ def _judged(line: _Line, status: int) -> Iterator[Case]:
             yield Case(name=case.name, outcome="skipped", reason=case.reason)
         else:
             yield case
+
+
+def _has_unwatched_case(line: str) -> bool:
+    """Return whether `line` compares files, or runs a program in a way that the hook does not tell of."""
+    parts = re.findall(r"`[^`]*`|\$\([^()]*\)|\b(?:exec|time|diff|cmp) [^;&|]*", line)
+    return not _LOOP.search(line) and any(map(is_case, parts))
 
 
 def _with_program(case: Case) -> Case:

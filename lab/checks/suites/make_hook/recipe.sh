@@ -49,7 +49,10 @@ case $lab_line in *[\;\|\(]* | *'&&'*) lab_watched=$(LAB_LINE=$1 awk -f /lab/in/
 lab_folder
 printf '[lab] recipe %s runs %s\n' $$ "$lab_line$lab_where" >&2
 case $lab_watched in
-    *lab_program*) lab_run "$lab_watched" 7>&2 ;;
+    *lab_program*)
+        echo "[lab] recipe $$ is watched" >&2
+        lab_run "$lab_watched" 7>&2
+        ;;
     *)
         ! lab_is_a_file "$lab_line" || set -- "sh /lab/in/frameworks/launch.sh $lab_line"
         lab_is_spared "$lab_line$lab_where" || lab_run "$1"
