@@ -133,8 +133,9 @@ class Suggestions:
         packages, image = contents.packages_with(need), self.image
         if not packages:
             ended_it = self.case_ending == "exit status 127" or f"'{need.name}'" in self.case_ending
-            is_a_tool = ended_it and need.what == "program"
-            return "Debian has none, so add it with `--pip` or `conda`, or use `--skip-case`" * is_a_tool, ()
+            if ended_it and need.what == "program":
+                return "Debian has none, so add it with `--pip` or `conda`, or use `--skip-case`", ()
+            return "", ()
         # Some package or other has a "simd.h" or a "common.h", which is not the one that was meant.
         if need.what == "header" and f'"{need.name}"' in excerpt and not _is_named_for(need, packages[0]):
             return "", ()

@@ -113,7 +113,7 @@ class _Reader:
 
     def _program(self, line: _Line, event: re.Match[str]) -> None:
         if (command := event["starts"]) is not None:
-            if any(map(_is_the_projects, _programs(shlex.join(command.split())))):
+            if _runs_the_project(shlex.join(command.split())):
                 self.has_tested, line.whole = True, []
                 line.running.append((command, self._names.unique(_name(command)), Output()))
         elif ended := next((one for one in line.running if one[0] == event["ends"]), None):
@@ -128,7 +128,7 @@ class _Reader:
             self._last = list(_judged(line, status))
         # A line that passed over its programs, as a loop over nothing does, has tested nothing.
         elif line.name and (status or not line.is_watched or _has_unwatched_case(line.text)):
-            self.has_tested |= any(map(_is_the_projects, _programs(line.text)))
+            self.has_tested |= _runs_the_project(line.text)
             case = _case(self._names.unique(_name(line.text)), status, line.printed)
             self._last = [replace(_if_cut_short(case, line.text), seconds=seconds_of(event))]
         outputs = line.outputs or {case.name: line.whole for case in self._last}
@@ -142,7 +142,7 @@ class _Reader:
             self.parsed.cases.update((case.name, case) for case in _judged(line, 0))
             self.parsed.running |= {name: str(printed) for _, name, printed in line.running}
             if line.name and not (line.running or line.cases):
-                self.has_tested |= any(map(_is_the_projects, _programs(line.text)))
+                self.has_tested |= _runs_the_project(line.text)
                 self.parsed.running[self._names.unique(_name(line.text))] = str(line.printed)
         return self.parsed if self.has_tested else ParsedRun()
 
@@ -165,6 +165,10 @@ def _name(command: str) -> str:
     return one_line(_TEMPORARY.sub("$TMP", command))
 
 
+def _runs_the_project(line: str) -> bool:
+    return any(map(_is_the_projects, _programs(line)))
+
+
 def is_case(line: str) -> bool:
     return any(_is_the_projects(words) or words[0] in ("diff", "cmp") for words in _programs(line))
 
@@ -174,10 +178,10 @@ def _judged(line: _Line, status: int) -> Iterator[Case]:
     expects_failure = _EXPECTS_FAILURE.search(line.text)
     for case in line.cases:
         if status and case is line.cases[-1]:
-            if case.outcome != "failed":
-                case = failure(case.name, str(line.printed), reason=f"its recipe ended with status {status}")
-                is_explained = any(one.outcome == "failed" for one in line.cases) and not expects_failure
-                case = line.cases[-1] if is_explained else replace(case, seconds=line.cases[-1].seconds)
+            is_explained = not expects_failure and any(one.outcome == "failed" for one in line.cases)
+            if case.outcome != "failed" and not is_explained:
+                reason = f"its recipe ended with status {status}"
+                case = replace(failure(case.name, str(line.printed), reason=reason), seconds=case.seconds)
             yield _if_cut_short(case, line.text)
         elif case.outcome == "failed" and case.signal not in _CRASHES and expects_failure:
             mark = Fact("inverted", f"its recipe goes on after it: {case.reason}")
