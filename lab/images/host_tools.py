@@ -103,7 +103,7 @@ class HostTools:
                 elif name in releases or _TOOLS.fullmatch(name):
                     self._place(path.replace("/gcc-cross/", "/gcc/"), file, fits)
         if self._is_foreign:
-            self._add_loader(unpacked / "uname.so")
+            self._add_loader(unpacked / "preload.so")
         return {f"{LABEL}:{name}": version for name, version in versions.items()}
 
     @property
@@ -211,8 +211,8 @@ class HostTools:
         for loader in self._at(self._libraries).glob("ld-linux-*"):
             data = loader.read_bytes().replace(b"/etc/ld.so.preload", f"{HOST}/preloads".encode())
             self._write(f"{HOST}/ld.so", data, 0o755)
-            self._write(f"{HOST}/preloads", f"{HOST}/uname.so\n".encode(), 0o644)
-            self._move(preload, f"{HOST}/uname.so")
+            self._write(f"{HOST}/preloads", f"{HOST}/preload.so\n".encode(), 0o644)
+            self._move(preload, f"{HOST}/preload.so")
             self._link(f"{HOST}/lib", "usr/lib")
 
     def _move(self, file: Path, path: str) -> None:

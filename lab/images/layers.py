@@ -253,7 +253,7 @@ def host_tools_layer(releases: Mapping[str, str], arch: str, machine: str, prese
         f"fetch this machine's own build tools for the image of {arch}",
         script("download.sh", "host-tools.sh"),
         env,
-        {name: script(name) for name in ("uname.c", "native-ld.sh")},
+        {name: script(name) for name in ("preload.c", "native-ld.sh")},
         written_by_user=False,
         arrange=arrange,
     )

@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from tests.conftest import Done
+from tests.execute.script_suites import suite_of_scripts
+from tests.execute.test_stopped_runs import ONCE, WAITS
 from tests.hosts import arm_lab
 from tests.hosts import site as sites
 from tests.hosts.outcomes import essence
@@ -207,6 +209,21 @@ def test_ctrl_c_stops_the_work_there_too(lab, site, host):
         done = run.end()
         wait_until(lambda: not processes_naming(run.mark), 20)
     assert (done.status, run.outcomes()) == (130, ["passed"]), done
+
+
+def test_a_stopped_run_shows_its_cases_and_does_not_repeat_them(lab, site):
+    (gate := site.folder / secrets.token_hex(4)).mkdir()
+    mark = f"held-{gate.name}"
+    scripts = {"good": ONCE, "waits": f"sh -c '{WAITS}; : {mark}'"}
+    scenario, mount = suite_of_scripts(lab, "make", scripts, "mounts: [gate]"), f"--mount=gate={gate}"
+    with lab.start("run", scenario, "--host", SSH, mount, "--out", "run") as child:
+        wait_until(lambda: child.poll() is not None or processes_naming(mark))
+        child.send_signal(signal.SIGINT)
+        report = child.communicate()[0]
+    assert all(words in report for words in ("unconfirmed", "good.sh", "waits.sh was running")), report
+    (gate / "open").touch()
+    done = lab("run", "--resume", "run", mount)
+    assert (done.status, "2 cases" in done.stdout) == (0, True), done
 
 
 def test_a_mistake_that_only_the_host_can_see_is_exit_2(lab):

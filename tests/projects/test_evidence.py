@@ -120,17 +120,23 @@ def test_no_program_of_the_machines_passes_as_another_cpus_case(lab, static_prog
 
 def test_a_host_tool_gives_no_answer_that_the_targets_would_not(lab):
     lab.write("p/l.c", "#include <stdlib.h>\n__attribute__((constructor)) void f(void) { abort(); }\n")
+    plugin = 'int plugin_is_GPL_compatible; int plugin_init() { return __builtin_puts("loaded") < 0; }\n'
+    lab.write("p/plugin.c", plugin)
     done = lab.run("""
         sources: {p: {path: p}}
         targets: aarch64
         build_mode: hybrid
-        build: mkdir a b && cc -shared -fPIC $SRC/p/l.c -o a/liblzma.so.5 && cp a/lib* b/libpcre2-8.so.0
+        build:
+          - mkdir a b && cc -shared -fPIC $SRC/p/l.c -o a/liblzma.so.5 && cp a/lib* b/libpcre2-8.so.0
+          - cc -shared -fPIC $SRC/p/plugin.c -o plugin.so
         checks:
           - {name: auxv, run: LD_SHOW_AUXV=1 /bin/true, stdout: "AT_PLATFORM: +aarch64"}
           - {name: version, run: make --version, stdout: Built for aarch64}
           - {name: maps, run: cat /proc/self/maps, stdout: aarch64-linux-gnu/libc}
           - {name: kernel, run: test ! -e /proc/sys/kernel/arch || grep aarch64 /proc/sys/kernel/arch}
           - {name: long-double, run: env printf %.25f 0.1, stdout: '^0\\.10{24}$'}
+          - {name: builtin, run: "printf -v x '%+30.25f' 0.1; echo \\"$x\\"", stdout: '^  \\+0\\.10{24}$'}
+          - {name: plugin, run: cc -fplugin=./plugin.so -xc -c /dev/null, stdout: loaded}
           - {name: sign-of-nan, run: "awk 'BEGIN {print log(-1)}'", stdout: '^[+]?nan'}
           - {name: library, run: "! LD_LIBRARY_PATH=a xz < /dev/null > packed"}
           - {name: library-of-a-library, run: "! LD_LIBRARY_PATH=b ls"}

@@ -44,6 +44,11 @@ def test_a_failure_that_the_rules_ignore_is_no_pass(lab):
     assert "the tally is 3" in done.check()["excerpt"]
 
 
+def test_a_package_with_no_tests_is_only_built(lab):
+    done = lab.run(tally.debian_folder(lab, tally.RULES + "override_dh_auto_test:\n"), "--target", "x86_64")
+    assert (done.status, "BUILT: nothing was tested" in done.stdout) == (0, True), done
+
+
 def test_a_forgotten_build_dependency_is_the_packages_fault(lab):
     folder = tally.debian_folder(lab)
     lab.write("tally-1.0/tally.c", "#include <zstd.h>\n" + tally.MAIN)

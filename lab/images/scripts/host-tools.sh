@@ -4,7 +4,7 @@ read_lists
 names=$(existing $PACKAGES)
 if [ -n "$MACHINE" ]; then
     [ -z "$names" ] || names=$(with_libraries $names | grep -vxFf <(printf '%s\n' $HAVE) || true)
-    gcc -O2 -shared -fPIC -s "-DMACHINE=\"$MACHINE\"" -o /out/uname.so /lab/site/uname.c
+    gcc -O2 -shared -fPIC -s "-DMACHINE=\"$MACHINE\"" -o /out/preload.so /lab/site/preload.c
 fi
 : > /out/versions
 [ -n "$names" ] || exit 0
