@@ -41,6 +41,7 @@ class Folder(Kind):
         return self.only.has_marker(folder) if self.only else any(s.has_marker(folder) for s in SYSTEMS)
 
     def scenario(self, project: Project, services: Services) -> str:
+        requirements.check_syntax(project.folder)
         surveyor = Surveyor(project, services)
         halves = self._halves(surveyor)
         return scenario_text(surveyor, halves, halves)

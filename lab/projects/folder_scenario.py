@@ -132,6 +132,8 @@ def _notes(half: Half) -> Iterator[str]:
     survey = half.survey
     if others := survey.answer.details.get("left_off"):
         yield f"These options were not given, and may bring more tests: {series(others, most=10)}."
+    if not_run := survey.answer.details.get("not_run"):
+        yield f"The project's own settings leave these tests out: {series(not_run, most=10)}."
     if guesses := [word for word in survey.refused if word.startswith("-")]:
         yield f"It can't be configured here with {series(guesses)}, so any tests of that were left out."
     if survey.answer.ok and (absent := [name for name in survey.refused if not name.startswith("-")]):

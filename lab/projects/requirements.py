@@ -90,11 +90,19 @@ def _name(requirement: str) -> str:
     return canonicalize_name(match[0]) if match else ""
 
 
-def _pyproject(folder: Path) -> dict[str, Any]:
+def check_syntax(folder: Path) -> None:
     try:
-        return tomllib.loads(text_of(folder / "pyproject.toml"))
+        tomllib.loads(text_of(folder / "pyproject.toml"))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"pyproject.toml: {error}", hint=_HINT) from None
+
+
+def _pyproject(folder: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text := text_of(folder / "pyproject.toml"))
+    except tomllib.TOMLDecodeError:
+        # A change may have broken it, and then the build is to fail at pip.
+        return {name: {} for name in re.findall(r"(?m)^\[(project|build-system)\]", text)}
 
 
 def _items(value: Any, *keys: str) -> list[Any]:

@@ -183,3 +183,23 @@ def test_a_file_that_the_makefile_includes_is_made_again(lab):
     subprocess.run(["make", "-s"], cwd=lab.folder / "p", check=True)
     done = run_folder(lab, {"n.in": "#define N 1\n"}, "--base", "main")
     assert cases(done, side="patched") == {"./t": "regressed"}, done
+
+
+ONE_PACKAGE = {
+    "pyproject.toml": '[project]\nname = "p"\nversion = "1"\n[tool.setuptools]\npackages = ["p"]\n',
+    "p/__init__.py": "",
+    "tests/test_p.py": "def test():\n    import p\n",
+}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"p/__init__.py": "import helper\n", "helper/__init__.py": ""},
+        {"pyproject.toml": ONE_PACKAGE["pyproject.toml"] + "oops\n"},
+    ],
+    ids=["a package that is not installed", "a syntax error"],
+)
+def test_a_change_that_breaks_the_packaging_has_regressed(lab, change):
+    done = run_change(lab, ONE_PACKAGE, change)
+    assert (done.status, done.check(side="patched")["verdict"]) == (1, "regressed"), done

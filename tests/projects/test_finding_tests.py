@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.projects.changes import CMAKE, FAILS, PASSES, cases, run_change, run_folder
+from tests.execute.script_suites import CONFIGURE
+from tests.projects.changes import CMAKE, FAILS, PASSES, cases, run_change, run_folder, write
 
 START = "cmake_minimum_required(VERSION 3.16)\nproject(vec C)\n"
 TEST = "enable_testing()\nadd_executable(t t.c)\nadd_test(NAME t COMMAND t)\n"
@@ -175,7 +176,14 @@ FRAMEWORKS = {
 
 @pytest.mark.parametrize(
     ("framework", "system"),
-    [("gtest", "cmake"), ("doctest", "cmake"), ("catch2", "meson"), ("catch2", "make"), ("gtest", "make")],
+    [
+        ("gtest", "cmake"),
+        ("doctest", "cmake"),
+        ("catch2", "meson"),
+        ("catch2", "make"),
+        ("gtest", "make"),
+        ("doctest", "automake"),
+    ],
 )
 def test_a_frameworks_program_is_split_into_its_cases(lab, framework, system):
     start, case, libraries, suite = FRAMEWORKS[framework]
@@ -192,7 +200,10 @@ def test_a_frameworks_program_is_split_into_its_cases(lab, framework, system):
             "p.t",
         ),
         "make": ("Makefile", f"LDLIBS = {' '.join(flags)}\nall: t\ncheck:\n\t./t\n", "./t"),
+        "automake": ("Makefile.am", "TESTS = t\ncheck_PROGRAMS = t\nt_SOURCES = t.cc\n", "t"),
     }[system]
+    if system == "automake":
+        write(lab, {"configure.ac": CONFIGURE.replace("AC_OUTPUT", "AC_PROG_CXX\nAC_OUTPUT")})
     before = start + case.format("old", 2) + case.format("broken", 1) + case.format("lost", 1)
     after = start + case.format("old", 2) + case.format("broken", 3) + case.format("added", 1)
     packages = (
@@ -239,3 +250,22 @@ def test_the_test_preset_holds_and_options_that_stay_off_are_named(lab):
     done = run_folder(lab, {"CMakeLists.txt": lists, "CMakePresets.json": json.dumps(presets), "t.c": reads})
     assert (done.status, cases(done, "outcome")) == (0, {"t": "passed"}), done
     assert "may bring more tests: -DVEC_LONG_TESTS=ON." in done.stdout
+
+
+LEFT_OUT = {
+    "meson": {
+        "meson.build": "project('p', 'c')\nt = executable('t', 't.c')\ntest('t', t)\n"
+        "test('long', t, suite: 'slow')\nadd_test_setup('s', exclude_suites: 'slow', is_default: true)\n"
+    },
+    "cmake": {
+        "CMakeLists.txt": CMAKE + "add_test(NAME long COMMAND t)\n",
+        "CMakePresets.json": """{"version": 3, "configurePresets": [{"name": "a", "binaryDir": "b"}],
+            "testPresets": [{"name": "a", "configurePreset": "a", "filter": {"exclude": {"name": "lo"}}}]}""",
+    },
+}
+
+
+@pytest.mark.parametrize("system", LEFT_OUT)
+def test_the_tests_that_a_projects_own_settings_leave_out_are_named(lab, system):
+    done = run_folder(lab, LEFT_OUT[system] | {"t.c": PASSES})
+    assert len(cases(done)) == 1 and "own settings leave these tests out: long." in done.stdout, done

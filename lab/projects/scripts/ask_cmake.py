@@ -50,7 +50,8 @@ class _Project:
     def ask(self) -> Configured:
         result = with_tests(self._configure, self._question)
         if result.ok and self._preset and result.details["ctest_folders"] == ["."]:
-            result.details["test_preset"] = _test_preset(self._question.source, self._preset)
+            ctests = [name for name in result.tests if name != result.details["test_target"]]
+            result.details |= _test_preset(self._question.source, self._preset, ctests)
         if not result.ok and not result.guess and self._preset and not self._question.settings["preset"]:
             result.guess = f"--preset={self._preset}"
         return result
@@ -105,12 +106,13 @@ class _Project:
         return result
 
 
-def _test_preset(source: Path, configure_preset: str) -> str | None:
-    """Return the test preset of the same name, if CTest finds tests by it."""
+def _test_preset(source: Path, name: str, tests: list[str]) -> dict[str, Any]:
+    """Return the details of the test preset `name`, if CTest finds tests by it."""
     with suppress(ValueError, LookupError):
-        words = ("--preset", configure_preset, "--test-dir", _BUILD, "--show-only=json-v1")
-        return configure_preset if json.loads(answer_of("ctest", *words, cwd=source))["tests"] else None
-    return None
+        words = ("--preset", name, "--test-dir", _BUILD, "--show-only=json-v1")
+        if chosen := {one["name"] for one in json.loads(answer_of("ctest", *words, cwd=source))["tests"]}:
+            return {"test_preset": name, "not_run": [one for one in tests if one not in chosen]}
+    return {}
 
 
 def _needs_make(configured: bool, output: str) -> bool:

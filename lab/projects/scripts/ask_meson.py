@@ -20,9 +20,16 @@ _SOUGHT = {"dependency": "pkg-config module", "Program": "program", "Library": "
 def ask(question: Question) -> Configured:
     result = with_tests(partial(_configure, question), question)
     result.details["chooses_build_type"] = _chooses_build_type(question.source)
+    if result.tests and (chosen := answer_of("meson", "test", "-C", _BUILD, "--no-rebuild", "--list")):
+        result.details["not_run"] = [name for name in result.tests if not _is_listed(name, chosen)]
     if not result.ok and "downloading is disabled" in result.output:
         result.downloads = list(_wraps(question.source))
     return result
+
+
+def _is_listed(test: str, listing: str) -> bool:
+    """Meson prints a test's project and suites before its name."""
+    return bool(re.search(rf"(?m)(?:^| / |:){re.escape(test)}$", listing))
 
 
 def _configure(question: Question, options: list[str]) -> Configured:

@@ -4,12 +4,14 @@ Tests run in this copy, with their data and settings, and import the packages th
 So each package here is replaced by the installed one, and keeps only its tests.
 """
 
+import ast
 import os
 import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 _OPTIONS = ("--verbose", "--no-index", "--no-deps", "--no-build-isolation", "--no-compile")
@@ -76,10 +78,36 @@ def replace(folder: Path, package: Path) -> None:
     shutil.copytree(package, folder, dirs_exist_ok=True)
 
 
+def imported_by(prefix: Path) -> set[str]:
+    """Return the top-level names that the installed modules import whenever they are loaded."""
+    names = set()
+    for file in prefix.rglob("*.py"):
+        if _FOR_TESTS.fullmatch(str(file.relative_to(prefix))):
+            continue
+        with suppress(SyntaxError, ValueError):
+            for statement in ast.parse(file.read_bytes()).body:
+                if isinstance(statement, ast.Import):
+                    names |= {one.name for one in statement.names}
+                elif isinstance(statement, ast.ImportFrom) and not statement.level:
+                    names.add(statement.module or "")
+    return {name.partition(".")[0] for name in names}
+
+
+def remove_forgotten(prefix: Path) -> None:
+    """Remove the modules here that the package needs, and that the install left out."""
+    installed = {path.name.partition(".")[0] for path in prefix.iterdir()}
+    for name in imported_by(prefix) - installed:
+        for folder in (Path(), Path("src")) if not _FOR_TESTS.fullmatch(name) else ():
+            (folder / f"{name}.py").unlink(missing_ok=True)
+            if (folder / name / "__init__.py").is_file():
+                shutil.rmtree(folder / name, ignore_errors=True)
+
+
 def main() -> int:
     prefix = Path(sys.argv[1])
     if not install(prefix):
         return 1
+    remove_forgotten(prefix)
     for package in prefix.iterdir():
         if package.is_dir() and package.name.isidentifier() and package.name not in ("test", "tests"):
             for folder in list(sources_of(package)):

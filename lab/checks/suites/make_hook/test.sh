@@ -10,6 +10,13 @@ if lab_is_spared "${lab_name#/build/}"; then
     : > "$1"
     lab_status=0
 else
+    # Only where Automake's own driver starts the program itself is nothing reading what it prints.
+    lab_before=${2%'"$tst"'*}
+    case $lab_before in */test-driver\ *)
+        case ${lab_before##* -- } in *[[:alnum:]]*) ;; *)
+            set -- "$1" "$lab_before sh /lab/in/frameworks/launch.sh ${2#"$lab_before"}" ;;
+        esac ;;
+    esac
     lab_run "$2"
 fi
 echo "[lab] test $lab_name ended$lab_times" >&2
