@@ -151,7 +151,10 @@ class Suggestions:
             return f"add `--pip {wheel}{target}`, or list it under `pip`", ()
         is_for_target = need.what not in ("program", "macro", "Python module", "locale")
         arch = ARCHITECTURES[image.arch if is_for_target else image.own_arch].debian
-        if any(f"{name}:{kind}" in image.packages for name in packages for kind in (arch, "all")):
+        # A Python that has wheels sees Debian's modules only once one has been asked for.
+        may_be_unseen = need.what == "Python module" and has_wheels
+        is_there = any(f"{name}:{kind}" in image.packages for name in packages for kind in (arch, "all"))
+        if is_there and not may_be_unseen:
             return "", ()
         package = packages[0] + target * is_for_target
         return f"add `--package {package}`, or list it under `packages`", (package,)

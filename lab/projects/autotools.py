@@ -23,7 +23,7 @@ class Autotools(BuildSystem):
         return surveyor.survey(Question(self.name, users_words(surveyor, self), settings))
 
     def part(self, survey: Survey, surveyor: Surveyor) -> Part:
-        answer, said, within = survey.answer, survey.answer.details, surveyor.project.within
+        answer, said, within = survey.answer, survey.answer.details, surveyor.within
         there, make = f"cd {shlex.quote(within)} && " if within else "", command("make", in_folder(within))
         steps = {"copy": COPY}
         if generate := _generate(surveyor):

@@ -30,6 +30,14 @@ def systems_in(folder: Path) -> list[BuildSystem]:
     return [_PYTHON, *found[:-1]] if only_chores or requirements.drives_native_build(folder) else found
 
 
+def build_folder(folder: Path, systems: Sequence[BuildSystem] = SYSTEMS) -> str | None:
+    """Return where `folder` has the files of one of `systems`. A library of headers only builds its tests."""
+    for below in ("", "test", "tests"):
+        if any(one.has_marker(folder / below) for one in systems if not below or one is not _PYTHON):
+            return below
+    return None
+
+
 @dataclass(frozen=True)
 class Folder(Kind):
     """A project that one of `SYSTEMS` builds, or that has a Python package beside such a build."""
@@ -38,29 +46,33 @@ class Folder(Kind):
     """The one that `--kind` chose."""
 
     def takes_folder(self, folder: Path) -> bool:
-        return self.only.has_marker(folder) if self.only else any(s.has_marker(folder) for s in SYSTEMS)
+        return self._below(folder) is not None
+
+    def _below(self, folder: Path) -> str | None:
+        return build_folder(folder, [self.only] if self.only else SYSTEMS)
 
     def scenario(self, project: Project, services: Services) -> str:
         requirements.check_syntax(project.folder)
-        surveyor = Surveyor(project, services)
+        surveyor = Surveyor(project, services, below=self._below(project.folder) or "")
         halves = self._halves(surveyor)
         return scenario_text(surveyor, halves, halves)
 
     def scenarios(
         self, base: Project, patched: Project, services: Services, guard: Callable[[Loaded, Loaded], None]
     ) -> tuple[str, str]:
-        first = Surveyor(base, services)
+        first = Surveyor(base, services, below=self._below(base.folder) or "")
         before = self._halves(first)
         trusted = load(base.folder / SCENARIO_FILE, scenario_text(first, before, before))
         addresses = frozenset(address for half in before for address in half.survey.addresses)
-        second = Surveyor(replace(patched, guard=lambda loaded: guard(loaded, trusted)), services, addresses)
+        guarded = replace(patched, guard=lambda loaded: guard(loaded, trusted))
+        second = Surveyor(guarded, services, addresses, self._below(patched.folder) or "")
         after = self._halves(second, before)
         before, after = _completed(before, after, first), _completed(after, before, second)
         both = [*before, *after]
         return scenario_text(first, before, both), scenario_text(second, after, both)
 
     def _halves(self, surveyor: Surveyor, on_base: Sequence[Half] = ()) -> list[Half]:
-        folder = surveyor.project.folder
+        folder = surveyor.project.folder / surveyor.below
         if self.only and not self.only.has_marker(folder):
             raise UsageError(f"{folder.resolve()} has no {' or '.join(self.only.markers)}")
         systems = [self.only] if self.only else systems_in(surveyor.folder) or systems_in(folder)

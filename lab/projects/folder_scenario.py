@@ -50,7 +50,7 @@ def scenario_text(surveyor: Surveyor, halves: Sequence[Half], both_sides: Sequen
         one.name: one.source for h in halves for one in h.survey.fetched
     }
     has_asserts = any(half.part.loses_asserts for half in both_sides)
-    notes = [note for half in halves for note in _notes(half)]
+    notes = [note for half in halves for note in _notes(half, has_command=bool(asked.test_command))]
     if flags.dormant_sve:
         notes.append(
             "The project leaves it to its user to turn on its SVE code, "
@@ -127,13 +127,15 @@ def _checks(half: Half, surveyor: Surveyor, *, is_alone: bool) -> Iterator[dict[
         yield keys | {"timeout": "2h"} | check
 
 
-def _notes(half: Half) -> Iterator[str]:
+def _notes(half: Half, *, has_command: bool) -> Iterator[str]:
     yield from half.part.notes
     survey = half.survey
     if others := survey.answer.details.get("left_off"):
         yield f"These options were not given, and may bring more tests: {series(others, most=10)}."
     if not_run := survey.answer.details.get("not_run"):
         yield f"The project's own settings leave these tests out: {series(not_run, most=10)}."
+    if (unlisted := survey.answer.details.get("unlisted")) and not has_command:
+        yield f"CTest knows of no test. `--test-command` can run {series(unlisted, most=10)}."
     if guesses := [word for word in survey.refused if word.startswith("-")]:
         yield f"It can't be configured here with {series(guesses)}, so any tests of that were left out."
     if survey.answer.ok and (absent := [name for name in survey.refused if not name.startswith("-")]):

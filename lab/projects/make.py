@@ -30,7 +30,7 @@ class Make(BuildSystem):
         return surveyor.survey(Question(self.name, users_words(surveyor, self), lists_tests=False))
 
     def part(self, survey: Survey, surveyor: Surveyor) -> Part:
-        words, within = users_words(surveyor, self), surveyor.project.within
+        words, within = users_words(surveyor, self), surveyor.within
         # Tests must run on each CPU, and under a check's time limits, so the check does such a build.
         if _build_runs_all_tests(survey.answer.details) and not surveyor.services.asked.test_command:
             check = suite(command("make -k", [*in_folder(within), *words]), "make")

@@ -49,7 +49,7 @@ class Python(BuildSystem):
 
     def part(self, survey: Survey, surveyor: Surveyor) -> Part:
         below = self._below(surveyor)
-        folder, place = surveyor.folder / below, str(Path(surveyor.project.within, below))
+        folder, place = surveyor.folder / below, str(Path(surveyor.within, below))
         there = "" if place == "." else f"cd {shlex.quote(place)} && "
         arguments, notes = _collection(folder)
         pytest = {"no_tests": "error"} | ({"args": arguments} if arguments else {})

@@ -1,8 +1,10 @@
 """What a Python project needs: what its backend says, and what its standard files list."""
 
+import configparser
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -60,7 +62,7 @@ def requirements(folder: Path, said: dict[str, Any]) -> list[str]:
     found = [*backend(folder).requires, *_strings(said, "for_building")]
     running = _strings(pyproject, "project", "dependencies") or metadata.get("")
     found += running or _file(folder / "requirements.txt", folder)
-    found += _strings(said, "for_tests")
+    found += [*_strings(said, "for_tests"), *_tox(folder)]
     for group in _TEST_GROUPS:
         found += [*extra(group), *_group(pyproject, group)]
         for name in (*_TEST_FILES, *_TEST_FILES_BELOW):
@@ -72,6 +74,17 @@ def requirements(folder: Path, said: dict[str, Any]) -> list[str]:
             more = (one for name in extras[1].split(",") for one in extra(name.strip()))
             found += [one for one in more if one not in found]
     return [requirement for requirement in dict.fromkeys(found) if _name(requirement) not in ("", *own)]
+
+
+def _tox(folder: Path) -> Iterator[str]:
+    """Yield the requirements of tox's ordinary environment, but for those with a condition or a variable."""
+    settings = configparser.ConfigParser(interpolation=None, strict=False)
+    with suppress(configparser.Error):
+        settings.read_string(text_of(folder / "tox.ini"))
+    for line in map(_without_options, settings.get("testenv", "deps", fallback="").splitlines()):
+        with suppress(InvalidRequirement):
+            if not Requirement(line).url:
+                yield line
 
 
 def _by_extra(requires_dist: list[str]) -> dict[str, list[str]]:

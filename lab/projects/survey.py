@@ -1,6 +1,7 @@
 """Configure a project in the sandbox until it has what it and its tests need, and remember what that took."""
 
 import json
+import os
 import shlex
 import time
 from collections import Counter
@@ -75,6 +76,13 @@ class Surveyor:
     services: Services
     trusted_addresses: frozenset[str] = frozenset()
     """Those that base downloads from."""
+    below: str = ""
+    """The folder of the project that has its build files."""
+
+    @property
+    def within(self) -> str:
+        """The path of the build files' folder in the source."""
+        return "/".join(filter(None, (self.project.within, self.below)))
 
     @cached_property
     def source(self) -> Source:
@@ -86,7 +94,7 @@ class Surveyor:
     @property
     def place(self) -> str:
         """The project's folder, as a step names it."""
-        return "$SRC/project" + (f"/{shlex.quote(self.project.within)}" if self.project.within else "")
+        return "$SRC/project" + (f"/{shlex.quote(self.within)}" if self.within else "")
 
     @cached_property
     def pinned(self) -> Pinned:
@@ -101,7 +109,7 @@ class Surveyor:
     @property
     def folder(self) -> Path:
         """The project's folder as a build sees it, and so without what git ignores."""
-        return self._top / self.project.within
+        return self._top / self.within
 
     def file_at(self, path: str) -> Path | None:
         """Return the project's file that a build has at `path`."""
@@ -134,7 +142,7 @@ class Surveyor:
 
     def _remembered(self, question: Question, arch: str) -> Survey:
         inputs, asked = self.services.online.inputs, self.services.asked
-        given = (asked.packages, asked.pip, self.project.within, self._submodules)
+        given = (asked.packages, asked.pip, self.within, self._submodules)
         key = digest("survey", repr(question), repr(given), arch, self._build_files, helpers.files())
         # Upstream may be in reach another day.
         todays_key = digest(key, time.strftime("%F"))
@@ -155,7 +163,8 @@ class Surveyor:
 
     @cached_property
     def _own_names(self) -> frozenset[str]:
-        headers = (Path(name).name.lower() for name in files_in(self.folder) if name.endswith(HEADERS))
+        files = files_in(self._top / self.project.within)
+        headers = (Path(name).name.lower() for name in files if name.endswith(HEADERS))
         return frozenset({self.project.title.lower(), *headers})
 
     @cached_property
@@ -172,7 +181,7 @@ class Surveyor:
                 name=path.name if names[path.name] == 1 else str(path),
                 git=url,
                 ref=commit,
-                into=str(path.relative_to(within)),
+                into=os.path.relpath(f"/{path}", f"/{self.within}"),
             )
             for path, (url, commit) in inside.items()
         ]
@@ -209,7 +218,7 @@ class Surveyor:
         asked, options = self.services.asked, filter(None, (one.option() for one in survey.fetched))
         given = {
             "kind": question.kind,
-            "source": str(Path("/src/project", self.project.within, question.below)),
+            "source": str(Path("/src/project", self.within, question.below)),
             "words": [*(option.replace("$SRC", "/src") for option in options), *question.words],
             "refused": survey.refused,
             "files": [one.download.file for one in survey.fetched if one.download.file],

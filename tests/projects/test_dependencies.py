@@ -232,3 +232,9 @@ def test_a_file_that_cmake_downloads_is_there_or_else_its_test_is_left_out(lab, 
     done = run_folder(lab, {"CMakeLists.txt": lists, "t.c": PASSES})
     assert cases(done, "outcome") == {"t": "passed", "reads.dep": "passed"}, done
     assert "were left out: reads.absent." in done.stdout
+
+
+def test_a_module_that_only_the_images_own_python_has_is_supplied(lab):
+    files = {"setup.py": "import setuptools\nsetuptools.setup()\n"}
+    done = run_folder(lab, files | {"tests/test_a.py": "import typing_extensions\ndef test(): pass\n"})
+    assert (done.status, done.results["installed"][0]["package"]) == (0, "python3-typing-extensions"), done

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.execute.script_suites import CONFIGURE
-from tests.projects.changes import CMAKE, FAILS, PASSES, cases, run_change, run_folder, write
+from tests.projects.changes import CMAKE, FAILS, MAKEFILE, PASSES, cases, run_change, run_folder, write
 
 START = "cmake_minimum_required(VERSION 3.16)\nproject(vec C)\n"
 TEST = "enable_testing()\nadd_executable(t t.c)\nadd_test(NAME t COMMAND t)\n"
@@ -269,3 +269,16 @@ LEFT_OUT = {
 def test_the_tests_that_a_projects_own_settings_leave_out_are_named(lab, system):
     done = run_folder(lab, LEFT_OUT[system] | {"t.c": PASSES})
     assert len(cases(done)) == 1 and "own settings leave these tests out: long." in done.stdout, done
+
+
+@pytest.mark.parametrize("file", ["CMakeLists.txt", "Makefile"])
+def test_a_library_of_headers_is_built_in_its_folder_of_tests(lab, file):
+    text = MAKEFILE if file == "Makefile" else CMAKE
+    before = {f"tests/{file}": text, "tests/t.c": '#include "../p.h"\n', "p.h": PASSES}
+    done = run_change(lab, before, {"p.h": FAILS})
+    assert list(cases(done, side="patched").values()) == ["regressed"], done
+
+
+def test_a_test_program_that_ctest_does_not_know_is_named(lab):
+    done = run_folder(lab, {"CMakeLists.txt": "project(p C)\nadd_executable(p_test t.c)\n", "t.c": PASSES})
+    assert "BUILT" in done.stdout and "`--test-command` can run p_test" in done.stdout, done

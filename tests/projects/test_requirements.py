@@ -47,3 +47,9 @@ def test_a_line_that_is_no_requirement_is_named(tmp_path):
     (tmp_path / "requirements.txt").write_text("numpy\n\nscipy 1.0\n")
     with pytest.raises(UsageError, match=r"requirements\.txt:3: 'scipy 1\.0'"):
         requirements(tmp_path, {})
+
+
+def test_toxs_dependencies_are_those_of_every_environment(tmp_path):
+    text = "[testenv]\ndeps =\n  six>=1  # why\n  py27: mock\n  {[x]deps}\n  -rmore.txt\n"
+    (tmp_path / "tox.ini").write_text(text + "[testenv:docs]\ndeps = sphinx\n")
+    assert requirements(tmp_path, {}) == ["pip", "setuptools", "six>=1"]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lab.config.fields import Strict
 from lab.errors import UsageError
+from lab.projects.folder import systems_in
 from lab.projects.kind import Kind, Project, Services
 from lab.projects.recipes import debian_source
 from lab.projects.recipes.expansion import SCRIPTS, Document, Expansion, scenario_text, valid_name
@@ -44,7 +45,11 @@ class Debian(Kind):
     def scenario(self, project: Project, services: Services) -> str:
         name = next(iter(project.names), ".")
         if not self.takes_name(name):
-            return scenario_text(project.title, {"debian": "."})
+            others = (f"`--kind {one.name}`" for one in systems_in(project.folder))
+            note = (
+                "It was built as a Debian package. {} builds it as upstream does, with each test as a case."
+            )
+            return scenario_text(project.title, {"debian": "."}, [note.format(one) for one in others][:1])
         if project.change:
             raise UsageError(f"a change to {name} is given with --patch", hint="Or leave the name out.")
         package = name.removeprefix(_PREFIX)

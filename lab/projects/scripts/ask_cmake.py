@@ -230,6 +230,8 @@ def _add_tests(result: Configured, model: Model, calls: list[dict[str, Any]]) ->
             target = target or name
     result.tests += [target] if target else []
     result.details |= {"build_type": model.build_type, "ctest_folders": folders, "test_target": target}
+    programs = (one["name"] for one in model.targets.values() if one["type"] == "EXECUTABLE")
+    result.details["unlisted"] = [name for name in programs if "test" in name.lower() and not result.tests]
     result.details["without_asserts"] = sorted(_without_asserts(model))
 
 
