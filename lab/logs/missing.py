@@ -58,7 +58,7 @@ _SAYINGS: dict[What, tuple[str, ...]] = {
         r"_S_create_c_(locale) name",
     ),
     "program": (
-        rf"(?m)(?:: line \d+|sh: \d+)(?:: eval)?: {_NAME}: (?:command )?not found$",
+        rf"(?m): (?:line )?\d+(?:: eval)?: {_NAME}: (?:command )?not found$",
         rf"(?m)^g?make(?:\[\d+\])?: {_NAME}: (?:No such file or directory|Command not found)$",
         rf"(?m)^(?:/usr/bin/)?env: .{_NAME}.: No such file or directory$",
         rf"(?:child_exception_type|subprocess\.py)(?s:.{{0,600}}?)No such file or directory: '{_NAME}'",

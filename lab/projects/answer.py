@@ -43,6 +43,8 @@ class Answer(BaseModel, frozen=True):
     tests: tuple[str, ...] = ()
     lacks: tuple[Need, ...] = ()
     """What it looked for and did not find, whether or not it can do without."""
+    needs: tuple[Need, ...] = ()
+    """Those of `lacks` that it was configured without, and that its build uses all the same."""
     downloads: tuple[Download, ...] = ()
     details: dict[str, Any] = Field(default_factory=dict)
     """What only its own build system's module reads."""

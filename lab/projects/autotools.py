@@ -30,6 +30,9 @@ class Autotools(BuildSystem):
             steps["autoreconf"] = there + generate
         steps["configure"] = command(f"{there}./configure", [*answer.options, *users_words(surveyor, self)])
         steps["compile"] = f"{make} -j $JOBS"
+        # A hand-written Makefile may not state all its dependencies.
+        if not (surveyor.folder / "Makefile.am").is_file():
+            steps["compile"] += f" || {make}"
         checks = []
         if said.get("has_harness", not answer.ok):
             checks.append(suite(f"{make} -k check VERBOSE=1", "automake"))

@@ -51,6 +51,8 @@ def scenario_text(surveyor: Surveyor, halves: Sequence[Half], both_sides: Sequen
     }
     has_asserts = any(half.part.loses_asserts for half in both_sides)
     notes = [note for half in halves for note in _notes(half, has_command=bool(asked.test_command))]
+    if (project.folder / "debian/rules").is_file():
+        notes.append("Its debian/ was not built. `--kind debian` builds that.")
     if flags.dormant_sve:
         notes.append(
             "The project leaves it to its user to turn on its SVE code, "

@@ -124,9 +124,9 @@ class Kind(ABC):
         """Return whether `folder` is the top of a project of this kind."""
         return False
 
-    def takes_change(self, change: Trees) -> bool:
-        """Return whether a pull request, given with no name, is to a project of this kind."""
-        return self.takes_folder(change.patched)
+    def rank(self, folder: Path, *, in_git: bool) -> int:
+        """Of the kinds that take `folder`, the one with the highest rank is chosen."""
+        return 0
 
     @abstractmethod
     def scenario(self, project: Project, services: Services) -> str | None:

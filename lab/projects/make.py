@@ -15,7 +15,7 @@ _LINT = re.compile(
 _LINKS_A_TEST = re.compile(
     r"\s-o\s*(?:\S*/)?(check|(?:unit|run)?_?tests?|[\w-]*[_-]tests?|tests?[_-][\w-]*)(?!\S)"
 )
-_RUNS_A_TEST = re.compile(r"(?i)\S*(?:test|smoke|check|unit|spec)")
+_RUNS_A_TEST = re.compile(r"(?i)(?:^|&&|;)\s*\S*(?:test|smoke|check|unit|spec)")
 _COMPILES = re.compile(r"\.(?:c|cc|cpp|cxx|f90)\b.*\s-o\b|\s-c\s|\s-o\b.*\.(?:c|cc|cpp|cxx|f90)\b")
 
 
@@ -77,7 +77,7 @@ def test_command(said: dict[str, Any], folder: Path, within: str, words: tuple[s
 def _build_runs_all_tests(said: dict[str, Any]) -> bool:
     lines = set(read_dry_run(said.get("default", "")))
     others = (read_dry_run(one["commands"]) for one in said.get("targets", ()))
-    return any(map(_RUNS_A_TEST.match, lines)) and all(map(lines.issuperset, others))
+    return any(map(_RUNS_A_TEST.search, lines)) and all(map(lines.issuperset, others))
 
 
 def _only_lints(commands: str) -> bool:

@@ -15,7 +15,6 @@ from lab.scenario.load import Loaded, bundled_scenarios, load
 from lab.sources.revision import absent_submodules, last_tag, top_of
 from lab.sources.snapshot import has_tracked_files
 
-# A folder is of the first kind that takes it.
 KINDS: tuple[Kind, ...] = (Written(), *RECIPE_KINDS, Folder())
 
 Other = TypeVar("Other")
@@ -41,7 +40,7 @@ class Named:
         self, change: Trees, services: Services, guard: Callable[[Loaded, Loaded], None] = lambda *_: None
     ) -> tuple[Loaded | None, Loaded]:
         """Return the scenario before and after `change`. Each comes from its own side's files."""
-        kind = self.kind or next((kind for kind in KINDS if kind.takes_change(change)), None)
+        kind = self.kind or next(iter(kinds_in(change.patched)), None)
         if kind is None:
             raise _no_project("the pull request")
         patched = replace(self.project, folder=change.patched, change=change)
@@ -62,9 +61,10 @@ class Named:
         return load(change.base / SCENARIO_FILE, before) if before else None, loaded
 
 
-def kinds_in(folder: Path) -> list[Kind]:
+def kinds_in(folder: Path, *, in_git: bool = True) -> list[Kind]:
     """Return the kinds that `folder` could be, the likeliest first."""
-    return [kind for kind in KINDS if kind.takes_folder(folder)]
+    kinds = (kind for kind in KINDS if kind.takes_folder(folder))
+    return sorted(kinds, key=lambda kind: -kind.rank(folder, in_git=in_git))
 
 
 def kind_named(name: str | None) -> Kind | None:
@@ -90,7 +90,8 @@ def recognise(name: str, wanted: str | None = None, *, written: bool = True) -> 
         return None
     if (folder := Path(name)).is_dir():
         project = Project(names=(name,), folder=folder, title=title(folder.resolve().name))
-        kind = chosen or next((kind for kind in kinds_in(folder) if kind in kinds), None)
+        likely = kinds_in(folder, in_git=(folder / ".git").exists())
+        kind = chosen or next((kind for kind in likely if kind in kinds), None)
         if kind is None:
             raise _no_project(str(folder.resolve()))
         return Named(_in_its_repository(project) if isinstance(kind, Folder) else project, kind)

@@ -261,7 +261,8 @@ class _Search:
         # CMake goes on when it can't download a file.
         survey = self.surveyor.with_downloads(self.question, survey, list(survey.answer.downloads))
         # A Makefile goes on when pkg-config finds nothing, and fails later in other words.
-        if not self.question.lists_tests and (asked := self.packages.optional(survey.answer.lacks)):
+        needs = survey.answer.needs if self.question.lists_tests else survey.answer.lacks
+        if asked := self.packages.optional(needs):
             survey = self._with(survey, asked) or survey
         listed = {self.packages.as_listed(name): why for name, why in survey.packages.items()}
         answer = survey.answer.model_copy(update={"output": ""})

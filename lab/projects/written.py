@@ -15,6 +15,9 @@ class Written(Kind):
     def takes_folder(self, folder: Path) -> bool:
         return (folder / SCENARIO_FILE).is_file()
 
+    def rank(self, folder: Path, *, in_git: bool) -> int:
+        return 2
+
     def scenario(self, project: Project, services: Services) -> str:
         file = project.folder / SCENARIO_FILE
         if not file.is_file():

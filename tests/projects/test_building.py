@@ -203,3 +203,17 @@ ONE_PACKAGE = {
 def test_a_change_that_breaks_the_packaging_has_regressed(lab, change):
     done = run_change(lab, ONE_PACKAGE, change)
     assert (done.status, done.check(side="patched")["verdict"]) == (1, "regressed"), done
+
+
+def test_a_makefile_that_configure_writes_need_not_work_in_parallel(lab):
+    makefile = "all: first second\nfirst:\n\tsleep 1; $(CC) t.c -o t\nsecond:\n\tcp t u\ncheck:\n\t./u\n"
+    files = {"configure": "#!/bin/sh\ncp Makefile.in Makefile\n", "Makefile.in": makefile, "t.c": PASSES}
+    assert run_folder(lab, files, "--jobs", "2").status == 0
+
+
+@pytest.mark.parametrize(("packagers", "key"), [({}, "format: make"), ({"debian/gbp.conf": ""}, "recipe")])
+def test_upstreams_checkout_is_not_taken_for_its_stale_packaging(lab, packagers, key):
+    packaging = dict.fromkeys(("debian/control", "debian/rules", "debian/changelog"), "")
+    write(lab, {"Makefile": MAKEFILE, "t.c": PASSES} | packaging | packagers)
+    commit_all(lab.folder / "p")
+    assert key in lab("init", "--print", "p").stdout

@@ -238,3 +238,27 @@ def test_a_module_that_only_the_images_own_python_has_is_supplied(lab):
     files = {"setup.py": "import setuptools\nsetuptools.setup()\n"}
     done = run_folder(lab, files | {"tests/test_a.py": "import typing_extensions\ndef test(): pass\n"})
     assert (done.status, done.results["installed"][0]["package"]) == (0, "python3-typing-extensions"), done
+
+
+def test_a_generator_that_configure_goes_on_without_is_installed(lab):
+    files = {
+        "configure.ac": CONFIGURE.replace("AC_PROG_CC", "AM_INIT_AUTOMAKE([foreign])\nAC_PROG_LEX(noyywrap)"),
+        "Makefile.am": "bin_PROGRAMS = t\nt_SOURCES = t.l\nTESTS = t\n",
+        "t.l": f"%option noyywrap\n%%\n%%\n{PASSES}",
+    }
+    done = run_folder(lab, files)
+    assert (done.status, [one["package"] for one in done.results["installed"]]) == (0, ["flex"]), done
+
+
+def test_a_program_that_a_test_script_lacks_is_installed(lab):
+    done = run_folder(lab, {"Makefile": "check:\n\t./t.test\n", "t.test": "#!/bin/sh\nxxd t.test\n"})
+    assert (done.status, [one["package"] for one in done.results["installed"]]) == (0, ["xxd"]), done
+
+
+def test_an_option_whose_download_cannot_be_had_is_turned_off(lab, upstream):
+    fetch = (
+        f"FetchContent_Declare(nowhere URL {upstream}/nowhere.tar.gz)\nFetchContent_MakeAvailable(nowhere)"
+    )
+    lists = f'{CMAKE}option(P_BENCH "" ON)\nif(P_BENCH)\ninclude(FetchContent)\n{fetch}\nendif()\n'
+    done = run_folder(lab, {"CMakeLists.txt": lists, "t.c": PASSES})
+    assert done.status == 0 and "nowhere could not be fetched" in done.stdout, done

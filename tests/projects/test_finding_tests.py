@@ -218,9 +218,10 @@ def test_a_frameworks_program_is_split_into_its_cases(lab, framework, system):
     assert cases(alone, "outcome") == {f"{test}.{suite}added": "passed"}, alone
 
 
-def test_a_test_that_the_build_runs_is_run_on_each_target(lab):
+@pytest.mark.parametrize("then", ["\n\t", " \\\n\t&& "])
+def test_a_test_that_the_build_runs_is_run_on_each_target(lab, then):
     on_sve = "#include <sys/auxv.h>\nint main(void) { return getauxval(AT_HWCAP) & 1 << 22 ? 1 : 0; }\n"
-    files = {"Makefile": "smoke: t.c\n\t$(CC) -o $@ $<\n\t./$@\n", "t.c": on_sve}
+    files = {"Makefile": f"smoke: t.c\n\t$(CC) -o $@ $<{then}./$@\n", "t.c": on_sve}
     done = run_folder(lab, files, target="aarch64/neoverse-n1,aarch64/sve256")
     assert [check["outcome"] for check in done.checks()] == ["passed", "failed"], done
     # In a build, a hang would have no limit from base's time.

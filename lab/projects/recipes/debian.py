@@ -7,7 +7,6 @@ from pathlib import Path
 
 from lab.config.fields import Strict
 from lab.errors import UsageError
-from lab.projects.folder import systems_in
 from lab.projects.kind import Kind, Project, Services
 from lab.projects.recipes import debian_source
 from lab.projects.recipes.expansion import SCRIPTS, Document, Expansion, scenario_text, valid_name
@@ -19,6 +18,7 @@ from lab.sources.pinned import Pinned
 from lab.targets.architectures import ARCHITECTURES
 
 _PREFIX = "debian:"
+_PACKAGERS_FILES = ("patches", "gbp.conf", "salsa-ci.yml", "upstream")
 
 
 class Needs(Strict):
@@ -42,14 +42,15 @@ class Debian(Kind):
     def takes_folder(self, folder: Path) -> bool:
         return all((folder / "debian" / name).is_file() for name in ("control", "rules", "changelog"))
 
+    def rank(self, folder: Path, *, in_git: bool) -> int:
+        # Upstream's own checkout may have a debian/ too, which its users don't build.
+        is_packaging = any((folder / "debian" / name).exists() for name in _PACKAGERS_FILES)
+        return 1 if is_packaging or not in_git else -1
+
     def scenario(self, project: Project, services: Services) -> str:
         name = next(iter(project.names), ".")
         if not self.takes_name(name):
-            others = (f"`--kind {one.name}`" for one in systems_in(project.folder))
-            note = (
-                "It was built as a Debian package. {} builds it as upstream does, with each test as a case."
-            )
-            return scenario_text(project.title, {"debian": "."}, [note.format(one) for one in others][:1])
+            return scenario_text(project.title, {"debian": "."})
         if project.change:
             raise UsageError(f"a change to {name} is given with --patch", hint="Or leave the name out.")
         package = name.removeprefix(_PREFIX)

@@ -23,6 +23,9 @@ class EasyBuild(Kind):
     def takes_folder(self, folder: Path) -> bool:
         return (folder / EASYCONFIGS).is_dir() or (folder / EASYBLOCKS).is_dir()
 
+    def rank(self, folder: Path, *, in_git: bool) -> int:
+        return 1
+
     def scenario(self, project: Project, services: Services) -> str | None:
         names = [name for name in dict.fromkeys(project.names) if self.takes_name(name)]
         title = "easyconfigs" if len(names) > 1 else project.title.removesuffix(".eb")

@@ -1,7 +1,7 @@
 """What every kind of recipe does to become an ordinary scenario."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -25,12 +25,12 @@ _SHARED_SCRIPTS = ("directives.py", "elf_files.py")
 Document = dict[str, Any]
 
 
-def scenario_text(name: str, recipe: Document, notes: Sequence[str] = ()) -> str:
+def scenario_text(name: str, recipe: Document) -> str:
     document = {
         "name": name,
         "recipe": recipe,
         "targets": ["x86_64", "aarch64/neoverse-n1", "aarch64/sve256"],
-    } | ({"notes": list(notes)} if notes else {})
+    }
     return yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=100)
 
 

@@ -39,6 +39,7 @@ def _configure(question: Question, switches: list[Switch], options: list[str]) -
     result.lacks[:0] = [("program", name) for name in programs if name not in _ALWAYS_SOUGHT]
     if not ran.ok:
         return result
+    result.needs = _used_anyway(top, [name for what, name in result.lacks if what == "program"])
     folders = list(_automake_folders(top, set())) if (top / "Makefile.am").is_file() else []
     result.tests = [f"{folder}/{test}" for folder, tests, _ in folders for test in tests]
     has_own_rules = any(has_own for _, _, has_own in folders)
@@ -47,6 +48,13 @@ def _configure(question: Question, switches: list[Switch], options: list[str]) -
         result.details |= test_targets(top, [])
     result.tests += ["check"] if has_own_rules or result.details.get("targets") else []
     return result
+
+
+def _used_anyway(top: Path, programs: list[str]) -> list[tuple[str, str]]:
+    """Return those of the lacking `programs` that make would run. configure puts `:` in the place of some."""
+    marks = [f"{re.sub('[^A-Z0-9]', '_', name.upper())}=lab-runs-{name}" for name in programs]
+    commands = answer_of("make", "-nk", *marks, cwd=top) if marks else ""
+    return [("program", name) for name in dict.fromkeys(re.findall(r"lab-runs-([\w+-]+)", commands))]
 
 
 def _automake_folders(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, list[str], bool]]:

@@ -56,18 +56,16 @@ class _Project:
             result.guess = f"--preset={self._preset}"
         return result
 
-    def _without_downloads(self, result: Configured) -> Iterator[str]:
-        """Yield the words that switch off what is named like a download that can't be had."""
-        refused = [one["name"] for one in result.downloads if one["name"] in self._question.refused]
-        stems = {re.split("[_-]", name.upper())[0] for name in refused} - {"TEST", "TESTS"}
-        given = " ".join(self._question.words)
-        for switch in result.switches:
-            if (
-                switch.is_on
-                and stems.intersection(switch.name.upper().split("_")[1:])
-                and switch.name not in given
-            ):
-                yield switch.word
+    def _without_downloads(self, result: Configured, calls: list[dict[str, Any]]) -> Iterator[str]:
+        """For each download that can't be had, yield what turns off the last option tested before it."""
+        refused = {one["name"] for one in result.downloads}.intersection(self._question.refused)
+        switches, last = {one.name: one for one in result.switches}, None
+        for call in calls:
+            if call["name"] == "if":
+                last = next((switches[word] for word in call["words"] if word in switches), last)
+            elif call["name"].startswith("fetch") and call["words"][0] in refused and last and last.is_on:
+                is_wanted = "test" in last.name.lower() or last.name in " ".join(self._question.words)
+                yield from () if is_wanted else [last.word]
 
     def _configure(self, options: list[str]) -> Configured:
         # The cache would keep an option that is no longer given.
@@ -96,7 +94,7 @@ class _Project:
             return self._configure(options)
         result = Configured(ran.ok and not remote, "" if remote else ran.output, options, downloads=remote)
         result.switches = list(_switches(cache, calls))
-        if offs := [word for word in self._without_downloads(result) if word not in options]:
+        if offs := [word for word in self._without_downloads(result, calls) if word not in options]:
             return self._configure([*options, *offs])
         result.downloads += [one for one in _files(calls) if one["file"] not in self._question.files]
         result.lacks = list(_lacks(cache, calls, ran.output))

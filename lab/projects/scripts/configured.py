@@ -50,6 +50,7 @@ class Configured:
     guess: str | None = None
     tests: list[str] = field(default_factory=list)
     lacks: list[tuple[str, str]] = field(default_factory=list)
+    needs: list[tuple[str, str]] = field(default_factory=list)
     downloads: list[dict[str, Any]] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
     switches: list[Switch] = field(default_factory=list)
