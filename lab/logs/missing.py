@@ -35,7 +35,6 @@ _SAYINGS: dict[What, tuple[str, ...]] = {
         r": lib(\w+san)\.so\.\d: cannot open shared",
         rf"ERROR: C\S* (?:shared or static |shared |static )?library '{_NAME}' not found",
         rf"checking for \w+ in -l{_NAME}{_THEN_GIVES_UP}",
-        rf"Could not find \w+ using the following names: {_NAME}",
     ),
     "pkg-config module": (
         rf"(?:No package '|Package '){_NAME}'(?: found|, required by '[^']*', not found| not found)",
@@ -64,7 +63,6 @@ _SAYINGS: dict[What, tuple[str, ...]] = {
         rf"(?:child_exception_type|subprocess\.py)(?s:.{{0,600}}?)No such file or directory: '{_NAME}'",
         rf"ERROR: Program '{_NAME}[^']*' not found",
         rf"""Can't exec "{_NAME}": No such file""",
-        rf"Could not find \w+ using the following names: {_NAME}",
         rf"checking for {_NAME}{_THEN_GIVES_UP}",
     ),
 }
@@ -77,6 +75,7 @@ _PYTEST_PLUGINS = {
     "pytest_timeout": r"unrecognized arguments:.* --timeout|Unknown config option: timeout",
     "xdist": r"unrecognized arguments:.* (?:-n|--numprocesses|--dist)",
 }
+_CMAKES_NAMES = re.compile(r"Could not find \w+ using the following names:\s+([\w.+-]+(?:,\s+[\w.+-]+)*)")
 _COMPILER_ERROR = re.compile(
     r":\d+:\d+: error: |(?:cc|cc1\w*|\+\+|clang): error: un|: undefined reference to "
 )
@@ -153,7 +152,9 @@ def _said(excerpt: str) -> list[Need]:
     plugins = (
         Need("Python module", name) for name, sign in _PYTEST_PLUGINS.items() if re.search(sign, excerpt)
     )
-    return [*found, *plugins]
+    listed = " ".join(_CMAKES_NAMES.findall(excerpt)).replace(",", " ").split()
+    kinds: tuple[What, ...] = ("library", "program")
+    return [*found, *(Need(what, name) for what in kinds for name in listed), *plugins]
 
 
 def configure_error(excerpt: str) -> str:

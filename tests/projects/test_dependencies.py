@@ -262,3 +262,9 @@ def test_an_option_whose_download_cannot_be_had_is_turned_off(lab, upstream):
     lists = f'{CMAKE}option(P_BENCH "" ON)\nif(P_BENCH)\ninclude(FetchContent)\n{fetch}\nendif()\n'
     done = run_folder(lab, {"CMakeLists.txt": lists, "t.c": PASSES})
     assert done.status == 0 and "nowhere could not be fetched" in done.stdout, done
+
+
+def test_any_of_a_programs_names_may_be_debians(lab):
+    lists = CMAKE + "find_program(DUMP NAMES no-such-program xxd REQUIRED)\n"
+    done = run_folder(lab, {"CMakeLists.txt": lists, "t.c": PASSES})
+    assert (done.status, [one["package"] for one in done.results["installed"]]) == (0, ["xxd"]), done

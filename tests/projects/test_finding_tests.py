@@ -283,3 +283,8 @@ def test_a_library_of_headers_is_built_in_its_folder_of_tests(lab, file):
 def test_a_test_program_that_ctest_does_not_know_is_named(lab):
     done = run_folder(lab, {"CMakeLists.txt": "project(p C)\nadd_executable(p_test t.c)\n", "t.c": PASSES})
     assert "BUILT" in done.stdout and "`--test-command` can run p_test" in done.stdout, done
+
+
+def test_an_option_for_the_tests_need_not_be_declared(lab):
+    lists = CMAKE.replace("enable_testing()", "if(ENABLE_TESTS)\nenable_testing()") + "endif()\n"
+    assert list(cases(run_folder(lab, {"CMakeLists.txt": lists, "t.c": PASSES}))) == ["t"]

@@ -26,6 +26,7 @@ _CALLS = (
 )
 _CALL = re.compile(rf'"cmd":"(?:{"|".join(_CALLS)})"', re.IGNORECASE)
 _KEYWORD = re.compile(r"HINTS|PATHS|PATH_SUFFIXES|DOC|REQUIRED|ENV|VALIDATOR|NAMES_PER_DIR|NO_\w+|/.*")
+_ASKS_FOR_TESTS = re.compile(r"(?:\w+_)?(?:BUILD|ENABLE|WITH)_(?:UNIT_?)?TEST(?:S|ING)?")
 _FALSE = re.compile(r"(?i)|0|off|no|false|n|ignore|(.*-)?notfound")
 
 
@@ -142,7 +143,7 @@ def _switches(cache: dict[str, tuple[str, str]], calls: list[dict[str, Any]]) ->
     values = {name: value for name, (type, value) in cache.items() if type == "BOOL"}
     asked = {word for call in calls if call["name"] == "if" for word in call["words"]}
     # Some projects ask for these without declaring them.
-    values |= dict.fromkeys({"BUILD_TESTING", "BUILD_TESTS"} & asked - cache.keys(), "OFF")
+    values |= dict.fromkeys(sorted(filter(_ASKS_FOR_TESTS.fullmatch, asked - cache.keys())), "OFF")
     fetched = tuple(f"{call['words'][0].lower()}_" for call in calls if call["name"].startswith("fetch"))
     for name, value in values.items():
         if not name.lower().startswith(("cmake_", "gtest_", "gmock_", "benchmark_", *fetched)):
