@@ -75,6 +75,7 @@ _PYTEST_PLUGINS = {
     "pytest_timeout": r"unrecognized arguments:.* --timeout|Unknown config option: timeout",
     "xdist": r"unrecognized arguments:.* (?:-n|--numprocesses|--dist)",
 }
+_UNKNOWN_MARK = re.compile(r"'(\w+)' not found in `markers`")
 _CMAKES_NAMES = re.compile(r"Could not find \w+ using the following names:\s+([\w.+-]+(?:,\s+[\w.+-]+)*)")
 _COMPILER_ERROR = re.compile(
     r":\d+:\d+: error: |(?:cc|cc1\w*|\+\+|clang): error: un|: undefined reference to "
@@ -152,9 +153,11 @@ def _said(excerpt: str) -> list[Need]:
     plugins = (
         Need("Python module", name) for name, sign in _PYTEST_PLUGINS.items() if re.search(sign, excerpt)
     )
+    # A plug-in is named for the mark that it brings.
+    marks = (Need("Python module", f"pytest_{name}") for name in _UNKNOWN_MARK.findall(excerpt))
     listed = " ".join(_CMAKES_NAMES.findall(excerpt)).replace(",", " ").split()
     kinds: tuple[What, ...] = ("library", "program")
-    return [*found, *(Need(what, name) for what in kinds for name in listed), *plugins]
+    return [*found, *(Need(what, name) for what in kinds for name in listed), *plugins, *marks]
 
 
 def configure_error(excerpt: str) -> str:

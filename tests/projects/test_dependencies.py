@@ -268,3 +268,14 @@ def test_any_of_a_programs_names_may_be_debians(lab):
     lists = CMAKE + "find_program(DUMP NAMES no-such-program xxd REQUIRED)\n"
     done = run_folder(lab, {"CMakeLists.txt": lists, "t.c": PASSES})
     assert (done.status, [one["package"] for one in done.results["installed"]]) == (0, ["xxd"]), done
+
+
+def test_the_plugin_of_an_unknown_mark_is_supplied(lab):
+    files = {
+        "setup.py": "import setuptools\nsetuptools.setup()\n",
+        "pytest.ini": "[pytest]\naddopts = --strict-markers\n",
+    }
+    done = run_folder(
+        lab, files | {"test_a.py": "import pytest\n@pytest.mark.timeout(99)\ndef test(): pass\n"}
+    )
+    assert (done.status, done.results["installed"][0]["package"]) == (0, "python3-pytest-timeout"), done
