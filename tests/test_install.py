@@ -155,9 +155,11 @@ def test_debian_13_is_made_with_an_old_python_keyring_and_mmdebstrap_as_on_ubunt
         .venv/bin/python -c 'if True:
             from lab.images.definition import Definition
             from lab.images.image import ImageRequest
+            from lab.targets.platform import Platform
             from tests.runtimes.bench import Bench
             with Bench("auto") as bench:
-                request = ImageRequest(definition=Definition(name="small", suite="trixie"), arch="x86_64")
+                native = Platform.of("x86_64", "x86_64")
+                request = ImageRequest(definition=Definition(name="small", suite="trixie"), platform=native)
                 print((bench.images.get(request).layers[0] / "etc/os-release").read_text())'
     """
     done = on_a_fresh_machine(script, "bullseye", prepare)

@@ -11,7 +11,7 @@ from lab.errors import UsageError
 from lab.images.compilers import PATTERN
 from lab.results.key import RecordKey
 from lab.results.model import AnyRecord
-from lab.results.patterns import Cell, setting
+from lab.results.patterns import CellKey, setting
 from lab.scenario.model import Build
 from lab.scenario.variables import literally
 from lab.spec.model import SideSpec
@@ -28,7 +28,7 @@ class End:
 
     label: str
     side: SideSpec
-    cell: Cell
+    cell: CellKey
 
     @property
     def variables(self) -> dict[str, str | None]:
@@ -89,7 +89,7 @@ def passing(start: Start) -> End | None:
         return None
     record = min(ranked, key=lambda pair: pair[0])[1]
     side = next(one for one in start.spec.sides if one.side == record.side)
-    good = End("", side, Cell(record.target or start.failure.target, tuple(record.axes.items())))
+    good = End("", side, CellKey(record.target or start.failure.target, tuple(record.axes.items())))
     return replace(good, label=_contrast(good, failing(start)) or f"the {record.side} side")
 
 

@@ -7,21 +7,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-Word = tuple[str, ...]
-"""One argument, with the next if that is its value."""
+from lab.toolchains import commands
+from lab.toolchains.commands import Option
 
 _PLUMBING = {"-o", "-c", "-S", "-MD", "-MMD", "-MP", "-MF", "-MT", "-MQ"}
-_WITH_VALUE = {
-    *("-o", "-MF", "-MT", "-MQ", "-x", "-D", "-U", "-I", "-J", "-L", "-l", "-T", "-e", "-u", "-z", "-B"),
-    *("-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-isysroot", "--sysroot", "-target"),
-    *("-Xlinker", "-Xassembler", "-Xpreprocessor", "-Xclang", "-mllvm", "--param"),
-}
-_SOURCE = re.compile(r"[^-].*\.(?:c|cc|cp|cpp|cxx|c\+\+|C|i|ii|S|[fF](?:or|77|9[05]|0[38])?)")
 _FOR_LINKER = re.compile(
     r"-[lL].*|-Wl,.*|-(?:Xlinker|[Teuz]|shared|static.*|r?dynamic|(?:no-)?pie|fuse-ld=.*)"
 )
-# What Autoconf, CMake and Meson compile to find out about the compiler.
-_PROBE = re.compile(r"/(?:conftest\b|CMakeScratch/|CMakeTmp/|CompilerId|meson-private/)|/Modules/CMake")
 
 
 @dataclass(frozen=True)
@@ -35,26 +27,24 @@ class Command:
     arguments: tuple[str, ...]
 
     @cached_property
-    def words(self) -> list[Word]:
-        rest = iter(self.arguments)
-        return [(one, next(rest, "")) if one in _WITH_VALUE else (one,) for one in rest]
+    def words(self) -> list[Option]:
+        return list(commands.options(self.arguments))
 
     @cached_property
-    def sources(self) -> dict[Word, str]:
+    def sources(self) -> dict[Option, str]:
         """The absolute path of each source file."""
-        return {word: self._absolute(word[0]) for word in self.words if _SOURCE.fullmatch(word[0])}
+        return {word: self._absolute(word[0]) for word in self.words if commands.is_source(word[0])}
 
     @property
     def output(self) -> str | None:
-        given = (word[1] if word[1:] else word[0][2:] for word in self.words if word[0].startswith("-o"))
-        return next(given, None)
+        return next((word[1] for word in self.words if word[0] == "-o"), None)
 
     @property
     def links(self) -> bool:
-        return not {"-c", "-S"} & set(self.arguments)
+        return set(self.arguments).isdisjoint(commands.WITHOUT_LINKING)
 
     @property
-    def compile_options(self) -> list[Word]:
+    def compile_options(self) -> list[Option]:
         return [word for word in self.words if is_option(word) and not _FOR_LINKER.fullmatch(word[0])]
 
     @property
@@ -69,23 +59,24 @@ class Command:
     def makes_code(self) -> bool:
         """Whether it compiles or links the project, and doesn't just ask or preprocess."""
         paths = (*self.sources.values(), self._absolute(self.output or ""))
-        is_question = {"-E", "-M", "-MM", "-fsyntax-only", "-"} & set(self.arguments)
-        return bool(self.sources or self.output) and not is_question and not any(map(_PROBE.search, paths))
+        is_question = {*commands.QUESTIONS, "-"} & set(self.arguments)
+        is_probe = any(map(commands.is_probe, (*paths, f"{self.folder}/")))
+        return bool(self.sources or self.output) and not is_question and not is_probe
 
     def _absolute(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.folder, path))
 
 
-def is_option(word: Word) -> bool:
+def is_option(word: Option) -> bool:
     """Return whether `word` says how to compile, and not what to read or where to write."""
     return word[0].startswith(("-", "@")) and not is_plumbing(word)
 
 
-def is_plumbing(word: Word) -> bool:
+def is_plumbing(word: Option) -> bool:
     return word[0] in _PLUMBING or word[0].startswith(("-o", "-MF", "-MT", "-MQ", "-Wp,-M"))
 
 
-def flat(words: Iterable[Word]) -> list[str]:
+def flat(words: Iterable[Option]) -> list[str]:
     return [argument for word in words for argument in word]
 
 
@@ -101,10 +92,10 @@ def paired(good: Sequence[Command], bad: Sequence[Command]) -> Iterator[tuple[Co
     pairs = []
     for key in keys:
         groups: dict[Hashable, tuple[list[Command], list[Command]]] = defaultdict(lambda: ([], []))
-        for end, commands in enumerate((good, bad)):
-            for command in commands:
+        for end, side in enumerate((good, bad)):
+            for command in side:
                 groups[command.build, key(command)][end].append(command)
         pairs += [(olds[0], news[0]) for olds, news in groups.values() if len(olds) == len(news) == 1]
         taken = {command for pair in pairs for command in pair}
-        good, bad = ([command for command in commands if command not in taken] for commands in (good, bad))
+        good, bad = ([command for command in side if command not in taken] for side in (good, bad))
     yield from sorted(pairs, key=lambda pair: (*pair[1].sources.values(), pair[1].id))

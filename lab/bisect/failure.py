@@ -7,12 +7,11 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from lab.errors import UsageError
-from lab.execute.cell import selects
 from lab.logs.signature import normalize
 from lab.results.conclusion import standing
 from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Results
-from lab.results.patterns import Cell
-from lab.spec.model import RunSpec
+from lab.results.patterns import CellKey
+from lab.spec.model import RunSpec, selects
 from lab.spec.request import Request
 from lab.targets.table import matching
 
@@ -48,8 +47,8 @@ class Failure:
         return isinstance(self.record, BuildResult)
 
     @property
-    def cell(self) -> Cell:
-        return Cell(self.target, tuple(self.record.axes.items()))
+    def cell(self) -> CellKey:
+        return CellKey(self.target, tuple(self.record.axes.items()))
 
     def __str__(self) -> str:
         case = f"the case `{self.case.name}` of " if self.case else ""
@@ -80,7 +79,7 @@ class Likeness:
     signatures: frozenset[str | None]
     shape: str | None = None
     """Its text without numbers, if those vary."""
-    status: str = ""
+    status: int | None = None
     """The exit status that goes with `shape`, unless it varies too."""
 
     @classmethod
@@ -90,16 +89,14 @@ class Likeness:
         now = {one.signature for one in alike}
         signatures = frozenset([original.signature, *now])
         varies = len(signatures) > 1 and (len(alike) == 1 or len(now) > 1)
-        status = _status(original) if all(_status(one) == _status(original) for one in alike) else ""
+        status = (
+            original.exit_status if all(one.exit_status == original.exit_status for one in alike) else None
+        )
         return cls(signatures, _shape(original) if varies or figures_vary else None, status)
 
     def holds(self, item: Item) -> bool:
-        is_alike = _shape(item) == self.shape and self.status in ("", _status(item))
+        is_alike = _shape(item) == self.shape and self.status in (None, item.exit_status)
         return is_alike or item.signature in self.signatures
-
-
-def _status(item: Item) -> str:
-    return "".join(re.findall(r"exit status \d+", item.reason or ""))
 
 
 def _shape(item: Item) -> str:

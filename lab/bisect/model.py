@@ -36,7 +36,7 @@ class Culprit:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
+class SearchStep:
     """One thing that was tried, with the outcome and the run of each try."""
 
     label: str
@@ -65,7 +65,7 @@ class Bisection:
     smallest: str | None = None
     """The run of the smallest failing case."""
     patches: tuple[str, ...] = ()
-    tried: tuple[Step, ...] = ()
+    tried: tuple[SearchStep, ...] = ()
     folder: Annotated[Path, Field(exclude=True)]
     """What `smallest`, `patches` and the steps' runs are relative to."""
 

@@ -126,12 +126,13 @@ class Repository:
             if own not in (self._submodules(one) for one in checked if one and git.is_commit(one)):
                 raise UsageError("its submodules are not those of either side of the pull request")
         sha256 = git.fetch_commit(self.url, commit, fetcher.inputs)
-        source = Pinned(origin=f"{without_password(self.url)} {commit[:12]}", sha256=sha256, commit=commit)
+        url = without_password(self.url)
+        source = Pinned(origin=f"{url} {commit[:12]}", repository=url, sha256=sha256, commit=commit)
         if self.below.parts:
             tree = trees.layer(name, source, fetcher.inputs) / name
             if not (tree / self.below).is_dir():
                 raise UsageError(f"it has no folder {self.below}")
-            checkout = Checkout(folder=tree, url=without_password(self.url), commit=commit, published=False)
+            checkout = Checkout(folder=tree, url=url, commit=commit, published=False)
             source = checkout.pin(tree / self.below, fetcher.inputs)
         # The steps share objects, which a stranger's commit could plant. The name is in a build's key, and so
         # keeps these builds from runs that are no search.
@@ -205,19 +206,18 @@ def _locate(start: Start, name: str) -> tuple[str, Path] | None:
     for side in (start.side, *filter(None, [start.other_side])):
         if (source := side.sources.get(name)) is None:
             continue
-        if source.is_local:
-            if found := _as_written(start, source.origin.removeprefix("path ")):
+        if source.path is not None:
+            if found := _as_written(start, source.path):
                 return found
             continue
-        # `origin` is an address and a ref, or for a pull request an address and a folder.
-        address, _, rest = source.origin.partition(" ")
+        address = source.repository or ""
         is_pulled = any(pull.url.startswith(address.removesuffix(".git")) for pull in start.results.pulls)
         if is_pulled and source.commit and address.startswith(("https://", "http://")):
-            return address, Path(rest)
+            return address, Path(source.subfolder)
         change = side.scenario.change or Change()
         written = [one for one in (change.sources.get(name), side.scenario.sources.get(name)) if one]
         urls = [place.git for one in written for place in one.places if place.git]
-        for url in sorted(urls, key=lambda url: not source.origin.startswith(without_password(url))):
+        for url in sorted(urls, key=lambda url: without_password(url) != address):
             if url.startswith(("https://", "http://")) or (":" in url and start.spec.folder):
                 return url, Path()
             if found := _as_written(start, url):

@@ -10,7 +10,7 @@ from lab.bisect.failure import Failure
 from lab.bisect.model import Culprit, Question
 from lab.execute.session import Session
 from lab.results.model import ChangeInfo, Results, Side
-from lab.results.patterns import Cell
+from lab.results.patterns import CellKey
 from lab.scenario.model import Check
 from lab.sources.fetch import Fetcher
 from lab.spec.model import RunSpec, Selection, SideSpec
@@ -84,7 +84,7 @@ class Start:
         return self.other_side if self.side.side == "patched" else None
 
     def candidate(
-        self, label: str, side: SideSpec, cell: Cell | None = None, *, same_reference: bool = False
+        self, label: str, side: SideSpec, cell: CellKey | None = None, *, same_reference: bool = False
     ) -> Candidate:
         """Return the candidate that has `side` in the place of the failing one, in the failure's cell.
 

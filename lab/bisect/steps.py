@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lab.bisect.failure import Failure, Likeness, Observation
-from lab.bisect.model import Inconclusive, Outcome, Step
+from lab.bisect.model import Inconclusive, Outcome, SearchStep
 from lab.bisect.start import Candidate, edited
 from lab.bisect.trials import Trials
 from lab.errors import Interrupted, LabError, UsageError
@@ -126,9 +126,9 @@ class Steps:
         return self._words(self.observation(candidate))
 
     @property
-    def summary(self) -> tuple[Step, ...]:
+    def summary(self) -> tuple[SearchStep, ...]:
         return tuple(
-            Step(
+            SearchStep(
                 label=candidate.label,
                 outcomes=tuple(self.trials.seen[candidate]),
                 runs=tuple(str(run.folder.relative_to(self._folder)) for run in tried.runs),

@@ -7,12 +7,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from lab.checks.kind import Cell, Finding, Kind
+from lab.checks.kind import Cell, CheckKind
 from lab.checks.machinecode import archive, baseline, pages
 from lab.checks.machinecode.elf import Unreadable
 from lab.checks.machinecode.isa import ARCHES
 from lab.checks.machinecode.survey import FRAME_ARCHES, CodeSurvey, SymbolSurvey, any_of, version_number
 from lab.config.fields import Many, Size, Strict, short_for
+from lab.results.finding import Finding
 from lab.results.model import Metrics
 from lab.targets.model import lengths
 
@@ -82,7 +83,7 @@ class PartResult:
     skipped: str | None = None
 
 
-class Binary(Kind[tuple[PartResult, ...]]):
+class Binary(CheckKind[tuple[PartResult, ...]]):
     """Checks the stack frames, instructions and symbols of built files."""
 
     key = "binary"

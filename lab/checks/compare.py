@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from lab.checks.kind import Cell, CommandKind, Finding
+from lab.checks.kind import Cell, CommandKind
 from lab.checks.numerics.formats import ARRAYS, DTYPES, TEXTS, Dtype, Mismatch, short_name, suffix
 from lab.config.fields import Many, Selector
 from lab.results.exit import Exit
+from lab.results.finding import Finding
 from lab.results.model import Metrics, Symptoms
 from lab.results.patterns import series
 from lab.results.symptoms import printed as text_of

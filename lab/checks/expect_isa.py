@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lab.checks.kind import Finding
+from lab.checks.kind import Cell
 from lab.checks.machinecode import isa, qemu_log
+from lab.checks.observer import Observer, Setup
+from lab.results.finding import Finding
 from lab.results.model import Metrics
 from lab.targets.architectures import VECTOR_LENGTHS
 
@@ -32,9 +34,19 @@ class _Tally:
 NO_AVX512 = Finding(outcome="error", reason="expect_isa can't see AVX-512, which QEMU lacks")
 
 
-def emulator_options(folder_in_cell: str) -> tuple[str, ...]:
-    """Return the QEMU options that write the logs for `judge`. A process keeps its id across exec."""
-    return ("-d", qemu_log.LOG_ITEMS, "-D", f"{folder_in_cell}/{{pid}}-{{time}}.log")
+@dataclass(frozen=True)
+class InstructionLog(Observer[Finding]):
+    """Has QEMU log the code that runs, and judges `expect_isa` from that."""
+
+    records = "/lab/trace"
+    wanted: tuple[str, ...]
+
+    def prepare(self, cell: Cell) -> Setup:
+        # A process keeps its id across exec, so the time is in the name too.
+        return Setup(qemu_options=("-d", qemu_log.LOG_ITEMS, "-D", f"{self.records}/{{pid}}-{{time}}.log"))
+
+    def read(self, cell: Cell, log: Path, records: Path) -> Finding:
+        return judge(self.wanted, cell.target.arch, records)
 
 
 def judge(wanted: tuple[str, ...], arch: str, folder: Path) -> Finding:

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from lab.config.fields import Script, Selector, Strict
 from lab.results.exit import Exit, Stopped
-from lab.results.finding import Finding as Finding
+from lab.results.finding import Finding
 from lab.results.model import Case
 from lab.targets.model import Target
 
@@ -150,7 +150,7 @@ class Cell(Protocol):
         """Show how far a long check has come."""
 
 
-class Kind(Strict, Generic[Evidence]):
+class CheckKind(Strict, Generic[Evidence]):
     """The base class of check kinds. A kind's fields are its options in the scenario.
 
     `lab validate` imports every kind, so import heavy libraries inside `collect` and `judge`.
@@ -193,7 +193,7 @@ class Kind(Strict, Generic[Evidence]):
         """
 
 
-class CommandKind(Kind[Evidence], Generic[Evidence]):
+class CommandKind(CheckKind[Evidence], Generic[Evidence]):
     """A kind that runs the user's command, given as `run`."""
 
     run: Script

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from lab.checks.kind import Cell, Finding, RatioKind
+from lab.checks.kind import Cell, RatioKind
 from lab.config.fields import Duration, Size, parse_size
 from lab.results.exit import Exit
+from lab.results.finding import Finding
 from lab.results.model import Metrics, Series, Symptoms
 
 _FEWEST_SAMPLES = 16

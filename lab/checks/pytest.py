@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from lab.checks.kind import Cell, Finding, Kind
+from lab.checks.kind import Cell, CheckKind
 from lab.checks.suites.findings import NoTests, SuiteRun, judge_suite
 from lab.config.fields import Many
+from lab.results.finding import Finding
 
 
 def _words(value: Any) -> Any:
@@ -18,7 +19,7 @@ def _words(value: Any) -> Any:
         raise ValueError(f"`{value}` has a quote that is not closed; close it, or write a list") from None
 
 
-class Pytest(Kind[SuiteRun]):
+class Pytest(CheckKind[SuiteRun]):
     """Runs pytest, and records each test as a case."""
 
     key = "pytest"

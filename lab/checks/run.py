@@ -1,11 +1,12 @@
 """`run`: a command that must exit with status 0."""
 
-from lab.checks.kind import Cell, Finding, Kind
+from lab.checks.kind import Cell, CheckKind
 from lab.config.fields import Script
 from lab.results.exit import Exit
+from lab.results.finding import Finding
 
 
-class Run(Kind[Exit]):
+class RunCheck(CheckKind[Exit]):
     """Runs a script, which passes if it exits with status 0."""
 
     key = "run"

@@ -4,8 +4,9 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from lab.checks.kind import Cell, CommandKind, Finding
+from lab.checks.kind import Cell, CommandKind
 from lab.checks.suites.findings import NoTests, SuiteRun, judge_suite
+from lab.results.finding import Finding
 
 _UNLISTED = ("junit", "meson", "tap", "automake", "make")
 

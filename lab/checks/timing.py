@@ -9,8 +9,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from lab.checks.kind import Cell, Finding, RatioKind
+from lab.checks.kind import Cell, RatioKind
 from lab.config.fields import Regex
+from lab.results.finding import Finding
 from lab.results.model import Metrics, Series, Symptoms
 
 CONFIDENCE = 0.99

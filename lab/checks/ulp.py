@@ -7,13 +7,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from lab.checks.kind import Cell, Finding, Kind
+from lab.checks.kind import Cell, CheckKind
 from lab.checks.numerics import floats
 from lab.checks.numerics.accuracy import Function, Interval
 from lab.checks.numerics.names import Abi, Type, abi_features, infer, references
 from lab.checks.numerics.ulp_findings import Accuracy, Measured, Unmeasured, judge_accuracy, summary
 from lab.config.fields import Duration, Many
 from lab.errors import unknown
+from lab.results.finding import Finding
 from lab.targets.table import is_glob
 
 _SYMBOL = re.compile(r"[\w.]{1,500}", re.ASCII)
@@ -57,7 +58,7 @@ class _CannotMeasure(Exception):
     """Neither the options nor the name say how to measure a function."""
 
 
-class Ulp(Kind[Accuracy]):
+class Ulp(CheckKind[Accuracy]):
     """Checks the error of a library's math functions, in units in the last place."""
 
     key = "ulp"

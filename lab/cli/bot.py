@@ -14,7 +14,8 @@ from lab.cli.publish import say, uploading
 from lab.errors import UsageError
 
 if TYPE_CHECKING:
-    from lab.forges.address import Kind
+    from lab.forges.address import ForgeKind
+
 
 # Options of `lab run` that a request decides, and those that would undo what the bot promises.
 _SET_BY_REQUEST = ("scenarios", "pulls", "out")
@@ -58,7 +59,7 @@ def command(
     words: tuple[str, ...],
     allow: tuple[str, ...],
     name: str | None,
-    kind: "Kind | None",
+    kind: "ForgeKind | None",
     once: bool,
     state: Path | None,
     upload: bool | None,

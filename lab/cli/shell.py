@@ -33,8 +33,8 @@ def command(reference: str | None, gdb: bool, **given: Any) -> int:
 
 def _choose(plan: "Plan", results: "Results", *, crashed: bool) -> tuple["BuildPlan | CheckPlan", str | None]:
     """Return the first selected failure, patched side first, or else the first check; and what crashed."""
-    from lab.execute.cell import selects
     from lab.results.key import RecordKey
+    from lab.spec.model import selects
 
     globs = plan.spec.selection.cases
     checks = {RecordKey.of(record): record for record in results.checks}

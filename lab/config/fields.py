@@ -5,6 +5,7 @@ stays a version and `1e-5` becomes a number.
 """
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -13,6 +14,17 @@ T = TypeVar("T")
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _QUANTITY = r"(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*"
+
+
+def texts_in(value: object) -> Iterator[str]:
+    """Yield each string among a model's values, however deep."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, BaseModel):
+        yield from texts_in([one for _, one in value])
+    elif isinstance(value, dict | list | tuple):
+        for one in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(one)
 
 
 class Strict(BaseModel):

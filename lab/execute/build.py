@@ -92,6 +92,15 @@ class Builder:
         record = replace(record, facts=(*record.facts, *requests))
         return replace(built, record=with_blame(record, base, self._context.spec.refuted))
 
+    def broken_copy(self, builds: tuple[BuildPlan, ...]) -> NotRun | None:
+        """Return which of an instrument's `builds` failed, although the ordinary build passed."""
+        for build in builds:
+            if build.original and self[build.original].ok and not (made := self[build]).ok:
+                return NotRun(
+                    "lab", f"its build {build.id.name} failed: {made.record.reason}", made.record.log
+                )
+        return None
+
     def prefixes(self, builds: tuple[BuildPlan, ...]) -> Iterator[Mount]:
         """Yield a mount of what each of the `builds` installed."""
         for build in builds:

@@ -49,7 +49,7 @@ class BuildFacts:
             yield Fact("memory", f"the compiler ran out of memory or was killed for it; {advice}")
         if (
             "SIGILL" in (exit.signal, excerpt.signal)
-            and image.hybrid
+            and image.platform.is_hybrid
             and not plan.cpu
             and not self._is_a_target()
         ):
@@ -76,7 +76,7 @@ class BuildFacts:
         image = self.inputs.image
         if "unknown" in wrappers.native_use(tmp):
             yield Fact("unknown-native", wrappers.UNKNOWN_NATIVE)
-        if image.arch != image.own_arch and (
+        if image.platform.is_cross and (
             made := host_code_only(image.arch, products, compilers_called(tmp), passed=passed)
         ):
             yield Fact("wrong-cpu", made)

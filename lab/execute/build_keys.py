@@ -7,6 +7,8 @@ from itertools import islice
 from pathlib import Path
 from secrets import token_hex
 
+from lab.checks.observer import Setup
+from lab.execute.changed_code import build_setup
 from lab.execute.context import RunContext
 from lab.execute.options import granted_mounts
 from lab.images.image import Image
@@ -41,7 +43,11 @@ class BuildInputs:
         env = environment.variables(self.image, is_for_target(plan.needs), target, self.context.spec.seed)
         del env["CCACHE_DISABLE"]
         own = dict.fromkeys(("PREFIX", environment.prefix_variable(plan.id.name)), prefix)
-        return env | own | {"LAB_BUILD_CACHE": "/lab/cache", **(plan.setup.env if plan.setup else {})}
+        return env | own | {"LAB_BUILD_CACHE": "/lab/cache", **self.setup.env}
+
+    @property
+    def setup(self) -> Setup:
+        return build_setup(self.plan.instrument, self.context)
 
     @property
     def layers(self) -> tuple[Path, ...]:
@@ -56,7 +62,7 @@ class BuildInputs:
         return digest(self.plan.key, self._surroundings(), self.needs)
 
     def cached(self) -> Path | None:
-        """Return its entry. That of a scenario in which it is the last build holds more, and serves too."""
+        """Return the build's cache entry. An entry that keeps the whole build folder also matches."""
         keys = dict.fromkeys((self.plan.key, self.plan.key_if(is_last=True)))
         entries = (
             self.context.cache.find("builds", digest(k, self._surroundings(), self.needs)) for k in keys

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lab.checks.instruments.instrument import RECORDS
+from lab.checks.observer import RECORDS
 from lab.errors import LabError
 from lab.execute import faults, incremental
 from lab.execute.build_facts import BuildFacts, output_of
@@ -60,7 +60,11 @@ def build_record(plan: BuildPlan, **fields: Any) -> BuildResult:
     """Return the record of the planned build. Its outcome is `error` until it is settled."""
     name, _, axes, side = plan.id
     target = plan.cpu.name if plan.cpu else None
-    fields |= {"arch": plan.arch, "target": target, "mode": plan.mode}
+    fields |= {
+        "arch": plan.arch,
+        "target": target,
+        "mode": None if plan.platform.is_native else plan.platform.mode,
+    }
     return BuildResult(name=name, axes=dict(axes), side=side, outcome="error", **fields)
 
 
@@ -106,7 +110,7 @@ class BuildRunner:
         context, plan = self.inputs.context, self.inputs.plan
         began = time.monotonic()
         own = {"/src": "src", "/build": "build", "/out": "out", f"/prefix/{plan.id.name}": "prefix"}
-        own |= {RECORDS: "records"} if plan.setup else {}
+        own |= {RECORDS: "records"} if plan.instrument else {}
         for name in own.values():
             (folder / name).mkdir(exist_ok=True)
         label, failure = f"build {str(plan.id).removeprefix('build ')}", None
@@ -126,7 +130,7 @@ class BuildRunner:
                 ),
                 *writable({}, scratch),
                 *self.prefixes,
-                *input_mounts(plan.setup.inputs if plan.setup else {}),
+                *input_mounts(self.inputs.setup.inputs),
                 *granted_mounts(plan.side_spec.scenario, context.options),
                 stack.enter_context(self._ccache_mount()),
             )
@@ -176,7 +180,7 @@ class BuildRunner:
             ccache.drop_copies(own / "changes", below)
 
     def _job(self, step: Step, mounts: tuple[Mount, ...], scope: str) -> Job:
-        plan, image, machine = self.inputs.plan, self.inputs.image, self.inputs.context.runtime.arch
+        plan, image = self.inputs.plan, self.inputs.image
         given = self.inputs.variables | ccache.variables(self.inputs.toolchain_key(), scope)
         env = assign(given | {"JOBS": str(self.jobs)}, *plan.settings, step.env)
         scenario = plan.side_spec.scenario
@@ -186,19 +190,19 @@ class BuildRunner:
             mounts=mounts,
             files=self.inputs.files(env)
             | {f"/lab/checkouts/{n}.json": about for n, about in plan.checkouts.items()},
-            env=env if image.arch == machine and not image.hybrid else sanitizers.under_emulation(env),
+            env=env if image.platform.is_native else sanitizers.under_emulation(env),
             cwd="/build",
-            emulation=build_emulation(image, machine, plan.cpu.target.qemu if plan.cpu else None),
+            emulation=build_emulation(image, plan.cpu.target.qemu if plan.cpu else None),
             network=scenario.network or step.fetch,
             timeout=step.timeout,
             max_output=scenario.limits.output,
             max_processes=scenario.limits.processes,
             max_memory=scenario.limits.memory,
             # A cross build runs the tools that it makes for the build machine.
-            strays=stray_watch(image, mounts) if image.arch == image.own_arch else None,
+            strays=None if image.platform.is_cross else stray_watch(image, mounts),
             tells_requests=self.tells_requests,
         )
-        if not image.hybrid:
+        if not image.platform.is_hybrid:
             return job
         probed = self.inputs.context.probes.get(plan.native, image)
         if probed.problem:

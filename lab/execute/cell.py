@@ -1,145 +1,152 @@
 """Run a check's commands on its target, in its own view of the build."""
 
 import re
-import shutil
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import Literal
+from typing import Any, Literal, Self
 
-from lab.checks.expect_isa import emulator_options
-from lab.checks.instruments.instrument import RECORDS, Setup
 from lab.checks.kind import Follower
+from lab.checks.observer import FailedCommand, Observer, Setup
 from lab.errors import Interrupted, LabError
-from lab.execute import faults
+from lab.execute import faults, sinks
 from lab.execute.build import Builder
+from lab.execute.conditions import CommandsSummary, Conditions
 from lab.execute.context import RunContext
-from lab.execute.crash import CRASHES, Crash, diagnose, suspected_signal
 from lab.execute.log import Log
 from lab.execute.options import granted_mounts
-from lab.execute.probe import emulation
+from lab.execute.probe import Probed, emulation
 from lab.execute.strays import stray_watch
-from lab.execute.time_limits import TimeLimits
 from lab.execute.tools import input_mounts
 from lab.execute.view import Files, keep_plain, move_contents, writable
+from lab.images.image import Image
 from lab.logs.excerpt import Excerpt, find_excerpt
 from lab.plan.model import CheckPlan, is_for_target
 from lab.projects import helpers
-from lab.results.exit import Exit, Stopped, Stray
+from lab.results.exit import Exit, Stopped
 from lab.results.model import Case, Fact
 from lab.results.progress import Detail
-from lab.runtimes.job import Emulation, Job, Mount, Sink
+from lab.runtimes.job import Emulation, Job, Mount, Runtime, Sink
 from lab.scenario.variables import assign, expand, literally
+from lab.spec.model import selects
 from lab.targets.architectures import ARCHITECTURES
 from lab.targets.model import Target, length_fields
 from lab.toolchains import environment, sanitizers, wrappers
 
-_LONGEST_LINE = 1 << 20
 _LONGEST_ANSWER = 1 << 28
 
 
+@dataclass(frozen=True)
+class _Watch:
+    """An observer of a cell, with what it adds to each job and the folder of the jobs' records."""
+
+    observer: Observer[Any]
+    setup: Setup
+    records: Path
+
+
 @dataclass
-class CommandsSummary:
-    """What the executor saw of a check's commands, whatever its kind makes of them."""
+class _Progress:
+    """All that changes while a check runs."""
 
-    commands: int = 0
-    used_emulator: bool = False
-    stdout_matched: bool = False
-    stopped: Stopped | None = None
-    signal: str | None = None
-    crash: Crash | None = None
-    failed_status: int | None = None
-    """That of the last command that failed."""
-    wanted_network: bool = False
-    strays: dict[Stray, None] = field(default_factory=dict)
-    requests: set[str] = field(default_factory=set)
-    trouble: list[Fact] = field(default_factory=list)
-    longest_wait: float = 0.0
-    skipped: dict[str, None] = field(default_factory=dict)
-    """The cases that `--skip-case` left out."""
+    began: float = field(default_factory=time.monotonic)
+    """It moves on by the time of the lab's own work, which the check is not charged for."""
+    facts: CommandsSummary = field(default_factory=CommandsSummary)
+    finished: dict[str, Case] = field(default_factory=dict)
+    running: dict[object, tuple[str, ...]] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Conditions:
-    """What sets one try of a check apart from the others."""
-
-    cases: frozenset[str] | None = None
-    """The only cases to run, in place of those that `--case` selects."""
-    finished_earlier: Mapping[str, Case] = field(default_factory=dict)
-    limits: TimeLimits | None = None
-    tells_requests: bool = False
-    on_progress: Callable[[tuple[Case, ...], tuple[str, ...]], None] | None = None
-    """Gets the cases that have finished, and the names of those that are running."""
-
-
-_ORDINARY = Conditions()
-
-
+@dataclass(frozen=True, eq=False)
 class LiveCell:
-    """The `Cell` that a check kind runs its commands in. Its files last until `stack` is closed."""
+    """The `Cell` that a check kind runs its commands in. Its files last until its `ExitStack` is closed."""
 
-    def __init__(
-        self,
-        plan: CheckPlan,
-        context: RunContext,
-        builder: Builder,
-        stack: ExitStack,
-        log: Log,
-        out: Path,
-        detail: Detail = lambda _: None,
-        conditions: Conditions = _ORDINARY,
-    ) -> None:
-        self.plan, self.out, self.seed = plan, out, context.spec.seed
-        self.emulated = plan.cpu.emulated
-        self.skipped_cases = context.spec.selection.skipped_cases
-        self.narrowed = bool(context.spec.selection.cases or conditions.cases or self.skipped_cases)
-        self.finished_earlier, self._conditions = conditions.finished_earlier, conditions
-        self._finished, self._running = dict(conditions.finished_earlier), dict[object, tuple[str, ...]]()
-        self.reference: LiveCell | None = None
-        self.facts = CommandsSummary()
-        self.trace: Path | None = None
-        """Set to have QEMU log, in this folder, the code that runs."""
-        self.setup = plan.setup or Setup()
-        """What an instrument adds to each command."""
-        self.records: Path | None = None
-        """Set to give each command a folder below this one, for an instrument's records."""
-        self.on_output: Callable[[], None] = lambda: None
-        """Called as commands print. It may raise, to end the check."""
-        self.wants_backtrace = True
-        self.keep_failure_in: Path | None = None
-        """Set to have a failed command's inputs copied here, so that it can be run again later."""
-        self.kept_failure: Job | None = None
-        """That command: the first that crashed, or else the last that failed."""
-        self.image = context.image(plan.image)
-        self._probed = context.probes.get(plan.cpu, self.image)
-        if self._probed.problem:
-            raise LabError(self._probed.problem)
-        self.runtime = self._probed.runtime
+    plan: CheckPlan
+    _context: RunContext
+    _builder: Builder
+    _stack: ExitStack
+    _log: Log
+    out: Path
+    _detail: Detail = lambda _: None
+    _conditions: Conditions = field(default_factory=Conditions)
+    reference: "LiveCell | None" = None
+    _watches: tuple[_Watch, ...] = ()
+    _state: _Progress = field(default_factory=_Progress)
+
+    def __post_init__(self) -> None:
+        with self._off_the_clock():
+            if self._probed.problem:
+                raise LabError(self._probed.problem)
+        self.out.mkdir(parents=True, exist_ok=True)
+
+    def watched_by(self, observers: Iterable[Observer[Any]]) -> Self:
+        """Return this cell with `observers` watching each of its commands."""
+        scratch = self._context.cache.scratch
+        watches = (_Watch(one, one.prepare(self), self._stack.enter_context(scratch())) for one in observers)
+        return replace(self, _watches=tuple(watches))
+
+    def observations(self) -> dict[Observer[Any], Any]:
+        """Return what each observer has seen."""
+        for watch in self._watches:
+            keep_plain(watch.records)
+        return {one.observer: one.observer.read(self, self._log.path, one.records) for one in self._watches}
+
+    @property
+    def facts(self) -> CommandsSummary:
+        return self._state.facts
+
+    @property
+    def seed(self) -> int:
+        return self._context.spec.seed
+
+    @property
+    def emulated(self) -> bool:
+        return self.plan.cpu.emulated
+
+    @cached_property
+    def image(self) -> Image:
+        return self._context.image(self.plan.image)
+
+    @cached_property
+    def _probed(self) -> Probed:
+        return self._context.probes.get(self.plan.cpu, self.image)
+
+    @property
+    def runtime(self) -> Runtime:
+        return self._probed.runtime
+
+    @cached_property
+    def target(self) -> Target:
         seen = self._probed.observed
-        self.target: Target = plan.cpu.target.model_copy(
-            update={"features": seen.features, **length_fields(seen)}
-        )
-        self._context, self._builder, self._stack = context, builder, stack
-        self._log, self._detail = log, detail
-        self._cases = context.spec.selection.cases
-        self._deadline = time.monotonic() + plan.check.timeout
-        self._lock = threading.Lock()
+        return self.plan.cpu.target.model_copy(update={"features": seen.features, **length_fields(seen)})
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        plan, side = self.plan, self.plan.side_spec
         given = environment.variables(self.image, is_for_target(plan.builds), self.target, self.seed)
-        settings = (
-            literally(dict(plan.id.axes)),
-            plan.side_spec.scenario.env,
-            plan.side_spec.env,
-            plan.check.env,
-        )
-        env = assign(given, *settings)
-        self.env = sanitizers.under_emulation(env) if self.emulated else env
-        out.mkdir(parents=True, exist_ok=True)
+        env = assign(given, literally(dict(plan.id.axes)), side.scenario.env, side.env, plan.check.env)
+        return sanitizers.under_emulation(env) if self.emulated else env
+
+    @property
+    def finished_earlier(self) -> Mapping[str, Case]:
+        return self._conditions.finished_earlier
+
+    @property
+    def skipped_cases(self) -> tuple[str, ...]:
+        return self._context.spec.selection.skipped_cases
+
+    @property
+    def _cases(self) -> tuple[str, ...]:
+        return self._context.spec.selection.cases
+
+    @property
+    def narrowed(self) -> bool:
+        return bool(self._cases or self._conditions.cases or self.skipped_cases)
 
     @cached_property
     def folder(self) -> Path:
@@ -166,11 +173,12 @@ class LiveCell:
     def so_far(self, command: object, finished: Iterable[Case], running: Collection[str] = ()) -> None:
         if not (on_progress := self._conditions.on_progress):
             return
-        with self._lock:
-            self._finished |= {case.name: case for case in finished if self.wants(case.name)}
-            self._running[command] = tuple(running)
-            names = (name for group in self._running.values() for name in group if name not in self._finished)
-            on_progress(tuple(self._finished.values()), tuple(dict.fromkeys(names)))
+        with (state := self._state).lock:
+            state.finished |= {case.name: case for case in finished if self.wants(case.name)}
+            state.running[command] = tuple(running)
+            done = {**self.finished_earlier, **state.finished}
+            names = (name for group in state.running.values() for name in group if name not in done)
+            on_progress(tuple(done.values()), tuple(dict.fromkeys(names)))
 
     def expand(self, text: str) -> str:
         return expand(text, self.env)
@@ -224,7 +232,7 @@ class LiveCell:
             cpu_files=self._probed.cpu_files(cpus),
             cpus=cpus,
             network=scenario.network,
-            timeout=self._deadline - time.monotonic(),
+            timeout=self._state.began + self.plan.check.timeout - time.monotonic(),
             max_output=scenario.limits.output - self._log.size,
             max_processes=scenario.limits.processes,
             max_memory=scenario.limits.memory,
@@ -252,19 +260,18 @@ class LiveCell:
         sample_memory: bool = False,
         follower: Follower | None = None,
     ) -> Exit:
-        extra = input_mounts({**self.setup.inputs, **(inputs or {})})
-        extra += (Mount(RECORDS, changes=Path(mkdtemp(dir=self.records))),) if self.records else ()
         with ExitStack() as stack:
             view = stack.enter_context(self._fresh_view(keep_out=True)) if fresh else self._shared_view
-            job = self.job(script, {**self.setup.env, **(env or {})}, (*view, *extra))
-            job = replace(job, files={**job.files, **self.setup.files}, sample_memory=sample_memory)
-            if native and self.image.own_arch == self._context.runtime.arch:
-                job = replace(job, emulation=None, cpu_files=None, strays=None)
+            job = self._watched_job(script, env or {}, (*view, *input_mounts(inputs or {})))
+            job = replace(job, sample_memory=sample_memory)
+            if native and not self.image.platform.has_foreign_root:
+                qemu = None if self.emulated else job.emulation
+                job = replace(job, emulation=qemu, cpu_files=None, strays=None)
             both, only_stdout = self._sinks(stack, output, stdout)
             start, kills = self._log.size, faults.kills_for_memory()
             folders = {mount.where: mount.changes for mount in view if mount.changes}
             try:
-                exit = self._followed(self._traced(job), both, only_stdout, follower, folders["/out"])
+                exit = self._followed(job, both, only_stdout, follower, folders["/out"])
             finally:
                 if not fresh:
                     keep_plain(self.out)
@@ -275,15 +282,42 @@ class LiveCell:
             if "unknown" in wrappers.native_use(folders["/tmp"]):
                 self.facts.trouble.append(Fact("unknown-native", wrappers.UNKNOWN_NATIVE))
         exit = self._note_exit(exit, follower.longest_wait if follower else exit.seconds)
-        if not exit.ok and self.keep_failure_in and not self.facts.signal:
-            kept = Path(mkdtemp(dir=self.keep_failure_in))
-            copies = {name: shutil.copytree(path, kept / name) for name, path in (inputs or {}).items()}
-            self.kept_failure = replace(job, mounts=(*self._shared_view, *input_mounts(copies)))
-        if not exit.ok and not exit.stopped:
-            signal = exit.signal or excerpt.signal
-            if suspected := signal or suspected_signal(exit.status, excerpt.text):
-                self._look_into(job, extra, suspected, exit.seconds, certain=bool(signal))
+        if exit.ok:
+            return exit
+        signal = None if exit.stopped else exit.signal or excerpt.signal
+        self.facts.signal = self.facts.signal or signal
+        command = FailedCommand(
+            exit=exit,
+            signal=signal,
+            error=excerpt.text,
+            inputs=inputs or {},
+            runtime=self.runtime,
+            job=replace(job, mounts=self._shared_view),
+            afresh=partial(self._afresh, job, job.mounts[len(view) :]),
+        )
+        for watch in self._watches:
+            watch.observer.on_failure(self, command)
         return exit
+
+    def _watched_job(self, script: str, env: Mapping[str, str], view: tuple[Mount, ...]) -> Job:
+        """Return the job for `script`, with all that the observers add."""
+        for watch in self._watches:
+            env, view = {**watch.setup.env, **env}, (*view, *input_mounts(watch.setup.inputs))
+            if watch.observer.records:
+                # Each job numbers its processes from 1, so each needs a folder of its own.
+                view += (Mount(watch.observer.records, changes=Path(mkdtemp(dir=watch.records))),)
+        job = self.job(script, env, view)
+        for setup in (watch.setup for watch in self._watches):
+            job = replace(job, files={**job.files, **setup.files})
+            if setup.qemu_options:
+                cpu = self.target.qemu or ARCHITECTURES[self.target.arch].build_cpu
+                job = replace(job, emulation=Emulation(self.target.arch, cpu, setup.qemu_options))
+        return job
+
+    @contextmanager
+    def _afresh(self, job: Job, extra: tuple[Mount, ...]) -> Iterator[Job]:
+        with self._off_the_clock(), self._fresh_view(keep_out=False) as view:
+            yield replace(job, mounts=(*view, *extra))
 
     def _followed(
         self, job: Job, both: Sink, stdout: Sink | None, follower: Follower | None, out: Path
@@ -309,53 +343,11 @@ class LiveCell:
         whole = {"time": self.plan.check.timeout, "output": self.plan.side_spec.scenario.limits.output}
         if exit.stopped and exit.stopped.limit in whole:
             exit = replace(exit, stopped=Stopped(exit.stopped.limit, whole[exit.stopped.limit]))
-        with self._lock:
-            seen = self.facts
-            seen.commands += 1
-            seen.used_emulator |= exit.used_emulator
-            seen.stopped = seen.stopped or exit.stopped
-            seen.failed_status = seen.failed_status if exit.ok else exit.status
-            seen.wanted_network |= exit.wanted_network
-            seen.strays |= dict.fromkeys(exit.strays)
-            seen.requests |= exit.requests
-            seen.longest_wait = max(seen.longest_wait, longest_wait)
+        with self._state.lock:
+            self.facts.add(exit, longest_wait)
         if not exit.ok:
             self.log(exit.reason or "")
         return exit
-
-    def _look_into(
-        self, job: Job, extra: tuple[Mount, ...], signal: str, seconds: float, *, certain: bool
-    ) -> None:
-        """Run the first crashed command again for a backtrace, which also confirms an uncertain `signal`."""
-        with self._lock:
-            if self.facts.signal:
-                return
-            self.facts.signal = signal if certain else None
-        if signal not in CRASHES or self.trace or not self.wants_backtrace:
-            return
-        self.progress("getting a backtrace")
-        # A missing backtrace must not turn the software's failure into the lab's.
-        with self._off_the_clock(), suppress(LabError), self._fresh_view(keep_out=False) as view:
-            again = replace(job, mounts=(*view, *extra), timeout=3 * seconds + 120)
-            with self._context.cache.scratch() as scratch:
-                if crash := diagnose(again, self.runtime, scratch, self._root_with_gdb):
-                    self.facts.signal = signal
-                    self.facts.crash = replace(crash, features=self.target.features)
-
-    def _root_with_gdb(self) -> Mount:
-        usable = self.image.own_arch == self._context.runtime.arch and self.image.has(
-            "/usr/bin/gdb-multiarch"
-        )
-        return Mount("/", (self.image if usable else self._context.images.tools(self.target.arch)).layers)
-
-    def _traced(self, job: Job) -> Job:
-        if self.trace is None or (self.emulated and job.emulation is None):
-            return job
-        cpu = self.target.qemu or ARCHITECTURES[self.target.arch].build_cpu
-        traced = Emulation(self.target.arch, cpu, emulator_options("/lab/trace"))
-        # Each job numbers its processes from 1, so each needs a folder of its own for their logs.
-        logs = Mount("/lab/trace", changes=Path(mkdtemp(dir=self.trace)))
-        return replace(job, emulation=traced, mounts=(*job.mounts, logs))
 
     @contextmanager
     def _off_the_clock(self) -> Iterator[None]:
@@ -364,7 +356,7 @@ class LiveCell:
         try:
             yield
         finally:
-            self._deadline += time.monotonic() - began
+            self._state.began += time.monotonic() - began
 
     def _view(self, scratch: Path, out: Path) -> tuple[Mount, ...]:
         side_spec = self.plan.side_spec
@@ -389,42 +381,24 @@ class LiveCell:
             yield self._view(scratch, Path(out))
             if keep_out:
                 keep_plain(Path(out))
-                with self._lock:
+                with self._state.lock:
                     move_contents(Path(out), self.out)
 
     def _sinks(self, stack: ExitStack, output: Path | None, stdout: Path | None) -> tuple[Sink, Sink | None]:
-        both: list[Sink] = [self._log.write, lambda _: self.on_output()]
+        """Return the sink for both of a command's streams, and the one for its standard output alone."""
+
+        def tell_observers(_: bytes) -> None:
+            for watch in self._watches:
+                watch.observer.on_output(watch.records)
+
+        def note_match() -> None:
+            self.facts.stdout_matched = True
+
+        both: list[Sink] = [self._log.write, tell_observers]
         only: list[Sink] = []
-        for path, sinks in ((output, both), (stdout, only)):
+        for path, chosen in ((output, both), (stdout, only)):
             if path:
-                sinks.append(stack.enter_context(path.open("wb", buffering=0)).write)
+                chosen.append(stack.enter_context(path.open("wb", buffering=0)).write)
         if self.plan.check.stdout is not None:
-            only.append(stack.enter_context(self._matching(re.compile(self.plan.check.stdout))))
-        return _all_of(both), _all_of(only) if only else None
-
-    @contextmanager
-    def _matching(self, pattern: re.Pattern[str]) -> Iterator[Sink]:
-        rest = b""
-
-        def look(lines: list[bytes]) -> None:
-            if any(pattern.search(line.decode(errors="replace").removesuffix("\r")) for line in lines):
-                self.facts.stdout_matched = True
-
-        def sink(chunk: bytes) -> None:
-            nonlocal rest
-            if not self.facts.stdout_matched:
-                *lines, rest = (rest + chunk).split(b"\n")
-                rest = rest[:_LONGEST_LINE]
-                look(lines)
-
-        yield sink
-        look([rest] if rest else [])
-
-
-def selects(globs: tuple[str, ...], case: str) -> bool:
-    """Whether the `--case` options select this case, whose own name may hold brackets."""
-    return not globs or any(case == glob or fnmatchcase(case, glob) for glob in globs)
-
-
-def _all_of(sinks: list[Sink]) -> Sink:
-    return sinks[0] if len(sinks) == 1 else lambda chunk: [sink(chunk) for sink in sinks]
+            only.append(stack.enter_context(sinks.matching(re.compile(self.plan.check.stdout), note_match)))
+        return sinks.all_of(both), sinks.all_of(only) if only else None

@@ -1,23 +1,26 @@
 """Run one side of a check once, with its repeats, and make the record of that try."""
 
 import time
-from contextlib import ExitStack, nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lab.checks import expect_isa
-from lab.checks.kind import Finding
+from lab.checks.observer import Observer
 from lab.errors import LabError
 from lab.execute import check_facts
 from lab.execute.build import Builder
-from lab.execute.cell import CommandsSummary, Conditions, LiveCell
+from lab.execute.cell import LiveCell
+from lab.execute.conditions import CommandsSummary, Conditions
 from lab.execute.context import RunContext
+from lab.execute.crash import Backtraces, Crash
 from lab.execute.faults import emulator_limit
 from lab.execute.log import Log, discard, file_name
-from lab.execute.passes import Passes, Watch
 from lab.logs.requests import requests_in
 from lab.plan.model import CheckPlan, Plan
 from lab.results.attempt import NotRun, Repetition, settle_check
+from lab.results.finding import Finding
 from lab.results.key import RecordKey
 from lab.results.model import CheckResult, Fact
 from lab.results.patterns import series
@@ -36,6 +39,8 @@ class Collected:
     not_run: NotRun | None = None
     no_reference: NotRun | None = None
     facts: CommandsSummary = field(default_factory=CommandsSummary)
+    observations: dict[Observer[Any], Any] = field(default_factory=dict)
+    crash: Crash | None = None
     isa: Finding | None = None
     seconds: float = 0.0
 
@@ -43,12 +48,9 @@ class Collected:
 class Checker:
     """Runs the checks of one plan. Its records hold facts, and no blame or verdict."""
 
-    def __init__(
-        self, context: RunContext, plan: Plan, builder: Builder, passes: Passes | None = None
-    ) -> None:
+    def __init__(self, context: RunContext, plan: Plan, builder: Builder) -> None:
         self._context, self._plan, self._builder, self._folder = context, plan, builder, context.folder
         self._references: dict[RecordKey, Collected] = {}
-        self._passes = passes
 
     def are_the_same(self, base: CheckPlan, patched: CheckPlan) -> bool:
         """Return whether the change alters nothing that the check can see, so that one run serves both."""
@@ -64,21 +66,19 @@ class Checker:
         alone = all(one.runs and one.id not in self._plan.references for one in (base, patched))
         return alone and not patched.reference and seen(base) == seen(patched)
 
-    def once(
-        self, plan: CheckPlan, name: str, watch: Watch | None, conditions: Conditions
-    ) -> tuple[CheckResult, CommandsSummary]:
-        collected = self._collect(plan, name, watch, conditions)
-        return self.conclude([collected]), collected.facts
-
-    def repeated(self, plan: CheckPlan, suffix: str, conditions: Conditions) -> list[Collected]:
+    def repeated(
+        self, plan: CheckPlan, suffix: str, conditions: Conditions, observers: Sequence[Observer[Any]] = ()
+    ) -> list[Collected]:
         """Run the check `repeat` times. Its builds and its reference cell must have been run."""
-        collected = self._repeated(plan, suffix, conditions)
+        collected = self._repeated(plan, suffix, conditions, observers)
         # Reruns are set against the first try too, so a reference that varies by itself shows as flaky.
         if plan.id in self._plan.references:
             self._references.setdefault(plan.id, collected[0])
         return collected
 
-    def _repeated(self, plan: CheckPlan, suffix: str, conditions: Conditions) -> list[Collected]:
+    def _repeated(
+        self, plan: CheckPlan, suffix: str, conditions: Conditions, observers: Sequence[Observer[Any]]
+    ) -> list[Collected]:
         if not_run := self._why_not_run(plan):
             return [Collected(plan, not_run=not_run)]
         runs_reference = plan.check.kind.exclusive and plan.reference != plan.id
@@ -89,10 +89,38 @@ class Checker:
         ):
             return [Collected(plan, no_reference=why)]
         suffixes = [suffix, *(f"{suffix}.run{count}" for count in range(2, plan.check.repeat + 1))]
-        watch = self._passes.ordinary_watch(plan) if self._passes else None
-        return [
-            self._collect(plan, f"checks/{file_name(plan.id, one)}", watch, conditions) for one in suffixes
-        ]
+        names = (f"checks/{file_name(plan.id, one)}" for one in suffixes)
+        return [self._ordinary_run(plan, name, conditions, observers) for name in names]
+
+    def _ordinary_run(
+        self, plan: CheckPlan, name: str, conditions: Conditions, observers: Sequence[Observer[Any]]
+    ) -> Collected:
+        """Run the check with the observers that every run has: for a backtrace, or for `expect_isa`."""
+        instructions = expect_isa.InstructionLog(plan.check.expect_isa)
+        is_logged = instructions.wanted and plan.cpu.emulated
+        own = instructions if is_logged else Backtraces(self._context, plan.image)
+        collected = self.collect(plan, name, conditions, (*observers, own))
+        if collected.not_run:
+            return collected
+        if is_logged:
+            return replace(collected, isa=collected.observations[own])
+        if crash := collected.observations[own]:
+            collected.crash, collected.facts.signal = crash, crash.signal
+        return self._with_instructions(collected, instructions) if instructions.wanted else collected
+
+    def _with_instructions(self, collected: Collected, instructions: expect_isa.InstructionLog) -> Collected:
+        """Judge `expect_isa` on a real CPU. That keeps no log of its instructions, so QEMU runs it again."""
+        if any(name.startswith("avx512") for name in instructions.wanted):
+            return replace(collected, isa=expect_isa.NO_AVX512)
+        name, plan = f"{collected.name}.isa", replace(collected.plan, reference=None)
+        again = self.collect(plan, name, Conditions(), [instructions])
+        discard(self._folder, name, log=True)
+        collected = replace(collected, seconds=collected.seconds + again.seconds, not_run=again.not_run)
+        if again.not_run:
+            return collected
+        finding: Finding = again.observations[instructions]
+        note = "`expect_isa` was judged from a second run, under QEMU."
+        return replace(collected, isa=replace(finding, notes=(*finding.notes, note)))
 
     def requests(self, plan: CheckPlan, cases: frozenset[str]) -> dict[str | None, tuple[Fact, ...]]:
         """Run the check again, or only its `cases`, and return what they asked for that QEMU can't give.
@@ -102,8 +130,7 @@ class Checker:
         """
         name = f"checks/{file_name(plan.id, '.requests')}"
         conditions = Conditions(cases=cases or None, tells_requests=True)
-        alone = replace(plan, check=plan.check.model_copy(update={"expect_isa": ()}))
-        collected = self._collect(alone, name, None, conditions)
+        collected = self.collect(plan, name, conditions)
         asked: dict[str | None, set[str]] = {None: collected.facts.requests}
         if collected.facts.requests and cases:
             for case in plan.check.kind.judge(collected.evidence, None).cases:
@@ -123,7 +150,7 @@ class Checker:
                 return NotRun("lab", made.reason or "")
             if made.outcome == "failed" and (
                 build in (*plan.builds[-1].needs, plan.builds[-1])
-                or environment.prefix_variable(made.name) in plan.check.model_dump_json()
+                or environment.prefix_variable(made.name) in plan.check.variables_read
             ):
                 return NotRun("build", f"the build {made.name} failed", made.log)
         return None
@@ -139,46 +166,26 @@ class Checker:
         log.note(f"{plan.id}\n$ {plan.check.kind.command() or plan.check.kind.key}")
         detail = stack.enter_context(self._context.progress.doing(str(plan.id), brief=True))
         parts = (self._context, self._builder, stack, log)
-        cell = LiveCell(plan, *parts, out, detail, conditions)
-        cell.wants_backtrace = not conditions.tells_requests
+        reference = None
         if plan.check.kind.exclusive and plan.reference and plan.reference != plan.id:
-            out = stack.enter_context(self._context.cache.scratch()) / "out"
-            cell.reference = LiveCell(self._plan.references[plan.reference], *parts, out)
-        return cell
+            scratch = stack.enter_context(self._context.cache.scratch())
+            reference = LiveCell(self._plan.references[plan.reference], *parts, scratch / "out")
+        return LiveCell(plan, *parts, out, detail, conditions, reference)
 
-    def _collect(self, plan: CheckPlan, name: str, watch: Watch | None, conditions: Conditions) -> Collected:
+    def collect(
+        self, plan: CheckPlan, name: str, conditions: Conditions, observers: Sequence[Observer[Any]] = ()
+    ) -> Collected:
+        """Run the check once under `observers`, with its log and `$OUT` under `name`."""
         collected, began = Collected(plan, name), time.monotonic()
         try:
             with ExitStack() as stack:
-                cell = self.open(plan, name, stack, conditions)
-                if plan.check.expect_isa and cell.emulated:
-                    cell.trace = stack.enter_context(self._context.cache.scratch())
-                cell.records = stack.enter_context(self._context.cache.scratch()) if watch else None
-                with watch(cell, cell.records) if watch and cell.records else nullcontext():
-                    collected.evidence = plan.check.kind.collect(cell)
-                collected.facts = cell.facts
-                if plan.check.expect_isa:
-                    collected.isa = self._instructions(cell, stack)
+                cell = self.open(plan, name, stack, conditions).watched_by(observers)
+                collected.evidence = plan.check.kind.collect(cell)
+                collected.facts, collected.observations = cell.facts, cell.observations()
         except (LabError, OSError) as error:
             collected.not_run = _lab_error(error)
         collected.seconds = time.monotonic() - began
         return collected
-
-    def _instructions(self, cell: LiveCell, stack: ExitStack) -> Finding:
-        """Judge `expect_isa`. A real CPU keeps no log of its instructions, so that takes a run under QEMU."""
-        wanted, notes = cell.plan.check.expect_isa, tuple[str, ...]()
-        if cell.trace is None:
-            if any(name.startswith("avx512") for name in wanted):
-                return expect_isa.NO_AVX512
-            folder = stack.enter_context(self._context.cache.scratch())
-            log = Log(folder / "log")
-            stack.callback(log.close)
-            cell = LiveCell(cell.plan, self._context, self._builder, stack, log, folder / "out")
-            cell.trace = stack.enter_context(self._context.cache.scratch())
-            cell.plan.check.kind.collect(cell)
-            notes = ("`expect_isa` was judged from a second run, under QEMU.",)
-        finding = expect_isa.judge(wanted, cell.target.arch, cell.trace)
-        return replace(finding, notes=finding.notes + notes)
 
     def conclude(self, repeats: list[Collected]) -> CheckResult:
         result = settle_check([self._repetition(one) for one in repeats])
@@ -241,7 +248,7 @@ class Checker:
         if not repetition.needs_diagnosis:
             return repetition
         log = self._folder / f"logs/{collected.name}.log"
-        diagnosis = check_facts.diagnosis(plan, seen, log, compares=self._plan.compares)
+        diagnosis = check_facts.diagnosis(plan, seen, collected.crash, log, compares=self._plan.compares)
         return replace(repetition, diagnosis=diagnosis)
 
 

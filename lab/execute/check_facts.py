@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lab.execute.cell import CommandsSummary
+from lab.execute.conditions import CommandsSummary
 from lab.execute.context import RunContext
+from lab.execute.crash import Crash
 from lab.execute.strays import stray_facts
 from lab.execute.suggestions import Suggestions
 from lab.images.image import Image
@@ -16,7 +17,6 @@ from lab.results import symptoms
 from lab.results.attempt import Diagnosis
 from lab.results.model import Case, CheckResult, Fact
 from lab.scenario import selectors
-from lab.scenario.recipe import SCRIPTS_SOURCE
 from lab.sources.contents import LOCALES
 from lab.toolchains import sanitizers
 from lab.toolchains.products import Products
@@ -89,7 +89,7 @@ def with_suggestions(
     def suggested(item: CheckResult | Case) -> tuple[Fact, ...]:
         if seen.failed_status is None or not item.excerpt:
             return ()
-        reader = replace(suggestions, case_ending=(item.reason or "") if isinstance(item, Case) else "")
+        reader = replace(suggestions, case=item if isinstance(item, Case) else None)
         found = (*reader.of(excerpt_of(item.excerpt)), *reader.of_network(item.excerpt))
         # A program that crashed had found what it needed to start. But C++ aborts for want of a locale.
         return tuple(
@@ -119,24 +119,26 @@ def _with_facts(case: Case, by_reason: dict[str, tuple[Fact, ...]]) -> Case:
 
 def _own_time_limit(case: Case, seen: CommandsSummary) -> Iterator[Fact]:
     """The lab can't make the limit of a `timeout` command longer, since a test may count on its end."""
-    if seen.used_emulator and case.reason == "exit status 124":
+    if seen.used_emulator and case.exit_status == 124:
         yield Fact("own-time-limit", "`timeout` stopped it, which emulation alone can cause")
 
 
 def notes_if_passed(plan: CheckPlan, seen: CommandsSummary, made: list[Products]) -> tuple[str, ...]:
     # A recipe's tests run in its build, which says so itself if there are none.
-    of_recipe = f"$SRC/{SCRIPTS_SOURCE}/" in (plan.check.kind.command() or "")
+    of_recipe = (recipe := plan.side_spec.recipe) and plan.check.name in recipe.checks
     if plan.cpu.emulated and seen.commands and not seen.used_emulator and not of_recipe:
         return (f"It started no {plan.cpu.target.arch} program, so it says nothing of the CPU.",)
     return (sanitizers.NO_LEAK_CHECK,) if plan.cpu.emulated and any(one.checks_leaks for one in made) else ()
 
 
-def diagnosis(plan: CheckPlan, seen: CommandsSummary, log: Path, *, compares: bool) -> Diagnosis:
-    crash = seen.crash
+def diagnosis(
+    plan: CheckPlan, seen: CommandsSummary, crash: Crash | None, log: Path, *, compares: bool
+) -> Diagnosis:
     return Diagnosis(
         excerpt=find_excerpt(log),
         output=symptoms.printed(log, whole=not seen.stopped) if compares else "",
         signal=seen.signal,
+        exit_status=None if seen.stopped else seen.failed_status,
         backtrace=crash.backtrace if crash else None,
         program=crash.program if crash else None,
         function=crash.function if crash else None,

@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from lab.system import elf_header
+
 _PT_LOAD, _PT_NOTE, _PF_X, _NT_PRSTATUS = 1, 4, 1, 1
 _CURRENT_SIGNAL = slice(12, 14)
 
@@ -13,7 +15,9 @@ def mend(core: Path) -> None:
     """Edit `core` in place. One that is cut short is left for GDB to refuse."""
     with core.open("r+b") as file, suppress(struct.error, OverflowError, ValueError):
         header = file.read(64)
-        order = ">" if header[5:6] == b"\2" else "<"
+        if not (start_of_header := elf_header.parse(header)):
+            return
+        order = ">" if start_of_header.order == "big" else "<"
         table, size, count = struct.unpack(f"{order}32xQ14xHH6x", header)
         for entry in range(table, table + size * count, size):
             file.seek(entry)

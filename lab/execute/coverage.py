@@ -1,83 +1,142 @@
 """Measure which changed lines each target compiles and runs, in copies of the patched side's builds."""
 
 import threading
-from collections import defaultdict
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from lab.checks.instruments import COVERAGE, chosen
-from lab.checks.instruments.coverage import records
-from lab.checks.instruments.coverage.changes import ChangedFile, changed_files
+from lab.checks.instruments import COVERAGE
 from lab.checks.instruments.coverage.records import Seen
 from lab.checks.instruments.coverage.tally import Tally
-from lab.errors import LabError
+from lab.checks.instruments.instrument import NOTICE_COMPILERS, started_compiler
+from lab.checks.instruments.probes import Probes
+from lab.checks.kind import Cell
+from lab.checks.observer import RECORDS, Observer, Setup
 from lab.execute.build import Builder
+from lab.execute.changed_code import build_setup, changed_code
+from lab.execute.conditions import CommandsSummary
 from lab.execute.context import RunContext
-from lab.execute.instrumented import Copies, slower, wanted
+from lab.execute.log import discard, file_name
+from lab.execute.passes import RunUnder
+from lab.plan.instruments import wanted
 from lab.plan.model import BuildPlan, CheckPlan, Plan
+from lab.results.key import RecordKey
+from lab.results.model import CheckResult
 from lab.results.recorder import Recorder
 from lab.targets.architectures import ARCHITECTURES
 from lab.targets.choose import Cpu
 
-_SLOWDOWN = 3
-_Stack = tuple[Cpu, tuple[BuildPlan, ...]]
+_LOOKING_SHARE = 0.02
+"""How much of its time a check with probes may spend on reading what they have recorded."""
+
+
+class _Complete(Exception):
+    """Ends a check's run with probes, when every line that it could reach has run."""
+
+
+@dataclass(frozen=True, eq=False)
+class _CompilerStarts(Observer[None]):
+    """Calls `on_start` if a check's ordinary run starts a compiler, and so may run code that no build has."""
+
+    records = RECORDS
+    on_start: Callable[[], None]
+
+    def prepare(self, cell: Cell) -> Setup:
+        return Setup() if cell.env.get("LAB_COMPILER_LAUNCHER") else NOTICE_COMPILERS
+
+    def read(self, cell: Cell, log: Path, records: Path) -> None:
+        if cell.env.get("LAB_COMPILER_LAUNCHER") or started_compiler(records):
+            self.on_start()
+
+
+class _ProbedRun(Probes):
+    """Hands a run's records to `add_records`, and ends the run once that returns True."""
+
+    def __init__(self, setup: Setup, add_records: Callable[[Path], bool]) -> None:
+        self._setup, self._add_records, self._next_look = setup, add_records, 0.0
+
+    def prepare(self, cell: Cell) -> Setup:
+        return self._setup
+
+    def on_output(self, records: Path) -> None:
+        if (began := time.monotonic()) > self._next_look:
+            if self._add_records(records):
+                raise _Complete
+            self._next_look = began + (time.monotonic() - began) / _LOOKING_SHARE
+
+    def read(self, cell: Cell, log: Path, records: Path) -> None:
+        self._add_records(records)
 
 
 class Coverage:
-    """The coverage of one plan. Its copies give no records, and so no verdicts."""
+    """The coverage of one plan. Its runs and builds give no records, and so no verdicts."""
 
-    def __init__(self, plan: Plan, context: RunContext, builder: Builder, copies: Copies) -> None:
-        self._plan, self._context, self._builder, self._copies = plan, context, builder, copies
+    def __init__(self, plan: Plan, context: RunContext, builder: Builder) -> None:
+        self._plan, self._context, self._builder = plan, context, builder
         self._read: set[tuple[str, str]] = set()
+        self._compiling: set[RecordKey] = set()
         self._lock = threading.Lock()
         self._saved: object = None
         self._stacks = [] if context.search else list(_stacks(plan))
-        self._tally = Tally(self._files if self._stacks else [])
+        self._tally = Tally(changed_code(context) if self._stacks else [])
         self._is_on = any(file.takes_probes for file in self._tally.files)
-        if self._is_on:
-            self._setup = records.with_probes(self._files, context.cache)
-            self._stacks = [(cpu, self._copy(builds)) for cpu, builds in self._stacks]
 
-    @cached_property
-    def _files(self) -> list[ChangedFile]:
-        sides = self._plan.spec.sides
-        if len(sides) < 2 or sides[0].sources == sides[1].sources:
+    def can_do_without(self, copy: BuildPlan) -> bool:
+        """Return whether the planned `copy` of a build is for probes, and no changed line can take one."""
+        return not self._is_on and any(one.instrument == COVERAGE for one in (*copy.needs, copy))
+
+    def observers(self, cell: CheckPlan) -> list[Observer[Any]]:
+        """Return the observers of an ordinary run. Base gets them too, so that the sides stay alike."""
+        if not self._is_on or cell.reference_only or COVERAGE not in wanted(self._plan.spec, cell.check.name):
             return []
-        with suppress(LabError):  # What needs a lost source says so.
-            base, patched = (
-                {name: self._context.source_layers(side, (name,))[0] / name for name in side.sources}
-                for side in sides
-            )
-            declared = (item for side in sides for item in side.scenario.sources.items())
-            return changed_files(base, patched, (name for name, source in declared if source.auxiliary))
-        return []
+        return [_CompilerStarts(partial(self._compiling.add, cell.id))]
 
-    def _copy(self, builds: tuple[BuildPlan, ...]) -> tuple[BuildPlan, ...]:
-        changed = {file.source for file in self._files}
+    def measure(
+        self, run: RunUnder, cell: CheckPlan, ordinary: CheckResult, facts: CommandsSummary | None
+    ) -> CheckResult:
+        """Run the check with probes, for as long as it may reach a line that has not yet run on its CPU.
 
-        def change(build: BuildPlan) -> BuildPlan:
-            sees_change = any(changed.intersection(one.build.sources) for one in (*build.needs, build))
-            return replace(build, setup=self._setup) if sees_change else build
+        There are no `facts` if a stopped run did some of the check.
+        """
+        if not (self._is_on and (copy := _with_probes(cell)) and cell.check.kind.runs_code):
+            return ordinary
+        compiles = cell.id in self._compiling or not facts
+        facts = facts or CommandsSummary(
+            commands=1, failed_status=1 if ordinary.outcome == "failed" else None
+        )
+        if facts.stopped and facts.stopped.limit == "hang":
+            self._missed(cell, f"the check {cell.id.name} hung")
+            return ordinary
+        if ordinary.outcome in ("error", "blocked"):
+            self._missed(cell, f"the check {cell.id.name} did not run")
+            return ordinary
+        if not facts.commands or self._builder.broken_copy(copy.builds):
+            return ordinary
+        if facts.stopped:  # There is no telling how long it would go on.
+            copy = replace(copy, check=copy.check.model_copy(update={"timeout": cell.check.timeout}))
+        if not self._is_complete(copy, compiles=compiles):
+            self._run_with_probes(run, copy, facts, compiles=compiles)
+        return replace(ordinary, instruments=(COVERAGE, *ordinary.instruments))
 
-        return self._copies.of(builds, COVERAGE, change)
+    def _run_with_probes(
+        self, run: RunUnder, copy: CheckPlan, facts: CommandsSummary, *, compiles: bool
+    ) -> None:
+        name, is_whole = f"checks/{file_name(copy.id, '.coverage')}", True
+        add_records = partial(self._is_complete, copy, compiles=compiles)
+        with suppress(_Complete):
+            record, collected = run(_ProbedRun(build_setup(COVERAGE, self._context), add_records), copy, name)
+            seen = collected.facts
+            ended_early = seen.stopped or (seen.failed_status is not None and facts.failed_status is None)
+            is_whole = record.outcome != "error" and not ended_early
+        if not is_whole:
+            self._missed(copy, f"the check {copy.id.name} failed with probes; see logs/{name}.log")
+        discard(self._context.folder, name, log=is_whole)
 
-    def is_wanted(self, cell: CheckPlan) -> bool:
-        """Return whether the check of `cell` is measured, on the patched side."""
-        return self._is_on and COVERAGE in wanted(self._plan.spec, cell)
-
-    def covers(self, cell: CheckPlan) -> bool:
-        return cell.runs and cell.id.side == "patched" and self.is_wanted(cell)
-
-    def copy_of(self, cell: CheckPlan) -> CheckPlan:
-        """Return the plan that runs the check of `cell` with probes."""
-        reference = None if cell.check.kind.exclusive else cell.reference
-        builds = self._copy(cell.builds)
-        return replace(slower(cell, _SLOWDOWN), builds=builds, setup=self._setup, reference=reference)
-
-    def is_complete(self, copy: CheckPlan, folder: Path | None = None, *, compiles: bool) -> bool:
+    def _is_complete(self, copy: CheckPlan, folder: Path | None = None, *, compiles: bool) -> bool:
         """Return whether the check `copy` has no more to show, after the records in `folder`."""
         with self._lock:
             self._read_builds(copy.cpu, copy.builds)
@@ -85,7 +144,7 @@ class Coverage:
                 self._tally.seen[copy.cpu.name].add(folder, _machine(copy.cpu))
             return self._tally.is_complete(copy.cpu.name, may_compile=compiles)
 
-    def missed(self, cell: CheckPlan, why: str) -> None:
+    def _missed(self, cell: CheckPlan, why: str) -> None:
         """Note that the check of `cell` may run lines that were not seen to."""
         with self._lock:
             self._tally.gaps.setdefault(cell.cpu.name, why)
@@ -93,7 +152,7 @@ class Coverage:
     def _read_builds(self, cpu: Cpu, builds: tuple[BuildPlan, ...]) -> None:
         tally = self._tally
         for build in builds:
-            if not build.setup or (build.key, cpu.name) in self._read:
+            if not build.instrument or (build.key, cpu.name) in self._read:
                 continue
             self._read.add((build.key, cpu.name))
             if not (built := self._builder[build]).ok:
@@ -112,7 +171,7 @@ class Coverage:
 
     def _runs_on(self, build: BuildPlan, cpu: Cpu) -> bool:
         """Return whether `build` is for `cpu` alone, and runs its programs on it."""
-        return bool(build.cpu) and (not cpu.emulated or cpu.target.arch != self._context.runtime.arch)
+        return bool(build.cpu) and (not cpu.emulated or build.platform.is_foreign)
 
     def _is_changed(self, copy: BuildPlan) -> bool:
         """Return whether the sides' programs differ, as when a build compiles an amalgamation."""
@@ -122,7 +181,7 @@ class Coverage:
             made = [self._builder[one] for one in (base, patched) if one and self._builder[one].ok]
             return len({built.products.contents for built in made}) > 1
 
-        original = self._copies.originals[copy.id]
+        original = copy.original or copy
         return differs(original) and not any(map(differs, original.needs))
 
     def save(self, recorder: Recorder) -> None:
@@ -140,19 +199,18 @@ class Coverage:
         recorder.extend("notes", self._tally.notes())
 
 
-def _stacks(plan: Plan) -> Iterator[_Stack]:
+def _with_probes(cell: CheckPlan) -> CheckPlan | None:
+    return next((run.cell for run in cell.instrumented if run.instrument == COVERAGE), None)
+
+
+def _stacks(plan: Plan) -> Iterator[tuple[Cpu, tuple[BuildPlan, ...]]]:
     """Yield each CPU with the builds of its checks. Where there are no checks, the builds count alone."""
-    spec, cpus = plan.spec, defaultdict[str, list[Cpu]](list)
-    for cell in plan.checks.values():
-        if cell.runs and cell.id.side == "patched" and COVERAGE in wanted(spec, cell):
-            yield cell.cpu, cell.builds
-    if not spec.scenario.checks and COVERAGE in chosen(spec.scenario.instrument, spec.selection.instruments):
-        for cpu in (cpu for cpu in plan.cpus if not cpu.unavailable):
-            for where in {cpu.name, cpu.target.arch}:
-                cpus[where].append(cpu)
-        for build in (build for build in plan.builds.values() if build.id.side == "patched"):
-            for cpu in [build.cpu] if build.cpu else cpus[build.id.where]:
-                yield cpu, (*build.needs, build)
+    for copy in filter(None, map(_with_probes, plan.checks.values())):
+        yield copy.cpu, copy.builds
+    usable = [cpu for cpu in plan.cpus if not cpu.unavailable]
+    for build in () if plan.spec.scenario.checks else plan.copies.values():
+        for cpu in [build.cpu] if build.cpu else (cpu for cpu in usable if cpu.target.arch == build.arch):
+            yield cpu, (*build.needs, build)
 
 
 def _machine(cpu: Cpu) -> str:

@@ -1,14 +1,21 @@
 """Run a crashed command once more, to learn where it died."""
 
 import re
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lab.checks.kind import Cell
 from lab.checks.machinecode import isa
+from lab.checks.observer import FailedCommand, Observer
+from lab.errors import LabError
 from lab.execute import core_file
+from lab.execute.context import RunContext
 from lab.execute.script_files import script
 from lab.execute.view import keep_plain
+from lab.images.image import ImageRequest
 from lab.logs.excerpt_signals import signal_mentioned
 from lab.runtimes.job import Job, Mount, Runtime
 from lab.system.text import printable
@@ -32,6 +39,7 @@ class Crash:
     """The innermost one that is the software's own."""
     place: str | None
     code: bytes
+    signal: str | None = None
     features: tuple[str, ...] = ()
     """Those of the CPU, which may be more than its target lists."""
 
@@ -45,6 +53,38 @@ class Crash:
         return f"{where}: `{instruction.text}`{needs}"
 
 
+class Backtraces(Observer[Crash | None]):
+    """Runs the first command that crashes again, for a backtrace. That also confirms a suspected crash."""
+
+    def __init__(self, context: RunContext, request: ImageRequest) -> None:
+        self._context, self._request = context, request
+        self._lock, self._has_seen_signal = threading.Lock(), False
+        self._crash: Crash | None = None
+
+    def on_failure(self, cell: Cell, command: FailedCommand) -> None:
+        signal = command.signal or suspected_signal(command.exit.status, command.error)
+        with self._lock:
+            if command.exit.stopped or self._has_seen_signal or self._crash:
+                return
+            self._has_seen_signal = bool(command.signal)
+        if signal not in CRASHES:
+            return
+        cell.progress("getting a backtrace")
+        # A missing backtrace must not turn the software's failure into the lab's.
+        with suppress(LabError), command.afresh() as job, self._context.cache.scratch() as scratch:
+            job = replace(job, timeout=3 * command.exit.seconds + 120)
+            if crash := _diagnose(job, command.runtime, scratch, self._root_with_gdb):
+                self._crash = replace(crash, signal=signal, features=cell.target.features)
+
+    def read(self, cell: Cell, log: Path, records: Path) -> Crash | None:
+        return self._crash
+
+    def _root_with_gdb(self) -> Mount:
+        image = self._context.image(self._request)
+        is_usable = not image.platform.has_foreign_root and image.has("/usr/bin/gdb-multiarch")
+        return Mount("/", (image if is_usable else self._context.images.tools(image.arch)).layers)
+
+
 def suspected_signal(status: int, error: str) -> str | None:
     """The signal that may have killed a program under a wrapper, from the wrapper's status and its error."""
     # A shell passes on 128 + N, and Python's `sys.exit(returncode)` 256 - N.
@@ -53,7 +93,7 @@ def suspected_signal(status: int, error: str) -> str | None:
     return signal if signal in CRASHES else None
 
 
-def diagnose(job: Job, runtime: Runtime, scratch: Path, with_gdb: Callable[[], Mount]) -> Crash | None:
+def _diagnose(job: Job, runtime: Runtime, scratch: Path, with_gdb: Callable[[], Mount]) -> Crash | None:
     """Run `job`, which must have its own mounts, to its crash. `with_gdb` gives an image with GDB."""
     output = bytearray()
 

@@ -11,8 +11,6 @@ from lab.execute.build import Builder
 from lab.execute.check import Checker
 from lab.execute.context import RunContext
 from lab.execute.coverage import Coverage
-from lab.execute.instrumented import Copies
-from lab.execute.passes import Passes
 from lab.execute.scheduler import Task
 from lab.execute.times import estimates
 from lab.execute.tries import Tries
@@ -35,10 +33,8 @@ class Execution:
     ) -> None:
         self._plan, self._context, self._recorder, self._settled = plan, context, recorder, settled
         self._builder = Builder(context)
-        self._copies = Copies(plan.spec)
-        self._coverage = Coverage(plan, context, self._builder, self._copies)
-        self._passes = Passes(context.folder, self._builder, self._copies, self._coverage)
-        self._checker = Checker(context, plan, self._builder, self._passes)
+        self._coverage = Coverage(plan, context, self._builder)
+        self._checker = Checker(context, plan, self._builder)
         self._targets = dict(recorder.results.targets)
         self._moved = MovedLines(self._source_trees)
 
@@ -60,18 +56,9 @@ class Execution:
                 "problems", (f"{n} can't run here: {t.error}" for n, t in self._targets.items() if t.error)
             )
 
-        copies = {cell.id: list(self._instrumented_builds(cell)) for cell in running}
         builds = self._build_tasks()
-        self._context.scheduler.run(
-            [*builds.values(), *self._check_tasks(builds, copies)], self._recorder.save
-        )
+        self._context.scheduler.run([*builds.values(), *self._check_tasks(builds)], self._recorder.save)
         self._coverage.finish(self._recorder)
-
-    def _instrumented_builds(self, cell: CheckPlan) -> Iterator[BuildPlan]:
-        for _, copy in self._copies.passes(cell):
-            yield from () if isinstance(copy, str) else copy.builds
-        if self._coverage.covers(cell):
-            yield from self._coverage.copy_of(cell).builds
 
     def _get_images(self, requests: Collection[ImageRequest]) -> None:
         """Make every image before any build, so that a wrong package name costs nothing."""
@@ -118,17 +105,16 @@ class Execution:
         tasks: dict[RecordKey, Task] = {}
         for id, sides in by_sides(self._plan.builds.values()).items():
             tasks[id] = Task(partial(self._build, sides), "wide")
-        for id, sides in by_sides(self._copies.builds.values()).items():
+        for id, sides in by_sides(self._plan.copies.values()).items():
             tasks[id] = Task(partial(self._build_copies, sides), "wide")
-        for id, sides in by_sides([*self._plan.builds.values(), *self._copies.builds.values()]).items():
-            earlier = [need for side in sides for need in side.needs]
-            earlier += filter(None, (self._copies.originals.get(side.id) for side in sides))
+        for id, sides in by_sides(self._plan.every_build.values()).items():
+            earlier = (build for side in sides for build in side.prerequisites)
             tasks[id].after = list({tasks[build.id.unsided]: None for build in earlier})
         return tasks
 
     def _build_copies(self, sides: Sequence[BuildPlan], jobs: int) -> None:
-        for copy in sides:
-            if (ordinary := self._builder[self._copies.originals[copy.id]]).ok:
+        for copy in (copy for copy in sides if not self._coverage.can_do_without(copy)):
+            if (ordinary := self._builder[copy.original or copy]).ok:
                 self._builder.obtain(copy, jobs)
             else:
                 self._builder.adopt(copy, ordinary.record, jobs)
@@ -167,9 +153,7 @@ class Execution:
                 old, new = (self._context.source_layers(side, (name,))[0] / name for side in (base, patched))
                 yield old, new
 
-    def _check_tasks(
-        self, builds: dict[RecordKey, Task], copies: dict[RecordKey, list[BuildPlan]]
-    ) -> list[Task]:
+    def _check_tasks(self, builds: dict[RecordKey, Task]) -> list[Task]:
         groups = by_sides(self._plan.checks.values())
         tasks = {id: Task(partial(self._check, sides)) for id, sides in groups.items()}
         for id, sides in groups.items():
@@ -177,7 +161,7 @@ class Execution:
             for cell in (side for side in sides if side.runs):
                 reference = self._plan.references[cell.reference] if cell.reference else cell
                 earlier |= dict.fromkeys(
-                    builds[build.id.unsided] for build in (*cell.builds, *reference.builds, *copies[cell.id])
+                    builds[build.id.unsided] for build in (*cell.builds, *reference.builds, *cell.copies)
                 )
                 if cell.check.kind.exclusive:
                     tasks[id].width = "one" if cell.cpu.emulated else "all"
@@ -189,8 +173,8 @@ class Execution:
         return [tasks[id] for id in sorted(tasks, key=lambda id: -round(seconds[id]))]
 
     def _check(self, sides: Sequence[CheckPlan], _: int) -> None:
-        parts = (self._plan, self._context, self._checker, self._passes, self._recorder, self._moved)
-        records = Tries(sides, *parts).run()
+        parts = (self._plan, self._context, self._checker, self._builder, self._coverage)
+        records = Tries(sides, *parts, self._recorder, self._moved).run()
         self._coverage.save(self._recorder)  # First, since `--resume` won't run a finished check again.
         self._finished(records)
 

@@ -62,7 +62,10 @@ def with_spec(results: Results, spec: RunSpec) -> Results:
     return replace(
         results,
         scenario=ScenarioInfo(
-            name=spec.scenario.name, description=spec.scenario.description, digest=spec.digest
+            name=spec.scenario.name,
+            description=spec.scenario.description,
+            digest=spec.digest,
+            recipe=spec.sides[-1].recipe,
         ),
         environment=dict(spec.scenario.env),
         fail_on=spec.fail_on,

@@ -14,9 +14,9 @@ from pathlib import Path
 from lab.sources.trees import same_file
 from lab.system.digests import digest
 from lab.system.files import files_in, make_accessible, remove
-from lab.toolchains.ccache import HEADERS, UNITS
+from lab.toolchains.commands import CODE, HEADERS
 
-_COMPILED = (*UNITS, ".f", ".F", ".f90", ".F90")
+_COMPILED = (*CODE, ".S")
 _INCLUDE = re.compile(rb"""(?i)(?:include|incbin|embed)\s*\\?["'<]([^"'>\\\n]+)""")
 _STATE, _MADE = "state", "made"
 

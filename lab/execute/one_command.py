@@ -27,6 +27,7 @@ from lab.sources import trees
 from lab.sources.fetch import Fetcher
 from lab.sources.inputs import Inputs
 from lab.sources.model import Source
+from lab.system import elf_header
 from lab.system.file_systems import explain
 from lab.targets.architectures import ARCHITECTURES
 
@@ -131,7 +132,5 @@ def _foreign_objects(paths: Iterable[str], job: Job, arch: str) -> Iterator[str]
     files, wanted = Files(job.mounts), ARCHITECTURES[arch]
     for word in paths:
         for program in files.glob(f"/build/{word}").values():
-            with program.open("rb") as file:
-                head = file.read(20)
-            if head[:4] == b"\x7fELF" and int.from_bytes(head[18:], wanted.endian) != wanted.elf_machine:
+            if (header := elf_header.of_file(program)) and header.machine != wanted.elf_machine:
                 yield word

@@ -9,7 +9,7 @@ from lab.sources.pinned import NOT_FETCHED
 
 
 def describe(plan: Plan, context: RunContext) -> Iterator[str]:
-    yield f"{plan.spec.scenario.name}: {len(plan.builds)} builds and {len(plan.checks)} checks"
+    yield f"{plan.spec.scenario.name}: {len(plan.every_build)} builds and {len(plan.checks)} checks"
     yield "Targets"
     for cpu in plan.cpus:
         how = (
@@ -23,7 +23,7 @@ def describe(plan: Plan, context: RunContext) -> Iterator[str]:
     yield from ["Builds"] if plan.builds else []
     keys: dict[BuildPlan, str | None] = {}
     first: dict[str, BuildPlan] = {}
-    for build in plan.builds.values():
+    for build in plan.every_build.values():
         inputs = _inputs(build, context, keys)
         keys[build] = inputs.clean_key() if inputs else None
         if build_keys.is_incremental(build, plan.spec):
@@ -37,6 +37,7 @@ def describe(plan: Plan, context: RunContext) -> Iterator[str]:
     for cell in plan.checks.values():
         why_not = cell.skip or cell.cpu.unavailable
         yield f"  {cell.id}" + (f": skipped, {why_not}" if why_not else ": reference" * cell.reference_only)
+        yield from (f"  {cell.id}: again, under {run.instrument}" for run in cell.instrumented if run.cell)
 
 
 def _inputs(

@@ -1,16 +1,22 @@
 """Open one cell, or one failed build, on the user's terminal."""
 
+import shutil
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from tempfile import mkdtemp
 
+from lab.checks.kind import Cell
+from lab.checks.observer import FailedCommand, Observer
 from lab.errors import LabError, UsageError
 from lab.execute.build import Builder
-from lab.execute.cell import Conditions, LiveCell
+from lab.execute.cell import LiveCell
 from lab.execute.check import Checker
+from lab.execute.conditions import Conditions
 from lab.execute.context import RunContext
-from lab.execute.crash import GDB
+from lab.execute.crash import GDB, Backtraces, Crash, suspected_signal
 from lab.execute.script_files import script
+from lab.execute.tools import input_mounts
 from lab.plan.model import BuildPlan, CheckPlan, Plan
 from lab.runtimes.job import Job
 from lab.system.cores import usable_cores
@@ -45,7 +51,7 @@ def open_shell(
         cell = Checker(context, plan, builder).open(
             replace(chosen, reference=None), "shell", stack, Conditions()
         )
-        job = _command_of(cell, stack.enter_context(context.cache.scratch()))
+        job, crash = _command_of(cell, context)
         if not gdb:
             return cell.runtime.interact(
                 as_shell(
@@ -58,18 +64,37 @@ def open_shell(
         if job is None:
             what = "what --case selects" if cell.narrowed else f"the check {chosen.id.name}"
             raise UsageError(f"{what} starts no program that crashes; leave out --gdb")
-        crash = cell.facts.crash
         return cell.runtime.interact(_under_gdb(job, cell, crash.program if crash else program))
 
 
-def _command_of(cell: LiveCell, scratch: Path) -> Job | None:
-    """The user's command, or the failing one among those that the lab makes, as it does for `--case`."""
+class _FailedJob(Observer[Job | None]):
+    """Keeps a command to run again: the first that crashed, or else the last that failed."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._has_crashed = folder, False
+        self._job: Job | None = None
+
+    def on_failure(self, cell: Cell, command: FailedCommand) -> None:
+        if self._has_crashed:
+            return
+        self._has_crashed = bool(command.signal or suspected_signal(command.exit.status, command.error))
+        kept = Path(mkdtemp(dir=self._folder))
+        inputs = {name: shutil.copytree(path, kept / name) for name, path in command.inputs.items()}
+        self._job = replace(command.job, mounts=(*command.job.mounts, *input_mounts(inputs)))
+
+    def read(self, cell: Cell, log: Path, records: Path) -> Job | None:
+        return self._job
+
+
+def _command_of(cell: LiveCell, context: RunContext) -> tuple[Job | None, Crash | None]:
+    """Return the user's command, or the failing one among those that the lab makes, as for `--case`."""
     kind = cell.plan.check.kind
     if (command := kind.command()) and not (cell.narrowed and kind.has_cases):
-        return cell.job(command)
-    cell.keep_failure_in = scratch
-    kind.collect(cell)
-    return cell.kept_failure
+        return cell.job(command), None
+    failed, backtraces = _FailedJob(context.cache.new_folder()), Backtraces(context, cell.plan.image)
+    kind.collect(watched := cell.watched_by([failed, backtraces]))
+    seen = watched.observations()
+    return seen[failed], seen[backtraces]
 
 
 def as_shell(job: Job, what: str, prompt: str, context: RunContext) -> Job:

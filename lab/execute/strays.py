@@ -11,16 +11,16 @@ from lab.toolchains.bazel import OWN_PROGRAMS
 
 def stray_watch(image: Image, mounts: Iterable[Mount], tools: Collection[str] = ()) -> StrayWatch | None:
     """Return the watch for a job with these `mounts`. Those at `tools` are for the build machine."""
-    if not image.is_foreign:
+    if not image.platform.is_foreign:
         return None
     folders = (one.where for one in mounts if not one.where.startswith("/lab/") and one.where not in tools)
-    return StrayWatch(image.arch, tuple(folders), refuse=image.arch == image.own_arch)
+    return StrayWatch(image.arch, tuple(folders), refuse=not image.platform.is_cross)
 
 
 def stray_facts(strays: Iterable[Stray], image: Image, *, used_emulator: bool) -> Iterator[Fact]:
     """Yield a fact for each stray that a check tried to start."""
     for stray in strays:
-        if image.arch == image.own_arch:
+        if not image.platform.is_cross:
             # It did not start, just as on the target.
             yield Fact("foreign-program", f"{stray.path} is a program for {stray.arch}")
         elif not (stray.path.startswith(OWN_PROGRAMS) or (stray.is_host_tool and used_emulator)):

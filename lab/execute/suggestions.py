@@ -14,8 +14,7 @@ from lab.images.image import Image
 from lab.logs import excerpt_rules, missing
 from lab.logs.excerpt import Excerpt
 from lab.logs.missing import Need
-from lab.results.model import Fact
-from lab.scenario.recipe import SCRIPTS_SOURCE
+from lab.results.model import Case, Fact
 from lab.sources.contents import Contents
 from lab.sources.debian import BinaryPackages
 from lab.sources.fetch import Fetcher
@@ -46,8 +45,8 @@ class Suggestions:
     used_emulator: bool
     wanted_network: bool
     status: int
-    case_ending: str = ""
-    """The reason of the case that it reads. One that ends for want of a tool says nothing of the software."""
+    case: Case | None = None
+    """The case that it reads. One that ends for want of a tool says nothing of the software."""
 
     def of(self, excerpt: Excerpt) -> Iterator[Fact]:
         text = excerpt.text
@@ -124,15 +123,16 @@ class Suggestions:
             if advice:
                 kind = "declared-package" if missing.is_declared(need, excerpt) else "missing-package"
                 # A recipe lists its own dependencies, and to add one would hide that it forgot it.
-                is_recipe = SCRIPTS_SOURCE in self.side_spec.sources
                 lacks = f"the image lacks the {need.what} `{need.name}`"
-                yield Fact(kind, f"{lacks}; {advice}", () if is_recipe else packages)
+                yield Fact(kind, f"{lacks}; {advice}", () if self.side_spec.recipe else packages)
 
     def _supply(self, need: Need, contents: Contents, excerpt: str) -> tuple[str, tuple[str, ...]]:
         """Return how to supply `need`, and what the lab may install. Both are empty if nothing has it."""
         packages, image = contents.packages_with(need), self.image
         if not packages:
-            ended_it = self.case_ending == "exit status 127" or f"'{need.name}'" in self.case_ending
+            ended_it = (case := self.case) and (
+                case.exit_status == 127 or f"'{need.name}'" in (case.reason or "")
+            )
             if ended_it and need.what == "program":
                 return "Debian has none, so add it with `--pip` or `conda`, or use `--skip-case`", ()
             return "", ()
@@ -141,16 +141,12 @@ class Suggestions:
             return "", ()
         target = ":target" if self.side_spec.scenario.build_mode == "cross" else ""
         has_wheels = any(name.startswith("pip-target:") for name in image.packages)
-        if (
-            need.what == "Python module"
-            and has_wheels
-            and (image.arch != image.own_arch or image.conda_python)
-        ):
+        if need.what == "Python module" and has_wheels and (image.platform.is_cross or image.conda_python):
             # Anyone can put a package on PyPI, so a name that is only a guess is never installed.
             wheel = contents.distribution_of(packages[0]) or need.name
             return f"add `--pip {wheel}{target}`, or list it under `pip`", ()
         is_for_target = need.what not in ("program", "macro", "Python module", "locale")
-        arch = ARCHITECTURES[image.arch if is_for_target else image.own_arch].debian
+        arch = ARCHITECTURES[image.arch if is_for_target else image.platform.root].debian
         # A Python that has wheels sees Debian's modules only once one has been asked for.
         may_be_unseen = need.what == "Python module" and has_wheels
         is_there = any(f"{name}:{kind}" in image.packages for name in packages for kind in (arch, "all"))

@@ -17,9 +17,9 @@ from lab.targets.architectures import ARCHITECTURES
 from lab.toolchains import environment
 
 
-def build_emulation(image: Image, machine_arch: str, cpu: str | None = None) -> Emulation | None:
+def build_emulation(image: Image, cpu: str | None = None) -> Emulation | None:
     """Return the emulation for a job that belongs to no one target, but may start the image's programs."""
-    if image.arch == machine_arch:
+    if not image.platform.is_foreign:
         return None
     return Emulation(image.arch, cpu or ARCHITECTURES[image.arch].build_cpu)
 
@@ -64,7 +64,7 @@ class Tools:
                     files=environment.toolchain_files(image, env),
                     env=env,
                     cwd="/build",
-                    emulation=build_emulation(image, self.runtime.arch),
+                    emulation=build_emulation(image),
                     timeout=24 * 3600,
                 )
                 exit = self.runtime.run(job, output.extend)

@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
+from typing import Any
 
+from lab.checks.observer import Observer
 from lab.execute import check_facts
-from lab.execute.cell import CommandsSummary, Conditions
+from lab.execute.build import Builder
 from lab.execute.check import Checker, Collected
+from lab.execute.conditions import CommandsSummary, Conditions
 from lab.execute.context import RunContext
+from lab.execute.coverage import Coverage
 from lab.execute.log import discard, file_name
-from lab.execute.passes import Passes, Watch
+from lab.execute.passes import Passes
 from lab.execute.time_limits import TimeLimits
 from lab.logs.moved_lines import MovedLines
 from lab.logs.output_difference import is_of_order_alone
@@ -38,7 +42,8 @@ class Tries:
     plan: Plan
     context: RunContext
     checker: Checker
-    passes: Passes
+    builder: Builder
+    coverage: Coverage
     recorder: Recorder
     moved: MovedLines
     _made: list[CheckResult] = field(default_factory=list)
@@ -62,7 +67,7 @@ class Tries:
             judged = self._until_decided(number + 1)
         last = self.sides[-1]
         once = partial(self._instrumented, last)
-        return (*judged[:-1], self.passes.with_coverage(once, last, judged[-1], self._seen.get(last.id)))
+        return (*judged[:-1], self.coverage.measure(once, last, judged[-1], self._seen.get(last.id)))
 
     def _judged(self) -> tuple[CheckResult, ...]:
         compares = self.plan.compares and not all(side.reference_only for side in self.sides)
@@ -99,7 +104,7 @@ class Tries:
         # A side that is set against the other can be judged only when both have run.
         together = any(side.reference and side.reference.side != side.id.side for side in sides)
         collected = {
-            side.id: self.checker.repeated(side, _suffix(number), Conditions(cases=cases))
+            side.id: self._repeated(side, number, Conditions(cases=cases))
             for side in (sides if together else ())
         }
         records: list[CheckResult] = []
@@ -130,19 +135,21 @@ class Tries:
             return earlier.with_symptoms
         if keep and side.runs:
             conditions = self._followed(side, number, conditions, earlier)
-        collected = collected or self.checker.repeated(side, _suffix(number), conditions)
+        collected = collected or self._repeated(side, number, conditions)
         seen = self._seen[side.id] = collected[0].facts
         record = self.checker.conclude(collected)
         if conditions.finished_earlier:
             record = _as_resumed(record)
             del self._seen[side.id]
         record = self._with_blame(side, record, base, seen)
-        record = self.passes.with_faults(
-            partial(self._instrumented, side), side, record, seen, _suffix(number)
-        )
+        run = partial(self._instrumented, side)
+        record = Passes(self.context.folder, self.builder, run, record, _suffix(number)).record(side, seen)
         if keep and side.runs:
             self.recorder.add_tries([Try.of(record, number, ended=True)])
         return record
+
+    def _repeated(self, side: CheckPlan, number: int, conditions: Conditions) -> list[Collected]:
+        return self.checker.repeated(side, _suffix(number), conditions, self.coverage.observers(side))
 
     def _followed(
         self, side: CheckPlan, number: int, conditions: Conditions, earlier: Try | None
@@ -186,12 +193,12 @@ class Tries:
         return self._requests[side.id]
 
     def _instrumented(
-        self, side: CheckPlan, copy: CheckPlan, name: str, watch: Watch
-    ) -> tuple[CheckResult, CommandsSummary]:
+        self, side: CheckPlan, observer: Observer[Any], copy: CheckPlan, name: str
+    ) -> tuple[CheckResult, Collected]:
         """Run an instrument's `copy` of `side`."""
         limits = self._limits and replace(self._limits, slowdown=copy.check.timeout / side.check.timeout)
-        record, seen = self.checker.once(copy, name, watch, Conditions(limits=limits))
-        return check_with_blame(record), seen
+        collected = self.checker.collect(copy, name, Conditions(limits=limits), [observer])
+        return check_with_blame(self.checker.conclude([collected])), collected
 
 
 def _suffix(number: int) -> str:

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 from lab.errors import UsageError
 
-Kind = Literal["github", "gitlab"]
+ForgeKind = Literal["github", "gitlab"]
 
 _NAME = r"(?!\.\.?(?:/|$))[\w.-]+"
-_PULLS: dict[Kind, re.Pattern[str]] = {
+_PULLS: dict[ForgeKind, re.Pattern[str]] = {
     "gitlab": re.compile(rf"/((?:{_NAME}/)+?{_NAME})(?:/-)?/merge_requests/(\d+)(?:[/.].*)?", re.ASCII),
     "github": re.compile(rf"/({_NAME}/{_NAME})/pull/(\d+)(?:[/.].*)?", re.ASCII),
 }
@@ -22,7 +22,7 @@ _EXAMPLES = "https://github.com/OWNER/REPO/pull/1 or https://gitlab.com/GROUP/PR
 class Repository:
     """A repository on GitHub or GitLab."""
 
-    kind: Kind
+    kind: ForgeKind
     root: str
     """The forge's own address, such as `https://github.com`."""
     path: str
@@ -112,7 +112,7 @@ def parse_pull(url: str) -> Address:
     )
 
 
-def parse_repository(url: str, kind: Kind | None) -> Repository:
+def parse_repository(url: str, kind: ForgeKind | None) -> Repository:
     root, path = _split(url)
     path = path.strip("/").removesuffix(".git")
     kind = kind or ("gitlab" if "gitlab" in root or root in gitlab_roots() else "github")

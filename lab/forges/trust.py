@@ -80,9 +80,7 @@ def _places(scenario: Scenario) -> Iterator[Place]:
     patches: list[Patch] = [patch for source in sources for patch in source.patches]
     patches += [patch for group in (change.patches.values() if change else ()) for patch in group]
     yield from (place for source in sources for place in source.places)
-    if recipe := scenario.recipe:
-        paths = (*recipe.easybuild, recipe.debian, recipe.easyconfigs, recipe.easyblocks)
-        yield from (Place(path=path) for path in paths if path)
+    yield from (Place(path=path) for path in (scenario.recipe.paths if scenario.recipe else ()))
     yield from (Place(url=one.file) if "://" in one.file else Place(path=one.file) for one in patches)
 
 

@@ -23,7 +23,7 @@ from lab.hosts.launcher import Launcher, WorkerFailure
 from lab.hosts.pending import Batch, PendingBatches
 from lab.hosts.remote.messages import STATUS_FILE, Part, StatusMessage, WorkerOptions, WorkerState, WorkOrder
 from lab.hosts.shards import in_order, with_both_sides
-from lab.plan.model import Plan
+from lab.plan.model import BuildPlan, CheckPlan, Plan
 from lab.results.attempt import NotRun, without_evidence
 from lab.results.key import RecordKey
 from lab.results.model import TargetResult
@@ -77,7 +77,9 @@ class RemoteJob:
         cells = plan.running_cells()
         if self.connection.address.images == "send" and (cells or plan.builds):
             images = session.images.for_machine(self.launcher.machine().arch)
-            requests = dict.fromkeys([*(b.image for b in plan.builds.values()), *(c.image for c in cells)])
+            instrumented = (run.cell for cell in cells for run in cell.instrumented if run.cell)
+            planned: list[BuildPlan | CheckPlan] = [*plan.every_build.values(), *cells, *instrumented]
+            requests = dict.fromkeys(one.image for one in planned)
             for request in requests:
                 yield from images.get(request).entries
                 yield from images.as_recorded(request, plan.spec.recorded_images).entries
@@ -211,13 +213,14 @@ class RemoteJob:
         for part in parts:
             failure = next((failures[name] for name in (*part.after, part.name) if name in failures), None)
             unreported = (id for id in part.checks if id not in self._checks)
+            recorded = [id for id in part.builds if id in plan.builds]
             missing = [id for id in unreported if not plan.checks[id].reference_only]
             if failure and failure.worth_retrying and tries_left:
                 self.session.progress.say(f"{failure.reason}; sending the rest again")
                 checks += missing
-                builds += [id for id in part.builds if id not in self._builds]
+                builds += [id for id in recorded if id not in self._builds]
             elif failure:
-                self._record_errors(plan, missing, part.builds, failure.reason)
+                self._record_errors(plan, missing, recorded, failure.reason)
             else:
                 self._record_errors(plan, missing, (), f"{self.connection.address.label} did not run it")
         return with_both_sides(plan, checks, builds)

@@ -106,7 +106,7 @@ def with_both_sides(plan: Plan, checks: Sequence[RecordKey], builds: Iterable[Re
     """Like `plan.part`, with the other side of each build: alone, a patched build would be `new`."""
     places = {id.unsided for id in builds}
     while True:
-        part = plan.part(checks, (id for id in plan.builds if id.unsided in places))
+        part = plan.part(checks, (id for id in plan.every_build if id.unsided in places))
         if (found := {id.unsided for id in part.builds}) <= places:
             return part
         places |= found

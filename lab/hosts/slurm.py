@@ -101,13 +101,13 @@ class Slurm:
         return node
 
     def divide(self, plan: Plan) -> list[Part]:
-        builds = by_sides(plan.builds.values())
+        builds = by_sides(plan.every_build.values())
         names = {place: f"build{number}" for number, place in enumerate(builds)}
         parts = [
             Part(
                 name=names[place],
                 builds=tuple(side.id for side in sides),
-                after=tuple({names[need.id.unsided]: None for side in sides for need in side.needs}),
+                after=tuple({names[need.id.unsided]: None for side in sides for need in side.prerequisites}),
             )
             for place, sides in builds.items()
         ]
@@ -115,7 +115,9 @@ class Slurm:
         for sides in (groups := in_order(plan)):
             cells = [cell for cell in sides if cell.runs]
             cells += [plan.references[cell.reference] for cell in cells if cell.reference]
-            after = sorted({names[build.id.unsided] for cell in cells for build in cell.builds})
+            after = sorted(
+                {names[build.id.unsided] for cell in cells for build in (*cell.builds, *cell.copies)}
+            )
             timed = any(cell.check.kind.exclusive and not cell.cpu.emulated for cell in cells)
             arrays[tuple(after), timed].append(sides)
         limit = self._array_limit()

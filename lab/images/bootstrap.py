@@ -14,8 +14,8 @@ from lab.errors import LabError
 from lab.images import oci
 from lab.images.definition import REGISTRY, Definition
 from lab.images.host_tools import HOST
-from lab.images.image import Image
-from lab.images.installer import PATH, Installer, environment, script, site_folder, sources_line, tail
+from lab.images.image import PATH, Image
+from lab.images.installer import Installer, environment, script, site_folder, sources_line, tail
 from lab.runtimes.job import BootstrapJob, Mount, Runtime
 from lab.runtimes.sandbox import as_administrator
 from lab.runtimes.tarballs import inside

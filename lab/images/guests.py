@@ -7,8 +7,8 @@ from pathlib import Path
 
 from lab.cache.store import Cache
 from lab.errors import LabError
-from lab.images.image import Image
-from lab.images.installer import PATH, script, tail
+from lab.images.image import PATH, Image
+from lab.images.installer import script, tail
 from lab.images.store import LIBEXEC, Announce, Images, libexec_sources
 from lab.runtimes.job import Job, Mount, Runtime
 from lab.runtimes.machine import BOARDS, BootFiles
@@ -37,25 +37,25 @@ class Guests:
 
     def kernel(self, arch: str, package: str, image: Image) -> Path:
         env = {"KERNEL": package, "DEBIAN_ARCH": ARCHITECTURES[arch].debian}
-        env["EMULATED"] = image.own_arch if arch != image.own_arch else ""
+        env["EMULATED"] = image.platform.root if arch != image.platform.root else ""
         return self._produced(f"fetch the kernel {package}", "kernel.sh", image, env)
 
     def _built_kernel(self, tools: Image) -> Path:
         label = "build a kernel with 64 KiB pages (once; it takes minutes)"
-        env = {"EMULATED": tools.own_arch if tools.arch != tools.own_arch else ""}
+        env = {"EMULATED": tools.platform.root if tools.platform.is_cross else ""}
         return self._produced(label, "kernel-64k.sh", tools, env)
 
     def stand_ins(self, layers: tuple[Path, ...], arch: str) -> tuple[Path, ...]:
         """Return layers to put on top of `layers`, so that the shell and common tools are of `arch`."""
         if (layers, arch) not in self._stand_ins:
             image = self.images.made_of(layers)
-            needed = image and image.own_arch != arch and image.definition.suite
+            needed = image and image.platform.root != arch and image.definition.suite
             self._stand_ins[layers, arch] = self._make_stand_ins(image, arch) if image and needed else ()
         return self._stand_ins[layers, arch]
 
     def _make_stand_ins(self, image: Image, arch: str) -> tuple[Path, ...]:
         # Python is left alone if it has to load extensions that the scenario installed for the machine.
-        pattern = f"usr/**/*-packages/**/*.cpython-*-{image.own_arch}-*.so"
+        pattern = f"usr/**/*-packages/**/*.cpython-*-{image.platform.root}-*.so"
         keep = any(any(layer.glob(pattern)) for layer in image.layers[:-1])
         env = {"DEBIAN_ARCH": ARCHITECTURES[arch].debian, "TRIPLET": ARCHITECTURES[arch].triplet}
         env["KEEP_PYTHON"] = "1" if keep else ""

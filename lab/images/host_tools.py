@@ -8,11 +8,13 @@ finds nothing of the machine's architecture, and a stray program for it fails as
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from lab.system import elf_header
 from lab.system.files import walk
 from lab.targets.architectures import ARCHITECTURES
+from lab.targets.platform import Platform
 
 HOST = "/lab/host"
 LABEL = "host"
@@ -21,47 +23,46 @@ LABEL = "host"
 _NATIVE_LD = Path(__file__).with_name("scripts") / "native-ld.sh"
 # `ar` and `nm` read LTO objects with the plugins here, and pass over those of another architecture.
 _PLUGINS = "/usr/lib/bfd-plugins"
-_GCC = r"(gcc|g\+\+|gfortran|cpp)-\d+"
-# Not here are the programs whose answers depend on what they were compiled for: pkgconf, getconf, ldd, awk.
-_TOOLS = re.compile(
-    r"bash|dash|coreutils|sed|grep|findutils|diffutils|tar|gzip|xz-utils|unzip|patch|file|make|m4"
-    r"|git|bison|flex|cmake|ninja-build|ccache|dwz|patchelf|doxygen|gettext|swig|apt|sqv|gpgv|dpkg|perl-base"
-    r"|libfakeroot|libperl5\.\d+|python3\.\d+-minimal|libpython3\.\d+-(minimal|stdlib)|(clang|lld)-\d+"
-    rf"|llvm-\d+-linker-tools|({_GCC}|binutils)(-[\w-]+-linux-gnu)?"
-)
 # Most of these compute in `long double`, which is another type on each architecture.
 _LEFT_TO_THE_TARGET = re.compile(r"od|printf|seq|numfmt|stdbuf|perl5.*")
 _NAMES_ITS_ARCH = re.compile(r"dpkg(-(?!deb|split).*)?")
-# An interpreter's own configuration must be the target's, so the host's runs only these scripts and modules.
-_SCRIPTS = {
-    r"perl": """
-        aclocal autoconf autoheader autom4te automake autoreconf autoscan autoupdate ifnames help2man pod2man
-        makeinfo texi2any frontend dh dpkg-architecture dpkg-buildflags dpkg-buildpackage dpkg-checkbuilddeps
-        dpkg-genbuildinfo dpkg-genchanges dpkg-gencontrol dpkg-gensymbols dpkg-parsechangelog dpkg-shlibdeps
-        dpkg-source dpkg-vendor dh_ deb-systemd-helper""",
-    r"python3\.\d+": """
-        meson pip pip3 __pip-runner__.py cython cythonize venv compileall py_compile py_compile.py py3compile
-        py3clean sphinx-build""",
-}
 INSTALLERS = "bash dash coreutils sed grep findutils diffutils tar dpkg perl-base ^python3\\.[0-9]+-minimal$"
 """What installing packages keeps busy."""
 
 
-def wanted(packages: Mapping[str, str], arch: str, machine: str) -> dict[str, str]:
-    """Return the machine's twin of each heavy tool among `packages`, with the release that it must be of."""
-    twins = {}
+@dataclass(frozen=True)
+class Twins:
+    """The tools that get a native twin, as regular expressions. `toolchains/languages` lists them."""
+
+    packages: tuple[str, ...] = ()
+    cross_packages: tuple[str, ...] = ()
+    """Those whose twin is the cross tool, which has the target's triplet at the end of its name."""
+    scripts: Mapping[str, str] = field(default_factory=dict)
+    """For each interpreter, the scripts and modules that its twin may run. Others need the target's."""
+
+    def has(self, package: str) -> bool:
+        plain = re.sub(r"-(?:x86-64|\w+)-linux-gnu$", "", package)
+        return _is_among(package, self.packages) or _is_among(plain, self.cross_packages)
+
+
+def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(re.fullmatch(pattern, name) for pattern in patterns)
+
+
+def wanted(packages: Mapping[str, str], platform: Platform, twins: Twins) -> dict[str, str]:
+    """Return the package of each twin that `packages` need, with the upstream release that it must have."""
+    target, machine = (
+        ARCHITECTURES[arch].triplet.replace("_", "-") for arch in (platform.target, platform.build)
+    )
+    found = {}
     for package, version in packages.items():
         name, _, kind = package.partition(":")
         # The machine's own GCC is no twin of a cross compiler for the machine: it has other files.
-        compiles_for_machine = arch != machine and name.endswith(
-            ARCHITECTURES[machine].triplet.replace("_", "-")
-        )
-        if kind == ARCHITECTURES[arch].debian and _TOOLS.fullmatch(name) and not compiles_for_machine:
-            is_cross = arch != machine and re.fullmatch(rf"{_GCC}|binutils", name)
-            twins[f"{name}-{ARCHITECTURES[arch].triplet.replace('_', '-')}" if is_cross else name] = _release(
-                version
-            )
-    return twins
+        compiles_for_machine = platform.is_foreign and name.endswith(machine)
+        if kind == ARCHITECTURES[platform.target].debian and twins.has(name) and not compiles_for_machine:
+            is_cross = platform.is_foreign and _is_among(name, twins.cross_packages)
+            found[f"{name}-{target}" if is_cross else name] = _release(version)
+    return found
 
 
 def among(packages: Mapping[str, str]) -> list[str]:
@@ -85,11 +86,11 @@ def with_own_loader(program: bytes) -> bytes:
 
 @dataclass(frozen=True)
 class HostTools:
-    """Lays out unpacked packages of `machine` in `root`, which becomes a layer of an image for `arch`."""
+    """Lays out the build machine's unpacked packages in `root`, which becomes a layer of a hybrid image."""
 
     root: Path
-    arch: str
-    machine: str
+    platform: Platform
+    twins: Twins
 
     def arrange(self, unpacked: Path, releases: Mapping[str, str]) -> dict[str, str]:
         """Move in what `host-tools.sh` left in `unpacked`, and return the packages' versions."""
@@ -98,25 +99,21 @@ class HostTools:
             # Another release could behave otherwise, so the target's own program runs then.
             fits = releases.get(name, "") in ("", _release(version))
             for path, file in _files(unpacked / name):
-                if self._is_foreign and path.startswith(f"/usr/lib/{self._own_triplet}/"):
+                if self.platform.is_foreign and path.startswith(f"/usr/lib/{self._own_triplet}/"):
                     self._add_library(file, self._relocated(path.encode()).decode())
-                elif name in releases or _TOOLS.fullmatch(name):
+                elif name in releases or self.twins.has(name):
                     self._place(path.replace("/gcc-cross/", "/gcc/"), file, fits)
-        if self._is_foreign:
+        if self.platform.is_foreign:
             self._add_loader(unpacked / "preload.so")
         return {f"{LABEL}:{name}": version for name, version in versions.items()}
 
     @property
-    def _is_foreign(self) -> bool:
-        return self.arch != self.machine
-
-    @property
     def _triplet(self) -> str:
-        return ARCHITECTURES[self.arch].triplet
+        return ARCHITECTURES[self.platform.target].triplet
 
     @property
     def _own_triplet(self) -> str:
-        return ARCHITECTURES[self.machine].triplet
+        return ARCHITECTURES[self.platform.build].triplet
 
     @property
     def _libraries(self) -> str:
@@ -130,7 +127,7 @@ class HostTools:
     def _add_library(self, file: Path, path: str) -> None:
         self._move(file, path)
         # Programs of both architectures send fakeroot's daemon the same messages, if their byte order agrees.
-        same_order = ARCHITECTURES[self.arch].endian == ARCHITECTURES[self.machine].endian
+        same_order = ARCHITECTURES[self.platform.target].endian == ARCHITECTURES[self.platform.build].endian
         if file.name == "libfakeroot-sysv.so" and same_order:
             self._link(f"{self._libraries}/{file.name}", path)
             self._link(f"{HOST}/preloadable/{file.name}", path)
@@ -139,7 +136,7 @@ class HostTools:
         folder, _, name = path.rpartition("/")
         if is_program(file) and not _LEFT_TO_THE_TARGET.fullmatch(name):
             self._add_program(path, file.read_bytes() if fits else b"")
-        elif not self._is_foreign:
+        elif not self.platform.is_foreign:
             return
         elif name == "liblto_plugin.so" and not file.is_symlink():
             self._move(file, f"{folder}/liblto_onhost.so")
@@ -158,13 +155,13 @@ class HostTools:
 
     def _add_program(self, path: str, program: bytes) -> None:
         folder, _, name = path.rpartition("/")
-        for interpreter, scripts in _SCRIPTS.items():
+        for interpreter, scripts in self.twins.scripts.items():
             if re.fullmatch(interpreter, name):
                 path = f"/interpreters/{name}"
                 for one in scripts.split():
                     self._link(f"{HOST}/scripts/{name}/{one}", HOST + path)
                 self._link(f"{HOST}/interpreters/{name.partition('.')[0]}", name)
-        if self._is_foreign and program:
+        if self.platform.is_foreign and program:
             program = self._as_native(path, self._relocated(with_own_loader(program)))
             if name.endswith("-ld.bfd"):
                 self._write(HOST + path, _NATIVE_LD.read_bytes(), 0o755)
@@ -182,10 +179,12 @@ class HostTools:
                 new = f"{HOST}/target".encode()
             return program.replace(old, new.ljust(len(old), b"\0"))
         if _NAMES_ITS_ARCH.fullmatch(path.rpartition("/")[2]):
-            old, new = (ARCHITECTURES[arch].debian.encode() for arch in (self.machine, self.arch))
+            old, new = (
+                ARCHITECTURES[arch].debian.encode() for arch in (self.platform.build, self.platform.target)
+            )
             return program.replace(old, new) if len(old) == len(new) else b""
         if path == "/usr/bin/apt-get":
-            setting = f'APT::Architecture "{ARCHITECTURES[self.arch].debian}";\n'
+            setting = f'APT::Architecture "{ARCHITECTURES[self.platform.target].debian}";\n'
             self._write("/etc/apt/apt.conf.d/00architecture", setting.encode(), 0o644)
         if clang := re.fullmatch(r"(/usr/lib/llvm-(\d+))/bin/clang", path):
             for part in ("include", "lib/clang"):
@@ -254,5 +253,4 @@ def _files(package: Path) -> Iterator[tuple[str, Path]]:
 def is_program(file: Path) -> bool:
     if file.is_symlink() or ".so" in file.name or not file.stat().st_mode & 0o100:
         return False
-    with file.open("rb") as stream:
-        return stream.read(4) == b"\x7fELF"
+    return elf_header.of_file(file) is not None

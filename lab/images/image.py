@@ -12,7 +12,9 @@ from lab.images.definition import Definition
 from lab.runtimes.tarballs import inside
 from lab.system.digests import digest
 from lab.targets.architectures import ARCHITECTURES
+from lab.targets.platform import Platform
 
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 CONDA_PYTHON = f"{conda.FOLDER}/target/bin/python3"
 PYTHON_VERSION = r"3\.\d+(\.\d+)?"
 _MOST_LINKS = 40
@@ -23,12 +25,7 @@ class ImageRequest:
     """The image that a build or check needs: a definition, and what the scenario adds to it."""
 
     definition: Definition
-    arch: str
-    """The architecture under test."""
-    emulated: bool = False
-    """The whole image is of that architecture, compilers included."""
-    hybrid: bool = False
-    """Its heavy tools have twins that run without QEMU."""
+    platform: Platform
     compiler: Compiler | None = None
     second_compiler: Compiler | None = None
     """It is installed too, for a build that mixes the two. No plain name leads to it."""
@@ -46,19 +43,17 @@ class ImageRequest:
     sanitizers: bool = False
     """The scenario names a sanitizer."""
 
+    @property
+    def arch(self) -> str:
+        return self.platform.target
+
 
 @dataclass(frozen=True, kw_only=True)
 class Image:
     """A built image: its layers in the cache, and the packages in them."""
 
     definition: Definition
-    arch: str
-    """The architecture under test."""
-    own_arch: str
-    """The architecture of its shell and compilers."""
-    is_foreign: bool = False
-    """The machine that it is for has another architecture than the one under test."""
-    hybrid: bool = False
+    platform: Platform
     compiler: Compiler | None = None
     """The one that `compiler:` chose."""
     second_compiler: Compiler | None = None
@@ -73,6 +68,10 @@ class Image:
     """What a container image sets with ENV."""
 
     @property
+    def arch(self) -> str:
+        return self.platform.target
+
+    @property
     def name(self) -> str:
         return self.definition.title
 
@@ -81,10 +80,18 @@ class Image:
         return tuple(entry / "root" for entry in self.entries)
 
     @cached_property
+    def path(self) -> tuple[str, ...]:
+        """Its folders of programs, in the order of $PATH."""
+        own = self.env.get("PATH", PATH).split(":")
+        used = [name for name in ("host", "target") if any(conda.is_its(one, name) for one in self.packages)]
+        host, target = ([f"{conda.FOLDER}/{name}/bin"] * (name in used) for name in ("host", "target"))
+        return (*target, *host, *own) if self.conda_python else (*host, *own, *target)
+
+    @cached_property
     def digest(self) -> str:
         """A digest of the package versions, so that a rebuilt image with newer ones gets no old build."""
         pinned = filter(None, [self.definition.base])
-        return digest(self.arch, self.own_arch, sorted(self.packages.items()), *pinned)
+        return digest(self.arch, self.platform.root, sorted(self.packages.items()), *pinned)
 
     def has(self, path: str, *, follow: bool = False) -> bool:
         """Return whether `path` exists. Without `follow`, any link counts: it may lead to another layer."""
@@ -94,7 +101,7 @@ class Image:
 
     def has_compiler(self, compiler: Compiler) -> bool:
         """Return whether the distribution's own `compiler` is installed, for the architecture under test."""
-        cross = compiler.family == "gcc" and self.arch != self.own_arch
+        cross = compiler.family == "gcc" and self.platform.is_cross
         lead = f"{ARCHITECTURES[self.arch].triplet}-" if cross else ""
         return self.has(f"/usr/bin/{lead}{compiler.drivers['CXX']}{compiler.suffix}")
 

@@ -8,11 +8,9 @@ from pathlib import Path
 from lab.cache.store import Cache
 from lab.config import mirrors
 from lab.images.definition import Definition
-from lab.images.image import Image
+from lab.images.image import PATH, Image
 from lab.runtimes.job import Emulation, Job, Mount, Runtime
 from lab.targets.architectures import ARCHITECTURES
-
-PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def script(*names: str) -> str:
@@ -78,7 +76,7 @@ class Installer:
                 mounts=(Mount("/tmp", changes=scratch / "tmp"), Mount("/lab/site", (folder,)), *mounts),
                 env=environment({**image.env, **env}),
             )
-            return self._run(job, emulate or image.own_arch)
+            return self._run(job, emulate or image.platform.root)
 
     def produce(
         self,

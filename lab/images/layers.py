@@ -13,8 +13,9 @@ from lab.images.compilers import DRIVERS, Compiler
 from lab.images.image import CONDA_PYTHON, Image, ImageRequest
 from lab.images.installer import script
 from lab.images.layer import Layer
-from lab.system.digests import file_digest
+from lab.system.digests import digest, file_digest
 from lab.targets.architectures import ARCHITECTURES
+from lab.targets.platform import Platform
 
 _RPM_TOOLS = ("dnf", "microdnf", "yum")
 
@@ -35,7 +36,7 @@ def _apt(label: str, packages: tuple[str, ...], base: Image, python: str) -> Lay
 
 
 def _dnf(label: str, packages: tuple[str, ...], base: Image) -> Layer:
-    if base.arch != base.own_arch and (foreign := [name for name in packages if ":target" in name]):
+    if base.platform.is_cross and (foreign := [name for name in packages if ":target" in name]):
         raise UsageError(
             f"can't install {foreign[0]}: {base.name} holds one architecture's packages only",
             hint="Set `build_mode: emulated`.",
@@ -68,7 +69,7 @@ def _compilers(request: ImageRequest, base: Image) -> Layer:
         layer, then = _apt(label, names, base, "1"), "sanitizers.sh"
     else:
         layer = _apt(label, tuple(name for name in names if ":target" not in name), base, "")
-        env["DEBIAN_ARCH"], then = ARCHITECTURES[base.own_arch].debian, "cross-libraries.sh"
+        env["DEBIAN_ARCH"], then = ARCHITECTURES[base.platform.root].debian, "cross-libraries.sh"
     return Layer(label, script("apt.sh", then), layer.env | env, written_by_user=False)
 
 
@@ -77,14 +78,13 @@ def _needs_target_packages(request: ImageRequest) -> bool:
     return asked or request.python or request.sanitizers or request.arch in ("x86_64", "aarch64")
 
 
-def stages(machine: str) -> tuple[Stage, ...]:
+def stages() -> tuple[Stage, ...]:
     """Return the stages in order. What many scenarios share comes first."""
-    chosen: tuple[Stage, ...] = (_debian_compiler, partial(_conda_compiler, machine), _chosen_clang_runtime)
+    chosen: tuple[Stage, ...] = (_debian_compiler, _conda_compiler, _chosen_clang_runtime)
     second: list[Stage] = [partial(_for_second_compiler, stage) for stage in chosen]
-    programs: Stage = partial(_conda_programs, machine)
     return (
         *(_own_packages, _cross_compilers, _drivers_of_gcc, _clang, _clang_runtime, _asked_packages),
-        *(programs, _conda_libraries, _wheels),
+        *(_conda_programs, _conda_libraries, _wheels),
         *chosen,
         _drivers,
         *second,
@@ -95,13 +95,9 @@ def _for_second_compiler(stage: Stage, request: ImageRequest, image: Image) -> L
     return stage(replace(request, compiler=request.second_compiler), image)
 
 
-def _is_cross(image: Image) -> bool:
-    return image.arch != image.own_arch
-
-
 def _own_packages(request: ImageRequest, image: Image) -> Layer | None:
     definition = request.definition
-    own = (*definition.packages, *(() if request.emulated else definition.tools))
+    own = (*definition.packages, *(() if request.platform.has_foreign_root else definition.tools))
     return (
         _packages(f"install the packages of {definition.name}", own, image)
         if definition.base and own
@@ -110,12 +106,12 @@ def _own_packages(request: ImageRequest, image: Image) -> Layer | None:
 
 
 def _cross_compilers(request: ImageRequest, image: Image) -> Layer | None:
-    return _compilers(request, image) if _is_cross(image) and request.definition.cross else None
+    return _compilers(request, image) if image.platform.is_cross and request.definition.cross else None
 
 
 def _clang(request: ImageRequest, image: Image) -> Layer | None:
     """A hybrid root lacks the definition's `tools`, and should offer the Clang that the machine's has."""
-    wanted = request.hybrid and request.emulated and request.clang and "clang" in request.definition.tools
+    wanted = request.platform.has_foreign_twins and request.clang and "clang" in request.definition.tools
     return _packages(f"install Clang for {request.arch}", ("clang",), image) if wanted else None
 
 
@@ -146,15 +142,15 @@ def _wheels(request: ImageRequest, image: Image) -> Layer | None:
     for requirement in sorted(request.pip):
         name = "target.txt" if requirement.endswith(":target") else "host.txt"
         files[name] += requirement.removesuffix(":target") + "\n"
-    env = {"LAB_ARCH": request.arch, "FOREIGN": "1" if _is_cross(image) else ""}
+    env = {"LAB_ARCH": request.arch, "FOREIGN": "1" if image.platform.is_cross else ""}
     lead = f"{ARCHITECTURES[request.arch].triplet}-"
     compilers = {"CC": f"{lead}gcc", "CXX": f"{lead}g++", "FC": f"{lead}gfortran"}
     # Debian's modules are seen, after the wheels, only where some were asked for.
     env |= {"WITH_DEBIANS": "1"} if any(name.startswith("python3-") for name in request.packages) else {}
     name = "conda-pip.sh" if request.conda_python else "pip.sh"
     if request.conda_python:
-        env |= {"PYTHON": CONDA_PYTHON, **(compilers if _is_cross(image) else {})}
-    elif _is_cross(image):
+        env |= {"PYTHON": CONDA_PYTHON, **(compilers if image.platform.is_cross else {})}
+    elif image.platform.is_cross:
         env["TARGET_COMPILERS"] = " ".join(f"{variable}={value}" for variable, value in compilers.items())
     label = f"pip install {', '.join(request.pip)} for {request.arch}"
     return Layer(label, script(name), env, files, emulate=bool(request.conda_python or files["target.txt"]))
@@ -169,22 +165,18 @@ def _conda(request: ImageRequest, image: Image, environment: conda.Environment) 
     return Layer(
         f"install {', '.join(environment.packages)} for {environment.arch} from conda-forge",
         'SSL_CERT_FILE="$PIP_CERT" python3 /lab/site/install.py',
-        {"CHANNEL": mirrors.conda_channel(), "HYBRID": "1" * image.hybrid},
+        {"CHANNEL": mirrors.conda_channel(), "HYBRID": "1" * image.platform.is_hybrid},
         files | {"install.py": script("conda-install.py")},
         arrange=partial(
-            environment.arrange, host_loader=environment.arch not in (image.arch, image.own_arch)
+            environment.arrange, host_loader=environment.arch not in (image.arch, image.platform.root)
         ),
         needs=(conda.INSTALLER,),
     )
 
 
-def _build_machine(machine: str, image: Image) -> str:
-    return machine if image.hybrid else image.own_arch
-
-
-def _conda_programs(machine: str, request: ImageRequest, image: Image) -> Layer | None:
+def _conda_programs(request: ImageRequest, image: Image) -> Layer | None:
     names = tuple(name for name in request.conda if not name.endswith(":target"))
-    return _conda(request, image, conda.Environment("host", _build_machine(machine, image), names))
+    return _conda(request, image, conda.Environment("host", image.platform.tools, names))
 
 
 def _conda_libraries(request: ImageRequest, image: Image) -> Layer | None:
@@ -198,18 +190,21 @@ def _debian_compiler(request: ImageRequest, image: Image) -> Layer | None:
     if not compiler or not image.has("/usr/bin/apt-get") or image.has_compiler(compiler):
         return None
     layer = _apt(
-        f"install {compiler} for {image.arch}", compiler.debian_packages(cross=_is_cross(image)), image, ""
+        f"install {compiler} for {image.arch}",
+        compiler.debian_packages(cross=image.platform.is_cross),
+        image,
+        "",
     )
-    env = layer.env | {"DEBIAN_ARCH": ARCHITECTURES[image.own_arch].debian}
+    env = layer.env | {"DEBIAN_ARCH": ARCHITECTURES[image.platform.root].debian}
     return Layer(layer.label, script("compiler.sh", "apt.sh"), env, written_by_user=False)
 
 
-def _conda_compiler(machine: str, request: ImageRequest, image: Image) -> Layer | None:
+def _conda_compiler(request: ImageRequest, image: Image) -> Layer | None:
     compiler = request.compiler
     if not compiler or image.has_compiler(compiler):
         return None
     first, *others = compiler.conda_packages(image.arch)
-    environment = conda.Environment(str(compiler), _build_machine(machine, image), (first,), tuple(others))
+    environment = conda.Environment(str(compiler), image.platform.tools, (first,), tuple(others))
     return _conda(request, image, environment)
 
 
@@ -219,7 +214,7 @@ def _drivers_of_gcc(request: ImageRequest, image: Image) -> Layer | None:
 
 def _drivers(request: ImageRequest, image: Image, *, with_clang: bool = True) -> Layer | None:
     """Return the layer of the target's own drivers, which say what `-march=native` is in a cross build."""
-    if not _is_cross(image) or not request.definition.suite:
+    if not image.platform.is_cross or not request.definition.suite:
         return None
     arch = ARCHITECTURES[image.arch]
     pattern = rf"(?:{arch.triplet}-(?=gcc){'|(?=clang)' * (with_clang and request.clang)})(\w+-\d+)"
@@ -235,22 +230,24 @@ def _drivers(request: ImageRequest, image: Image, *, with_clang: bool = True) ->
     return Layer(label, script("download.sh", "drivers.sh"), env, written_by_user=False)
 
 
-def host_tools_layer(releases: Mapping[str, str], arch: str, machine: str, present: Iterable[str]) -> Layer:
+def host_tools_layer(
+    releases: Mapping[str, str], platform: Platform, twins: host_tools.Twins, present: Iterable[str]
+) -> Layer:
     """Return the layer of the machine's packages of `releases`, with the libraries that are not `present`."""
 
     def arrange(unpacked: Path, root: Path) -> dict[str, str]:
-        return host_tools.HostTools(root, arch, machine).arrange(unpacked, releases)
+        return host_tools.HostTools(root, platform, twins).arrange(unpacked, releases)
 
     env = {
         "PACKAGES": " ".join(sorted(releases)),
         "RELEASES": " ".join(release for _, release in sorted(releases.items())),
         "HAVE": " ".join(sorted(set(present) - set(releases))),
-        "MACHINE": arch if arch != machine else "",
-        "DEBIAN_ARCH": ARCHITECTURES[machine].debian,
-        "LAYOUT": file_digest(Path(host_tools.__file__)),
+        "MACHINE": platform.target if platform.is_foreign else "",
+        "DEBIAN_ARCH": ARCHITECTURES[platform.build].debian,
+        "LAYOUT": digest(file_digest(Path(host_tools.__file__)), repr(twins)),
     }
     return Layer(
-        f"fetch this machine's own build tools for the image of {arch}",
+        f"fetch this machine's own build tools for the image of {platform.target}",
         script("download.sh", "host-tools.sh"),
         env,
         {name: script(name) for name in ("preload.c", "native-ld.sh")},

@@ -13,7 +13,8 @@ from pathlib import Path
 from lab.cache.store import Cache
 from lab.errors import LabError
 from lab.images.dockerfile import Dockerfile, Instruction
-from lab.images.installer import PATH, Installer, tail
+from lab.images.image import PATH
+from lab.images.installer import Installer, tail
 from lab.runtimes.flatten import flatten
 from lab.runtimes.tarballs import inside, unpack
 from lab.system.files import make_accessible, remove

@@ -12,8 +12,8 @@ from lab.errors import LabError, UsageError
 from lab.images import bootstrap, host_tools, oci
 from lab.images.definition import TOOLS_IMAGE, Definition, load_definition
 from lab.images.dockerfile import parse
-from lab.images.image import Image, ImageRequest, pinned_to, read_packages
-from lab.images.installer import PATH, Installer
+from lab.images.image import PATH, Image, ImageRequest, pinned_to, read_packages
+from lab.images.installer import Installer
 from lab.images.layer import Layer
 from lab.images.layers import host_tools_layer, stages
 from lab.images.stages import StageBuilder
@@ -23,6 +23,7 @@ from lab.runtimes.job import BootstrapJob, Mount, Runtime
 from lab.runtimes.sandbox import Sandbox
 from lab.system.digests import digest, file_digest
 from lab.targets.architectures import ARCHITECTURES
+from lab.targets.platform import Platform
 
 Announce = Callable[[str], AbstractContextManager[object]]
 
@@ -36,6 +37,7 @@ class Images:
     cache: Cache
     runtime: Callable[[], Runtime]
     announce: Announce
+    twins: host_tools.Twins
     other_machine: str | None = None
     """The architecture of the host that they are for, if it is another. They are then made under QEMU."""
 
@@ -64,7 +66,7 @@ class Images:
 
     def for_machine(self, arch: str) -> "Images":
         own = arch == self.runtime().arch
-        return Images(self.cache, self.runtime, self.announce, None if own else arch)
+        return Images(self.cache, self.runtime, self.announce, self.twins, None if own else arch)
 
     def cached(self, request: ImageRequest) -> Image | None:
         return self._stack(request, lambda kind, key, _: self.cache.find(kind, key, verify=False))
@@ -74,15 +76,13 @@ class Images:
 
     def tools(self, arch: str | None = None, packages: tuple[str, ...] = ()) -> Image:
         """Return the image that the lab builds its own programs in."""
-        definition = self._tools_definition
-        return self.get(ImageRequest(definition=definition, arch=arch or self._machine, packages=packages))
+        platform = Platform.of(self._machine, arch or self._machine)
+        return self.get(ImageRequest(definition=self._tools_definition, platform=platform, packages=packages))
 
     def compilers_for(self, image: Image) -> Image:
         """Return `tools` for the architecture of `image`. A hybrid root spares the cross layer."""
-        if image.hybrid and image.is_foreign and image.definition == self._tools_definition:
-            return self.get(
-                ImageRequest(definition=image.definition, arch=image.arch, emulated=True, hybrid=True)
-            )
+        if image.platform.has_foreign_twins and image.definition == self._tools_definition:
+            return self.get(ImageRequest(definition=image.definition, platform=image.platform))
         return self.tools(image.arch)
 
     def libexec(self) -> Path:
@@ -112,38 +112,30 @@ class Images:
     def _stack(
         self, request: ImageRequest, obtain: Callable[[str, str, Callable[[Path], None]], Path | None]
     ) -> Image | None:
-        definition = request.definition
-        if request.hybrid and not definition.suite:
+        definition, platform = request.definition, request.platform
+        if platform.is_hybrid and not definition.suite:
             raise UsageError(
                 f"`build_mode: hybrid` needs an image with a Debian `suite`, and {definition.title} has none",
                 hint="Set `build_mode` to cross or emulated.",
             )
-        own_arch = request.arch if request.emulated else self._machine
         debian = (definition.suite, definition.mirror, definition.packages, definition.tools)
-        key = digest(*([definition.base] if definition.base else debian), own_arch, self._machine)
-        if (entry := obtain("images", key, partial(self._build_base, definition, own_arch))) is None:
+        key = digest(*([definition.base] if definition.base else debian), platform.root, platform.build)
+        if (entry := obtain("images", key, partial(self._build_base, definition, platform.root))) is None:
             return None
         env = self._read(entry, "env") if definition.base else {}
-        image = Image(
-            definition=definition, arch=request.arch, own_arch=own_arch, hybrid=request.hybrid, env=env
-        )
-        image = replace(image, is_foreign=request.arch != self._machine)
-        image = self._with_entry(image, entry)
+        image = self._with_entry(Image(definition=definition, platform=platform, env=env), entry)
         if not image.has("/bin/bash", follow=True):
             raise UsageError(f"{image.name} has no /bin/bash", hint="Steps and checks are run by bash.")
         twins: dict[str, str] = {}
 
         def add_twins(_: ImageRequest, image: Image) -> Layer | None:
-            wanted = host_tools.wanted(image.packages, image.arch, self._machine) if image.hybrid else {}
+            wanted = host_tools.wanted(image.packages, platform, self.twins) if platform.is_hybrid else {}
             twins.update(new := dict(wanted.items() - twins.items()))
-            return (
-                host_tools_layer(new, image.arch, self._machine, host_tools.among(image.packages))
-                if new
-                else None
-            )
+            present = host_tools.among(image.packages)
+            return host_tools_layer(new, platform, self.twins, present) if new else None
 
         # Host tools come first, so that they speed up each later install.
-        for stage in (add_twins, *(one for each in stages(self._machine) for one in (each, add_twins))):
+        for stage in (add_twins, *(one for each in stages() for one in (each, add_twins))):
             if layer := stage(request, image):
                 key = digest(entry.name, image.digest, layer.script, layer.env, layer.files)
                 if (entry := obtain("images", key, partial(self._build_layer, image, layer))) is None:
@@ -182,7 +174,8 @@ class Images:
             elif tools:
                 with self.cache.scratch() as scratch:
                     # Unpacking and the packages' scripts would take four times as long under QEMU.
-                    layer = host_tools_layer(dict.fromkeys(host_tools.INSTALLERS.split(), ""), arch, here, ())
+                    installers = dict.fromkeys(host_tools.INSTALLERS.split(), "")
+                    layer = host_tools_layer(installers, Platform.of(here, arch, "hybrid"), self.twins, ())
                     self.for_machine(here)._made_beside(definition, layer, scratch)
                     debian.emulated(tools, self.installer, scratch / host_tools.HOST[1:])
             elif (
@@ -246,7 +239,8 @@ class Images:
     def _made_beside(self, definition: Definition, layer: Layer, root: Path) -> dict[str, str]:
         """Make `layer` in `root` from the lab's own image, with the mirror of `definition`."""
         assert layer.arrange
-        tools = self.get(ImageRequest(definition=self._tools_definition, arch=self._machine, pip=layer.needs))
+        platform = Platform.of(self._machine, self._machine)
+        tools = self.get(ImageRequest(definition=self._tools_definition, platform=platform, pip=layer.needs))
         with self.announce(layer.label), self.cache.scratch() as out:
             place = replace(tools, definition=definition)
             if (log := self.installer.produce(layer.script, place, out, layer.env, layer.files)) is not None:
@@ -261,7 +255,7 @@ def libexec_sources() -> list[str]:
 def _check_cross_compiler(image: Image) -> None:
     compiler = f"{ARCHITECTURES[image.arch].triplet}-gcc"
     folders = image.env.get("PATH", PATH).split(":")
-    if image.arch != image.own_arch and not any(image.has(f"{folder}/{compiler}") for folder in folders):
+    if image.platform.is_cross and not any(image.has(f"{folder}/{compiler}") for folder in folders):
         raise UsageError(
             f"the image {image.name} has no cross compiler for {image.arch} ({compiler})",
             hint="Set `build_mode: emulated` to run its own compiler in QEMU, or add one under `packages`.",

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
-from lab.checks.instruments.instrument import Setup
 from lab.errors import UsageError
 from lab.images.image import ImageRequest
 from lab.results.key import RecordKey
@@ -15,6 +14,7 @@ from lab.spec.model import RunSpec, SideSpec
 from lab.system.digests import digest
 from lab.targets.architectures import ARCHITECTURES
 from lab.targets.choose import Cpu
+from lab.targets.platform import Platform
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -24,19 +24,31 @@ class BuildPlan:
     id: RecordKey
     build: Build
     side_spec: SideSpec
-    arch: str
     cpu: Cpu | None
     """Set with `build_per: target`."""
-    mode: str | None
-    """The scenario's `build_mode`, unless this is an ordinary native build."""
     native: Cpu
     """What `-march=native` means in it. A hybrid build also runs on this one."""
     image: ImageRequest
     needs: tuple["BuildPlan", ...]
     """All that it rests on, directly or not, in the scenario's order."""
     settings: tuple[Env, ...]
-    setup: Setup | None = None
-    """An instrument's. It is no part of `declared`, so the build finds the ordinary one's objects."""
+    original: "BuildPlan | None" = None
+    """The ordinary build, if this is an instrument's copy of it. A copy has no record and no verdict."""
+    instrument: str | None = None
+    """The instrument that alters its jobs. It is no part of `declared`, so ccache serves both builds."""
+
+    @property
+    def prerequisites(self) -> tuple["BuildPlan", ...]:
+        """The builds that must have been tried before it."""
+        return (*self.needs, *self.original.needs, self.original) if self.original else self.needs
+
+    @property
+    def platform(self) -> Platform:
+        return self.image.platform
+
+    @property
+    def arch(self) -> str:
+        return self.platform.target
 
     @property
     def is_last(self) -> bool:
@@ -75,7 +87,7 @@ class BuildPlan:
         scenario = self.side_spec.scenario
         steps = [(scenario.unexporting(step.run), step.env, *["fetch"] * step.fetch) for step in self.steps]
         asked = self.image
-        image = (asked.definition.model_dump(), asked.emulated, asked.packages, asked.pip, asked.hybrid)
+        image = (asked.definition.model_dump(), asked.platform.mode, asked.packages, asked.pip)
         chosen = (asked.conda, asked.conda_python, str(asked.compiler))
         target = self.cpu and self.cpu.target.model_dump()
         settings = [setting for setting in self.settings if setting]
@@ -93,7 +105,7 @@ class BuildPlan:
         sources = [(name, self.side_spec.sources[name]) for name in self.build.sources]
         contents = [(name, source.files, source.filename) for name, source in sources]
         needs = [need.key for need in self.needs]
-        more = (*([self.setup.key] if self.setup else []), *self.checkouts.values())
+        more = (*filter(None, [self.instrument]), *self.checkouts.values())
         return digest(self.declared, is_last, contents, needs, *more)
 
 
@@ -112,12 +124,28 @@ class CheckPlan:
     """Why the scenario leaves it out here."""
     reference: RecordKey | None = None
     reference_only: bool = False
-    setup: Setup | None = None
-    """An instrument's."""
+    instrumented: tuple["InstrumentedRun", ...] = ()
+    """The runs that follow the ordinary one."""
+
+    @property
+    def copies(self) -> Iterator[BuildPlan]:
+        """The builds that only its instruments need."""
+        cells = (run.cell for run in self.instrumented if run.cell)
+        return (build for cell in cells for build in cell.builds if build.original)
 
     @property
     def runs(self) -> bool:
         return not self.skip and not self.cpu.unavailable
+
+
+@dataclass(frozen=True)
+class InstrumentedRun:
+    """One more run of a check, under an instrument."""
+
+    instrument: str
+    cell: CheckPlan | None
+    obstacle: str = ""
+    """Why there is no `cell`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +156,8 @@ class Plan:
     cpus: tuple[Cpu, ...]
     builds: Mapping[RecordKey, BuildPlan]
     """Each comes after those that it needs."""
+    copies: Mapping[RecordKey, BuildPlan]
+    """The instruments' copies of `builds`."""
     checks: Mapping[RecordKey, CheckPlan]
     references: Mapping[RecordKey, CheckPlan]
     """The cells that others are set against, as they run when they are not selected."""
@@ -136,6 +166,10 @@ class Plan:
     def compares(self) -> bool:
         """Whether both sides are selected, so that there are verdicts."""
         return len(self.spec.sides) == 2 and self.spec.selection.side is None
+
+    @property
+    def every_build(self) -> dict[RecordKey, BuildPlan]:
+        return {**self.builds, **self.copies}
 
     def running_cells(self) -> list[CheckPlan]:
         """Return the checks that are not left out, and the cells that they are set against."""
@@ -161,8 +195,16 @@ class Plan:
         wanted = {id: self.checks[id] for id in checks}
         kept = _with_references(wanted, self.references)
         needed = {build.id for build in _needed(kept.values(), self.references)}
-        needed |= {build.id for id in builds for build in (*self.builds[id].needs, self.builds[id])}
-        return replace(self, checks=kept, builds={id: b for id, b in self.builds.items() if id in needed})
+        every = self.every_build
+        needed |= {build.id for id in builds for build in (*every[id].prerequisites, every[id])}
+        if not self.spec.scenario.checks:
+            needed |= {id for id, copy in self.copies.items() if copy.original and copy.original.id in needed}
+        return replace(
+            self,
+            checks=kept,
+            builds={id: build for id, build in self.builds.items() if id in needed},
+            copies={id: build for id, build in self.copies.items() if id in needed},
+        )
 
 
 Planned = TypeVar("Planned", BuildPlan, CheckPlan)
@@ -191,7 +233,7 @@ def _with_references(
 def _needed(checks: Iterable[CheckPlan], references: Mapping[RecordKey, CheckPlan]) -> Iterator[BuildPlan]:
     for cell in checks:
         if cell.runs:
-            yield from cell.builds
+            yield from (*cell.builds, *cell.copies)
             yield from references[cell.reference].builds if cell.reference else ()
 
 

@@ -1,6 +1,5 @@
 """From a run spec to its builds and cells. Nothing here touches a file or starts a program."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -12,7 +11,9 @@ from lab.config.fields import Selector
 from lab.errors import UsageError
 from lab.images.compilers import SECOND_COMPILER, Compiler
 from lab.images.image import PYTHON_VERSION, ImageRequest
+from lab.plan.instruments import InstrumentPlanner
 from lab.plan.model import BuildPlan, CheckPlan, Plan
+from lab.plan.needs import ImplicitNeeds
 from lab.results.key import RecordKey
 from lab.results.model import Axes, Side
 from lab.scenario import selectors
@@ -20,6 +21,7 @@ from lab.scenario.model import CHOICES, Check, Env, Matrix
 from lab.scenario.variables import literally, mentioned
 from lab.spec.model import RunSpec, SideSpec
 from lab.targets.choose import Cpu
+from lab.targets.platform import Platform
 
 MAX_CELLS = 200_000
 
@@ -55,11 +57,16 @@ class _Planner:
                 builds = self._stack(side_spec, cpu, axes)
                 wanted.update(() if self._selection.checks else (build.id for build in builds))
                 checks |= {cell.id: cell for cell in self._cells(side_spec, cpu, axes, builds)}
+        instruments = InstrumentPlanner(self._spec)
+        checks = {id: instruments.with_instruments(cell) for id, cell in checks.items()}
+        for build in () if self._spec.scenario.checks else self._builds.values():
+            instruments.add_unchecked(build)
         order = {check.name: n for n, check in enumerate(c for v in sides for c in v.scenario.checks)}
         everything = Plan(
             spec=self._spec,
             cpus=tuple(self._cpus.values()),
             builds=self._builds,
+            copies=instruments.copies,
             checks=checks,
             references=self._references,
         )
@@ -175,36 +182,32 @@ class _Planner:
         compiler, python = (
             None if for_host else scenario.choice(key, axes | side_spec.env) for key in CHOICES
         )
-        is_foreign = arch != self._machine_arch
-        # The machine's own architecture needs host tools only where its builds run as another CPU.
-        is_other_cpu = is_foreign or (scenario.build_per == "target" and cpu.emulated)
-        hybrid = scenario.build_mode == "hybrid" and is_other_cpu
-        if (key := (side_spec.side, arch, for_host, hybrid, compiler, python)) not in self._images:
+        emulates_cpu = scenario.build_per == "target" and cpu.emulated
+        platform = Platform.of(self._machine_arch, arch, scenario.build_mode, emulates_cpu=emulates_cpu)
+        if (key := (side_spec.side, platform, for_host, compiler, python)) not in self._images:
             if python and not re.fullmatch(PYTHON_VERSION, python):
                 raise UsageError(f"`{python}` is not a version of Python 3", hint="Write it like 3.9.")
             pip = (*scenario.pip, *(name for check in scenario.checks for name in check.kind.pip()))
 
             added = (one.package for one in self._spec.installed if one.arch == arch)
             second = None if for_host else side_spec.env.get(SECOND_COMPILER)
-            written = json.dumps([side_spec.document, side_spec.env, self._selection.axes])
+            needs = ImplicitNeeds.of(side_spec, self._selection)
 
             def wanted(names: Iterable[str]) -> tuple[str, ...]:
                 return tuple(sorted({name for name in names if not (for_host and name.endswith(":target"))}))
 
             self._images[key] = ImageRequest(
                 definition=side_spec.image,
-                arch=arch,
-                emulated=scenario.build_mode != "cross" and is_foreign,
-                hybrid=hybrid,
+                platform=platform,
                 compiler=Compiler.named(compiler) if compiler else None,
                 second_compiler=Compiler.named(second) if second else None,
                 conda=wanted(_meant_for(scenario.conda, arch, side_spec.side)),
                 conda_python=python,
                 packages=wanted((*_meant_for(scenario.packages, arch, side_spec.side), *added)),
                 pip=wanted(pip),
-                python="PYTHON" in mentioned(written),
-                clang=bool(re.search(r"\bclang", written)),
-                sanitizers=is_foreign and bool(re.search(r"(?i)sanitiz|(?<![a-z])(a|ub|t)san", written)),
+                python=needs.python,
+                clang=needs.clang,
+                sanitizers=platform.is_foreign and needs.sanitizers,
             )
         return self._images[key]
 
@@ -229,9 +232,7 @@ class _Planner:
                     id=id,
                     build=build,
                     side_spec=side_spec,
-                    arch=arch,
                     cpu=cpu if per_target else None,
-                    mode=scenario.build_mode if image.hybrid or arch != self._machine_arch else None,
                     native=native,
                     image=image,
                     needs=needs,

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab.projects.build_system import declares
+from lab.toolchains.ccache import PREPROCESSED
 
-_SOURCES = ("*.c", "*.h", "*.cc", "*.cpp", "*.cxx", "*.hh", "*.hpp", "*.inc", "*.inl", "*.ipp", "*.in", "*.S")
+_SOURCES = tuple(f"*{suffix}" for suffix in (*PREPROCESSED, ".inc", ".in"))
 _CPU_FLAG = r"^[^#\n]*-m(arch|cpu)="
 _ASKS_THE_CPU = r"^[^#\n]*(-m(arch|cpu)=native|=\s*native\b|/proc/cpuinfo|\blscpu\b|\barchspec\b)"
 _RUNS_A_PROBE = r"(?i)\btry_run\b|_source_runs\b|\bAC_(RUN_IFELSE|TRY_RUN)\b|\b(cc|cpp|cxx|compiler)\.run\("

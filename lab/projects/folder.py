@@ -10,7 +10,7 @@ from lab.projects.autotools import Autotools
 from lab.projects.build_system import BuildSystem
 from lab.projects.cmake import CMake
 from lab.projects.folder_scenario import Half, scenario_text
-from lab.projects.kind import SCENARIO_FILE, Kind, Project, Services
+from lab.projects.kind import SCENARIO_FILE, Project, ProjectKind, Services
 from lab.projects.make import Make
 from lab.projects.meson import Meson
 from lab.projects.python import Python
@@ -39,7 +39,7 @@ def build_folder(folder: Path, systems: Sequence[BuildSystem] = SYSTEMS) -> str 
 
 
 @dataclass(frozen=True)
-class Folder(Kind):
+class Folder(ProjectKind):
     """A project that one of `SYSTEMS` builds, or that has a Python package beside such a build."""
 
     only: BuildSystem | None = None

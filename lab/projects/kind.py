@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import ClassVar, Generic, Protocol, TypeVar
 
 from lab.images.image import Image
 from lab.images.store import Images
 from lab.results.model import Installed
 from lab.runtimes.job import Runtime
 from lab.scenario.load import Loaded
+from lab.scenario.recipes.recipe import Recipe
 from lab.sources.checkout import Checkout
 from lab.sources.fetch import Fetcher
 
@@ -108,7 +109,7 @@ class Project:
         return self.change.checkouts if self.change else ()
 
 
-class Kind(ABC):
+class ProjectKind(ABC):
     """One kind of project. `registry.py` lists them all."""
 
     name: ClassVar[str] = ""
@@ -139,6 +140,15 @@ class Kind(ABC):
         after = self.scenario(patched, services)
         return after and self.scenario(base, services), after
 
-    def expand(self, loaded: Loaded, services: Services) -> Loaded:
-        """Return `loaded` with this kind's own keys, if it has any, turned into builds and checks."""
-        return loaded
+
+RecipeT = TypeVar("RecipeT", bound=Recipe)
+
+
+class RecipeKind(ProjectKind, Generic[RecipeT]):
+    """A kind of project that a scenario can name under `recipe`."""
+
+    model: type[RecipeT]
+
+    @abstractmethod
+    def expand(self, recipe: RecipeT, loaded: Loaded, services: Services) -> Loaded:
+        """Return `loaded` with its `recipe` turned into sources, builds and checks."""

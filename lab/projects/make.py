@@ -7,6 +7,7 @@ from typing import Any
 from lab.checks.suites.make import read_dry_run
 from lab.projects.build_system import BuildSystem, Part, command, declares, suite, users_words
 from lab.projects.survey import Question, Survey, Surveyor
+from lab.toolchains.commands import is_source
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _LINT = re.compile(
@@ -16,7 +17,6 @@ _LINKS_A_TEST = re.compile(
     r"\s-o\s*(?:\S*/)?(check|(?:unit|run)?_?tests?|[\w-]*[_-]tests?|tests?[_-][\w-]*)(?!\S)"
 )
 _RUNS_A_TEST = re.compile(r"(?i)(?:^|&&|;)\s*\S*(?:test|smoke|check|unit|spec)")
-_COMPILES = re.compile(r"\.(?:c|cc|cpp|cxx|f90)\b.*\s-o\b|\s-c\s|\s-o\b.*\.(?:c|cc|cpp|cxx|f90)\b")
 
 
 class Make(BuildSystem):
@@ -43,7 +43,8 @@ class Make(BuildSystem):
     def compiles(self, survey: Survey) -> bool:
         """Return whether it is a build, and not a list of a Python project's chores."""
         said = survey.answer.details
-        return any(_COMPILES.search(one["commands"]) for one in said.get("targets", ()))
+        lines = (line.split() for one in said.get("targets", ()) for line in one["commands"].splitlines())
+        return any({"-c", "-o"} & set(words) and any(map(is_source, words)) for words in lines)
 
 
 COPY = "cp -a $SRC/project/. ."

@@ -8,14 +8,14 @@ from typing import TypeVar
 
 from lab.errors import UsageError, unknown
 from lab.projects.folder import SYSTEMS, Folder
-from lab.projects.kind import SCENARIO_FILE, Kind, Project, Services, Trees
+from lab.projects.kind import SCENARIO_FILE, Project, ProjectKind, Services, Trees
 from lab.projects.recipes import RECIPE_KINDS
 from lab.projects.written import Written
 from lab.scenario.load import Loaded, bundled_scenarios, load
 from lab.sources.revision import absent_submodules, last_tag, top_of
 from lab.sources.snapshot import has_tracked_files
 
-KINDS: tuple[Kind, ...] = (Written(), *RECIPE_KINDS, Folder())
+KINDS: tuple[ProjectKind, ...] = (Written(), *RECIPE_KINDS, Folder())
 
 Other = TypeVar("Other")
 
@@ -25,7 +25,7 @@ class Named:
     """A project and its kind. The kind of a bare pull request is known only once that is fetched."""
 
     project: Project
-    kind: Kind | None = None
+    kind: ProjectKind | None = None
 
     def text(self, services: Services) -> str:
         """Return the project's scenario as YAML."""
@@ -61,13 +61,13 @@ class Named:
         return load(change.base / SCENARIO_FILE, before) if before else None, loaded
 
 
-def kinds_in(folder: Path, *, in_git: bool = True) -> list[Kind]:
+def kinds_in(folder: Path, *, in_git: bool = True) -> list[ProjectKind]:
     """Return the kinds that `folder` could be, the likeliest first."""
     kinds = (kind for kind in KINDS if kind.takes_folder(folder))
     return sorted(kinds, key=lambda kind: -kind.rank(folder, in_git=in_git))
 
 
-def kind_named(name: str | None) -> Kind | None:
+def kind_named(name: str | None) -> ProjectKind | None:
     kinds = {kind.name: kind for kind in KINDS if kind.name} | {one.name: Folder(one) for one in SYSTEMS}
     if name and name not in kinds:
         raise UsageError(f"--kind: {unknown('kind', name, kinds)}")
@@ -123,9 +123,10 @@ def together(subjects: Iterable[Named | Other]) -> list[Named | Other]:
 
 
 def expand(loaded: Loaded, services: Services) -> Loaded:
-    """Return `loaded` as an ordinary scenario, with nothing left in it that only one kind knows."""
-    for kind in KINDS:
-        loaded = kind.expand(loaded, services)
+    """Return `loaded` as an ordinary scenario, with no `recipe`."""
+    for kind in RECIPE_KINDS:
+        if isinstance(loaded.scenario.recipe, kind.model):
+            return kind.expand(loaded.scenario.recipe, loaded, services)
     return loaded
 
 

@@ -27,7 +27,8 @@ from lab.sources.model import Source
 from lab.sources.pinned import Pinned
 from lab.system.digests import digest, file_digest
 from lab.system.files import files_in
-from lab.toolchains.ccache import HEADERS, UNITS
+from lab.toolchains.ccache import PREPROCESSED
+from lab.toolchains.commands import HEADERS
 
 LABS_VARIABLES = ("SRC", "BUILD", "OUT", "PREFIX", "JOBS")
 """Makefiles and scripts use these names for their own ends."""
@@ -132,7 +133,7 @@ class Surveyor:
         """A digest that stays the same while only the text of C and C++ files changes."""
 
         def contents(name: str, file: Path) -> object:
-            if file.is_symlink() or name.endswith((*UNITS, *HEADERS)):
+            if file.is_symlink() or name.endswith(PREPROCESSED):
                 return None
             return size if (size := file.stat().st_size) > _LARGEST_BUILD_FILE else file_digest(file)
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from lab.errors import UsageError
-from lab.projects.kind import SCENARIO_FILE, Kind, Project, Services
+from lab.projects.kind import SCENARIO_FILE, Project, ProjectKind, Services
 from lab.system.text import decode
 
 
-class Written(Kind):
+class Written(ProjectKind):
     """A folder with a `scenario.yaml`, such as `lab init` leaves for the user to edit."""
 
     name = "scenario"

@@ -114,7 +114,7 @@ def _uploadable_inputs(shared: Shareable, mask: Masker) -> dict[str, Path]:
     sources = {s.files: (name, s) for side_spec in shared.spec.sides for name, s in side_spec.sources.items()}
     size, inputs = 0, {}
     for name, source in sources.values():
-        repository = source.origin.partition(" ")[0].removesuffix(".git")
+        repository = (source.repository or "").removesuffix(".git")
         on_forge = any(pull.url.startswith(f"{repository}/") for pull in shared.results.pulls)
         if not source.place and not on_forge and not source.is_local:
             raise _NoBundle(f"the source `{name}` comes from a place that may be private")

@@ -5,8 +5,7 @@ from functools import cached_property
 
 from lab.results.key import RecordKey
 from lab.results.model import AnyRecord, Case, CheckResult, Results
-from lab.results.patterns import Cell
-from lab.results.verdict import with_xfail
+from lab.results.patterns import CellKey
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,9 @@ class Pair:
         return isinstance(record, CheckResult) and record.skipped_by == "only" and record.verdict != "missing"
 
 
-def cell_of(record: AnyRecord) -> Cell:
+def cell_of(record: AnyRecord) -> CellKey:
     key = RecordKey.of(record)
-    return Cell(key.where, key.axes)
+    return CellKey(key.where, key.axes)
 
 
 def base_only(results: Results) -> bool:
@@ -53,11 +52,7 @@ def pairs(results: Results) -> list[Pair]:
     def key(record: AnyRecord) -> object:
         return type(record), record.name, cell_of(record).target, frozenset(record.axes.items())
 
-    # The first release left the cases of an expected failure as `failed`.
-    checks = (
-        with_xfail(one) if one.outcome == "xfailed" and one.xfail is None else one for one in results.checks
-    )
-    records: list[AnyRecord] = [*results.builds, *checks]
+    records = results.records
     if base_only(results):
         found = [Pair(record, None) for record in records if record.side == "base"]
     else:

@@ -10,7 +10,7 @@ from lab.reports.grid import Tone
 from lab.results.blame import hints
 from lab.results.conclusion import Standing, standing
 from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Metrics, Results
-from lab.results.patterns import Cell, pattern, series
+from lab.results.patterns import CellKey, pattern, series
 
 TITLES: dict[Standing, str] = {
     "broke": "Broken by the change",
@@ -43,7 +43,7 @@ _VERBS = {
 _WORST = {"worst_input": "input", "worst_lane": "lane", "worst_result": "result", "worst_exact": "exact"}
 
 # The cells of each build and check, by its type and name.
-_Ran = dict[tuple[type, str], list[tuple[Cell, Pair]]]
+_Ran = dict[tuple[type, str], list[tuple[CellKey, Pair]]]
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,11 @@ class Overview:
 
 def overview(results: Results) -> Overview | None:
     """Return the overview, or None if the run tested no easyconfig."""
+    recipe = results.scenario.recipe
+    easyconfigs = recipe.checks if recipe and recipe.kind == "easybuild" else ()
     outcomes: dict[str, set[str]] = defaultdict(set)
     for pair in pairs(results):
-        if (check := pair.record).name.endswith(".eb") and isinstance(check, CheckResult) and pair.counted:
+        if (check := pair.record).name in easyconfigs and isinstance(check, CheckResult) and pair.counted:
             outcomes[check.name].add(check.outcome)
     if not outcomes or results.result == "interrupted":
         return None

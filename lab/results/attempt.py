@@ -35,6 +35,7 @@ class Diagnosis:
     output: str = ""
     """All that was printed, if there is another side to compare it with."""
     signal: str | None = None
+    exit_status: int | None = None
     backtrace: str | None = None
     program: str | None = None
     function: str | None = None
@@ -122,6 +123,7 @@ def settle_build(record: BuildResult, failure: FailedStep | None) -> BuildResult
         reason=limit or excerpt.headline or exit.reason,
         step=failure.label,
         signal=failure.signal,
+        exit_status=None if exit.stopped else exit.status,
         signature=signature(failure.signal, failure.label, stopped or excerpt.cause or exit.reason),
         excerpt=excerpt.text,
         excerpt_line=excerpt.line,
@@ -190,6 +192,7 @@ def _failure(record: CheckResult, finding: Finding, found: Diagnosis, stopped: s
         record,
         reason=shown_reason,
         signal=signal,
+        exit_status=found.exit_status,
         signature=signature(signal, found.function, finding.cause or f"{reason}\n{error_lines}"),
         symptoms=(_symptoms(finding, found, reason, cut_short=bool(stopped)),),
         cases=_with_crash_site(finding.cases, found),

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from lab.errors import UsageError
+from lab.results.migration import upgraded_results
 from lab.results.model import FORMAT, Case, Results
 from lab.system.text import decode
 
@@ -55,18 +56,6 @@ def _case_reader() -> Callable[[dict[str, Any]], object]:
     return read_case
 
 
-def _upgraded(results: Results) -> Results:
-    """Fill in `skipped_by`, which the first release stored only in a record's reason."""
-    checks = (
-        replace(check, skipped_by="only")
-        if (check.outcome, check.skipped_by) == ("skipped", None)
-        and (check.reason or "").startswith("only for ")
-        else check
-        for check in results.checks
-    )
-    return replace(results, checks=tuple(checks))
-
-
 def write(run: Run) -> None:
     """Replace `results.json` in one step, so that a reader never sees half of it."""
     partial = run.folder / f".{RESULTS}.partial"
@@ -87,7 +76,7 @@ def read(folder: Path, name: str = RESULTS) -> Run:
                 f"{path} has format {data['format']}, and this lab reads up to {FORMAT}",
                 hint="Upgrade archlab.",
             )
-        return Run(folder, _upgraded(_adapter().validate_python([data])[0]))
+        return Run(folder, upgraded_results(_adapter().validate_python([data])[0], data))
     except OSError as error:
         raise UsageError(
             f"can't read {path}: {error.strerror}",

@@ -33,6 +33,8 @@ class Findings:
     idle: str | None = None
     """Why it had nothing to watch, so that the lack of faults says nothing."""
     next_pass: str | None = None
+    started_compiler: bool = False
+    """The check compiled code of its own, which got the instrument's flags."""
     is_void: bool = False
     """The pass was not set up as the check needs, and the next takes its place."""
 

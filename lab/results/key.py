@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from lab.results.model import AnyRecord, CheckResult, Side
-from lab.results.patterns import Cell
+from lab.results.patterns import CellKey
 
 
 class RecordKey(NamedTuple):
@@ -25,4 +25,4 @@ class RecordKey(NamedTuple):
         return self._replace(side=None)
 
     def __str__(self) -> str:
-        return " ".join([self.name, str(Cell(self.where, self.axes)), *filter(None, [self.side])])
+        return " ".join([self.name, str(CellKey(self.where, self.axes)), *filter(None, [self.side])])

@@ -76,6 +76,8 @@ class Case:
     verdict: Verdict | None = None
     reason: str | None = None
     signal: str | None = None
+    exit_status: int | None = None
+    """That of a failed test's program, where the runner tells it."""
     signature: str | None = None
     excerpt: str | None = None
     metrics: Metrics | None = None
@@ -97,6 +99,8 @@ class Record:
     reason: str | None = None
     """One line that says why it did not pass."""
     signal: str | None = None
+    exit_status: int | None = None
+    """That of the last command that failed, unless the lab stopped it."""
     signature: str | None = None
     """Equal for failures with one cause. Reports group by it."""
     difference: str | None = None
@@ -231,6 +235,14 @@ class TargetResult:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RecipeInfo:
+    """The kind of recipe that a scenario was expanded from, and the check that stands for each recipe."""
+
+    kind: str
+    checks: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class ScenarioInfo:
     """The scenario that was run."""
 
@@ -238,6 +250,7 @@ class ScenarioInfo:
     description: str = ""
     digest: str = ""
     """A digest of the scenario, its sources, patches and seed: equal for runs that test the same thing."""
+    recipe: RecipeInfo | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -346,8 +359,8 @@ class Results:
     format: int = FORMAT
     scenario: ScenarioInfo
     result: Result
-    tested: bool | None = None
-    """Whether any check tested the software. None in the runs of releases that did not record it."""
+    tested: bool = False
+    """Whether any check tested the software."""
     fail_on: FailOn = "failure"
     lab_version: str = ""
     command: tuple[str, ...] = ()

@@ -15,7 +15,7 @@ _WELL_KNOWN = (
 
 
 @dataclass(frozen=True)
-class Cell:
+class CellKey:
     """A target and its axis values, which base and patched share."""
 
     target: str
@@ -37,7 +37,7 @@ def series(words: Iterable[str], last: str = "and", most: int = 8) -> str:
     return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
-def pattern(hit: Sequence[Cell], rest: Collection[Cell], targets: Mapping[str, TargetResult]) -> str:
+def pattern(hit: Sequence[CellKey], rest: Collection[CellKey], targets: Mapping[str, TargetResult]) -> str:
     """Finish a sentence such as "fails ...".
 
     `hit` are the cells where it happened, and `rest` those that ran without it. A cell that was skipped,

@@ -1,9 +1,10 @@
 """Make and find run folders, and keep in them what a replay needs."""
 
+import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
 
@@ -14,6 +15,7 @@ from lab.config.places import cache_root
 from lab.errors import LabError, UsageError
 from lab.results import folder as results_folder
 from lab.results.folder import RESULTS, Run
+from lab.results.migration import upgrade_spec
 from lab.sources import archive
 from lab.sources.fetch import Fetcher
 from lab.sources.inputs import Inputs
@@ -135,7 +137,10 @@ def read_spec(run: Run) -> RunSpec:
             f"{run.folder} has no {SPEC_FILE}, so it can't be replayed", hint="Run the scenario again."
         )
     try:
-        spec = RunSpec.model_validate_json(path.read_bytes())
+        stored = json.loads(path.read_bytes())
+        with suppress(LookupError, TypeError, AttributeError):  # Validation says what is damaged.
+            upgrade_spec(stored)
+        spec = RunSpec.model_validate(stored)
         for side_spec in spec.sides:
             side_spec.scenario  # noqa: B018
     except ValidationError as error:
@@ -144,6 +149,8 @@ def read_spec(run: Run) -> RunSpec:
             f"{path} can't be read: {'.'.join(map(str, first['loc']))}: {first['msg']}",
             hint="If a later release of the lab wrote it, upgrade archlab.",
         ) from None
+    except ValueError as error:
+        raise UsageError(f"{path} can't be read: {error}", hint="Get the run again.") from None
     return spec
 
 

@@ -69,10 +69,8 @@ def _derived_variables(scenario: Scenario, axis: str) -> set[str]:
 
 
 def _read_by(build: Build) -> set[str]:
-    envs = (build.env, *(step.env for step in build.steps))
-    texts = [*(step.run for step in build.steps), *(value for env in envs for value in env.values())]
-    return {name for text in texts for name in mentioned(text or "")}
+    return {name for text in build.code for name in mentioned(text)}
 
 
 def _read_by_checks(scenario: Scenario) -> set[str]:
-    return {name for check in scenario.checks for name in mentioned(check.model_dump_json())}
+    return {name for check in scenario.checks for name in check.variables_read}

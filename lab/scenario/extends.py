@@ -8,6 +8,7 @@ from typing import Any
 from lab.config.places import bundled
 from lab.scenario.axes import reaching
 from lab.scenario.model import Scenario
+from lab.scenario.recipes import RECIPES
 
 Values = dict[str, Any]
 
@@ -119,7 +120,7 @@ def moved(document: Values, old: Path, new: Path) -> Values:
     in_source = (("path",), ("git",), ("from", "path"), ("from", "git"), ("patches", "file"))
     places: list[tuple[str, ...]] = [("image",), ("change", "patches", "*", "file")]
     places += [(*start, "sources", "*", *rest) for start in ((), ("change",)) for rest in in_source]
-    places += [("recipe", key) for key in ("easybuild", "debian", "easyconfigs", "easyblocks")]
+    places += [("recipe", key) for model in RECIPES for key in model.path_keys()]
     for keys in places if old != new else ():
         document = inside(document, keys)
     return document

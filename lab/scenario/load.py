@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from lab.config.document import Document, Key
 from lab.config.places import bundled
 from lab.errors import UsageError, unknown
+from lab.results.model import RecipeInfo
 from lab.scenario import crosscheck, extends
 from lab.scenario.model import Scenario
 from lab.targets.table import Table, extend, known_targets
@@ -34,6 +35,8 @@ class Loaded:
     """The file's plain values, with those that it inherits."""
     origin: Path | None = None
     """The file that its chain of `extends` ends at."""
+    recipe: RecipeInfo | None = None
+    """The recipe that it was expanded from."""
 
 
 def bundled_scenarios() -> dict[str, Path]:

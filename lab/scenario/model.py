@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from lab.checks import KINDS
 from lab.checks.instruments import InstrumentName
-from lab.checks.kind import Kind
+from lab.checks.kind import CheckKind
 from lab.config.fields import (
     Duration,
     Many,
@@ -19,11 +19,14 @@ from lab.config.fields import (
     Variable,
     matching,
     short_for,
+    texts_in,
 )
 from lab.images.compilers import PATTERN
 from lab.images.image import PYTHON_VERSION
-from lab.scenario.recipe import Recipe
+from lab.scenario.recipes import AnyRecipe
+from lab.scenario.variables import mentioned
 from lab.sources.model import Patches, Source
+from lab.targets.platform import BuildMode
 from lab.targets.table import Row
 
 Count = Annotated[int, Field(ge=1)]
@@ -101,6 +104,11 @@ class Build(Strict):
     env: Env = Field(default_factory=dict)
     steps: Steps
 
+    @property
+    def code(self) -> list[str]:
+        """Its scripts, and its variables' values."""
+        return list(texts_in([self.env, *((step.run, step.env) for step in self.steps)]))
+
 
 def _xfail_shorthand(value: Any) -> Any:
     if value in ("true", "yes"):
@@ -147,10 +155,19 @@ class _CheckKeys(Strict):
     instrument: Many[InstrumentName] = ()
 
     @property
-    def kind(self) -> Kind[Any]:
+    def kind(self) -> CheckKind[Any]:
         return self._kinds()[0]
 
-    def _kinds(self) -> list[Kind[Any]]:
+    @property
+    def code(self) -> list[str]:
+        """Its commands, its kind's other options, and its variables' values."""
+        return list(texts_in([self.kind, self.env, self.matrix.axes]))
+
+    @property
+    def variables_read(self) -> set[str]:
+        return {name for text in self.code for name in mentioned(text)}
+
+    def _kinds(self) -> list[CheckKind[Any]]:
         return [kind for key in KINDS if (kind := getattr(self, key)) is not None]
 
     @model_validator(mode="after")
@@ -216,8 +233,8 @@ class Scenario(Strict):
     env: Env = Field(default_factory=dict)
     build: Steps = ()
     builds: dict[Name, Build] = Field(default_factory=dict)
-    recipe: Recipe | None = None
-    build_mode: Literal["cross", "hybrid", "emulated"] = "cross"
+    recipe: AnyRecipe | None = None
+    build_mode: BuildMode = "cross"
     build_per: Literal["arch", "target"] = "arch"
     checks: Many[Check] = ()
     instrument: Many[InstrumentName] = ()
@@ -257,6 +274,13 @@ class Scenario(Strict):
         if not own and not (self.change and getattr(self.change, key)):
             return None
         return variables.get(CHOICES[key], own[0] if own else None)
+
+    @property
+    def code(self) -> list[str]:
+        """All that its jobs run or get as a variable: no name, description or note."""
+        own = list(texts_in([self.env, self.matrix.axes, self.change and self.change.env]))
+        parts: list[Build | Check] = [*self.stack.values(), *self.checks]
+        return [*own, *(text for part in parts for text in part.code)]
 
     def unexporting(self, script: str) -> str:
         return f"export -n {' '.join(self.unexport)}; {script}" if self.unexport else script

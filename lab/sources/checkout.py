@@ -36,6 +36,8 @@ class Checkout:
         key = digest(self.key, below) if self.key else key
         return Pinned(
             origin=f"{self.url} {below}".strip(),
+            repository=self.url,
+            subfolder=below,
             sha256=inputs.derive(key, lambda file: archive.pack(part, names, file)),
             commit=self.commit,
             place=Place(git=self.url, ref=self.commit) if self.published and not below else None,

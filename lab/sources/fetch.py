@@ -119,7 +119,8 @@ class Fetcher:
         )
 
     def _clone(self, name: str, url: str, ref: str | None, folder: Path) -> Pinned:
-        origin = f"{without_password(url)} {ref or ''}".strip()
+        repository = without_password(url)
+        origin = f"{repository} {ref or ''}".strip()
         public = url.startswith("http") and url == without_password(url)
         if ":" not in url:
             url = str((folder / Path(url).expanduser()).resolve())
@@ -129,7 +130,11 @@ class Fetcher:
             with self.progress.doing(f"fetch {name} from {origin}"):
                 found = git.fetch_commit(url, commit, self.inputs)
         return Pinned(
-            origin=origin, sha256=found, commit=commit, place=Place(git=url, ref=commit) if public else None
+            origin=origin,
+            repository=repository,
+            sha256=found,
+            commit=commit,
+            place=Place(git=url, ref=commit) if public else None,
         )
 
     def _copy(self, place: Place, path: Path, own: str | None) -> Pinned:
@@ -144,6 +149,7 @@ class Fetcher:
             tag, distance = last_tag(path) if commit else (None, 0)
             return Pinned(
                 origin=origin,
+                path=place.path,
                 sha256=copy.sha256,
                 order=copy.order,
                 commit=commit,
@@ -159,7 +165,7 @@ class Fetcher:
             found = self.inputs.add(shutil.copyfile(path, work / "copy"))
         if place.sha256 not in (None, found):
             raise LabError(f"{path} has the sha256 {found}, not {place.sha256}")
-        return Pinned(origin=origin, sha256=found, filename=path.name)
+        return Pinned(origin=origin, path=place.path, sha256=found, filename=path.name)
 
     def _read(self, patch: Patch, folder: Path) -> PatchText | None:
         if "://" in patch.file:

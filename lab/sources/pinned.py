@@ -20,6 +20,13 @@ class Pinned(Strict):
     """A source, identified by the SHA-256 of its archive and of its patched files, with its origin."""
 
     origin: str
+    """Where it came from, in words for a reader."""
+    path: str | None = None
+    """The user's own file or folder that it was copied from, as the scenario names it."""
+    repository: str | None = None
+    """The address of the git repository that it was fetched from, without a password."""
+    subfolder: str = ""
+    """Its place in that repository, if it is only a part of a commit."""
     sha256: Sha256
     filename: str = "source"
     """What to call the file if it is no archive."""
@@ -48,7 +55,7 @@ class Pinned(Strict):
 
     @property
     def is_local(self) -> bool:
-        return self.origin.startswith("path ")
+        return self.path is not None
 
     @property
     def contents(self) -> tuple[str, ...]:

@@ -56,7 +56,7 @@ def layer(name: str, source: Pinned, inputs: Inputs) -> Path:
 
 def patched(name: str, source: Pinned, patch: PatchText, inputs: Inputs) -> Pinned:
     """Return `source` with the patch applied. Raises UsageError if it does not apply."""
-    names = (name, Path(source.origin.removeprefix("path ")).name)
+    names = (name, Path(source.path or source.subfolder or source.repository or source.filename).name)
     # `git diff` names files from the repository's top, and `diff` from the folder that it was run in.
     headers = rb"(?m)^(?:---|\+\+\+|diff) .*(?<![^/\s\"])%s/" % re.escape(os.fsencode(source.folder or ""))
     below = source.folder if source.folder and not re.search(headers, patch.data) else ""

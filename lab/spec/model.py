@@ -1,5 +1,6 @@
 """Everything that decides a run's results, with nothing left to look up. A run keeps it, to be replayed."""
 
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from pydantic import ConfigDict, Field
 
 from lab.config.fields import Strict
 from lab.images.definition import Definition
-from lab.results.model import ChangeInfo, FailOn, ImageInfo, Installed, Side
+from lab.results.model import ChangeInfo, FailOn, ImageInfo, Installed, RecipeInfo, Side
 from lab.scenario.model import Env, Scenario
 from lab.sources.pinned import Pinned
 from lab.system.digests import digest
@@ -27,6 +28,7 @@ class SideSpec(Strict):
     sources: dict[str, Pinned] = Field(default_factory=dict)
     env: Env = Field(default_factory=dict)
     """The change's own variables."""
+    recipe: RecipeInfo | None = None
     touched: bool = False
     """Whether it holds anything of the change, and so must not write to caches that other runs read."""
 
@@ -97,3 +99,8 @@ class RunSpec(Strict):
         """The sums of all its input files."""
         parts = [part.files for v in self.sides for part in v.sources.values()]
         return {file for files in (*parts, *(v.image.files for v in self.sides)) for file in files}
+
+
+def selects(globs: tuple[str, ...], case: str) -> bool:
+    """Return whether the `--case` options `globs` select `case`, whose own name may hold brackets."""
+    return not globs or any(case == glob or fnmatchcase(case, glob) for glob in globs)

@@ -81,7 +81,7 @@ def _pin_scenario(
     if own.name not in str(loaded.document) and not any(fetcher.mentions(*one, own.name) for one in patches):
         fetcher = replace(fetcher, left_out=own)
     pinned = {name: fetcher.pin(name, source, folder) for name, source in sources.items()}
-    plain = SideSpec(document=loaded.document, image=image, sources=pinned)
+    plain = SideSpec(document=loaded.document, image=image, sources=pinned, recipe=loaded.recipe)
     if change is None:
         return (plain,), None
     try:

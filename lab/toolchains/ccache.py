@@ -16,10 +16,11 @@ from pathlib import Path
 from lab.cache.store import Cache
 from lab.system.digests import digest, tree_digest
 from lab.system.files import files_in
+from lab.toolchains.commands import CXX, HEADERS, C
 from lab.toolchains.templates import template
 
-UNITS = (".c", ".cc", ".cpp", ".cxx", ".C", ".S")
-HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp", ".tcc")
+PREPROCESSED = (*C, *CXX, ".S", *HEADERS)
+"""The suffixes of the files whose text ccache follows."""
 _SCRIPTS = {"CCACHE_COMPILERCHECK": "identity", "CCACHE_PREFIX_CPP": "preprocess", "CCACHE_PREFIX": "compile"}
 
 
@@ -57,7 +58,7 @@ def layout(layer: Path, cache: Cache) -> str:
     """Return a digest of all in a source's layer but the text of its C and C++ files."""
 
     def make(folder: Path) -> None:
-        (folder / "digest").write_text(tree_digest(layer, but=UNITS + HEADERS))
+        (folder / "digest").write_text(tree_digest(layer, but=PREPROCESSED))
 
     return (cache.entry("derived", digest("tree layout", layer.parent.name), make) / "digest").read_text()
 

@@ -44,7 +44,7 @@ class Driver:
 
 def names(image: Image) -> dict[str, str]:
     """Return the values of $CC, $CXX and $FC."""
-    lead = f"{ARCHITECTURES[image.arch].triplet}-" if image.arch != image.own_arch else ""
+    lead = f"{ARCHITECTURES[image.arch].triplet}-" if image.platform.is_cross else ""
     found = {role: lead + tool for role, tool in Compiler("gcc").drivers.items()}
     if chosen := image.compiler:
         lead = lead if chosen.family == "gcc" else ""
@@ -91,8 +91,8 @@ def meanings(image: Image, drivers: dict[str, Driver]) -> dict[str, Driver]:
 
 
 def _in_folder(image: Image, folder: str) -> Iterator[Driver]:
-    triplet, cross = ARCHITECTURES[image.arch].triplet, image.arch != image.own_arch
-    machine = f"{ARCHITECTURES[image.own_arch].triplet}-"
+    triplet, cross = ARCHITECTURES[image.arch].triplet, image.platform.is_cross
+    machine = f"{ARCHITECTURES[image.platform.root].triplet}-"
     for parts in filter(None, map(_NAME.fullmatch, sorted(image.names_in(folder)))):
         name, lead = parts[0], parts["lead"]
         if not (real := image.real(path := f"{folder}/{name}")) or real.endswith("/ccache"):
@@ -103,7 +103,7 @@ def _in_folder(image: Image, folder: str) -> Iterator[Driver]:
         )
         for_target = lead.startswith(triplet.partition("-")[0]) if lead else told or not cross
         own = real
-        if cross or (image.hybrid and image.is_foreign and real.startswith(conda.FOLDER)):
+        if cross or (image.platform.has_foreign_twins and real.startswith(conda.FOLDER)):
             version = re.search(r"^/usr/(?:bin/.*|lib/llvm)-(\d+)", real)
             compiler = version and Compiler("clang" if "clang" in real else "gcc", version[1])
             own = DRIVERS + compiler.debian_driver(image.arch) if compiler else ""
@@ -137,7 +137,7 @@ def _from_conda(image: Image, compiler: Compiler) -> Iterator[Driver]:
             linking = (f"-Wl,-rpath-link,{libraries}", f"-Wl,-rpath,{own}")
         if program:
             path = f"{prefix}/bin/{program}"
-            runs_there = not image.is_foreign or (image.arch == image.own_arch and not image.hybrid)
+            runs_there = image.platform.tools == image.arch
             yield Driver(
                 name=names(image)[role],
                 path=path,

@@ -6,15 +6,14 @@ from pathlib import Path
 
 from lab.config.fields import Strict
 from lab.sources.archive import EPOCH
+from lab.system import elf_header
 from lab.system.digests import digest, file_digest
 from lab.system.files import walk
 from lab.targets.architectures import BY_ELF_MACHINE
+from lab.toolchains.commands import PROBE_OUTPUTS
 from lab.toolchains.drivers import HOST_TOOL
 from lab.toolchains.sanitizers import checks_leaks
 
-_ELF, _EXECUTABLE, _SHARED = b"\x7fELF", 2, 3
-# What build systems compile to find out about the compiler.
-_TRIALS = ("/CMakeFiles/", "/meson-private/")
 # The files of sources are dated from EPOCH on, a second apart.
 _AFTER_SOURCES = EPOCH + 10 * 365 * 86400
 
@@ -63,16 +62,16 @@ def survey(folder: Path, warnings: tuple[str, ...], *, native: bool = False) -> 
 def _binaries(folder: Path) -> Iterator[tuple[Path, str | None]]:
     """Yield each program and library with its architecture, which is None for a static library."""
     for entry in walk(folder):
-        if not entry.is_file(follow_symlinks=False) or any(part in entry.path for part in _TRIALS):
+        if not entry.is_file(follow_symlinks=False) or any(part in entry.path for part in PROBE_OUTPUTS):
             continue
         if not (entry.stat().st_mode & 0o100 or entry.name.endswith(".a") or ".so" in entry.name):
             continue
         with open(entry.path, "rb") as file:
-            head = file.read(20)
+            head = file.read(elf_header.SIZE)
         if head.startswith(b"!<arch>\n"):
             yield Path(entry.path), None
-        elif head.startswith(_ELF) and _field(head, 16) in (_EXECUTABLE, _SHARED):
-            yield Path(entry.path), BY_ELF_MACHINE.get(_field(head, 18))
+        elif (header := elf_header.parse(head)) and header.type in (elf_header.EXECUTABLE, elf_header.SHARED):
+            yield Path(entry.path), BY_ELF_MACHINE.get(header.machine)
 
 
 def _is_host_tool(path: Path) -> bool:
@@ -89,11 +88,7 @@ def _objects(folder: Path) -> Iterator[tuple[Path, str]]:
             and entry.stat().st_size
         ):
             with open(entry.path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                if (at := data.find(_ELF)) >= 0 and (
-                    arch := BY_ELF_MACHINE.get(_field(data[at : at + 20], 18))
-                ):
-                    yield Path(entry.path), arch
-
-
-def _field(header: bytes, at: int) -> int:
-    return int.from_bytes(header[at : at + 2], "big" if header[5:6] == b"\2" else "little")
+                at = data.find(elf_header.MAGIC)
+                header = elf_header.parse(data[at : at + elf_header.SIZE])
+                if header and header.machine in BY_ELF_MACHINE:
+                    yield Path(entry.path), BY_ELF_MACHINE[header.machine]

@@ -24,7 +24,9 @@ _by_image: dict[object, dict[str, str]] = {}
 
 def files(image: Image, folders: tuple[str, ...], env: Mapping[str, str], cpu: str | None) -> dict[str, str]:
     """Return the wrappers for the compilers in `folders`. `cpu` is QEMU's for an emulated target."""
-    if (key := (image.layers, image.hybrid, image.compiler, image.second_compiler, folders)) not in _by_image:
+    if (
+        key := (image.layers, image.platform, image.compiler, image.second_compiler, folders)
+    ) not in _by_image:
         _by_image[key] = _for_each_name(image, folders)
     ccache = next((f"{folder}/ccache" for folder in folders if image.has(f"{folder}/ccache")), "")
     values = {
@@ -54,7 +56,7 @@ def _for_each_name(image: Image, folders: tuple[str, ...]) -> dict[str, str]:
         for driver in installed.values()
         if driver.path == f"/usr/bin/{driver.name}" != driver.real
         and re.match(r"/usr/(bin/|lib/llvm-)", driver.real)
-        and not (driver.family == "clang" and image.arch != image.own_arch)
+        and not (driver.family == "clang" and image.platform.is_cross)
     }
     for name, driver in drivers.meanings(image, installed).items():
         settings = f"driver=/lab/drivers/{driver.name} family={driver.family if driver.for_target else ''}"
@@ -66,6 +68,6 @@ def _for_each_name(image: Image, folders: tuple[str, ...]) -> dict[str, str]:
 
 def _plain(driver: Driver, image: Image) -> str:
     lines = [f'exec -a {shlex.join([driver.path, driver.real, *driver.options])} "$@"']
-    if driver.link_options or (image.hybrid and image.is_foreign):
+    if driver.link_options or image.platform.has_foreign_twins:
         lines[:0] = [f"link_options=({shlex.join(driver.link_options)})", "source /lab/linking.sh"]
     return _BASH + "\n".join(lines) + "\n"

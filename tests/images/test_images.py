@@ -16,6 +16,7 @@ from lab.images.definition import Definition
 from lab.images.image import ImageRequest
 from lab.images.installer import sources_line
 from lab.runtimes import tarballs
+from lab.targets.platform import Platform
 from tests.hosts.outcomes import essence
 from tests.runtimes import servers
 from tests.runtimes.bench import Bench
@@ -49,7 +50,9 @@ def write_archive(root, path):
 def archive(tmp_path_factory):
     """A Debian with apt and nothing else."""
     with Bench("sandbox") as bench, bench.cache.scratch() as folder:
-        image = bench.images.get(ImageRequest(definition=Definition(name="small", suite="trixie"), arch=OWN))
+        image = bench.images.get(
+            ImageRequest(definition=Definition(name="small", suite="trixie"), platform=Platform.of(OWN, OWN))
+        )
         subprocess.run(["cp", "-al", image.layers[0], folder / "root"], check=True)
         (folder / "root/etc/apt/sources.list").write_text(sources_line(image.definition))
         return write_archive(folder / "root", tmp_path_factory.mktemp("image") / "small.tar")

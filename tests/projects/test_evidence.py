@@ -6,6 +6,8 @@ import pytest
 
 from lab.images import host_tools
 from lab.reports import FORMATS
+from lab.targets.platform import Platform
+from lab.toolchains.languages import TWINS
 from tests.projects.changes import CMAKE, FAILS, MAKEFILE, PASSES, cases, run_change, run_folder
 
 ONLY_REGRESSIONS = ("--fail-on", "regression")
@@ -147,7 +149,9 @@ def test_a_host_tool_gives_no_answer_that_the_targets_would_not(lab):
 
 def test_the_machines_compiler_is_no_twin_of_a_cross_compiler_for_it():
     packages = {"binutils-x86-64-linux-gnu:arm64": "2.44-3", "binutils:arm64": "2.44-3"}
-    assert list(host_tools.wanted(packages, "aarch64", "x86_64")) == ["binutils-aarch64-linux-gnu"]
+    assert list(host_tools.wanted(packages, Platform.of("x86_64", "aarch64", "hybrid"), TWINS)) == [
+        "binutils-aarch64-linux-gnu"
+    ]
 
 
 def test_a_stack_with_no_limit_is_large_under_emulation_too(lab):

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from lab.errors import UsageError
-from lab.publish.bot.request import Request, addressed, parse
+from lab.publish.bot.request import BotRequest, addressed, parse
 from tests.forges.stand_in import Answer
 from tests.forges.widget import BREAK, FIX, scenario
 
@@ -121,12 +121,12 @@ def test_its_runs_can_not_be_told_to_trust(lab, github):
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        ("@Bot, please test this.", Request()),
+        ("@Bot, please test this.", BotRequest()),
         (
             "@bot please test `a.yaml` on x86_64, aarch64/sve*",
-            Request("a.yaml", (), ("x86_64", "aarch64/sve*")),
+            BotRequest("a.yaml", (), ("x86_64", "aarch64/sve*")),
         ),
-        ("@bot please test with #1 and !2 at abcdef1", Request(None, (1, 2), (), "abcdef1")),
+        ("@bot please test with #1 and !2 at abcdef1", BotRequest(None, (1, 2), (), "abcdef1")),
         ("@bot2 please test", None),
         ("@bot please testify", None),
         ("Type @bot please test", None),

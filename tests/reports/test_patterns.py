@@ -1,13 +1,13 @@
 import pytest
 
 from lab.reports import render
-from lab.results.patterns import Cell, pattern
+from lab.results.patterns import CellKey, pattern
 
 
 def words(runs, failing, ran=None):
     ran = [name for name in runs.targets if ran is None or name.endswith(ran)]
-    hit = [Cell(name) for name in ran if name.endswith(failing)]
-    return pattern(hit, [Cell(name) for name in ran if not name.endswith(failing)], runs.targets)
+    hit = [CellKey(name) for name in ran if name.endswith(failing)]
+    return pattern(hit, [CellKey(name) for name in ran if not name.endswith(failing)], runs.targets)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,9 @@ def test_cpus(runs, failing, ran, expected):
 
 def square(failing):
     cells = [
-        Cell("x86_64", (("OPT", opt), ("CONSTPROP", prop))) for opt in ("O0", "O2") for prop in ("off", None)
+        CellKey("x86_64", (("OPT", opt), ("CONSTPROP", prop)))
+        for opt in ("O0", "O2")
+        for prop in ("off", None)
     ]
     return pattern(
         [cells[i] for i in failing], [cell for i, cell in enumerate(cells) if i not in failing], {}

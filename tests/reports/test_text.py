@@ -3,12 +3,14 @@ import pty
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from lab.errors import UsageError
 from lab.reports import FORMATS, render
 from lab.results.folder import write
+from lab.results.migration import upgraded_results
 from lab.results.model import BuildResult, Case
 
 
@@ -165,7 +167,8 @@ def test_expected_failures_are_counted_apart(runs):
 
 
 def test_the_first_releases_expected_failures_read_as_they_did(runs):
-    report = render(runs.of(runs.check(outcome="xfailed", cases=(Case(name="a", outcome="failed"),))), "text")
+    run = runs.of(runs.check(outcome="xfailed", cases=(Case(name="a", outcome="failed"),)))
+    report = render(replace(run, results=upgraded_results(run.results, {"scenario": {}})), "text")
     assert "1 case failed as expected" in report and "Failures" not in report
 
 

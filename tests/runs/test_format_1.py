@@ -8,6 +8,8 @@ import pytest
 from lab import api
 from lab.reports import FORMATS
 from lab.results import folder
+from lab.results.model import RecipeInfo
+from lab.runs import folders
 from tests.conftest import ROOT
 
 STORED = ROOT / "tests/data/format-1"
@@ -51,3 +53,22 @@ def test_a_later_format_is_refused_clearly(lab):
     later.write_text(json.dumps(json.loads(later.read_text()) | {"format": 99}))
     done = lab("report", later)
     assert done.status == 2 and "Upgrade archlab" in done.stderr
+
+
+def test_what_was_stored_only_in_words_gets_its_field(tmp_path):
+    shutil.copytree(STORED / "run", run := tmp_path / "run")
+    results, spec = (json.loads((run / name).read_text()) for name in ("results.json", "recipe.json"))
+    results["checks"][0] |= {"name": "a-1.eb", "outcome": "failed", "reason": "exit status 7"}
+    side = spec["variants"][0]
+    side["document"]["checks"] = [{"name": "a-1.eb", "run": "python3 $SRC/lab-scripts/eb_install.py $SRC/a"}]
+    side["document"]["sources"]["lab-scripts"] = {"path": "."}
+    (local, *_) = side["sources"]
+    side["sources"]["a"] = {"origin": "https://example.org/a.git v1", "sha256": "1" * 64, "commit": "2" * 40}
+    for name, data in (("results.json", results), ("recipe.json", spec)):
+        (run / name).write_text(json.dumps(data))
+
+    opened = api.open_run(run)
+    base = folders.read_spec(opened).sides[0]
+    assert base.recipe == opened.results.scenario.recipe == RecipeInfo(kind="easybuild", checks=("a-1.eb",))
+    assert (opened.results.tested, opened.results.checks[0].exit_status) == (True, 7)
+    assert base.sources[local].is_local and base.sources["a"].repository == "https://example.org/a.git"

@@ -3,6 +3,8 @@
 import pytest
 
 from lab.images import host_tools
+from lab.targets.platform import Platform
+from lab.toolchains.languages import TWINS
 from tests.support import diff
 
 ANSWERS = {
@@ -140,7 +142,7 @@ def test_in_docker(lab, engines):
 
 def test_a_compiler_is_paired_with_the_cross_one_of_its_release():
     packages = {"g++-14:arm64": "14.2.0-19", "bash:arm64": "5.2.37-2+b5", "pkgconf:arm64": "1.8.1-4"}
-    assert host_tools.wanted(packages, "aarch64", "x86_64") == {
+    assert host_tools.wanted(packages, Platform.of("x86_64", "aarch64", "hybrid"), TWINS) == {
         "g++-14-aarch64-linux-gnu": "14.2.0",
         "bash": "5.2.37",
     }

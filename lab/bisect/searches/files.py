@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from lab.bisect import cells
-from lab.bisect.commands import Command, Word, flat, is_plumbing
+from lab.bisect.commands import Command, flat, is_plumbing
 from lab.bisect.mixing import Mixer, Pair, notes
 from lab.bisect.model import Culprit, Inconclusive
 from lab.bisect.search import Parts, Search
@@ -14,6 +14,7 @@ from lab.bisect.start import Answer, Candidate, Start
 from lab.bisect.steps import Steps
 from lab.bisect.subsets import Subset
 from lab.system.digests import digest
+from lab.toolchains.commands import Option
 
 # The first keeps exported functions out of each other, so that the blame falls on one and not on its callers.
 # Some faults need that inlining.
@@ -172,7 +173,7 @@ def _is_as_it_is(pair: Pair, paths: Collection[str], choices: Choices) -> bool:
 
 
 def _split(
-    pair: Pair, source: Word, functions: Functions, plumbing: list[str], output: str, other: str
+    pair: Pair, source: Option, functions: Functions, plumbing: list[str], output: str, other: str
 ) -> Iterator[list[str]]:
     def compile_apart(command: Command) -> list[str]:
         # GCC lets a caller count on the registers that its own file's copy of a function leaves alone.
@@ -190,7 +191,7 @@ def _split(
         yield ["with_names", "take_functions", *files, *(functions.symbols or ())]
 
 
-def _compile(command: Command, source: Word) -> list[str]:
+def _compile(command: Command, source: Option) -> list[str]:
     return ["compile", command.compiler, *flat(command.compile_options), *source]
 
 

@@ -8,13 +8,14 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 
 from lab.bisect import cells
-from lab.bisect.commands import Command, Word, flat, is_option
+from lab.bisect.commands import Command, flat, is_option
 from lab.bisect.mixing import Mixer, Pair
 from lab.bisect.model import Culprit, Inconclusive
 from lab.bisect.search import Parts, Search
 from lab.bisect.start import Answer, Candidate, Start
 from lab.bisect.steps import Steps
 from lab.bisect.subsets import Subset
+from lab.toolchains.commands import Option
 
 _SETTING = re.compile(r"^  -f([\w-]+)(?:\s+\[(en|dis)abled\]|=\[\S+\]\s+([a-z-]+))$", re.MULTILINE)
 # An option with one of these starts replaces an earlier one with the same start.
@@ -100,7 +101,7 @@ class Difference:
         # They go first, so that the project's own options still win over the level's.
         return [*opened, *flat(words)]
 
-    def _merged(self) -> Iterator[tuple[Word, str | None, bool]]:
+    def _merged(self) -> Iterator[tuple[Option, str | None, bool]]:
         """Yield both commands' words in order: each with a name if it differs, and whether it is bad's."""
         good, bad = self.pair.good, self.pair.bad
         edits = SequenceMatcher(None, good.words, bad.words, autojunk=False).get_opcodes()
@@ -112,7 +113,7 @@ class Difference:
                     elif command is self.pair.own:
                         yield word, None, command is bad
 
-    def _name(self, word: Word, command: Command) -> str:
+    def _name(self, word: Option, command: Command) -> str:
         bad = self.pair.bad
         if word[0].startswith("-O"):
             return bad.level
@@ -120,13 +121,13 @@ class Difference:
         return " ".join(last) if last and (command is bad or last != word) else _opposite(word, bad)
 
 
-def _key(word: Word) -> str:
+def _key(word: Option) -> str:
     """Return what an option sets, whatever it sets that to."""
     text = re.sub(r"^(-[fmW])no-", r"\1", "".join(word)).replace("-funsigned-", "-fsigned-")
     return match[0].replace("-U", "-D", 1) if (match := _REPLACING.match(text)) else text
 
 
-def _opposite(word: Word, bad: Command) -> str:
+def _opposite(word: Option, bad: Command) -> str:
     """Return a name for the absence of `word`: the option that says what the compiler does without it."""
     text = "".join(word)
     if text.startswith("-ffp-contract="):

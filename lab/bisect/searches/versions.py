@@ -25,6 +25,7 @@ from lab.images.image import ImageRequest
 from lab.images.installer import tail
 from lab.results.model import Results
 from lab.results.patterns import series
+from lab.targets.platform import Platform
 
 _RELEASES = Path(__file__).parents[1] / "scripts" / "releases.sh"
 # How far back conda-forge's compilers go.
@@ -211,7 +212,8 @@ class _Wheel(_Series):
             "LAB_ARCH": arch if self._written.endswith(":target") else session.runtimes.main.arch,
             "PYTHON_VERSION": cells.failing(start).choice("python") or "",
         }
-        image = session.images.get(ImageRequest(definition=start.side.image, arch=session.runtimes.main.arch))
+        native = Platform.of(session.runtimes.main.arch, session.runtimes.main.arch)
+        image = session.images.get(ImageRequest(definition=start.side.image, platform=native))
         with session.progress.doing(f"list the releases of {self.name}"), session.cache.scratch() as out:
             log = session.images.installer.produce(_RELEASES.read_text(), image, out, env, {})
             if log is not None:

@@ -1,24 +1,23 @@
 """The instruments. To add one, write its file and list it here."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
 from lab.checks.instruments.address import Address
 from lab.checks.instruments.guard_pages import GuardPages
 from lab.checks.instruments.instrument import Instrument
+from lab.checks.instruments.probes import Probes
 from lab.checks.instruments.undefined import Undefined
 from lab.errors import unknown
 
-_ALL: tuple[Instrument, ...] = (GuardPages(), Address(), Undefined())
+_ALL: tuple[Instrument[Any], ...] = (Probes(), GuardPages("end"), Address(), Undefined())
 INSTRUMENTS = {instrument.name: instrument for instrument in _ALL}
-"""Those that look for faults."""
 
-COVERAGE = "coverage"
-"""It judges nothing and belongs to the whole run, so `execute.coverage` drives it."""
+COVERAGE = Probes.name
 NONE = "none"
 """Turns off what the scenario, or a default, asks for."""
-NAMES = (COVERAGE, *INSTRUMENTS, NONE)
+NAMES = (*INSTRUMENTS, NONE)
 
 
 def _known(name: str) -> str:

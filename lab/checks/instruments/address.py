@@ -23,11 +23,11 @@ class Address(Sanitizer):
         variable: f"{options}:detect_leaks=0:halt_on_error=0:verify_asan_link_order=0:{TO_FILES}"
     }
 
-    def read(self, cell: Cell, which: str, log: Path, records: Path) -> Findings:
+    def read(self, cell: Cell, log: Path, records: Path) -> Findings:
         notes = []
         if "sve" in cell.target.features:
             notes.append("`address` does not see SVE's loads and stores; `guard-pages` does.")
-        if cell.emulated or PRELOADED in which:
+        if cell.emulated or PRELOADED in self.which:
             where = "under QEMU" if cell.emulated else "in a program that was built without it"
             notes.append(f"`address` can't look for leaks {where}.")
-        return replace(super().read(cell, which, log, records), notes=tuple(notes))
+        return replace(super().read(cell, log, records), notes=tuple(notes))

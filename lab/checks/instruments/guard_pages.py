@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from shlex import quote
 
-from lab.checks.instruments.instrument import Instrument, Setup
+from lab.checks.instruments.instrument import FaultFinder
 from lab.checks.kind import Cell
 from lab.checks.machinecode.accesses import describe_access
+from lab.checks.observer import Setup
 from lab.results.instrumented import Fault, Findings
 
 _SOURCES = Path(__file__).with_name("guard")
@@ -42,14 +43,13 @@ class _Frame:
         return f"{self.function or '??'} {where}"
 
 
-class GuardPages(Instrument):
+class GuardPages(FaultFinder):
     """Preloads the allocator of `guard/`, and explains the faults that it records."""
 
     name = "guard-pages"
-    first_pass = "end"
     slowdown = 10
 
-    def prepare(self, cell: Cell, which: str) -> Setup:
+    def prepare(self, cell: Cell) -> Setup:
         def made(script: str) -> str:
             return (_SOURCES / script).read_text()
 
@@ -58,7 +58,7 @@ class GuardPages(Instrument):
         library = cell.cached("guard-pages", made("build.sh"), inputs=inputs, image="cell")
         return Setup(
             # A file, since a child may clear its environment. The loader puts its architecture in $LIB.
-            files={"/etc/ld.so.preload": f"/lab/in/guard/{which}/$LIB/guard.so\n"},
+            files={"/etc/ld.so.preload": f"/lab/in/guard/{self.which}/$LIB/guard.so\n"},
             inputs={"guard": library},
             env={
                 # Pytest would lose what a dying test wrote to its standard error.
@@ -67,7 +67,7 @@ class GuardPages(Instrument):
             },
         )
 
-    def read(self, cell: Cell, which: str, log: Path, records: Path) -> Findings:
+    def read(self, cell: Cell, log: Path, records: Path) -> Findings:
         said: dict[str, list[list[str]]] = {"fault": [], "guarded": [], "own": [], "unguarded": []}
         for file in sorted(filter(Path.is_file, records.glob("*/guard")), key=lambda f: f.stat().st_mtime):
             for line in file.read_text(errors="replace").splitlines():
@@ -86,7 +86,7 @@ class GuardPages(Instrument):
             return Findings(idle="no program used the C library's malloc; a static one has its own")
         if not said["own"] and not faults:
             notes.append("`guard-pages` saw only the image's programs and libraries, and none of a build's.")
-        return Findings(faults=faults, notes=tuple(notes), next_pass="start" if which == "end" else None)
+        return Findings(faults=faults, notes=tuple(notes), next_pass="start" if self.which == "end" else None)
 
 
 def _symbolize(cell: Cell, addresses: set[str]) -> dict[str, list[_Frame]]:

@@ -1,33 +1,16 @@
-"""The base class of instruments, which run a check once more to look for faults that it would pass."""
+"""The base classes of instruments: the observers that a user asks for, each with a run of its own."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from lab.checks.kind import Cell
+from lab.cache.store import Cache
+from lab.checks.observer import RECORDS, Observer, Seen, Setup
 from lab.results.instrumented import Fault, Findings
-from lab.system.digests import digest
 
-RECORDS = "/lab/records"
-"""The folder where a job's programs leave what they have to tell an instrument."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Setup:
-    """What an instrument adds to each command of a check."""
-
-    env: Mapping[str, str] = field(default_factory=dict)
-    files: Mapping[str, str] = field(default_factory=dict)
-    """Small text files, by absolute path."""
-    inputs: Mapping[str, Path] = field(default_factory=dict)
-    """Folders, shown read-only as `/lab/in/NAME`. Each is named for its content."""
-
-    @property
-    def key(self) -> str:
-        return digest(dict(self.env), dict(self.files), [path.parent.name for path in self.inputs.values()])
-
+if TYPE_CHECKING:  # `lab validate` imports this file, and should start quickly.
+    from lab.checks.instruments.coverage.changes import ChangedFile
 
 NOTICE_COMPILERS = Setup(
     env={"LAB_COMPILER_LAUNCHER": "/lab/notice-compiler"},
@@ -41,31 +24,35 @@ def started_compiler(records: Path) -> bool:
     return any(records.glob("*/launched"))
 
 
-class Instrument(ABC):
-    """Prepares a cell, and reads what was found after the check has run in it."""
+class Instrument(Observer[Seen]):
+    """An observer that `--instrument` names. Its class attributes tell the planner which builds it needs."""
 
+    records = RECORDS
     name: ClassVar[str]
     compiler_flags: ClassVar[str] = ""
-    """If it has any, the check runs in a build of its own, where every compiler command gets them."""
-    build_env: ClassVar[Mapping[str, str]] = {}
-    """More variables for that build."""
+    """If it has any, it gets a copy of each build, in which every compiler command has them."""
+    follows_change: ClassVar[bool] = False
+    """Whether it watches only the patched side, in a copy of each build that has a changed source."""
     slowdown: ClassVar[int] = 5
-    """The check's time-out is so many times longer."""
-    first_pass: ClassVar[str] = ""
-    """The check runs once for each pass. Each pass's findings name the next."""
+    """The factor by which the check's time-out grows."""
+    build_env: ClassVar[Mapping[str, str]] = {}
+
+    def for_build(self, changes: Callable[[], Sequence["ChangedFile"]], cache: Cache) -> Setup:
+        """Return what its copies of builds get. `changes` gives the files of code that the change edits."""
+        return Setup(env=self.build_env)
+
+
+@dataclass(frozen=True)
+class FaultFinder(Instrument[Findings]):
+    """An instrument that looks for faults which the check alone would pass."""
+
+    which: str = ""
+    """The pass that this is. The check runs once for each pass, and a pass's findings name the next."""
 
     def is_in(self, build: Path) -> bool:
-        """Return whether a program in the folder `build` was compiled with its flags."""
+        """Return whether a program in the folder `build` was compiled with the instrument's flags."""
         return True
 
     def faults_in_build(self, records: Path) -> tuple[Fault, ...]:
         """Return the faults of the programs that its own build ran, given that build's `records`."""
         return ()
-
-    @abstractmethod
-    def prepare(self, cell: Cell, which: str) -> Setup:
-        """Return what the commands of the pass `which` need."""
-
-    @abstractmethod
-    def read(self, cell: Cell, which: str, log: Path, records: Path) -> Findings:
-        """Return what one pass found. `log` has all that it printed, and `records` what it recorded."""

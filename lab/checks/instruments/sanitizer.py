@@ -8,12 +8,15 @@ from itertools import islice
 from pathlib import Path
 from typing import ClassVar
 
-from lab.checks.instruments.instrument import NOTICE_COMPILERS, RECORDS, Instrument, Setup
+from lab.checks.instruments.instrument import NOTICE_COMPILERS, FaultFinder, started_compiler
 from lab.checks.kind import Cell
+from lab.checks.observer import RECORDS, Setup
 from lab.logs.excerpt import excerpt_of
 from lab.results.instrumented import Fault, Findings
 from lab.results.symptoms import output_lines
+from lab.system import elf_header
 from lab.system.files import walk
+from lab.toolchains.commands import PROBE_PROGRAMS
 
 # A runner may swallow a report, and a script may ignore the exit status. A file is always found.
 TO_FILES = f"log_path={RECORDS}/report:log_exe_name=1:allow_addr2line=1"
@@ -27,13 +30,11 @@ PRELOADED = "preloaded"
 _ADDR2LINE = "/lab/addr2line"
 _START = re.compile(r"==\d+== ?ERROR: \w+Sanitizer: |[^\s:]+:\d+(?::\d+)?: runtime error: ")
 _NOT_LOADED = re.compile(r"ASan runtime does not come first|undefined symbol: __(a|ub)san_")
-# Build systems try out the compiler with these, and some are wrong on purpose.
-_TRIAL = re.compile(r"report\.(conftest|cmTC_|output\.|sanitycheck|a\.out)")
 _MOST_LINES = 100
 _MOST_REPORTS = 1000
 
 
-class Sanitizer(Instrument):
+class Sanitizer(FaultFinder):
     """An instrument that the compiler builds in, and that writes its own reports."""
 
     variable: ClassVar[str]
@@ -45,17 +46,19 @@ class Sanitizer(Instrument):
 
     def is_in(self, build: Path) -> bool:
         for entry in walk(build):
-            if entry.is_file(follow_symlinks=False) and entry.stat().st_size:
+            if entry.is_file(follow_symlinks=False) and elf_header.of_file(Path(entry)):
                 with open(entry, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                    if data[:4] == b"\x7fELF" and data.find(self.symbol) >= 0:
+                    if data.find(self.symbol) >= 0:
                         return True
         return False
 
     def faults_in_build(self, records: Path) -> tuple[Fault, ...]:
-        return _faults(file for file in _report_files(records) if not _TRIAL.match(file.name))
+        # Some of a build system's probes are wrong on purpose.
+        probes = tuple(f"report.{name}" for name in PROBE_PROGRAMS)
+        return _faults(file for file in _report_files(records) if not file.name.startswith(probes))
 
-    def prepare(self, cell: Cell, which: str) -> Setup:
-        where = "log_path=stderr" if _PRINTED in which else TO_FILES
+    def prepare(self, cell: Cell) -> Setup:
+        where = "log_path=stderr" if _PRINTED in self.which else TO_FILES
         own = f"{self.options}:external_symbolizer_path={_ADDR2LINE}"
         env = {
             # The scenario's own options come later, and so win.
@@ -63,7 +66,7 @@ class Sanitizer(Instrument):
             # Pytest would lose what a dying test wrote to its standard error.
             "PYTEST_ADDOPTS": f"--capture=sys {cell.env.get('PYTEST_ADDOPTS', '')}",
         }
-        if PRELOADED in which:
+        if PRELOADED in self.which:
             # By soname, so that the build machine's shell finds its own. A throw needs libstdc++.
             path = f"$($CC -print-file-name={self.library})"
             soname = cell.ask(f"$OBJDUMP -p {path} | sed -n 's/ *SONAME *//p'").strip()
@@ -73,15 +76,17 @@ class Sanitizer(Instrument):
             env={**NOTICE_COMPILERS.env, **env}, files={**NOTICE_COMPILERS.files, _ADDR2LINE: addr2line}
         )
 
-    def read(self, cell: Cell, which: str, log: Path, records: Path) -> Findings:
-        if not which and any(map(_NOT_LOADED.search, output_lines(log))):
+    def read(self, cell: Cell, log: Path, records: Path) -> Findings:
+        if not self.which and any(map(_NOT_LOADED.search, output_lines(log))):
             return Findings(is_void=True, next_pass=PRELOADED)
         files = _report_files(records)
         faults = (*_faults(files), *(replace(fault, from_output=True) for fault in _faults([log])))
         for file in files:
             cell.log("\n".join(islice(output_lines(file), _MOST_LINES)))
-        following = "-".join(filter(None, [which, _PRINTED])) if faults and _PRINTED not in which else None
-        return Findings(faults=faults, next_pass=following)
+        following = (
+            "-".join(filter(None, [self.which, _PRINTED])) if faults and _PRINTED not in self.which else None
+        )
+        return Findings(faults=faults, next_pass=following, started_compiler=started_compiler(records))
 
 
 def _report_files(records: Path) -> list[Path]:

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from lab.checks.machinecode.elf import MAGIC, Elf, Unreadable
+from lab.checks.machinecode.elf import Elf, Unreadable
+from lab.system.elf_header import MAGIC
 
 _LLVM_BITCODE = b"BC\xc0\xde"
 _NO_CODE = "holds link-time optimisation's intermediate code; check the linked file, or add -ffat-lto-objects"

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from lab.checks.machinecode.arm_features import disassemble, words
-from lab.checks.machinecode.frames import Frame, Op, Step, Value, set_from, walk
+from lab.checks.machinecode.frames import Frame, FrameStep, Op, Value, set_from, walk
 
 _SP = 31
 _BRANCHES = frozenset(bytes.fromhex("14151617 94959697 34353637 b4b5b6b7 54 d6d7 d4"))
@@ -26,7 +26,7 @@ _LOOK_BACK = 48
 def frame(code: bytes, lengths: Mapping[str, int]) -> Frame:
     """Return the frame of a function, on a CPU with these vector `lengths`. One that it lacks is 128 bits."""
     registers = _Registers(words(code), lengths.get("SVE", 128) // 8, lengths.get("SME", 128) // 8)
-    steps: list[Step] = []
+    steps: list[FrameStep] = []
     records, frame_pointers = set(), set()
     for index, word in enumerate(registers.words):
         top = word >> 24
@@ -44,27 +44,27 @@ def frame(code: bytes, lengths: Mapping[str, int]) -> Frame:
         elif top in _PAIR_SIZE:
             distance, writes_back = _signed(word >> 15, 7) * _PAIR_SIZE[top], word >> 23 & 1
             if writes_back:
-                steps.append(Step(4 * index, Op.GROW, -distance))
+                steps.append(FrameStep(4 * index, Op.GROW, -distance))
             if word & 0xFF407C1F == 0xA900781D:  # stp x29, x30
                 records.add(0 if writes_back else distance)
         elif top in _SINGLE and word & 0x00200400 == 0x400:
-            steps.append(Step(4 * index, Op.GROW, -_signed(word >> 12, 9)))
+            steps.append(FrameStep(4 * index, Op.GROW, -_signed(word >> 12, 9)))
         elif word & 0xFFE0FFFF == 0xEB2063FF:  # cmp sp, xN
             steps.append(set_from(4 * index, registers.value(f"x{word >> 16 & 31}", index), Op.PROBE))
     return walk(steps, size=len(code), entry_depth=0, has_frame_pointer=bool(records & frame_pointers))
 
 
-def _branch(offset: int, word: int) -> Step:
+def _branch(offset: int, word: int) -> FrameStep:
     top = word >> 24
     if top & 0xFC == 0x94:
-        return Step(offset, Op.CALL)
+        return FrameStep(offset, Op.CALL)
     if top & 0xFC == 0x14:
-        return Step(offset, Op.JUMP, 0, offset + 4 * _signed(word, 26))
+        return FrameStep(offset, Op.JUMP, 0, offset + 4 * _signed(word, 26))
     if top == 0xD4:  # svc goes on; brk does not
-        return Step(offset, Op.STOP if word >> 21 & 7 else Op.BRANCH)
+        return FrameStep(offset, Op.STOP if word >> 21 & 7 else Op.BRANCH)
     if top in (0xD6, 0xD7):
-        return Step(offset, {0: Op.INDIRECT, 1: Op.CALL}.get(word >> 21 & 7, Op.STOP))
-    return Step(offset, Op.BRANCH, 0, offset + 4 * _signed(word >> 5, 14 if top & 0x7E == 0x36 else 19))
+        return FrameStep(offset, {0: Op.INDIRECT, 1: Op.CALL}.get(word >> 21 & 7, Op.STOP))
+    return FrameStep(offset, Op.BRANCH, 0, offset + 4 * _signed(word >> 5, 14 if top & 0x7E == 0x36 else 19))
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,12 @@ class _Registers:
     vector_bytes: int
     streaming_bytes: int
 
-    def step(self, index: int) -> Step | None:
+    def step(self, index: int) -> FrameStep | None:
         """Return the effect on the stack of the instruction at `index`, which writes register 31."""
         word = self.words[index]
         if word & 0xBF8003E0 == 0x910003E0:  # add or sub sp, sp, #n
             amount = (word >> 10 & 0xFFF) << (12 if word >> 22 & 1 else 0)
-            return Step(4 * index, Op.GROW, amount if word >> 30 & 1 else -amount)
+            return FrameStep(4 * index, Op.GROW, amount if word >> 30 & 1 else -amount)
         mnemonic, operands = self._parse(index)
         if operands[:1] != ["sp"] or "x29" in operands:
             return None

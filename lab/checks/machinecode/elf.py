@@ -8,13 +8,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import BinaryIO, NamedTuple
 
-from lab.targets.architectures import ARCHITECTURES
+from lab.system import elf_header
+from lab.targets.architectures import BY_ELF_MACHINE
 
-MAGIC = b"\x7fELF"
-_MACHINES = {arch.elf_machine: name for name, arch in ARCHITECTURES.items()}
 _SYMTAB, _NOBITS, _DYNSYM, _SYMTAB_SHNDX, _VERNEED, _VERSYM = 2, 8, 11, 18, 0x6FFFFFFE, 0x6FFFFFFF
 _LOAD, _EXECINSTR = 1, 4
-_RELOCATABLE, _SHARED = 1, 3
 _DYNAMIC, _FLAGS_1, _PIE = 6, 0x6FFFFFFB, 0x08000000
 _RESERVED, _EXTENDED = 0xFF00, 0xFFFF
 _NOTYPE, _FUNC, _SECTION, _FILE, _IFUNC = 0, 2, 3, 4, 10
@@ -80,15 +78,15 @@ class Elf:
     def __init__(self, file: BinaryIO, start: int, size: int, member: str = "") -> None:
         self._file, self._start, self._size = file, start, size
         self.member = member
-        header = self.read(0, min(64, size))
-        if not header.startswith(MAGIC):
+        start_bytes = self.read(0, min(64, size))
+        if not (header := elf_header.parse(start_bytes)):
             raise Unreadable("is not an ELF file or a static archive")
-        if header[4:5] != b"\2":
+        if not header.is_64_bit:
             raise Unreadable("is not a 64-bit ELF file")
-        self._order = ">" if header[5:6] == b"\2" else "<"
-        self._kind, machine, self.entry, table, count, names = self._unpack("16xHH4xQ8xQ12xHH", header)
-        self.arch = _MACHINES.get(machine, f"machine {machine}")
-        self.is_linked = self._kind != _RELOCATABLE
+        self._order, self._type = ">" if header.order == "big" else "<", header.type
+        self.entry, table, count, names = self._unpack("24xQ8xQ12xHH", start_bytes)
+        self.arch = BY_ELF_MACHINE.get(header.machine, f"machine {header.machine}")
+        self.is_linked = header.type != elf_header.RELOCATABLE
         if not table:
             raise Unreadable("has no section headers")
         # Past 65,280 sections, the first section's header holds these two numbers.
@@ -130,7 +128,8 @@ class Elf:
     def is_shared_library(self) -> bool:
         """Whether it is a library. A position-independent program has the same ELF type, and a flag."""
         entries = self._rows("qQ", b"".join(map(self.contents, self._indexes(_DYNAMIC))))
-        return self._kind == _SHARED and not any(tag == _FLAGS_1 and value & _PIE for tag, value in entries)
+        is_program = any(tag == _FLAGS_1 and value & _PIE for tag, value in entries)
+        return self._type == elf_header.SHARED and not is_program
 
     def needed_versions(self) -> dict[str, list[str]]:
         """Each symbol version that it needs from other libraries, with the symbols that need it."""

@@ -28,7 +28,7 @@ class Op(Enum):
     STOP = auto()
 
 
-class Step(NamedTuple):
+class FrameStep(NamedTuple):
     """One instruction's `Op`, at its `offset` in the function."""
 
     offset: int
@@ -60,14 +60,14 @@ _SMALLEST_PROBE_INTERVAL = 1024
 _LONGEST_PROBE_LOOP = 40
 
 
-def set_from(offset: int, value: Value | None, op: Op = Op.SET) -> Step:
+def set_from(offset: int, value: Value | None, op: Op = Op.SET) -> FrameStep:
     """The step for an instruction that takes the stack pointer to `value`."""
     if value is None or value.anchor is None:
-        return Step(offset, Op.PROBE if op is Op.PROBE else Op.DYNAMIC)
-    return Step(offset, op, -value.amount, value.anchor)
+        return FrameStep(offset, Op.PROBE if op is Op.PROBE else Op.DYNAMIC)
+    return FrameStep(offset, op, -value.amount, value.anchor)
 
 
-def walk(steps: list[Step], *, size: int, entry_depth: int, has_frame_pointer: bool) -> Frame:
+def walk(steps: list[FrameStep], *, size: int, entry_depth: int, has_frame_pointer: bool) -> Frame:
     """Follow every path through `steps` and return the frame. `size` is the function's size in bytes."""
     steps = _without_probe_loops(steps)
     offsets = [step.offset for step in steps]
@@ -109,7 +109,7 @@ def walk(steps: list[Step], *, size: int, entry_depth: int, has_frame_pointer: b
     return Frame(deepest, any(step.op is Op.DYNAMIC for step in steps), not at_calls, has_frame_pointer)
 
 
-def _without_probe_loops(steps: list[Step]) -> list[Step]:
+def _without_probe_loops(steps: list[FrameStep]) -> list[FrameStep]:
     """-fstack-clash-protection takes a large frame a page at a time. Replace such a loop by its effect."""
     looped: set[int] = set()
     for last, (offset, op, _, at) in enumerate(steps):

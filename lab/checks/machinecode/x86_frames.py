@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 
-from lab.checks.machinecode.frames import Frame, Op, Step, Value, set_from, walk
+from lab.checks.machinecode.frames import Frame, FrameStep, Op, Value, set_from, walk
 from lab.checks.machinecode.x86_features import Instruction, instructions
 
 _STOPS = re.compile(r"l?ret[wlq]?|iret[wlq]?|sysret[lq]?|ud[012][blq]?")
@@ -16,7 +16,7 @@ _LOOK_BACK = 32
 
 def frame(code: bytes) -> Frame:
     """The stack frame of the function whose machine code is `code`."""
-    steps: list[Step] = []
+    steps: list[FrameStep] = []
     recent: deque[Instruction] = deque(maxlen=_LOOK_BACK)
     has_frame_pointer, pushed_rbp = False, -1
     for instruction in instructions(code):
@@ -25,10 +25,10 @@ def frame(code: bytes) -> Frame:
         if mnemonic.startswith(("j", "loop", "ljmp")):
             steps.append(_jump(instruction, conditional="jmp" not in mnemonic))
         elif "call" in mnemonic and mnemonic != "syscall":
-            steps.append(Step(offset, Op.CALL))
+            steps.append(FrameStep(offset, Op.CALL))
         elif mnemonic.startswith("p") and (found := _PUSH_OR_POP.fullmatch(mnemonic)):
             size = 2 if found[2] == "w" else 8
-            steps.append(Step(offset, Op.GROW, size if found[1] == "push" else -size))
+            steps.append(FrameStep(offset, Op.GROW, size if found[1] == "push" else -size))
             if (found[1], operands) == ("push", "%rbp"):
                 pushed_rbp = len(steps)
         elif operands.endswith(", %rsp"):
@@ -37,18 +37,18 @@ def frame(code: bytes) -> Frame:
         elif operands == "%rsp, %rbp":
             has_frame_pointer |= mnemonic == "movq" and pushed_rbp == len(steps)
         elif _STOPS.fullmatch(mnemonic):
-            steps.append(Step(offset, Op.STOP))
+            steps.append(FrameStep(offset, Op.STOP))
         recent.append(instruction)
     return walk(steps, size=len(code), entry_depth=8, has_frame_pointer=has_frame_pointer)
 
 
-def _jump(instruction: Instruction, *, conditional: bool) -> Step:
+def _jump(instruction: Instruction, *, conditional: bool) -> FrameStep:
     offset, size, _, operands, _ = instruction
     if not operands[:1].isdigit():
-        return Step(offset, Op.INDIRECT)
+        return FrameStep(offset, Op.INDIRECT)
     # In an object file, a jump to another section has no distance yet.
     known = (target := int(operands, 0)) != offset + size or size == 2
-    return Step(offset, Op.BRANCH if conditional else Op.JUMP, 0, target if known else None)
+    return FrameStep(offset, Op.BRANCH if conditional else Op.JUMP, 0, target if known else None)
 
 
 def _parse(instruction: Instruction) -> tuple[str, str, str]:
@@ -59,22 +59,22 @@ def _parse(instruction: Instruction) -> tuple[str, str, str]:
     return found[1] if found else "", source, destination
 
 
-def _arithmetic_step(instruction: Instruction, before: Sequence[Instruction]) -> Step | None:
+def _arithmetic_step(instruction: Instruction, before: Sequence[Instruction]) -> FrameStep | None:
     """Return the effect of an instruction whose destination is the stack pointer."""
     (operation, source, _), offset = _parse(instruction), instruction[0]
     if operation == "lea":
         address = _ADDRESS.fullmatch(source)
-        return Step(offset, Op.GROW, -_number(address[1])) if address and address[2] == "%rsp" else None
+        return FrameStep(offset, Op.GROW, -_number(address[1])) if address and address[2] == "%rsp" else None
     if not operation or (operation, source) == ("mov", "%rbp"):
         return None
     value = _value(source, offset, before)
     if operation in ("mov", "cmp"):
         return set_from(offset, value, Op.SET if operation == "mov" else Op.PROBE)
     if value is None or value.anchor is not None:
-        return Step(offset, Op.DYNAMIC) if operation == "sub" else None
+        return FrameStep(offset, Op.DYNAMIC) if operation == "sub" else None
     if operation == "and":
-        return Step(offset, Op.ALIGN, -value.amount) if value.amount < 0 else None
-    return Step(offset, Op.GROW, value.amount if operation == "sub" else -value.amount)
+        return FrameStep(offset, Op.ALIGN, -value.amount) if value.amount < 0 else None
+    return FrameStep(offset, Op.GROW, value.amount if operation == "sub" else -value.amount)
 
 
 def _value(operand: str, offset: int, before: Sequence[Instruction]) -> Value | None:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from lab.checks.kind import Finding
 from lab.checks.numerics.accuracy import DriverFailure, Function, Measurement, Sample
 from lab.logs.signature import signature
+from lab.results.finding import Finding
 from lab.results.model import Case, Metrics, Series, Symptoms
 from lab.system.text import figure_over
 

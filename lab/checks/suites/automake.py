@@ -13,7 +13,7 @@ from lab.results.model import Case
 _RESULTS = "PASS|FAIL|XFAIL|XPASS|SKIP"
 _STORED = re.compile(rf":test-result: *({_RESULTS}|ERROR)\b")
 _PRINTED = re.compile(rf"({_RESULTS}): (\S+)")
-_STATUS = re.compile(r"\w+ \S+ \((exit status): (\d+)\)")
+_STATUS = re.compile(r"\w+ \S+ \(exit status: (\d+)\)")
 _EVENT = re.compile(rf"{re.escape(LAB_PREFIX)}test (/.*) (?:(runs)|ended{TIMES})$")
 
 
@@ -65,6 +65,7 @@ def _case(name: str, result: str, printed: Output) -> Case:
         return Case(name=name, outcome="passed")
     if result in ("SKIP", "XFAIL"):
         return Case(name=name, outcome="skipped" if result == "SKIP" else "xfailed")
+    if result == "XPASS":
+        return failure(name, str(printed), reason="passed, but XFAIL_TESTS lists it")
     status = _STATUS.search(str(printed))
-    reason = "passed, but XFAIL_TESTS lists it" if result == "XPASS" else status and " ".join(status.groups())
-    return failure(name, str(printed), reason=reason)
+    return failure(name, str(printed), exit_status=int(status[1]) if status else None)

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-from lab.checks.kind import Finding
 from lab.logs.signature import signature
+from lab.results.finding import Finding
 from lab.results.model import Case, Fact, Metrics, Symptoms, has_fact
 
 if TYPE_CHECKING:

@@ -38,7 +38,9 @@ def cases_of(test: Case, output: Sequence[str]) -> list[Case]:
         return [test]
     parsed = _read_xml(output) if any(map(_START.search, output)) else read_gtest(output)
     for name, printed in parsed.running.items() if test.outcome == "failed" else ():
-        parsed.cases.add(failure(name, printed, reason=test.reason, signal=test.signal))
+        parsed.cases.add(
+            failure(name, printed, reason=test.reason, signal=test.signal, exit_status=test.exit_status)
+        )
     failed = [case for case in parsed.cases.values() if case.outcome == "failed"]
     if test.outcome == "passed" and failed:
         return [test]  # Its runner knows better, as with a test of the framework itself.

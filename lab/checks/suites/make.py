@@ -186,9 +186,9 @@ def _judged(line: _Line, status: int) -> Iterator[Case]:
         elif case.outcome == "failed" and case.signal not in _CRASHES and expects_failure:
             mark = Fact("inverted", f"its recipe goes on after it: {case.reason}")
             yield Case(name=case.name, outcome="passed", seconds=case.seconds, facts=(mark,))
-        elif case.reason == "exit status 141" and "|" in line.text:  # SIGPIPE, as in `./program | head`
+        elif case.exit_status == 141 and "|" in line.text:  # SIGPIPE, as in `./program | head`
             yield Case(name=case.name, outcome="passed", seconds=case.seconds)
-        elif case.reason == "exit status 77":
+        elif case.exit_status == 77:
             yield Case(name=case.name, outcome="skipped", reason=case.reason)
         else:
             yield case
@@ -221,9 +221,7 @@ def _case(name: str, status: int, printed: Output) -> Case:
     signal = signal_name(status - 128) if 128 < status < 160 else None
     if status == 0:
         return Case(name=name, outcome="passed")
-    case = failure(
-        name, str(printed), reason=f"exit status {status}", signal=signal if signal in _CRASHES else None
-    )
+    case = failure(name, str(printed), exit_status=status, signal=signal if signal in _CRASHES else None)
     return replace(case, reason=f"killed by {case.signal}") if case.signal else case
 
 

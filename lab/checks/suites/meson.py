@@ -98,6 +98,8 @@ def _cases(name: str, test: Test, entry: dict[str, Any]) -> Iterator[Case]:
         printed.add(line)
     ending = f"killed by {signal}" if signal else f"exit status {status}" if status else subtests.problem
     case = _case(name, result, ending, str(printed), entry["duration"], signal)
+    if case.outcome == "failed" and status > 0 and result != "TIMEOUT":
+        case = replace(case, exit_status=status)
     if test.protocol == "exitcode":
         yield from frameworks.cases_of(case, stdout)
         return

@@ -120,6 +120,7 @@ def failure(
     *,
     reason: str | None = None,
     signal: str | None = None,
+    exit_status: int | None = None,
     cause: str | None = None,
     seconds: float | None = None,
     metrics: Metrics | None = None,
@@ -129,7 +130,7 @@ def failure(
 
     The signature leaves out the name, so that tests that fail for one cause share it.
     """
-    found = excerpt_of(output)
+    found, reason = excerpt_of(output), reason or (f"exit status {exit_status}" if exit_status else None)
     signal = signal or found.signal
     shown = f"{found.sanitizer} ({reason})" if found.sanitizer and reason else reason
     return Case(
@@ -137,6 +138,7 @@ def failure(
         outcome="failed",
         reason=one_line(shown or found.headline or "failed"),
         signal=signal,
+        exit_status=exit_status,
         signature=signature(signal, *((reason, found.cause) if cause is None else (cause,))),
         excerpt=found.text or None,
         symptoms=(Symptoms(f"{signal or ''}\n{reason or ''}\n{output}"),),

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from lab.config.fields import Strict
 from lab.errors import UsageError
-from lab.projects.kind import Kind, Project, Services
+from lab.projects.kind import Project, RecipeKind, Services
 from lab.projects.recipes import debian_source
 from lab.projects.recipes.expansion import SCRIPTS, Document, Expansion, scenario_text, valid_name
 from lab.scenario.load import Loaded
+from lab.scenario.recipes.debian import DebianPackage
 from lab.sources import trees
 from lab.sources.debian import providers
 from lab.sources.model import Patch, Source
@@ -31,10 +32,11 @@ class Needs(Strict):
     needs_root: str
 
 
-class Debian(Kind):
+class Debian(RecipeKind[DebianPackage]):
     """A Debian source package, built by the real `dpkg-buildpackage`."""
 
-    name = "debian"
+    model = DebianPackage
+    name = model.key
 
     def takes_name(self, name: str) -> bool:
         return name.startswith(_PREFIX) or name.endswith(".dsc")
@@ -56,11 +58,9 @@ class Debian(Kind):
         package = name.removeprefix(_PREFIX)
         return scenario_text(valid_name(Path(package).name.removesuffix(".dsc")), {"debian": package})
 
-    def expand(self, loaded: Loaded, services: Services) -> Loaded:
-        if not (loaded.scenario.recipe and (wanted := loaded.scenario.recipe.debian)):
-            return loaded
+    def expand(self, recipe: DebianPackage, loaded: Loaded, services: Services) -> Loaded:
         expansion = Expansion(loaded, services)
-        package = debian_source.find(wanted, expansion)
+        package = debian_source.find(recipe.debian, expansion)
         name, source = package.name, package.source
         expansion.sources[name] = source
         sides = dict(_sides(name, Source.model_validate(source), expansion))

@@ -3,18 +3,20 @@
 from pathlib import Path
 
 from lab.errors import UsageError
-from lab.projects.kind import Kind, Project, Services, Trees
+from lab.projects.kind import Project, RecipeKind, Services, Trees
 from lab.projects.recipes.eb_builds import expand
 from lab.projects.recipes.eb_changes import changed_easyconfigs, refuse_untouched
 from lab.projects.recipes.eb_survey import EASYBLOCKS, EASYCONFIGS, Toolbox
 from lab.projects.recipes.expansion import scenario_text
 from lab.scenario.load import Loaded
+from lab.scenario.recipes.easybuild import Easyconfigs
 
 
-class EasyBuild(Kind):
+class EasyBuild(RecipeKind[Easyconfigs]):
     """One or more easyconfigs, each built by the real `eb`."""
 
-    name = "easybuild"
+    model = Easyconfigs
+    name = model.key
     takes_several = True
 
     def takes_name(self, name: str) -> bool:
@@ -64,6 +66,5 @@ class EasyBuild(Kind):
         present = [str(path) for path in paths if (side / path).is_file()]
         return scenario_text(title, {"easybuild": present, "easyconfigs": "."}) if present else None
 
-    def expand(self, loaded: Loaded, services: Services) -> Loaded:
-        recipe = loaded.scenario.recipe
-        return expand(loaded, recipe, services) if recipe and recipe.easybuild else loaded
+    def expand(self, recipe: Easyconfigs, loaded: Loaded, services: Services) -> Loaded:
+        return expand(loaded, recipe, services)

@@ -22,7 +22,7 @@ from lab.projects.recipes.expansion import Document, Expansion, packed, valid_na
 from lab.projects.recipes.stand_ins import stand_in
 from lab.runtimes.job import Mount
 from lab.scenario.load import Loaded
-from lab.scenario.recipe import BUILD, STAND_INS, Recipe
+from lab.scenario.recipes.easybuild import BUILD, STAND_INS, Easyconfigs
 from lab.sources.archive import is_archive
 from lab.sources.pinned import NOT_FETCHED
 from lab.toolchains.environment import prefix_variable
@@ -43,11 +43,11 @@ class _Easyconfig:
 
     @property
     def name(self) -> str:
-        """Its build's name. Only those under test keep their `.eb`, which reports count by."""
+        """Its build's name. Only those under test keep their `.eb`."""
         return valid_name(self.path.name.removesuffix(".eb") + (".eb" if self.under_test else ""))
 
 
-def expand(loaded: Loaded, recipe: Recipe, services: Services) -> Loaded:
+def expand(loaded: Loaded, recipe: Easyconfigs, services: Services) -> Loaded:
     expansion = Expansion(loaded, services)
     checkouts = (
         expansion.folder / Path(one).expanduser() if one else None
@@ -110,7 +110,7 @@ def _mounts(dependencies: str, expansion: Expansion) -> tuple[Mount, ...]:
 class _Builds:
     """Adds the sources, builds and checks of some easyconfigs to an expansion."""
 
-    def __init__(self, expansion: Expansion, recipe: Recipe, surveyor: Surveyor) -> None:
+    def __init__(self, expansion: Expansion, recipe: Easyconfigs, surveyor: Surveyor) -> None:
         self._expansion, self._recipe, self._surveyor = expansion, recipe, surveyor
         asked = expansion.services.asked
         untrusted = asked.pulls and not asked.trust_pulls

@@ -16,7 +16,7 @@ from lab.projects.kind import Services
 from lab.projects.recipes import stand_ins
 from lab.projects.recipes.expansion import SCRIPTS, Document
 from lab.runtimes.job import Job, Mount
-from lab.scenario.recipe import BUILD, STAND_INS
+from lab.scenario.recipes.easybuild import BUILD, STAND_INS
 from lab.sources import trees
 from lab.sources.download import download, without_password
 from lab.sources.model import Source

@@ -11,16 +11,18 @@ import yaml
 from lab.errors import UsageError, unknown
 from lab.images.definition import load_definition
 from lab.projects.kind import Services
+from lab.results.model import RecipeInfo
 from lab.scenario.load import Loaded
 from lab.scenario.model import Scenario
-from lab.scenario.recipe import SCRIPTS_SOURCE
 from lab.sources import archive
 from lab.sources.inputs import Inputs
+from lab.system import elf_header
 from lab.system.files import link_or_copy
 from lab.targets.table import matching
 
 SCRIPTS = Path(__file__).with_name("scripts")
-_SHARED_SCRIPTS = ("directives.py", "elf_files.py")
+SCRIPTS_SOURCE = "lab-scripts"
+_SHARED_SCRIPTS = (SCRIPTS / "directives.py", Path(elf_header.__file__))
 
 Document = dict[str, Any]
 
@@ -97,7 +99,8 @@ class Expansion:
 
     def finish(self, *scripts: str) -> Loaded:
         """Return the ordinary scenario. Each build also gets the `scripts` that these globs match."""
-        own = {path.name: path for glob in (*_SHARED_SCRIPTS, *scripts) for path in SCRIPTS.glob(glob)}
+        own = {path.name: path for glob in scripts for path in SCRIPTS.glob(glob)}
+        own |= {path.name: path for path in _SHARED_SCRIPTS}
         self.sources[SCRIPTS_SOURCE] = packed("the lab", own, self.inputs)
         written, scenario = dict(self.loaded.document), self.loaded.scenario
         del written["recipe"]
@@ -117,7 +120,9 @@ class Expansion:
         }
         expanded = Scenario.model_validate(document)
         self._check_names(expanded)
-        return replace(self.loaded, scenario=expanded, document=document)
+        assert scenario.recipe
+        recipe = RecipeInfo(kind=scenario.recipe.key, checks=tuple(check["name"] for check in self.checks))
+        return replace(self.loaded, scenario=expanded, document=document, recipe=recipe)
 
     def _check_names(self, scenario: Scenario) -> None:
         """Refuse the names that could not be checked before the recipe was read."""

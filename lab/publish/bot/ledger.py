@@ -16,7 +16,7 @@ from lab.system.locks import try_lock
 _KEEP_RUNS = 30 * 86400
 
 
-class Job(BaseModel):
+class BotRun(BaseModel):
     """A request that has been taken, and is not yet answered in full."""
 
     pull: int
@@ -42,7 +42,7 @@ class _Stored(BaseModel):
     since: datetime
     """Every comment from before this time has been read."""
     taken: set[int] = set()
-    jobs: dict[int, Job] = {}
+    jobs: dict[int, BotRun] = {}
 
 
 class Ledger:

@@ -15,7 +15,7 @@ _SHAPES = {
 
 
 @dataclass(frozen=True)
-class Request:
+class BotRequest:
     """The parsed words of one `please test` comment."""
 
     scenario: str | None = None
@@ -40,7 +40,7 @@ def addressed(body: str, name: str) -> str | None:
     return found[1] if found else None
 
 
-def parse(words: str) -> Request:
+def parse(words: str) -> BotRequest:
     found: dict[str, list[str]] = {keyword: [] for keyword in _SHAPES}
     keyword = ""
     awaited = False
@@ -63,7 +63,7 @@ def parse(words: str) -> Request:
     for keyword, noun in (("", "scenario"), ("at", "commit")):
         if len(found[keyword]) > 1:
             raise UsageError(f"a request names one {noun}, not `{' '.join(found[keyword])[:200]}`")
-    return Request(
+    return BotRequest(
         scenario=next(iter(found[""]), None),
         together=tuple(dict.fromkeys(int(word[1:]) for word in found["with"])),
         targets=tuple(dict.fromkeys(found["on"])),

@@ -15,8 +15,8 @@ from lab.errors import Interrupted, LabError, UsageError, unknown
 from lab.forges.client import Refused
 from lab.forges.connect import look_up
 from lab.forges.forge import Comment, Forge, State
-from lab.publish.bot.ledger import Job, Ledger
-from lab.publish.bot.request import Request, addressed, parse
+from lab.publish.bot.ledger import BotRun, Ledger
+from lab.publish.bot.request import BotRequest, addressed, parse
 from lab.publish.publication import Publication, PublishOptions, earlier_comment, marked, marker
 from lab.reports import facts
 from lab.reports.markup import block, code, link
@@ -47,7 +47,7 @@ class Settings:
     """The options to add to every `lab run`."""
     timeout: float
 
-    def scenario(self, request: Request) -> Path | None:
+    def scenario(self, request: BotRequest) -> Path | None:
         """Return the scenario to run, or None to test the pull request's own project or easyconfigs."""
         name = request.scenario
         if not self.scenarios:
@@ -116,7 +116,7 @@ class Bot:
             if comment.author.lower() not in self.settings.allowed:
                 self.say(f"Ignoring {comment.url}: {comment.author} is not allowed")
             elif not earlier_comment(self.forge, comment.pull, self._key(comment.id)):
-                job = Job(pull=comment.pull, author=comment.author, url=comment.url)
+                job = BotRun(pull=comment.pull, author=comment.author, url=comment.url)
                 try:
                     self._plan(job, comment, words)
                 except UsageError as error:
@@ -127,7 +127,7 @@ class Bot:
         state.since = max([state.since, *(one.created - _OVERLAP for one in comments)])
         state.taken &= {one.id for one in comments} | state.jobs.keys()
 
-    def _plan(self, job: Job, comment: Comment, words: str) -> None:
+    def _plan(self, job: BotRun, comment: Comment, words: str) -> None:
         # Others can edit a comment, and it would not be known which commit its author had seen.
         if comment.edited:
             raise UsageError("the comment has been edited", hint="Ask in a new one.")
@@ -158,7 +158,7 @@ class Bot:
         title = scenario.stem if scenario else "pull-request"
         job.context = f"{self.settings.name}/{title}{request.qualifiers}"[:250]
 
-    def _finish(self, number: int, job: Job) -> None:
+    def _finish(self, number: int, job: BotRun) -> None:
         out = self.ledger.run_folder(number)
         if not job.ended and not _finished(out):
             if job.starts >= _MOST_STARTS:
@@ -181,7 +181,7 @@ class Bot:
             self.say(f"Giving up on answering {job.url}: {error.message}")
         del self.ledger.state.jobs[number]
 
-    def _run(self, job: Job, out: Path) -> str:
+    def _run(self, job: BotRun, out: Path) -> str:
         """Run `lab run` in a child process. Return why it left no results, or "" if it did."""
         remove_tree(out)
         scenario = [job.scenario] if job.scenario else []
@@ -212,7 +212,7 @@ class Bot:
             last = "".join(stderr.readlines()[-20:]).strip()
         return "" if _finished(out) else last or f"lab run ended with status {child.returncode}"
 
-    def _answer(self, number: int, job: Job, run: Run | None) -> None:
+    def _answer(self, number: int, job: BotRun, run: Run | None) -> None:
         asked = f"{link('Asked', job.url)} by {code(job.author)}."
         key = self._key(number)
         if run:
@@ -229,7 +229,7 @@ class Bot:
             self._status(job, "error", "There is no result", comment.url)
         self.say(f"Answered: {comment.url}")
 
-    def _status(self, job: Job, state: State, description: str, url: str) -> None:
+    def _status(self, job: BotRun, state: State, description: str, url: str) -> None:
         if not job.commit:
             return
         try:

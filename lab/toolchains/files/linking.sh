@@ -2,7 +2,7 @@
 links=
 for word; do
     case $word in
-    -[cSEM] | -MM | -fsyntax-only | *-header | *.h | *.hpp) return ;;
+    @UNLINKED@ | @QUESTIONS@ | *-header | @HEADERS@) return ;;
     [!-]* | -) links=1 ;;
     esac
 done

@@ -1,9 +1,9 @@
 # Replaces -march=native and its kin among the arguments by what the compiler makes of them on the target.
 cpu=@CPU@ notes=/tmp/.lab-native
 [[ -d $notes ]] || mkdir -p "$notes" 2> /dev/null
-if [[ " $* " == *" -m"@(arch|cpu)=native* && "$PWD $*" != *@(CMakeScratch|CMakeTmp|meson-private|conftest.)* ]]; then
-    : 2> /dev/null >> "$notes/used"
-fi
+is_probe=
+for word; do [[ $word == -* || $PWD/$word != @(@PROBES@) ]] || is_probe=1; done
+[[ $is_probe || " $* " != *" -m"@(arch|cpu)=native* ]] || : 2> /dev/null >> "$notes/used"
 [[ $cpu ]] || return 0
 
 asked=() others=() previous=

@@ -15,24 +15,9 @@ from lab.sources import diffs
 from lab.sources.trees import same_file
 from lab.system.digests import file_digest
 from lab.system.files import files_in
+from lab.toolchains import commands
 
-UNITS = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", *fortran.SUFFIXES)
-_HEADERS = (
-    ".h",
-    ".hh",
-    ".hp",
-    ".hpp",
-    ".hxx",
-    ".h++",
-    ".inl",
-    ".ipp",
-    ".tcc",
-    ".tpp",
-    ".txx",
-    ".inc",
-    ".fi",
-    ".fh",
-)
+_HEADERS = (*commands.HEADERS, *commands.FORTRAN_HEADERS, ".inc")
 # Code that no probe can go into: assembly, templates of C files, and other languages.
 _OTHER_CODE = re.compile(r".*\.(s|asm|py|pyx|pxd|rs|go|cu|cuh|cl|ispc|y|l|fypp|(c|h|cc|cpp|hpp|f90|f)\.\w+)")
 _LARGEST_PATCH = 16 << 20
@@ -79,7 +64,7 @@ class ChangedFile:
 
     @property
     def takes_probes(self) -> bool:
-        return self.name.lower().endswith(UNITS + _HEADERS)
+        return self.name.lower().endswith(commands.CODE + _HEADERS)
 
     @cached_property
     def code(self) -> dict[int, bool]:
@@ -149,7 +134,7 @@ def _files(trees: Mapping[str, Path]) -> dict[tuple[str, str], Path]:
 
 
 def _is_code(name: str) -> bool:
-    return name.lower().endswith(UNITS + _HEADERS) or bool(_OTHER_CODE.fullmatch(name.lower()))
+    return name.lower().endswith(commands.CODE + _HEADERS) or bool(_OTHER_CODE.fullmatch(name.lower()))
 
 
 def _lines(path: Path) -> list[str]:
@@ -207,10 +192,10 @@ def _outside_comments(lines: list[str]) -> list[str]:
 
 def _code(name: str, lines: list[str], changed: set[int]) -> Iterator[tuple[int, bool]]:
     suffix = PurePosixPath(name).suffix.lower()
-    if suffix in (*fortran.SUFFIXES, ".fi", ".fh"):
-        for statement in fortran.statements(lines, 72 if suffix in fortran.FIXED_SUFFIXES else None):
+    if suffix in commands.FORTRAN + commands.FORTRAN_HEADERS:
+        for statement in fortran.statements(lines, 72 if suffix in commands.FIXED_FORTRAN else None):
             yield from ((at + 1, True) for at in statement.parts if at + 1 in changed and statement.has_code)
-    elif suffix in UNITS + _HEADERS:
+    elif suffix in commands.CODE + _HEADERS:
         text = Text("\n".join(lines))
         conditions = {line: any(map(text.has_code, branch)) for line, branch in text.switched_by(changed)}
         yield from conditions.items()

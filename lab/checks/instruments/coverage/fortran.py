@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 
 Ids = frozenset[int]
 
-SUFFIXES = (".f", ".for", ".ftn", ".fpp", ".f77", ".f90", ".f95", ".f03", ".f08", ".f18")
-FIXED_SUFFIXES = SUFFIXES[:5]
 # As a pure procedure it may be called from anywhere, and its block needs no declaration elsewhere.
 _PROBE = (
     "block",

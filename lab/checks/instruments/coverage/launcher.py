@@ -12,14 +12,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from lab.toolchains import commands
+
 from . import fortran
 from .c_probes import Unit
 from .c_text import Text
 from .located import Ids, changed_lines
 
 _HERE = Path(__file__).parent
-_CXX = (".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP")
-_WITH_VALUE = re.compile(r"-([oxIDULJ]|M[FTQ]|include(-pch)?|imacros|i(system|quote|dirafter)|Xlinker)")
 # The ordinary command has written the dependencies, and said what it had to say.
 _DROPPED = re.compile(r"-M.*|-Wp,-M.*|-P|-Werror.*|-pedantic-errors|-save-temps.*|-std=f\d+")
 _INCLUDE = re.compile(r"""(?i)\s*include\s*['"](.+?)['"]""")
@@ -74,11 +74,11 @@ class _Command:
             suffix, given = Path(word).suffix, self._language_at(at)
             if word.startswith("-"):
                 continue
-            if suffix.lower() in fortran.SUFFIXES:
+            if suffix.lower() in commands.FORTRAN:
                 yield at, "fortran"
             elif given in ("c", "c++"):
                 yield at, given
-            elif given == "none" and suffix in (".c", *_CXX):
+            elif given == "none" and suffix in commands.C + commands.CXX:
                 yield at, "c++" if suffix != ".c" or "++" in Path(self.compiler).name else "c"
 
     def _ask(self, *words: str) -> str:
@@ -143,23 +143,23 @@ class _Command:
         return text.replace("@LINES@", str(self.change["lines"])).replace("@ARCH@", self.arch)
 
     def _compile(self, words: list[str], *, with_runtime: bool) -> bool:
-        commands = [[*words, "-w"]]
+        steps = [[*words, "-w"]]
         if with_runtime:
             runtime = Path(self.scratch, "runtime.c")
             entry = "void lab_coverage_hit(int line) { __lab_hit(line); }\n"
             runtime.write_text(f'{self._runtime()}__attribute__((weak, visibility("hidden"))) {entry}')
-            commands = [
+            steps = [
                 ["-O2", "-fPIC", "-c", str(runtime), "-o", f"{runtime}.o"],
                 [*words, "-w", "-fno-lto"],
             ]
             if "-c" not in words:
-                commands[1] += ["-x", "none", f"{runtime}.o"]
+                steps[1] += ["-x", "none", f"{runtime}.o"]
             named = [one[1] for one in self.options if one[0] == "-o"]
             objects = named or [f"{Path(self.options[at][0]).stem}.o" for at, _ in self._sources()]
             for name in objects if "-c" in words else ():
-                commands += [["-r", "-nostdlib", name, f"{runtime}.o", "-o", f"{runtime}.both.o"]]
-                commands += [["-r", "-nostdlib", f"{runtime}.both.o", "-o", name]]
-        for command in commands:
+                steps += [["-r", "-nostdlib", name, f"{runtime}.o", "-o", f"{runtime}.both.o"]]
+                steps += [["-r", "-nostdlib", f"{runtime}.both.o", "-o", name]]
+        for command in steps:
             done = subprocess.run([self.compiler, *command], capture_output=True)
             if done.returncode:
                 lines = done.stderr.decode(errors="replace").splitlines()
@@ -179,7 +179,7 @@ class _Fortran:
         forms = [flag == "-ffixed-form" for flag in flags if flag in ("-ffixed-form", "-ffree-form")]
         lengths = [flag.rpartition("-")[2] for flag in flags if flag.startswith("-ffixed-line-length-")]
         length = int(lengths[-1].replace("none", "0")) if lengths else 72
-        is_fixed = forms[-1] if forms else suffix.lower() in fortran.FIXED_SUFFIXES
+        is_fixed = forms[-1] if forms else suffix.lower() in commands.FIXED_FORTRAN
         self.width = (length or 10_000) if is_fixed else None
         if "-cpp" in flags or ("-nocpp" not in flags and (suffix[1] == "F" or suffix == ".fpp")):
             self._add(path, command._ask("-cpp", "-E", path))
@@ -207,15 +207,12 @@ class _Fortran:
 
 def _options(words: list[str]) -> Iterator[tuple[str, ...]]:
     """Yield each option with its value, and each file. A precompiled header gives way to its source."""
-    rest = iter([word for word in words if word != "-Xclang"] if "-include-pch" in words else words)
-    for word in rest:
-        if word.startswith("@") and os.path.isfile(word[1:]):
-            yield from _options(shlex.split(Path(word[1:]).read_text()))
-        elif _WITH_VALUE.fullmatch(word):
-            value = next(rest, "")
-            yield from [(word, value)] if word != "-include-pch" else []
-        else:
-            yield (word[:2], word[2:]) if word[:2] in ("-o", "-x", "-I") else (word,)
+    words = [word for word in words if word != "-Xclang"] if "-include-pch" in words else words
+    for option in commands.options(words):
+        if option[0].startswith("@") and os.path.isfile(option[0][1:]):
+            yield from _options(shlex.split(Path(option[0][1:]).read_text()))
+        elif option[0] != "-include-pch":
+            yield option
 
 
 def _is_flag(option: tuple[str, ...]) -> bool:

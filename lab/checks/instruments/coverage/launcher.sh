@@ -14,21 +14,23 @@ for word; do
     -MT | -MQ) ;;
     *)
         case $word in
-        -E | -M | -MM | - | -fsyntax-only | -\#\#\# | *-header | conftest.*) exec "${ordinary[@]}" ;;
+        @QUESTIONS@ | - | *-header) exec "${ordinary[@]}" ;;
         -MD) lists_all=1 ;;
         -o | -MF | -MT | -MQ | -MMD | -MP) ;;
         @* | -o?* | -M?* | -Wp,-M*) unsure=1 ;;
         -include*) precompiled=1 listing+=("$word") ;;
         -*) listing+=("$word") ;;
-        *.[cCfF] | *.cc | *.cp | *.[cC][pP][pP] | *.c[x+][x+] | *.[fF][0-9][0-9] | *.for | *.FOR | *.ftn | *.fpp)
-            sources+=("$word") listing+=("$word") ;;
+        @CODE@)
+            [[ $PWD/$word != @(@PROBES@) ]] || exec "${ordinary[@]}"
+            sources+=("$word") listing+=("$word")
+            ;;
         *) listing+=("$word") ;;
         esac
         ;;
     esac
     previous=$word
 done
-[[ ${sources[*]}$unsure && $PWD != */CMakeScratch/* && $PWD != */CMakeTmp* ]] || exec "${ordinary[@]}"
+[[ ${sources[*]}$unsure && $PWD/ != @(@PROBES@) ]] || exec "${ordinary[@]}"
 "${ordinary[@]}" || exit
 : >> /lab/records/launched
 

@@ -9,9 +9,11 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from lab.cache.store import Cache
-from lab.checks.instruments.coverage.changes import UNITS, ChangedFile
-from lab.checks.instruments.instrument import Setup
+from lab.checks.instruments.coverage.changes import ChangedFile
+from lab.checks.observer import Setup
 from lab.system.digests import digest, file_digest
+from lab.toolchains import commands
+from lab.toolchains.templates import template
 
 _HERE = Path(__file__).parent
 _IN_THE_IMAGE = ("c_probes.py", "c_text.py", "fortran.py", "launcher.py", "located.py", "runtime.c")
@@ -91,15 +93,19 @@ def with_probes(files: Sequence[ChangedFile], cache: Cache) -> Setup:
         (probes := folder / "out" / "probes").mkdir(parents=True)
         for name in _IN_THE_IMAGE:
             shutil.copy(_HERE / name, probes)
-        Path(shutil.copy(_HERE / "launcher.sh", probes.parent)).chmod(0o755)
+        (package := probes.parent / "lab/toolchains").mkdir(parents=True)
+        shutil.copy(commands.__file__, package)
+        (probes.parent / "launcher.sh").write_text(template(_HERE / "launcher.sh"))
+        (probes.parent / "launcher.sh").chmod(0o755)
         (probes.parent / "change.json").write_text(json.dumps({"lines": first, "files": described}))
         # A list of dependencies has its own ways to write a space.
         names = "".join(f"{max(name.split(), key=len)}\n" for name in described)
         (probes.parent / "names").write_text(names, errors="surrogateescape")
-        if not all(name.lower().endswith(UNITS) for name in described):
+        if not all(name.lower().endswith(commands.CODE) for name in described):
             (probes.parent / "headers").touch()
 
-    key = digest(described, first, [file_digest(_HERE / name) for name in (*_IN_THE_IMAGE, "launcher.sh")])
+    code = [Path(commands.__file__), *(_HERE / name for name in (*_IN_THE_IMAGE, "launcher.sh"))]
+    key = digest(described, first, list(map(file_digest, code)))
     return Setup(
         # The key keeps an incremental build from going on with objects whose probes mean other lines.
         env={"LAB_COMPILER_LAUNCHER": "/lab/in/coverage/launcher.sh", "LAB_COVERAGE": key},

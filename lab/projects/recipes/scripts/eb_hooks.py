@@ -14,8 +14,9 @@ sys.path.insert(0, os.path.dirname(__file__))
 from directives import report, tell, write
 from easybuild.tools.hooks import STEP_NAMES
 from eb_templates import use_versions_of_stand_ins
-from elf_files import TARGETS, architecture
+from elf_header import of_file
 
+_TARGETS_PROGRAM = Path("/usr/bin/dpkg")
 CONFIG_GUESS = "/usr/share/misc/config.guess"
 _TEMPORARY = re.compile(r"/tmp/eb-[\w-]+(?:/tmp\w+)?")
 _TEST_STEPS = ("test", "testcases")
@@ -150,8 +151,8 @@ def post_prepare_hook(_):
     if taken := [name for name in loaded if any(Path(stack, name + end).is_file() for end in ("", ".lua"))]:
         tell("note", f"These modules come from {stack}: {', '.join(taken)}.")
     for root in (Path(value) for name, value in os.environ.items() if name.startswith("EBROOT")):
-        found = {architecture(file) for glob in ("bin/*", "lib*/*.so") for file in root.glob(glob)} - {None}
-        if found and architecture(TARGETS) not in found:
+        found = {_machine(file) for glob in ("bin/*", "lib*/*.so") for file in root.glob(glob)} - {None}
+        if found and _machine(_TARGETS_PROGRAM) not in found:
             _give_up(f"{root} is built for another architecture; put $LAB_ARCH in the path of the modules")
 
 
@@ -199,9 +200,14 @@ def post_module_hook(block):
     _look_for_foreign_files(Path(block.installdir))
 
 
+def _machine(file):
+    header = of_file(file)
+    return header and header.machine
+
+
 def _look_for_foreign_files(top):
-    own = architecture(TARGETS)
-    foreign = [file for file in sorted(top.rglob("*")) if architecture(file) not in (None, own)]
+    own = _machine(_TARGETS_PROGRAM)
+    foreign = [file for file in sorted(top.rglob("*")) if _machine(file) not in (None, own)]
     if foreign:
         tell("note", f"It installs files for another architecture, such as {foreign[0].relative_to(top)}.")
 

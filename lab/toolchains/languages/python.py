@@ -1,0 +1,27 @@
+"""Python."""
+
+from lab.images.host_tools import HOST, Twins
+from lab.images.image import CONDA_PYTHON, Image
+from lab.targets.model import Target
+from lab.toolchains.languages.language import Language
+
+_WITH_WHEELS = "/opt/lab/python/bin/python3"
+_SCRIPTS = """
+    meson pip pip3 __pip-runner__.py cython cythonize venv compileall py_compile py_compile.py py3compile
+    py3clean sphinx-build"""
+
+
+class Python(Language):
+    """The target's interpreter, and the build machine's for the tools that are written in Python."""
+
+    twins = Twins(
+        packages=(r"python3\.\d+-minimal", r"libpython3\.\d+-(minimal|stdlib)"),
+        scripts={r"python3\.\d+": _SCRIPTS},
+    )
+
+    def variables(self, image: Image, target: Target | None) -> dict[str, str]:
+        host = f"{HOST}/interpreters/python3" if image.platform.is_hybrid else "/usr/bin/python3"
+        if image.conda_python:
+            return {"HOSTPYTHON": host, "PYTHON": CONDA_PYTHON, "PYTHON_VERSION": image.conda_python}
+        has_own = image.has(_WITH_WHEELS) or image.platform.is_cross
+        return {"HOSTPYTHON": host, "PYTHON": _WITH_WHEELS if has_own else "python3"}
