@@ -170,7 +170,7 @@ def _restore(tree: Path) -> None:
 
 
 def table(done: Sequence[Trial]) -> Iterator[str]:
-    """Yield the table of docs/benchmarks.md, and then each wrong verdict."""
+    """Yield the table of README.md, and then each wrong verdict."""
     yield "| change | trials | the oracle saw | the lab agrees |"
     yield "| --- | --- | --- | --- |"
     rows = [("harmless" if one.change in HARMLESS else one.change, one) for one in done]

@@ -82,7 +82,7 @@ def run(folder: Path, name: str, target: str, seconds: float | None = None) -> d
 
 
 def table(folder: Path, targets: Sequence[str]) -> Iterator[str]:
-    """Yield the table of docs/benchmarks.md, from the stored results."""
+    """Yield a table of the stored results."""
     yield f"| project | kind | added | {' | '.join(targets)} |"
     yield "| --- " * (3 + len(targets)) + "|"
     reached = Counter[str]()

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -20,12 +21,13 @@ from lab.checks import KINDS
 from lab.cli.main import COMMANDS
 from lab.cli.main import lab as command_line
 from lab.scenario import model
+from lab.scenario.recipes import RECIPES
 from lab.targets.table import Row
 from tests.conftest import ROOT
 
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("[!.]*/README.md"), *DOCS.glob("*.md")])
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def blocks(page):
@@ -36,7 +38,7 @@ def blocks(page):
 def test_the_guides_work_as_they_are_written(lab):
     env = lab.env | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     said = ""
-    for page in ("first-scenario.md", "reproducing.md", "python-api.md"):
+    for page in ("start.md", "reproducing.md", "python-api.md"):
         for language, title, text in blocks(DOCS / page):
             if title:
                 lab.write(title, text)
@@ -87,21 +89,25 @@ def test_its_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
 
 
-def test_the_references_name_every_option_key_and_function():
-    text = " ".join(
-        (DOCS / name).read_text()
-        for name in ("commands.md", "pull-requests.md", "bot.md", "init.md", "bisect.md")
-    )
+def test_the_reference_of_commands_is_what_their_help_says():
+    made = runpy.run_path(str(ROOT / "scripts/command_reference.py"))["page"]()
+    assert (DOCS / "commands.md").read_text() == made
     options = {option for name in COMMANDS for p in subcommand(name).params for option in p.opts}
-    assert [option for option in options if option.startswith("--") and option not in text] == []
-    assert [name for name in COMMANDS if f"lab {name}" not in text] == []
+    assert [option for option in options if option.startswith("-") and option not in made] == []
 
+
+def test_the_references_name_every_key_and_function():
     text = (DOCS / "scenario-format.md").read_text()
     models = [one for one in vars(model).values() if isinstance(one, type) and issubclass(one, BaseModel)]
     keys = {field.alias or name for one in (*models, Row) for name, field in one.model_fields.items()}
-    assert [key for key in keys if not re.search(rf"`{key}`|\b{key}:", text)] == []
+    assert [key for key in keys - KINDS.keys() if not re.search(rf"`{key}`|\b{key}:", text)] == []
+    text = (DOCS / "recipes.md").read_text()
+    assert [
+        key for one in RECIPES for key in one.model_fields if not re.search(rf"`{key}`|\b{key}:", text)
+    ] == []
+    introduction, *sections = (DOCS / "checks.md").read_text().split("\n## ")
     for key, kind in KINDS.items():
-        page = (DOCS / f"checks/{key}.md").read_text() if key != "run" else "`script`"
+        page = next((one for one in sections if one.startswith(f"`{key}`")), introduction)
         assert [name for name, f in kind.model_fields.items() if f"`{f.alias or name}" not in page] == [], key
 
     page = (DOCS / "python-api.md").read_text()

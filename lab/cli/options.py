@@ -80,7 +80,12 @@ building = _combined(
 hosts = click.option(
     "--host", "hosts", multiple=True, metavar="HOST", help="ssh://…, slurm://…, local, or a name of yours."
 )
-out_folder = click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The run's folder.")
+out_folder = click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The run's folder. It replaces an earlier run, but no other files.",
+)
 including = click.option(
     "--include",
     multiple=True,

@@ -50,7 +50,10 @@ _CONVERTED = {"targets", "checks", "cases", "side", "axes", "sources"}
 @click.option("--times", metavar="RUN", type=click.Path(), help="Divide the work by that run's times.")
 @shared.out_folder
 @click.option(
-    "--fail-on", type=click.Choice(["failure", "regression"]), default="failure", help="What makes exit 1."
+    "--fail-on",
+    type=click.Choice(["failure", "regression"]),
+    default="failure",
+    help="With regression, exit 1 only for what the change broke.",
 )
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="Replace the scenario's seed.")
 @click.option("--resume", metavar="RUN", type=click.Path(), help="Do what an interrupted run has left.")
