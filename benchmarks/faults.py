@@ -36,7 +36,9 @@ _STATEMENTS = {
 }
 FAULTS = tuple(f"{kind}{where}" for kind in (*_STATEMENTS, "lost test") for where in ("", " on aarch64"))
 HARMLESS = ("comment", "statement with no effect", "new document")
-_FUNCTION = re.compile(r"(?ms)^(?!\s|#|/|typedef)([^;{}#=]*?\w\([^;{}#=]*\))\s*\{[ \t]*\n(.*?)^\}")
+_FUNCTION = re.compile(
+    r"(?ms)^(?!\s|#|/|typedef)([^;{}#=]*?\w\([^;{}#=]*\))\s*(?:/\*(?:(?!\*/).)*\*/\s*)?\{[ \t]*\n(.*?)^\}"
+)
 _CONDITIONS = {
     "CMakeLists.txt": ("TRUE", "CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64"),
     "meson.build": ("true", "host_machine.cpu_family() == 'aarch64'"),

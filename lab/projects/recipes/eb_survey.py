@@ -14,7 +14,7 @@ from lab.config.fields import Sha256, Strict
 from lab.errors import LabError, UsageError, unknown
 from lab.projects.kind import Services
 from lab.projects.recipes import stand_ins
-from lab.projects.recipes.expansion import SCRIPTS, Document
+from lab.projects.recipes.expansion import Document, script_files
 from lab.runtimes.job import Job, Mount
 from lab.scenario.recipes.easybuild import BUILD, STAND_INS
 from lab.sources import trees
@@ -186,11 +186,14 @@ class Surveyor:
                 _copy_easyconfigs(
                     [*folder.glob("*.eb"), *self.easyconfigs, folder / "checksums.json"], folder, copy
                 )
+            (work / "scripts").mkdir()
+            for name, script in script_files("eb_*.py").items():
+                shutil.copy2(script, work / "scripts" / name)
             shown |= {
                 str(len(shown)): self.folders[-1],
                 "framework": self.toolbox.released("framework"),
                 "easyblocks": self.toolbox.easyblocks or self.toolbox.released("easyblocks"),
-                "scripts": SCRIPTS,
+                "scripts": work / "scripts",
             }
 
             def ask(answer: Path) -> None:

@@ -27,6 +27,12 @@ _SHARED_SCRIPTS = (SCRIPTS / "directives.py", Path(elf_header.__file__))
 Document = dict[str, Any]
 
 
+def script_files(*globs: str) -> dict[str, Path]:
+    """Return the scripts that `globs` match, and the modules that scripts import, by their names."""
+    matched = [path for glob in globs for path in SCRIPTS.glob(glob)]
+    return {path.name: path for path in (*matched, *_SHARED_SCRIPTS)}
+
+
 def scenario_text(name: str, recipe: Document) -> str:
     document = {
         "name": name,
@@ -99,9 +105,7 @@ class Expansion:
 
     def finish(self, *scripts: str) -> Loaded:
         """Return the ordinary scenario. Each build also gets the `scripts` that these globs match."""
-        own = {path.name: path for glob in scripts for path in SCRIPTS.glob(glob)}
-        own |= {path.name: path for path in _SHARED_SCRIPTS}
-        self.sources[SCRIPTS_SOURCE] = packed("the lab", own, self.inputs)
+        self.sources[SCRIPTS_SOURCE] = packed("the lab", script_files(*scripts), self.inputs)
         written, scenario = dict(self.loaded.document), self.loaded.scenario
         del written["recipe"]
         for build in self.builds.values():
