@@ -37,7 +37,9 @@ _STATEMENTS = {
 FAULTS = tuple(f"{kind}{where}" for kind in (*_STATEMENTS, "lost test") for where in ("", " on aarch64"))
 HARMLESS = ("comment", "statement with no effect", "new document")
 _FUNCTION = re.compile(
-    r"(?ms)^(?!\s|#|/|typedef)([^;{}#=]*?\w\([^;{}#=]*\))\s*(?:/\*(?:(?!\*/).)*\*/\s*)?\{[ \t]*\n(.*?)^\}"
+    r"(?ms)^(?!\s|#|/|typedef)([^;{}#=]*?\w\([^;{}#=]*\))"  # its head,
+    r"\s*(?:/\*(?:(?!\*/).)*\*/\s*)?"  # perhaps a comment,
+    r"\{[ \t]*\n(.*?)^\}"  # and its body
 )
 _CONDITIONS = {
     "CMakeLists.txt": ("TRUE", "CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64"),
