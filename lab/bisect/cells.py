@@ -138,7 +138,7 @@ def _with_variable(end: End, name: str, value: str | None) -> End:
 
 
 def _with_compiler(end: End, compiler: str) -> End:
-    """The key `compiler` installs it. A scenario may also name the old one in variables of its own."""
+    """Return `end` with another compiler, in the key `compiler` and in variables that named the old one."""
     old = end.compiler
     for name in [name for name, value in end.variables.items() if old and value == old]:
         end = _with_variable(end, name, compiler)

@@ -213,7 +213,10 @@ class Steps:
         return None
 
     def _for_try(self, spec: RunSpec, number: int) -> RunSpec:
-        """A build that passed once would only be found in the cache, so each try of one has its own key."""
+        """Return the spec for try `number`.
+
+        A build gets a new key each time, or it would be found in the cache.
+        """
         if number == 1 or not self._failure.is_build:
             return spec
         sides = (edited(side, env=side.env | {"LAB_TRY": f"{self._name}.{number}"}) for side in spec.sides)

@@ -351,7 +351,7 @@ class LiveCell:
 
     @contextmanager
     def _off_the_clock(self) -> Iterator[None]:
-        """The lab's own work does not count against the check's time-out."""
+        """Keep the time in this block from counting against the check's time-out."""
         began = time.monotonic()
         try:
             yield

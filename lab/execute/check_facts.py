@@ -118,7 +118,10 @@ def _with_facts(case: Case, by_reason: dict[str, tuple[Fact, ...]]) -> Case:
 
 
 def _own_time_limit(case: Case, seen: CommandsSummary) -> Iterator[Fact]:
-    """The lab can't make the limit of a `timeout` command longer, since a test may count on its end."""
+    """Yield a fact if a `timeout` command ended the case under emulation.
+
+    The lab cannot lengthen that limit, since a test may count on it.
+    """
     if seen.used_emulator and case.exit_status == 124:
         yield Fact("own-time-limit", "`timeout` stopped it, which emulation alone can cause")
 

@@ -31,7 +31,7 @@ def mend(core: Path) -> None:
 
 
 def _put_the_crashed_thread_first(file: BinaryIO, order: str, start: int, end: int) -> None:
-    """GDB shows the first thread, as Linux puts the crashed one there. QEMU starts with the main thread."""
+    """Put the crashed thread first, where GDB looks for it. QEMU starts with the main thread."""
     threads: list[tuple[int, bytes]] = []
     while start < end:
         file.seek(start)

@@ -44,7 +44,7 @@ class Crash:
     """Those of the CPU, which may be more than its target lists."""
 
     def illegal_instruction(self, target: Target) -> str:
-        """What to add to `killed by SIGILL`."""
+        """Return the end of the reason `killed by SIGILL`: the place, instruction and feature."""
         where = f" in {self.place}" if self.place else ""
         if not (instruction := isa.decode(target.arch, self.code)):
             return where

@@ -138,7 +138,7 @@ class Execution:
         self._finished(judged)
 
     def _as_tried(self, plan: BuildPlan, record: BuildResult) -> BuildResult:
-        """The record for this side, since the sides may share a build, with the symptoms of a failure."""
+        """Return a shared build's record for the side of `plan`, with the symptoms of its failure."""
         record = replace(record, side=plan.id.side)
         if self._plan.compares and record.outcome == "failed" and record.log:
             return replace(record, symptoms=(symptoms.of_build(record, self._recorder.folder / record.log),))

@@ -11,7 +11,7 @@ from lab.system.files import remove_tree
 
 
 def file_name(id: RecordKey, suffix: str = "") -> str:
-    """`NAME/CELL`: readable, and never the same for two cells, even where case is not told apart."""
+    """Return a log's path, `NAME/CELL`. No two cells share one, even on a case-insensitive disk."""
     cell = str(id).removeprefix(f"{id.name} ")
     safe = re.sub(r"[^\w.+=-]+", "-", cell, flags=re.ASCII)[:120]
     return f"{id.name}/{safe}-{digest(id)[: 4 + 4 * bool(id.axes)]}{suffix}"

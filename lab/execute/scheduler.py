@@ -82,7 +82,10 @@ class Scheduler:
             return True
 
     def _next(self) -> tuple[Task, int] | None:
-        """Builds go first, since checks wait for them; what must run alone goes last."""
+        """Return the next task to start, and its cores.
+
+        Builds go first, since checks wait for them; what must run alone goes last.
+        """
         if builds := self._ready["wide"]:
             share = min(self._jobs, max(_NARROWEST_BUILD, self._jobs // len(builds)))
             return (builds.popleft(), min(share, self._free)) if 2 * self._free > share else None

@@ -123,7 +123,7 @@ class History:
         return merged
 
     def holds_own_commits(self, commit: str, pulls: Sequence[PullRequest]) -> bool:
-        """Whether `commit` has any commit that one of these pull requests adds."""
+        """Return whether the history of `commit` has any commit that one of these pull requests adds."""
 
         def inside(one: str, other: str) -> bool:
             return self._git("merge-base", "--is-ancestor", one, other, check=False).status == 0

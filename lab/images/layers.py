@@ -110,7 +110,7 @@ def _cross_compilers(request: ImageRequest, image: Image) -> Layer | None:
 
 
 def _clang(request: ImageRequest, image: Image) -> Layer | None:
-    """A hybrid root lacks the definition's `tools`, and should offer the Clang that the machine's has."""
+    """Return a layer with Clang for a hybrid root that needs it, since such a root lacks the `tools`."""
     wanted = request.platform.has_foreign_twins and request.clang and "clang" in request.definition.tools
     return _packages(f"install Clang for {request.arch}", ("clang",), image) if wanted else None
 

@@ -199,7 +199,7 @@ def _varying_columns(groups: list[list[_Line]]) -> set[int]:
 
 
 def _reordered(base: list[_Run], patched: list[_Run]) -> bool:
-    """Whether each side keeps to an order of its own, as when one test's FAIL becomes another's."""
+    """Return whether the sides print the same lines, each always in an order of its own."""
     steady = all(run.lines == side[0].lines for side in (base, patched) for run in side)
     return steady and base[0].lines != patched[0].lines
 

@@ -111,7 +111,7 @@ def _half(system: BuildSystem, surveyor: Surveyor) -> Half:
 
 
 def _first_with_tests(systems: list[BuildSystem], surveyor: Surveyor, kept: list[BuildSystem]) -> Half:
-    """A project with several build systems often has its tests in only one."""
+    """Survey each system in turn, and return the first that has tests or is in `kept`; else the first."""
     tried = []
     for system in systems:
         tried.append(half := _half(system, surveyor))

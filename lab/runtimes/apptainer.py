@@ -80,9 +80,9 @@ def _make_mount_points(root: Path, binds: Sequence[Bind]) -> list[Path]:
 
 
 def _hide_accounts(root: Path) -> str:
-    """Apptainer mounts over passwd and group if it finds them, and packages could then add no user.
+    """Rename passwd and group in `root`, and return the commands that put them back in the container.
 
-    Returns the commands that put them back, for inside the container.
+    Apptainer would mount over them, and packages could then add no user.
     """
     commands = ""
     for name in ("passwd", "group"):

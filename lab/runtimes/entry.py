@@ -165,7 +165,10 @@ def _overlay(where: str, mount: Mount, locate: Locate, above: tuple[str, ...] = 
 
 
 def _binfmt(job: Job) -> Iterator[str]:
-    """A private table, even an empty one, also keeps the machine's own emulators out of the job."""
+    """Yield the words that give a job its own binfmt table.
+
+    Even an empty one keeps the machine's emulators out.
+    """
     table = f"{_ROOT}/lab/binfmt"
     if job.emulation:
         rule = binfmt_rule(job.emulation.arch, f"{_ROOT}/lab/libexec/exec")

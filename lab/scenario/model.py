@@ -251,7 +251,7 @@ class Scenario(Strict):
     @model_validator(mode="before")
     @classmethod
     def _lists_as_axes(cls, data: Any) -> Any:
-        """A list under `compiler` or `python` is an axis, which each build for the target declares."""
+        """Turn a list under `compiler` or `python` into an axis, which each build for the target declares."""
         if not isinstance(data, dict):
             return data
         axes = {axis: data[key] for key, axis in CHOICES.items() if data.get(key) and _is_texts(data[key])}

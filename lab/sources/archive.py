@@ -135,7 +135,7 @@ def _tar_members(tar: tarfile.TarFile) -> Iterator[_Member]:
 
 
 def _conda_members(zipped: zipfile.ZipFile, names: list[str]) -> Iterator[_Member]:
-    """A `.conda` package is a zip file of two tar files, which unpack into one folder."""
+    """Yield the files of a `.conda` package, which is a zip file of two tar files."""
     import zstandard
 
     for name in names:

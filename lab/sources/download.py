@@ -54,7 +54,7 @@ def download(url: str, sha256: str | None, inputs: Inputs, guard: Guard | None =
 
 
 def _fetch(url: str, file: Path, inputs: Inputs, guard: Guard | None, *, can_resume: bool) -> bool:
-    """Returns whether the file was pieced together from more than one answer."""
+    """Download `url` with retries, and return whether it was pieced together from several answers."""
     if url.startswith("file:"):
         if not os.path.isfile(path := unquote(urlsplit(url).path)):
             raise NotFound(f"{url}: no such file")

@@ -107,7 +107,7 @@ def with_packages(loaded: Loaded, request: Request) -> Loaded:
 
 
 def _values(given: Iterable[str | None], known: set[str | None]) -> tuple[str | None, ...]:
-    """Commas part the values, unless the axis has that very value, as it may have `-Wl,-O1`."""
+    """Split `given` at commas, unless it is a value that the axis has, such as `-Wl,-O1`."""
     values: list[str | None] = []
     for text in given:
         words = [text] if text is None or text in known else text.split(",")

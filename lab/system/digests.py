@@ -18,7 +18,7 @@ def file_digest(path: Path) -> str:
 
 
 def tree_digest(folder: Path, *, but: tuple[str, ...] = ()) -> str:
-    """Return a digest of the names, links and files below `folder`, `but` for the text of those endings."""
+    """Return a digest of all that is below `folder`. A file with a suffix in `but` counts by name alone."""
     return digest(
         [
             (

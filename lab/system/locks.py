@@ -54,7 +54,7 @@ def attempt(path: Path) -> Iterator[bool]:
 
 
 def is_held(path: Path, longest_silence: float, now: float) -> bool:
-    """`now` is by the file system's clock."""
+    """Return whether a living process holds the lock. `now` is by the file system's clock."""
     try:
         with path.open("r+") as file:
             scope = _scope(path, file)
@@ -74,7 +74,7 @@ def _link_of(path: Path) -> Path:
 
 
 def _flock(file: IO[str] | IO[bytes]) -> bool | None:
-    """None if the file system has no locks."""
+    """Try to lock `file`, and return whether that worked; None if the file system has no locks."""
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -99,7 +99,10 @@ def _scope(path: Path, file: IO[str]) -> str | None:
 
 
 def _has_died(link: Path, scope: str, silent_since: float) -> bool:
-    """For a caller that has the `flock` in `scope`."""
+    """Return whether the holder that made `link` is gone.
+
+    It is if its `flock` was in `scope`, where the caller now has that, or if it has long been silent.
+    """
     return os.readlink(link).partition(" ")[0] == scope or link.lstat().st_mtime < silent_since
 
 

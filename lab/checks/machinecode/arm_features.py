@@ -135,7 +135,7 @@ def needs(word: int) -> tuple[str, ...]:
 
 
 def _computes_in_half_precision(mnemonic: str, operands: str) -> bool:
-    """Converting to and from half precision is in armv8-a; any other use of it is not."""
+    """Return whether it needs fp16. Merely converting to and from half precision is in armv8-a."""
     floating = mnemonic.startswith("f") or mnemonic in ("scvtf", "ucvtf")
     converts = mnemonic in ("fcvt", "fcvtl", "fcvtl2", "fcvtn", "fcvtn2")
     return floating and not converts and bool(_HALF.search(operands))

@@ -110,7 +110,7 @@ def walk(steps: list[FrameStep], *, size: int, entry_depth: int, has_frame_point
 
 
 def _without_probe_loops(steps: list[FrameStep]) -> list[FrameStep]:
-    """-fstack-clash-protection takes a large frame a page at a time. Replace such a loop by its effect."""
+    """Replace each loop that takes a frame page by page, for -fstack-clash-protection, by its effect."""
     looped: set[int] = set()
     for last, (offset, op, _, at) in enumerate(steps):
         if at is not None and offset - _LONGEST_PROBE_LOOP <= at < offset and op in (Op.BRANCH, Op.JUMP):

@@ -136,7 +136,7 @@ class Finder:
         return None
 
     def _refuse_private(self, host: str) -> None:
-        """A stranger must not have the lab ask a server on this machine's own network."""
+        """Raise if `host` is on a private network, which a stranger must not have the lab ask."""
         try:
             addresses = [] if host in (self.forges or ()) else socket.getaddrinfo(host, None)
         except (OSError, UnicodeError):

@@ -115,7 +115,10 @@ def _test_preset(source: Path, name: str, tests: list[str]) -> dict[str, Any]:
 
 
 def _needs_make(configured: bool, output: str) -> bool:
-    """Ninja refuses make's variables, and a file that an external project makes without saying so."""
+    """Return whether the project needs Makefiles in place of Ninja.
+
+    Ninja refuses make's variables, and a file that an external project makes without saying so.
+    """
     if configured:
         return not run("ninja", "-C", _BUILD, "-n").ok
     return bool(re.search(r"ninja: error: build\.ninja|Ninja generator does not support", output))

@@ -28,7 +28,7 @@ def ask(question: Question) -> Configured:
 
 
 def _is_listed(test: str, listing: str) -> bool:
-    """Meson prints a test's project and suites before its name."""
+    """Return whether `listing` names the test. Meson prints a test's project and suites before its name."""
     return bool(re.search(rf"(?m)(?:^| / |:){re.escape(test)}$", listing))
 
 

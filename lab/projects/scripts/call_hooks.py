@@ -11,7 +11,7 @@ from typing import Any
 
 
 def note_test_requirements(said: dict[str, Any]) -> None:
-    """Setuptools drops `tests_require`, which many projects still have."""
+    """Have `setup()` record its `tests_require` in `said`, since setuptools itself drops that."""
     setuptools: Any = import_module("setuptools")
     real = setuptools.setup
 

@@ -31,7 +31,7 @@ class _Unit(BaseModel):
 
 @dataclass
 class Seen:
-    """What some builds or checks made of the changed lines."""
+    """The changed lines that some builds or checks compiled, probed and ran, as sets of their ids."""
 
     compiled: set[int] = field(default_factory=set)
     """Those that the preprocessor left something of, whether or not it could take a probe."""

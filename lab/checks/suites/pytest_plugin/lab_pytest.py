@@ -30,7 +30,7 @@ def pytest_configure(config: Any) -> None:
 
 
 def pytest_itemcollected(item: Any) -> None:
-    """Tests share an id when their files have one name and lie outside the root folder."""
+    """Number the tests that share an id, as those of like-named files outside the root folder do."""
     _collected[item.nodeid] += 1
     if _collected[item.nodeid] > 1:
         item.lab_name = f"{item.nodeid} #{_collected[item.nodeid]}"

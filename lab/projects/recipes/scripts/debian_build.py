@@ -77,7 +77,10 @@ def _output(*command):
 
 
 def apply_patches():
-    """dpkg-source takes a first patch that does not apply for a sign that all of them are applied."""
+    """Apply debian/patches, and fail if one does not apply.
+
+    dpkg-source takes a first patch that does not apply for a sign that all of them are applied.
+    """
     tell("step", "patch")
     if subprocess.run(["dpkg-source", "--before-build", "."]).returncode:
         sys.exit(1)

@@ -32,7 +32,7 @@ _first_environment = dict(os.environ)
 
 
 def use_config_guess_of_image():
-    """EasyBuild downloads one. Without it, an old release's own would not know aarch64."""
+    """Have EasyBuild take the image's config.guess, which knows aarch64, in place of downloading one."""
     from easybuild.easyblocks.generic import configuremake
 
     def obtain(*_, **__):
@@ -45,7 +45,7 @@ def use_config_guess_of_image():
 
 
 def use_bytecode_in_rpath_wrappers():
-    """They start Python with -O for each compile, and the image has no bytecode for that."""
+    """Drop -O from the Python that EasyBuild's compiler wrappers start: the image has no bytecode for it."""
     from easybuild.tools.toolchain import toolchain
 
     write_file = toolchain.write_file
@@ -157,7 +157,10 @@ def post_prepare_hook(_):
 
 
 def _is_quiet(command, hidden):
-    """EasyBuild hides its own enquiries, and with them the commands of the sanity check."""
+    """Return whether to leave a command out of the log.
+
+    EasyBuild marks its own enquiries as `hidden`, but also the sanity check's commands, which are logged.
+    """
     return hidden and (_state["step"] != "sanitycheck" or bool(_ENQUIRY.search(str(command))))
 
 

@@ -8,7 +8,10 @@ _NAMES_A_FILE = re.compile(r"version|source|patches|checksums|dependencies|^star
 
 
 def use_versions_of_stand_ins(ec, versions):
-    """`versions` has each stand-in's wanted and real version. Sources and modules keep the wanted one."""
+    """Make templates such as %(pyver)s give the stand-ins' versions.
+
+    `versions` has each stand-in's wanted and real version. Sources and modules keep the wanted one.
+    """
     from easybuild.framework.easyconfig import easyconfig
 
     wanted, real = ({}, {})
