@@ -83,8 +83,8 @@ def trials(folder: Path, name: str, changes: Sequence[str], seed: int = 1) -> It
         if not stored.exists():
             _restore(tree)
             unchanged = unchanged or _oracle(place, name)
-            if None in unchanged.values():
-                raise RuntimeError(f"{name} fails its own commands; see {place / 'oracle'}")
+            if not all(unchanged.values()):
+                raise RuntimeError(f"{name} passes no test that `counts` sees; see {place / 'oracle'}")
             plant(tree, name, change, random.Random(f"{name} {change} {seed}"))
             counts = _oracle(place, name)
             seen = [arch for arch, count in counts.items() if count is None or count < (unchanged[arch] or 0)]

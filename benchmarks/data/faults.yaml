@@ -53,7 +53,7 @@ libunibreak:
   code: [src/linebreak.c, src/wordbreak.c, src/graphemebreak.c]
   build: *autotools
   test: make check
-  counts: '(?i)\btotal\b|tests? passed'
+  counts: ': Passed \d+ out of'
   lose: {file: src/Makefile.am, line: 124, before: "\tWHEN || \\"}
 jsmn:
   source: {debian: jsmn=1.1.0-2}
