@@ -55,7 +55,6 @@ def test_it_blames_no_commit_that_is_broken_in_another_way(lab, bisect):
     assert commits[11] in [source["commit"] for source in replay.results["sources"]]
 
 
-@pytest.mark.heavy
 def test_commits_that_the_build_reads_go_first_and_the_runs_objects_are_reused(lab, bisect):
     build = "for name in f main; do $CC -MD -c $name.c; done; $CC f.o main.o -o t; ccache --print-log-stats\n"
     files = {"f.c": "int f = 0;\n", "main.c": "extern int f; int main(void) { return f; }\n"}
@@ -66,7 +65,6 @@ def test_commits_that_the_build_reads_go_first_and_the_runs_objects_are_reused(l
     assert "cache_miss\t0" in next(done.folder.glob(f"{done.json['smallest']}/logs/builds/*/*")).read_text()
 
 
-@pytest.mark.heavy
 def test_ends_that_are_wrong(lab, bisect):
     commits = history(lab, 3, {2: {"b.check": WRONG}})
     run = lab.run(SCENARIO)
@@ -79,7 +77,6 @@ def test_ends_that_are_wrong(lab, bisect):
         assert (done.status, done.culprits) == (1, []) and f"The {words}" in done.stdout, done
 
 
-@pytest.mark.heavy
 def test_skips_that_hide_the_culprit_give_a_range(lab, bisect):
     commits = history(lab, 6, {2: {"build.sh": "false\n"}, 3: {"b.check": WRONG}, 4: {"build.sh": "true\n"}})
     done = bisect(lab, lab.run(SCENARIO))
@@ -87,7 +84,6 @@ def test_skips_that_hide_the_culprit_give_a_range(lab, bisect):
     assert [one["name"] for one in done.json["range"]] == commits[2:5]
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("mend", [{"b.check": "true\n"}, {"mended": ""}])
 def test_a_fault_that_was_mended_is_not_blamed_for_one_that_looks_the_same(lab, bisect, mend):
     commits = history(lab, 8, {2: {"b.check": "test -e mended\n"}, 5: mend, 7: {"c.check": "false\n"}})
@@ -96,7 +92,6 @@ def test_a_fault_that_was_mended_is_not_blamed_for_one_that_looks_the_same(lab, 
     assert "(c2) broke it in the same way before" in done.stdout
 
 
-@pytest.mark.heavy
 def test_a_merge_whose_parents_both_pass(lab, bisect):
     history(lab, 2, {0: {"b.check": "! test -e left -a -e right\n"}, 1: {"left": ""}})
     git(lab.folder / "p", "checkout", "-qb", "side", "v1")
@@ -109,7 +104,6 @@ def test_a_merge_whose_parents_both_pass(lab, bisect):
     assert done.culprits == [merge] and "each parent passes" in done.stdout, done
 
 
-@pytest.mark.heavy
 def test_a_build_that_breaks(lab, bisect):
     changes = {
         0: {"build.sh": "$CC -c f.c\n", "f.c": "int f;\n"},
@@ -122,7 +116,6 @@ def test_a_build_that_breaks(lab, bisect):
     assert done.culprits == [commits[4]] and "the build `build`" in done.stdout, done
 
 
-@pytest.mark.heavy
 def test_no_commit_is_blamed_for_what_only_the_working_tree_has(lab, bisect):
     history(lab, 2, {})
     git(lab.folder / "p", "config", "status.showUntrackedFiles", "no")
@@ -132,7 +125,6 @@ def test_no_commit_is_blamed_for_what_only_the_working_tree_has(lab, bisect):
     assert (done.status, done.culprits) == (1, []) and "does not fail as the run did" in done.stdout, done
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_it_goes_on_with_nothing_repeated(lab, bisect, stop):
     commits = history(lab, 8, {0: {"build.sh": "sleep 0.2\n"}, 3: {"b.check": WRONG}})
@@ -150,7 +142,6 @@ def test_it_goes_on_with_nothing_repeated(lab, bisect, stop):
     assert done.json["builds"] <= done.json["steps"] <= math.log2(8) + 4
 
 
-@pytest.mark.heavy
 def test_a_flaky_check_is_repeated(lab, bisect):
     coin = "(( $(od -An -N1 -tu1 /dev/urandom) % 3 == 0 ))\n"
     commits = history(lab, 8, {3: {"b.check": coin}})
@@ -172,7 +163,6 @@ def test_the_api(lab, monkeypatch):
         api.bisect(run, request=api.Request(side="base"))
 
 
-@pytest.mark.heavy
 def test_a_pull_requests_commits_but_not_the_submodules_that_it_hides(lab, bisect):
     from tests.forges import conftest, stand_in, widget
 

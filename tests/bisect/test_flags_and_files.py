@@ -52,7 +52,6 @@ def test_the_flag_then_the_file_and_function(lab, bisect):
     assert replay.check()["outcome"] == "failed"
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("mode", ["cross", "hybrid"])
 def test_what_differs_from_x86_64_is_contraction(lab, bisect, mode):
     """-O1 passes too, and would have led to -fexpensive-optimizations."""
@@ -73,7 +72,6 @@ def test_what_differs_from_x86_64_is_contraction(lab, bisect, mode):
     ], done
 
 
-@pytest.mark.heavy
 def test_two_flags_and_two_files_that_are_needed_together_in_a_temporary_folder(lab, bisect):
     for name in "abc":
         value = "defined ONE && defined TWO" if name != "b" else "0"
@@ -94,7 +92,6 @@ def test_two_flags_and_two_files_that_are_needed_together_in_a_temporary_folder(
     assert done.culprits == ["a.c", "c.c"] and "No function is named" in done.stdout, done
 
 
-@pytest.mark.heavy
 def test_a_command_that_never_repeats_is_named_and_nothing_is_blamed(lab, bisect):
     aliasing(lab)
     run = lab.run(LEVELS.replace("-c $f", "-DSEED=$SRANDOM -c $f"))
@@ -104,7 +101,6 @@ def test_a_command_that_never_repeats_is_named_and_nothing_is_blamed(lab, bisect
         assert "pun.c change from one build to the next" in done.stdout
 
 
-@pytest.mark.heavy
 def test_a_hidden_function_is_blamed_and_not_the_caller_that_inlines_it(lab, bisect):
     lab.write("p/f.c", "int inner(void) { return WRONG; }\nint outer(void) { return inner(); }\n")
     lab.write("p/main.c", "int outer(void); int main(void) { return outer(); }\n")
@@ -113,7 +109,6 @@ def test_a_hidden_function_is_blamed_and_not_the_caller_that_inlines_it(lab, bis
     assert [(one["name"], one["functions"]) for one in done.json["culprits"]] == [("f.c", ["inner"])], done
 
 
-@pytest.mark.heavy
 def test_a_build_that_one_warning_breaks(lab, bisect):
     lab.write("p/main.c", "int main(void) { return 0; }\n")
     lab.write("p/unused.c", "void f(void) { int unused; }\n")
@@ -124,14 +119,12 @@ def test_a_build_that_one_warning_breaks(lab, bisect):
     assert done.json["culprits"][0]["functions"] == []
 
 
-@pytest.mark.heavy
 def test_the_function_that_fails_a_test_within_the_build(lab, bisect):
     aliasing(lab)
     done = bisect(lab, lab.run(LEVELS.replace("-o t'", "-o t; ./t'")), "--over", "files")
     assert [(one["name"], one["functions"]) for one in done.json["culprits"]] == [("pun.c", ["punned"])], done
 
 
-@pytest.mark.heavy
 def test_no_flag_or_file_is_blamed_for_what_the_build_does_besides(lab, bisect):
     lab.write("p/main.c", "int main(void) { return 0; }\n")
     run = lab.run(LEVELS.replace("-o t'", "-o t; touch $OPT'").replace("./t", "./t && test -e O1"))
@@ -143,7 +136,6 @@ def test_no_flag_or_file_is_blamed_for_what_the_build_does_besides(lab, bisect):
     assert bisect(lab, run, "--over", "flags", "--good", "fast").status == 2
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("good", ["clang", "gcc-12"])
 def test_the_file_that_two_compilers_disagree_on(lab, bisect, good):
     lab.write("p/new.cc", "int is_new() { return __GNUC__ > 12; }\nint is_old() { return 0; }\n")

@@ -25,7 +25,6 @@ PARTS = [
 ]
 
 
-@pytest.mark.heavy
 def test_two_hunks_that_fail_only_together_and_on_one_cpu(lab, bisect):
     before, after = (GAP.join(side) for side in zip(*PARTS, strict=True))
     lab.write("p/main.c", before)
@@ -58,7 +57,6 @@ def test_one_case_of_a_suite_is_followed(lab, bisect):
     assert bisect(lab, run, "--case", "b").culprits == ["values:9"], run
 
 
-@pytest.mark.heavy
 def test_a_new_mode_is_not_blamed_on_a_line_of_its_file(lab, bisect):
     lab.write("p/t.sh", "#!/bin/sh\n# old\n").chmod(0o755)
     modes = "diff --git a/t.sh b/t.sh\nold mode 100755\nnew mode 100644\n"

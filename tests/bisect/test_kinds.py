@@ -5,8 +5,6 @@ import pytest
 from tests.recipes import tally
 from tests.support import commit_all, diff, git
 
-pytestmark = pytest.mark.heavy
-
 GAP = "//\n" * 7
 # For each check, the one line that breaks it: as it was, and as patched.
 LINES = {

@@ -1,8 +1,4 @@
-"""`lab bisect --over versions`, on real releases. Each version is an image's layer, so all are heavy."""
-
-import pytest
-
-pytestmark = pytest.mark.heavy
+"""`lab bisect --over versions`, on real releases."""
 
 WHEEL = """
 pip: ["packaging==23.1:target"]

@@ -47,7 +47,6 @@ def test_a_wrong_option_is_named(lab, option, complaint):
     assert (done.status, complaint in done.stderr) == (2, True), done
 
 
-@pytest.mark.heavy
 def test_in_a_folder_that_holds_the_cache(lab):
     lab.folder = lab.cache
     lab.write("a file", "it's $HOME\n")

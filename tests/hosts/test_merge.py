@@ -100,7 +100,6 @@ def test_a_shard_from_another_cpu_or_commit_is_refused(lab, halves, tmp_path, ch
     assert complaint in refused.stderr
 
 
-@pytest.mark.heavy
 def test_runs_on_different_targets_merge(lab):
     runs = [lab.run("scenario.yaml", "--check", "sum", "--target", t) for t in ("x86_64", "x86_64/v2")]
     merged = lab("merge", *(run.folder for run in runs), "--out", "both")

@@ -75,7 +75,6 @@ def test_the_reports_say_what_did_not_run(covered):
     assert re.search(r"return x; // sve256</code></td><td>ran on aarch64/sve256; compiled but never", html)
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("more", ["env: {CC: clang, CXX: clang++}", "build_mode: hybrid"])
 def test_other_compilers_give_the_same_fates(lab, more):
     scenario = lab.copy("instruments/coverage") / "scenario.yaml"
@@ -83,7 +82,6 @@ def test_other_compilers_give_the_same_fates(lab, more):
     assert_fates(lab.run(scenario), TARGETS)
 
 
-@pytest.mark.heavy
 def test_shards_add_up_to_the_whole(lab):
     scenario = lab.copy("instruments/coverage") / "scenario.yaml"
     parts = [lab.run(scenario, "--shard", f"{number}/2").folder for number in (1, 2)]
@@ -102,13 +100,11 @@ def test_a_change_that_never_ran_is_named_beside_the_result(lab):
     assert "0 of 1 changed line ran; `t.c:3` ran on no CPU" in done.stdout
 
 
-@pytest.mark.heavy
 def test_a_check_that_compiles_the_change_itself_is_measured(lab):
     scenario = SCENARIO.replace("$CC -o t $SRC/src/t.c", "'true'").replace("./t", "$CC $SRC/src/t.c; ./a.out")
     assert changed(lab, "return 0", "return 1 - count", scenario).results["coverage"][0]["ran"] == ["x86_64"]
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize(
     "build",
     ["$CC -o t -x c - < $SRC/src/t.c", "cat $SRC/src/*.c > all.c; $CC -o t all.c"],
@@ -120,13 +116,11 @@ def test_a_line_that_may_have_run_unseen_is_not_said_to_be_idle(lab, build):
     assert "Coverage is incomplete on x86_64" in done.stdout
 
 
-@pytest.mark.heavy
 def test_a_project_that_calls_ccache_itself_is_measured(lab):
     scenario = SCENARIO.replace("$CC -o t $SRC/src/t.c", "ccache $CC -c $SRC/src/t.c; $CC -o t t.o")
     assert changed(lab, "return 0", "return 1 - count", scenario).results["coverage"][0]["ran"] == ["x86_64"]
 
 
-@pytest.mark.heavy
 def test_a_check_that_fails_only_with_probes_keeps_its_verdict(lab):
     scenario = SCENARIO.replace("run: ./t", "run: 'if grep -q __lab_hits t; then exit 1; fi; ./t'")
     done = changed(lab, "return 0", "return 1 - count", scenario)
@@ -134,7 +128,6 @@ def test_a_check_that_fails_only_with_probes_keeps_its_verdict(lab):
     assert "the check t failed with probes" in done.stdout
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_a_file_from_another_system_has_the_same_fates(lab, compiler):
     text = "/* caf\xe9 */\nint main(int count, char **words) {\n"
@@ -154,7 +147,6 @@ def test_a_file_from_another_system_has_the_same_fates(lab, compiler):
     assert fates == dict.fromkeys(ran, (["x86_64"], ["x86_64"])) | {6: (["x86_64"], [])}, done
 
 
-@pytest.mark.heavy
 def test_a_line_that_one_object_has_without_its_probe_is_not_said_to_be_idle(lab):
     lab.write("old/h.h", "static int f(int a) { return 0; }\n")
     lab.write("new/h.h", "static int f(int a) {\n    return a - 1;\n}\n")
@@ -172,7 +164,6 @@ def test_a_line_that_one_object_has_without_its_probe_is_not_said_to_be_idle(lab
     assert "did not compile with the probes" in done.stdout
 
 
-@pytest.mark.heavy
 def test_the_scenarios_own_launcher_is_kept_for_the_verdict(lab):
     lab.write("src/launch", '#!/bin/sh\ntouch /tmp/launched\nexec "$@"\n').chmod(0o755)
     scenario = SCENARIO.replace("run: ./t", "run: $CC --version; test -e /tmp/launched")

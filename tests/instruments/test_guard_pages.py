@@ -50,7 +50,6 @@ def test_what_only_qemu_reads_is_no_fault(guarded):
     assert wrong["reason"].startswith("32-byte AVX load, 0 bytes past a block of 32")
 
 
-@pytest.mark.heavy
 def test_no_operand_that_fits_on_a_real_cpu_is_a_fault_under_qemu(lab):
     need("avx2" in this_machine().features, "a CPU with AVX2")
     lab.copy("instruments/guard", "src")
@@ -76,7 +75,6 @@ def test_what_went_unguarded_is_said(guarded):
     assert "`guard-pages` tested nothing in 1 check." in guarded.stdout
 
 
-@pytest.mark.heavy
 def test_a_change_is_judged_by_its_faults_and_replayed(lab):
     old = "#include <stdlib.h>\nint main(int n, char **words) {\n    volatile char *p = malloc(32);\n"
     old += "    if (*words[1] == 'k') p[32];\n    if (*words[1] == 'f') p[33];\n"
@@ -96,7 +94,6 @@ def test_a_change_is_judged_by_its_faults_and_replayed(lab):
     assert "Reproduced: it failed in the same way" in again.stdout
 
 
-@pytest.mark.heavy
 def test_numpy_passes_and_an_overrun_of_its_array_fails_its_case(lab):
     lab.write(
         "src/test_arrays.py",

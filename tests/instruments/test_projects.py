@@ -1,12 +1,8 @@
 """The instruments in folders and recipes, which have coverage by default."""
 
-import pytest
-
 from lab.config.places import bundled
 from tests.recipes import tally
 from tests.support import commit_all, diff
-
-pytestmark = pytest.mark.heavy
 
 TARGETS = ["aarch64/neoverse-n1", "x86_64"]
 ON_BOTH = [word for target in TARGETS for word in ("--target", target)]

@@ -33,7 +33,6 @@ def test_a_library_is_watched_in_a_program_that_lacks_the_sanitizer(native):
     assert native.check("python")["reason"] == OVERRUN
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("target", "compiler"),
     [("aarch64/sve256", "$CC"), ("x86_64/v2", "$CC"), ("x86_64", "clang"), ("aarch64/neoverse-n1", "clang")],
@@ -48,7 +47,6 @@ def test_a_fault_has_one_signature_everywhere(native, lab, target, compiler):
     assert assert_found(done, target) == assert_found(native, "x86_64")
 
 
-@pytest.mark.heavy
 def test_a_fault_in_the_tests_of_a_targets_own_build_counts(lab):
     lab.copy("instruments/sanitizers", "src")
     scenario = """
@@ -61,7 +59,6 @@ def test_a_fault_in_the_tests_of_a_targets_own_build_counts(lab):
     assert lab.run(scenario, "--instrument", "address").check()["reason"] == OVERRUN
 
 
-@pytest.mark.heavy
 def test_a_report_counts_although_the_ordinary_build_prints_it_too(lab):
     lab.copy("instruments/sanitizers", "src")
     scenario = """
@@ -73,7 +70,6 @@ def test_a_report_counts_although_the_ordinary_build_prints_it_too(lab):
     assert OVERFLOW in lab.run(scenario, "--instrument", "undefined").check()["reason"]
 
 
-@pytest.mark.heavy
 def test_trouble_with_an_instrument_is_the_labs(lab):
     lab.copy("instruments/sanitizers", "src")
     scenario = """

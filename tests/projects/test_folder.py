@@ -53,7 +53,6 @@ def test_a_test_target_that_runs_nothing_is_no_pass(lab):
     assert "ran no test" in done.check()["reason"]
 
 
-@pytest.mark.heavy
 def test_a_patch_and_a_pull_request(lab, github):  # noqa: F811
     broken = SOURCE.replace("byte < 0", "byte > 0")
     github.push_main({"check.c": SOURCE, "Makefile": (STARTER / "make/Makefile").read_text()})
@@ -70,7 +69,6 @@ def test_a_patch_and_a_pull_request(lab, github):  # noqa: F811
         assert verdicts(done, "x86_64") == {"./chars": "unchanged", "./chars signed": "regressed"}
 
 
-@pytest.mark.heavy
 def test_only_what_debian_can_supply_is_a_missing_package(lab):
     lab.write("Makefile", "t: t.c\n\tcc t.c -o t -lyaml\ncheck:\n\t./t\n")
     lab.write("t.c", "#include <yaml.h>\nint main(void) { return 0; }\n")
@@ -83,7 +81,6 @@ def test_only_what_debian_can_supply_is_a_missing_package(lab):
         assert (done.status, done.build()["outcome"]) == (1, "failed"), done
 
 
-@pytest.mark.heavy
 def test_a_folder_that_its_user_has_configured_and_built(lab):
     shutil.copytree(STARTER / "autotools", lab.folder, dirs_exist_ok=True)
     build = "(autoreconf -i && ./configure && make check) > /dev/null 2>&1 && tar cz . | base64"
@@ -94,7 +91,6 @@ def test_a_folder_that_its_user_has_configured_and_built(lab):
     assert outcomes == {"starts.sh": "passed", "signed.sh": "failed"}, done
 
 
-@pytest.mark.heavy
 def test_sve_code_that_the_project_leaves_off_is_run(lab):
     lab.write("Makefile", "t: t.c\n\t$(CC) t.c -o t\ncheck:\n\t./t\n")
     # Other targets keep the project's own flags.
@@ -116,7 +112,6 @@ def test_a_patch_that_brings_the_first_tests_has_them_run(lab):
     assert (done.status, done.check(side="patched")["outcome"]) == (1, "failed"), done
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize(
     "after",
     ["all:\n", "all:\ncheck: a b\na:\n\t./t\nb:\n\tcc absent.c -o b\n\t./b\n"],
@@ -146,7 +141,6 @@ def test_what_the_checkout_or_the_image_lacks_is_no_fault_of_the_project(lab, li
     assert (done.status, advice in done.build()["reason"]) == (3, True), done
 
 
-@pytest.mark.heavy
 def test_a_library_that_came_with_the_project_is_kept(lab):
     lab.write("f.c", "int f(void) { return 0; }\n")
     subprocess.run("cc -c f.c && ar r libf.a f.o && rm f.[co]", shell=True, cwd=lab.folder, check=True)
@@ -156,7 +150,6 @@ def test_a_library_that_came_with_the_project_is_kept(lab):
     assert (done.status, done.check()["outcome"]) == (0, "passed"), done
 
 
-@pytest.mark.heavy
 def test_an_optional_extension_that_does_not_compile_is_no_pass(lab):
     extension = "Extension('fast', ['fast.c'], optional=True)"
     lab.write(
@@ -169,7 +162,6 @@ def test_an_optional_extension_that_does_not_compile_is_no_pass(lab):
     assert "arm_neon.h" in done.stdout
 
 
-@pytest.mark.heavy
 def test_the_time_limits_of_pytests_plugins_allow_for_emulation(lab):
     lab.write("setup.py", "from setuptools import *\nsetup(name='x', py_modules=[])\n")
     lab.write("requirements-test.txt", "hypothesis\npytest-timeout\n")

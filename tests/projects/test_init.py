@@ -13,9 +13,7 @@ def written(lab):
     return load(lab.folder / "scenario.yaml").scenario
 
 
-@pytest.mark.parametrize(
-    "kind", ["cmake", "meson", "autotools", pytest.param("python", marks=pytest.mark.heavy)]
-)
+@pytest.mark.parametrize("kind", ["cmake", "meson", "autotools", "python"])
 def test_the_first_scenario_finds_that_char_is_unsigned_on_arm(lab, kind):
     shutil.copytree(PROJECTS / kind, lab.folder, dirs_exist_ok=True)
     assert kind in lab("init").stdout

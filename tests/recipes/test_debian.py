@@ -8,8 +8,6 @@ import pytest
 from tests.recipes import tally
 from tests.support import diff
 
-pytestmark = pytest.mark.heavy
-
 
 def dsc(lab):
     """Make the files of a source package by hand, since this machine may have no dpkg-source."""

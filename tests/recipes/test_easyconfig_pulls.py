@@ -3,13 +3,9 @@
 import re
 import shutil
 
-import pytest
-
 from tests.forges.conftest import github  # noqa: F401
 from tests.recipes import tally
 from tests.recipes.tally import easyconfig, in_checkout
-
-pytestmark = pytest.mark.heavy
 
 PATCHED = "patches = [('%(name)s-%(version)s_step.patch', 1)]"
 

@@ -51,7 +51,6 @@ def test_an_easyconfig_with_no_tests_is_only_built(lab):
     assert "**SUCCESS**" in report and "BUILT: nothing was tested" in report
 
 
-@pytest.mark.heavy
 def test_a_patch_fixes_the_tests_on_aarch64_with_that_cpus_flags(lab):
     tally.keep_source(lab)
     sve = "postinstallcmds = ['echo SVE $($CC $CFLAGS -dM -E - < /dev/null | grep -c \"FEATURE_SVE 1\")']"
@@ -72,7 +71,6 @@ def test_a_patch_fixes_the_tests_on_aarch64_with_that_cpus_flags(lab):
     assert lab("repro", done.folder, "--target", "x86_64").status == 0
 
 
-@pytest.mark.heavy
 def test_an_instrument_watches_the_easyconfigs_tests(lab):
     tally.keep_source(lab)
     lab.write("overrun.patch", tally.OVERRUN)
@@ -81,7 +79,6 @@ def test_an_instrument_watches_the_easyconfigs_tests(lab):
     assert (done.status, done.build()["outcome"], done.check()["outcome"]) == (1, "passed", "failed"), done
 
 
-@pytest.mark.heavy
 def test_dependencies_are_built_once_or_taken_from_a_stack(lab):
     user = easyconfig(more="dependencies = [('zlib', '1.0')]\npretestopts = 'ls $EBROOTZLIB/bin/tally && '")
     checkout(lab, tally=user, zlib=easyconfig("zlib"))
@@ -115,7 +112,6 @@ def test_dependencies_are_built_once_or_taken_from_a_stack(lab):
     assert (foreign.status, "another architecture" in foreign.build()["reason"]) == (3, True), foreign
 
 
-@pytest.mark.heavy
 def test_paths_name_the_versions_of_the_stand_ins(lab):
     more = """
 dependencies = [('Python', '3.9.5'), ('Perl', '5.34.0')]
@@ -140,7 +136,6 @@ versionsuffix = '-Python-%(pyver)s'"""
     assert "Installed tally/1.0-Python-3.9.5." in done.log(done.build())
 
 
-@pytest.mark.heavy
 def test_each_kind_of_failure_is_told_apart(lab):
     checkout(
         lab,
@@ -168,7 +163,6 @@ def test_each_kind_of_failure_is_told_apart(lab):
     assert done.build("insane-1.0.eb")["reason"] == "error: no licence file"
 
 
-@pytest.mark.heavy
 def test_a_ready_made_program_for_x86_64_is_no_pass_on_aarch64(lab):
     static = ["cc", "-static", "-xc", "-", "-o", lab.write("vendor/ready", "")]
     subprocess.run(static, input=b"int main(void) {}", check=True)
@@ -179,7 +173,6 @@ def test_a_ready_made_program_for_x86_64_is_no_pass_on_aarch64(lab):
     assert (done.status, "bin/tally is a program for x86_64" in done.stdout) == (1, True), done
 
 
-@pytest.mark.heavy
 def test_base_can_lack_an_option_or_a_dependency(lab):
     more = """buildopts = 'CFLAGS="-funsigned-char -fsigned-char -include zstd.h"'
 builddependencies = [('header', '1.0')]"""
@@ -197,7 +190,6 @@ builddependencies = [('header', '1.0')]"""
     assert (elsewhere.status, "can't go without `bin/tally`" in elsewhere.stderr) == (2, True), elsewhere
 
 
-@pytest.mark.heavy
 def test_base_can_lack_a_stand_in_unless_the_image_has_it_anyway(lab):
     more = """buildopts = 'CFLAGS="-fsigned-char -include zstd.h"'
 dependencies = [('zstd', '1.5.7'), ('zlib', '1.3.1')]"""
@@ -214,7 +206,6 @@ dependencies = [('zstd', '1.5.7'), ('zlib', '1.3.1')]"""
     assert "something else brings in libzstd-dev" in anyway.build(side="base")["reason"], anyway
 
 
-@pytest.mark.heavy
 def test_a_change_that_never_reaches_the_source_gets_no_verdict(lab):
     more = """skipsteps = ['extract', 'patch', 'configure']
 prebuildopts = 'tar xf /home/lab/easybuild/sources/tally-1.0.tar.xz --strip-components=1 && '"""
@@ -224,7 +215,6 @@ prebuildopts = 'tar xf /home/lab/easybuild/sources/tally-1.0.tar.xz --strip-comp
     assert (done.status, "the change can't be applied" in done.build()["reason"]) == (3, True), done
 
 
-@pytest.mark.heavy
 def test_mistakes_are_named_and_an_easyconfig_runs_only_in_the_sandbox(lab):
     tally.keep_source(lab)
     lab.write("unclosed.eb", easyconfig(more="patches = ["))

@@ -113,14 +113,14 @@ def test_the_other_architectures(lab, arch):
     assert "cc1" not in written(run, "emulated")
 
 
-@pytest.mark.heavy
 def test_archspec_names_each_core(lab):
     run = lab.run("""
         targets: [cortex-a72, neoverse-n1, neoverse-v1, neoverse-n2, a64fx]
         build_mode: hybrid
         build_per: target
         pip: archspec
-        build: test "$(archspec cpu | tr _ -)" = "${LAB_TARGET#*/}"
+        build: archspec cpu | tr _ - > named
+        checks: [{name: named, run: 'test "$(cat named)" = "${LAB_TARGET#*/}"'}]
     """)
     assert run.status == 0 and len(run.builds()) == 5, run
 
