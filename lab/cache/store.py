@@ -23,7 +23,6 @@ from lab.system.files import copy_tree, make_accessible, remove_tree
 
 _COPIES, _COPIES_KEPT_FOR = "copies", 7 * 24 * 3600.0
 _NEVER_MOUNTED = ("inputs", "derived", "times", "installs", "tags", "portable", "checkouts", "bundles")
-_WRITTEN_BY_OVERLAYFS = ("images", "builds")
 # A job on another node may be suspended for hours, and waiting costs only room.
 _LEASE_TIMEOUT = 24 * 3600.0
 
@@ -244,15 +243,13 @@ class Cache:
 
     def _checked(self, entry: Path, *, verify: bool) -> Path | None:
         """Return the entry or its local copy, with its whiteouts restored. None if it is damaged."""
-        listed = (entry / whiteouts.LIST).exists()
-        if not (entry / SEAL).exists() or not (listed or _has_unlisted_whiteouts(entry)):
+        if not (entry / SEAL).exists():
             return None
         if self._needs_local_copy(entry):
             at_hand = self.job_cache.find(_COPIES, _copy_key(entry))
             return self._local_copy(entry) if at_hand or is_intact(entry) else None
         try:
-            if listed:
-                whiteouts.restore(entry)
+            whiteouts.restore(entry)
         except (OSError, ValueError):
             return None
         if verify or was_copied(entry):
@@ -282,11 +279,3 @@ class Cache:
 
 def _copy_key(entry: Path) -> str:
     return digest(str(entry), (entry / SEAL).read_bytes())
-
-
-def _has_unlisted_whiteouts(entry: Path) -> bool:
-    """Return whether an earlier release's entry, which lists no whiteouts, is still where it was made."""
-    if entry.parent.name not in _WRITTEN_BY_OVERLAYFS:
-        return True
-    status = (entry / SEAL).stat()
-    return suits_overlay(entry) and (status.st_ctime_ns == status.st_mtime_ns or not was_copied(entry))

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from lab.cache.seals import seal
+from lab.cache.seals import SEAL
 from lab.cache.store import Cache
 from lab.system.files import remove_tree, walk
 from tests.cache.mounts import DELETES, write_sources
@@ -90,15 +90,13 @@ def test_an_image_that_lost_a_file_on_the_way_is_made_again(tmp_path, attributes
         assert cache.find("images", "key", verify=False) is None
 
 
-def test_an_entry_with_no_list_of_its_marks_counts_only_where_it_was_made(tmp_path):
-    (entry := tmp_path / "cache/builds/key").mkdir(parents=True)
-    seal(entry)
-    os.removexattr(entry, "user.lab.inode")  # Now it is as the first release made it.
+def test_an_entry_of_another_version_is_made_again(tmp_path):
     with Cache(root := tmp_path / "cache") as cache:
-        assert cache.find("builds", "key") == entry
-    repack(root, "sleep 0.05; tar --posix -c . | tar -x -C $0")
+        entry = cache.entry("images", "key", lambda folder: (folder / "old").touch(), verify=False)
+    (entry / SEAL).rename(entry / ".seal")
     with Cache(root) as cache:
-        assert cache.find("builds", "key") is None
+        entry = cache.entry("images", "key", lambda folder: (folder / "new").touch(), verify=False)
+    assert [file.name for file in entry.glob("[!.]*")] == ["new"]
 
 
 def test_a_damaged_list_of_marks_touches_nothing_outside_its_entry(tmp_path):
