@@ -1,14 +1,18 @@
 """Mend a core file of QEMU's, so that GDB reads it rightly."""
 
+import os
 import struct
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from lab.system import elf_header
 
 _PT_LOAD, _PT_NOTE, _PF_X, _NT_PRSTATUS = 1, 4, 1, 1
-_CURRENT_SIGNAL = slice(12, 14)
+_CURRENT_SIGNAL = slice(32, 34)
+"""In a thread's note, after its header and the name CORE."""
+_EM_AARCH64, _NT_ARM_PAC_MASK = 183, 0x406
+_SIGNATURE_BITS = 0xFF7F << 48
+_PAC_MASK_NOTE = struct.pack("<III8sQQ", 6, 16, _NT_ARM_PAC_MASK, b"LINUX", _SIGNATURE_BITS, _SIGNATURE_BITS)
 
 
 def mend(core: Path) -> None:
@@ -23,25 +27,41 @@ def mend(core: Path) -> None:
             file.seek(entry)
             kind, flags, start, length = struct.unpack(f"{order}IIQ16xQ", file.read(40))
             if kind == _PT_NOTE:
-                _put_the_crashed_thread_first(file, order, start, start + length)
+                file.seek(start)
+                notes = _with_the_crashed_thread_first(_split_notes(file.read(length), order), order)
+                if start_of_header.machine == _EM_AARCH64:
+                    notes = _with_pac_masks(notes)
+                start, length = file.seek(0, os.SEEK_END), file.write(b"".join(notes))
+                for offset, value in ((8, start), (32, length)):
+                    file.seek(entry + offset)
+                    file.write(struct.pack(f"{order}Q", value))
             elif kind == _PT_LOAD and flags & _PF_X and not length:
                 # QEMU lists code segments without their bytes, where GDB would read zeros.
                 file.seek(entry)
                 file.write(bytes(4))
 
 
-def _put_the_crashed_thread_first(file: BinaryIO, order: str, start: int, end: int) -> None:
-    """Put the crashed thread first, where GDB looks for it. QEMU starts with the main thread."""
-    threads: list[tuple[int, bytes]] = []
-    while start < end:
-        file.seek(start)
-        name, size, kind = struct.unpack(f"{order}III", file.read(12))
-        body = start + 12 + name + -name % 4
-        if kind == _NT_PRSTATUS:
-            file.seek(body)
-            threads.append((body, file.read(min(size, 4096))))
-        start = body + size + -size % 4
-    states = sorted((state for _, state in threads), key=lambda state: not any(state[_CURRENT_SIGNAL]))
-    for (body, _), state in zip(threads, states, strict=True):
-        file.seek(body)
-        file.write(state)
+def _split_notes(segment: bytes, order: str) -> list[bytes]:
+    notes, start = [], 0
+    while start < len(segment):
+        name, size = struct.unpack_from(f"{order}II", segment, start)
+        end = start + 12 + name + -name % 4 + size + -size % 4
+        notes.append(segment[start:end])
+        start = end
+    return notes
+
+
+def _is_thread(note: bytes, order: str) -> bool:
+    return bool(struct.unpack_from(f"{order}8xI", note)[0] == _NT_PRSTATUS)
+
+
+def _with_the_crashed_thread_first(notes: list[bytes], order: str) -> list[bytes]:
+    """Return the notes with the crashed thread where GDB looks for it. QEMU starts with the main thread."""
+    threads = [note for note in notes if _is_thread(note, order)]
+    threads.sort(key=lambda note: not any(note[_CURRENT_SIGNAL]))
+    return [note for note in notes if not _is_thread(note, order)] + threads
+
+
+def _with_pac_masks(notes: list[bytes]) -> list[bytes]:
+    """Tell GDB, as Linux does, which bits of a return address are its signature. It can't unwind without."""
+    return [note + _PAC_MASK_NOTE if _is_thread(note, "<") else note for note in notes]

@@ -161,7 +161,7 @@ class Coverage:
                 continue
             (own := Seen()).add(folder := built.folder / "records", None)
             if built.products.architectures and not own.launched:
-                tally.gaps.setdefault(cpu.name, f"the build {build.id.name} bypasses the image's compilers")
+                tally.gaps.setdefault(cpu.name, f"`{build.id.name}` gave the image's compilers no file")
             elif not own.read_change and self._is_changed(build):
                 why = f"the change alters the build {build.id.name}, yet no compiler read a changed file"
                 tally.gaps.setdefault(cpu.name, why)

@@ -6,10 +6,12 @@ from lab.execute import build_keys
 from lab.execute.context import RunContext
 from lab.plan.model import BuildPlan, Plan
 from lab.sources.pinned import NOT_FETCHED
+from lab.system.text import plural
 
 
 def describe(plan: Plan, context: RunContext) -> Iterator[str]:
-    yield f"{plan.spec.scenario.name}: {len(plan.every_build)} builds and {len(plan.checks)} checks"
+    builds, checks = plural(len(plan.every_build), "build"), plural(len(plan.checks), "check")
+    yield f"{plan.spec.scenario.name}: {builds} and {checks}"
     yield "Targets"
     for cpu in plan.cpus:
         how = (

@@ -34,6 +34,15 @@ _MUST_AGREE: dict[str, Callable[[Results], object]] = {
     "were divided differently: their targets, checks, axes, image or --times differ": lambda r: r.shard_plan,
 }
 
+_SELECTING_OPTIONS = {
+    "checks": "--check",
+    "cases": "--case",
+    "skipped_cases": "--skip-case",
+    "side": "--side",
+    "axes": "--set",
+    "instruments": "--instrument",
+}
+
 
 def merge(parts: Sequence[Run], out: str | Path | None = None) -> Run:
     """Merge `parts` into a new run. Runs that don't match raise UsageError; a missing shard is a problem."""
@@ -100,12 +109,11 @@ def _spec(planned: Sequence[Run]) -> RunSpec | None:
     specs = [(part, folders.read_spec(part)) for part in planned if part.file(SPEC_FILE)]
     if not specs:
         return None
-    (first, spec), apart = specs[0], {"targets": ()}
+    first, spec = specs[0]
     for part, other in specs:
-        if other.selection.model_copy(update=apart) != spec.selection.model_copy(update=apart):
-            raise UsageError(
-                f"can't merge: {first.folder} and {part.folder} differ in --check, --case, --set or --side"
-            )
+        for field, option in _SELECTING_OPTIONS.items():
+            if getattr(other.selection, field) != getattr(spec.selection, field):
+                raise UsageError(f"can't merge: {first.folder} and {part.folder} differ in {option}")
     targets = tuple(dict.fromkeys(name for _, other in specs for name in other.selection.targets))
     table = {name: row for _, other in specs for name, row in other.table.items()}
     selection = spec.selection.model_copy(update={"targets": targets})

@@ -11,6 +11,7 @@ from lab.reports.grid import Mark
 from lab.results.conclusion import conclude, is_failing, missing_evidence, was_tested
 from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Results, TargetResult
 from lab.results.patterns import series
+from lab.system.text import plural
 from lab.targets.model import lengths
 
 _RESULTS = {
@@ -83,10 +84,6 @@ def caveats(results: Results) -> list[str]:
 def partial(results: Results) -> bool:
     """Return whether the run was only a shard, only the base side, or incremental."""
     return bool(results.shard) or base_only(results) or any(build.incremental for build in results.builds)
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def tally(items: Iterable[AnyRecord | Case]) -> Counter[str]:

@@ -11,7 +11,7 @@ from lab.reports.markup import block, bullets, code, folded, prose, table
 from lab.reports.masking import Masker, secret_name
 from lab.results.folder import Run
 from lab.results.model import Results
-from lab.system.text import shorten
+from lab.system.text import plural, shorten
 
 _WITH_EVIDENCE = 100
 _MOST_MEASURED = 2000
@@ -97,7 +97,7 @@ def _measurements(results: Results) -> Iterator[str]:
                 rows.append([code(name), prose(str(cell_of(check))), prose(shorten(text, 400))])
     if rows:
         shown = table(["check", "cell", "figures"], rows[:_MOST_MEASURED])
-        yield folded(facts.plural(len(rows), "row"), shown)
+        yield folded(plural(len(rows), "row"), shown)
     if len(rows) > _MOST_MEASURED:
         yield f"These are the first {_MOST_MEASURED:,}. `results.json` has them all."
 
@@ -115,4 +115,4 @@ def _packages(results: Results) -> Iterator[str]:
         if image.packages:
             listing = "\n".join(f"{name} {version}" for name, version in sorted(image.packages.items()))
             yield f"{code(image.name)} for {prose(image.arch)}:"
-            yield folded(facts.plural(len(image.packages), "package"), block(listing))
+            yield folded(plural(len(image.packages), "package"), block(listing))

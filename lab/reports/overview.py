@@ -4,8 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from lab.reports.cells import pairs
-from lab.reports.facts import plural
 from lab.results.model import CheckResult, Results
+from lab.system.text import plural
 
 
 @dataclass(frozen=True)

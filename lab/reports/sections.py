@@ -5,7 +5,7 @@ from lab.reports.findings import CauseGroup
 from lab.reports.grid import Grid, Row, cell_mark
 from lab.reports.markup import block, bullets, code, link, prose, table
 from lab.results.model import Results
-from lab.system.text import shorten
+from lab.system.text import plural, shorten
 
 _SIGNS = {"good": "✅ ", "bad": "❌ ", "warn": "⚠️ ", "lab": "❔ ", "quiet": ""}
 
@@ -61,7 +61,7 @@ def evidence(finding: CauseGroup, results: Results, reference: str, most_lines: 
         lines = quoted.splitlines()
         kept = [shorten(line, 300) for line in lines[:most_lines]]
         if len(lines) > most_lines:
-            kept.append(f"… {facts.plural(len(lines) - most_lines, 'more line')}")
+            kept.append(f"… {plural(len(lines) - most_lines, 'more line')}")
         parts.append(block("\n".join(kept)))
     parts.append(shell(commands.repro(reference, seen, results), results))
     return "\n\n".join(parts)

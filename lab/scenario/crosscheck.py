@@ -32,6 +32,9 @@ def problems(scenario: Scenario, table: Table, folder: Path) -> Problems:
             yield ("targets", index), unknown_target(row.name, table)
     for name, source in scenario.sources.items():
         yield from _source(("sources", name), source, folder)
+    for name in scenario.recipe.paths if scenario.recipe else ():
+        if name.startswith(("./", "../", "/")):  # Any other may be a name that the recipe's tool knows.
+            yield from _file(("recipe",), name, folder)
     yield from _variables(("env",), scenario.env)
     yield from _matrix(("matrix",), scenario.matrix, scenario.matrix.axes, table)
     yield from _change(scenario, folder)

@@ -33,3 +33,7 @@ def figure_over(value: float, bound: float, *, digits: int) -> str:
     """`value` with at least `digits` digits, and with enough to show that it is over `bound`."""
     texts = (f"{value:.{count}g}" for count in range(digits, 17))
     return next((text for text in texts if float(text) > bound), repr(value))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

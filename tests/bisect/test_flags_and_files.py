@@ -155,3 +155,16 @@ def test_the_file_that_two_compilers_disagree_on(lab, bisect, good):
     assert [(one["name"], one["functions"]) for one in done.json["culprits"]] == [("new.cc", ["is_new()"])], (
         done
     )
+
+
+def test_a_source_and_its_flags_in_a_response_file(lab, bisect):
+    lab.write("p/m.c", "int main(void) { char c = -ONE; return c > 0; }\n")
+    run = lab.run("""
+        sources: {p: {path: p}}
+        targets: [x86_64, aarch64]
+        build: |
+          echo "'-DONE=(2 - 1)' -c $SRC/p/m.c -o m.o" > args; $CC @args; $CC m.o -o m
+        checks: [{name: m, run: ./m}]
+    """)
+    found = bisect(lab, run, "--over", "flags")
+    assert (found.status, found.culprits) == (0, ["-funsigned-char"]), found

@@ -16,3 +16,14 @@ def test_a_crash_is_placed_in_the_thread_that_had_it(lab):
         checks: {name: threads, run: ./t}
     """)
     assert ["worker" in check["backtrace"].splitlines()[0] for check in run.checks()] == [True] * 3, run
+
+
+def test_a_backtrace_goes_through_signed_return_addresses(lab):
+    lab.write("src/t.c", "#include <stdlib.h>\nint main(void) { abort(); }\n")
+    run = lab.run("""
+        sources: {s: {path: src}}
+        targets: [aarch64/neoverse-n1, aarch64/sve256]
+        build: $CC -g -o t $SRC/s/t.c
+        checks: {name: aborts, run: ./t}
+    """)
+    assert ["t.c:2" in check["backtrace"] for check in run.checks()] == [True] * 2, run

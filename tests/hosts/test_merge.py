@@ -74,6 +74,7 @@ def test_an_interrupted_shard_is_an_error_and_resumes_as_that_shard(lab, halves,
         ((), "is no shard"),
         (("--shard", "2/2", "--seed", "7"), "different seeds"),
         (("--shard", "2/2", "--set", "SIZE=4"), "divided differently"),
+        (("--shard", "2/2", "--instrument", "guard-pages"), "differ in --instrument"),
         (("--shard", "2/2", "--source", "sum=other"), "its sources or its change"),
     ],
 )

@@ -31,7 +31,7 @@ class Bench:
     def __init__(self, runtime):
         self.cache = Cache(cache_root())
         self.images = Images(self.cache, lambda: self.runtimes.main, nullcontext, TWINS)
-        self.guests = Guests(self.cache, self.images, lambda: self.runtimes.main, nullcontext, TWINS)
+        self.guests = Guests(self.cache, self.images, lambda: self.runtimes.main, nullcontext)
         self.runtimes = Runtimes(runtime, self.cache, self.images.libexec, self.guests, nullcontext)
 
     def __enter__(self):

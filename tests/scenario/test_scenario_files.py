@@ -150,3 +150,20 @@ def test_listings_version_and_completion(lab):
         "COMP_CWORD": "3",
     }
     assert lab(env=asking).stdout.split() == ["plain,aarch64/sve256", "plain,aarch64/sve2048"]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "complaints"),
+    [
+        ("debain: libcerf", [":2: ", "`debian`?"]),
+        (
+            "debian: libcerf\n  without: a.patch\n  version: 5.1.0",
+            [":3: recipe.without", ":4: recipe.version"],
+        ),
+        ("easybuild: ./x-1.0.eb", ["there is no `./x-1.0.eb`"]),
+    ],
+)
+def test_each_mistake_in_a_recipe_is_named(lab, recipe, complaints):
+    lab.write("s.yaml", f"recipe:\n  {recipe}\n")
+    done = lab("validate", "s.yaml")
+    assert done.status == 2 and all(one in done.stderr for one in complaints), done.stderr

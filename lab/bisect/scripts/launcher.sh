@@ -12,6 +12,17 @@ while read -ra flags; do
     break
 done < "$here/sanitizers"
 
+# A response file may hold the source and the flags, and be gone or changed by the next command.
+words=()
+for word; do
+    if [[ $word == @* && -f ${word#@} ]]; then
+        mapfile -d '' -O ${#words[@]} words < <(xargs -ra "${word#@}" printf '%s\0')
+    else
+        words+=("$word")
+    fi
+done
+set -- "${words[@]}"
+
 # A command is known by its words, without the names that pip, mktemp and the like make up for each build.
 made_up='(/tmp/tmp\.?|/pip-[a-z-]+-|\.mesonpy-|/build-(env|via-sdist)-|/eb-)[A-Za-z0-9_]{8,10}([^A-Za-z0-9_-]|$)'
 words=("$PWD" "$@")

@@ -14,6 +14,7 @@ from lab.bisect.start import Answer, Candidate, Start
 from lab.bisect.steps import Steps
 from lab.bisect.subsets import Subset
 from lab.system.digests import digest
+from lab.system.text import plural
 from lab.toolchains.commands import Option
 
 # The first keeps exported functions out of each other, so that the blame falls on one and not on its callers.
@@ -78,7 +79,8 @@ class Files(Search):
         except Inconclusive as why:
             answer = replace(answer, notes=(*answer.notes, f"No function is named. {why.lines[0]}"))
         lines = [
-            f"Of {len(paths)} files, {'these together fail' if len(guilty) > 1 else 'one fails'} when "
+            f"Of {plural(len(paths), 'file')}, "
+            f"{'these together fail' if len(guilty) > 1 else 'one fails'} when "
             f"compiled as for {mixer.bad.label}, with the others as for {mixer.good.label}:"
         ]
         for one in answer.culprits:

@@ -15,6 +15,7 @@ from lab.bisect.search import Parts, Search
 from lab.bisect.start import Answer, Candidate, Start
 from lab.bisect.steps import Steps
 from lab.bisect.subsets import Subset
+from lab.system.text import plural
 from lab.toolchains.commands import Option
 
 _SETTING = re.compile(r"^  -f([\w-]+)(?:\s+\[(en|dis)abled\]|=\[\S+\]\s+([a-z-]+))$", re.MULTILINE)
@@ -69,7 +70,7 @@ class Flags(Search):
             raise Inconclusive(*why.lines, *mixer.missed(steps), *hint) from None
         culprits = [names[number] for number in sorted(found.culprits)]
         lines = [
-            f"Of {len(names)} options between {mixer.good.label} and {mixer.bad.label}, "
+            f"Of {plural(len(names), 'option')} between {mixer.good.label} and {mixer.bad.label}, "
             + ("these are needed together:" if culprits[1:] else "one makes the difference:"),
             f"    {' '.join(culprits)}",
         ]
