@@ -76,7 +76,7 @@ class Mixer:
             raise Inconclusive(
                 f"No compiler command differs between {good} and {bad}."
                 if olds
-                else "The lab saw no source file compiled. The build must run GCC or Clang, with its variables."
+                else "The lab saw no file compiled. The build must run GCC or Clang, with its variables."
             )
         return pairs
 
