@@ -141,7 +141,8 @@ def test_a_machine_without_mmdebstrap_gets_debian_from_a_registry(lab, reference
     hide = 'mount --bind /dev/null "$(command -v mmdebstrap)" && exec "$@"'
     assert lab.run(uses("debian-13", "true")).status == 0
     lab.prefix = ["unshare", "--mount", "--map-root-user", "sh", "-c", hide, "sh"]
-    run = lab.run(uses("mine.yaml", "hello && tree"), env={"LAB_DEBIAN_IMAGE": reference.rpartition(":")[0]})
+    lab.env["LAB_DEBIAN_IMAGE"] = reference.rpartition(":")[0]
+    run = lab.run(uses("mine.yaml", "hello && tree"))
     assert run.status == 0, run
     assert "the Debian images start from docker://" in lab("doctor").stdout
 

@@ -203,6 +203,18 @@ def test_an_extra_that_cannot_be_fetched_is_left_out_and_named(lab, upstream):
     assert (done.status, "bulky_data could not be fetched" in done.stdout) == (0, True), done
 
 
+def test_the_tests_are_not_all_turned_off_for_want_of_a_download(lab, upstream):
+    needed = fetching(f"URL {upstream}/absent.tar.gz", "bulky_data")
+    lists = (
+        needed.replace("enable_testing()", 'option(P_TESTS "" ON)\nif(P_TESTS)\nenable_testing()')
+        + "\nendif()\n"
+    )
+    lab.write("p/CMakeLists.txt", lists)
+    lab.write("p/t.c", PASSES)
+    written = lab("init", "p", "--print")
+    assert "P_TESTS" in lists and "-DP_TESTS=OFF" not in written.stdout and "cmake" in written.stdout, written
+
+
 def test_a_tool_that_a_test_starts_is_installed_or_else_named(lab):
     test = "import subprocess\ndef test_bc():\n    subprocess.run(['bc', '-v'])\n"
     test += "def test_other():\n    subprocess.run(['not-in-debian'])\n"

@@ -65,8 +65,7 @@ class _Project:
             if call["name"] == "if":
                 last = next((switches[word] for word in call["words"] if word in switches), last)
             elif call["name"].startswith("fetch") and call["words"][0] in refused and last and last.is_on:
-                is_wanted = "test" in last.name.lower() or last.name in " ".join(self._question.words)
-                yield from () if is_wanted else [last.word]
+                yield from () if last.name in " ".join(self._question.words) else [last.word]
 
     def _configure(self, options: list[str]) -> Configured:
         # The cache would keep an option that is no longer given.
@@ -96,7 +95,11 @@ class _Project:
         result = Configured(ran.ok and not remote, "" if remote else ran.output, options, downloads=remote)
         result.switches = list(_switches(cache, calls))
         if offs := [word for word in self._without_downloads(result, calls) if word not in options]:
-            return self._configure([*options, *offs])
+            shutil.rmtree(_BUILD)  # CMake would leave the lists of the tests that are gone.
+            without = self._configure([*options, *offs])
+            # To give up all the tests would turn the lab's trouble into `BUILT`.
+            if without.tests or not any("test" in word.lower() for word in offs):
+                return without
         result.downloads += [one for one in _files(calls) if one["file"] not in self._question.files]
         result.lacks = list(_lacks(cache, calls, ran.output))
         result.details = {"generator": self._generator, "preset": self._preset}
