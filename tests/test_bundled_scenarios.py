@@ -7,7 +7,7 @@ import pytest
 from lab.scenario.load import bundled_scenarios, load
 
 BUNDLED = bundled_scenarios()
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
 
 
 def test_every_bundled_scenario_is_listed_valid_and_documented(lab):
@@ -20,7 +20,7 @@ def test_every_bundled_scenario_is_listed_valid_and_documented(lab):
     done = lab("validate", *names)
     assert done.status == 0, done
 
-    documented = re.findall(r"^\| `([\w-]+)` \|", (DOCS / "scenarios.md").read_text(), re.MULTILINE)
+    documented = re.findall(r"^\| `([\w-]+)` \|", (ROOT / "scenarios/README.md").read_text(), re.MULTILINE)
     assert sorted(documented) == names
 
 
@@ -60,7 +60,7 @@ def test_one_onnx_case_runs_alone(lab):
 def test_the_readmes_first_run_prints_what_the_readme_shows(lab):
     run = lab.run("sleef-erff")
     assert run.status == 0, run
-    shown = re.search(r"```text\n(.*?)\n\.\.\.\n", (DOCS.parent / "README.md").read_text(), re.DOTALL)[1]
+    shown = re.search(r"```text\n(.*?)\n\.\.\.\n", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     assert shown in run.stdout
     assert [check["target"] for check in run.checks(verdict="fixed")] == ["x86_64/v1", "x86_64/v2"]
 

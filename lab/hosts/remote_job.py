@@ -124,6 +124,7 @@ class RemoteJob:
     def follow(self, batch: Batch) -> dict[str, WorkerFailure]:
         """Collect results until every part has ended. Return the failures of those that stopped early."""
         seen, failures = dict.fromkeys(batch.jobs, 0), dict[str, WorkerFailure]()
+        with_results: set[str] = set()
         deadline, queue, progress = None, "", self.session.progress
 
         def poll() -> str:
@@ -133,13 +134,15 @@ class RemoteJob:
                 while name in seen and seen[name] < worker.messages:
                     status = self._collect(f"{batch.folder}/{name}/outbox/{seen[name]}", batch)
                     seen[name] += 1
+                    if status.builds or status.checks:
+                        with_results.add(name)
                     if status.end:
                         del seen[name]
                         failures.update({name: WorkerFailure(status.trouble)} if status.trouble else {})
             if workers := {name: workers[name] for name in seen}:
                 jobs = {name: batch.jobs[name] for name in seen}
                 for name, failure in self.launcher.failures(jobs, workers).items():
-                    retry = failure.worth_retrying or (failure.out_of_time and seen[name] > 1)
+                    retry = failure.worth_retrying or (failure.out_of_time and name in with_results)
                     failures[name] = replace(failure, worth_retrying=retry)
                     del seen[name]
             return next((worker.activity for worker in workers.values() if worker.activity), "")

@@ -91,7 +91,6 @@ def test_pytest_shows_the_first_assertion_with_its_source(tmp_path):
     assert "def test_sum():" in found.text
 
 
-@pytest.mark.heavy
 def test_bazel_shows_the_compilers_error_and_the_target(lab):
     scenarios = Path(__file__).parents[2] / "scenarios"
     lab.copy(scenarios / "bazel-example", "bazel-example")

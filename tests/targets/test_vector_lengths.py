@@ -31,7 +31,6 @@ def test_a_frame_grows_with_the_streaming_length(sme):
     assert [check["metrics"]["max_stack"] for check in sme.checks("stack")] == [64, 128, 256, 512, 1024]
 
 
-@pytest.mark.heavy
 def test_rvv(run_data):
     run = run_data("vectors/rvv.yaml")
     assert [check["metrics"]["lanes"] for check in run.checks("m1", outcome="passed")] == [2, 4, 8, 16], run

@@ -18,7 +18,6 @@ def test_flags_reach_bazel_as_they_were_written():
     assert lines[-3:] == ['build "--cxxopt=-O1"', r'build "--cxxopt=-DNAME=\"a b\""', 'build "--linkopt=-s"']
 
 
-@pytest.mark.heavy
 def test_the_example_runs_on_both_architectures(lab):
     done = lab.run("bazel-example")
     assert done.status == 0, done

@@ -41,8 +41,8 @@ heavy = pytest.mark.heavy
     ("mode", "compiler"),
     [
         ("cross", "gcc"),
-        pytest.param("cross", "clang", marks=heavy),
-        pytest.param("hybrid", "gcc", marks=heavy),
+        ("cross", "clang"),
+        ("hybrid", "gcc"),
         pytest.param("hybrid", "clang", marks=heavy),
         pytest.param("emulated", "gcc", marks=heavy),
     ],
@@ -93,8 +93,7 @@ def test_a_makefile_that_says_gcc_gets_the_chosen_compiler(lab):
     assert run.check(side="patched")["verdict"] == "fixed" and "COMPILER=clang" in run.stdout, run
 
 
-@heavy
-@pytest.mark.parametrize("mode", ["cross", "hybrid"])
+@pytest.mark.parametrize("mode", [pytest.param("cross", marks=heavy), "hybrid"])
 def test_versions_from_debian_and_from_conda_forge(lab, mode):
     keys = f"compiler: [gcc-12, gcc-15, clang-19]\nbuild_mode: {mode}\n"
     keys += "builds: {b: {sources: s, steps: $CXX -x c++ $SRC/s/t.c}}\n"
@@ -103,14 +102,12 @@ def test_versions_from_debian_and_from_conda_forge(lab, mode):
     assert [check["outcome"] for check in run.checks()] == ["passed"] * 6, run
 
 
-@heavy
 def test_a_compiler_that_nobody_has_is_no_fault_of_the_software(lab):
     run = lab.run("compiler: gcc-99\ntargets: x86_64\nbuild: $CC --version")
     assert run.status == 3 and "conda-forge can't give that" in run.build()["reason"], run
 
 
-@heavy
-@pytest.mark.parametrize("mode", ["cross", "hybrid"])
+@pytest.mark.parametrize("mode", [pytest.param("cross", marks=heavy), "hybrid"])
 def test_an_old_python_a_conda_library_and_an_sdist(lab, mode):
     lab.write(
         "s/t.c", "#include <gsl/gsl_sf_bessel.h>\nint main(void) { return gsl_sf_bessel_J0(0) != 1; }\n"
@@ -131,8 +128,7 @@ def test_an_old_python_a_conda_library_and_an_sdist(lab, mode):
     assert all("conda-target:gsl" in image["packages"] for image in run.results["images"])
 
 
-@heavy
-@pytest.mark.parametrize("mode", ["cross", "hybrid"])
+@pytest.mark.parametrize("mode", [pytest.param("cross", marks=heavy), "hybrid"])
 def test_pip_builds_an_sdist_for_the_target(lab, mode):
     run = lab.run(f"""
         build_mode: {mode}

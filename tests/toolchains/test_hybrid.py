@@ -133,7 +133,6 @@ def test_clang_optimises_at_link_time(lab):
     assert run.status == 0, run
 
 
-@pytest.mark.heavy
 def test_in_docker(lab, engines):
     lab.copy("hybrid")
     run = lab.run("hybrid/scenario.yaml", "--runtime", "docker", env={"DOCKER_HOST": engines("docker")})
