@@ -1,6 +1,7 @@
 """The end of `conda-install` for a machine that has no conda. It must run on Python 3.8."""
 
 import asyncio
+import os
 import sys
 
 from rattler import VirtualPackage, install, solve
@@ -12,3 +13,5 @@ async def main(folder, *packages):
 
 
 asyncio.run(main(*sys.argv[1:]))
+# The library's own threads can crash an interpreter that is shutting down.
+os._exit(0)
