@@ -140,7 +140,9 @@ def _read(output: str, program: str | None) -> Crash | None:
         r"^\[lab\] (\w+)\n", printable(output[output.rfind("[lab] program\n") :]), flags=re.MULTILINE
     )
     parts = dict(zip(pieces[1::2], pieces[2::2], strict=True))
-    frames = [line for line in parts.get("backtrace", "").splitlines() if line.startswith("#")]
+    # GDB marks a signed return address, which would make one crash look like two.
+    lines = parts.get("backtrace", "").replace(" [PAC] ", " ").splitlines()
+    frames = [line for line in lines if line.startswith("#")]
     if not frames:
         return None
     names = (match[1] for line in frames if not _IN_THE_SYSTEM.search(line) and (match := _FRAME.match(line)))

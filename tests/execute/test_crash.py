@@ -27,3 +27,4 @@ def test_a_backtrace_goes_through_signed_return_addresses(lab):
         checks: {name: aborts, run: ./t}
     """)
     assert ["t.c:2" in check["backtrace"] for check in run.checks()] == [True] * 2, run
+    assert len({check["signature"] for check in run.checks()}) == 1, run
