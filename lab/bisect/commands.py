@@ -73,7 +73,7 @@ def is_option(word: Option) -> bool:
 
 
 def is_plumbing(word: Option) -> bool:
-    return word[0] in _PLUMBING or word[0].startswith(("-o", "-MF", "-MT", "-MQ", "-Wp,-M"))
+    return word[0] in _PLUMBING or word[0].startswith(("-MF", "-MT", "-MQ", "-Wp,-M"))
 
 
 def flat(words: Iterable[Option]) -> list[str]:

@@ -8,7 +8,6 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
-from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from lab.errors import UsageError, unknown
@@ -234,16 +233,9 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
 
 def _keys_at(model: type[BaseModel], location: Key) -> list[str]:
     """Return the keys of the mapping at `location`, passing over list indexes and users' own names."""
-    models = [model]
+    fields = list(model.model_fields.items())
     for part in location:
-        inner = [one for field in _fields_of(models).get(part, ()) for one in _models_in(field.annotation)]
-        models = inner or models
-    return [str(key) for key in _fields_of(models)]
-
-
-def _fields_of(models: list[type[BaseModel]]) -> dict[object, list[FieldInfo]]:
-    fields: dict[object, list[FieldInfo]] = {}
-    for model in models:
-        for name, field in model.model_fields.items():
-            fields.setdefault(field.alias or name, []).append(field)
-    return fields
+        named = (field for name, field in fields if part == (field.alias or name))
+        models = (one for field in named for one in _models_in(field.annotation))
+        fields = [item for one in models for item in one.model_fields.items()] or fields
+    return list(dict.fromkeys(field.alias or name for name, field in fields))

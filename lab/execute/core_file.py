@@ -6,11 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from lab.system import elf_header
+from lab.targets.architectures import ARCHITECTURES
 
 _PT_LOAD, _PT_NOTE, _PF_X, _NT_PRSTATUS = 1, 4, 1, 1
 _CURRENT_SIGNAL = slice(32, 34)
 """In a thread's note, after its header and the name CORE."""
-_EM_AARCH64, _NT_ARM_PAC_MASK = 183, 0x406
+_NT_ARM_PAC_MASK = 0x406
 _SIGNATURE_BITS = 0xFF7F << 48
 _PAC_MASK_NOTE = struct.pack("<III8sQQ", 6, 16, _NT_ARM_PAC_MASK, b"LINUX", _SIGNATURE_BITS, _SIGNATURE_BITS)
 
@@ -29,7 +30,7 @@ def mend(core: Path) -> None:
             if kind == _PT_NOTE:
                 file.seek(start)
                 notes = _with_the_crashed_thread_first(_split_notes(file.read(length), order), order)
-                if start_of_header.machine == _EM_AARCH64:
+                if start_of_header.machine == ARCHITECTURES["aarch64"].elf_machine:
                     notes = _with_pac_masks(notes)
                 start, length = file.seek(0, os.SEEK_END), file.write(b"".join(notes))
                 for offset, value in ((8, start), (32, length)):

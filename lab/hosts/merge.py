@@ -111,8 +111,9 @@ def _spec(planned: Sequence[Run]) -> RunSpec | None:
         return None
     first, spec = specs[0]
     for part, other in specs:
-        for field, option in _SELECTING_OPTIONS.items():
-            if getattr(other.selection, field) != getattr(spec.selection, field):
+        for field, value in spec.selection:
+            if field != "targets" and getattr(other.selection, field) != value:
+                option = _SELECTING_OPTIONS[field]
                 raise UsageError(f"can't merge: {first.folder} and {part.folder} differ in {option}")
     targets = tuple(dict.fromkeys(name for _, other in specs for name in other.selection.targets))
     table = {name: row for _, other in specs for name, row in other.table.items()}
