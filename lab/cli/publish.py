@@ -95,7 +95,7 @@ def send_after_run(run: "Run", pulls: Sequence[str], upload: bool | None) -> boo
         # A run that could not fetch its pull requests does not name them.
         _send(run, () if run.results.change else addresses(pulls), PublishOptions(upload=upload))
     except Error as error:
-        say(f"lab: {error}\nThe run is kept. Publish it with `lab publish {nearby(run.folder)}`.")
+        say(f"lab: {error}\nThe run is kept. Publish it with `lab publish {nearby(run.reference)}`.")
         return False
     return True
 

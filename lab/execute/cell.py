@@ -8,11 +8,11 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, Self
 
 from lab.checks.kind import Follower
-from lab.checks.observer import FailedCommand, Observer, Setup
+from lab.checks.observer import FailedCommand, Observer
 from lab.errors import Interrupted, LabError
 from lab.execute import faults, sinks
 from lab.execute.build import Builder
@@ -24,6 +24,7 @@ from lab.execute.probe import Probed, emulation
 from lab.execute.strays import stray_watch
 from lab.execute.tools import input_mounts
 from lab.execute.view import Files, keep_plain, move_contents, writable
+from lab.execute.watches import Watches
 from lab.images.image import Image
 from lab.logs.excerpt import Excerpt, find_excerpt
 from lab.plan.model import CheckPlan, is_for_target
@@ -31,23 +32,13 @@ from lab.projects import helpers
 from lab.results.exit import Exit, Stopped
 from lab.results.model import Case, Fact
 from lab.results.progress import Detail
-from lab.runtimes.job import Emulation, Job, Mount, Runtime, Sink
+from lab.runtimes.job import Job, Mount, Runtime, Sink
 from lab.scenario.variables import assign, expand, literally
 from lab.spec.model import selects
-from lab.targets.architectures import ARCHITECTURES
 from lab.targets.model import Target, length_fields
 from lab.toolchains import environment, sanitizers, wrappers
 
 _LONGEST_ANSWER = 1 << 28
-
-
-@dataclass(frozen=True)
-class _Watch:
-    """An observer of a cell, with what it adds to each job and the folder of the jobs' records."""
-
-    observer: Observer[Any]
-    setup: Setup
-    records: Path
 
 
 @dataclass
@@ -75,7 +66,7 @@ class LiveCell:
     _detail: Detail = lambda _: None
     _conditions: Conditions = field(default_factory=Conditions)
     reference: "LiveCell | None" = None
-    _watches: tuple[_Watch, ...] = ()
+    _watches: Watches = field(default_factory=Watches)
     _state: _Progress = field(default_factory=_Progress)
 
     def __post_init__(self) -> None:
@@ -86,15 +77,12 @@ class LiveCell:
 
     def watched_by(self, observers: Iterable[Observer[Any]]) -> Self:
         """Return this cell with `observers` watching each of its commands."""
-        scratch = self._context.cache.scratch
-        watches = (_Watch(one, one.prepare(self), self._stack.enter_context(scratch())) for one in observers)
-        return replace(self, _watches=tuple(watches))
+        scratch = self._stack.enter_context(self._context.cache.scratch())
+        return replace(self, _watches=Watches.of(self, observers, scratch))
 
     def observations(self) -> dict[Observer[Any], Any]:
         """Return what each observer has seen."""
-        for watch in self._watches:
-            keep_plain(watch.records)
-        return {one.observer: one.observer.read(self, self._log.path, one.records) for one in self._watches}
+        return self._watches.read(self, self._log.path)
 
     @property
     def facts(self) -> CommandsSummary:
@@ -262,8 +250,9 @@ class LiveCell:
     ) -> Exit:
         with ExitStack() as stack:
             view = stack.enter_context(self._fresh_view(keep_out=True)) if fresh else self._shared_view
-            job = self._watched_job(script, env or {}, (*view, *input_mounts(inputs or {})))
-            job = replace(job, sample_memory=sample_memory)
+            mounts = (*view, *input_mounts(inputs or {}), *self._watches.mounts())
+            job = self.job(script, {**self._watches.env, **(env or {})}, mounts)
+            job = replace(self._watches.added_to(job, self.target), sample_memory=sample_memory)
             if native and not self.image.platform.has_foreign_root:
                 qemu = None if self.emulated else job.emulation
                 job = replace(job, emulation=qemu, cpu_files=None, strays=None)
@@ -295,24 +284,8 @@ class LiveCell:
             job=replace(job, mounts=self._shared_view),
             afresh=partial(self._afresh, job, job.mounts[len(view) :]),
         )
-        for watch in self._watches:
-            watch.observer.on_failure(self, command)
+        self._watches.on_failure(self, command)
         return exit
-
-    def _watched_job(self, script: str, env: Mapping[str, str], view: tuple[Mount, ...]) -> Job:
-        """Return the job for `script`, with all that the observers add."""
-        for watch in self._watches:
-            env, view = {**watch.setup.env, **env}, (*view, *input_mounts(watch.setup.inputs))
-            if watch.observer.records:
-                # Each job numbers its processes from 1, so each needs a folder of its own.
-                view += (Mount(watch.observer.records, changes=Path(mkdtemp(dir=watch.records))),)
-        job = self.job(script, env, view)
-        for setup in (watch.setup for watch in self._watches):
-            job = replace(job, files={**job.files, **setup.files})
-            if setup.qemu_options:
-                cpu = self.target.qemu or ARCHITECTURES[self.target.arch].build_cpu
-                job = replace(job, emulation=Emulation(self.target.arch, cpu, setup.qemu_options))
-        return job
 
     @contextmanager
     def _afresh(self, job: Job, extra: tuple[Mount, ...]) -> Iterator[Job]:
@@ -387,14 +360,10 @@ class LiveCell:
     def _sinks(self, stack: ExitStack, output: Path | None, stdout: Path | None) -> tuple[Sink, Sink | None]:
         """Return the sink for both of a command's streams, and the one for its standard output alone."""
 
-        def tell_observers(_: bytes) -> None:
-            for watch in self._watches:
-                watch.observer.on_output(watch.records)
-
         def note_match() -> None:
             self.facts.stdout_matched = True
 
-        both: list[Sink] = [self._log.write, tell_observers]
+        both: list[Sink] = [self._log.write, self._watches.on_output]
         only: list[Sink] = []
         for path, chosen in ((output, both), (stdout, only)):
             if path:

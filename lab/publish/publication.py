@@ -115,7 +115,7 @@ class Publication:
         self._results = self._mask.results(run.results)
         self._pulls: dict[Address, Pull] = {}
         self._uploads: dict[Repository, Upload] = {}
-        self._local, stored = self._mask(commands.nearby(run.folder)), run.results
+        self._local, stored = self._mask(commands.nearby(run.reference)), run.results
         made = (stored.scenario, stored.started, stored.seconds, stored.result, stored.host)
         self._identity = digest(*made, *options.include)
         host = options.label or run.results.host.name

@@ -56,7 +56,7 @@ class _Part:
 
 def render(run: Run) -> str:
     mask = Masker(run)
-    return compose(mask.results(run.results), mask(commands.nearby(run.folder)))
+    return compose(mask.results(run.results), mask(commands.nearby(run.reference)))
 
 
 def compose(results: Results, reference: str, *, preface: Sequence[str] = (), footer: str = "") -> str:

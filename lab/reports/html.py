@@ -24,7 +24,7 @@ _MOST_FINDINGS = 50
 
 def pieces(run: Run) -> Iterator[str]:
     mask = Masker(run)
-    return compose(run, mask.results(run.results), mask, mask(commands.nearby(run.folder)))
+    return compose(run, mask.results(run.results), mask, mask(commands.nearby(run.reference)))
 
 
 def compose(run: Run, results: Results, mask: Masker, reference: str) -> Iterator[str]:

@@ -20,7 +20,7 @@ from lab.results.model import AnyRecord, Case, CheckResult, Results
 def pieces(run: Run) -> Iterator[str]:
     mask = Masker(run)
     results = mask.results(run.results)
-    reference = mask(commands.nearby(run.folder))
+    reference = mask(commands.nearby(run.reference))
     counts: Counter[str] = Counter()
     written: list[str] = []
     for name, seconds, properties, tests in _suites(results, reference):

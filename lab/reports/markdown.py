@@ -19,7 +19,7 @@ _MOST_MEASURED = 2000
 
 def render(run: Run) -> str:
     mask = Masker(run)
-    return compose(mask.results(run.results), mask(commands.nearby(run.folder)))
+    return compose(mask.results(run.results), mask(commands.nearby(run.reference)))
 
 
 def compose(results: Results, reference: str) -> str:

@@ -112,7 +112,7 @@ def _finding(finding: CauseGroup, run: Run) -> Iterator[Line]:
     if seen.record.log:
         line = f":{seen.record.excerpt_line}" if seen.record.excerpt_line and not seen.case else ""
         yield from _field("log", commands.nearby(run.folder / seen.record.log) + line)
-    yield from _field("repeat", commands.repro(commands.nearby(run.folder), seen, run.results))
+    yield from _field("repeat", commands.repro(commands.nearby(run.reference), seen, run.results))
 
 
 def _field(name: str, text: str) -> Iterator[Line]:

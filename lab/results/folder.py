@@ -25,6 +25,13 @@ class Run:
 
     folder: Path
     results: Results
+    bundle: Path | None = None
+    """The file that `folder` was unpacked from."""
+
+    @property
+    def reference(self) -> Path:
+        """What names this run in a command."""
+        return self.bundle or self.folder
 
     def file(self, relative: str | None) -> Path | None:
         """Return the file at `relative` in the run's folder, or None if it is missing or lies outside it."""

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from secrets import token_hex
 
@@ -86,7 +87,7 @@ def open_run(reference: str | Path | None = None) -> Run:
     if not path.is_file():
         return results_folder.read(path)
     if archive.is_archive(path):
-        return results_folder.read(_unpacked(path))
+        return replace(results_folder.read(_unpacked(path)), bundle=path)
     return results_folder.read(path.parent, path.name)
 
 

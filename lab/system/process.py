@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from lab.errors import Interrupted, LabError
 
@@ -42,15 +43,19 @@ def run(
 ) -> Completed:
     """Run a program to its end. `env` adds to the user's environment, and messages are in English."""
     try:
-        child = subprocess.Popen(
-            argv,
-            cwd=cwd,
-            env={**os.environ, "LC_ALL": "C", **(env or {})},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
+        # Not a pipe: `communicate` writes no more to one after its first time-out.
+        with TemporaryFile() as given:
+            given.write(stdin)
+            given.seek(0)
+            child = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env={**os.environ, "LC_ALL": "C", **(env or {})},
+                stdin=given,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
     except FileNotFoundError as error:
         if error.filename != str(argv[0]):
             raise
@@ -58,7 +63,7 @@ def run(
     deadline = time.monotonic() + timeout
     with child:
         try:
-            done = Completed(0, *_communicate(child, stdin, deadline, stop))
+            done = Completed(0, *_communicate(child, deadline, stop))
         except BaseException as error:
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
@@ -71,13 +76,12 @@ def run(
 
 
 def _communicate(
-    child: subprocess.Popen[bytes], stdin: bytes | None, deadline: float, stop: threading.Event | None
+    child: subprocess.Popen[bytes], deadline: float, stop: threading.Event | None
 ) -> tuple[bytes, bytes]:
     while True:
         try:
-            return child.communicate(stdin, timeout=0.1)
+            return child.communicate(timeout=0.1)
         except subprocess.TimeoutExpired:
-            stdin = None
             if stop and stop.is_set():
                 raise Interrupted from None
             if time.monotonic() > deadline:

@@ -49,7 +49,8 @@ def test_the_printed_command_repeats_the_one_cell(project, run):
 
 def test_a_bundle_replays_with_no_scenario_source_or_build(project, run, lab):
     assert project("bundle", run.folder, "--out", lab.folder / "run.tar.gz").status == 0
-    assert "by one" in lab("report", "run.tar.gz").stdout
+    report = lab("report", "run.tar.gz").stdout
+    assert "by one" in report and "repeat: lab repro run.tar.gz --target" in report
     again = lab("repro", "run.tar.gz", "--check", "sum", "--target", "sve256", "--out", "again")
     assert "failed in the same way" in again.stdout, again
     assert [build["cached"] for build in again.builds()] == [False, False]
