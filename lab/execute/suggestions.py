@@ -26,8 +26,8 @@ from lab.targets.architectures import ARCHITECTURES
 _MOST_NEEDS = 8
 _EMULATOR_FAILURES = {
     excerpt_rules.QEMU: "QEMU itself failed",
-    excerpt_rules.THREAD_SANITIZER: (
-        "ThreadSanitizer can't run on emulated aarch64; give the check `only: {native: true}`"
+    excerpt_rules.SHADOW_MEMORY: (
+        "this sanitizer can't run under QEMU; give the check `only: {native: true}`, or use `--skip-case`"
     ),
     excerpt_rules.LEAK_SANITIZER: (
         "LeakSanitizer can't run under QEMU; keep `detect_leaks=0` in $LSAN_OPTIONS"

@@ -100,14 +100,18 @@ QEMU = Rule(
     r"|Could not open '/lib(?:64)?/ld(?:-linux|64))"
     rf"|(?:Bail out! )?ERROR:{_QEMU_SOURCE}|\S+: {_QEMU_SOURCE} \w+: Assertion |\S+: QEMU internal SIG",
 )
-THREAD_SANITIZER = Rule(Rank.EMULATOR, "unsupported VMA range", r"FATAL: ThreadSanitizer: unsupported VMA")
+SHADOW_MEMORY = Rule(
+    Rank.EMULATOR,
+    "unsupported VMA range|can not mmap the shadow memory",
+    r"FATAL: \w+Sanitizer(?:: unsupported VMA| can not mmap the shadow memory)",
+)
 LEAK_SANITIZER = Rule(
     Rank.EMULATOR, "LeakSanitizer has encountered a fatal error", r"==\d+==LeakSanitizer has encountered"
 )
 
 RULES = (
     QEMU,
-    THREAD_SANITIZER,
+    SHADOW_MEMORY,
     LEAK_SANITIZER,
     DIAGNOSTIC,
     # gfortran puts the place and the source first.

@@ -61,6 +61,7 @@ _SAYINGS: dict[What, tuple[str, ...]] = {
         rf"(?m)^g?make(?:\[\d+\])?: {_NAME}: (?:No such file or directory|Command not found)$",
         rf"(?m)^(?:/usr/bin/)?env: .{_NAME}.: No such file or directory$",
         rf"(?:child_exception_type|subprocess\.py)(?s:.{{0,600}}?)No such file or directory: '{_NAME}'",
+        rf"(?m)^Could not find executable {_NAME}$",
         rf"ERROR: Program '{_NAME}[^']*' not found",
         rf"""Can't exec "{_NAME}": No such file""",
         rf"checking for {_NAME}{_THEN_GIVES_UP}",

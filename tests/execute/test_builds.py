@@ -266,7 +266,7 @@ def test_a_sanitizer_that_emulation_defeats_is_not_the_softwares_fault(lab):
         checks: {name: a, run: env -i ./a.out}
     """)
     assert (run.status, [check["outcome"] for check in run.checks()]) == (3, ["error", "error"]), run
-    assert "ThreadSanitizer can't run on emulated aarch64" in run.stdout
+    assert "this sanitizer can't run under QEMU" in run.stdout
 
 
 def test_a_cell_runs_once_only_if_the_change_alters_nothing_that_it_can_see(lab):

@@ -217,3 +217,9 @@ def test_upstreams_checkout_is_not_taken_for_its_stale_packaging(lab, packagers,
     write(lab, {"Makefile": MAKEFILE, "t.c": PASSES} | packaging | packagers)
     commit_all(lab.folder / "p")
     assert key in lab("init", "--print", "p").stdout
+
+
+@pytest.mark.parametrize(("start", "status"), [("", 0), ("project(p C)\n", 1)])
+def test_a_cmake_file_gives_way_to_a_makefile_only_if_it_is_no_project(lab, start, status):
+    files = {"CMakeLists.txt": f"{start}add_to_the_outer_project()\n", "Makefile": MAKEFILE, "t.c": PASSES}
+    assert (done := run_folder(lab, files)).status == status, done

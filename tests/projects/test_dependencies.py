@@ -291,3 +291,9 @@ def test_the_plugin_of_an_unknown_mark_is_supplied(lab):
         lab, files | {"test_a.py": "import pytest\n@pytest.mark.timeout(99)\ndef test(): pass\n"}
     )
     assert (done.status, done.results["installed"][0]["package"]) == (0, "python3-pytest-timeout"), done
+
+
+def test_a_program_that_ctest_cannot_find_is_installed(lab):
+    files = {"CMakeLists.txt": CMAKE + "add_test(NAME dump COMMAND xxd t)\n", "t.c": PASSES}
+    done = run_folder(lab, files)
+    assert (done.status, [one["package"] for one in done.results["installed"]]) == (0, ["xxd"]), done

@@ -25,6 +25,7 @@ _RESULT = re.compile(r" *+(?:\d++/(\d{1,9}) ++)?Test ++#(\d++): (.*)")
 _SUMMARY = re.compile(r"\d+% tests passed")
 _VERBOSE = re.compile(r"(\d++): (.*)")
 _PREAMBLE = re.compile(r"Test command: |Working Directory: |Test timeout computed to be: ")
+_NOT_FOUND = "Could not find executable "
 _TIME = re.compile(r"(?<!\d)(\d++\.\d++) sec$")
 
 
@@ -157,6 +158,8 @@ def read_ctest(
                 kept[test.name].append(verbose[2])
         elif ended:
             ended[2].add(line)
+        elif started and line.startswith(_NOT_FOUND):
+            [*started.values()][-1][1].add(line)
         elif line.startswith("Test project "):
             project += 1
         elif not results and (entry := _LISTED.fullmatch(line)):

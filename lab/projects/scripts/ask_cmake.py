@@ -105,6 +105,8 @@ class _Project:
         result.details = {"generator": self._generator, "preset": self._preset}
         if result.ok:
             _add_tests(result, model, calls)
+        elif not ran.ok and "No project() command is present" in ran.output:
+            result.details["ctest_folders"] = []  # It is only for another project to include.
         return result
 
 
