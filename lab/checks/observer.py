@@ -25,8 +25,9 @@ class Setup:
     """Small text files, by absolute path."""
     inputs: Mapping[str, Path] = field(default_factory=dict)
     """Folders, shown read-only as `/lab/in/NAME`."""
+    qemu: str | None = None
+    """The job's folder of another QEMU. The job then runs under that, even on a native target."""
     qemu_options: tuple[str, ...] = ()
-    """If there are any, the job runs under QEMU even on a native target."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,13 @@ _CONVERTED = {"targets", "checks", "cases", "side", "axes", "sources"}
 @click.option("--publish", is_flag=True, help="Post the report on the pull request.")
 @publishing.uploading
 @click.option("--source", "sources", multiple=True, metavar="NAME=PATH", help="Use your own checkout.")
+@click.option(
+    "--no-infer",
+    "infer",
+    flag_value=False,
+    default=True,
+    help="Run every cell, even where the result can't differ.",
+)
 @click.option("--incremental", is_flag=True, help="Go on from the last build of your checkout.")
 @click.option(
     "--instrument",

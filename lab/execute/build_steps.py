@@ -16,7 +16,7 @@ from lab.execute.checkpoint import Checkpoint
 from lab.execute.how_far import HowFar
 from lab.execute.log import Log
 from lab.execute.options import granted_mounts
-from lab.execute.probe import emulation
+from lab.execute.probe import on_cpu
 from lab.execute.strays import stray_watch
 from lab.execute.tools import build_emulation, input_mounts
 from lab.execute.view import keep_plain, writable
@@ -192,7 +192,7 @@ class BuildRunner:
             | {f"/lab/checkouts/{n}.json": about for n, about in plan.checkouts.items()},
             env=env if image.platform.is_native else sanitizers.under_emulation(env),
             cwd="/build",
-            emulation=build_emulation(image, plan.cpu.target.qemu if plan.cpu else None),
+            emulation=build_emulation(image),
             network=scenario.network or step.fetch,
             timeout=step.timeout,
             max_output=scenario.limits.output,
@@ -202,12 +202,13 @@ class BuildRunner:
             strays=None if image.platform.is_cross else stray_watch(image, mounts),
             tells_requests=self.tells_requests,
         )
+        probes = self.inputs.context.probes
         if not image.platform.is_hybrid:
-            return job
-        probed = self.inputs.context.probes.get(plan.native, image)
+            return on_cpu(job, plan.cpu, probes.qemu(plan.cpu)) if plan.cpu and job.emulation else job
+        probed = probes.get(plan.native, image)
         if probed.problem:
             raise LabError(probed.problem)
-        return replace(job, emulation=emulation(plan.native), cpu_files=probed.cpu_files(None))
+        return replace(on_cpu(job, plan.native, probed.qemu), cpu_files=probed.cpu_files(None))
 
     def _step(self, step: Step, job: Job, log: Log, detail: Detail) -> FailedStep | None:
         how_far = HowFar()

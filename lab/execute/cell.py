@@ -20,10 +20,10 @@ from lab.execute.conditions import CommandsSummary, Conditions
 from lab.execute.context import RunContext
 from lab.execute.log import Log
 from lab.execute.options import granted_mounts
-from lab.execute.probe import Probed, emulation
+from lab.execute.probe import Probed, on_cpu
 from lab.execute.strays import stray_watch
 from lab.execute.tools import input_mounts
-from lab.execute.view import Files, keep_plain, move_contents, writable
+from lab.execute.view import Files, keep_plain, move_contents, writable, written_files
 from lab.execute.watches import Watches
 from lab.images.image import Image
 from lab.logs.excerpt import Excerpt, find_excerpt
@@ -175,6 +175,11 @@ class LiveCell:
         files = Files((Mount("/", self.image.layers), *self._shared_view))
         return files.glob(str(PurePosixPath("/build", self.expand(pattern))))
 
+    def written(self) -> dict[str, str]:
+        """Return the sum of each file that its commands have left, but for the test runners' own."""
+        folders = ((mount.where, mount.changes) for mount in self._shared_view if mount.changes)
+        return written_files(folders)
+
     def cached(
         self, name: str, script: str, *, inputs: Mapping[str, Path], image: Literal["cell", "tools"]
     ) -> Path:
@@ -207,7 +212,7 @@ class LiveCell:
     ) -> Job:
         scenario, variables = self.plan.side_spec.scenario, {**self.env, **(env or {})}
         cpus = self.plan.check.cpus or self.target.cpus
-        return Job(
+        job = Job(
             script=scenario.unexporting(script) if self.plan.check.kind.key == "suite" else script,
             root=Mount("/", self.image.layers),
             mounts=view or self._shared_view,
@@ -216,7 +221,6 @@ class LiveCell:
             env=variables,
             cwd="/build",
             target=self.plan.cpu.target,
-            emulation=emulation(self.plan.cpu),
             cpu_files=self._probed.cpu_files(cpus),
             cpus=cpus,
             network=scenario.network,
@@ -227,6 +231,7 @@ class LiveCell:
             strays=stray_watch(self.image, view or self._shared_view, self._tool_folders),
             tells_requests=self._conditions.tells_requests,
         )
+        return on_cpu(job, self.plan.cpu, self._probed.qemu)
 
     @cached_property
     def _tool_folders(self) -> set[str]:
@@ -268,7 +273,8 @@ class LiveCell:
             # Now, since what the check wrote is about to be removed.
             if not exit.ok:
                 self.facts.trouble += self._context.faults.after_failure(exit, excerpt, kills, self.out)
-            if "unknown" in wrappers.native_use(folders["/tmp"]):
+            self.facts.used_native |= bool(native_use := wrappers.native_use(folders["/tmp"]))
+            if "unknown" in native_use:
                 self.facts.trouble.append(Fact("unknown-native", wrappers.UNKNOWN_NATIVE))
         exit = self._note_exit(exit, follower.longest_wait if follower else exit.seconds)
         if exit.ok:
@@ -281,7 +287,7 @@ class LiveCell:
             error=excerpt.text,
             inputs=inputs or {},
             runtime=self.runtime,
-            job=replace(job, mounts=self._shared_view),
+            job=replace(job, mounts=(*self._shared_view, *job.mounts[len(mounts) :])),
             afresh=partial(self._afresh, job, job.mounts[len(view) :]),
         )
         self._watches.on_failure(self, command)

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lab.checks import expect_isa
+from lab.checks.machinecode.record import Record
 from lab.checks.observer import Observer
+from lab.checks.recording import Recording
 from lab.errors import LabError
 from lab.execute import check_facts
 from lab.execute.build import Builder
@@ -15,6 +17,7 @@ from lab.execute.cell import LiveCell
 from lab.execute.conditions import CommandsSummary, Conditions
 from lab.execute.context import RunContext
 from lab.execute.crash import Backtraces, Crash
+from lab.execute.executed import is_recorded, with_executed
 from lab.execute.faults import emulator_limit
 from lab.execute.log import Log, discard, file_name
 from lab.logs.requests import requests_in
@@ -41,6 +44,10 @@ class Collected:
     facts: CommandsSummary = field(default_factory=CommandsSummary)
     observations: dict[Observer[Any], Any] = field(default_factory=dict)
     crash: Crash | None = None
+    record: Record | None = None
+    """What an emulated CPU executed."""
+    files: dict[str, str] | None = None
+    """The sums of the files that it left, where some cases may be inferred and others not."""
     isa: Finding | None = None
     seconds: float = 0.0
 
@@ -95,30 +102,45 @@ class Checker:
     def _ordinary_run(
         self, plan: CheckPlan, name: str, conditions: Conditions, observers: Sequence[Observer[Any]]
     ) -> Collected:
-        """Run the check with the observers that every run has: for a backtrace, or for `expect_isa`."""
-        instructions = expect_isa.InstructionLog(plan.check.expect_isa)
-        is_logged = instructions.wanted and plan.cpu.emulated
-        own = instructions if is_logged else Backtraces(self._context, plan.image)
-        collected = self.collect(plan, name, conditions, (*observers, own))
+        """Run the check with the observers that every run has: for a backtrace, and for the record."""
+        backtraces, wanted = Backtraces(self._context, plan.image), plan.check.expect_isa
+        try:
+            recording = self._recording(plan) if plan.cpu.emulated else None
+        except LabError as error:
+            return Collected(plan, not_run=_lab_error(error))
+        collected = self.collect(plan, name, conditions, (*observers, backtraces, *filter(None, [recording])))
         if collected.not_run:
             return collected
-        if is_logged:
-            return replace(collected, isa=collected.observations[own])
-        if crash := collected.observations[own]:
+        if crash := collected.observations[backtraces]:
             collected.crash, collected.facts.signal = crash, crash.signal
-        return self._with_instructions(collected, instructions) if instructions.wanted else collected
+        if not wanted or (unknown := expect_isa.unknown_feature(wanted, plan.cpu.target.arch)):
+            return replace(collected, isa=unknown) if wanted else collected
+        if collected.record:
+            return replace(collected, isa=expect_isa.judge(wanted, collected.record))
+        return self._with_instructions(collected)
 
-    def _with_instructions(self, collected: Collected, instructions: expect_isa.InstructionLog) -> Collected:
-        """Judge `expect_isa` on a real CPU. That keeps no log of its instructions, so QEMU runs it again."""
-        if any(name.startswith("avx512") for name in instructions.wanted):
-            return replace(collected, isa=expect_isa.NO_AVX512)
+    def _recording(self, plan: CheckPlan) -> Recording | None:
+        if not is_recorded(plan, self._context):
+            return None
+        try:
+            return Recording(self._context.probes.qemu_with_plugin(plan.cpu.target.arch))
+        except LabError:
+            if plan.check.expect_isa:
+                raise
+            return None  # The run's notes say so.
+
+    def _with_instructions(self, collected: Collected) -> Collected:
+        """Judge `expect_isa` on a real CPU. That keeps no record of what it runs, so QEMU runs it again."""
         name, plan = f"{collected.name}.isa", replace(collected.plan, reference=None)
-        again = self.collect(plan, name, Conditions(), [instructions])
+        try:
+            again = self.collect(plan, name, Conditions(), [*filter(None, [self._recording(plan)])])
+        except LabError as error:
+            again = Collected(plan, not_run=_lab_error(error))
         discard(self._folder, name, log=True)
         collected = replace(collected, seconds=collected.seconds + again.seconds, not_run=again.not_run)
-        if again.not_run:
+        if not again.record:
             return collected
-        finding: Finding = again.observations[instructions]
+        finding = expect_isa.judge(plan.check.expect_isa, again.record)
         note = "`expect_isa` was judged from a second run, under QEMU."
         return replace(collected, isa=replace(finding, notes=(*finding.notes, note)))
 
@@ -182,6 +204,11 @@ class Checker:
                 cell = self.open(plan, name, stack, conditions).watched_by(observers)
                 collected.evidence = plan.check.kind.collect(cell)
                 collected.facts, collected.observations = cell.facts, cell.observations()
+                records = (seen for seen in collected.observations.values() if isinstance(seen, Record))
+                if record := next(records, None):
+                    collected.record = record
+                    is_mixed = any(name and usage.is_particular for name, usage in record.cases.items())
+                    collected.files = cell.written() if is_mixed or conditions.finished_earlier else None
         except (LabError, OSError) as error:
             collected.not_run = _lab_error(error)
         collected.seconds = time.monotonic() - began
@@ -192,6 +219,7 @@ class Checker:
         if result.outcome in ("passed", "failed"):
             shown = next((one for one in repeats if result.log == f"logs/{one.name}.log"), repeats[0])
             result = check_facts.with_suggestions(result, shown.plan, shown.facts, self._context)
+            result = with_executed(result, shown.plan, shown.record, shown.facts, self._context)
         for one in repeats[1:]:
             if result.log != f"logs/{one.name}.log":
                 discard(self._folder, one.name, log=True)

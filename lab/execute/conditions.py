@@ -20,6 +20,9 @@ class CommandsSummary:
     failed_status: int | None = None
     """That of the last command that failed."""
     wanted_network: bool = False
+    read_cpu_files: bool = False
+    used_native: bool = False
+    """Whether it compiled with `-march=native`."""
     strays: dict[Stray, None] = field(default_factory=dict)
     requests: set[str] = field(default_factory=set)
     trouble: list[Fact] = field(default_factory=list)
@@ -33,6 +36,7 @@ class CommandsSummary:
         self.stopped = self.stopped or exit.stopped
         self.failed_status = self.failed_status if exit.ok else exit.status
         self.wanted_network |= exit.wanted_network
+        self.read_cpu_files |= exit.read_cpu_files
         self.strays |= dict.fromkeys(exit.strays)
         self.requests |= exit.requests
         self.longest_wait = max(self.longest_wait, longest_wait)

@@ -20,6 +20,7 @@ from lab.runtimes.job import Runtime
 from lab.sources import trees
 from lab.sources.inputs import Inputs
 from lab.spec.model import RunSpec, SideSpec
+from lab.system import process
 from lab.system.memo import Memo
 
 
@@ -49,6 +50,15 @@ class RunContext:
 
     def image(self, request: ImageRequest) -> Image:
         return self.memo.get(request, partial(self.images.as_recorded, request, self.spec.recorded_images))
+
+    def sources_mention(self, side_spec: SideSpec, pattern: str) -> bool:
+        """Return whether a file of one side's sources matches the extended regular expression `pattern`."""
+        layers = self.source_layers(side_spec, side_spec.sources)
+
+        def search() -> bool:
+            return process.run(["grep", "-rqE", pattern, *layers], check=False).status != 1
+
+        return bool(layers) and self.memo.get((pattern, layers), search)
 
     def source_layers(self, side_spec: SideSpec, names: Iterable[str]) -> tuple[Path, ...]:
         """Return the read-only folder of each named source on one side."""

@@ -11,6 +11,8 @@ from lab.execute.build import Builder
 from lab.execute.check import Checker
 from lab.execute.context import RunContext
 from lab.execute.coverage import Coverage
+from lab.execute.executed import is_recorded
+from lab.execute.inference import Inference
 from lab.execute.scheduler import Task
 from lab.execute.times import estimates
 from lab.execute.tries import Tries
@@ -35,6 +37,7 @@ class Execution:
         self._builder = Builder(context)
         self._coverage = Coverage(plan, context, self._builder)
         self._checker = Checker(context, plan, self._builder)
+        self._inference = Inference(plan, context)
         self._targets = dict(recorder.results.targets)
         self._moved = MovedLines(self._source_trees)
 
@@ -72,7 +75,13 @@ class Execution:
             except UsageError as error:
                 mistakes.append(error)
 
-        self._context.scheduler.run([Task(partial(make, request)) for request in requests])
+        recorded = (cell for cell in self._plan.running_cells() if is_recorded(cell, self._context))
+        emulators = (
+            [Task(partial(self._get_emulators, arches))]
+            if (arches := {cell.cpu.target.arch for cell in recorded})
+            else []
+        )
+        self._context.scheduler.run([*emulators, *(Task(partial(make, request)) for request in requests)])
         if mistakes:
             raise mistakes[0]
         for request in requests:
@@ -82,6 +91,17 @@ class Execution:
                     name=image.name, arch=image.arch, digest=image.digest, packages=dict(image.packages)
                 )
                 self._recorder.extend("images", [info])
+
+    def _get_emulators(self, arches: Collection[str], _: int) -> None:
+        """Make the QEMU with the plugin. That takes minutes once, so it is done beside the images."""
+        try:
+            for arch in arches:
+                self._context.probes.qemu_with_plugin(arch)
+        except LabError as error:
+            self._context.progress.say(str(error))
+            self._recorder.extend(
+                "notes", ["What the CPUs executed is not known: the lab could not build its QEMU."]
+            )
 
     def _probe(self, cell: CheckPlan, _: int) -> None:
         cpu = cell.cpu
@@ -94,7 +114,7 @@ class Execution:
                 unprobed(cpu),
                 observed=probed.observed,
                 runtime=probed.runtime.name,
-                emulator=probed.runtime.emulator() if cpu.emulated else None,
+                emulator=probed.emulator,
                 error=probed.problem,
             )
         except LabError as error:
@@ -167,13 +187,15 @@ class Execution:
                     tasks[id].width = "one" if cell.cpu.emulated else "all"
                 elif reference.id.unsided != id:
                     earlier[tasks[reference.id.unsided]] = None
+            if leader := self._inference.leaders.get(id):
+                earlier[tasks[leader]] = None
             tasks[id].after = list(earlier)
         # The longest first, so that no core is left with a long one at the end.
         seconds = estimates(tasks, self._context.times.cells)
         return [tasks[id] for id in sorted(tasks, key=lambda id: -round(seconds[id]))]
 
     def _check(self, sides: Sequence[CheckPlan], _: int) -> None:
-        parts = (self._plan, self._context, self._checker, self._builder, self._coverage)
+        parts = (self._plan, self._context, self._checker, self._builder, self._coverage, self._inference)
         records = Tries(sides, *parts, self._recorder, self._moved).run()
         self._coverage.save(self._recorder)  # First, since `--resume` won't run a finished check again.
         self._finished(records)

@@ -1,12 +1,13 @@
 """Prove that a target's checks will run on the CPU that it names."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
 from lab.errors import LabError
 from lab.execute.tools import Tools, input_mounts
+from lab.images.emulators import Emulators
 from lab.images.image import Image
 from lab.results.progress import Progress
 from lab.runtimes.choice import Runtimes
@@ -28,6 +29,14 @@ class Probed:
     observed: Observed
     flags: str
     """The kernel's or QEMU's names for all of an Arm CPU's features."""
+    qemu: Path | None
+    """The cache entry of its emulator, unless that is the runtime's own."""
+
+    @property
+    def emulator(self) -> str | None:
+        if self.qemu:
+            return (self.qemu / "version").read_text().strip()
+        return self.runtime.emulator() if self.cpu.emulated else None
 
     @property
     def problem(self) -> str | None:
@@ -41,8 +50,15 @@ class Probed:
         return _cpu_files(self.observed, self.flags, count or usable_cores())
 
 
-def emulation(cpu: Cpu, options: tuple[str, ...] = ()) -> Emulation | None:
-    return Emulation(cpu.target.arch, cpu.target.qemu or "", options) if cpu.emulated else None
+def on_cpu(job: Job, cpu: Cpu, qemu: Path | None) -> Job:
+    """Return `job`, with its foreign programs run as `cpu` by the emulators in the cache entry `qemu`."""
+    if not cpu.emulated:
+        return replace(job, emulation=None)
+    emulation = Emulation(cpu.target.arch, cpu.target.qemu or "")
+    if not qemu:
+        return replace(job, emulation=emulation)
+    mount = Mount("/lab/qemu", (qemu / "bin",))
+    return replace(job, emulation=replace(emulation, folder=mount.where), mounts=(*job.mounts, mount))
 
 
 @dataclass(frozen=True)
@@ -52,9 +68,24 @@ class Probes:
     runtimes: Runtimes
     tools: Tools
     progress: Progress
+    uses_backport: bool
 
     def get(self, cpu: Cpu, image: Image) -> Probed:
-        return self.tools.memo.get(("probe", cpu.target, cpu.emulated), partial(self._probe, cpu, image))
+        key = ("probe", cpu.target, cpu.emulated, self.uses_backport)
+        return self.tools.memo.get(key, partial(self._probe, cpu, image))
+
+    def is_user_mode(self, cpu: Cpu) -> bool:
+        return cpu.emulated and self.runtimes.for_target(cpu.target).name != "vm"
+
+    def qemu(self, cpu: Cpu) -> Path | None:
+        """Return the cache entry of the emulator for `cpu`, unless that is the runtime's own."""
+        if not (self.uses_backport and self.is_user_mode(cpu)):
+            return None
+        return self.tools.memo.get("backport", Emulators(self.tools.images).backport)
+
+    def qemu_with_plugin(self, arch: str) -> Path:
+        make = partial(Emulators(self.tools.images).with_plugin, arch)
+        return self.tools.memo.get(("plugin", arch), make) / "bin"
 
     def _probe(self, cpu: Cpu, image: Image) -> Probed:
         tools = self.tools.compilers_for(image)
@@ -68,10 +99,9 @@ class Probes:
             root=Mount("/", image.layers),
             mounts=input_mounts({"probe": program}),
             target=cpu.target,
-            emulation=emulation(cpu),
             timeout=600,
         )
-        exit = runtime.run(job, output.extend, printed.extend)
+        exit = runtime.run(on_cpu(job, cpu, self.qemu(cpu)), output.extend, printed.extend)
         if not exit.ok:
             cause = (
                 self.tools.faults.find(image) or output.decode(errors="replace").strip()[-500:] or exit.reason
@@ -80,7 +110,7 @@ class Probes:
         fields = json.loads(printed)
         features = cpu.target.known_among(tuple(fields["features"]))
         flags = fields.pop("flags", "")
-        probed = Probed(cpu, runtime, Observed(**fields | {"features": features}), flags)
+        probed = Probed(cpu, runtime, Observed(**fields | {"features": features}), flags, self.qemu(cpu))
         if not probed.problem and (
             unlisted := [name for name in features if name not in cpu.target.features]
         ):

@@ -142,7 +142,7 @@ class Session:
                 images=self.images,
                 runtime=self.runtimes.main,
                 tools=tools,
-                probes=Probes(self.runtimes, tools, self.progress),
+                probes=Probes(self.runtimes, tools, self.progress, spec.uses_backport),
                 faults=self._faults,
             )
 

@@ -17,11 +17,11 @@ from lab.targets.architectures import ARCHITECTURES
 from lab.toolchains import environment
 
 
-def build_emulation(image: Image, cpu: str | None = None) -> Emulation | None:
+def build_emulation(image: Image) -> Emulation | None:
     """Return the emulation for a job that belongs to no one target, but may start the image's programs."""
     if not image.platform.is_foreign:
         return None
-    return Emulation(image.arch, cpu or ARCHITECTURES[image.arch].build_cpu)
+    return Emulation(image.arch, ARCHITECTURES[image.arch].build_cpu)
 
 
 def input_mounts(inputs: Mapping[str, Path]) -> tuple[Mount, ...]:

@@ -14,6 +14,7 @@ from lab.execute.check import Checker, Collected
 from lab.execute.conditions import CommandsSummary, Conditions
 from lab.execute.context import RunContext
 from lab.execute.coverage import Coverage
+from lab.execute.inference import Inference, Inferred, Spared
 from lab.execute.log import discard, file_name
 from lab.execute.passes import Passes
 from lab.execute.time_limits import TimeLimits
@@ -44,11 +45,14 @@ class Tries:
     checker: Checker
     builder: Builder
     coverage: Coverage
+    inference: Inference
     recorder: Recorder
     moved: MovedLines
     _made: list[CheckResult] = field(default_factory=list)
     _seen: dict[RecordKey, CommandsSummary] = field(default_factory=dict)
     """What the commands of each side's last try did."""
+    _ordinary: list[tuple[CheckResult, Collected]] = field(default_factory=list)
+    """Each whole run with no instrument."""
     _requests: dict[RecordKey, dict[str | None, tuple[Fact, ...]]] = field(default_factory=dict)
     _limits: TimeLimits | None = None
 
@@ -66,6 +70,8 @@ class Tries:
         if _undecided(judged[-1]) is not None:
             judged = self._until_decided(number + 1)
         last = self.sides[-1]
+        if len(self._made) == len(self.sides) and all(one.outcome == "passed" for one in self._made):
+            self.inference.add(self._ordinary)
         once = partial(self._instrumented, last)
         return (*judged[:-1], self.coverage.measure(once, last, judged[-1], self._seen.get(last.id)))
 
@@ -100,6 +106,7 @@ class Tries:
         sides = self.sides
         if len(sides) == 2 and self.checker.are_the_same(*sides):
             record = self._side(sides[1], number, None, Conditions(), None)
+            self._ordinary += [(replace(one, side="base"), run) for one, run in self._ordinary]
             return [replace(record, side="base"), record]
         # A side that is set against the other can be judged only when both have run.
         together = any(side.reference and side.reference.side != side.id.side for side in sides)
@@ -133,20 +140,36 @@ class Tries:
         earlier = self.recorder.earlier_try(side.id, number) if can_resume else None
         if earlier and earlier.ended and earlier.check.outcome != "error":
             return earlier.with_symptoms
-        if keep and side.runs:
-            conditions = self._followed(side, number, conditions, earlier)
-        collected = collected or self._repeated(side, number, conditions)
-        seen = self._seen[side.id] = collected[0].facts
-        record = self.checker.conclude(collected)
-        if conditions.finished_earlier:
-            record = _as_resumed(record)
-            del self._seen[side.id]
-        record = self._with_blame(side, record, base, seen)
+        inferred = self.inference.of(side) if number == 1 and not earlier else None
+        if isinstance(inferred, Spared):
+            inferred = self._without(side, inferred, conditions)
+        if inferred:
+            record, seen = inferred.record, self._seen.setdefault(side.id, inferred.facts)
+        else:
+            if keep and side.runs:
+                conditions = self._followed(side, number, conditions, earlier)
+            collected = collected or self._repeated(side, number, conditions)
+            seen = self._seen[side.id] = collected[0].facts
+            record = self._with_blame(side, self._concluded(collected, conditions), base, seen)
         run = partial(self._instrumented, side)
         record = Passes(self.context.folder, self.builder, run, record, _suffix(number)).record(side, seen)
         if keep and side.runs:
             self.recorder.add_tries([Try.of(record, number, ended=True)])
         return record
+
+    def _concluded(self, collected: list[Collected], conditions: Conditions) -> CheckResult:
+        record = self.checker.conclude(collected)
+        if not conditions.finished_earlier:
+            self._ordinary.append((record, collected[0]))
+            return record
+        del self._seen[collected[0].plan.id]
+        return _as_resumed(record)
+
+    def _without(self, side: CheckPlan, spared: Spared, conditions: Conditions) -> Inferred | None:
+        """Run all but the `spared` cases. Return None if only a whole run can tell the outcome."""
+        collected = self._repeated(side, 1, replace(conditions, finished_earlier=spared.cases))
+        record = check_with_blame(self.checker.conclude(collected))
+        return Inferred(record, collected[0].facts) if spared.holds_after(record, collected[0]) else None
 
     def _repeated(self, side: CheckPlan, number: int, conditions: Conditions) -> list[Collected]:
         return self.checker.repeated(side, _suffix(number), conditions, self.coverage.observers(side))
@@ -222,5 +245,6 @@ def _with_requests(check: CheckResult, asked: dict[str | None, tuple[Fact, ...]]
 
 
 def _as_resumed(check: CheckResult) -> CheckResult:
-    """Drop what only a whole run could be compared by: its exit status, and its last words."""
-    return replace(check, symptoms=tuple(replace(run, details="") for run in check.symptoms))
+    """Drop what only a whole run can tell: its exit status, its last words, and what it did not execute."""
+    symptoms = tuple(replace(run, details="") for run in check.symptoms)
+    return replace(check, symptoms=symptoms, executed=None)

@@ -1,17 +1,22 @@
 """A job's writable view of a build, and the lab's own way to read it."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from lab.runtimes.job import Mount
+from lab.system.digests import file_digest
 from lab.system.file_systems import suits_overlay
 from lab.system.files import make_accessible, walk
 from lab.system.whiteouts import DELETED, is_opaque
 
 _MOST_LINKS = 40
+_RUNNERS_FILES = re.compile(
+    r"/Testing/Temporary/|/meson-logs/|\.trs$|/test-suite\.log$|^/tmp/\.lab-|/\.ninja_(log|deps)$"
+)
 
 
 def writable(layers: Mapping[str, tuple[Path, ...]], scratch: Path) -> tuple[Mount, ...]:
@@ -40,6 +45,23 @@ def move_contents(source: Path, destination: Path) -> None:
             move_contents(Path(entry.path), path)
         elif not path.exists() or (entry.is_file() and path.is_file()):
             os.replace(entry.path, path)
+
+
+def written_files(folders: Iterable[tuple[str, Path]]) -> dict[str, str]:
+    """Return a sum for each change in `folders`, by its path in the job, but for test runners' own logs."""
+    sums = {}
+    for where, folder in folders:
+        make_accessible(folder)
+        for entry in walk(folder):
+            path = where + entry.path.removeprefix(str(folder))
+            is_automakes = path.endswith(".log") and os.path.lexists(entry.path.removesuffix("log") + "trs")
+            if is_automakes or _RUNNERS_FILES.search(path) or entry.is_dir(follow_symlinks=False):
+                continue
+            is_file = entry.is_file(follow_symlinks=False)
+            sums[path] = (
+                file_digest(Path(entry.path)) if is_file else os.readlink(entry) if entry.is_symlink() else ""
+            )
+    return sums
 
 
 class Files:

@@ -47,9 +47,9 @@ class Watches:
     def added_to(self, job: Job, target: Target) -> Job:
         for setup in (watch.setup for watch in self._all):
             job = replace(job, files={**job.files, **setup.files})
-            if setup.qemu_options:
+            if setup.qemu:
                 cpu = target.qemu or ARCHITECTURES[target.arch].build_cpu
-                job = replace(job, emulation=Emulation(target.arch, cpu, setup.qemu_options))
+                job = replace(job, emulation=Emulation(target.arch, cpu, setup.qemu_options, setup.qemu))
         return job
 
     def on_output(self, _: bytes) -> None:

@@ -23,6 +23,7 @@ from lab.hosts.launcher import Launcher, WorkerFailure
 from lab.hosts.pending import Batch, PendingBatches
 from lab.hosts.remote.messages import STATUS_FILE, Part, StatusMessage, WorkerOptions, WorkerState, WorkOrder
 from lab.hosts.shards import in_order, with_both_sides
+from lab.images.emulators import Emulators
 from lab.plan.model import BuildPlan, CheckPlan, Plan
 from lab.results.attempt import NotRun, without_evidence
 from lab.results.key import RecordKey
@@ -86,6 +87,7 @@ class RemoteJob:
             for arch in {cell.cpu.target.arch for cell in cells}:
                 yield from images.tools(arch).entries
             yield from (*images.tools().entries, images.libexec())
+            yield from _emulators(plan, Emulators(images))
 
     def _send(self, plan: Plan, parts: Sequence[Part], targets: Sequence[str]) -> Batch:
         address, options = self.connection.address, self.session.options
@@ -241,3 +243,12 @@ class RemoteJob:
         compared = (plan.compares and (one.side, one.outcome) == ("patched", "error") for one in records)
         judged = (judge([one], compares=compares)[0] for one, compares in zip(records, compared, strict=True))
         self._report(self.merger.add(judged, None))
+
+
+def _emulators(plan: Plan, emulators: Emulators) -> Iterator[Path]:
+    """Yield the cache entries of the emulators that a host may need for `plan`."""
+    cells = plan.running_cells()
+    recorded = {cell.cpu.target.arch for cell in cells if cell.wants_record(plan.spec)}
+    if recorded or (plan.spec.uses_backport and any(cpu.emulated for cpu in plan.cpus)):
+        yield emulators.backport()
+    yield from map(emulators.with_plugin, recorded)

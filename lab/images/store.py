@@ -76,7 +76,7 @@ class Images:
 
     def tools(self, arch: str | None = None, packages: tuple[str, ...] = ()) -> Image:
         """Return the image that the lab builds its own programs in."""
-        platform = Platform.of(self._machine, arch or self._machine)
+        platform = Platform.of(self.machine, arch or self.machine)
         return self.get(ImageRequest(definition=self._tools_definition, platform=platform, packages=packages))
 
     def compilers_for(self, image: Image) -> Image:
@@ -98,7 +98,7 @@ class Images:
         return load_definition(TOOLS_IMAGE)
 
     @property
-    def _machine(self) -> str:
+    def machine(self) -> str:
         return self.other_machine or self.runtime().arch
 
     @cached_property
@@ -166,7 +166,7 @@ class Images:
                 hint="Leave `build_mode` at cross, or name a docker:// image.",
             )
         tools = self.for_machine(here).tools() if definition.suite and arch != here else None
-        packages = (*definition.packages, *(definition.tools if arch == self._machine else ()))
+        packages = (*definition.packages, *(definition.tools if arch == self.machine else ()))
         debian = bootstrap.Bootstrap(definition, packages, arch, folder, self.cache)
         with self.announce(f"build the image {definition.title} for {arch} (once; it takes minutes)"):
             if definition.base:
@@ -239,7 +239,7 @@ class Images:
     def _made_beside(self, definition: Definition, layer: Layer, root: Path) -> dict[str, str]:
         """Make `layer` in `root` from the lab's own image, with the mirror of `definition`."""
         assert layer.arrange
-        platform = Platform.of(self._machine, self._machine)
+        platform = Platform.of(self.machine, self.machine)
         tools = self.get(ImageRequest(definition=self._tools_definition, platform=platform, pip=layer.needs))
         with self.announce(layer.label), self.cache.scratch() as out:
             place = replace(tools, definition=definition)

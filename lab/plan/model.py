@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
+from lab.checks.machinecode import isa
 from lab.errors import UsageError
 from lab.images.image import ImageRequest
 from lab.results.key import RecordKey
@@ -136,6 +137,11 @@ class CheckPlan:
     @property
     def runs(self) -> bool:
         return not self.skip and not self.cpu.unavailable
+
+    def wants_record(self, spec: RunSpec) -> bool:
+        """Return whether it runs under the QEMU with the plugin. Other kinds are spared the wait for that."""
+        by_default = self.check.kind.runs_tests and self.cpu.emulated and spec.uses_backport
+        return self.cpu.target.arch in isa.ARCHES and bool(by_default or self.check.expect_isa)
 
 
 @dataclass(frozen=True)

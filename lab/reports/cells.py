@@ -15,6 +15,8 @@ class Pair:
     record: AnyRecord
     """The patched side, or the only side that was run."""
     base: AnyRecord | None
+    has_sve: bool = False
+    """Whether its CPU has SVE."""
 
     @cached_property
     def cases(self) -> dict[str, Case]:
@@ -52,11 +54,15 @@ def pairs(results: Results) -> list[Pair]:
     def key(record: AnyRecord) -> object:
         return type(record), record.name, cell_of(record).target, frozenset(record.axes.items())
 
+    def paired(record: AnyRecord, base: AnyRecord | None) -> Pair:
+        target = results.targets.get(record.target or "")
+        return Pair(record, base, bool(target and target.observed and target.observed.sve_bits))
+
     records = results.records
     if base_only(results):
-        found = [Pair(record, None) for record in records if record.side == "base"]
+        found = [paired(record, None) for record in records if record.side == "base"]
     else:
         bases = {key(record): record for record in records if record.side == "base"}
-        found = [Pair(record, bases.get(key(record))) for record in records if record.side != "base"]
+        found = [paired(record, bases.get(key(record))) for record in records if record.side != "base"]
     placed = {one.record.name for one in found if isinstance(one.record, CheckResult) and not one.left_out}
     return [pair for pair in found if not (pair.left_out and pair.record.name in placed)]

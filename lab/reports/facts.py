@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from lab.reports import coverage, unfinished
+from lab.reports import coverage, executed, unfinished
 from lab.reports.cells import base_only, cell_of, pairs
 from lab.reports.grid import Mark
 from lab.results.conclusion import conclude, is_failing, missing_evidence, was_tested
@@ -105,7 +105,7 @@ def totals(results: Results) -> list[str]:
     checks = [record for record in records if isinstance(record, CheckResult)]
     builds = [record for record in records if isinstance(record, BuildResult)]
     cases = [case for check in checks for case in check.cases]
-    lines = list(filter(None, [coverage.warning(results)]))
+    lines = list(filter(None, [coverage.warning(results), executed.warning(results)]))
     stopped = {(one.check.name, cell_of(one.check)) for one in results.unfinished}
     if only_built(results):
         lines.append("nothing was tested")
@@ -193,7 +193,7 @@ def cpus(results: Results) -> list[tuple[str, str]]:
             groups[f"Emulated by {target.emulator or 'QEMU'}"].append(name)
         else:
             groups["Native"].append(f"{name} on {target.host}" if target.host else name)
-    return [(heading, ", ".join(names)) for heading, names in groups.items()]
+    return [*((heading, ", ".join(names)) for heading, names in groups.items()), *executed.rows(results)]
 
 
 def instruments(results: Results) -> list[tuple[str, str]]:

@@ -113,17 +113,27 @@ def mark(item: Record | Case) -> Mark:
 
 
 def cell_mark(pair: Pair | None) -> Mark:
-    """Return the mark for a cell of the grid, with the error or the ratio if one was measured."""
+    """Return the mark for a cell of the grid, with the error, the ratio or the evidence of a pass."""
     if pair is None:
         return Mark("-", "quiet")
     record = pair.record
     found = mark(record)
     if not (isinstance(record, CheckResult) and pair.counted):
         return found
+    if record.outcome == "passed" and (evidence := _evidence(record, has_sve=pair.has_sve)):
+        return Mark(f"{found.word}, {evidence}", found.tone)
     ratio = record.metrics.get("ratio", record.metrics.get("instruction_ratio"))
     if record.kind == "timing" and isinstance(ratio, int | float):
         return Mark(f"{found.word} {ratio:.2f}x", found.tone)
     return Mark(f"{found.word} {_accuracy(record)}".rstrip(), found.tone) if record.kind == "ulp" else found
+
+
+def _evidence(check: CheckResult, *, has_sve: bool) -> str:
+    if check.same_as:
+        return f"as {check.same_as.rpartition('/')[2]}"
+    if check.executed is None or not has_sve:
+        return ""
+    return "ran SME" if "sme" in check.executed else "ran SVE" if "sve" in check.executed else "no SVE ran"
 
 
 def _accuracy(check: CheckResult) -> str:

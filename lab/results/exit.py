@@ -57,6 +57,8 @@ class Exit:
     """What its programs asked for that QEMU can't give, if the job watched for that."""
     wanted_network: bool = False
     """It tried to reach a network that it did not have."""
+    read_cpu_files: bool = False
+    """Whether it may have read `/proc/cpuinfo`, or the CPU's identity in `/sys`."""
     least_free: int | None = None
     """The fewest bytes that were seen free on its disk."""
 

@@ -83,6 +83,9 @@ class Case:
     metrics: Metrics | None = None
     seconds: float | None = None
     difference: str | None = None
+    executed: tuple[str, ...] | None = None
+    """As for a check. It is known only for a test that has processes of its own."""
+    same_as: str | None = None
     facts: tuple[Fact, ...] = ()
     symptoms: Unstored = ()
 
@@ -180,6 +183,14 @@ class CheckResult(Record):
     """Those that were asked for, and had nothing to watch or could not run."""
     longest_wait: float = 0.0
     """The most seconds for which its commands ran without finishing a case."""
+    executed: tuple[str, ...] | None = None
+    """The features whose instructions it ran, outside the C library. None where that is not known."""
+    executed_in: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Those of each program and library, and of `generated code`."""
+    asked: tuple[str, ...] = ()
+    """`cpu` if it asked for the CPU's features or name, and `length` if for its vector length."""
+    same_as: str | None = None
+    """The target whose result this is, if it was inferred."""
 
 
 @dataclass(frozen=True, kw_only=True)

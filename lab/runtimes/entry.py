@@ -84,7 +84,9 @@ def operations(job: Job, libexec: Path, arch: str, locate: Locate) -> Iterator[s
         yield from ("cover", f"{_ROOT}/proc/{name}")
     yield from ("mount", "tmpfs", f"{_ROOT}/lab/run", "size=64m")
     if job.cpu_files:
-        yield from ("bind", f"{_ROOT}/lab/cpuinfo", f"{_ROOT}/proc/cpuinfo")
+        # Past the overlay, so that their times tell whether they were read.
+        yield from ("bind", f"{_TOP}/lab/cpuinfo", f"{_ROOT}/proc/cpuinfo")
+        yield from ("bind", f"{_TOP}/sys/devices/system/cpu", f"{_ROOT}/sys/devices/system/cpu")
     else:
         yield from ("bind", "/sys/devices/system/cpu", f"{_ROOT}/sys/devices/system/cpu")
     if job.strays and job.strays.refuse:
@@ -134,7 +136,7 @@ def added_files(job: Job) -> dict[str, str]:
         files[path] += _system_accounts(job, path)
     if emulation := job.emulation:
         kind = "cpuinfo/" if job.cpu_files and emulation.arch == "aarch64" else ""  # See programs.sh.
-        lines = (f"/lab/libexec/{kind}qemu-{emulation.arch}", "-cpu", emulation.cpu, *emulation.options)
+        lines = (f"{emulation.folder}/{kind}qemu-{emulation.arch}", "-cpu", emulation.cpu, *emulation.options)
         logging = ("-d", "unimp", "-D", "/dev/null") if job.tells_requests else ()  # See facts.c.
         files["/lab/emulator"] = "\n".join([*lines, *logging])
     if job.strays and job.strays.refuse:
@@ -200,6 +202,7 @@ def read_report(report: str, job: Job, stopped: Stopped | None, seconds: float) 
         strays=tuple(map(_stray, said["stray"])),
         requests=frozenset(said["request"]),
         wanted_network=bool(said["unreachable"]) and not job.network,
+        read_cpu_files=bool(said["cpu-files"]),
         least_free=min(map(int, said["free"]), default=None),
     )
     if not said["end"]:

@@ -32,6 +32,8 @@ class Emulation:
     arch: str
     cpu: str
     options: tuple[str, ...] = ()
+    folder: str = "/lab/libexec"
+    """Where the job sees the emulators."""
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,7 @@ class Selection(Strict):
     """Values that replace the scenario's."""
     instruments: tuple[str, ...] = ()
     """Those to add to the scenario's."""
+    infers: bool = True
 
 
 class RunSpec(Strict):
@@ -66,6 +67,8 @@ class RunSpec(Strict):
     change: ChangeInfo | None = None
     fail_on: FailOn = "failure"
     incremental: bool = False
+    uses_backport: bool = False
+    """Whether targets run on the QEMU of Debian's backports, and not on that of its stable release."""
     times: dict[str, float] = Field(default_factory=dict)
     """The seconds that each cell took in an earlier run, by which shards are divided."""
     installed: tuple[Installed, ...] = ()

@@ -43,6 +43,8 @@ class Request:
     """The kind of project to take a folder for, if it could be several."""
     instruments: tuple[str, ...] = ()
     """Those to add to the scenario's. `none` turns them all off."""
+    infer: bool = True
+    """Whether a result may be taken from another CPU, where it can't differ."""
     dependencies: str | None = None
     """Replaces a recipe's `dependencies`."""
     base: str | None = None
@@ -84,6 +86,7 @@ def select(request: Request, scenarios: Iterable[Scenario], table: Table, within
         checks=request.checks or within.checks,
         cases=request.cases or within.cases,
         skipped_cases=(*within.skipped_cases, *request.skipped_cases),
+        infers=request.infer and within.infers,
         side=request.side or within.side,
         axes=within.axes | {axis: _values(given, axes[axis]) for axis, given in request.axes.items()},
         instruments=request.instruments

@@ -10,6 +10,7 @@ from pathlib import Path
 from lab.checks.instruments import COVERAGE, NONE
 from lab.errors import UsageError, unknown
 from lab.images.definition import load_definition
+from lab.images.emulators import wants_backport
 from lab.images.pin import pin
 from lab.results.model import ChangeInfo
 from lab.results.patterns import series
@@ -54,6 +55,7 @@ def resolve(subject: Loaded | PullChange, request: Request, fetcher: Fetcher) ->
         change=change,
         fail_on=request.fail_on,
         incremental=request.incremental,
+        uses_backport=wants_backport(),
         family=family,
         parent_family="" if parent_family == family else parent_family,
         folder=folder.resolve(),

@@ -1,8 +1,9 @@
 """Recognise the code that the C library and the compiler's runtime choose by CPU, inside a user's program."""
 
 import re
+from functools import cache
 
-_LIBRARY = re.compile(r"(libc|libm|libpthread|ld)(-[\w.-]+)?\.so(\.\d+)*")
+_LIBRARY = re.compile(r"(libc|libm|libpthread|libgcc_s|libatomic|ld)(-[\w.-]+)?\.so(\.\d+)*")
 _FUNCTION = re.compile(
     r"__(w?mem|str|stp|wc[sp]|rawmemchr|bzero)\w*_(sve|a64fx|mops|vector|zbb|zbkb|avx|evex|sse|ssse3|erms)\w*"
     r"|__(ieee754_)?(a?(sin|cos|tan)h?|sincos|atan2|exp(2|m1)?|log(2|1p)?|pow|fma|ceil|floor|trunc|rint"
@@ -13,7 +14,8 @@ _FUNCTION = re.compile(
 )
 
 
-def is_c_library(path: str) -> bool:
+@cache
+def is_system_library(path: str) -> bool:
     return bool(_LIBRARY.fullmatch(path.rpartition("/")[2]))
 
 

@@ -59,6 +59,8 @@ def command_fault(parsed: ParsedRun, exit: Exit, output: Path) -> Fault | None:
 
 def fails_anew(run: SuiteRun, cell: Cell) -> bool:
     """Return whether a resumed suite has a new failure, which leaving out earlier cases may have caused."""
+    if any(case.same_as for case in cell.finished_earlier.values()):
+        return False  # The executor then runs it all, in a new cell.
     failed = (case.name for case in run.cases if case.outcome == "failed")
     if found := bool(run.faults) or any(name not in cell.finished_earlier for name in failed):
         cell.log("a case may have failed for want of an earlier one's files, so all run again")

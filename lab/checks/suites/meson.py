@@ -43,11 +43,14 @@ class Tests:
         self._by_name: dict[str, list[Test]] = {}
         self.programs: set[str] = set()
         """Those that are run with no arguments."""
+        self.commands = ""
+        """A line for each test, with its command, a tab and its case's name."""
         for file in introspection:
             with suppress(ValueError, LookupError, TypeError, AttributeError):
                 for entry in json.loads(file.read_bytes()):
                     test = Test(entry["suite"][0].partition(":")[0], entry["name"], entry["protocol"])
                     self._by_name.setdefault(test.name, []).append(test)
+                    self.commands += f"{' '.join(entry['cmd'])}\t{test.case}\n"
                     self.programs.update(entry["cmd"] if len(entry["cmd"]) == 1 else ())
 
     def shown_as(self, shown: str) -> Test:

@@ -248,13 +248,14 @@ class _Meson(_Suite):
         options = ["--verbose"]
         if self.cell.emulated and not re.search(r" (?:-t|--timeout-multiplier)\b", self.script):
             options += ["--timeout-multiplier", str(SLOWDOWN)]
-        if not re.search("--(?:wrap|setup|gdb)", self.script) and frameworks.with_cases(
-            self._tests.programs, self.cell
-        ):
-            options += ["--wrapper", frameworks.LAUNCH]
-        return Command(
-            with_options(self.script, [*options, *self._left()]), inputs={"frameworks": frameworks.HOOK}
-        )
+        inputs = {"frameworks": frameworks.HOOK, PART: self.output.parent}
+        if not re.search("--(?:wrap|setup|gdb)", self.script):
+            wrapper = [frameworks.LAUNCH] if frameworks.with_cases(self._tests.programs, self.cell) else []
+            if self.cell.emulated:
+                self.output.with_name("commands").write_text(self._tests.commands, encoding="utf-8")
+                wrapper.insert(0, "sh /lab/in/frameworks/name.sh")
+            options += ["--wrapper", " ".join(wrapper)] if wrapper else []
+        return Command(with_options(self.script, [*options, *self._left()]), inputs=inputs)
 
     def _left(self) -> list[str]:
         """Return the arguments that select the tests which are not skipped, and not finished yet."""

@@ -6,7 +6,7 @@
  * It must be process 1 of a PID namespace, with every capability in its user namespace: when it exits,
  * the kernel kills whatever the command left behind. Report lines:
  *   error TEXT | rss SECONDS BYTES | limit memory BYTES | limit processes
- *   | stray ELF_MACHINE IS_HOST_TOOL PATH | request NAME | free BYTES | unreachable
+ *   | stray ELF_MACHINE IS_HOST_TOOL PATH | request NAME | free BYTES | unreachable | cpu-files
  *   | end WAIT_STATUS SECONDS PEAK_BYTES EMULATED
  */
 #include "enter.h"

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -105,7 +106,19 @@ static long long network_counter(const char *wanted) {
     return found;
 }
 
+/* The files that name the CPU start with the time that enter.c gives all of its own. */
+static int cpu_files_were_read(void) {
+    char path[96] = "/proc/cpuinfo";
+    struct stat status;
+    for (int cpu = 0; !stat(path, &status); cpu++) {
+        if (status.st_atime != 1) return 1;
+        sprintf(path, "/sys/devices/system/cpu/cpu%d/regs/identification/midr_el1", cpu);
+    }
+    return 0;
+}
+
 void report_facts(void) {
+    if (cpu_files_were_read()) dprintf(report, "cpu-files\n");
     sample_disk();
     if (least_free >= 0) dprintf(report, "free %lld\n", least_free);
     /* With no network, a connection finds no route, and a query for a name finds no server on loopback. */

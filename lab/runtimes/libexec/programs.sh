@@ -1,4 +1,4 @@
-# Sourced by the two build scripts, with the libexec folder's sources in /lab/in.
+# Sourced by the scripts that make the lab's programs and emulators, with the libexec folder's sources in /lab/in.
 compile() { (cd /lab/in && "${CC:-gcc}" -O2 -Wall -static -s -o "$@"); }
 
 make_libexec() {
@@ -7,6 +7,10 @@ make_libexec() {
     compile "$1/resume" -DRESUME exec.c twins.c
     compile "$1/catch" catch.c
     compile "$1/agent" agent.c job.c tree.c
+    mark_as_own "$1"
+}
+
+mark_as_own() {
     # To emulate the machine's own architecture, binfmt must tell the emulator from its guests. The kernel
     # ignores the last padding byte of the ELF identification; the lab's binfmt rule wants it to be zero.
     for program in "$1"/*; do

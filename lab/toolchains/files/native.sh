@@ -24,7 +24,8 @@ answer=$notes/${question//[\/ ]/_}
 if [[ -s $answer ]]; then
     said=$(< "$answer")
 else
-    emulator=(/lab/libexec/qemu-@ARCH@ -cpu "$cpu")
+    emulator=(/lab/qemu/qemu-@ARCH@ -cpu "$cpu")
+    [[ -x $emulator ]] || emulator=/lab/libexec/qemu-@ARCH@
     [[ -x $emulator ]] || emulator=() # A VM is that CPU itself.
     ask() {
         LD_PRELOAD= LD_LIBRARY_PATH=/opt/lab/drivers/usr/lib/@TRIPLET@ LC_ALL=C \

@@ -1,7 +1,7 @@
 # Included by each CTestTestfile.cmake. It sees discovered tests too.
 
-# The tests that $LAB_SPLIT lists, each on a line, report their own cases.
-if(DEFINED ENV{LAB_SPLIT} AND NOT COMMAND _add_test AND COMMAND cmake_language)
+# The tests that $LAB_SPLIT lists, each on a line, report their own cases. Each test learns its name.
+if(NOT COMMAND _add_test AND COMMAND cmake_language)
   function(add_test name)
     string(FIND "$ENV{LAB_SPLIT}" "\n${name}\n" place)
     set(words "")
@@ -13,6 +13,9 @@ if(DEFINED ENV{LAB_SPLIT} AND NOT COMMAND _add_test AND COMMAND cmake_language)
       set(words " sh /lab/in/frameworks/launch.sh${words}")
     endif()
     cmake_language(EVAL CODE "_add_test([=======[\n${name}]=======]${words})")
+    if(NOT name MATCHES "[][;\\]")
+      set_tests_properties("${name}" PROPERTIES ENVIRONMENT_MODIFICATION "LAB_CASE=string_append:\t${name}")
+    endif()
   endfunction()
 endif()
 

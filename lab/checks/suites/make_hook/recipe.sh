@@ -34,7 +34,8 @@ lab_program() {
         if [ $# = 1 ] && [ -n "$lab_prints_freely" ] && lab_is_a_file "$1"; then
             set -- sh /lab/in/frameworks/launch.sh "$1"
         fi
-        "$@" 7>&- && lab_status=0 || lab_status=$?
+        # One whose output the line reads may pass what it has learnt to another, so it is no case of its own.
+        LAB_CASE=${lab_prints_freely:+$LAB_CASE	$lab_name} "$@" 7>&- && lab_status=0 || lab_status=$?
         read -r lab_ended lab_rest < /proc/uptime
         lab_times=" from $lab_start to $lab_ended"
     fi
@@ -54,6 +55,7 @@ case $lab_watched in
         lab_run "$lab_watched" 7>&2
         ;;
     *)
+        ! lab_is_a_file "${lab_line%% *}" || lab_enter "$lab_line$lab_where"
         ! lab_is_a_file "$lab_line" || set -- "sh /lab/in/frameworks/launch.sh $lab_line"
         lab_is_spared "$lab_line$lab_where" || lab_run "$1"
         ;;

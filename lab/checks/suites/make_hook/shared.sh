@@ -11,6 +11,9 @@ lab_run() {
     lab_times=" from $lab_began to $lab_ended"
 }
 
+# Adds the case $1 to those that the emulator's record puts the next programs under.
+lab_enter() { export LAB_CASE="$LAB_CASE	$1"; }
+
 # Whether the file $1 lists the case $2. Only the first case of that name is meant.
 lab_finished() {
     [ -s "/lab/in/part/$1" ] && lab_number=$(grep -nxF -m 1 -e "$2" "/lab/in/part/$1") &&

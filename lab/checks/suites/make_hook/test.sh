@@ -17,6 +17,7 @@ else
             set -- "$1" "$lab_before sh /lab/in/frameworks/launch.sh ${2#"$lab_before"}" ;;
         esac ;;
     esac
+    lab_enter "${lab_name#/build/}"
     lab_run "$2"
 fi
 echo "[lab] test $lab_name ended$lab_times" >&2
