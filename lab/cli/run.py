@@ -42,6 +42,7 @@ _CONVERTED = {"targets", "checks", "cases", "side", "axes", "sources"}
     default=True,
     help="Run every cell, even where the result can't differ.",
 )
+@click.option("--native", is_flag=True, help="Build each target for its own CPU.")
 @click.option("--incremental", is_flag=True, help="Go on from the last build of your checkout.")
 @click.option(
     "--instrument",

@@ -175,6 +175,12 @@ class LiveCell:
         files = Files((Mount("/", self.image.layers), *self._shared_view))
         return files.glob(str(PurePosixPath("/build", self.expand(pattern))))
 
+    @property
+    def machine_flags(self) -> tuple[str, ...]:
+        """Each distinct set of `-m` options that its commands have compiled with."""
+        (tmp,) = (mount.changes for mount in self._shared_view if mount.where == "/tmp" and mount.changes)
+        return wrappers.machine_flags(tmp)
+
     def written(self) -> dict[str, str]:
         """Return the sum of each file that its commands have left, but for the test runners' own."""
         folders = ((mount.where, mount.changes) for mount in self._shared_view if mount.changes)

@@ -11,7 +11,7 @@ from lab.checks.machinecode.record import Record
 from lab.checks.observer import Observer
 from lab.checks.recording import Recording
 from lab.errors import LabError
-from lab.execute import check_facts
+from lab.execute import baseline, check_facts
 from lab.execute.build import Builder
 from lab.execute.cell import LiveCell
 from lab.execute.conditions import CommandsSummary, Conditions
@@ -48,6 +48,8 @@ class Collected:
     """What an emulated CPU executed."""
     files: dict[str, str] | None = None
     """The sums of the files that it left, where some cases may be inferred and others not."""
+    required: list[str] = field(default_factory=list)
+    """The features that a folder's own flags require, and that it died for want of."""
     isa: Finding | None = None
     seconds: float = 0.0
 
@@ -209,10 +211,19 @@ class Checker:
                     collected.record = record
                     is_mixed = any(name and usage.is_particular for name, usage in record.cases.items())
                     collected.files = cell.written() if is_mixed or conditions.finished_earlier else None
+                    collected.required = self._required(cell, record)
         except (LabError, OSError) as error:
             collected.not_run = _lab_error(error)
         collected.seconds = time.monotonic() - began
         return collected
+
+    def _required(self, cell: LiveCell, record: Record) -> list[str]:
+        plan = cell.plan
+        # The author of a scenario has chosen its targets.
+        if not (record.lacked and plan.side_spec.is_checkout and cell.facts.failed_status is not None):
+            return []
+        flags = {one for build in plan.builds for one in self._builder[build].products.machine_flags}
+        return baseline.required(record.lacked, {*flags, *cell.machine_flags}, plan, cell.ask, self._context)
 
     def conclude(self, repeats: list[Collected]) -> CheckResult:
         result = settle_check([self._repetition(one) for one in repeats])

@@ -16,6 +16,7 @@ from lab.plan.model import CheckPlan
 from lab.results import symptoms
 from lab.results.attempt import Diagnosis
 from lab.results.model import Case, CheckResult, Fact
+from lab.results.patterns import series
 from lab.scenario import selectors
 from lab.sources.contents import LOCALES
 from lab.toolchains import sanitizers
@@ -44,6 +45,17 @@ def record(plan: CheckPlan, **fields: Any) -> CheckResult:
     )
 
 
+def not_built_for(plan: CheckPlan, check: CheckResult, required: list[str]) -> CheckResult:
+    reason = f"not built for this CPU: the project's own flags require {series(required)}"
+    return replace(
+        record(plan, log=check.log),
+        outcome="skipped",
+        skipped_by="flags",
+        reason=reason,
+        notes=(f"It is {reason}.",),
+    )
+
+
 def _left_out(plan: CheckPlan) -> bool:
     """Whether the check's `only` keeps it from this cell."""
     only = plan.check.only
@@ -67,7 +79,7 @@ def with_suggestions(
 ) -> CheckResult:
     """Add to a failed `check`, and to its failed and skipped cases, what their output suggests."""
     # A written scenario lists what its tests are to have.
-    wants_all_tests = any(source.checkout for source in plan.side_spec.scenario.sources.values())
+    wants_all_tests = plan.side_spec.is_checkout
     skipped = {case.reason for case in check.cases if case.outcome == "skipped" and wants_all_tests}
     if check.outcome != "failed" and not skipped:
         return check

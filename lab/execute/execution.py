@@ -37,7 +37,7 @@ class Execution:
         self._builder = Builder(context)
         self._coverage = Coverage(plan, context, self._builder)
         self._checker = Checker(context, plan, self._builder)
-        self._inference = Inference(plan, context)
+        self._inference = Inference(plan, context, self._builder)
         self._targets = dict(recorder.results.targets)
         self._moved = MovedLines(self._source_trees)
 

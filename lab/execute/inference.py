@@ -9,15 +9,20 @@ from dataclasses import dataclass, replace
 from lab.checks.machinecode.record import Usage
 from lab.errors import LabError
 from lab.execute import check_facts
+from lab.execute.build import Builder
 from lab.execute.check import Collected
 from lab.execute.conditions import CommandsSummary
 from lab.execute.context import RunContext
 from lab.execute.executed import tests_of
-from lab.plan.model import CheckPlan, Plan, by_sides
+from lab.execute.view import written_files
+from lab.plan.model import BuildPlan, CheckPlan, Plan, by_sides
 from lab.results.key import RecordKey
 from lab.results.model import Case, CheckResult
 from lab.targets.likeness import family, is_plain_arm
 from lab.targets.model import Target, lengths
+from lab.toolchains import environment
+
+_BUILD_TOOLS_FILES = re.compile(r"/(\.git|meson-private|meson-info)/|/CMakeConfigureLog\.yaml$|/config\.log$")
 
 
 @dataclass(frozen=True)
@@ -45,15 +50,15 @@ class Spared:
 class Inference:
     """Of the cells of a check on CPUs of one family, the leader runs first, and the others may follow it."""
 
-    def __init__(self, plan: Plan, context: RunContext) -> None:
-        self._context = context
+    def __init__(self, plan: Plan, context: RunContext, builder: Builder) -> None:
+        self._context, self._builder = context, builder
         self._passed: dict[RecordKey, tuple[CheckResult, Collected]] = {}
         self.leaders: dict[RecordKey, RecordKey] = {}
         """By each follower. Neither has a side."""
         groups: dict[object, list[CheckPlan]] = defaultdict(list)
         for sides in by_sides(plan.checks.values()).values() if plan.spec.selection.infers else ():
             if all(map(self._may_infer, sides)):
-                builds = tuple((side.id.side, side.image, *side.builds) for side in sides)
+                builds = tuple((side.id.side, side.image) for side in sides)
                 groups[sides[0].id.name, sides[0].id.axes, family(sides[0].cpu.target), builds].append(
                     sides[0]
                 )
@@ -82,6 +87,8 @@ class Inference:
         record, run = passed
         if not (run.record and run.record.is_whole and self._exists(cell)) or self._is_told(cell, run):
             return None
+        if not all(map(self._are_alike, cell.builds, run.plan.builds)):
+            return None
         target = cell.cpu.target
         dependent = {name for name, usage in run.record.cases.items() if _may_differ(usage, target)}
         if not dependent:
@@ -100,11 +107,26 @@ class Inference:
         target, first = cell.cpu.target, run.plan.cpu.target
         if run.facts.used_native or (run.facts.read_cpu_files and is_plain_arm(target)):
             return True
-        names = "LAB_TARGET" if target.march == first.march else "LAB_(TARGET|MARCH|SVE_FLAGS)"
+        image = self._context.image(cell.image)
+        own, other = (environment.variables(image, {}, one, 0).items() for one in (target, first))
+        names = "|".join(sorted({name for name, _ in own ^ other}))
         side = cell.side_spec
         if re.search(names, json.dumps([side.document, side.env, cell.id.axes], default=str)):
             return True
         return self._context.sources_mention(side, names)
+
+    def _are_alike(self, one: BuildPlan, other: BuildPlan) -> bool:
+        """Return whether two targets have one build, or builds that came out the same."""
+        return one is other or (self._builder[one].ok and self._files(one) == self._files(other))
+
+    def _files(self, build: BuildPlan) -> dict[str, str]:
+        def sums() -> dict[str, str]:
+            found = written_files(
+                (f"/{part}", self._builder[build].folder / part) for part in ("build", "src", "prefix")
+            )
+            return {path: sum for path, sum in found.items() if not _BUILD_TOOLS_FILES.search(path)}
+
+        return self._context.memo.get(("files of", build), sums)
 
     def _exists(self, cell: CheckPlan) -> bool:
         """Return whether the probe has confirmed the cell's CPU."""

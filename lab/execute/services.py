@@ -22,6 +22,7 @@ from lab.spec.request import Request
 from lab.spec.resolve import resolve
 from lab.system.cores import usable_cores
 from lab.system.memo import Memo
+from lab.targets.model import Target
 from lab.targets.table import known_targets, matching
 
 
@@ -49,13 +50,16 @@ class SessionServices:
 
     @property
     def foreign_arches(self) -> list[str]:
-        table = known_targets()
-        rows = (
-            row
-            for pattern in self.request.targets or ("x86_64", "aarch64")
-            for row in matching(pattern, table)
-        )
-        return sorted({row.arch for row in rows} - {self.runtime.arch})
+        return sorted({row.arch for row in self._targets} - {self.runtime.arch})
+
+    @property
+    def tests_sve(self) -> bool:
+        return any("sve" in row.features for row in self._targets)
+
+    @property
+    def _targets(self) -> list[Target]:
+        patterns = self.request.targets or ("x86_64", "aarch64/sve*")
+        return [row for pattern in patterns for row in matching(pattern, known_targets())]
 
     @property
     def images(self) -> Images:

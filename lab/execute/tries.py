@@ -151,6 +151,9 @@ class Tries:
             collected = collected or self._repeated(side, number, conditions)
             seen = self._seen[side.id] = collected[0].facts
             record = self._with_blame(side, self._concluded(collected, conditions), base, seen)
+            # If base ran here, to require more is the change's fault.
+            if record.outcome == "failed" and collected[0].required and (not base or base.skipped_by):
+                record = check_facts.not_built_for(side, record, collected[0].required)
         run = partial(self._instrumented, side)
         record = Passes(self.context.folder, self.builder, run, record, _suffix(number)).record(side, seen)
         if keep and side.runs:

@@ -62,6 +62,7 @@ _SAYINGS: dict[What, tuple[str, ...]] = {
         rf"(?m)^(?:/usr/bin/)?env: .{_NAME}.: No such file or directory$",
         rf"(?:child_exception_type|subprocess\.py)(?s:.{{0,600}}?)No such file or directory: '{_NAME}'",
         rf"(?m)^Could not find executable {_NAME}$",
+        r"Could NOT find \S+ \(missing: ([a-z][a-z0-9-]*)[ )]",
         rf"ERROR: Program '{_NAME}[^']*' not found",
         rf"""Can't exec "{_NAME}": No such file""",
         rf"checking for {_NAME}{_THEN_GIVES_UP}",

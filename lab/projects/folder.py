@@ -9,6 +9,7 @@ from lab.projects import requirements
 from lab.projects.autotools import Autotools
 from lab.projects.build_system import BuildSystem
 from lab.projects.cmake import CMake
+from lab.projects.cpu_flags import dormant_sve
 from lab.projects.folder_scenario import Half, scenario_text
 from lab.projects.kind import SCENARIO_FILE, Project, ProjectKind, Services
 from lab.projects.make import Make
@@ -54,7 +55,7 @@ class Folder(ProjectKind):
     def scenario(self, project: Project, services: Services) -> str:
         requirements.check_syntax(project.folder)
         surveyor = Surveyor(project, services, below=self._below(project.folder) or "")
-        halves = self._halves(surveyor)
+        halves = _tried_with_sve(self._halves(surveyor), surveyor)
         return scenario_text(surveyor, halves, halves)
 
     def scenarios(
@@ -68,7 +69,7 @@ class Folder(ProjectKind):
         second = Surveyor(guarded, services, addresses, self._below(patched.folder) or "")
         after = self._halves(second, before)
         before, after = _completed(before, after, first), _completed(after, before, second)
-        both = [*before, *after]
+        both = [*_tried_with_sve(before, first), *_tried_with_sve(after, second)]
         return scenario_text(first, before, both), scenario_text(second, after, both)
 
     def _halves(self, surveyor: Surveyor, on_base: Sequence[Half] = ()) -> list[Half]:
@@ -108,6 +109,10 @@ def _as_asked(systems: list[BuildSystem], services: Services) -> list[BuildSyste
 def _half(system: BuildSystem, surveyor: Surveyor) -> Half:
     survey = system.survey(surveyor)
     return Half(system, survey, system.part(survey, surveyor))
+
+
+def _tried_with_sve(halves: list[Half], surveyor: Surveyor) -> list[Half]:
+    return [replace(half, sve=dormant_sve(half.system, half.survey, surveyor)) for half in halves]
 
 
 def _first_with_tests(systems: list[BuildSystem], surveyor: Surveyor, kept: list[BuildSystem]) -> Half:

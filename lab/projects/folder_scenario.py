@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from lab.projects.build_system import BuildSystem, Part, suite
-from lab.projects.cpu_flags import cpu_flags
+from lab.projects.cpu_flags import CpuFlags, asks_the_cpu
 from lab.projects.survey import LABS_VARIABLES, Survey, Surveyor
 from lab.results.model import Installed
 from lab.results.patterns import series
@@ -25,6 +25,8 @@ class Half:
     system: BuildSystem
     survey: Survey
     part: Part
+    sve: frozenset[str] = frozenset()
+    """As in `CpuFlags`."""
 
     @property
     def is_python(self) -> bool:
@@ -45,7 +47,11 @@ def scenario_text(surveyor: Surveyor, halves: Sequence[Half], both_sides: Sequen
             )
     sides = [project.change.base, project.change.patched] if project.change else [project.folder]
     build_files = tuple(pattern for half in both_sides for pattern in half.system.build_files)
-    flags = cpu_flags(sides, build_files, (*asked.defines, *asked.build_options))
+    # Unless both sides are built alike, the lab's flags pass for the change's effect.
+    flags = CpuFlags(
+        asks_the_cpu(sides, build_files, (*asked.defines, *asked.build_options)),
+        frozenset[str]().union(*(half.sve for half in both_sides)),
+    )
     sources = {"project": surveyor.source} | {
         one.name: one.source for h in halves for one in h.survey.fetched
     }
@@ -53,10 +59,11 @@ def scenario_text(surveyor: Surveyor, halves: Sequence[Half], both_sides: Sequen
     notes = [note for half in halves for note in _notes(half, has_command=bool(asked.test_command))]
     if (project.folder / "debian/rules").is_file():
         notes.append("Its debian/ was not built. `--kind debian` builds that.")
-    if flags.dormant_sve:
+    if flags.sve:
+        fixed = " and vector length" if "fixed" in flags.sve else ""
         notes.append(
             "The project leaves it to its user to turn on its SVE code, "
-            "so each SVE target was built with its own -march."
+            f"so each SVE target was built with its own -march{fixed}."
         )
 
     templates = jinja2.Environment(

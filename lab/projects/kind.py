@@ -56,6 +56,10 @@ class Services(Protocol):
         """The architectures under test, but for the machine's own."""
 
     @property
+    def tests_sve(self) -> bool:
+        """Whether a CPU with SVE is under test."""
+
+    @property
     def installed(self) -> list[Installed]:
         """Add to it the packages that a scenario lists because the lab found that they are needed."""
 

@@ -37,24 +37,6 @@ _MOST_OPTIONAL = 8
 _LARGEST_BUILD_FILE = 1 << 20
 
 
-class Survey(BaseModel, frozen=True):
-    """A build system's answer, and what it had been given by then."""
-
-    arch: str
-    below: str = ""
-    """As in its question."""
-    answer: Answer = Answer()
-    packages: dict[str, str] = Field(default_factory=dict)
-    """With what each is for."""
-    fetched: tuple[Fetched, ...] = ()
-    refused: tuple[str, ...] = ()
-    """Guesses that were given up, and downloads that can't be had."""
-    addresses: tuple[str, ...] = ()
-    """Those of all the downloads that it asked for."""
-    only_there: bool = False
-    """The machine's own architecture has no tests, or can't be configured."""
-
-
 @dataclass(frozen=True)
 class Question:
     """What to ask of one build system."""
@@ -67,6 +49,25 @@ class Question:
     below: str = ""
     """The folder of the project that it is about."""
     lists_tests: bool = True
+
+
+class Survey(BaseModel, frozen=True):
+    """A build system's answer, and what it had been given by then."""
+
+    arch: str
+    below: str = ""
+    """As in its question."""
+    question: Question | None = None
+    answer: Answer = Answer()
+    packages: dict[str, str] = Field(default_factory=dict)
+    """With what each is for."""
+    fetched: tuple[Fetched, ...] = ()
+    refused: tuple[str, ...] = ()
+    """Guesses that were given up, and downloads that can't be had."""
+    addresses: tuple[str, ...] = ()
+    """Those of all the downloads that it asked for."""
+    only_there: bool = False
+    """The machine's own architecture has no tests, or can't be configured."""
 
 
 @dataclass(frozen=True)
@@ -213,7 +214,7 @@ class Surveyor:
             answer = Answer.model_validate_json(self.services.answer_of(loaded, self.project.checkouts))
         except ValidationError as error:
             raise LabError(f"can't read what {question.kind} said of the project: {error}") from None
-        return survey.model_copy(update={"answer": answer})
+        return survey.model_copy(update={"question": question, "answer": answer})
 
     def _scenario(self, question: Question, survey: Survey) -> Loaded:
         asked, options = self.services.asked, filter(None, (one.option() for one in survey.fetched))

@@ -120,6 +120,8 @@ def cell_mark(pair: Pair | None) -> Mark:
     found = mark(record)
     if not (isinstance(record, CheckResult) and pair.counted):
         return found
+    if record.skipped_by == "flags":
+        return Mark("not built for it", "quiet")
     if record.outcome == "passed" and (evidence := _evidence(record, has_sve=pair.has_sve)):
         return Mark(f"{found.word}, {evidence}", found.tone)
     ratio = record.metrics.get("ratio", record.metrics.get("instruction_ratio"))

@@ -173,8 +173,8 @@ class CheckResult(Record):
     """The folder with what it wrote to `$OUT`, relative to the run's."""
     reference_only: bool = False
     """It was not selected, and ran because another cell is compared with it."""
-    skipped_by: Literal["only", "selection", "reference"] | None = None
-    """The scenario's `only`, `--case`, or a reference cell on the other side that gave nothing."""
+    skipped_by: Literal["only", "selection", "reference", "flags"] | None = None
+    """The scenario's `only`, `--case`, the other side's reference cell, or flags that require a newer CPU."""
     xfail: str | None = None
     """Why the scenario expects it to fail here."""
     instruments: tuple[str, ...] = ()

@@ -36,6 +36,11 @@ class SideSpec(Strict):
     def scenario(self) -> Scenario:
         return Scenario.model_validate(self.document)
 
+    @property
+    def is_checkout(self) -> bool:
+        """Whether it is a project's folder, whose scenario the lab wrote."""
+        return any(source.checkout for source in self.scenario.sources.values())
+
 
 class Selection(Strict):
     """The targets, checks, cases, side and axis values that a run is narrowed to."""

@@ -55,6 +55,8 @@ class Request:
     defines: tuple[str, ...] = ()
     """`NAME=VALUE`, for CMake or Meson. This and the next three are for a project with no scenario."""
     build_options: tuple[str, ...] = ()
+    native: bool = False
+    """Build each target for its own CPU."""
     preset: str | None = None
     test_command: str | None = None
 
@@ -95,8 +97,8 @@ def select(request: Request, scenarios: Iterable[Scenario], table: Table, within
     )
 
 
-def with_packages(loaded: Loaded, request: Request) -> Loaded:
-    """Return `loaded` with the packages that `request` adds. They go in its document, for a replay."""
+def with_additions(loaded: Loaded, request: Request) -> Loaded:
+    """Return `loaded` with the packages and flags that `request` adds. They go in its document, for a replay."""
     document = dict(loaded.document)
     for option, key in (("--package", "packages"), ("--pip", "pip")):
         for name in getattr(request, key):
@@ -104,6 +106,9 @@ def with_packages(loaded: Loaded, request: Request) -> Loaded:
                 raise UsageError(f"{option}: `{name}` is not the name of a package")
         if added := getattr(request, key):
             document[key] = list(dict.fromkeys((*getattr(loaded.scenario, key), *added)))
+    if request.native:
+        env = {**loaded.scenario.env, "LAB_CPU_FLAGS": "-march=native"}
+        document |= {"build_per": "target", "env": env}
     if document == loaded.document:
         return loaded
     return replace(loaded, document=document, scenario=Scenario.model_validate(document))

@@ -23,13 +23,13 @@ from lab.sources.patch import DoesNotApply
 from lab.sources.pinned import NOT_FETCHED, Pinned
 from lab.spec.model import RunSpec, Selection, SideSpec
 from lab.spec.pull_change import PullChange, Revision
-from lab.spec.request import Request, select, with_packages
+from lab.spec.request import Request, select, with_additions
 from lab.system.digests import digest
 
 
 def resolve(subject: Loaded | PullChange, request: Request, fetcher: Fetcher) -> RunSpec:
     """Return the spec for a scenario or for pull requests. It checks `request` before it fetches."""
-    add = partial(with_packages, request=request)
+    add = partial(with_additions, request=request)
     subject = add(subject) if isinstance(subject, Loaded) else subject.map(add)
     if isinstance(subject, Loaded):
         scenarios, folder = [subject], subject.path.parent

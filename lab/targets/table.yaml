@@ -131,6 +131,13 @@ targets:
     like: aarch64/sme128
     qemu: max,pauth-impdef=on,sve128=on,sme_fa64=off,sme2048=on,sme-default-vector-length=256
     sme_bits: 2048
+  # It has SME2, and SVE's instructions only in streaming mode.
+  - name: aarch64/apple-m4
+    like: aarch64/neoverse-n1
+    qemu: max,pauth-impdef=on,sve=off,sme=on,sme_fa64=off,sme512=on,sme-default-vector-length=64,midr=0x610f0530
+    march: armv8.6-a+sme+fp16+crypto+sha3
+    sme_bits: 512
+    features: [sha3, sm4, fp16fml, fcma, jscvt, pauth, i8mm, bf16, sme, mops]
 
   - {name: ppc64le, arch: ppc64le, qemu: power9, march: power9, features: [altivec, vsx]}
   - {name: s390x, arch: s390x, qemu: max, march: z14, features: [vx, vxe]}

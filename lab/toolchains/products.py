@@ -34,9 +34,13 @@ class Products(Strict):
     warnings: tuple[str, ...] = ()
     native: bool = False
     """Something was compiled with `-march=native` or `-mcpu=native`."""
+    machine_flags: tuple[str, ...] = ()
+    """Each distinct set of `-m` options that a source was compiled with."""
 
 
-def survey(folder: Path, warnings: tuple[str, ...], *, native: bool = False) -> Products:
+def survey(
+    folder: Path, warnings: tuple[str, ...], *, native: bool = False, machine_flags: tuple[str, ...] = ()
+) -> Products:
     """Return what a build made in the `build`, `src` and `prefix` of `folder`."""
     found = {part: list(_binaries(folder / part)) for part in ("build", "src", "prefix")}
     everything = [binary for part in found.values() for binary in part]
@@ -56,6 +60,7 @@ def survey(folder: Path, warnings: tuple[str, ...], *, native: bool = False) -> 
         checks_leaks=checks_leaks(path for path, arch in everything if arch),
         warnings=warnings,
         native=native,
+        machine_flags=machine_flags,
     )
 
 

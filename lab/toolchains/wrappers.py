@@ -31,6 +31,7 @@ def files(image: Image, folders: tuple[str, ...], env: Mapping[str, str], cpu: s
     ccache = next((f"{folder}/ccache" for folder in folders if image.has(f"{folder}/ccache")), "")
     values = {
         "FLAGS": shlex.quote(env.get("LAB_COMPILER_FLAGS", "")),
+        "CPU_FLAGS": shlex.quote(env.get("LAB_CPU_FLAGS", "")),
         "LAUNCHER": shlex.quote(env.get("LAB_COMPILER_LAUNCHER", "")),
         "CCACHE": ccache,
         "CPU": shlex.quote(cpu or ""),
@@ -45,6 +46,13 @@ def files(image: Image, folders: tuple[str, ...], env: Mapping[str, str], cpu: s
 def native_use(tmp: Path) -> set[str]:
     """Return what `native.sh` noted in a build's `/tmp`: `used`, and `unknown` if it got no answer."""
     return {name for name in ("used", "unknown") if (tmp / ".lab-native" / name).exists()}
+
+
+def machine_flags(tmp: Path) -> tuple[str, ...]:
+    """Return each distinct set of `-m` options that a job, whose `/tmp` was `tmp`, compiled a source with."""
+    file = tmp / ".lab-machine-flags"
+    lines = file.read_text(errors="replace").splitlines() if file.is_file() and not file.is_symlink() else ()
+    return tuple(sorted({line.strip() for line in lines}))
 
 
 def _for_each_name(image: Image, folders: tuple[str, ...]) -> dict[str, str]:

@@ -68,6 +68,8 @@ class Record:
     lacking: Collection[str]
     """The features that the CPU lacks. Some libraries learn that by trying an instruction."""
     is_whole: bool = True
+    lacked: set[str] = field(default_factory=set)
+    """Those of them that a program tried to use."""
     cases: dict[str | None, Usage] = field(default_factory=dict)
     """By `$LAB_CASE`, which has a tab between nested tests' names. Empty if nothing ran."""
     sites: dict[tuple[str, ...], Site] = field(default_factory=dict)
@@ -118,8 +120,9 @@ class Record:
             usage.asked.add("cpu")
         if not features:
             return
-        if any(name in self.lacking for name in features):
+        if lacked := {name for name in features if name in self.lacking}:
             usage.asked.add("cpu")
+            self.lacked |= lacked
             return
         owner: Owner = "system" if is_system else "either" if is_stripped else "software"
         if owner != "system" and not (before and is_guarded(self.arch, bytes.fromhex(before + code), 8)):

@@ -2,6 +2,7 @@
 # and $own_driver is the same compiler's driver for the target, which can be asked what that CPU is.
 # The job's own values hold where a build tool has cleared the environment.
 [[ ${LAB_COMPILER_FLAGS+set} ]] || LAB_COMPILER_FLAGS=@FLAGS@
+[[ ${LAB_CPU_FLAGS+set} ]] || LAB_CPU_FLAGS=@CPU_FLAGS@
 [[ ${LAB_COMPILER_LAUNCHER+set} ]] || LAB_COMPILER_LAUNCHER=@LAUNCHER@
 
 # GCC calls itself to optimise at link time, with options that are already settled.
@@ -9,6 +10,18 @@
 if [[ $family && $LAB_COMPILER_FLAGS == *[![:space:]]* ]]; then
     read -rd '' -a flags <<< "$LAB_COMPILER_FLAGS"
     set -- "$@" "${flags[@]}"
+fi
+if [[ $family && $LAB_CPU_FLAGS == *[![:space:]]* && " $* " != *" -m"@(arch|cpu)=* ]]; then
+    read -rd '' -a flags <<< "$LAB_CPU_FLAGS"
+    set -- "$@" "${flags[@]}"
+fi
+# Notes what each source is compiled for, to tell which CPUs the project requires.
+if [[ $family ]]; then
+    machine= is_source= is_probe=
+    for word; do
+        case $word in -m*) machine+="$word " ;; -*) ;; @SOURCES@) is_source=1 ;;& *) [[ $PWD/$word != @(@PROBES@) ]] || is_probe=1 ;; esac
+    done
+    [[ $is_probe || ! $is_source ]] || echo "$machine" 2> /dev/null >> /tmp/.lab-machine-flags
 fi
 if [[ $family && " $* " == *" -m"@(arch|cpu|tune)=native[\ +]* ]]; then
     source /lab/native.sh

@@ -39,6 +39,8 @@ class C(Language):
             env["LAB_MARCH"] = target.march
         if target and target.march and "sve" in target.features:
             env["LAB_SVE_FLAGS"] = f"-march={target.march}"
+        if target and target.sve_bits:
+            env["LAB_SVE_LENGTH_FLAG"] = f"-msve-vector-bits={target.sve_bits}"
         return env
 
     def files(self, image: Image, env: Mapping[str, str], qemu_cpu: str | None) -> dict[str, str]:
