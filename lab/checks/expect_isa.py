@@ -24,7 +24,7 @@ def judge(wanted: tuple[str, ...], record: Record) -> Finding:
     own = {name: [site for site in sites[name] if site.owner == "software"] for name in wanted}
     metrics: Metrics = {}
     for name in wanted:
-        places = Counter(site.function or site.file.rpartition("/")[2] for site in own[name])
+        places = Counter(map(record.place_of, own[name]))
         metrics[f"{name}_instructions"] = places.total()
         if places:
             metrics[f"{name}_in"] = [place for place, _ in places.most_common(5)]

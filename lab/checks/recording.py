@@ -1,10 +1,13 @@
 """The observer that learns what an emulated CPU executed."""
 
+import glob
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from lab.checks.kind import Cell
 from lab.checks.machinecode.record import Record
+from lab.checks.machinecode.symbols import FunctionNames
 from lab.checks.observer import Observer, Setup
 from lab.targets.likeness import is_plain_arm
 
@@ -22,8 +25,13 @@ class Recording(Observer[Record]):
         return Setup(inputs={"qemu": self.folder}, qemu="/lab/in/qemu", qemu_options=("-plugin", options))
 
     def read(self, cell: Cell, log: Path, records: Path) -> Record:
+        @cache
+        def functions(file: str) -> FunctionNames:
+            return FunctionNames(next(iter(cell.find(glob.escape(file)).values()), None))
+
         target = cell.target
-        record = Record(target.arch, set(target.known) - set(target.features) if cell.emulated else ())
+        lacking = set(target.known) - set(target.features) if cell.emulated else ()
+        record = Record(target.arch, lacking, functions)
         for job in sorted(records.iterdir()):
             record.add_job(job)
         return record

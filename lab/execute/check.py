@@ -115,21 +115,19 @@ class Checker:
             return collected
         if crash := collected.observations[backtraces]:
             collected.crash, collected.facts.signal = crash, crash.signal
-        if not wanted or (unknown := expect_isa.unknown_feature(wanted, plan.cpu.target.arch)):
-            return replace(collected, isa=unknown) if wanted else collected
-        if collected.record:
-            return replace(collected, isa=expect_isa.judge(wanted, collected.record))
-        return self._with_instructions(collected)
+        if unknown := expect_isa.unknown_feature(wanted, plan.cpu.target.arch):
+            return replace(collected, isa=unknown)
+        return self._with_instructions(collected) if wanted and not collected.isa else collected
 
     def _recording(self, plan: CheckPlan) -> Recording | None:
         if not is_recorded(plan, self._context):
             return None
         try:
-            return Recording(self._context.probes.qemu_with_plugin(plan.cpu.target.arch))
+            return Recording(self._context.probes.recorder(plan.cpu, self._context.image(plan.image)))
         except LabError:
             if plan.check.expect_isa:
                 raise
-            return None  # The run's notes say so.
+            return None  # It then runs with no record.
 
     def _with_instructions(self, collected: Collected) -> Collected:
         """Judge `expect_isa` on a real CPU. That keeps no record of what it runs, so QEMU runs it again."""
@@ -140,9 +138,8 @@ class Checker:
             again = Collected(plan, not_run=_lab_error(error))
         discard(self._folder, name, log=True)
         collected = replace(collected, seconds=collected.seconds + again.seconds, not_run=again.not_run)
-        if not again.record:
+        if not (finding := again.isa):
             return collected
-        finding = expect_isa.judge(plan.check.expect_isa, again.record)
         note = "`expect_isa` was judged from a second run, under QEMU."
         return replace(collected, isa=replace(finding, notes=(*finding.notes, note)))
 
@@ -206,24 +203,26 @@ class Checker:
                 cell = self.open(plan, name, stack, conditions).watched_by(observers)
                 collected.evidence = plan.check.kind.collect(cell)
                 collected.facts, collected.observations = cell.facts, cell.observations()
-                records = (seen for seen in collected.observations.values() if isinstance(seen, Record))
-                if record := next(records, None):
-                    collected.record = record
-                    is_mixed = any(name and usage.is_particular for name, usage in record.cases.items())
-                    collected.files = cell.written() if is_mixed or conditions.finished_earlier else None
-                    collected.required = self._required(cell, record)
+                for seen in collected.observations.values():
+                    if isinstance(seen, Record):
+                        self._add_record(collected, seen, cell)
         except (LabError, OSError) as error:
             collected.not_run = _lab_error(error)
         collected.seconds = time.monotonic() - began
         return collected
 
-    def _required(self, cell: LiveCell, record: Record) -> list[str]:
-        plan = cell.plan
+    def _add_record(self, collected: Collected, record: Record, cell: LiveCell) -> None:
+        """Add `record`, and all that follows from it and needs the cell's files."""
+        plan, collected.record = cell.plan, record
+        if cell.finished_earlier or any(name and usage.is_particular for name, usage in record.cases.items()):
+            collected.files = cell.written()
+        if plan.check.expect_isa:
+            collected.isa = expect_isa.judge(plan.check.expect_isa, record)
         # The author of a scenario has chosen its targets.
-        if not (record.lacked and plan.side_spec.is_checkout and cell.facts.failed_status is not None):
-            return []
-        flags = {one for build in plan.builds for one in self._builder[build].products.machine_flags}
-        return baseline.required(record.lacked, {*flags, *cell.machine_flags}, plan, cell.ask, self._context)
+        if record.lacked and plan.side_spec.is_checkout and cell.facts.failed_status is not None:
+            built = (one for build in plan.builds for one in self._builder[build].products.machine_flags)
+            flags = {*built, *cell.machine_flags}
+            collected.required = baseline.required(record.lacked, plan, flags, cell.ask, self._context)
 
     def conclude(self, repeats: list[Collected]) -> CheckResult:
         result = settle_check([self._repetition(one) for one in repeats])

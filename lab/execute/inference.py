@@ -22,7 +22,9 @@ from lab.targets.likeness import family, is_plain_arm
 from lab.targets.model import Target, lengths
 from lab.toolchains import environment
 
-_BUILD_TOOLS_FILES = re.compile(r"/(\.git|meson-private|meson-info)/|/CMakeConfigureLog\.yaml$|/config\.log$")
+_BUILD_TOOLS_FILES = re.compile(
+    r"/(\.git|\.cmake|CMakeFiles/[\d.]+|meson-private|meson-info)/|/CMakeConfigureLog\.yaml$|/config\.log$"
+)
 
 
 @dataclass(frozen=True)

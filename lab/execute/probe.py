@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lab.errors import LabError
 from lab.execute.tools import Tools, input_mounts
-from lab.images.emulators import Emulators
+from lab.images.emulators import Emulators, folder_for
 from lab.images.image import Image
 from lab.results.progress import Progress
 from lab.runtimes.choice import Runtimes
@@ -57,7 +57,7 @@ def on_cpu(job: Job, cpu: Cpu, qemu: Path | None) -> Job:
     emulation = Emulation(cpu.target.arch, cpu.target.qemu or "")
     if not qemu:
         return replace(job, emulation=emulation)
-    mount = Mount("/lab/qemu", (qemu / "bin",))
+    mount = Mount("/lab/qemu", (folder_for(cpu.target, qemu),))
     return replace(job, emulation=replace(emulation, folder=mount.where), mounts=(*job.mounts, mount))
 
 
@@ -72,7 +72,7 @@ class Probes:
 
     def get(self, cpu: Cpu, image: Image) -> Probed:
         key = ("probe", cpu.target, cpu.emulated, self.uses_backport)
-        return self.tools.memo.get(key, partial(self._probe, cpu, image))
+        return self.tools.memo.get(key, lambda: self._announced(self._probe(cpu, image, self.qemu(cpu))))
 
     def is_user_mode(self, cpu: Cpu) -> bool:
         return cpu.emulated and self.runtimes.for_target(cpu.target).name != "vm"
@@ -83,11 +83,20 @@ class Probes:
             return None
         return self.tools.memo.get("backport", Emulators(self.tools.images).backport)
 
+    def recorder(self, cpu: Cpu, image: Image) -> Path:
+        """Return the folder of the emulator with the plugin. It is another program, so it is probed too."""
+        entry = self.qemu_with_plugin(cpu.target.arch)
+        if cpu.emulated:
+            probe = partial(self._probe, cpu, image, entry)
+            if problem := self.tools.memo.get(("probe", cpu.target, entry), probe).problem:
+                raise LabError(problem)
+        return folder_for(cpu.target, entry)
+
     def qemu_with_plugin(self, arch: str) -> Path:
         make = partial(Emulators(self.tools.images).with_plugin, arch)
-        return self.tools.memo.get(("plugin", arch), make) / "bin"
+        return self.tools.memo.get(("plugin", arch), make)
 
-    def _probe(self, cpu: Cpu, image: Image) -> Probed:
+    def _probe(self, cpu: Cpu, image: Image, qemu: Path | None) -> Probed:
         tools = self.tools.compilers_for(image)
         program = self.tools.made_once(
             "probe", '$CC -O1 -static -o "$OUT/probe" /lab/in/source/probe.c', {"source": _SOURCE}, tools
@@ -101,7 +110,7 @@ class Probes:
             target=cpu.target,
             timeout=600,
         )
-        exit = runtime.run(on_cpu(job, cpu, self.qemu(cpu)), output.extend, printed.extend)
+        exit = runtime.run(on_cpu(job, cpu, qemu), output.extend, printed.extend)
         if not exit.ok:
             cause = (
                 self.tools.faults.find(image) or output.decode(errors="replace").strip()[-500:] or exit.reason
@@ -110,7 +119,10 @@ class Probes:
         fields = json.loads(printed)
         features = cpu.target.known_among(tuple(fields["features"]))
         flags = fields.pop("flags", "")
-        probed = Probed(cpu, runtime, Observed(**fields | {"features": features}), flags, self.qemu(cpu))
+        return Probed(cpu, runtime, Observed(**fields | {"features": features}), flags, qemu)
+
+    def _announced(self, probed: Probed) -> Probed:
+        cpu, features = probed.cpu, probed.observed.features
         if not probed.problem and (
             unlisted := [name for name in features if name not in cpu.target.features]
         ):

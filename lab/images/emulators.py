@@ -11,6 +11,7 @@ from lab.images.store import LIBEXEC, Images
 from lab.runtimes.job import Mount
 from lab.system.digests import digest, tree_digest
 from lab.targets.architectures import ARCHITECTURES
+from lab.targets.model import Target
 
 _PLUGIN = LIBEXEC.with_name("plugin")
 _BUILT_TOGETHER = ("aarch64", "x86_64")
@@ -25,15 +26,23 @@ def wants_backport() -> bool:
     return choice == "backport"
 
 
+def folder_for(target: Target, entry: Path) -> Path:
+    """Return the folder of a cache `entry` whose emulator has the model of `target`."""
+    lacks_sm4 = (target.qemu or "").startswith("neoverse-n2") and bool(target.forbidden_among(("sm4",)))
+    return entry / ("bin-no-sm4" if lacks_sm4 else "bin")
+
+
 @dataclass(frozen=True)
 class Emulators:
-    """Makes each cache entry at its first use. Those with emulators have them in `bin`."""
+    """Makes each cache entry at its first use."""
 
     images: Images
 
     def backport(self) -> Path:
         label, env = "fetch QEMU from Debian's backports", {"GUESTS": " ".join(ARCHITECTURES)}
-        return self._made(label, ("backports.sh", "qemu.sh"), env, lambda: {"/lab/in": LIBEXEC})
+        return self._made(
+            label, ("backports.sh", "qemu.sh", "qemu-models.sh"), env, lambda: {"/lab/in": LIBEXEC}
+        )
 
     def with_plugin(self, arch: str) -> Path:
         backport, guests = self.backport(), _BUILT_TOGETHER if arch in _BUILT_TOGETHER else (arch,)
@@ -48,7 +57,9 @@ class Emulators:
             return {"/lab/in": LIBEXEC, "/lab/plugin": _PLUGIN, "/lab/qemu": objects}
 
         label = "link QEMU with the lab's plugin"
-        return self._made(label, ("qemu-link.sh",), env | {"PLUGIN": tree_digest(_PLUGIN)}, inputs)
+        return self._made(
+            label, ("qemu-link.sh", "qemu-models.sh"), env | {"PLUGIN": tree_digest(_PLUGIN)}, inputs
+        )
 
     def _made(
         self, label: str, scripts: tuple[str, ...], env: dict[str, str], inputs: Callable[[], dict[str, Path]]

@@ -98,7 +98,7 @@ def select(request: Request, scenarios: Iterable[Scenario], table: Table, within
 
 
 def with_additions(loaded: Loaded, request: Request) -> Loaded:
-    """Return `loaded` with the packages and flags that `request` adds. They go in its document, for a replay."""
+    """Return `loaded` with the packages and flags of `request`. They go in its document, for a replay."""
     document = dict(loaded.document)
     for option, key in (("--package", "packages"), ("--pip", "pip")):
         for name in getattr(request, key):

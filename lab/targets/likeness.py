@@ -20,4 +20,6 @@ def family(target: Target) -> object | None:
     """Return a value that is equal for such CPUs: the plain ones, or those that differ in length alone."""
     if target.arch != "aarch64" or not target.qemu or target.page_size:
         return None
-    return ("plain" if is_plain_arm(target) else _LENGTH.sub("", target.qemu)), target.cpus
+    if is_plain_arm(target):
+        return target.cpus, "plain"
+    return target.cpus, _LENGTH.sub("", target.qemu), frozenset(target.features)

@@ -77,7 +77,13 @@ targets:
     like: aarch64/neoverse-n2
     qemu: neoverse-n2,pauth-impdef=on,midr=0x410fd4f0
     part: "0x41:0xd4f"
-    aliases: [graviton4, grace]
+  # Their makers have chosen differently among the V2's options.
+  - {name: aarch64/graviton4, like: aarch64/neoverse-v2, part: "0x41:0xd4f", without: [sm4]}
+  - name: aarch64/grace
+    like: aarch64/neoverse-v2
+    qemu: neoverse-n2,pauth=off,midr=0x410fd4f0
+    part: "0x41:0xd4f"
+    without: [pauth]
   - name: aarch64/a64fx
     like: aarch64/cortex-a53
     qemu: a64fx
@@ -131,11 +137,11 @@ targets:
     like: aarch64/sme128
     qemu: max,pauth-impdef=on,sve128=on,sme_fa64=off,sme2048=on,sme-default-vector-length=256
     sme_bits: 2048
-  # It has SME2, and SVE's instructions only in streaming mode.
+  # It has SME2, and SVE's instructions only in streaming mode. The real one lacks SM4 and MOPS.
   - name: aarch64/apple-m4
     like: aarch64/neoverse-n1
     qemu: max,pauth-impdef=on,sve=off,sme=on,sme_fa64=off,sme512=on,sme-default-vector-length=64,midr=0x610f0530
-    march: armv8.6-a+sme+fp16+crypto+sha3
+    march: armv8.6-a+fp16+crypto+sha3 # With +sme, GCC 14 would use SVE too.
     sme_bits: 512
     features: [sha3, sm4, fp16fml, fcma, jscvt, pauth, i8mm, bf16, sme, mops]
 

@@ -31,7 +31,7 @@ def files(image: Image, folders: tuple[str, ...], env: Mapping[str, str], cpu: s
     ccache = next((f"{folder}/ccache" for folder in folders if image.has(f"{folder}/ccache")), "")
     values = {
         "FLAGS": shlex.quote(env.get("LAB_COMPILER_FLAGS", "")),
-        "CPU_FLAGS": shlex.quote(env.get("LAB_CPU_FLAGS", "")),
+        "CPUFLAGS": shlex.quote(env.get("LAB_CPU_FLAGS", "")),
         "LAUNCHER": shlex.quote(env.get("LAB_COMPILER_LAUNCHER", "")),
         "CCACHE": ccache,
         "CPU": shlex.quote(cpu or ""),

@@ -20,7 +20,7 @@ def test_each_target_is_proved_and_children_and_kernel_files_agree(lab):
     run = lab.run(
         BUILD
         + """
-targets: [x86_64/*, "aarch64/[cna]*", aarch64/sve*]
+targets: [x86_64/*, "aarch64/[cn]*", a64fx, aarch64/sve*]
 checks:
   - name: cpu
     run: |
@@ -145,3 +145,22 @@ def test_only_the_very_same_cpu_runs_natively():
     graviton3 = Observed(arch="aarch64", features=v1.features, sve_bits=256, midr=0x410FD400)
     cpus = choose(["aarch64", "graviton3", "graviton2", "sve256", "x86_64"], table, graviton3)
     assert [cpu.emulated for cpu in cpus] == [False, False, True, True, True]
+
+
+def test_a_feature_that_a_makers_chip_lacks_fails_there(lab):
+    run = lab.run("""
+        targets: [neoverse-v1, neoverse-v2, graviton4, grace, apple-m4]
+        build: echo 'int main() { __asm__(".inst " WORD); }' > t.c
+        checks:
+          name: runs
+          matrix: {WORD: ["0xcec08400", "0x9ac03000", "0x2e40fc00", "0x04a00000"]}
+          run: $CC -DWORD=\\"$WORD\\" t.c && ./a.out
+    """)
+    names = {"0xcec08400": "sm4", "0x9ac03000": "pauth", "0x2e40fc00": "bf16", "0x04a00000": "sve"}
+    failed = {(check["target"], names[check["axes"]["WORD"]]) for check in run.checks(outcome="failed")}
+    assert failed == {
+        ("aarch64/graviton4", "sm4"),
+        ("aarch64/grace", "pauth"),
+        ("aarch64/apple-m4", "sve"),
+    }, run
+    assert len(run.checks(outcome="passed")) == 17

@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
 from lab.checks.machinecode import isa
+from lab.checks.machinecode.symbols import FunctionNames
 from lab.checks.machinecode.system_code import is_guarded, is_system_function, is_system_library
 
 GENERATED = "generated code"
@@ -35,7 +36,7 @@ class Site:
     owner: Owner
     """`either` in a stripped static program, where nothing marks the C library's part."""
     file: str
-    function: str
+    offset: int
     only_asks: bool
     """It tells the vector length, and computes nothing."""
 
@@ -67,6 +68,8 @@ class Record:
     arch: str
     lacking: Collection[str]
     """The features that the CPU lacks. Some libraries learn that by trying an instruction."""
+    functions: Callable[[str], FunctionNames]
+    """Those of a file, by its path in the cell."""
     is_whole: bool = True
     lacked: set[str] = field(default_factory=set)
     """Those of them that a program tried to use."""
@@ -85,6 +88,11 @@ class Record:
                 found[site.file] |= executed.intersection(site.features)
         return {file: tuple(sorted(found[file])) for file in sorted(found) if found[file]}
 
+    def place_of(self, site: Site) -> str:
+        """Return the name of the site's function if it is in a program, and else that of its file."""
+        name = site.file.rpartition("/")[2]
+        return ("" if ".so" in name else self.functions(site.file).at(site.offset)) or name
+
     def add_job(self, folder: Path) -> None:
         self.is_whole &= not (folder / "lost").exists()
         if not (path := folder / "record").is_file():
@@ -99,21 +107,23 @@ class Record:
 
     def _add_lines(self, lines: list[list[str]]) -> None:
         names = {key: name for kind, key, name in lines if kind == "name"}
-        stripped = {file for kind, _, file in lines if kind == "start"} - {"0"}
+        static = {file for kind, _, file in lines if kind == "start"} - {"0"}
         for kind, case, rest in (line for line in lines if line[0] != "name"):
             usage = self.cases.setdefault(names.get(case, "").strip("\t") or None, Usage())
             key, _, details = rest.partition(" ")
             file = names.get(key, GENERATED)
             if kind == "code":
-                self._add_code(usage, file, details, is_stripped=key in stripped)
+                self._add_code(usage, file, details, is_static=key in static)
             elif kind == "asks":
                 usage.asked |= {"cpu", "length"} if rest == "all" else {rest}
             elif kind != "start" and not is_system_library(file) and not _only_picks_atomics(details):
                 usage.asked.add("cpu")
 
-    def _add_code(self, usage: Usage, file: str, details: str, *, is_stripped: bool) -> None:
-        offset, code, before, function = details.split(" ", 3)
+    def _add_code(self, usage: Usage, file: str, details: str, *, is_static: bool) -> None:
+        offset, code, before = details.split(" ")
         text, features = _decoded(self.arch, code)
+        is_stripped = is_static and not self.functions(file)
+        function = self.functions(file).at(int(offset, 16)) if is_static and features else ""
         is_system = is_system_library(file) or (bool(function) and is_system_function(function))
         # The C library tells `sysconf` the caches' sizes.
         if "ctr_el0" in text.lower() or (_ASKS_CPU.match(text) and not is_system):
@@ -129,7 +139,7 @@ class Record:
             usage.needs.update(features)
         if owner == "either" and "sve" in features:
             owner = "system" if _MOVES_BYTES.match(text) else "software"
-        site = Site(features, owner, file, function, bool(_ASKS_LENGTH.match(text)))
+        site = Site(features, owner, file, int(offset, 16), bool(_ASKS_LENGTH.match(text)))
         self.sites[file, offset, code] = site
         if owner == "software" and site.only_asks:
             usage.asked.add("length")

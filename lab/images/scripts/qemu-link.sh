@@ -4,5 +4,3 @@ for guest in $GUESTS; do
     "${CROSS}gcc" -O2 -Wall -s -static-pie -fPIE -isystem /lab/qemu/include -o "/out/bin/qemu-$guest" \
         /lab/plugin/*.c "/lab/qemu/$guest.o" -Wl,--start-group /lab/qemu/*.a -Wl,--end-group -lm -latomic
 done
-source /lab/in/programs.sh
-mark_as_own /out/bin

@@ -5,5 +5,3 @@ mv qemu_*.orig.tar.xz /out/source.tar.xz
 dpkg-deb -f qemu-user_*.deb Version | sed 's/^[0-9]*:\([0-9.]*\).*/QEMU \1/' > /out/version
 mkdir /out/bin
 dpkg-deb --fsys-tarfile qemu-user_*.deb | tar -x -C /out/bin --strip-components=3 $(printf './usr/bin/qemu-%s ' $GUESTS)
-source /lab/in/programs.sh
-mark_as_own /out/bin

@@ -11,6 +11,7 @@
 #include "twins.h"
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -110,7 +111,9 @@ int main(int count, char **arg) {
     for (char **word = arg + 3, *plugin; *word; word++)
         if ((plugin = strstr(*word, "/liblto_onhost.so"))) memcpy(plugin, "/liblto_plugin.so", 17);
     int log = open("/lab/run/programs", O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
+    sighandler_t before = signal(SIGXFSZ, SIG_IGN); /* The program's `ulimit -f` is not meant for the log. */
     if (log >= 0) dprintf(log, "%d %s\n", getpid(), program), close(log);
+    signal(SIGXFSZ, before);
 
     char **qemu = calloc(count + strlen(options) + 10, sizeof *qemu), **next = qemu;
     for (char *line; (line = strsep(&options, "\n"));)

@@ -4,9 +4,9 @@
  *   -plugin lab,folder=FOLDER[,auxv=on]
  *
  * Lines, with numbers in hex. CASE is the key of $LAB_CASE, and FILE that of the code's path, or 0:
- *   name KEY TEXT | start CASE FILE_IF_STATIC_AND_STRIPPED | asks CASE length|cpu|all
+ *   name KEY TEXT | start CASE FILE_IF_STATIC | asks CASE length|cpu|all
  *   | resolver CASE FILE | getauxval CASE FILE CODE_AFTER
- *   | code CASE FILE OFFSET BYTES BYTES_BEFORE SYMBOL
+ *   | code CASE FILE OFFSET BYTES BYTES_BEFORE
  */
 #include "plugin.h"
 #include <elf.h>
@@ -116,8 +116,7 @@ static void note_entry(struct qemu_plugin_tb *block, uintptr_t address, uint64_t
 static void note_start(struct qemu_plugin_tb *block, uintptr_t address, uint64_t file) {
     guest_base = address - qemu_plugin_tb_vaddr(block), first_file = file;
     bool is_static = qemu_plugin_tb_vaddr(block) - qemu_plugin_start_code() < qemu_plugin_end_code() - qemu_plugin_start_code();
-    bool is_stripped = !qemu_plugin_insn_symbol(qemu_plugin_tb_get_insn(block, 0));
-    add_line("start %" PRIx64 " %" PRIx64, own_case, is_static && is_stripped ? file : 0);
+    add_line("start %" PRIx64 " %" PRIx64, own_case, is_static ? file : 0);
     if (moves_auxv) qemu_plugin_register_vcpu_tb_exec_cb(block, on_first_block, QEMU_PLUGIN_CB_RW_REGS, NULL);
 }
 
@@ -139,8 +138,8 @@ static void on_translation(struct qemu_plugin_tb *block, void *unused) {
         uintptr_t offset = region.file ? address - region.start + region.offset : 0;
         size_t before = is_arm && offset >= 8 && address - region.start >= 8 && !index ? 8 : 0;
         char texts[2][33];
-        add_line("code %" PRIx64 " %" PRIx64 " %lx %s %s %.200s", own_case, region.file, offset, in_hex(texts[0], code, size),
-                 in_hex(texts[1], (uint8_t *)address - before, before), qemu_plugin_insn_symbol(instruction) ?: "");
+        add_line("code %" PRIx64 " %" PRIx64 " %lx %s %s", own_case, region.file, offset, in_hex(texts[0], code, size),
+                 in_hex(texts[1], (uint8_t *)address - before, before));
     }
 }
 

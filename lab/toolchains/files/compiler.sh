@@ -2,7 +2,7 @@
 # and $own_driver is the same compiler's driver for the target, which can be asked what that CPU is.
 # The job's own values hold where a build tool has cleared the environment.
 [[ ${LAB_COMPILER_FLAGS+set} ]] || LAB_COMPILER_FLAGS=@FLAGS@
-[[ ${LAB_CPU_FLAGS+set} ]] || LAB_CPU_FLAGS=@CPU_FLAGS@
+[[ ${LAB_CPU_FLAGS+set} ]] || LAB_CPU_FLAGS=@CPUFLAGS@
 [[ ${LAB_COMPILER_LAUNCHER+set} ]] || LAB_COMPILER_LAUNCHER=@LAUNCHER@
 
 # GCC calls itself to optimise at link time, with options that are already settled.
