@@ -52,7 +52,7 @@ def test_a_users_row_keeps_a_name_that_the_lab_took_later(tmp_path):
     rows = "[{name: aarch64/sme512, like: a64fx}, {name: mine, like: sve128, aliases: grace}]"
     assert lookup("sme512", table(tmp_path, rows)).qemu == "a64fx"
     assert lookup("grace", table(tmp_path, rows)).name == "mine"
-    assert lookup("graviton4", table(tmp_path, rows)).name == "aarch64/neoverse-v2"
+    assert lookup("graviton3", table(tmp_path, rows)).name == "aarch64/neoverse-v1"
 
 
 @pytest.mark.parametrize("name", ["aarch64/sve512", "aarch64/sme512"])
