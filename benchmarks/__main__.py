@@ -19,6 +19,7 @@ NAMES = (
     "start",
     "ulp",
     "growth",
+    "cpus",
     "projects",
     "faults",
     "recipes",

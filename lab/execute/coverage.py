@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -79,6 +80,8 @@ class Coverage:
         self._plan, self._context, self._builder = plan, context, builder
         self._read: set[tuple[str, str]] = set()
         self._compiling: set[RecordKey] = set()
+        self._by_cell: dict[RecordKey, Seen] = defaultdict(Seen)
+        self._ran_whole: set[RecordKey] = set()
         self._lock = threading.Lock()
         self._saved: object = None
         self._stacks = [] if context.search else list(_stacks(plan))
@@ -104,7 +107,7 @@ class Coverage:
         """
         if not (self._is_on and (copy := _with_probes(cell)) and cell.check.kind.runs_code):
             return ordinary
-        compiles = cell.id in self._compiling or not facts
+        compiles = cell.id._replace(where=ordinary.same_as or cell.id.where) in self._compiling or not facts
         facts = facts or CommandsSummary(
             commands=1, failed_status=1 if ordinary.outcome == "failed" else None
         )
@@ -118,9 +121,18 @@ class Coverage:
             return ordinary
         if facts.stopped:  # There is no telling how long it would go on.
             copy = replace(copy, check=copy.check.model_copy(update={"timeout": cell.check.timeout}))
-        if not self._is_complete(copy, compiles=compiles):
+        if not self._is_inferred(copy, ordinary) and not self._is_complete(copy, compiles=compiles):
             self._run_with_probes(run, copy, facts, compiles=compiles)
         return replace(ordinary, instruments=(COVERAGE, *ordinary.instruments))
+
+    def _is_inferred(self, copy: CheckPlan, ordinary: CheckResult) -> bool:
+        """Credit an inferred check with its first CPU's lines. Return whether those are all that it runs."""
+        if not ordinary.same_as:
+            return False
+        with self._lock:
+            first = copy.id._replace(where=ordinary.same_as)
+            self._tally.seen[copy.cpu.name].take(self._by_cell[first])
+            return first in self._ran_whole
 
     def _run_with_probes(
         self, run: RunUnder, copy: CheckPlan, facts: CommandsSummary, *, compiles: bool
@@ -132,6 +144,7 @@ class Coverage:
             seen = collected.facts
             ended_early = seen.stopped or (seen.failed_status is not None and facts.failed_status is None)
             is_whole = record.outcome != "error" and not ended_early
+            self._ran_whole.update([copy.id] if is_whole else [])
         if not is_whole:
             self._missed(copy, f"the check {copy.id.name} failed with probes; see logs/{name}.log")
         discard(self._context.folder, name, log=is_whole)
@@ -141,7 +154,8 @@ class Coverage:
         with self._lock:
             self._read_builds(copy.cpu, copy.builds)
             if folder:
-                self._tally.seen[copy.cpu.name].add(folder, _machine(copy.cpu))
+                for seen in (self._tally.seen[copy.cpu.name], self._by_cell[copy.id]):
+                    seen.add(folder, _machine(copy.cpu))
             return self._tally.is_complete(copy.cpu.name, may_compile=compiles)
 
     def _missed(self, cell: CheckPlan, why: str) -> None:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.projects.changes import CMAKE, MAKEFILE, PASSES, run_change, run_folder
+from tests.projects.changes import CMAKE, MAKEFILE, PASSES, run_change, run_folder, write
+from tests.support import commit_all
 
 SVE = "aarch64/neoverse-n1,aarch64/sve128,aarch64/sve256"
 WRONG_AT_256 = "#include <arm_sve.h>\nint main(void) { return svcntb() == 32; }\n"
@@ -105,3 +106,16 @@ def test_a_change_that_requires_more_has_regressed(lab, flags, verdict):
     done = run_change(lab, before, after, target="aarch64/cortex-a72,aarch64/neoverse-n1")
     assert done.check(side="patched", target="aarch64/cortex-a72")["verdict"] == verdict, done
     assert done.status == bool(not flags)
+
+
+def test_an_inferred_cpu_ran_the_changed_lines_that_the_first_did(lab):
+    before = "int main(int count, char **words) {\n    return 0;\n}\n"
+    after = before.replace("    return 0;", "    if (count > 9)\n        return 1;\n    return count - 1;")
+    files = {"Makefile": MAKEFILE, "t.c": before}
+    write(lab, files)
+    commit_all(lab.folder / "p")
+    write(lab, {"t.c": after})
+    done = lab.run("p", "--base", "main", "--target", "sve128,sve256")
+    assert done.check(side="patched", target="aarch64/sve256")["same_as"] == "aarch64/sve128", done
+    both = ["aarch64/sve128", "aarch64/sve256"]
+    assert {one["line"]: sorted(one["ran"]) for one in done.results["coverage"]} == {2: both, 3: [], 4: both}

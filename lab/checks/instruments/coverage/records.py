@@ -64,6 +64,11 @@ class Seen:
             elif kind == "unit":
                 self._add_unit(file, machine)
 
+    def take(self, other: "Seen") -> None:
+        """Add the lines that `other` has seen."""
+        for name in ("compiled", "probed", "unprobed", "ran", "refused"):
+            getattr(self, name).update(getattr(other, name))
+
     def _add_unit(self, file: Path, machine: str | None) -> None:
         try:
             unit = _Unit.model_validate_json(file.read_bytes())
