@@ -95,7 +95,7 @@ class Inference:
         dependent = {name for name, usage in run.record.cases.items() if _may_differ(usage, target)}
         if not dependent:
             return Inferred(_as_inferred(record, cell), run.facts)
-        if None in dependent or run.files is None:
+        if None in dependent or run.files is None or any(run.record.cases[name].serves for name in dependent):
             return None
         tests = {test for name in dependent if name for test in name.split("\t")}
         recorded = {test for name in run.record.cases if name for test in name.split("\t")}

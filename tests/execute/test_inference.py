@@ -160,6 +160,14 @@ def test_a_length_that_one_test_leaves_for_another_is_followed(lab):
     assert outcomes(done)["tests", "aarch64/sve256", "reads"] == "failed", done
 
 
+def test_a_server_that_one_test_starts_for_another_is_followed(lab):
+    tests = {"starts": "./ask server > /dev/null 2>&1", "uses": "./ask client 32"}
+    done = lab.run(suite(lab, "ctest", tests), "--target", "sve128,sve256")
+    assert [outcomes(done)["tests", f"aarch64/{cpu}", "uses"] for cpu in SVE[:2]] == ["passed", "failed"], (
+        done
+    )
+
+
 def test_a_test_that_needs_an_inferred_ones_file_does_not_fail(lab):
     tests = {"writes": "./ask nothing > file", "reads": "./ask instruction && test -s file"}
     assert (done := lab.run(suite(lab, "ctest", tests), "--target", "sve128,sve256")).status == 0, done

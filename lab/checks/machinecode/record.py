@@ -50,6 +50,8 @@ class Usage:
     """The features without which they would have run otherwise."""
     asked: set[str] = field(default_factory=set)
     """`cpu` for its features or its name, and `length` for its vector length."""
+    serves: bool = False
+    """Whether one has bound a socket, and so may work for other tests."""
 
     @property
     def is_particular(self) -> bool:
@@ -114,6 +116,8 @@ class Record:
             file = names.get(key, GENERATED)
             if kind == "code":
                 self._add_code(usage, file, details, is_static=key in static)
+            elif kind == "serves":
+                usage.serves = True
             elif kind == "asks":
                 usage.asked |= {"cpu", "length"} if rest == "all" else {rest}
             elif kind != "start" and not is_system_library(file) and not _only_picks_atomics(details):

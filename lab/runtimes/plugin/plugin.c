@@ -4,9 +4,8 @@
  *   -plugin lab,folder=FOLDER[,auxv=on]
  *
  * Lines, with numbers in hex. CASE is the key of $LAB_CASE, and FILE that of the code's path, or 0:
- *   name KEY TEXT | start CASE FILE_IF_STATIC | asks CASE length|cpu|all
- *   | resolver CASE FILE | getauxval CASE FILE CODE_AFTER
- *   | code CASE FILE OFFSET BYTES BYTES_BEFORE
+ *   name KEY TEXT | start CASE FILE_IF_STATIC | code CASE FILE OFFSET BYTES BYTES_BEFORE | serves CASE
+ *   | asks CASE length|cpu|all | resolver CASE FILE | getauxval CASE FILE CODE_AFTER
  */
 #include "plugin.h"
 #include <elf.h>
@@ -19,7 +18,7 @@
 int qemu_plugin_version = QEMU_PLUGIN_VERSION;
 
 /* The numbers of aarch64, whatever the machine is. */
-enum { OPENAT = 56, SIGACTION = 134, PRCTL = 167, MUNMAP = 215, MREMAP = 216, EXECVE = 221, MMAP = 222, OPENAT2 = 437 };
+enum { OPENAT = 56, SIGACTION = 134, PRCTL = 167, BIND = 200, MUNMAP = 215, MREMAP, EXECVE = 221, MMAP, OPENAT2 = 437 };
 enum { SVE_SET_VL = 50, SVE_GET_VL, SME_SET_VL = 63, SME_GET_VL, GET_AUXV = 0x41555856, HWCAP3 = 29, HWCAP4 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -163,6 +162,7 @@ static void on_exit_or_exec(void *unused) {
 static void note_arm_call(int64_t call, uint64_t first, uint64_t second) {
     char path[256] = "";
     if (call == SIGACTION && second) note_handler(first, second);
+    if (call == BIND) add_line("serves %" PRIx64 " ", own_case);
     if (call == EXECVE) on_exit_or_exec(NULL);
     int option = call == PRCTL ? first : 0;
     if (option == SVE_SET_VL || option == SVE_GET_VL || option == SME_SET_VL || option == SME_GET_VL) asks("length");

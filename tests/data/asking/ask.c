@@ -12,6 +12,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -77,6 +78,14 @@ static long learn(const char *way, char **environment) {
     WAY("child") return (value = fork()) ? status_of(value) * 16 : execle("/build/ask", "ask", "exit", NULL, NULL);
     WAY("exit") exit(length() / 16);
     WAY("library") return ((long (*)(void))dlsym(dlopen("/build/libask.so", RTLD_NOW), "length"))();
+    struct sockaddr address = {AF_UNIX, "\0length"};
+    int door = socket(AF_UNIX, SOCK_STREAM, 0);
+    WAY("server") {
+        bind(door, &address, sizeof address), listen(door, 1), value = length();
+        if (!fork()) _exit(write(accept(door, NULL, NULL), &value, sizeof value) < 0);
+        return 0;
+    }
+    WAY("client") return connect(door, &address, sizeof address) || read(door, &value, sizeof value) < 0 ? -1 : value;
     WAY("getauxval") return dotprod_in(getauxval(AT_HWCAP));
     WAY("cpuinfo") return !!strstr(contents("/proc/cpuinfo"), "asimddp");
     WAY("sysfs") return !!strstr(contents("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1"), "d0c");
