@@ -176,10 +176,10 @@ class LiveCell:
         return files.glob(str(PurePosixPath("/build", self.expand(pattern))))
 
     @property
-    def machine_flags(self) -> tuple[str, ...]:
-        """Each distinct set of `-m` options that its commands have compiled with."""
+    def compiles(self) -> tuple[wrappers.Compile, ...]:
+        """Those that its commands have made."""
         (tmp,) = (mount.changes for mount in self._shared_view if mount.where == "/tmp" and mount.changes)
-        return wrappers.machine_flags(tmp)
+        return wrappers.compiles(tmp)
 
     def written(self) -> dict[str, str]:
         """Return the sum of each file that its commands have left, but for the test runners' own."""
@@ -236,6 +236,7 @@ class LiveCell:
             max_memory=scenario.limits.memory,
             strays=stray_watch(self.image, view or self._shared_view, self._tool_folders),
             tells_requests=self._conditions.tells_requests,
+            tells_writes=self._conditions.tells_writes,
         )
         return on_cpu(job, self.plan.cpu, self._probed.qemu)
 

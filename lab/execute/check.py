@@ -219,10 +219,11 @@ class Checker:
         if plan.check.expect_isa:
             collected.isa = expect_isa.judge(plan.check.expect_isa, record)
         # The author of a scenario has chosen its targets.
-        if record.lacked and plan.side_spec.is_checkout and cell.facts.failed_status is not None:
-            built = (one for build in plan.builds for one in self._builder[build].products.machine_flags)
-            flags = {*built, *cell.machine_flags}
-            collected.required = baseline.required(record.lacked, plan, flags, cell.ask, self._context)
+        lacked = any(usage.lacked for usage in record.cases.values())
+        if lacked and plan.side_spec.is_checkout and cell.facts.failed_status is not None:
+            built = (one for build in plan.builds for one in self._builder[build].products.compiles)
+            may_pick = self._context.sources_mention(plan.side_spec, baseline.ASKS)
+            collected.required = baseline.required(record, [*built, *cell.compiles], cell, may_pick=may_pick)
 
     def conclude(self, repeats: list[Collected]) -> CheckResult:
         result = settle_check([self._repetition(one) for one in repeats])

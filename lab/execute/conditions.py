@@ -20,7 +20,8 @@ class CommandsSummary:
     failed_status: int | None = None
     """That of the last command that failed."""
     wanted_network: bool = False
-    read_cpu_files: bool = False
+    asked: set[str] = field(default_factory=set)
+    wrote: list[str] = field(default_factory=list)
     used_native: bool = False
     """Whether it compiled with `-march=native`."""
     strays: dict[Stray, None] = field(default_factory=dict)
@@ -36,7 +37,8 @@ class CommandsSummary:
         self.stopped = self.stopped or exit.stopped
         self.failed_status = self.failed_status if exit.ok else exit.status
         self.wanted_network |= exit.wanted_network
-        self.read_cpu_files |= exit.read_cpu_files
+        self.asked |= exit.asked
+        self.wrote += exit.wrote
         self.strays |= dict.fromkeys(exit.strays)
         self.requests |= exit.requests
         self.longest_wait = max(self.longest_wait, longest_wait)
@@ -51,5 +53,6 @@ class Conditions:
     finished_earlier: Mapping[str, Case] = field(default_factory=dict)
     limits: TimeLimits | None = None
     tells_requests: bool = False
+    tells_writes: bool = False
     on_progress: Callable[[tuple[Case, ...], tuple[str, ...]], None] | None = None
     """Gets the cases that have finished, and the names of those that are running."""

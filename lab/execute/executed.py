@@ -46,5 +46,5 @@ def with_executed(
         cases=cases,
         executed=tuple(sorted(record.executed.union(*(case.executed or () for case in cases)))),
         executed_in=dict([*record.executed_by_file().items()][:_MOST_FILES]),
-        asked=tuple(sorted(asked | {"cpu"} if seen.read_cpu_files or seen.used_native else asked)),
+        asked=tuple(sorted(asked.union(seen.asked, ["cpu"] * seen.used_native))),
     )

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from lab.checks.machinecode.record import Usage
 from lab.errors import LabError
@@ -14,7 +15,7 @@ from lab.execute.check import Collected
 from lab.execute.conditions import CommandsSummary
 from lab.execute.context import RunContext
 from lab.execute.executed import tests_of
-from lab.execute.view import written_files
+from lab.execute.view import is_runners_own, written_files
 from lab.plan.model import BuildPlan, CheckPlan, Plan, by_sides
 from lab.results.key import RecordKey
 from lab.results.model import Case, CheckResult
@@ -22,6 +23,7 @@ from lab.targets.likeness import family, is_plain_arm
 from lab.targets.model import Target, lengths
 from lab.toolchains import environment
 
+_Item = TypeVar("_Item", CheckResult, Case)
 _BUILD_TOOLS_FILES = re.compile(
     r"/(\.git|\.cmake|CMakeFiles/[\d.]+|meson-private|meson-info)/|/CMakeConfigureLog\.yaml$|/config\.log$"
 )
@@ -45,8 +47,13 @@ class Spared:
 
     def holds_after(self, record: CheckResult, run: Collected) -> bool:
         """Return whether the `run` of the other cases has left them as they were."""
-        has_same_files = run.files is not None and run.files.items() <= self.files.items()
-        return record.outcome == "passed" and has_same_files and _inverted(record) == self.inverted
+        if run.files is None or not run.files.items() <= self.files.items():
+            return False
+        # What a file held before it was removed or written again may have been for a spared case.
+        wrote = set(run.facts.wrote)
+        paths = [path for path in run.facts.wrote if not is_runners_own(path, wrote)]
+        is_all_there = len(paths) == len(run.files.keys() & paths)
+        return is_all_there and record.outcome == "passed" and _inverted(record) == self.inverted
 
 
 class Inference:
@@ -100,14 +107,14 @@ class Inference:
         tests = {test for name in dependent if name for test in name.split("\t")}
         recorded = {test for name in run.record.cases if name for test in name.split("\t")}
         cases = {
-            case.name: replace(case, same_as=record.target) for case in _independent(record, tests, recorded)
+            case.name: _from(case, record.target, target) for case in _independent(record, tests, recorded)
         }
         return Spared(cases, run.files, _inverted(record)) if cases else None
 
     def _is_told(self, cell: CheckPlan, run: Collected) -> bool:
         """Return whether the check could learn its CPU with no emulated program, as from a variable."""
         target, first = cell.cpu.target, run.plan.cpu.target
-        if run.facts.used_native or (run.facts.read_cpu_files and is_plain_arm(target)):
+        if run.facts.used_native or ("cpu" if is_plain_arm(target) else "length") in run.facts.asked:
             return True
         image = self._context.image(cell.image)
         own, other = (environment.variables(image, {}, one, 0).items() for one in (target, first))
@@ -157,14 +164,24 @@ def _may_differ(usage: Usage, target: Target) -> bool:
 
 
 def _as_inferred(record: CheckResult, cell: CheckPlan) -> CheckResult:
+    target = cell.cpu.target
     return replace(
-        record,
+        _from(record, record.target, target),
         target=cell.id.where,
         xfail=check_facts.record(cell).xfail,
-        same_as=record.target,
-        cases=tuple(replace(case, same_as=record.target) for case in record.cases),
+        cases=tuple(_from(case, record.target, target) for case in record.cases),
+        executed_in={file: own for file, names in record.executed_in.items() if (own := _on(names, target))},
         seconds=0.0,
     )
+
+
+def _from(item: _Item, first: str, target: Target) -> _Item:
+    return replace(item, same_as=first, executed=item.executed and _on(item.executed, target))
+
+
+def _on(executed: tuple[str, ...], target: Target) -> tuple[str, ...]:
+    """Leave out what the compiler's own atomics use only where the CPU has it."""
+    return tuple(name for name in executed if name != "lse" or name in target.features)
 
 
 def _independent(record: CheckResult, dependent: set[str], recorded: set[str]) -> Iterator[Case]:

@@ -135,4 +135,6 @@ class Probes:
 
 @cache
 def _cpu_files(observed: Observed, flags: str, count: int) -> CpuFiles:
-    return CpuFiles(cpuinfo.cpuinfo(observed, flags, count), cpuinfo.sysfs(observed, count))
+    return CpuFiles(
+        cpuinfo.cpuinfo(observed, flags, count), cpuinfo.sysfs(observed, count), observed.sve_bits
+    )

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from lab.checks.observer import Observer
-from lab.execute import check_facts
+from lab.execute import baseline, check_facts
 from lab.execute.build import Builder
 from lab.execute.check import Checker, Collected
 from lab.execute.conditions import CommandsSummary, Conditions
@@ -151,9 +151,7 @@ class Tries:
             collected = collected or self._repeated(side, number, conditions)
             seen = self._seen[side.id] = collected[0].facts
             record = self._with_blame(side, self._concluded(collected, conditions), base, seen)
-            # If base ran here, to require more is the change's fault.
-            if record.outcome == "failed" and collected[0].required and (not base or base.skipped_by):
-                record = check_facts.not_built_for(side, record, collected[0].required)
+            record = _unless_built_for_more(record, collected[0], base)
         run = partial(self._instrumented, side)
         record = Passes(self.context.folder, self.builder, run, record, _suffix(number)).record(side, seen)
         if keep and side.runs:
@@ -170,7 +168,9 @@ class Tries:
 
     def _without(self, side: CheckPlan, spared: Spared, conditions: Conditions) -> Inferred | None:
         """Run all but the `spared` cases. Return None if only a whole run can tell the outcome."""
-        collected = self._repeated(side, 1, replace(conditions, finished_earlier=spared.cases))
+        collected = self._repeated(
+            side, 1, replace(conditions, finished_earlier=spared.cases, tells_writes=True)
+        )
         record = check_with_blame(self.checker.conclude(collected))
         return Inferred(record, collected[0].facts) if spared.holds_after(record, collected[0]) else None
 
@@ -225,6 +225,15 @@ class Tries:
         limits = self._limits and replace(self._limits, slowdown=copy.check.timeout / side.check.timeout)
         collected = self.checker.collect(copy, name, Conditions(limits=limits), [observer])
         return check_with_blame(self.checker.conclude([collected])), collected
+
+
+def _unless_built_for_more(check: CheckResult, run: Collected, base: CheckResult | None) -> CheckResult:
+    """Skip a failed check whose own flags require a newer CPU. If base ran, that is the change's fault."""
+    if check.outcome != "failed" or not (run.record and run.required) or (base and not base.skipped_by):
+        return check
+    if baseline.fails_otherwise(check, run.record):
+        return check
+    return check_facts.not_built_for(run.plan, check, run.required)
 
 
 def _suffix(number: int) -> str:

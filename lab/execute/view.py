@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
@@ -15,7 +15,8 @@ from lab.system.whiteouts import DELETED, is_opaque
 
 _MOST_LINKS = 40
 _RUNNERS_FILES = re.compile(
-    r"/Testing/Temporary/|/meson-logs/|\.trs$|/test-suite\.log$|^/tmp/\.lab-|/\.ninja_(log|deps)$"
+    r"^/(dev|proc|lab)/|^/tmp/(\.lab-|cc\w{6}\b)|/(Testing/Temporary|meson-logs|meson-private)/"
+    r"|/sed\w{6}$|\.trs$|/test-suite\.log(\.tmp)?$|/\.ninja_(log|deps|lock)$"
 )
 
 
@@ -47,21 +48,25 @@ def move_contents(source: Path, destination: Path) -> None:
             os.replace(entry.path, path)
 
 
+def is_runners_own(path: str, others: Container[str]) -> bool:
+    """Return whether `path` is a file of a test runner, a compiler or the lab. Automake's logs have twins."""
+    return bool(_RUNNERS_FILES.search(path)) or (path.endswith(".log") and f"{path[:-4]}.trs" in others)
+
+
 def written_files(folders: Iterable[tuple[str, Path]]) -> dict[str, str]:
-    """Return a sum for each change in `folders`, by its path in the job, but for test runners' own logs."""
-    sums = {}
+    """Return a sum for each change in `folders`, by its path in the job, but for the runners' own."""
+    entries: dict[str, os.DirEntry[str]] = {}
     for where, folder in folders:
         make_accessible(folder)
-        for entry in walk(folder):
-            path = where + entry.path.removeprefix(str(folder))
-            is_automakes = path.endswith(".log") and os.path.lexists(entry.path.removesuffix("log") + "trs")
-            if is_automakes or _RUNNERS_FILES.search(path) or entry.is_dir(follow_symlinks=False):
-                continue
-            is_file = entry.is_file(follow_symlinks=False)
-            sums[path] = (
-                file_digest(Path(entry.path)) if is_file else os.readlink(entry) if entry.is_symlink() else ""
-            )
-    return sums
+        found = (entry for entry in walk(folder) if not entry.is_dir(follow_symlinks=False))
+        entries |= {where + entry.path.removeprefix(str(folder)): entry for entry in found}
+    return {path: _sum(entry) for path, entry in entries.items() if not is_runners_own(path, entries)}
+
+
+def _sum(entry: os.DirEntry[str]) -> str:
+    if entry.is_symlink():
+        return os.readlink(entry)
+    return file_digest(Path(entry)) if entry.is_file() else ""
 
 
 class Files:

@@ -57,8 +57,10 @@ class Exit:
     """What its programs asked for that QEMU can't give, if the job watched for that."""
     wanted_network: bool = False
     """It tried to reach a network that it did not have."""
-    read_cpu_files: bool = False
-    """Whether it may have read `/proc/cpuinfo`, or the CPU's identity in `/sys`."""
+    asked: frozenset[str] = frozenset()
+    """`cpu` and `length`, if it may have read the files of `/proc` and `/sys` that tell them."""
+    wrote: tuple[str, ...] = ()
+    """A path for each time that a file was opened for writing, if the job `tells_writes`."""
     least_free: int | None = None
     """The fewest bytes that were seen free on its disk."""
 

@@ -87,6 +87,7 @@ def operations(job: Job, libexec: Path, arch: str, locate: Locate) -> Iterator[s
         # Past the overlay, so that their times tell whether they were read.
         yield from ("bind", f"{_TOP}/lab/cpuinfo", f"{_ROOT}/proc/cpuinfo")
         yield from ("bind", f"{_TOP}/sys/devices/system/cpu", f"{_ROOT}/sys/devices/system/cpu")
+        yield from ("try-bind", f"{_TOP}/lab/abi", f"{_ROOT}/proc/sys/abi")
     else:
         yield from ("bind", "/sys/devices/system/cpu", f"{_ROOT}/sys/devices/system/cpu")
     if job.strays and job.strays.refuse:
@@ -114,6 +115,8 @@ def process_settings(job: Job) -> Iterator[str]:
             yield from ("strays-in", folder)
     if job.tells_requests and job.emulation:
         yield from ("requests", str(ARCHITECTURES[job.emulation.arch].ptrace_call))
+    if job.tells_writes:
+        yield "writes"
     for name, value in job.env.items():
         yield from ("env", f"{name}={value}")
 
@@ -143,6 +146,8 @@ def added_files(job: Job) -> dict[str, str]:
         files[_ARCH_FILE] = f"{job.strays.arch}\n"
     if job.cpu_files:
         files["/lab/cpuinfo"] = job.cpu_files.cpuinfo
+        if bits := job.cpu_files.sve_bits:
+            files["/lab/abi/sve_default_vector_length"] = f"{bits // 8}\n"
         files |= {f"/sys/devices/system/cpu/{name}": text for name, text in job.cpu_files.sysfs.items()}
     return files | dict(job.files)
 
@@ -202,7 +207,10 @@ def read_report(report: str, job: Job, stopped: Stopped | None, seconds: float) 
         strays=tuple(map(_stray, said["stray"])),
         requests=frozenset(said["request"]),
         wanted_network=bool(said["unreachable"]) and not job.network,
-        read_cpu_files=bool(said["cpu-files"]),
+        asked=frozenset(
+            what for what, word in (("cpu", "cpu-files"), ("length", "length-file")) if said[word]
+        ),
+        wrote=tuple(map(os.path.normpath, said["wrote"])),
         least_free=min(map(int, said["free"]), default=None),
     )
     if not said["end"]:

@@ -42,6 +42,8 @@ class CpuFiles:
 
     cpuinfo: str
     sysfs: Mapping[str, str]
+    sve_bits: int | None = None
+    """For `/proc/sys/abi`."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ class Job:
     strays: StrayWatch | None = None
     tells_requests: bool = False
     """A program that asks for what QEMU can't give gets a line that says so on its standard error."""
+    tells_writes: bool = False
+    """Whether to report each file that is opened for writing."""
     watchdog: Callable[[], Stopped | None] = lambda: None
     """Asked several times a second whether to stop the job."""
 

@@ -13,6 +13,7 @@ from lab.targets.architectures import BY_ELF_MACHINE
 from lab.toolchains.commands import PROBE_OUTPUTS
 from lab.toolchains.drivers import HOST_TOOL
 from lab.toolchains.sanitizers import checks_leaks
+from lab.toolchains.wrappers import Compile
 
 # The files of sources are dated from EPOCH on, a second apart.
 _AFTER_SOURCES = EPOCH + 10 * 365 * 86400
@@ -34,12 +35,11 @@ class Products(Strict):
     warnings: tuple[str, ...] = ()
     native: bool = False
     """Something was compiled with `-march=native` or `-mcpu=native`."""
-    machine_flags: tuple[str, ...] = ()
-    """Each distinct set of `-m` options that a source was compiled with."""
+    compiles: tuple[Compile, ...] = ()
 
 
 def survey(
-    folder: Path, warnings: tuple[str, ...], *, native: bool = False, machine_flags: tuple[str, ...] = ()
+    folder: Path, warnings: tuple[str, ...], *, native: bool = False, compiles: tuple[Compile, ...] = ()
 ) -> Products:
     """Return what a build made in the `build`, `src` and `prefix` of `folder`."""
     found = {part: list(_binaries(folder / part)) for part in ("build", "src", "prefix")}
@@ -60,7 +60,7 @@ def survey(
         checks_leaks=checks_leaks(path for path, arch in everything if arch),
         warnings=warnings,
         native=native,
-        machine_flags=machine_flags,
+        compiles=compiles,
     )
 
 

@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from lab.images.image import Image
 from lab.targets.architectures import ARCHITECTURES
@@ -48,11 +49,19 @@ def native_use(tmp: Path) -> set[str]:
     return {name for name in ("used", "unknown") if (tmp / ".lab-native" / name).exists()}
 
 
-def machine_flags(tmp: Path) -> tuple[str, ...]:
-    """Return each distinct set of `-m` options that a job, whose `/tmp` was `tmp`, compiled a source with."""
-    file = tmp / ".lab-machine-flags"
+class Compile(NamedTuple):
+    """The name of a source, what it was compiled to, and the `-m` options of that."""
+
+    source: str
+    output: str
+    flags: str
+
+
+def compiles(tmp: Path) -> tuple[Compile, ...]:
+    """Return what `compiler.sh` noted in a job's `/tmp`."""
+    file = tmp / ".lab-compiles"
     lines = file.read_text(errors="replace").splitlines() if file.is_file() and not file.is_symlink() else ()
-    return tuple(sorted({line.strip() for line in lines}))
+    return tuple(Compile(*line.split("\t")) for line in sorted(set(lines)) if line.count("\t") == 2)
 
 
 def _for_each_name(image: Image, folders: tuple[str, ...]) -> dict[str, str]:

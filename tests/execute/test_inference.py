@@ -12,7 +12,18 @@ build:
   - $CC -O1 -DLIBRARY -shared -fPIC $SRC/asking/ask.c -o libask.so
 """
 SVE, PLAIN = ("sve128", "sve256", "sve512"), ("neoverse-n1", "cortex-a72")
-FOR_LENGTH = ["instruction", "prctl", "syscall", "frame", "generated", "thread", "fork", "child", "library"]
+FOR_LENGTH = [
+    "instruction",
+    "proc",
+    "prctl",
+    "syscall",
+    "frame",
+    "generated",
+    "thread",
+    "fork",
+    "child",
+    "library",
+]
 FOR_FEATURES = ["getauxval", "cpuinfo", "sysfs", "auxv", "stack", "mrs", "ifunc", "trial"]
 
 
@@ -44,6 +55,7 @@ def test_only_what_never_asks_is_inferred(lab, targets, ways, unlucky):
     }
     assert last["nothing"]["same_as"] == f"aarch64/{targets[0]}"
     assert f"ok, as {targets[0]}" in done.stdout
+    assert ("lse" in last["nothing"]["executed"]) == (targets is SVE)
 
 
 @pytest.mark.parametrize(
@@ -154,8 +166,10 @@ def test_one_sve_test_does_not_have_the_others_run_again(lab, format):
     assert [path.name for path in (done.folder / check["out"]).iterdir()] == ["vector"]
 
 
-def test_a_length_that_one_test_leaves_for_another_is_followed(lab):
+@pytest.mark.parametrize("then", ["true", "rm length", "echo 1 > length"])
+def test_a_length_that_one_test_leaves_for_another_is_followed(lab, then):
     tests = {"writes": "./ask instruction > length", "reads": "./ask nothing; grep -qx 16 length"}
+    tests["cleans"] = f"./ask instruction; {then}"
     done = lab.run(suite(lab, "ctest", tests), "--target", "sve128,sve256")
     assert outcomes(done)["tests", "aarch64/sve256", "reads"] == "failed", done
 
@@ -190,6 +204,7 @@ def test_inference_changes_no_outcome(lab, seed, targets, ways, values):
                 f"./ask {way} {value}",
                 f"env -i ./ask {way} {value}",
                 f"./ask {way} > shared",
+                f"./ask {way} && rm -f shared",
                 f"./ask nothing && ! grep -qsx {value} shared",
                 f"test $(./ask {way}) != {value}",
             ]

@@ -119,3 +119,27 @@ def test_an_inferred_cpu_ran_the_changed_lines_that_the_first_did(lab):
     assert done.check(side="patched", target="aarch64/sve256")["same_as"] == "aarch64/sve128", done
     both = ["aarch64/sve128", "aarch64/sve256"]
     assert {one["line"]: sorted(one["ran"]) for one in done.results["coverage"]} == {2: both, 3: [], 4: both}
+
+
+@pytest.mark.parametrize(
+    ("tests", "status"), [("./fast", 0), ("./plain", 1), ("./fast; ./wrong", 1), ("./linked", 0)]
+)
+def test_only_the_flags_of_the_program_that_died_excuse_it(lab, tests, status):
+    flags = "-march=armv8.2-a+dotprod"
+    steps = [
+        f"{flags} t.c -o fast",
+        "t.c -o plain",
+        f"{flags} -c v.c",
+        "main.c v.o -o linked",
+        "wrong.c -o wrong",
+    ]
+    files = {
+        "Makefile": "all:\n" + "".join(f"\t$(CC) {step}\n" for step in steps) + f"check:\n\t{tests}\n",
+        "t.c": DOT,
+        "v.c": DOT.replace("int main", "void fast"),
+        "main.c": "void fast(void);\nint main(void) { fast(); }\n",
+        "wrong.c": "#include <stdlib.h>\n#include <string.h>\n"
+        'int main(void) { return !!strstr(getenv("LAB_TARGET"), "a72"); }\n',
+    }
+    done = run_folder(lab, files, target="aarch64/cortex-a72,aarch64/neoverse-n1")
+    assert done.status == status, done

@@ -68,6 +68,10 @@ class Symbol(NamedTuple):
         return self.type in (_FUNC, _IFUNC) or (self.type == _NOTYPE and not self.is_local)
 
     @property
+    def names_source(self) -> bool:
+        return self.type == _FILE
+
+    @property
     def names_something(self) -> bool:
         return bool(self.name) and self.type not in (_SECTION, _FILE) and not self.name.startswith("$")
 

@@ -50,6 +50,8 @@ class Usage:
     """The features without which they would have run otherwise."""
     asked: set[str] = field(default_factory=set)
     """`cpu` for its features or its name, and `length` for its vector length."""
+    lacked: set[tuple[str, str]] = field(default_factory=set)
+    """Each file that tried to use a feature which the CPU lacks, with that feature."""
     serves: bool = False
     """Whether one has bound a socket, and so may work for other tests."""
 
@@ -73,8 +75,6 @@ class Record:
     functions: Callable[[str], FunctionNames]
     """Those of a file, by its path in the cell."""
     is_whole: bool = True
-    lacked: set[str] = field(default_factory=set)
-    """Those of them that a program tried to use."""
     cases: dict[str | None, Usage] = field(default_factory=dict)
     """By `$LAB_CASE`, which has a tab between nested tests' names. Empty if nothing ran."""
     sites: dict[tuple[str, ...], Site] = field(default_factory=dict)
@@ -134,9 +134,9 @@ class Record:
             usage.asked.add("cpu")
         if not features:
             return
-        if lacked := {name for name in features if name in self.lacking}:
+        if lacked := {(file, name) for name in features if name in self.lacking}:
             usage.asked.add("cpu")
-            self.lacked |= lacked
+            usage.lacked |= lacked
             return
         owner: Owner = "system" if is_system else "either" if is_stripped else "software"
         if owner != "system" and not (before and is_guarded(self.arch, bytes.fromhex(before + code), 8)):

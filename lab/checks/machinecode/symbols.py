@@ -12,8 +12,22 @@ class FunctionNames:
 
     def __init__(self, path: Path | None) -> None:
         self._functions: list[tuple[int, int, str]] = []
+        self.sources: set[str] = set()
+        """The names of the files that it was compiled from."""
         with suppress(Unreadable, OSError, IndexError):
-            self._functions = sorted(_functions(path)) if path else []
+            if path:
+                self._read(path)
+
+    def _read(self, path: Path) -> None:
+        with path.open("rb") as file:
+            elf = Elf(file, 0, path.stat().st_size)
+            symbols = elf.symbols
+        self.sources = {one.name.rpartition("/")[2] for one in symbols if one.names_source}
+        named = (one for one in symbols if one.starts_function and one.section > 0 and one.names_something)
+        placed = ((one, elf.sections[one.section]) for one in named)
+        self._functions = sorted(
+            (one.value - at.address + at.offset, one.size, one.name) for one, at in placed
+        )
 
     def __bool__(self) -> bool:
         return bool(self._functions)
@@ -22,13 +36,3 @@ class FunctionNames:
         index = bisect_right(self._functions, offset, key=lambda function: function[0])
         start, size, name = self._functions[index - 1] if index else (0, 0, "")
         return name if not size or offset < start + size else ""
-
-
-def _functions(path: Path) -> list[tuple[int, int, str]]:
-    with path.open("rb") as file:
-        elf = Elf(file, 0, path.stat().st_size)
-        named = (
-            one for one in elf.symbols if one.starts_function and one.section > 0 and one.names_something
-        )
-        placed = ((one, elf.sections[one.section]) for one in named)
-        return [(one.value - section.address + section.offset, one.size, one.name) for one, section in placed]

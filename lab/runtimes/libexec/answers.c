@@ -34,11 +34,19 @@ void set_cpus(int count) {
 void watch_for(int machine) { watched_machine = machine; }
 
 int listen_to_calls(int with_exec) {
-    if (!pretended_cpus && !watched_machine && !with_exec && !telling_requests) return -1;
+    if (!pretended_cpus && !watched_machine && !with_exec && !telling_requests && !telling_writes) return -1;
     unsigned on_exec = watched_machine || with_exec ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
     unsigned on_request = telling_requests ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
     struct sock_filter code[] = {
+        /* The C library opens every file by this call. The lab's own programs lie below 4 GiB. */
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, telling_writes ? SYS_openat : -1, 0, 6),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, instruction_pointer) + 4),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, 0, 3, 0),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+        BPF_JUMP(BPF_JMP | BPF_JSET, O_WRONLY | O_RDWR | O_CREAT, 0, 1),
+        BPF_STMT(BPF_RET, SECCOMP_RET_USER_NOTIF),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
         BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_sched_getaffinity, 0, 1),
         BPF_STMT(BPF_RET, pretended_cpus ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW),
         BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_sched_setaffinity, 0, 1),
@@ -60,7 +68,8 @@ int listen_to_calls(int with_exec) {
         BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
     };
     int listener = install_filter(code, sizeof code / sizeof *code, SECCOMP_FILTER_FLAG_NEW_LISTENER);
-    need(listener >= 0 || !(pretended_cpus || watched_machine || telling_requests), "install", "a seccomp listener");
+    int is_needed = pretended_cpus || watched_machine || telling_requests || telling_writes;
+    need(listener >= 0 || !is_needed, "install", "a seccomp listener");
     return listener;
 }
 
@@ -102,6 +111,7 @@ void answer_call(int listener) {
         answer_affinity(&call, &answer);
     } else {
         if (call.data.nr == SYS_execve || call.data.nr == SYS_execveat) answer.error = watch_exec(&call);
+        else if (call.data.nr == SYS_openat) note_write(call.pid, call.data.args[0], call.data.args[1]);
         else note_request(call.pid, call.data.nr, call.data.args);
         if (!answer.error) answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     }

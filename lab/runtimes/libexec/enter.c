@@ -6,8 +6,8 @@
  * It must be process 1 of a PID namespace, with every capability in its user namespace: when it exits,
  * the kernel kills whatever the command left behind. Report lines:
  *   error TEXT | rss SECONDS BYTES | limit memory BYTES | limit processes
- *   | stray ELF_MACHINE IS_HOST_TOOL PATH | request NAME | free BYTES | unreachable | cpu-files
- *   | end WAIT_STATUS SECONDS PEAK_BYTES EMULATED
+ *   | stray ELF_MACHINE IS_HOST_TOOL PATH | request NAME | free BYTES | unreachable
+ *   | cpu-files | length-file | wrote PATH | end WAIT_STATUS SECONDS PEAK_BYTES EMULATED
  */
 #include "enter.h"
 #include <dirent.h>
@@ -145,6 +145,7 @@ static int operate(const char *name, char **arg) {
     if (IS("strays")) return own_machine = atoi(arg[0]), refusing_strays = !strcmp(arg[1], "refuse"), 2;
     if (IS("strays-in")) return add_stray_folder(arg[0]), 1;
     if (IS("requests")) return tell_requests(atoi(arg[0])), 1;
+    if (IS("writes")) return telling_writes = 1, 0;
     if (IS("root")) {
         need(!chdir(arg[0]) && !syscall(SYS_pivot_root, ".", ".") && !umount2(".", MNT_DETACH), "enter", arg[0]);
         return 1;

@@ -21,6 +21,7 @@ struct launch {
     int is_host_tool; /* It was linked by $HOSTCC. */
 };
 int names_image_file(pid_t thread, unsigned long path_address);
+void note_write(pid_t thread, int folder, unsigned long path_address);
 int starts_guest(pid_t thread, int machine, int folder, unsigned long path_address, struct launch *launch);
 
 /* trace.c: emulation where the kernel has no binfmt table for a namespace. */
@@ -36,7 +37,7 @@ int listen_to_calls(int with_exec);
 void answer_call(int listener);
 
 /* facts.c: what the job's programs were seen to do. */
-extern int own_machine, refusing_strays, telling_requests;
+extern int own_machine, refusing_strays, telling_requests, telling_writes;
 void add_stray_folder(const char *folder);
 int is_refused(const struct launch *launch);
 void tell_requests(int ptrace_number);

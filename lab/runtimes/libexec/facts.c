@@ -13,7 +13,7 @@
 
 enum { MOST_FOLDERS = 1024, MOST_STRAYS = 1000, PIDFD_OPEN = 434, PIDFD_GETFD = 438 };
 
-int own_machine, refusing_strays, telling_requests;
+int own_machine, refusing_strays, telling_requests, telling_writes;
 static const char *folders[MOST_FOLDERS + 1];
 static char ptrace_message[32];
 static long long least_free = -1;
@@ -118,6 +118,8 @@ static int cpu_files_were_read(void) {
 }
 
 void report_facts(void) {
+    struct stat length;
+    if (!stat("/proc/sys/abi/sve_default_vector_length", &length) && length.st_atime != 1) dprintf(report, "length-file\n");
     if (cpu_files_were_read()) dprintf(report, "cpu-files\n");
     sample_disk();
     if (least_free >= 0) dprintf(report, "free %lld\n", least_free);

@@ -167,10 +167,8 @@ static void note_arm_call(int64_t call, uint64_t first, uint64_t second) {
     int option = call == PRCTL ? first : 0;
     if (option == SVE_SET_VL || option == SVE_GET_VL || option == SME_SET_VL || option == SME_GET_VL) asks("length");
     if (option == GET_AUXV) asks("cpu");
-    if ((call == OPENAT || call == OPENAT2) && copy(path, second, sizeof path - 1) > 0) {
-        if (g_str_has_suffix(path, "_default_vector_length")) asks("length");
-        if (g_str_has_suffix(path, "auxv")) asks("cpu");
-    }
+    if (call == OPENAT || call == OPENAT2) copy(path, second, sizeof path - 1);
+    if (g_str_has_suffix(path, "auxv")) asks("cpu"); /* QEMU answers that itself. `enter` sees the other files. */
 }
 
 static void on_call(unsigned cpu, int64_t call, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth,

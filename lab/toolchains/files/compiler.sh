@@ -17,11 +17,19 @@ if [[ $family && $LAB_CPU_FLAGS == *[![:space:]]* && " $* " != *" -m"@(arch|cpu)
 fi
 # Notes what each source is compiled for, to tell which CPUs the project requires.
 if [[ $family ]]; then
-    machine= is_source= is_probe=
+    machine= output= previous= sources=()
     for word; do
-        case $word in -m*) machine+="$word " ;; -*) ;; @SOURCES@) is_source=1 ;;& *) [[ $PWD/$word != @(@PROBES@) ]] || is_probe=1 ;; esac
+        [[ $previous != -o ]] || output=$word
+        case $word in
+        -m*) machine+="$word " ;;
+        -*) ;;
+        @SOURCES@) [[ $PWD/$word == @(@PROBES@) ]] || sources+=("${word##*/}") ;;
+        esac
+        previous=$word
     done
-    [[ $is_probe || ! $is_source ]] || echo "$machine" 2> /dev/null >> /tmp/.lab-machine-flags
+    for word in "${sources[@]}"; do
+        printf '%s\t%s\t%s\n' "$word" "$output" "$machine" 2> /dev/null >> /tmp/.lab-compiles
+    done
 fi
 if [[ $family && " $* " == *" -m"@(arch|cpu|tune)=native[\ +]* ]]; then
     source /lab/native.sh

@@ -59,6 +59,7 @@ static long learn(const char *way, char **environment) {
 #define WAY(name) if (!strcmp(way, name))
     WAY("nothing") return counter += strlen(memcpy(malloc(99), way, 8)), -1;
     WAY("instruction") return length();
+    WAY("proc") return atol(contents("/proc/sys/abi/sve_default_vector_length"));
     WAY("prctl") return prctl(PR_SVE_GET_VL) & PR_SVE_VL_LEN_MASK;
     WAY("syscall") return syscall(SYS_prctl, PR_SVE_GET_VL) & PR_SVE_VL_LEN_MASK;
     WAY("frame") {
