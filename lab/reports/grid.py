@@ -133,9 +133,11 @@ def cell_mark(pair: Pair | None) -> Mark:
 def _evidence(check: CheckResult, *, has_sve: bool) -> str:
     if check.same_as:
         return f"as {check.same_as.rpartition('/')[2]}"
-    if check.executed is None or not has_sve:
+    if check.executed is None:
         return ""
-    return "ran SME" if "sme" in check.executed else "ran SVE" if "sve" in check.executed else "no SVE ran"
+    if "sme" in check.executed:
+        return "ran SME"
+    return "ran SVE" if "sve" in check.executed else "no SVE ran" if has_sve else ""
 
 
 def _accuracy(check: CheckResult) -> str:
