@@ -1,6 +1,6 @@
 """Carry out a plan on this machine."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -75,13 +75,11 @@ class Execution:
             except UsageError as error:
                 mistakes.append(error)
 
-        recorded = (cell for cell in self._plan.running_cells() if is_recorded(cell, self._context))
-        emulators = (
-            [Task(partial(self._get_emulators, arches))]
-            if (arches := {cell.cpu.target.arch for cell in recorded})
-            else []
-        )
-        self._context.scheduler.run([*emulators, *(Task(partial(make, request)) for request in requests)])
+        makers: list[Callable[[int], None]] = [
+            self._get_emulators,
+            *(partial(make, request) for request in requests),
+        ]
+        self._context.scheduler.run(list(map(Task, makers)))
         if mistakes:
             raise mistakes[0]
         for request in requests:
@@ -92,10 +90,11 @@ class Execution:
                 )
                 self._recorder.extend("images", [info])
 
-    def _get_emulators(self, arches: Collection[str], _: int) -> None:
+    def _get_emulators(self, _: int) -> None:
         """Make the QEMU with the plugin. That takes minutes once, so it is done beside the images."""
+        recorded = (cell for cell in self._plan.running_cells() if is_recorded(cell, self._context))
         try:
-            for arch in arches:
+            for arch in {cell.cpu.target.arch for cell in recorded}:
                 self._context.probes.qemu_with_plugin(arch)
         except LabError as error:
             self._context.progress.say(str(error))

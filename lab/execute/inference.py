@@ -25,7 +25,7 @@ from lab.toolchains import environment
 
 _Item = TypeVar("_Item", CheckResult, Case)
 _BUILD_TOOLS_FILES = re.compile(
-    r"/(\.git|\.cmake|CMakeFiles/[\d.]+|meson-private|meson-info)/|/CMakeConfigureLog\.yaml$|/config\.log$"
+    r"/(\.git|\.cmake|CMakeFiles/[\d.]+)/|/meson-info/(?!intro-tests)|/CMakeConfigureLog\.yaml$|/config\.log$"
 )
 
 
@@ -67,10 +67,8 @@ class Inference:
         groups: dict[object, list[CheckPlan]] = defaultdict(list)
         for sides in by_sides(plan.checks.values()).values() if plan.spec.selection.infers else ():
             if all(map(self._may_infer, sides)):
-                builds = tuple((side.id.side, side.image) for side in sides)
-                groups[sides[0].id.name, sides[0].id.axes, family(sides[0].cpu.target), builds].append(
-                    sides[0]
-                )
+                first, images = sides[0], tuple((side.id.side, side.image) for side in sides)
+                groups[first.id.name, first.id.axes, family(first.cpu.target), images].append(first)
         for cells in groups.values():
             leader, *followers = sorted(cells, key=lambda cell: _rank(cell.cpu.target))
             self.leaders |= {cell.id.unsided: leader.id.unsided for cell in followers}

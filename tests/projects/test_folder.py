@@ -100,7 +100,9 @@ def test_sve_code_that_the_project_leaves_off_is_run(lab):
     lab.write("sve.patch", diff("t.c", plain, f"{sve}{plain}#endif\n"))
     done = lab.run(".", "--patch", "sve.patch")
     kept = {check["target"] for check in done.checks(side="patched", verdict="unchanged")}
-    assert kept == {"x86_64", "aarch64/neoverse-n1", "aarch64/sve128"}, done
+    assert kept == {"x86_64", "x86_64/v2", "aarch64/cortex-a72", "aarch64/neoverse-n1", "aarch64/sve128"}, (
+        done
+    )
     assert len(done.checks(verdict="regressed")) == 4
 
 
