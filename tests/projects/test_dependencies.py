@@ -297,3 +297,11 @@ def test_a_program_that_ctest_cannot_find_is_installed(lab):
     files = {"CMakeLists.txt": CMAKE + "add_test(NAME dump COMMAND xxd t)\n", "t.c": PASSES}
     done = run_folder(lab, files)
     assert (done.status, [one["package"] for one in done.results["installed"]]) == (0, ["xxd"]), done
+
+
+def test_a_program_that_a_cmake_package_lacks_is_installed(lab):
+    finds = "find_program(xxd xxd)\ninclude(FindPackageHandleStandardArgs)\n"
+    finds += "find_package_handle_standard_args(Dumper REQUIRED_VARS xxd)\n"
+    wants = "set(CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR})\nfind_package(Dumper REQUIRED)\n"
+    done = run_folder(lab, {"CMakeLists.txt": CMAKE + wants, "FindDumper.cmake": finds, "t.c": PASSES})
+    assert (done.status, [one["package"] for one in done.results["installed"]]) == (0, ["xxd"]), done

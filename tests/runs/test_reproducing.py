@@ -193,3 +193,16 @@ def test_an_incremental_build_follows_the_checkout_and_stays_out_of_the_cache(la
     assert git(checkout, "status", "--porcelain", "--ignored") == " M b.c\n"
     clean = lab.run(scenario, *arguments[:2]).build()
     assert (clean["cached"], clean["incremental"]) == (False, False)
+
+
+def test_a_replay_gets_the_qemu_that_its_run_had(lab):
+    scenario = "targets: sve256\nchecks: {name: a, run: 'true'}"
+    older, newer = (lab.run(scenario, env={"LAB_QEMU": which}) for which in ("stable", "backport"))
+    # As an earlier release wrote it.
+    stored = json.loads((recipe := older.folder / "recipe.json").read_text())
+    recipe.write_text(json.dumps({key: value for key, value in stored.items() if key != "uses_backport"}))
+    again = lab("repro", older.folder, "--out", "again")
+    first, replayed, other = (
+        one.results["targets"]["aarch64/sve256"]["emulator"] for one in (older, again, newer)
+    )
+    assert first == replayed != other, again

@@ -23,7 +23,8 @@ checks:
 
 def test_a_first_run_works_with_bubblewrap_0_4(lab):
     (lab.cache / "tools").unlink()  # So that the libexec folder is built with it too.
-    run = lab.run(SCENARIO, env={"PATH": f"{old_bubblewrap()}:{lab.env['PATH']}"})
+    # The other QEMU would be compiled again.
+    run = lab.run(SCENARIO, env={"PATH": f"{old_bubblewrap()}:{lab.env['PATH']}", "LAB_QEMU": "stable"})
     assert [check["outcome"] for check in run.checks("passes")] == ["passed"] * 2, run
     assert [check["outcome"] for check in run.checks("fails")] == ["failed"] * 2, run
 

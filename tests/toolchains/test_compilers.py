@@ -169,3 +169,18 @@ def test_without_the_key_an_axis_of_that_name_is_the_scenarios_own(tmp_path):
 def test_mistakes(tmp_path, text, problem):
     with pytest.raises(UsageError, match=problem):
         scenario(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("image", "compiler"),
+    [("debian-13", "clang-22"), pytest.param("debian-12", "clang-15", marks=pytest.mark.heavy)],
+)
+def test_a_clang_whose_libraries_have_other_names_works_for_aarch64(lab, image, compiler):
+    run = lab.run(f"""
+        image: {image}
+        compiler: {compiler}
+        targets: aarch64/sve128
+        build: echo 'int main() {{ return __clang_major__ != {compiler[-2:]}; }}' | $CC -x c -
+        checks: {{name: runs, run: ./a.out}}
+    """)
+    assert run.status == 0, run
