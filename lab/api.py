@@ -114,7 +114,7 @@ def run(
         began = time.monotonic()  # Fetching counts too: a report's end is its start plus its duration.
         try:
             with nullcontext() if session.options.hosts else session.making_own_image():
-                spec = _resolve(loaded, request, session)
+                spec = _resolve(loaded, SessionServices(session, request=request))
                 plan = executor.plan(spec)
                 plan.require_work()
         except LabError as error:
@@ -189,14 +189,16 @@ def _scenarios(subject: Subject, request: Request, services: Services) -> Loaded
     return pull_change(path, own, request, services.fetcher.inputs.cache, services.fetcher.progress)
 
 
-def _resolve(subject: Subject, request: Request, session: Session, *, dry: bool = False) -> RunSpec:
-    """Return the run's spec. Even a `dry` run fetches pull requests, since they may hold the scenario."""
+def _resolve(subject: Subject, services: SessionServices) -> RunSpec:
+    """Return the run's spec. Even a dry run fetches pull requests, since they may hold the scenario."""
+    request, session = services.request, services.session
     times = {} if request.times is None else cell_times(open_run(request.times).results.checks)
-    services = SessionServices(session, dry, request)
     found, expand = _scenarios(subject, request, services), partial(registry.expand, services=services)
     spec = resolve(
         expand(found) if isinstance(found, Loaded) else found.map(expand), request, services.fetcher
     )
+    if (request.upstream_tests or request.allow_fetch) and not spec.sides[-1].recipe:
+        raise UsageError("--upstream-tests and --allow-fetch are for an easyconfig or a Debian package")
     for side_spec in spec.sides:
         granted_mounts(side_spec.scenario, session.options)
     installed = tuple(dict.fromkeys((*services.installed, *recall_installs(spec, session.cache))))
@@ -333,12 +335,13 @@ def preview(
 ) -> list[str]:
     """Return the lines of `--dry-run`. No host is asked, so the cells are this machine's."""
     with _session(options, None) as session:
-        plan = session.plan(_resolve(read(scenario, request), request, session, dry=True))
+        services = SessionServices(session, dry=True, request=request)
+        plan = session.plan(_resolve(read(scenario, request), services))
         plan.require_work()
         plan = plan if request.shard is None else Shard.parse(request.shard).of(plan)
         note = ["No host was asked: this is how it would run on this machine."] if options.hosts else []
         with session.cache.scratch() as folder, session.context(plan.spec, folder) as context:
-            return [*describe(plan, context), *note]
+            return [*describe(plan, context), *services.outline, *note]
 
 
 def _execute(

@@ -27,6 +27,8 @@ _CONVERTED = {"targets", "checks", "cases", "side", "axes", "sources"}
 @click.option(
     "--dependencies", metavar="HOW", help="For easyconfigs: stand-ins, build, or a folder of modules."
 )
+@click.option("--upstream-tests", is_flag=True, help="For recipes: run the software's own tests too.")
+@click.option("--allow-fetch", is_flag=True, help="For easyconfigs: let Bazel download, before the build.")
 @shared.installing
 @click.option("--base", metavar="REF", help="The change is what the working tree did since it left REF.")
 @click.option("--patch", "patches", multiple=True, metavar="[SOURCE=]FILE", help="The change; - is stdin.")

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -34,6 +35,7 @@ class Builder:
     def __init__(self, context: RunContext, *, keep_failed: bool = False) -> None:
         self._context, self._keep_failed = context, keep_failed
         self._built: dict[str, Built] = {}
+        self._locks: dict[str, threading.Lock] = {}
         self._on_base: dict[RecordKey, BuildPlan] = {}
         """The builds that have passed on base."""
 
@@ -42,8 +44,9 @@ class Builder:
 
     def obtain(self, plan: BuildPlan, jobs: int) -> Built:
         """Return the build, which is made once even if both sides have it. Obtain its needs first."""
-        if plan.key not in self._built:
-            self._built[plan.key] = self.attempt(plan, jobs)
+        with self._locks.setdefault(plan.key, threading.Lock()):
+            if plan.key not in self._built:
+                self._built[plan.key] = self.attempt(plan, jobs)
         if plan.id.side == "base" and self[plan].ok:
             self._on_base[plan.id.unsided] = plan
         return self[plan]

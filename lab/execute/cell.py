@@ -172,7 +172,7 @@ class LiveCell:
         return expand(text, self.env)
 
     def find(self, pattern: str) -> dict[str, Path]:
-        files = Files((Mount("/", self.image.layers), *self._shared_view))
+        files = Files((self._root, *self._shared_view))
         return files.glob(str(PurePosixPath("/build", self.expand(pattern))))
 
     @property
@@ -220,7 +220,7 @@ class LiveCell:
         cpus = self.plan.check.cpus or self.target.cpus
         job = Job(
             script=scenario.unexporting(script) if self.plan.check.kind.key == "suite" else script,
-            root=Mount("/", self.image.layers),
+            root=self._root,
             mounts=view or self._shared_view,
             files=environment.toolchain_files(self.image, variables, self.plan.cpu, for_check=True)
             | helpers.files_for([self.plan.check.kind.command() or ""]),
@@ -239,6 +239,11 @@ class LiveCell:
             tells_writes=self._conditions.tells_writes,
         )
         return on_cpu(job, self.plan.cpu, self._probed.qemu)
+
+    @cached_property
+    def _root(self) -> Mount:
+        installed = self._builder.prefixes(tuple(one for one in self.plan.builds if one.build.over_root))
+        return Mount("/", (*(layer for prefix in installed for layer in prefix.layers), *self.image.layers))
 
     @cached_property
     def _tool_folders(self) -> set[str]:

@@ -10,6 +10,7 @@ from lab.errors import LabError, UsageError
 from lab.execute.build import Builder
 from lab.execute.check import Checker
 from lab.execute.context import RunContext
+from lab.execute.controls import settle_stand_ins
 from lab.execute.coverage import Coverage
 from lab.execute.executed import is_recorded
 from lab.execute.inference import Inference
@@ -143,7 +144,10 @@ class Execution:
             for side in sides:
                 self._builder.adopt(side, self._settled[side.id], jobs)
             return
-        tries = [self._as_tried(side, self._builder.obtain(side, jobs).record) for side in sides]
+        for side in sides:
+            self._builder.obtain(side, jobs)
+        settle_stand_ins(sides, self._plan, self._builder, jobs)
+        tries = [self._as_tried(side, self._builder[side].record) for side in sides]
         # A build that passed has shown that it can, so only a failure is tried again.
         failed = [side for side, first in zip(sides, tries, strict=True) if first.outcome == "failed"]
         judged = judge(tries, compares=self._plan.compares, moved=self._moved)

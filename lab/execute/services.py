@@ -1,6 +1,6 @@
 """The parts of a session that a kind of project may use to complete its scenario."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
@@ -34,6 +34,8 @@ class SessionServices:
     dry: bool = False
     request: Request = field(default_factory=Request)
     installed: list[Installed] = field(default_factory=list)
+    outline: list[str] = field(default_factory=list)
+    """In a dry run, what the kind of project says of the last side that it made."""
 
     @property
     def asked(self) -> Asked:
@@ -68,6 +70,10 @@ class SessionServices:
     @property
     def runtime(self) -> Runtime:
         return self.session.runtimes.main
+
+    def outline_with(self, lines: Callable[[], Iterable[str]]) -> None:
+        if self.dry:
+            self.outline[:] = lines()
 
     def made_once(self, name: str, script: str, inputs: Mapping[str, Path], image: Image) -> Path:
         cache = self.session.cache

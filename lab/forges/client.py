@@ -1,5 +1,6 @@
 """HTTP as both forges ask for it: paging, rate limits, retries and errors."""
 
+import ssl
 import sys
 import time
 from collections.abc import Iterator, Mapping
@@ -37,6 +38,7 @@ class Client:
         self._http = httpx.Client(
             headers={"User-Agent": f"archlab/{__version__}", **headers},
             timeout=httpx.Timeout(120, connect=15),
+            verify=ssl.create_default_context(),  # A site's own forge is signed by none that httpx brings.
         )
         if token:
             self._http.headers["Authorization"] = f"Bearer {token}"

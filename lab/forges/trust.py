@@ -51,7 +51,8 @@ def _fetches(scenario: Scenario) -> bool:
 
 
 def _packages(edited: Scenario, trusted: list[Scenario]) -> Iterator[str]:
-    for package in set(edited.packages).difference(*(one.packages for one in trusted)):
+    listed = {*edited.packages, *(package for check in edited.checks for package in check.packages)}
+    for package in listed.difference(*(one.packages for one in trusted)):
         if not _PACKAGE.fullmatch(package):
             yield f"`{package}`, which is not the name of a package"
     # Anyone can put a package on PyPI, and installing it runs its code.
@@ -59,6 +60,9 @@ def _packages(edited: Scenario, trusted: list[Scenario]) -> Iterator[str]:
     for text in sorted(set(edited.pip).difference(*(one.pip for one in trusted))):
         if not (found := _REQUIREMENT.fullmatch(text)) or found[1] not in known:
             yield f"the Python package `{text}`"
+    for environment in edited.environments:
+        if not any(environment in one.environments for one in trusted):
+            yield f"the environment `{environment.name}`, which is new or changed"
 
 
 def _image(edited: Loaded, trusted: Sequence[Loaded]) -> Iterator[str]:

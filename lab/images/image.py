@@ -9,6 +9,7 @@ from pathlib import Path
 from lab.images import conda, host_tools
 from lab.images.compilers import Compiler
 from lab.images.definition import Definition
+from lab.images.environments import WHEELS_LABEL, NamedEnvironment
 from lab.runtimes.tarballs import inside
 from lab.system.digests import digest
 from lab.targets.architectures import ARCHITECTURES
@@ -36,6 +37,7 @@ class ImageRequest:
     """For a replay: conda's packages, named as among an image's versions, each with its version."""
     packages: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
+    environments: tuple[NamedEnvironment, ...] = ()
     python: bool = False
     """The scenario uses `$PYTHON`."""
     clang: bool = False
@@ -152,6 +154,8 @@ def pinned_to(request: ImageRequest, image: Image, versions: Mapping[str, str]) 
             pip.append(f"{wheel}=={version}{':target' if kind == 'pip-target' else ''}")
         elif conda.is_its(name):
             pins.append((name, version))
+        elif kind.startswith(WHEELS_LABEL):
+            continue
         elif kind != host_tools.LABEL and image.packages.get(name, version) != version:
             packages.append(f"{name}={version}")
     return replace(

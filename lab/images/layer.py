@@ -34,6 +34,10 @@ class Layer:
     """Set if the script runs in the lab's own image. Makes the layer from its /out, and returns versions."""
     needs: tuple[str, ...] = ()
     """What such a script needs from PyPI."""
+    python: str | None = None
+    """The Python from conda-forge that it needs: the machine's, and with `emulate` the target's too."""
+    stands_alone: bool = False
+    """It is the same on top of any layers, so that images share it."""
 
     def error(self, log: str) -> LabError | UsageError:
         if self.written_by_user and (missing := _NO_SUCH_PACKAGE.findall(log)):

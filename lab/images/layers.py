@@ -1,7 +1,8 @@
 """The layers that go on top of an image's base: compilers, packages, conda's environments and wheels."""
 
+import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,9 +11,11 @@ from lab.config import mirrors
 from lab.errors import UsageError
 from lab.images import conda, host_tools
 from lab.images.compilers import DRIVERS, Compiler
+from lab.images.environments import NamedEnvironment
 from lab.images.image import CONDA_PYTHON, Image, ImageRequest
 from lab.images.installer import script
 from lab.images.layer import Layer
+from lab.sources.pypi import wheel_platforms
 from lab.system.digests import digest, file_digest
 from lab.targets.architectures import ARCHITECTURES
 from lab.targets.platform import Platform
@@ -171,6 +174,32 @@ def _conda(request: ImageRequest, image: Image, environment: conda.Environment) 
             environment.arrange, host_loader=environment.arch not in (image.arch, image.platform.root)
         ),
         needs=(conda.INSTALLER,),
+        stands_alone=True,
+    )
+
+
+def environment_layers(request: ImageRequest, image: Image) -> Iterator[Layer]:
+    machine = image.platform.build
+    for environment in request.environments:
+        layers = (_conda(request, image, environment.conda_part(machine)), _from_pypi(environment, machine))
+        yield from filter(None, layers)
+
+
+def _from_pypi(environment: NamedEnvironment, machine: str) -> Layer | None:
+    if not (environment.wheels or environment.sdists or environment.pip):
+        return None
+    wanted = environment.model_dump(include={"python", "wheels", "sdists", "pip", "arch"})
+    wanted |= {"folder": environment.folder, "platforms": wheel_platforms(environment.arch)}
+    return Layer(
+        f"install {environment.name} for {environment.arch} from PyPI",
+        "/usr/bin/python3 /lab/site/wheels.py",
+        {"LAB_ARCH": environment.arch},
+        {name: script(name) for name in ("wheels.py", "foreign-pip.py")}
+        | {"wanted.json": json.dumps(wanted)},
+        emulate=bool(environment.sdists) and environment.arch != machine,
+        arrange=environment.arrange,
+        python=environment.python,
+        stands_alone=True,
     )
 
 

@@ -1,7 +1,7 @@
 """Build each layer of an image once, and find it again."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -15,7 +15,7 @@ from lab.images.dockerfile import parse
 from lab.images.image import PATH, Image, ImageRequest, pinned_to, read_packages
 from lab.images.installer import Installer
 from lab.images.layer import Layer
-from lab.images.layers import host_tools_layer, stages
+from lab.images.layers import environment_layers, host_tools_layer, stages
 from lab.images.stages import StageBuilder
 from lab.results.model import ImageInfo
 from lab.runtimes import tarballs
@@ -134,13 +134,18 @@ class Images:
             present = host_tools.among(image.packages)
             return host_tools_layer(new, platform, self.twins, present) if new else None
 
-        # Host tools come first, so that they speed up each later install.
-        for stage in (add_twins, *(one for each in stages() for one in (each, add_twins))):
-            if layer := stage(request, image):
-                key = digest(entry.name, image.digest, layer.script, layer.env, layer.files)
-                if (entry := obtain("images", key, partial(self._build_layer, image, layer))) is None:
-                    return None
-                image = self._with_entry(image, entry)
+        def layers() -> Iterator[Layer | None]:
+            # Host tools come first, so that they speed up each later install.
+            for stage in (add_twins, *(one for each in stages() for one in (each, add_twins))):
+                yield stage(request, image)
+            yield from environment_layers(request, image)
+
+        for layer in filter(None, layers()):
+            below = (platform.root, platform.build) if layer.stands_alone else (entry.name, image.digest)
+            key = digest(*below, layer.script, layer.env, layer.files)
+            if (entry := obtain("images", key, partial(self._build_layer, image, layer))) is None:
+                return None
+            image = self._with_entry(image, entry)
         links_conda = any(name.endswith(":target") for name in request.conda)
         image = replace(image, compiler=request.compiler, second_compiler=request.second_compiler)
         return replace(image, conda_python=request.conda_python, links_conda=links_conda)
@@ -227,7 +232,7 @@ class Images:
         (folder / ("root/usr/share/man/man1" if below.definition.suite else "root")).mkdir(parents=True)
         root, emulate = folder / "root", below.arch if layer.emulate else None
         if layer.arrange:
-            versions = self._made_beside(below.definition, layer, root)
+            versions = self._made_beside(below.definition, layer, root, emulate)
         else:
             with self.announce(layer.label):
                 log = self.installer.install(layer.script, below, root, layer.env, layer.files, (), emulate)
@@ -236,14 +241,23 @@ class Images:
             versions = read_packages(root)
         (folder / "packages.json").write_text(json.dumps(versions))
 
-    def _made_beside(self, definition: Definition, layer: Layer, root: Path) -> dict[str, str]:
+    def _made_beside(
+        self, definition: Definition, layer: Layer, root: Path, emulate: str | None = None
+    ) -> dict[str, str]:
         """Make `layer` in `root` from the lab's own image, with the mirror of `definition`."""
         assert layer.arrange
-        platform = Platform.of(self.machine, self.machine)
-        tools = self.get(ImageRequest(definition=self._tools_definition, platform=platform, pip=layer.needs))
+        request = ImageRequest(
+            definition=self._tools_definition,
+            platform=Platform.of(self.machine, emulate or self.machine),
+            pip=layer.needs,
+            conda_python=layer.python,
+            conda=(f"python={layer.python}", "pip") if emulate else (),
+        )
+        tools = self.get(request)
         with self.announce(layer.label), self.cache.scratch() as out:
             place = replace(tools, definition=definition)
-            if (log := self.installer.produce(layer.script, place, out, layer.env, layer.files)) is not None:
+            log = self.installer.produce(layer.script, place, out, layer.env, layer.files, emulate)
+            if log is not None:
                 raise layer.error(log)
             return layer.arrange(out, root)
 

@@ -89,7 +89,8 @@ class BuildPlan:
         steps = [(scenario.unexporting(step.run), step.env, *["fetch"] * step.fetch) for step in self.steps]
         asked = self.image
         image = (asked.definition.model_dump(), asked.platform.mode, asked.packages, asked.pip)
-        chosen = (asked.conda, asked.conda_python, str(asked.compiler))
+        environments = [one.model_dump() for one in asked.environments]
+        chosen = (asked.conda, asked.conda_python, str(asked.compiler), *environments)
         target = self.cpu and self.cpu.target.model_dump()
         settings = [setting for setting in self.settings if setting]
         needs = [need.declared for need in self.needs]
@@ -167,6 +168,8 @@ class Plan:
     checks: Mapping[RecordKey, CheckPlan]
     references: Mapping[RecordKey, CheckPlan]
     """The cells that others are set against, as they run when they are not selected."""
+    controls: Mapping[RecordKey, BuildPlan]
+    """For a build of a recipe, the same build on x86_64. It is made only if blame depends on it."""
 
     @property
     def compares(self) -> bool:

@@ -57,6 +57,7 @@ class _Planner:
                 builds = self._stack(side_spec, cpu, axes)
                 wanted.update(() if self._selection.checks else (build.id for build in builds))
                 checks |= {cell.id: cell for cell in self._cells(side_spec, cpu, axes, builds)}
+        controls = self._controls(sides)
         instruments = InstrumentPlanner(self._spec)
         checks = {id: instruments.with_instruments(cell) for id, cell in checks.items()}
         for build in () if self._spec.scenario.checks else self._builds.values():
@@ -69,8 +70,20 @@ class _Planner:
             copies=instruments.copies,
             checks=checks,
             references=self._references,
+            controls=controls,
         )
         return everything.part(sorted(checks, key=lambda id: order[id.name]), wanted)
+
+    def _controls(self, sides: list[SideSpec]) -> dict[RecordKey, BuildPlan]:
+        """Return the same build on x86_64 for each build of a recipe."""
+        controls: dict[RecordKey, BuildPlan] = {}
+        by_side = {side_spec.side: side_spec for side_spec in sides if side_spec.recipe}
+        for id, build in list(self._builds.items()):
+            if side_spec := by_side.get(id.side):
+                axes = {axis: values[0] for axis, values in self._values(side_spec.scenario.matrix).items()}
+                stack = self._stack(side_spec, self._default("x86_64"), axes | dict(id.axes))
+                controls[id] = next((one for one in stack if one.id.name == id.name), build)
+        return controls
 
     def _values(self, matrix: Matrix) -> dict[str, tuple[str | None, ...]]:
         return {axis: self._selection.axes.get(axis, values) for axis, values in matrix.axes.items()}
@@ -118,7 +131,7 @@ class _Planner:
                     check=check,
                     side_spec=side_spec,
                     cpu=cpu,
-                    image=self._image(side_spec, cpu, axes),
+                    image=self._image(side_spec, cpu, axes, more=check.packages),
                     builds=_builds_of(check, builds),
                     skip=skip,
                     reference=self._reference(check, against, side_spec, cpu, axes)
@@ -155,7 +168,7 @@ class _Planner:
                 ),
                 side_spec=side_spec,
                 cpu=cpu,
-                image=self._image(side_spec, cpu, axes),
+                image=self._image(side_spec, cpu, axes, more=check.packages),
                 builds=_builds_of(check, self._stack(side_spec, cpu, axes)),
                 reference=id,
                 reference_only=True,
@@ -177,14 +190,16 @@ class _Planner:
             self._found["default", arch] = self._place([arch])[0]
         return self._found["default", arch]
 
-    def _image(self, side_spec: SideSpec, cpu: Cpu, axes: Axes, *, for_host: bool = False) -> ImageRequest:
+    def _image(
+        self, side_spec: SideSpec, cpu: Cpu, axes: Axes, *, for_host: bool = False, more: tuple[str, ...] = ()
+    ) -> ImageRequest:
         scenario, arch = side_spec.scenario, cpu.target.arch
         compiler, python = (
             None if for_host else scenario.choice(key, axes | side_spec.env) for key in CHOICES
         )
         emulates_cpu = scenario.build_per == "target" and cpu.emulated
         platform = Platform.of(self._machine_arch, arch, scenario.build_mode, emulates_cpu=emulates_cpu)
-        if (key := (side_spec.side, platform, for_host, compiler, python)) not in self._images:
+        if (key := (side_spec.side, platform, for_host, compiler, python, more)) not in self._images:
             if python and not re.fullmatch(PYTHON_VERSION, python):
                 raise UsageError(f"`{python}` is not a version of Python 3", hint="Write it like 3.9.")
             pip = (*scenario.pip, *(name for check in scenario.checks for name in check.kind.pip()))
@@ -203,7 +218,8 @@ class _Planner:
                 second_compiler=Compiler.named(second) if second else None,
                 conda=wanted(_meant_for(scenario.conda, arch, side_spec.side)),
                 conda_python=python,
-                packages=wanted((*_meant_for(scenario.packages, arch, side_spec.side), *added)),
+                packages=wanted((*_meant_for((*scenario.packages, *more), arch, side_spec.side), *added)),
+                environments=tuple(one for one in scenario.environments if one.arch == arch),
                 pip=wanted(pip),
                 python=needs.python,
                 clang=needs.clang,

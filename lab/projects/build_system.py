@@ -22,6 +22,8 @@ class Part:
 
     steps: Mapping[str, str]
     """By their names."""
+    reconfigure: str | None = None
+    """The command that turns the tests on in a build folder which someone else has configured."""
     checks: tuple[dict[str, Any], ...] = ()
     """Each has the key of a kind of check."""
     env: Mapping[str, str] = field(default_factory=dict)

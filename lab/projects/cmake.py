@@ -50,6 +50,7 @@ class CMake(BuildSystem):
         flags = ("CFLAGS", "CXXFLAGS", "FFLAGS") if said.get("build_type") == "" else ()
         return Part(
             steps=steps,
+            reconfigure=command("cmake .", survey.answer.options, downloads),
             checks=checks,
             env=dict.fromkeys(flags, "-O2"),
             notes=(note,) if starved else (),

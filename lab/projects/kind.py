@@ -1,7 +1,7 @@
 """What a kind of project does, and what it is given to do it with."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Generic, Protocol, TypeVar
@@ -28,6 +28,8 @@ class Asked:
     pulls: tuple[str, ...] = ()
     trust_pulls: bool = False
     dependencies: str | None = None
+    upstream_tests: bool = False
+    allow_fetch: bool = False
     packages: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
     mounts: Mapping[str, Path] = field(default_factory=dict)
@@ -68,6 +70,9 @@ class Services(Protocol):
 
     @property
     def runtime(self) -> Runtime: ...
+
+    def outline_with(self, lines: Callable[[], Iterable[str]]) -> None:
+        """Add to what `--dry-run` says. `lines` is called only then."""
 
     def made_once(self, name: str, script: str, inputs: Mapping[str, Path], image: Image) -> Path:
         """Run `script` in the sandbox, with `inputs` under /lab/in, and return its cached `$OUT`."""

@@ -22,6 +22,7 @@ class Meson(BuildSystem):
                 "configure": command("meson setup --wrap-mode=nodownload", words, f". {surveyor.place}"),
                 "compile": "ninja -j $JOBS all meson-test-prereq",
             },
+            reconfigure=command("meson configure .", answer.options) if answer.options else None,
             checks=(suite("meson test --no-rebuild", "meson"),) if answer.tests or not answer.ok else (),
             loses_asserts=loses_asserts(survey, surveyor),
         )

@@ -4,6 +4,7 @@ import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lab.projects import requirements
 from lab.projects.build_system import BuildSystem, Part, command, files, text_of, users_words
@@ -51,16 +52,13 @@ class Python(BuildSystem):
         below = self._below(surveyor)
         folder, place = surveyor.folder / below, str(Path(surveyor.within, below))
         there = "" if place == "." else f"cd {shlex.quote(place)} && "
-        arguments, notes = _collection(folder)
-        pytest = {"no_tests": "error"} | ({"args": arguments} if arguments else {})
+        pytest, notes = pytest_options(folder)
         return Part(
             steps={
                 "copy": COPY,
                 "install": command(f"{there}lab-pip-install $PREFIX", users_words(surveyor, self)),
             },
-            checks=({"pytest": pytest | ({"folder": place} if there else {})},)
-            if any(_test_files(folder))
-            else (),
+            checks=({"pytest": pytest | ({"folder": place} if there else {})},) if pytest else (),
             env=_version(surveyor),
             pip=_for_target(requirements.requirements(folder, survey.answer.details)),
             notes=notes,
@@ -68,6 +66,13 @@ class Python(BuildSystem):
 
     def _below(self, surveyor: Surveyor) -> str:
         return "" if requirements.is_package(surveyor.folder) else self.package_in(surveyor.folder) or ""
+
+
+def pytest_options(folder: Path) -> tuple[dict[str, Any] | None, tuple[str, ...]]:
+    """Return the options of the project's `pytest` check, or None if it has no tests, and notes on it."""
+    arguments, notes = _collection(folder)
+    options: dict[str, Any] = {"no_tests": "error"}
+    return options | ({"args": arguments} if arguments else {}) if any(_test_files(folder)) else None, notes
 
 
 def _for_target(names: list[str]) -> tuple[str, ...]:

@@ -76,6 +76,16 @@ def requirements(folder: Path, said: dict[str, Any]) -> list[str]:
     return [requirement for requirement in dict.fromkeys(found) if _name(requirement) not in ("", *own)]
 
 
+def for_tests(folder: Path) -> list[str]:
+    """Return the requirements that the project's files list for its tests."""
+    others = {*backend(folder).requires, *_strings(_pyproject(folder), "project", "dependencies")}
+    found = []
+    for text in requirements(folder, {}):
+        with suppress(InvalidRequirement):
+            found += [text] if text not in others and not Requirement(text).url else []
+    return found
+
+
 def _tox(folder: Path) -> Iterator[str]:
     """Yield the requirements of tox's ordinary environment, but for those with a condition or a variable."""
     settings = configparser.ConfigParser(interpolation=None, strict=False)

@@ -31,7 +31,7 @@ _KINDS = {
     Weight.VOIDS: "wrong-cpu unknown-native",
     Weight.TROUBLE: (
         "full-disk out-of-memory damaged-image emulator-failed shared-build "
-        "fetch-failed step-said not-set-up dependency-failed"
+        "fetch-failed step-said not-set-up dependency-failed stand-ins-fail"
     ),
     Weight.REQUEST: "emulator-limit",
     Weight.DECLARED: (

@@ -22,6 +22,7 @@ from lab.config.fields import (
     texts_in,
 )
 from lab.images.compilers import PATTERN
+from lab.images.environments import NamedEnvironment
 from lab.images.image import PYTHON_VERSION
 from lab.scenario.recipes import AnyRecipe
 from lab.scenario.variables import mentioned
@@ -101,6 +102,8 @@ class Build(Strict):
     axes: Many[str] = ()
     needs: Many[str] = ()
     arch: Literal["target", "host"] = "target"
+    over_root: bool = False
+    """Checks also see what it installs laid over `/`, as if it were a package of the image."""
     env: Env = Field(default_factory=dict)
     steps: Steps
 
@@ -142,6 +145,8 @@ class _CheckKeys(Strict):
     grace: Duration | None = None
     """How much longer than five times its time on base a case may take."""
     env: Env = Field(default_factory=dict)
+    packages: Many[Package] = ()
+    """Those that only this check gets."""
     matrix: Matrix = Field(default_factory=Matrix)
     only: Many[Selector] = ()
     xfail: Annotated[
@@ -222,6 +227,7 @@ class Scenario(Strict):
     packages: Many[Package] = ()
     pip: Many[Package] = ()
     conda: Many[Package] = ()
+    environments: tuple[NamedEnvironment, ...] = ()
     compiler: Many[CompilerName] = ()
     python: Many[PythonVersion] = ()
     sources: dict[Name, Source] = Field(default_factory=dict)

@@ -47,6 +47,10 @@ class Request:
     """Whether a result may be taken from another CPU, where it can't differ."""
     dependencies: str | None = None
     """Replaces a recipe's `dependencies`."""
+    upstream_tests: bool = False
+    """Run the tests that a recipe itself does not."""
+    allow_fetch: bool = False
+    """Give an easyconfig's Bazel the network, in a step of its own."""
     base: str | None = None
     """A git revision. The change is then the working tree against it."""
     packages: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 """Debian source packages."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from lab.config.fields import Strict
 from lab.errors import UsageError
 from lab.projects.kind import Project, RecipeKind, Services
 from lab.projects.recipes import debian_source
+from lab.projects.recipes.autopkgtests import add_autopkgtests
 from lab.projects.recipes.expansion import SCRIPTS, Document, Expansion, scenario_text, valid_name
 from lab.scenario.load import Loaded
 from lab.scenario.recipes.debian import DebianPackage
@@ -18,6 +20,9 @@ from lab.sources.model import Patch, Source
 from lab.sources.pinned import Pinned
 from lab.targets.architectures import ARCHITECTURES
 
+_CLEAN_IMAGES = {"debian-12": "debian-12-buildd", "debian-13": "debian-13-buildd"}
+_WITH_ALL = "LAB_DEBIAN_ALL"
+"""Set to build the packages for `Architecture: all` too, which autopkgtests expect."""
 _PREFIX = "debian:"
 _PACKAGERS_FILES = ("patches", "gbp.conf", "salsa-ci.yml", "upstream")
 
@@ -26,7 +31,7 @@ class Needs(Strict):
     """What `debian/control` asks for on one architecture."""
 
     build: str
-    """`any`; `all` if it has no other package; "" if it has none for the architecture."""
+    """For `dpkg-buildpackage --build`, or empty if it has no package for the architecture."""
     depends: tuple[tuple[str, ...], ...]
     """Each with its alternatives."""
     needs_root: str
@@ -39,7 +44,7 @@ class Debian(RecipeKind[DebianPackage]):
     name = model.key
 
     def takes_name(self, name: str) -> bool:
-        return name.startswith(_PREFIX) or name.endswith(".dsc")
+        return name.startswith(_PREFIX) or name.lower().endswith(".dsc")
 
     def takes_folder(self, folder: Path) -> bool:
         return all((folder / "debian" / name).is_file() for name in ("control", "rules", "changelog"))
@@ -56,15 +61,16 @@ class Debian(RecipeKind[DebianPackage]):
         if project.change:
             raise UsageError(f"a change to {name} is given with --patch", hint="Or leave the name out.")
         package = name.removeprefix(_PREFIX)
-        return scenario_text(valid_name(Path(package).name.removesuffix(".dsc")), {"debian": package})
+        return scenario_text(valid_name(re.sub(r"(?i)\.dsc$", "", Path(package).name)), {"debian": package})
 
     def expand(self, recipe: DebianPackage, loaded: Loaded, services: Services) -> Loaded:
-        expansion = Expansion(loaded, services)
+        expansion = Expansion(loaded, services, _CLEAN_IMAGES.get(loaded.scenario.image, ""))
         package = debian_source.find(recipe.debian, expansion)
         name, source = package.name, package.source
         expansion.sources[name] = source
+        with_all = recipe.upstream_tests or services.asked.upstream_tests
         sides = dict(_sides(name, Source.model_validate(source), expansion))
-        plans = {side: _needs(name, pinned, expansion) for side, pinned in sides.items()}
+        plans = {side: _needs(name, pinned, expansion, with_all) for side, pinned in sides.items()}
         for arch in expansion.arches:
             packages = {side: _packages(plan[arch], arch, expansion) for side, plan in plans.items()}
             common = set.intersection(*packages.values())
@@ -79,6 +85,10 @@ class Debian(RecipeKind[DebianPackage]):
         if package.suite not in (None, expansion.suite):
             step["env"] = {"LAB_OTHER_SUITE": f"Debian {package.suite} => Debian {expansion.suite}"}
         expansion.builds[name] = {"sources": [name], "steps": [step]}
+        if with_all:
+            step["env"] = step.get("env", {}) | {_WITH_ALL: "1"}
+            last = trees.layer(name, [*sides.values()][-1], expansion.inputs) / name
+            add_autopkgtests(expansion, name, last)
         check = expansion.command("debian_build.py", name, "--verify")
         expansion.checks.append({"name": name, "build": name, "run": check})
         return expansion.finish("debian_*")
@@ -105,7 +115,7 @@ def _sides(name: str, source: Source, expansion: Expansion) -> Iterator[tuple[st
             yield "patched", fetcher.patch(name, other, change.patches.get(name, ()), expansion.folder)
 
 
-def _needs(name: str, source: Pinned, expansion: Expansion) -> dict[str, Needs]:
+def _needs(name: str, source: Pinned, expansion: Expansion, with_all: bool) -> dict[str, Needs]:
     """Have dpkg's own parser read `debian/control`, in the sandbox."""
     tree = trees.layer(name, source, expansion.inputs) / name
     control = tree / "debian/control"
@@ -118,7 +128,8 @@ def _needs(name: str, source: Pinned, expansion: Expansion) -> dict[str, Needs]:
     arches = {ARCHITECTURES[arch].debian: arch for arch in expansion.arches}
     with expansion.inputs.cache.scratch() as work:
         (work / "control").write_bytes(control.read_bytes())
-        script = f"perl /lab/in/scripts/debian_needs.pl /lab/in/package/control {' '.join(arches)}"
+        script = f"{_WITH_ALL}={'1' * with_all} perl /lab/in/scripts/debian_needs.pl"
+        script += f" /lab/in/package/control {' '.join(arches)}"
         inputs = {"package": work, "scripts": SCRIPTS}
         out = debian_source.with_dpkg("reading of debian/control", script, inputs, expansion)
     found = json.loads((out / "result").read_bytes())

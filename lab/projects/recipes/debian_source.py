@@ -35,7 +35,7 @@ def find(wanted: str, expansion: Expansion) -> Package:
     """Return the package that `NAME[=VERSION]`, a `.dsc` or a folder stands for."""
     path = expansion.folder / Path(wanted).expanduser()
     in_debian = re.fullmatch(rf"({_NAME})(?:=([\w.+~:-]+))?", wanted)
-    if in_debian and not wanted.endswith(".dsc"):
+    if in_debian and not wanted.lower().endswith(".dsc"):
         suite, entry = _entry(in_debian[1], in_debian[2], expansion)
         origin = f"Debian {in_debian[1]}={entry['Version']}"
         return Package(in_debian[1], _unpacked(origin, *_fetch(entry, expansion), expansion), suite)

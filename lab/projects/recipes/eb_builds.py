@@ -1,6 +1,7 @@
 """Turn easyconfigs into builds: one for each, and one for each dependency that has no stand-in."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
@@ -9,6 +10,9 @@ from pathlib import Path
 from lab.errors import LabError, UsageError
 from lab.projects.kind import Services
 from lab.projects.recipes.eb_files import Finder, Found, forge_hosts
+from lab.projects.recipes.eb_graph import Graph
+from lab.projects.recipes.eb_outline import outline
+from lab.projects.recipes.eb_stand_ins import Rules
 from lab.projects.recipes.eb_survey import (
     EASYCONFIGS,
     VERSION,
@@ -18,8 +22,8 @@ from lab.projects.recipes.eb_survey import (
     Toolbox,
     easyconfig_text,
 )
+from lab.projects.recipes.eb_upstream import UpstreamTests, add_upstream_tests
 from lab.projects.recipes.expansion import Document, Expansion, packed, valid_name
-from lab.projects.recipes.stand_ins import stand_in
 from lab.runtimes.job import Mount
 from lab.scenario.load import Loaded
 from lab.scenario.recipes.easybuild import BUILD, STAND_INS, Easyconfigs
@@ -44,7 +48,7 @@ class _Easyconfig:
     @property
     def name(self) -> str:
         """Its build's name. Only those under test keep their `.eb`."""
-        return valid_name(self.path.name.removesuffix(".eb") + (".eb" if self.under_test else ""))
+        return valid_name(re.sub(r"(?i)\.eb$", "", self.path.name) + (".eb" if self.under_test else ""))
 
 
 def expand(loaded: Loaded, recipe: Easyconfigs, services: Services) -> Loaded:
@@ -67,7 +71,13 @@ def expand(loaded: Loaded, recipe: Easyconfigs, services: Services) -> Loaded:
     surveyor = Surveyor(toolbox, paths, dependencies, _mounts(dependencies, expansion))
     _Builds(expansion, recipe, surveyor).add()
     return expansion.finish(
-        "eb_install.py", "eb_hooks.py", "eb_stand_ins.py", "eb_templates.py", "UpstreamLayout.pm"
+        "eb_install.py",
+        "eb_hooks.py",
+        "eb_modules.py",
+        "eb_templates.py",
+        "eb_upstream.py",
+        "eb_bazel.sh",
+        "UpstreamLayout.pm",
     )
 
 
@@ -80,6 +90,12 @@ def _comes_with_easyconfig(file: File) -> bool:
     """Return whether `file` is a patch of the packager's own, by EasyBuild's way of naming those."""
     is_named_so = file.name.lower().startswith(file.software.lower())
     return file.name.endswith(".patch") and (is_named_so or not file.urls)
+
+
+def _place(found: Found | LabError) -> str | None:
+    if isinstance(found, LabError):
+        return found.message
+    return None if found.sha256 == NOT_FETCHED else "at hand"
 
 
 def _mounts(dependencies: str, expansion: Expansion) -> tuple[Mount, ...]:
@@ -117,14 +133,15 @@ class _Builds:
         self._finder = Finder(expansion.services.fetcher, forge_hosts(asked.pulls) if untrusted else None)
         self._found: dict[tuple[File, Path], Found | LabError] = {}
         self._easyconfigs = {path: _Easyconfig(path, True) for path in surveyor.easyconfigs}
-        self._modules: dict[str, dict[str, Node]] = {}
+        self._graphs: dict[str, Graph] = {}
+        services = expansion.services
         for arch in expansion.arches:
-            survey = surveyor.survey(arch)
-            self._modules[arch] = {node.module: node for node in (*survey.dependencies, *survey.roots)}
-            for node in (*survey.roots, *survey.dependencies):
-                if node.origin == "easyconfig":
-                    path = surveyor.on_this_machine(node.path)
-                    self._easyconfigs.setdefault(path, _Easyconfig(path, False)).nodes[arch] = node
+            rules = Rules(services.online, expansion.suite, arch, services.runtime.arch, expansion.arches)
+            with services.fetcher.progress.doing(f"choose the stand-ins for {arch}"):
+                graph = self._graphs[arch] = Graph(surveyor, rules, recipe.build, not untrusted).resolve()
+            for node in (*graph.roots, *graph.built.values()):
+                path = surveyor.on_this_machine(node.path)
+                self._easyconfigs.setdefault(path, _Easyconfig(path, False)).nodes[arch] = node
 
     def add(self) -> None:
         self._refuse_mistakes()
@@ -143,6 +160,8 @@ class _Builds:
         for one in (one for one in by_name.values() if one.under_test):
             command = expansion.command("eb_install.py", one.name, "--sanity-check-only")
             expansion.checks.append({"name": one.name, "build": one.name, "run": command, "timeout": "6h"})
+        places = {file.name: _place(found) for (file, _), found in self._found.items()}
+        expansion.services.outline_with(lambda: outline(list(self._graphs.values()), places))
 
     def _refuse_mistakes(self) -> None:
         """Refuse what the user can mend before anything is built. In a change, it is one row's failure."""
@@ -159,8 +178,8 @@ class _Builds:
             need.name
             for one in tested
             for arch, node in one.nodes.items()
-            for need in self._closure(node, arch)
-            if need.module in node.needs and self._can_be_left_out(need)
+            for need in self._graphs[arch].needs(node)
+            if self._can_be_left_out(need, arch)
         }
         for text in self._recipe.without:
             if text not in names and not any(text in option for node in nodes for option in node.options):
@@ -169,25 +188,19 @@ class _Builds:
                     hint="Give a patch, text from `configopts`, or a dependency that the image lacks.",
                 )
 
-    def _can_be_left_out(self, need: Node) -> bool:
-        if need.origin != "stand-in":
-            return need.origin == "easyconfig"
-        first, *_ = stand_in(need.name, need.version, self._expansion.suite).packages
-        return first not in (*_PACKAGES, *self._expansion.image.packages)
-
-    def _closure(self, node: Node, arch: str) -> list[Node]:
-        """Return all that `node` needs, directly or not."""
-        found: dict[str, Node] = {}
-        pending = list(node.needs)
-        while pending:
-            if (module := pending.pop(0)) not in found:
-                found[module] = self._modules[arch].get(module) or Node(module=module, origin="nowhere")
-                pending += found[module].needs
-        return list(found.values())
+    def _can_be_left_out(self, need: Node, arch: str) -> bool:
+        if not (choice := self._graphs[arch].choice(need)):
+            return self._graphs[arch].is_built(need)
+        return not {*_PACKAGES, *self._expansion.image.packages}.intersection(choice.packages[:1])
 
     def _builds_needed(self, easyconfig: _Easyconfig) -> list[str]:
-        needs = (need for arch, node in easyconfig.nodes.items() for need in self._closure(node, arch))
-        paths = (self._surveyor.on_this_machine(need.path) for need in needs if need.origin == "easyconfig")
+        paths = []
+        for arch, node in easyconfig.nodes.items():
+            graph = self._graphs[arch]
+            paths += [
+                self._surveyor.on_this_machine(one.path)
+                for one in filter(graph.is_built, graph.closure(node))
+            ]
         return sorted({self._easyconfigs[path].name for path in paths})
 
     def _add_build(self, easyconfig: _Easyconfig, needs: list[str]) -> None:
@@ -197,6 +210,10 @@ class _Builds:
         plans: dict[str, Document | None] = dict.fromkeys(expansion.arches)
         for arch, node in easyconfig.nodes.items():
             plans[arch] = self._plan(easyconfig, node, arch, files, sources)
+        tests = self._upstream_tests(easyconfig)
+        for arch, plan in plans.items():
+            if plan and tests:
+                plan["upstream_tests"] = tests.settings(arch)
 
         def source(origin: str, without: tuple[str, ...]) -> Document:
             whole = {arch: plan and plan | {"without": without} for arch, plan in plans.items()}
@@ -210,11 +227,30 @@ class _Builds:
         )
         if without:
             expansion.changed[name] = source(f"{origin}, with {', '.join(without)}", ())
-        expansion.builds[name] = {
-            "sources": list(dict.fromkeys(sources)),
-            "needs": needs,
-            "steps": [{"name": "eb", "run": expansion.command("eb_install.py", name), "timeout": "7d"}],
+        steps: list[Document] = [
+            {"name": "eb", "run": expansion.command("eb_install.py", name), "timeout": "7d"}
+        ]
+        stand_ins = (one for plan in plans.values() if plan for one in plan["stand_ins"].values())
+        if expansion.services.asked.allow_fetch and any(one["name"] == "Bazel" for one in stand_ins):
+            fetch = expansion.command("eb_install.py", name, "--fetch")
+            steps.insert(0, {"name": "bazel fetch", "run": fetch, "fetch": True})
+        steps += tests.steps if tests else ()
+        expansion.builds[name] = {"sources": list(dict.fromkeys(sources)), "needs": needs, "steps": steps}
+
+    def _upstream_tests(self, easyconfig: _Easyconfig) -> UpstreamTests | None:
+        """Add the checks of `--upstream-tests` for an easyconfig that has no tests of its own."""
+        wanted = self._recipe.upstream_tests or self._expansion.services.asked.upstream_tests
+        node = next(iter(easyconfig.nodes.values()))
+        if not (wanted and easyconfig.under_test) or node.has_tests or node.problem:
+            return None
+        name = node.source or (node.own_extension and node.own_extension[1])
+        found = next((self._get(file, easyconfig.path) for file in node.files if file.name == name), None)
+        if not isinstance(found, Found) or found.sha256 == NOT_FETCHED:
+            return None
+        graphs = {
+            self._graphs[arch].rules.arch: (self._graphs[arch], one) for arch, one in easyconfig.nodes.items()
         }
+        return add_upstream_tests(self._expansion, easyconfig.name, found, graphs)
 
     def _plan(
         self, easyconfig: _Easyconfig, node: Node, arch: str, files: dict[str, Path | str], sources: list[str]
@@ -223,13 +259,10 @@ class _Builds:
         for seen in (*node.read, node.path):
             path = self._surveyor.on_this_machine(seen)
             files[f"easyconfigs/{path.name}"] = easyconfig_text(path)
-        closure = self._closure(node, arch)
-        lacking = [f"no easyconfig provides {need.module}" for need in closure if need.origin == "nowhere"]
-        lacking += [
-            f"can't read the toolchain {one.module}: {one.problem}"
-            for one in closure
-            if one.problem and one.origin == "toolchain"
-        ]
+        graph = self._graphs[arch]
+        closure = graph.closure(node)
+        absent = (need for need in closure if need.origin == "nowhere" and not graph.choice(need))
+        lacking = [f"no easyconfig provides {need.module}" for need in absent]
         placed: dict[str, tuple[str | None, str | None]] = {}
         software = None
         for file in node.files:
@@ -253,6 +286,7 @@ class _Builds:
             "path": f"easyconfigs/{easyconfig.path.name}",
             "prefix": prefix_variable(easyconfig.name),
             "under_test": easyconfig.under_test,
+            "is_released": self._is_released(easyconfig, node, graph),
             "own_easyblocks": bool(self._surveyor.toolbox.easyblocks),
             "lacking": "; ".join(lacking),
             "was_read": not node.problem,
@@ -273,15 +307,22 @@ class _Builds:
         return self._found[key]
 
     def _stand_ins(self, closure: list[Node], arch: str, under_test: bool) -> Iterator[tuple[str, Document]]:
+        graph = self._graphs[arch]
         for node in closure:
-            about = {"name": node.name, "version": node.version}
-            if node.origin == "toolchain":
-                yield node.module, about | {"loads": node.needs}
-            elif node.origin == "stand-in":
-                chosen = stand_in(node.name, node.version, self._expansion.suite)
+            loads = [need.module for need in graph.needs(node)]
+            about = {"name": node.name, "version": node.version, "loads": loads}
+            if graph.only_loads(node):
+                yield node.module, about
+            elif choice := graph.choice(node):
                 side = ("patched",) if under_test and node.name in self._recipe.without else ()
-                self._expansion.install(chosen.packages, arch, *side)
-                yield node.module, about | chosen.model_dump()
+                self._expansion.install(choice.packages, arch, *side)
+                self._expansion.environments.update(filter(None, [choice.environment]))
+                yield node.module, about | choice.description()
+
+    def _is_released(self, easyconfig: _Easyconfig, node: Node, graph: Graph) -> bool:
+        """Return whether EasyBuild's maintainers have seen it pass. That matters only with stand-ins."""
+        has_stand_ins = any(map(graph.choice, graph.closure(node)))
+        return easyconfig.under_test and has_stand_ins and graph.is_released(node)
 
     def _software(self, node: Node, archive: Found) -> tuple[str, str] | None:
         """Add the first source unpacked, twice, if something may change it. Return the names of the two."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from lab.errors import LabError
 from lab.projects.recipes.eb_survey import File, within
@@ -22,6 +22,8 @@ from lab.sources.pypi import find_on_pypi
 from lab.system.digests import digest, file_digest
 
 _ON_PYPI = re.compile(r"https://pypi\.(?:python\.)?org/packages/source/./([^/]+)/([^/]+)")
+_AT_GNU = re.compile(r"\w+://ftp(?:mirror)?\.gnu\.org/(?:pub/)?gnu/")
+_MIRROR = "https://sources.easybuild.io"
 _TRUST = "if the pull request can be trusted with that, use --trust-pr"
 
 
@@ -53,6 +55,17 @@ def source_path() -> list[Path]:
 
     path = setting("sourcepath") or f"{setting('prefix') or '~/.local/easybuild'}/sources"
     return [Path(folder).expanduser() for folder in path.split(":") if folder]
+
+
+def addresses(file: File) -> Iterator[str]:
+    """Yield the URLs that `eb` would try for `file`: its own, GNU's other host, and EasyBuild's mirror."""
+    for url in file.urls:
+        yield url
+        if found := _AT_GNU.match(url):
+            yield from (f"https://{host}.gnu.org/gnu/{url[found.end() :]}" for host in ("ftp", "ftpmirror"))
+    mirrors = os.environ.get("EASYBUILD_EXTRA_SOURCE_URLS", _MIRROR).split("|")
+    for mirror in filter(None, mirrors):
+        yield f"{mirror.rstrip('/')}/{file.software[0].lower()}/{quote(file.software)}/{quote(file.name)}"
 
 
 def look_in(folders: Sequence[Path], file: File) -> Iterator[Path]:
@@ -109,13 +122,13 @@ class Finder:
 
     def _upstream(self, file: File, reasons: list[str]) -> Found | None:
         inputs = self.fetcher.inputs
-        for url in dict.fromkeys(file.urls):
+        for url in dict.fromkeys(addresses(file)):
             try:
                 guard = None if self.forges is None else self._refuse_private
                 if on_pypi := _ON_PYPI.fullmatch(url):
                     url, guard = find_on_pypi(on_pypi[1], on_pypi[2], inputs)[0], None
-                if not url.startswith(("http://", "https://")):
-                    raise LabError(f"{url} is not an HTTP address")
+                if not url.startswith(("http://", "https://", "ftp://")):
+                    raise LabError(f"{url} is not an HTTP or FTP address")
                 sha256 = download(url, file.sums[0] if len(file.sums) == 1 else None, inputs, guard)
                 if file.sums and sha256 not in file.sums:
                     raise LabError(f"{url} has the sha256 {sha256}, which the easyconfig does not list")

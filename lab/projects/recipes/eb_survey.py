@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -42,17 +42,41 @@ class File(Strict):
     """Any one of them will do."""
 
 
+class Package(Strict):
+    """A package of Python, Perl or R that an easyconfig installs."""
+
+    language: Literal["python", "perl", "r"]
+    names: tuple[str, ...]
+    """What its language's index may call it, the likeliest first."""
+    version: str
+
+
 class Node(Strict):
     """An easyconfig, or a module that one needs."""
 
     module: str = ""
     name: str = ""
     version: str = ""
-    origin: Literal["easyconfig", "stand-in", "toolchain", "site", "nowhere"] = "easyconfig"
+    origin: Literal["easyconfig", "site", "nowhere"] = "easyconfig"
     path: str = ""
     read: tuple[str, ...] = ()
     """The other easyconfigs that EasyBuild looks at to parse it."""
     needs: tuple[str, ...] = ()
+    """With its build dependencies only if it is to be built."""
+    loads: tuple[str, ...] = ()
+    """Those of `needs` that are more than build dependencies."""
+    packages: tuple[Package, ...] = ()
+    is_package: bool = False
+    """Whether `packages` are all that it installs."""
+    only_loads: bool = False
+    """Whether it installs nothing, like a toolchain."""
+    sites: tuple[str, ...] = ()
+    """Its home page, and where its sources are."""
+    promises: tuple[tuple[str, ...], ...] = ()
+    """Its `sanity_check_paths`, each with its alternatives."""
+    uses_mpi: bool = False
+    build_system: str | None = None
+    has_tests: bool = False
     system: tuple[tuple[str, ...], ...] = ()
     """Its `osdependencies`, each with its names in several distributions."""
     options: tuple[str, ...] = ()
@@ -63,6 +87,8 @@ class Node(Strict):
     source: str | None = None
     """The name of its first source."""
     has_extensions: bool = False
+    own_extension: tuple[str, str] | None = None
+    """The name and the source of the extension that a bundle is for."""
     problem: str | None = None
 
 
@@ -99,6 +125,11 @@ class Toolbox:
         name, fetcher = f"easybuild-{part}", self.services.fetcher
         source = Source.model_validate(replace(self, easyblocks=None).source(part))
         return trees.layer(name, fetcher.pin(name, source, Path()), fetcher.inputs) / name
+
+    @cached_property
+    def release(self) -> "Toolbox":
+        """The same release, with no checkout."""
+        return Toolbox(self.services, self.version)
 
     @cached_property
     def collection(self) -> Path:
@@ -161,7 +192,7 @@ class Surveyor:
         for number, folder in enumerate(self.folders):
             if (path := PurePosixPath(seen)).is_relative_to(
                 top := f"/lab/in/{number}"
-            ) and path.suffix == ".eb":
+            ) and path.suffix.lower() == ".eb":
                 file = folder / path.relative_to(top)
                 if file in self.easyconfigs or within(folder, file):
                     return file
@@ -170,14 +201,16 @@ class Surveyor:
     def modules(self, arch: str) -> str | None:
         return self.dependencies.replace("$LAB_ARCH", arch) if self.dependencies.startswith("/") else None
 
-    def survey(self, arch: str) -> Survey:
+    def survey(self, arch: str, to_build: Collection[str] = ()) -> Survey:
+        """Read the easyconfigs whole, and the modules `to_build`. Of others, read what a stand-in needs."""
         services = self.toolbox.services
-        inputs, table = services.fetcher.inputs, {} if self.dependencies == BUILD else stand_ins.table()
+        inputs = services.fetcher.inputs
         question = {
             "arch": arch,
             "easyconfigs": [self._as_seen(path) for path in self.easyconfigs],
             "robot": [f"/lab/in/{number}" for number in range(len(self.folders))],
-            "stand_ins": {name: one.since for name, one in table.items()},
+            "to_build": None if self.dependencies == BUILD else sorted(to_build),
+            "leaves": [name for name, one in stand_ins.table().items() if one.is_whole],
             "modules": self.modules(arch),
         }
         with inputs.cache.scratch() as work:

@@ -8,8 +8,10 @@ from typing import Any
 
 import yaml
 
+from lab import toolchains
 from lab.errors import UsageError, unknown
 from lab.images.definition import load_definition
+from lab.images.environments import NamedEnvironment
 from lab.projects.kind import Services
 from lab.results.model import RecipeInfo
 from lab.scenario.load import Loaded
@@ -22,7 +24,11 @@ from lab.targets.table import matching
 
 SCRIPTS = Path(__file__).with_name("scripts")
 SCRIPTS_SOURCE = "lab-scripts"
-_SHARED_SCRIPTS = (SCRIPTS / "directives.py", Path(elf_header.__file__))
+_SHARED_SCRIPTS = (
+    SCRIPTS / "directives.py",
+    Path(elf_header.__file__),
+    Path(toolchains.__file__).with_name("files") / "conda-bazel.sh",
+)
 
 Document = dict[str, Any]
 
@@ -66,18 +72,24 @@ class Expansion:
 
     loaded: Loaded
     services: Services
+    image_name: str = ""
+    """In place of the scenario's."""
     sources: dict[str, Document] = field(default_factory=dict)
     builds: dict[str, Document] = field(default_factory=dict)
     checks: list[Document] = field(default_factory=list)
     changed: dict[str, Document] = field(default_factory=dict)
     """The sources that the patched side has instead."""
     mounts: dict[str, str] = field(default_factory=dict)
+    environments: set[NamedEnvironment] = field(default_factory=set)
+    upstream_checks: list[Document] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     _packages: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self.inputs = self.services.fetcher.inputs
         self.folder = self.loaded.path.parent
-        self.image = load_definition(self.loaded.scenario.image, self.folder)
+        self.image_name = self.image_name or self.loaded.scenario.image
+        self.image = load_definition(self.image_name, self.folder)
         if not self.image.suite:
             raise UsageError(
                 f"{self.loaded.path}: a recipe needs a Debian image with a `suite`, such as debian-13"
@@ -120,7 +132,13 @@ class Expansion:
             "sources": self.sources | written.get("sources", {}),
             "mounts": self.mounts | scenario.mounts,
             "builds": self.builds,
-            "checks": [*self.checks, *_as_list(written.get("checks", []))],
+            "environments": [
+                one.model_dump(mode="json", exclude_defaults=True)
+                for one in (*scenario.environments, *sorted(self.environments, key=repr))
+            ],
+            "notes": [*scenario.notes, *self.notes],
+            "image": self.image_name,
+            "checks": [*self.checks, *self.upstream_checks, *_as_list(written.get("checks", []))],
         }
         expanded = Scenario.model_validate(document)
         self._check_names(expanded)

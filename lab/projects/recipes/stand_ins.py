@@ -1,4 +1,4 @@
-"""What stands in for an easyconfig's dependencies, so that no one waits hours for GCC and Python."""
+"""The table of stand-ins that no rule would find."""
 
 from functools import cache
 from pathlib import Path
@@ -8,6 +8,7 @@ import yaml
 from pydantic import Field, TypeAdapter
 
 from lab.config.fields import Many, Strict, short_for
+from lab.sources.versions import numbers
 
 COMPILER = "GCCcore"
 GCC_VERSIONS = {"bookworm": (11, 12), "trixie": (12, 13, 14)}
@@ -21,14 +22,21 @@ _STRICTER = {
 
 
 class StandIn(Strict):
-    """The Debian packages that stand in for one piece of software. `stand_ins.yaml` explains the keys."""
+    """One row of the table. `stand_ins.yaml` explains the keys."""
 
-    packages: Many[str]
+    packages: Many[str] = ()
+    conda: str | None = None
+    is_tool: bool = False
+    pypi: Many[str] = ()
     since: str = "0"
     links: dict[str, str] = Field(default_factory=dict)
-    lacks: str | None = None
     commands: dict[str, list[str]] = Field(default_factory=dict)
-    """Programs to put first on the path, each with what it runs."""
+    with_mpi: "StandIn | None" = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it brings all that it needs, so that its easyconfig's dependencies don't matter."""
+        return bool(self.packages or self.is_tool)
 
 
 @cache
@@ -39,10 +47,13 @@ def table() -> dict[str, StandIn]:
     )
 
 
-def stand_in(name: str, version: str, suite: str) -> StandIn:
-    """Return the stand-in in Debian's `suite` for `version` of software that the table has."""
+def row(name: str, version: str, suite: str, *, uses_mpi: bool) -> StandIn | None:
+    """Return the table's stand-in in Debian's `suite` for `version` of the software, if it has one."""
+    found = table().get(name)
+    if not found or numbers(version) < numbers(found.since):
+        return None
     if name != COMPILER or suite not in GCC_VERSIONS:
-        return table()[name]
+        return found.with_mpi if uses_mpi and found.with_mpi else found
     major, versions = version.partition(".")[0], GCC_VERSIONS[suite]
     wanted = int(major) if major.isdecimal() else versions[-1]
     used = min(versions, key=lambda one: abs(one - wanted))
@@ -51,6 +62,6 @@ def stand_in(name: str, version: str, suite: str) -> StandIn:
         for driver in flags if wanted < release <= used else ():
             commands[driver] += flags[driver]
     if used == versions[-1] and all(len(words) == 1 for words in commands.values()):
-        return table()[name]
+        return found
     commands |= {"cc": commands["gcc"], "c++": commands["g++"]}
     return StandIn(packages=(f"g++-{used}", f"gfortran-{used}"), commands=commands)

@@ -1,9 +1,11 @@
-# What stands in for an easyconfig's dependencies: EasyBuild's name, and the Debian packages that give it.
-#   packages  the first one's version is the stand-in's
-#   since     an earlier version is too unlike the image's, and is built from its easyconfig
-#   links     what to add to the stand-in's prefix, where Debian's layout is not upstream's
+# The stand-ins that the rules in eb_stand_ins.py would not find, or would find less well, by EasyBuild's name.
+#   packages  from Debian. The first one's version is the stand-in's
+#   conda     from conda-forge, at the nearest version. With is_tool, it is for the build machine
+#   pypi      from PyPI, in place of the packages that the easyconfig names
+#   since     an earlier version is too unlike the stand-in, and is built from its easyconfig
+#   links     what to add to the stand-in's prefix, where its layout is not upstream's
 #   commands  programs to put first on the path, each with what it runs
-#   lacks     a regular expression for errors that come from what the stand-in does not have
+#   with_mpi  the stand-in for an easyconfig whose toolchain has MPI
 
 GCCcore: g++
 binutils: binutils
@@ -11,8 +13,9 @@ binutils: binutils
 Autoconf: autoconf
 Automake: automake
 Autotools: [autoconf, automake, libtool, libtool-bin, libltdl-dev]
+Bazel: {conda: bazel, is_tool: true}
 Bison: bison
-CMake: {packages: cmake, lacks: 'CMake [\d.]+ or higher is required'}
+CMake: cmake
 Doxygen: doxygen
 flex: [flex, libfl-dev]
 gettext: [gettext, autopoint]
@@ -25,7 +28,7 @@ libtool: [libtool, libtool-bin, libltdl-dev]
 M4: m4
 make: make
 makeinfo: texinfo
-Meson: {packages: meson, lacks: 'Meson version is .* but project requires'}
+Meson: meson
 NASM: nasm
 Ninja: ninja-build
 patchelf: patchelf
@@ -39,23 +42,11 @@ Zip: zip
 
 Perl:
   packages: [perl, perl-base, perl-doc]
-  lacks: "Can't locate \\S+ in @INC"
   commands: {perl: [/usr/bin/perl, -I/src/lab-scripts, -MUpstreamLayout]}
-Python:
-  packages: [python3-dev, python3-pip, python3-setuptools, python3-wheel]
-  since: "3"
-  lacks: 'No module named|BackendUnavailable|requires a different Python|error: .*\b_?Py[A-Z_]\w+|longintrepr\.h'
-  links: {bin/python: /usr/bin/python3, bin/python3: /usr/bin/python3, include: /usr/include}
-Python-bundle-PyPI:
-  packages: [python3-pytest, python3-dateutil, python3-requests, python3-six, python3-setuptools-scm]
-Cython: {packages: cython3, links: {bin/cython: /usr/bin/cython3}}
-hatchling: python3-hatchling
-matplotlib: python3-matplotlib
-poetry: python3-poetry-core
-pybind11: [pybind11-dev, python3-pybind11]
-PyYAML: python3-yaml
-SciPy-bundle: [python3-scipy, python3-numpy, python3-pandas, python3-mpmath]
-setuptools: python3-setuptools
+Python: {conda: python, since: "3.7"}
+Tkinter: {}  # conda-forge's Python has it.
+pybind11: {pypi: [pybind11, pybind11-global]}
+PyTorch: {pypi: torch}
 Java: {packages: default-jdk-headless, links: {bin: /usr/lib/jvm/default-java/bin}}
 R: r-base-dev
 Rust: [rustc, cargo]
@@ -106,7 +97,9 @@ Boost: {packages: libboost-all-dev, links: {include/boost: /usr/include/boost, l
 HDF5:
   packages: [libhdf5-dev, hdf5-tools]
   links: {include: /usr/include/hdf5/serial, lib: /usr/lib/$TRIPLET/hdf5/serial}
-  lacks: "H5Pset_\\w+_mpio"
+  with_mpi:
+    packages: [libhdf5-openmpi-dev, hdf5-tools]
+    links: {include: /usr/include/hdf5/openmpi, lib: /usr/lib/$TRIPLET/hdf5/openmpi}
 
 FFTW: libfftw3-dev
 FFTW.MPI: [libfftw3-mpi-dev, libfftw3-dev]
@@ -116,7 +109,6 @@ FlexiBLAS:
     bin/flexiblas: /usr/bin/true  # It lists no backend.
     include/flexiblas: /usr/include/$TRIPLET/openblas-pthread
     lib/libflexiblas.so: /usr/lib/$TRIPLET/libopenblas.so
-  lacks: "(?i:undefined reference to .flexiblas)"
 OpenBLAS:
   packages: [libopenblas-dev, liblapacke-dev]
   links: {include: /usr/include/$TRIPLET/openblas-pthread, lib: /usr/lib/$TRIPLET/openblas-pthread}

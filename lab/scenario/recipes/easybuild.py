@@ -25,6 +25,8 @@ class Easyconfigs(Recipe):
     """A checkout of easybuild-easyblocks, in place of the release's."""
     dependencies: str = STAND_INS
     """`stand-ins`, `build`, or the folder of an existing stack's modules."""
+    build: Many[str] = ()
+    """The file names of dependencies that get no stand-in."""
     without: Many[str] = ()
     """Patches and options that base lacks. Having them is then the change."""
 

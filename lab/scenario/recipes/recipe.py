@@ -15,6 +15,9 @@ class Recipe(Strict):
     key: ClassVar[str]
     """The field that names the recipes, and by which the kind is known."""
 
+    upstream_tests: bool = False
+    """Whether to add checks that run the tests which the recipe itself does not."""
+
     @classmethod
     def path_keys(cls) -> list[str]:
         return [name for name, field in cls.model_fields.items() if MayBePath in field.metadata]

@@ -72,6 +72,12 @@ class Watcher:
         return self.step if self.step != before else None
 
 
+def _counted_none(output):
+    """Return whether a runner of Python's counted its tests, and found none."""
+    counts = re.findall(r"(?m)^(?:Ran (\d+) tests? in|collect(?:ing \.\.\. collect)?ed (\d+) items?)", output)
+    return bool(counts) and not any(int(one or other) for one, other in counts)
+
+
 def _output(*command):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
@@ -110,7 +116,7 @@ def build(tree):
         give_up("no-result", f"debian/control has no package for {arch}")
     apply_patches()
     unmet = subprocess.run(
-        ["dpkg-checkbuilddeps", "-B" if kind == "any" else "-A"], capture_output=True, text=True
+        ["dpkg-checkbuilddeps", *{"any": ["-B"], "all": ["-A"]}.get(kind, [])], capture_output=True, text=True
     )
     if unmet.returncode:
         lacking = unmet.stderr.rpartition("error: ")[2]
@@ -137,12 +143,17 @@ def build(tree):
     _TESTS.write_text(json.dumps({"commands": watcher.test_commands, "options": watcher.options}))
     if watcher.tests_failed:
         _IGNORED.write_text("".join(watcher.test_output))
-    elif not watcher.has_tests:
+    elif not watcher.has_tests or _counted_none("".join(watcher.test_output)):
         report("ran-no-tests")
         tell("note", "No test ran under dh_auto_test, so this may show only that the package builds.")
     for package in tree.parent.glob("*.deb"):
         subprocess.run(["dpkg-deb", "--extract", package, os.environ["PREFIX"]], check=True)
         shutil.move(package, os.environ["OUT"])
+    # In the image these are links into /usr, which a folder of the same name would hide.
+    for folder in (Path(os.environ["PREFIX"], name) for name in ("bin", "sbin", "lib")):
+        if folder.is_dir():
+            shutil.copytree(folder, folder.parent / "usr" / folder.name, symlinks=True, dirs_exist_ok=True)
+            shutil.rmtree(folder)
 
 
 def repeat_tests(tree):

@@ -14,7 +14,10 @@ for my $arch (@ARGV) {
     # As on Debian's builders, packages for `all` are left out, unless there are no others.
     my $build = (grep { "@$_" ne 'all' } @listed) ? 'any' : 'all';
     $build = '' if $build eq 'any' && !grep { "@$_" ne 'all' && debarch_is_concerned($arch, @$_) } @listed;
-    my @fields = $build ? ('Build-Depends', $build eq 'any' ? 'Build-Depends-Arch' : 'Build-Depends-Indep') : ();
+    $build = 'binary' if $build eq 'any' && $ENV{LAB_DEBIAN_ALL};
+    my @fields = $build ? 'Build-Depends' : ();
+    push @fields, 'Build-Depends-Arch' if $build =~ /any|binary/;
+    push @fields, 'Build-Depends-Indep' if $build =~ /all|binary/;
     my $depends = deps_parse(
         deps_concat(map { $source->{$_} } @fields),
         host_arch => $arch, reduce_restrictions => 1, build_dep => 1, build_profiles => [],

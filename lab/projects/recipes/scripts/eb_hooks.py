@@ -2,6 +2,7 @@
 # mypy: ignore-errors
 
 import filecmp
+import inspect
 import json
 import os
 import re
@@ -11,14 +12,16 @@ from pathlib import Path
 
 sys.path.insert(0, os.path.dirname(__file__))
 
+import eb_upstream
 from directives import report, tell, write
+from easybuild.tools.config import build_option
 from easybuild.tools.hooks import STEP_NAMES
 from eb_templates import use_versions_of_stand_ins
 from elf_header import of_file
 
 _TARGETS_PROGRAM = Path("/usr/bin/dpkg")
 CONFIG_GUESS = "/usr/share/misc/config.guess"
-_TEMPORARY = re.compile(r"/tmp/eb-[\w-]+(?:/tmp\w+)?")
+_TEMPORARY = re.compile(r"(?:/build/lab-upstream)?/tmp/eb-[\w-]+(?:/tmp\w+)?")
 _TEST_STEPS = ("test", "testcases")
 # Some easyblocks, such as Perl's, test in their install step.
 _TESTING = re.compile(r"\b(?:make|Build)\s+(?:-j\s*\d+\s+)?(?:test|check)(?!\S)")
@@ -57,6 +60,8 @@ def use_bytecode_in_rpath_wrappers():
 
 
 def start_hook():
+    from easybuild.easyblocks import python
+
     use_config_guess_of_image()
     use_bytecode_in_rpath_wrappers()
     if "Python" in _plan["versions"]:
@@ -64,6 +69,11 @@ def start_hook():
 
         # It refuses a Python from outside the module, and the stand-in is links to the image's.
         CMakeMake.check_python_paths = lambda _: None
+        Path(_plan["site"]).mkdir(exist_ok=True)
+        Path(_plan["site"], "sitecustomize.py").write_text(python.SITECUSTOMIZE)
+    if build_option("sanity_check_only"):
+        # As with --upload-test-report, a Python package of another name or version is an error.
+        python.build_option = lambda name, **more: name == "upload_test_report" or build_option(name, **more)
 
 
 def _give_up(reason):
@@ -84,6 +94,7 @@ def options(ec, key):
 def parse_hook(ec):
     if ec.path != _plan["path"]:
         return
+    ec["source_deps"] = []  # They are for downloading, which the lab has done.
     use_versions_of_stand_ins(ec, _plan["versions"])
     for text in _plan["without"]:
         for key in ("dependencies", "builddependencies"):
@@ -156,6 +167,24 @@ def post_prepare_hook(_):
             _give_up(f"{root} is built for another architecture; put $LAB_ARCH in the path of the modules")
 
 
+def post_build_hook(_):
+    if _plan["upstream_tests"]:
+        eb_upstream.remember(Path.cwd(), os.environ)
+
+
+def post_single_extension_hook(extension):
+    if _plan["upstream_tests"] and extension.name == _plan["upstream_tests"]["extension"]:
+        eb_upstream.remember(extension.start_dir or extension.ext_dir, os.environ)
+
+
+def _is_testing():
+    """Return whether the software or one of its extensions is in its test step."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "test_step":
+        frame = frame.f_back
+    return bool(frame) or _state["step"] in _TEST_STEPS
+
+
 def _is_quiet(command, hidden):
     """Return whether to leave a command out of the log.
 
@@ -168,7 +197,7 @@ def pre_run_shell_cmd_hook(command, hidden=False, work_dir=None, **_):
     if _is_quiet(command, hidden):
         return
     write(f"[lab] $ {' '.join(str(command).split())}")
-    if _state["step"] == "test" and isinstance(command, str):
+    if _is_testing() and _state["step"] != "testcases" and isinstance(command, str):
         env = dict(os.environ.items() - _first_environment.items())
         with open(_plan["tests"], "a") as tests:
             print(
@@ -182,7 +211,7 @@ def post_run_shell_cmd_hook(
 ):
     if _is_quiet(command, hidden) and not (exit_code and fail_on_error):
         return
-    if _state["step"] in _TEST_STEPS or _TESTING.search(str(command)):
+    if _is_testing() or _TESTING.search(str(command)):
         _state["tested"] = True
         _state["tests_failed"] |= bool(exit_code)
         if _IGNORING.search(str(command)):
@@ -220,9 +249,15 @@ def post_permissions_hook(block):
         tell("note", "The easyconfig skips its sanity check.")
     if _state["tests_failed"]:
         tell("note", "A command of the tests failed, and the easyblock accepts that. The log has its output.")
-    if not (_state["tested"] or block.cfg["tests"] or block.cfg.get_ref("exts_list")):
-        tell("note", "The easyconfig runs no test suite.")
-        if not block.cfg.get_ref("sanity_check_commands") or "sanitycheck" in block.cfg["skipsteps"]:
+    if not (_state["tested"] or block.cfg["tests"]):
+        advice = "" if _plan["upstream_tests"] else " `--upstream-tests` looks for the software's own."
+        tell("note", f"The easyconfig runs no test suite.{advice}")
+        # The sanity check of an extension or of a Python package imports it.
+        imports = block.cfg.get_ref("exts_list") or getattr(block, "options", {}).get("modulename")
+        if (
+            not (imports or block.cfg.get_ref("sanity_check_commands"))
+            or "sanitycheck" in block.cfg["skipsteps"]
+        ):
             report("ran-no-tests")
 
 
@@ -235,7 +270,6 @@ def fail_hook(error):
         write(_state["last_failure"])
         _state.update(output=_state["last_failure"], tolerated=False)
     if not _state["output"]:
-        _state["complaint"] = message
         tell("step", _state["step"])
     if not _state["output"] or _state["tolerated"]:
         # No command's failure ended the step, so only EasyBuild knows what did.

@@ -1,38 +1,43 @@
 """Run `eb` on one easyconfig, with the sources and modules that the lab has prepared for it.
 
-Usage: eb_install.py FOLDER [--sanity-check-only], where FOLDER holds plan.json and the files that it names.
+Usage: eb_install.py FOLDER [--fetch | --sanity-check-only]. FOLDER holds plan.json and its files.
 """
 # mypy: ignore-errors
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from glob import glob
 from pathlib import Path
 
-import eb_stand_ins
+import eb_modules
+import eb_upstream
 from directives import give_up, is_instrumented, packagers_environment, report, tell, write
 
 _WORK = Path("/home/lab/easybuild")
+_FETCHED = Path("/home/lab/bazel-fetched")
 _TESTS = Path("/build/lab-tests.jsonl")
 # EasyBuild's exit codes for a module, a system package or a library of its own that is not there.
 _MISSING = (31, 32, 33)
+_BEFORE_STAND_INS = ("parse", "fetch", "ready", "extract", "patch")
 
 
-def prepare(folder, plan):
-    """Return eb's environment, with the sources and the stand-ins in place."""
+def prepare(folder, plan, stand_ins):
+    """Put the sources in place, and return eb's environment."""
     src = Path(os.environ["SRC"])
     (_WORK / "sources").mkdir(parents=True)
     for name, (source, file) in plan["files"].items():
         link = _WORK / "sources" / name
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(next((src / source).iterdir()) if source else folder / file)
-    versions = eb_stand_ins.install(plan["stand_ins"])
-    modules = [*glob("/prefix/*/modules/all"), str(eb_stand_ins.MODULES), plan["modules"]]
+    versions = {one.name: (one.wanted, one.version) for one in stand_ins}
+    modules = [*glob("/prefix/*/modules/all"), str(eb_modules.MODULES), plan["modules"]]
     hooks = {"path": str(folder / plan["path"]), "failure": str(_WORK / "failure.json"), "tests": str(_TESTS)}
     hooks |= {"without": plan["without"], "modules": plan["modules"], "versions": versions}
     hooks["software"] = [str(src / name) for name in plan["software"] or ()]
+    hooks |= {"site": str(eb_modules.SITE), "upstream_tests": plan.get("upstream_tests")}
     defaults = {
         "EASYBUILD_PARALLEL": os.environ["JOBS"],
         "EASYBUILD_ROBOT_PATHS": str(folder / "easyconfigs"),
@@ -74,11 +79,10 @@ def run_eb(easyconfig, env, options):
     return done.returncode, done.stdout
 
 
-def report_failure(plan, status, failure):
+def report_failure(plan, status, failure, stand_ins):
     """Report what is known of a failure, beside its output."""
     step, output = failure["step"], failure["output"]
     last = " ".join(output.split())[-300:]
-    real_ones = "--dependencies takes the real ones"
     if not plan["under_test"]:
         report("dependency-failed", f"the dependency {plan['module']} failed in its {step} step")
     if step == "fetch" and not plan["was_read"] and "Couldn't find file" in output:
@@ -88,10 +92,14 @@ def report_failure(plan, status, failure):
     if plan["modules"] and "Illegal instruction" in output:
         advice = "use a stack that this CPU can run"
         report("stand-in", f"an illegal instruction may come from {plan['modules']}; {advice}")
-    if str(eb_stand_ins.FOLDER) in failure.get("complaint", ""):
-        report("stand-in", f"EasyBuild finds fault with a stand-in ({last}); {real_ones}")
-    elif found := eb_stand_ins.suspect(plan["stand_ins"], output):
-        report("stand-in", f"the stand-in for {found[0]} may be at fault ({found[1][:200]}); {real_ones}")
+    # A released easyconfig passes with the real dependencies. For another, only a lack casts doubt.
+    suspects = sorted(stand_ins, key=lambda one: (not one.lacks, one.version == one.wanted))
+    suspects = [one.module for one in suspects if plan["is_released"] or one.lacks]
+    if suspects and step not in _BEFORE_STAND_INS:
+        more = f" and {len(suspects) - 6} more" * (len(suspects) > 6)
+        report("suspected-stand-ins", ", ".join(suspects[:6]) + more)
+    if any(one.name == "Bazel" for one in stand_ins) and not _FETCHED.exists():
+        tell("note", "Bazel had no network. `--allow-fetch` lets it download first.")
 
 
 def repeat_tests(env):
@@ -104,6 +112,25 @@ def repeat_tests(env):
             sys.exit(1)
 
 
+def fetch(easyconfig, env):
+    """Go as far as Bazel's first build, which only downloads. If eb fails sooner, the next step shows that."""
+    run_eb(easyconfig, env | {"LAB_EB_FETCHING": str(_FETCHED)}, ())
+    sys.exit(int(_FETCHED.read_text()) if _FETCHED.exists() else 0)
+
+
+def leave_out(stand_ins, without):
+    for module, one in list(stand_ins.items()):
+        if one["name"] in without:
+            bringers = [name for name, other in stand_ins.items() if module in other["loads"]]
+            packages = list(filter(eb_modules.is_installed, one.get("packages", ())[:1]))
+            if bringers or packages:
+                brought = packages[0] if packages else "it"
+                give_up(
+                    "not-set-up", f"base can't go without {module}, since something else brings in {brought}"
+                )
+            del stand_ins[module]
+
+
 def main():
     folder, options = Path(sys.argv[1]), sys.argv[2:]
     plans = json.loads((folder / "plan.json").read_text())
@@ -114,17 +141,19 @@ def main():
         return write(f"Nothing needs this on {arch}.")
     if plan["lacking"]:
         give_up("not-set-up", plan["lacking"])
-    for module, one in list(plan["stand_ins"].items()):
-        if one["name"] in plan["without"] and "packages" in one:
-            if eb_stand_ins.is_installed(package := one["packages"][0]):
-                give_up(
-                    "not-set-up", f"base can't go without {module}, since something else brings in {package}"
-                )
-            del plan["stand_ins"][module]
+    leave_out(plan["stand_ins"], plan["without"])
+    for place in (_WORK, eb_modules.FOLDER):
+        shutil.rmtree(place, ignore_errors=True)
     try:
-        env = prepare(folder, plan) | {"LAB_EB_PREFIX": plan["prefix"]}
+        stand_ins = eb_modules.install(plan["stand_ins"])
+        env = prepare(folder, plan, stand_ins) | {"LAB_EB_PREFIX": plan["prefix"]}
     except (OSError, subprocess.CalledProcessError) as error:
         give_up("not-set-up", f"can't set up the stand-ins: {error}")
+    if options == ["--fetch"]:
+        return fetch(folder / plan["path"], env)
+    if plan.get("upstream_tests") and not options:
+        # The compilers that the build folder names are EasyBuild's wrappers there.
+        env |= {"EASYBUILD_TMPDIR": f"{eb_upstream.FOLDER}/tmp", "EASYBUILD_DISABLE_CLEANUP_TMPDIR": "1"}
     if options and is_instrumented():
         repeat_tests(env)
     tell("step", "parse")
@@ -133,13 +162,15 @@ def main():
         if not glob(f"{os.environ[plan['prefix']]}/modules/all/*/*", include_hidden=True):
             write(messages)
             give_up("no-result", "eb installed no module")
+        if plan.get("upstream_tests") and not options:
+            eb_upstream.keep_environment(plan, env)
         return write(f"Installed {plan['module']}.")
     if not (_WORK / "failure.json").exists():
         write(messages)
         if plan["own_easyblocks"] and "/easybuild-easyblocks/" in messages:
             sys.exit(1)
         give_up("no-result", f"eb itself failed: {messages.strip().splitlines()[-1]}")
-    report_failure(plan, status, json.loads((_WORK / "failure.json").read_text()))
+    report_failure(plan, status, json.loads((_WORK / "failure.json").read_text()), stand_ins)
     sys.exit(1)
 
 
