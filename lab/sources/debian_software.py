@@ -53,7 +53,7 @@ class Catalogue:
         return found.version if (found := self._binaries.get(package)) else None
 
     def find(self, name: str, version: str, sites: Iterable[str], files: Sequence[Need]) -> Software | None:
-        """Return the source package that two of these agree on: name, site, files, and major version.
+        """Return the source package that two of these agree on: name, site, files, and version.
 
         Any one of them alone is often another program's too.
         """
@@ -72,15 +72,12 @@ class Catalogue:
         }
 
         def signs(source: str) -> int:
-            is_near = numbers(self._version(source))[:1] == numbers(version)[:1]
             has_name = source in by_name or (source in by_site and stem in source)
-            # One site may have many projects, and many versions start with 1.
-            return (
-                has_name
-                + (source in by_site)
-                + (source in by_files)
-                + (is_near and (has_name or source in by_files))
-            )
+            # Many versions start with 1 or 2, so beside a name alone the minor version must agree too.
+            depth = 1 if source in by_files else 2
+            is_near = numbers(self._version(source))[:depth] == numbers(version)[:depth]
+            is_near &= has_name or source in by_files  # One site may have many projects.
+            return has_name + (source in by_site) + (source in by_files) + is_near
 
         candidates = sorted(one for one in by_name | by_site | by_files if signs(one) >= 2)
         for source in sorted(

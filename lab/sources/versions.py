@@ -6,7 +6,8 @@ from itertools import zip_longest
 
 
 def numbers(version: str) -> tuple[int, ...]:
-    """Return the numbers of a version's first run of digits and dots."""
+    """Return the numbers of a version's first run of digits and dots. A date is three numbers."""
+    version = re.sub(r"^(20\d\d)-?(\d\d)-?(\d\d)", r"\1.\2.\3", version)
     found = re.search(r"\d{1,15}(?:[._]\d{1,15})*", version)
     return tuple(map(int, re.split(r"[._]", found[0]))) if found else ()
 

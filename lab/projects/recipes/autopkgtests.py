@@ -16,6 +16,7 @@ from lab.targets.architectures import ARCHITECTURES
 if TYPE_CHECKING:
     from debian.deb822 import Deb822
 
+_SCRIPT = f"$SRC/{SCRIPTS_SOURCE}/debian_autopkgtest.sh"
 # With any other, a test needs root, a machine of its own, or the network.
 _CAN_BE_MET = {
     "allow-stderr",
@@ -44,7 +45,7 @@ def add_autopkgtests(expansion: Expansion, name: str, tree: Path) -> None:
                     {
                         "name": valid_name(f"autopkgtest-{test}"),
                         "build": name,
-                        "run": f"bash $SRC/{SCRIPTS_SOURCE}/debian_autopkgtest.sh $SRC/{name} {words}",
+                        "run": {"script": f"bash {_SCRIPT} $SRC/{name} {words}", "skip_status": 77},
                         "packages": [
                             f"{one} [{arch}]"
                             for arch in arches

@@ -26,23 +26,27 @@ class Graph:
     def resolve(self) -> "Graph":
         """Survey again for as long as more dependencies turn out to need building, since those need more."""
         while True:
-            survey = self.surveyor.survey(self.rules.arch, self.built)
-            self.roots = survey.roots
-            self._nodes = {node.module: node for node in (*survey.dependencies, *survey.roots)}
-            needs = (need for root in survey.roots for need in self.closure(root))
-            known, self.built = (
-                self.built,
-                {one.module: one for one in needs if self.is_built(one) and one not in self.roots},
-            )
+            known = self.built
+            self.survey()
             if self.built.keys() <= known.keys() or self.surveyor.dependencies == BUILD:
                 return self
+
+    def survey(self) -> None:
+        found = self.surveyor.survey(self.rules.arch, self.built)
+        self.roots = found.roots
+        self._nodes = {node.module: node for node in (*found.dependencies, *found.roots)}
+        needs = (need for root in found.roots for need in self.closure(root))
+        self.built = {one.module: one for one in needs if self.is_built(one) and not self.is_under_test(one)}
+
+    def is_under_test(self, node: Node) -> bool:
+        return any(node is root for root in self.roots)
 
     def is_built(self, node: Node) -> bool:
         return node.origin == "easyconfig" and not self.only_loads(node) and not self.choice(node)
 
     def only_loads(self, node: Node) -> bool:
         has_stand_ins = self.surveyor.dependencies != BUILD
-        return has_stand_ins and node.only_loads and node not in self.roots and not self.choice(node)
+        return has_stand_ins and node.only_loads and not self.is_under_test(node) and not self.choice(node)
 
     def choice(self, node: Node) -> Choice | None:
         if node.module not in self._choices:
@@ -50,16 +54,21 @@ class Graph:
         return self._choices[node.module]
 
     def _choose(self, node: Node) -> Choice | None:
-        if node in self.roots or node.origin == "site" or self.surveyor.dependencies == BUILD:
+        if self.is_under_test(node) or node.origin == "site" or self.surveyor.dependencies == BUILD:
             return None
         path = self.surveyor.on_this_machine(node.path) if node.path else None
         if path and path.name in self.always_built:
             return None
         is_users_own = bool(path and not path.is_relative_to(self.surveyor.folders[-1]))
         sdists = self.is_trusted or (node.path != "" and self.is_released(node))
+        # An sdist is built where no library is installed, so one that links any is left to EasyBuild.
+        sdists &= node.name == PYTHON or not any(map(self._is_library, self._needs(node)))
         return self.rules.choose(
             node, self.python_of(node), sdists=sdists, tabled_only=is_users_own or node.only_loads
         )
+
+    def _is_library(self, node: Node) -> bool:
+        return bool((choice := self.choice(node)) and any(name.endswith("-dev") for name in choice.packages))
 
     def is_released(self, node: Node) -> bool:
         """Return whether EasyBuild's release has this very easyconfig."""
@@ -90,7 +99,7 @@ class Graph:
         if choice := self.choice(node):
             return not choice.is_by_name or bool(choice.offers)
         is_changed = node.path.rpartition("/")[2] in self.always_built
-        return node.origin == "site" or node in self.roots or is_changed or self.only_loads(node)
+        return node.origin == "site" or self.is_under_test(node) or is_changed or self.only_loads(node)
 
     def closure(self, node: Node) -> list[Node]:
         """Return all that `node` needs, directly or not."""

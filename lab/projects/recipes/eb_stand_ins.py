@@ -16,7 +16,7 @@ from lab.results.patterns import series
 from lab.sources.conda import conda_versions
 from lab.sources.debian_software import Catalogue
 from lab.sources.fetch import Fetcher
-from lab.sources.versions import distance, nearest, numbers
+from lab.sources.versions import nearest, numbers
 from lab.targets.architectures import ARCHITECTURES
 
 PYTHON = "Python"
@@ -112,9 +112,8 @@ class Rules:
             other = self._from_conda(node, node.name.lower())
             version = other.conda[1] if other and other.conda else ""
             # conda-forge's index has only names, so the version must show that it is the same software.
-            is_same = numbers(version)[:2] == numbers(node.version)[:2] or (
-                found and version and distance(node.version, version) < distance(node.version, found.version)
-            )
+            depth = 1 if found else 2
+            is_same = numbers(version)[:depth] == numbers(node.version)[:depth]
             choice = other if other and is_same else debian
         return choice and replace(choice, promises=node.promises, is_by_name=True)
 

@@ -48,6 +48,9 @@ Tkinter: {}  # conda-forge's Python has it.
 pybind11: {pypi: [pybind11, pybind11-global]}
 PyTorch: {pypi: torch}
 Java: {packages: default-jdk-headless, links: {bin: /usr/lib/jvm/default-java/bin}}
+Clang: clang
+Go: golang-go
+picard: picard-tools
 R: r-base-dev
 Rust: [rustc, cargo]
 
@@ -83,6 +86,8 @@ netCDF: libnetcdf-dev
 numactl: [libnuma-dev, numactl]
 OpenSSL: [libssl-dev, openssl]
 PCRE2: libpcre2-dev
+protobuf: [libprotobuf-dev, protobuf-compiler, libprotoc-dev]
+Qt5: [qtbase5-dev, qttools5-dev, libqt5svg5-dev, libqt5opengl5-dev]
 simde: libsimde-dev
 SQLite: [libsqlite3-dev, sqlite3]
 Szip: libaec-dev
@@ -90,10 +95,12 @@ tbb: libtbb-dev
 Tcl: tcl-dev
 util-linux: [uuid-dev, libmount-dev]
 X11: xorg-dev
+xorg-macros: xutils-dev
 XZ: [liblzma-dev, xz-utils]
 zlib: zlib1g-dev
 zstd: [libzstd-dev, zstd]
-Boost: {packages: libboost-all-dev, links: {include/boost: /usr/include/boost, lib: /usr/lib/$TRIPLET}}
+Boost: &boost {packages: libboost-all-dev, links: {include/boost: /usr/include/boost, lib: /usr/lib/$TRIPLET}}
+Boost.MPI: *boost
 HDF5:
   packages: [libhdf5-dev, hdf5-tools]
   links: {include: /usr/include/hdf5/serial, lib: /usr/lib/$TRIPLET/hdf5/serial}

@@ -12,7 +12,8 @@ _obtain = easyblock.EasyBlock.obtain_file
 _LANGUAGES = {"PythonPackage": "python", "PythonBundle": "python", "PerlModule": "perl", "PerlBundle": "perl"}
 _LANGUAGES |= {"RPackage": "r"}
 _SYSTEMS = {"CMakeMake": "cmake", "MesonNinja": "meson", "ConfigureMake": "make"}
-_ON_PYPI = re.compile(r"//pypi\.(?:python\.)?org/packages/source/./([^/]+)")
+_ON_PYPI = re.compile(r"//pypi\.(?:python\.)?org/packages/source/./([\w.-]+)")
+_FILE_NAME = re.compile(r"'([\w.-]+?)-(?:\d|%\(version)")
 
 
 def _filled(ec, key):
@@ -27,10 +28,12 @@ def software(ec):
     has_sources = bool(ec.get_ref("sources") or ("components" in ec and ec.get_ref("components")))
     packages = list(_extensions(ec, language))
     if language and has_sources:
-        module = _filled(ec, "options").get("modulename") if "options" in ec else None
-        on_pypi = (found[1] for url in urls if (found := _ON_PYPI.search(url)))
-        aliases = [*on_pypi, ec.name, *([module] if isinstance(module, str) else [])]
-        packages.append({"language": language, "names": aliases, "version": ec.version})
+        options = {"source_urls": urls, "sources": _filled(ec, "sources")}
+        packages.append(
+            _package(
+                language, ec.name, ec.version, options | (_filled(ec, "options") if "options" in ec else {})
+            )
+        )
     return {
         "packages": packages,
         "is_package": bool(language) or not has_sources,
@@ -56,8 +59,21 @@ def _extensions(ec, language):
     )
     for one in ec.get_ref("exts_list"):
         if default and not isinstance(one, str) and len(one) > 1:
-            name, version = resolve_template(list(one[:2]), ec.template_values, expect_resolved=False)
-            yield {"language": default, "names": [name], "version": str(version)}
+            name, version, *options = resolve_template(list(one), ec.template_values, expect_resolved=False)
+            yield _package(default, name, str(version), options[0] if options else {})
+
+
+def _package(language, name, version, options):
+    """Return a package with the names that its index may have for it: those of its source and its module."""
+    sources = str([options.get("source_tmpl"), options.get("sources")])
+    names = [
+        name,
+        *_ON_PYPI.findall(str(options.get("source_urls"))),
+        *_FILE_NAME.findall(sources),
+        options.get("modulename"),
+    ]
+    names = [one for one in dict.fromkeys(map(str, names)) if one not in ("None", "False") and "%" not in one]
+    return {"language": language, "names": names or [name], "version": version}
 
 
 def _has_tests(ec, classes, language):
@@ -96,6 +112,7 @@ def files(parsed):
     parsed["ec"]["source_deps"] = []  # They are for downloading, which the lab does.
     block = easyblock.get_easyblock_instance(parsed)
     try:
+        block.update_config_template_run_step()
         block.fetch_step(skip_checksums=True)
         extensions, place = block.exts or [], os.devnull
         for test in block.cfg["tests"]:

@@ -113,7 +113,7 @@ def repeat_tests(env):
 
 
 def fetch(easyconfig, env):
-    """Go as far as Bazel's first build, which only downloads. If eb fails sooner, the next step shows that."""
+    """Go as far as Bazel's first build, which only downloads. The next step shows an earlier failure."""
     run_eb(easyconfig, env | {"LAB_EB_FETCHING": str(_FETCHED)}, ())
     sys.exit(int(_FETCHED.read_text()) if _FETCHED.exists() else 0)
 
@@ -139,13 +139,13 @@ def main():
         give_up("not-set-up", f"the easyconfig was not read for {arch}; use `lab run` with that target")
     if (plan := plans[arch]) is None:
         return write(f"Nothing needs this on {arch}.")
-    if plan["lacking"]:
-        give_up("not-set-up", plan["lacking"])
     leave_out(plan["stand_ins"], plan["without"])
     for place in (_WORK, eb_modules.FOLDER):
         shutil.rmtree(place, ignore_errors=True)
     try:
         stand_ins = eb_modules.install(plan["stand_ins"])
+        if plan["lacking"]:
+            give_up("not-set-up", plan["lacking"])
         env = prepare(folder, plan, stand_ins) | {"LAB_EB_PREFIX": plan["prefix"]}
     except (OSError, subprocess.CalledProcessError) as error:
         give_up("not-set-up", f"can't set up the stand-ins: {error}")
