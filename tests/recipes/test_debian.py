@@ -2,6 +2,7 @@
 
 import hashlib
 import subprocess
+import textwrap
 
 import pytest
 
@@ -18,7 +19,7 @@ def dsc(lab):
     for field, kind in (("Checksums-Sha256", hashlib.sha256), ("Files", hashlib.md5)):
         sums = (f" {kind(f.read_bytes()).hexdigest()} {f.stat().st_size} {f.name}\n" for f in (orig, own))
         text += f"{field}:\n{''.join(sums)}"
-    return lab.write("tally_1.0-1.dsc", text.replace("\n", " \r\n").encode()).name
+    return lab.write("tally_1.0-1.DSC", text.replace("\n", " \r\n").encode()).name
 
 
 def test_a_debdiff_fixes_a_dsc_on_aarch64(lab):
@@ -54,6 +55,46 @@ def test_a_forgotten_build_dependency_is_the_packages_fault(lab):
     lab.write("fix.debdiff", diff("debian/control", tally.CONTROL, declared))
     done = lab.run(folder, "--target", "x86_64", "--patch", "fix.debdiff")
     assert (done.status, done.build(side="patched")["verdict"]) == (0, "fixed"), done
+
+
+@pytest.mark.parametrize("tool", ["cmake", "python3"])
+def test_a_tool_that_build_depends_leaves_out_is_not_there(lab, tool):
+    folder = tally.debian_folder(lab, tally.RULES + f"execute_before_dh_auto_build:\n\t{tool} --version\n")
+    done = lab.run(folder, "--target", "x86_64")
+    assert (done.status, tool in done.build()["reason"]) == (1, True), done
+
+
+def test_a_runner_that_counts_no_tests_has_tested_nothing(lab):
+    rules = tally.RULES + "override_dh_auto_test:\n\t@printf 'I: pybuild\\nRan 0 tests in 0.000s\\nOK\\n'\n"
+    done = lab.run(tally.debian_folder(lab, rules), "--target", "x86_64")
+    assert (done.status, "BUILT: nothing was tested" in done.stdout) == (0, True), done
+
+
+def test_autopkgtests_run_against_the_packages_that_were_built(lab):
+    folder = tally.debian_folder(lab, tally.RULES + "override_dh_auto_test:\n")
+    lab.write(f"{folder}/debian/tests/signed", "#!/bin/sh\nbc --version && /usr/bin/tally test\n")
+    control = """
+        # A comment
+        Tests: signed
+        Depends: @, nowhere | bc
+
+        Test-Command: echo careful >&2
+        Features: test-name=noisy
+
+        Test-Command: exit 77
+        Restrictions: skippable
+
+        Test-Command: false
+        Restrictions: needs-root
+        """
+    lab.write(f"{folder}/debian/tests/control", textwrap.dedent(control).replace("\n", "\r\n").encode())
+    done = lab.run(folder, "--target", "x86_64,aarch64/neoverse-n1", "--upstream-tests")
+    outcomes = {
+        one["name"].removeprefix("autopkgtest-"): one["outcome"] for one in done.checks(target="x86_64")
+    }
+    assert outcomes == {"tally": "passed", "signed": "passed", "noisy": "failed", "command3": "skipped"}, done
+    assert "the tally is 256" in done.check("autopkgtest-signed", target="aarch64/neoverse-n1")["reason"]
+    assert "command4 (needs-root)" in done.stdout
 
 
 def test_a_package_that_requires_root_can_give_files_away(lab):

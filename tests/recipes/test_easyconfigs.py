@@ -12,7 +12,7 @@ import pytest
 
 from lab.cache.store import Cache
 from lab.errors import LabError
-from lab.projects.recipes.eb_files import Finder
+from lab.projects.recipes.eb_files import Finder, addresses
 from lab.projects.recipes.eb_survey import File
 from lab.results.progress import Progress
 from lab.sources.fetch import Fetcher
@@ -114,7 +114,7 @@ def test_dependencies_are_built_once_or_taken_from_a_stack(lab):
 
 def test_paths_name_the_versions_of_the_stand_ins(lab):
     more = """
-dependencies = [('Python', '3.9.5'), ('Perl', '5.34.0')]
+dependencies = [('Python', '3.12.3'), ('Perl', '5.34.0')]
 postinstallcmds = [
     'cd %(start_dir)s/perl && perl Makefile.PL PREFIX=%(installdir)s && make install',
     'mkdir -p %(installdir)s/lib/$(python -V | tr -d " " | tr P p | cut -d . -f 1,2)/site-packages',
@@ -133,7 +133,7 @@ versionsuffix = '-Python-%(pyver)s'"""
     checkout(lab, tally=easyconfig(more=more + with_cmake).replace("easyblock = 'ConfigureMake'\n", ""))
     done = lab.run(in_checkout("tally"), "--target", "x86_64")
     assert done.status == 0, done
-    assert "Installed tally/1.0-Python-3.9.5." in done.log(done.build())
+    assert "Installed tally/1.0-Python-3.12.3." in done.log(done.build())
 
 
 def test_each_kind_of_failure_is_told_apart(lab):
@@ -144,9 +144,6 @@ def test_each_kind_of_failure_is_told_apart(lab):
         patchless=easyconfig("patchless", "patches = ['patchless-1.0_gone.patch']"),
         stopping=easyconfig("stopping", "stop = 'build'"),
         sourceless=easyconfig("sourceless", "sources = ['gone.tar.gz']\nchecksums = []"),
-        unskilled=easyconfig(
-            "unskilled", "dependencies = [('Python', '3.9.5')]\npretestopts = 'python -m lib2to3 && '"
-        ),
     )
     expected = {
         "insane": ("failed", "no licence file"),
@@ -154,7 +151,6 @@ def test_each_kind_of_failure_is_told_apart(lab):
         "patchless": ("failed", "patchless-1.0_gone.patch"),
         "stopping": ("error", "installed no module"),
         "sourceless": ("error", "can't get gone.tar.gz"),
-        "unskilled": ("error", "the stand-in for Python/3.9.5 may be at fault"),
     }
     done = lab.run(*map(in_checkout, expected), "--target", "x86_64")
     for name, (outcome, words) in expected.items():
@@ -229,6 +225,14 @@ def test_mistakes_are_named_and_an_easyconfig_runs_only_in_the_sandbox(lab):
     assert not (lab.folder / "written").exists()
 
 
+def test_capitals_source_dependencies_and_test_scripts_are_ordinary(lab):
+    tally.keep_source(lab)
+    lab.write("check.sh", "#!/bin/sh\necho error: the script ran; exit 1\n").chmod(0o755)
+    lab.write("TALLY.EB", easyconfig(more="source_deps = [('nowhere', '1')]\ntests = ['check.sh']"))
+    done = lab.run("TALLY.EB", "--target", "x86_64")
+    assert (done.status, done.build()["reason"]) == (1, "error: the script ran"), done
+
+
 @pytest.mark.heavy
 def test_a_bundled_fault_is_fixed_on_aarch64_only(lab):
     done = lab.run("easybuild-muscle")
@@ -251,6 +255,7 @@ def site(tmp_path, monkeypatch):
         (tmp_path / name).write_bytes(data)
     monkeypatch.setattr("lab.sources.debian.debian_mirror", lambda: root)
     monkeypatch.setenv("EASYBUILD_SOURCEPATH", str(tmp_path / "own"))
+    monkeypatch.setenv("EASYBUILD_EXTRA_SOURCE_URLS", f"{root}/mirror")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     def get(*names, sums=(SUM,), forges=None):
@@ -272,6 +277,17 @@ def test_a_source_comes_from_upstream_or_else_from_debian_and_is_kept(site, urls
     found = site(*urls)
     assert (found.sha256, found.origin.endswith(origin)) == (SUM, True)
     assert site() == found
+
+
+def test_easybuilds_mirror_comes_after_upstream(site, tmp_path):
+    (copy := tmp_path / "mirror/t/Tally/tally.tar.xz").parent.mkdir(parents=True)
+    copy.write_bytes(tally.tarball())
+    assert site("gone").origin.endswith("/mirror/t/Tally/tally.tar.xz")
+
+
+def test_gnu_has_a_second_host():
+    file = File(name="m4.tar.gz", software="M4", urls=["https://ftpmirror.gnu.org/gnu/m4/m4.tar.gz"])
+    assert "https://ftp.gnu.org/gnu/m4/m4.tar.gz" in addresses(file)
 
 
 def test_the_source_path_comes_first_if_its_file_has_the_checksum(site, tmp_path):

@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import io
 import random
+import re
 import shutil
 import subprocess
 import tarfile
@@ -22,7 +23,7 @@ from lab.sources import trees
 from lab.sources.fetch import Fetcher
 from lab.sources.inputs import Inputs
 from lab.sources.model import Source
-from tests.support import commit_all, diff, git
+from tests.support import commit_all, diff, git, need
 
 
 def tarball(*members):
@@ -49,6 +50,10 @@ class Mirror(BaseHTTPRequestHandler):
         how = self.server.script.pop(0) if self.server.script else self.path.split("/")[1]
         if how == "stall":
             self.server.over.wait(60)
+        elif how == "429" or (how == "picky" and "archlab" not in self.headers["User-Agent"]):
+            self.send_response(429 if how == "429" else 403)
+            self.send_header("Retry-After", "0")
+            self.end_headers()
         elif how in ("404", "503") or (
             how == "pool" and self.path != "/pool/main/d/demo/demo_1.0.orig.tar.gz"
         ):
@@ -110,6 +115,27 @@ def test_a_download_is_retried_resumed_and_then_cached(lab, mirror):
 def test_a_download_that_began_with_wrong_bytes_starts_over(tree, mirror):
     mirror.script = ["wrong-cut"]
     assert (tree(url=f"{mirror.url}/good/demo.tar.gz", sha256=SUM) / "word").read_text() == "hello\n"
+
+
+def test_a_server_that_is_busy_or_refuses_libraries_is_asked_politely(tree, mirror):
+    mirror.script = ["429"] * 5
+    assert (tree(url=f"{mirror.url}/picky/demo.tar.gz", sha256=SUM) / "word").read_text() == "hello\n"
+
+
+def test_a_source_comes_by_ftp(tree, tmp_path):
+    (served := tmp_path / "served").mkdir()
+    (served / "demo.tar.gz").write_bytes(RELEASE)
+    command = ["/usr/bin/python3", "-m", "pyftpdlib", "-i", "127.0.0.1", "-p", "0", "-d", served]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            started = next((line for line in server.stderr if "starting FTP server" in line), "")
+            need(started, "Debian's python3-pyftpdlib")
+            address = re.search(r"127\.0\.0\.1:\d+", started)[0]
+            assert (tree(url=f"ftp://{address}/demo.tar.gz", sha256=SUM) / "word").read_text() == "hello\n"
+            with pytest.raises(LabError, match="550"):
+                tree(url=f"ftp://{address}/gone.tar.gz", sha256="1" * 64)
+        finally:
+            server.kill()
 
 
 def test_mirrors_that_stall_or_lie_are_the_labs_trouble_until_one_serves(lab, mirror):

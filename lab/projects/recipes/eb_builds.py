@@ -291,6 +291,9 @@ class _Builds:
             "lacking": "; ".join(lacking),
             "was_read": not node.problem,
             "files": placed,
+            "test_scripts": {
+                one.name: one.software for one in node.files if one.is_test and one.name in placed
+            },
             "software": software,
             "stand_ins": dict(self._stand_ins(closure, arch, easyconfig.under_test)),
             "modules": self._surveyor.modules(arch),

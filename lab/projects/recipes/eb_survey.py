@@ -40,6 +40,8 @@ class File(Strict):
     urls: tuple[str, ...] = ()
     sums: tuple[Sha256, ...] = ()
     """Any one of them will do."""
+    is_test: bool = False
+    """Whether it is a script under `tests`."""
 
 
 class Package(Strict):

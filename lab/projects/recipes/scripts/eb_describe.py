@@ -118,6 +118,7 @@ def files(parsed):
         for test in block.cfg["tests"]:
             if not os.path.isabs(test):
                 obtain(block, test)
+                asked[test]["is_test"] = True
         _make_extensions(block)
     finally:
         block.close_log()

@@ -32,6 +32,10 @@ def prepare(folder, plan, stand_ins):
         link = _WORK / "sources" / name
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(next((src / source).iterdir()) if source else folder / file)
+    # eb looks for these in the software's own folder, and makes them executable.
+    for name, software in plan["test_scripts"].items():
+        (copy := _WORK / "sources" / software / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(_WORK / "sources" / name, copy)
     versions = {one.name: (one.wanted, one.version) for one in stand_ins}
     modules = [*glob("/prefix/*/modules/all"), str(eb_modules.MODULES), plan["modules"]]
     hooks = {"path": str(folder / plan["path"]), "failure": str(_WORK / "failure.json"), "tests": str(_TESTS)}
