@@ -85,12 +85,15 @@ def test_a_stand_in_that_lacks_a_file_is_suspected_only_if_x86_64_fails_too(lab)
         module("utf8proc", "1.0", f"easyblock = 'MakeCp'\nsources = ['u.tgz']\n{promises}"),
     )
     depends = "dependencies = [('utf8proc', '1.0')]\nprebuildopts = 'ls $EBROOTUTF8PROC/%s && '"
-    lab.write(in_checkout("tally"), easyconfig(more=depends % "include/utf8proc.h"))
+    idly = "\npretestopts = 'echo absent && '"
+    lab.write(in_checkout("tally"), easyconfig(more=depends % "include/utf8proc.h" + idly))
+    lab.write(in_checkout("broken"), easyconfig("broken", depends % "bin/typo"))
     lab.write(in_checkout("needy"), easyconfig("needy", depends % "bin/absent"))
-    done = lab.run(in_checkout("tally"), in_checkout("needy"), "--target", "aarch64/neoverse-n1")
+    done = lab.run(*map(in_checkout, ("tally", "needy", "broken")), "--target", "aarch64/neoverse-n1")
     assert used(done)["utf8proc"].startswith("libutf8proc-dev 2.")
     assert used(done)["utf8proc"].endswith("without bin/absent")
     assert done.build("tally-1.0.eb")["reason"] == "error: the tally is 256, not 0"
+    assert done.build("broken-1.0.eb")["outcome"] == "failed"
     needy = done.build("needy-1.0.eb")
     assert (needy["outcome"], "fails on x86_64 too: utf8proc/1.0" in needy["reason"]) == ("error", True), done
     assert {build["arch"] for build in done.builds()} == {"aarch64"}

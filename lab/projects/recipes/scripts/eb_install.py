@@ -96,9 +96,9 @@ def report_failure(plan, status, failure, stand_ins):
     if plan["modules"] and "Illegal instruction" in output:
         advice = "use a stack that this CPU can run"
         report("stand-in", f"an illegal instruction may come from {plan['modules']}; {advice}")
-    # A released easyconfig passes with the real dependencies. For another, only a lack casts doubt.
+    # A released easyconfig passes with real dependencies. For another, only a lack suggests the trial.
     suspects = sorted(stand_ins, key=lambda one: (not one.lacks, one.version == one.wanted))
-    suspects = [one.module for one in suspects if plan["is_released"] or one.lacks]
+    suspects = [one.module for one in suspects if plan["is_released"] or one.may_be_wanting_in(output)]
     if suspects and step not in _BEFORE_STAND_INS:
         more = f" and {len(suspects) - 6} more" * (len(suspects) > 6)
         report("suspected-stand-ins", ", ".join(suspects[:6]) + more)

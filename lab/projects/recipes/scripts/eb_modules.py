@@ -46,9 +46,23 @@ class Module:
         self.lacks += [names[0] for names in one.get("promises", ()) if not any(map(self._has, names))]
         self._write()
 
+    def may_be_wanting_in(self, output):
+        """Return whether a failure's `output` names something that it lacks."""
+        words = (re.sub(r"^lib|\..*", "", Path(one).name).replace("::", "/") for one in self.lacks)
+        text = _normal(output.replace("::", "/"))
+        return any(
+            re.search(rf"(?<![a-z])(?:lib|-l)?{re.escape(_normal(word))}(?![a-z])", text)
+            for word in words
+            if word
+        )
+
     def _has(self, path):
-        # Debian leaves most static libraries out, and a template that is left can't be looked for.
-        return path.endswith((".a", ".la")) or "%(" in path or (self.prefix / path).exists()
+        # Debian leaves most static libraries out, and has its own place for what describes a library.
+        return (
+            path.endswith((".a", ".la", "/cmake", "/pkgconfig"))
+            or "%(" in path
+            or (self.prefix / path).exists()
+        )
 
     def _from_conda(self, folder):
         name = self.described["conda"]
