@@ -14,7 +14,7 @@ def stray_watch(image: Image, mounts: Iterable[Mount], tools: Collection[str] = 
     if not image.platform.is_foreign:
         return None
     folders = (one.where for one in mounts if not one.where.startswith("/lab/") and one.where not in tools)
-    return StrayWatch(image.arch, tuple(folders), refuse=not image.platform.is_cross)
+    return StrayWatch(image.arch, tuple(folders), refuse=not image.platform.is_cross, spared=OWN_PROGRAMS)
 
 
 def stray_facts(strays: Iterable[Stray], image: Image, *, used_emulator: bool) -> Iterator[Fact]:
@@ -23,6 +23,6 @@ def stray_facts(strays: Iterable[Stray], image: Image, *, used_emulator: bool) -
         if not image.platform.is_cross:
             # It did not start, just as on the target.
             yield Fact("foreign-program", f"{stray.path} is a program for {stray.arch}")
-        elif not (stray.path.startswith(OWN_PROGRAMS) or (stray.is_host_tool and used_emulator)):
+        elif not (stray.is_host_tool and used_emulator):
             advice = "compile it with $CC, or a tool with $HOSTCC or in a build with `arch: host`"
             yield Fact("wrong-cpu", f"the check ran {stray.path}, which is for {stray.arch}; {advice}")

@@ -110,6 +110,8 @@ def process_settings(job: Job) -> Iterator[str]:
             str(ARCHITECTURES[strays.arch].elf_machine),
             "refuse" if strays.refuse else "note",
         )
+        for folder in strays.spared:
+            yield from ("strays-in", f"!{folder}")
         # `enter` names a program that is only in memory by the last two.
         for folder in (*(f"{folder}/" for folder in strays.folders), "/dev/", "/unknown"):
             yield from ("strays-in", folder)

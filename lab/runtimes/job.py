@@ -54,6 +54,8 @@ class StrayWatch:
     folders: tuple[str, ...]
     refuse: bool
     """Whether it then fails to start, as it would on a machine of that architecture."""
+    spared: tuple[str, ...] = ()
+    """Folders within them that hold the build machine's tools."""
 
 
 @dataclass(frozen=True, kw_only=True)

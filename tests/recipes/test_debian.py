@@ -93,7 +93,7 @@ def test_autopkgtests_run_against_the_packages_that_were_built(lab):
         one["name"].removeprefix("autopkgtest-"): one["outcome"] for one in done.checks(target="x86_64")
     }
     assert outcomes == {"tally": "passed", "signed": "passed", "noisy": "failed", "command3": "skipped"}, done
-    assert "the tally is 256" in done.check("autopkgtest-signed", target="aarch64/neoverse-n1")["reason"]
+    assert "the tally is 256" in done.check("autopkgtest-signed", target="aarch64/neoverse-n1")["excerpt"]
     assert "command4 (needs-root)" in done.stdout
 
 

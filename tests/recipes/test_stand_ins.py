@@ -82,7 +82,7 @@ def test_a_stand_in_that_lacks_a_file_is_suspected_only_if_x86_64_fails_too(lab)
     promises = f"sanity_check_paths = {{'files': {files}, 'dirs': []}}"
     lab.write(
         in_checkout("utf8proc"),
-        module("utf8proc", "1.0", f"easyblock = 'MakeCp'\nsources = ['u.tgz']\n{promises}"),
+        module("utf8proc", "1.0", f"easyblock = 'Tarball'\nsources = ['u.tgz']\n{promises}"),
     )
     depends = "dependencies = [('utf8proc', '1.0')]\nprebuildopts = 'ls $EBROOTUTF8PROC/%s && '"
     idly = "\npretestopts = 'echo absent && '"
@@ -130,10 +130,11 @@ def test_bazel_downloads_only_in_a_step_that_is_granted(lab):
     handler = partial(SimpleHTTPRequestHandler, directory=lab.folder / "served")
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        urls = [f"http://{host}/offset.zip" for host in (f"127.0.0.1:{server.server_port}", "mirror.invalid")]
         with open(archive, "rb") as zipped, (project / "WORKSPACE").open("a") as workspace:
             workspace.write(
                 'load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")\n'
-                f'http_archive(name="offset", url="http://127.0.0.1:{server.server_port}/offset.zip", '
+                f'http_archive(name="offset", urls={json.dumps(urls)}, '
                 f'sha256="{hashlib.file_digest(zipped, "sha256").hexdigest()}")\n'
             )
         lab.write("sum-1.0/BUILD", 'cc_binary(name="main", srcs=["main.cc"], deps=["@offset"])\n')

@@ -26,6 +26,7 @@ def test_below():
     import tally.forgotten
 """,
 }
+REBUILD = "check:\n\t$(CC) $(CFLAGS) -o $(OUT) $(SRC)"
 CMAKE = """
 cmake_minimum_required(VERSION 3.16)
 project(tally C)
@@ -72,7 +73,7 @@ def test_a_python_package_of_another_version_is_no_success(lab):
 @pytest.mark.parametrize("system", ["cmake", "make"])
 def test_tests_are_built_with_the_easyconfigs_own_flags(lab, system):
     text = easyconfig(more="runtest = None\nchecksums = []\nbuildopts = 'CFLAGS=-funsigned-char'")
-    files = {"tally.c": tally.MAIN, "Makefile": tally.MAKEFILE}
+    files = {"tally.c": tally.MAIN, "Makefile": tally.MAKEFILE.replace("check: tally", REBUILD)}
     if system == "cmake":
         files = {"tally.c": tally.MAIN, "CMakeLists.txt": CMAKE}
         text = text.replace("ConfigureMake", "CMakeMake")

@@ -23,9 +23,12 @@ void add_stray_folder(const char *folder) {
     if (count < MOST_FOLDERS) folders[count++] = folder;
 }
 
+/* The first folder that holds `path` decides. One that is spared begins with `!`. */
 static int is_in_stray_folder(const char *path) {
-    for (const char **folder = folders; *folder; folder++)
-        if (!strncmp(path, *folder, strlen(*folder))) return 1;
+    for (const char **folder = folders; *folder; folder++) {
+        const char *name = *folder + (**folder == '!');
+        if (!strncmp(path, name, strlen(name))) return name == *folder;
+    }
     return 0;
 }
 

@@ -167,9 +167,9 @@ def post_prepare_hook(_):
             _give_up(f"{root} is built for another architecture; put $LAB_ARCH in the path of the modules")
 
 
-def post_build_hook(_):
+def post_build_hook(block):
     if _plan["upstream_tests"]:
-        eb_upstream.remember(Path.cwd(), os.environ)
+        eb_upstream.remember(Path.cwd(), os.environ | eb_upstream.for_make(block.cfg["buildopts"]))
 
 
 def post_single_extension_hook(extension):

@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
+import traceback
 from glob import glob
 from pathlib import Path
 
@@ -179,4 +180,8 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Exception as error:  # The easyconfig runs in eb's process, so this is no fault of its own.
+        traceback.print_exc()
+        give_up("not-set-up", f"the lab's script for eb failed: {error!r}")

@@ -2,13 +2,17 @@
 # mypy: ignore-errors
 
 import json
+import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 import eb_modules
+from directives import packagers_environment
 
 FOLDER = Path("/build/lab-upstream")
 _BUILDING = FOLDER / "building.json"
@@ -24,6 +28,13 @@ def remember(folder, env):
     _BUILDING.write_text(json.dumps(dict(env)))
 
 
+def for_make(options):
+    """Return the variable that gives each later make the settings among the build's `options`."""
+    words = takewhile(lambda word: word not in ("&&", "||", ";", "|"), shlex.split(options))
+    settings = [os.path.expandvars(word).replace(" ", "\\ ") for word in words if re.match(r"\w+\+?=", word)]
+    return {"MAKEFLAGS": " ".join(["--", *settings])} if settings else {}
+
+
 def keep_environment(plan, env):
     """Write `env.sh`, which loads what was installed, and `python`, which starts Python so."""
     settings = plan["upstream_tests"]
@@ -37,13 +48,16 @@ def keep_environment(plan, env):
         paths = [loaded["PYTHONPATH"], settings["tools"]]
     elif _BUILDING.exists():
         loaded = json.loads(_BUILDING.read_text())
-        paths = [one for one in loaded["PYTHONPATH"].split(":") if one not in env["PYTHONPATH"].split(":")]
+        of_eb = env["PYTHONPATH"].split(":")
+        paths = [one for one in loaded.get("PYTHONPATH", "").split(":") if one not in of_eb]
     else:
         sys.exit("error: the easyconfig has no build step, so --upstream-tests has nothing to run")
     FOLDER.mkdir(exist_ok=True)
     if eb_modules.FOLDER.exists():
         shutil.copytree(eb_modules.FOLDER, FOLDER / "stand-ins", symlinks=True)
     lines = [f"[ -e {eb_modules.FOLDER} ] || ln -s {FOLDER}/stand-ins {eb_modules.FOLDER}"]
+    if not settings["is_python"]:
+        lines.append(f"export -n {' '.join(sorted(os.environ.keys() - packagers_environment().keys()))}")
     for name, value in loaded.items():
         if value != env.get(name) and name.isidentifier() and not name.startswith(_NOT_KEPT):
             lines.append(f"export {name}={shlex.quote(value)}")
