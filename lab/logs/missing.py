@@ -97,7 +97,7 @@ _VERSION = re.compile(
 _DECLARED = re.compile(r"CMake Error|configure: error|meson\.build:\d+:\d+: ERROR")
 _DOWNLOAD = re.compile(
     r"Could(?: not|n.t) resolve host|Temporary failure in name resolution|Network is unreachable"
-    r"|unable to resolve host address"
+    r"|unable to resolve host address|Unknown ?[Hh]ost"
 )
 # As CTest, Meson and pytest-timeout put it.
 _TOO_SLOW = re.compile(r"\*\*\*Timeout|\sTIMEOUT\s+\d+\.\d+s|Failed: Timeout")
