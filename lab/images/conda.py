@@ -1,7 +1,10 @@
 """Environments from conda-forge in an image: the machine's programs, the target's libraries, compilers."""
 
 import json
+import os
 import re
+import struct
+from contextlib import suppress
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,8 +56,22 @@ class Environment:
                 file.unlink()
                 file.write_bytes(with_own_loader(program))
                 file.chmod(mode)
+        _validate_bytecode(prefix)
         records = (record.stem.rsplit("-", 2) for record in prefix.glob("conda-meta/*.json"))
         return {f"{_LABEL}{self.name}:{name}": f"{version}={build}" for name, version, build in records}
+
+
+def _validate_bytecode(prefix: Path) -> None:
+    """Give each module the time that its bytecode expects.
+
+    Packing may round a time up. Python then compiles its library at each start, which takes seconds under QEMU.
+    """
+    for file in prefix.glob("lib/python*/**/__pycache__/*.pyc"):
+        source = file.parent.with_name(f"{file.name.partition('.')[0]}.py")
+        with suppress(OSError, struct.error), file.open("rb") as bytecode:
+            by_hash, time, size = struct.unpack("<4xIII", bytecode.read(16))
+            if not by_hash and size == (status := source.lstat()).st_size and abs(status.st_mtime - time) <= 1:
+                os.utime(source, (time, time), follow_symlinks=False)
 
 
 def is_its(package: str, environment: str = "") -> bool:
