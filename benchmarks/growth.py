@@ -1,13 +1,14 @@
 """The usual size against ten times that: cells, cases, a log, and files in a source tree."""
 
 import os
+import random
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measure import Bench, Cost
 from lab.system.files import walk
-from tests.support import diff
+from tests.support import commit_all, diff
 
 OWN = f"targets: {os.uname().machine}\n"
 _NOISE = (
@@ -32,6 +33,25 @@ def measure(bench: Bench) -> Iterator[str]:
     for part in (_cells, _cases, _log, _files):
         for scale in (1, 10):
             yield part(bench, scale)
+    yield from checkouts(bench)
+
+
+def checkouts(bench: Bench) -> Iterator[str]:
+    """Edit one line of a git checkout twice, and test each edit against the commit."""
+    for count, size in ((100, 500_000), (100_000, 200)):
+        top, draw = bench.folder / f"checkout{count}", random.Random(1)
+        for number in range(count):
+            (file := top / f"data/{number // 100}/{number}.txt").parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(draw.randbytes(size // 2).hex())
+        (top / "Makefile").write_text("t: t.c\ncheck: t\n\t./t\n")
+        (top / "t.c").write_text("int main(void) { return 0; }\n")
+        commit_all(top)
+        for edit in ("first", "second"):
+            (top / "t.c").write_text(f"int main(void) {{ return !'{edit[0]}'; }}\n")
+            before = _disk(bench.cache)
+            cost = bench.lab("run", top, "--base=HEAD", f"--target={os.uname().machine}", "--out=run")
+            added = f"{_disk(bench.cache) - before:.0f} MB added"
+            yield f"the {edit} edit of {count:,} files, {count * size // 10**6} MB: {_put(cost)}; {added}"
 
 
 def _cells(bench: Bench, scale: int) -> str:

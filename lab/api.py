@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from lab.bisect.model import Bisection, Question
-from lab.config.places import cache_root
+from lab.cache.pruning import keep_within_limit
+from lab.config.places import cache_limit, cache_root
 from lab.errors import Error, Interrupted, LabError, UsageError
 from lab.execute.header import initial_results, with_spec
 from lab.execute.installs import recall_installs, refuted, remember_installs, to_install
@@ -33,6 +34,7 @@ from lab.results.caveats import caveats
 from lab.results.folder import Run, write
 from lab.results.hardware import confirmations, could_confirm
 from lab.results.key import RecordKey
+from lab.results.model import OVER_BUDGET, has_fact
 from lab.results.patterns import series
 from lab.results.progress import Progress
 from lab.results.recorder import Recorder
@@ -213,11 +215,12 @@ def resume(earlier: Run, options: Options = _DEFAULTS, *, progress: Progress | N
     options = replace(options, hosts=options.hosts or pending.hosts or ("local",))
     with folders.held(earlier.folder), _session(options, progress) as session:
         executor = _executor(session)
-        earlier = Run(earlier.folder.absolute(), replace(earlier.results, problems=()))
+        earlier = Run(earlier.folder.absolute(), replace(earlier.results, problems=(), unreached=()))
         if pending.batches:
             earlier = _collect(earlier, session)
         plan, results = narrowed(executor.plan(recorded_spec(earlier, session)), earlier.results)
-        spoiled = {RecordKey.of(check).unsided for check in results.checks if check.outcome == "error"}
+        unsettled = (one for one in results.checks if one.outcome == "error" or has_fact(one, OVER_BUDGET))
+        spoiled = {RecordKey.of(check).unsided for check in unsettled}
         kept = tuple(check for check in results.checks if RecordKey.of(check).unsided not in spoiled)
         done = {RecordKey.of(c) for c in kept if not c.reference_only}
         built = {RecordKey.of(build) for build in results.builds if build.outcome != "error"}
@@ -316,9 +319,12 @@ def recorded_spec(stored: Run, session: Session, request: Request = _AS_WRITTEN)
 
 
 def _session(options: Options, progress: Progress | None) -> Session:
+    cache_limit()  # A mistake in it must not wait for the run's end.
     hosts = tuple(address.text for address in addresses(options.hosts))
     if options.detach and not hosts:
         raise UsageError("--detach goes with --host")
+    if options.budget is not None and hosts:
+        raise UsageError("--budget is for a run on this machine; leave out --host")
     return Session(replace(options, hosts=hosts), progress)
 
 
@@ -349,22 +355,30 @@ def _execute(
 ) -> Run:
     recorder = Recorder(started)
     recorder.arrange(whole.builds, whole.checks)
+    budget = session.budget
     try:
         recorder.save()
         folders.keep_spec(whole.spec, started.folder, session.inputs)
-        executor.execute(left or whole, recorder)
-        _install_and_repeat(whole, executor, session, recorder)
+        with budget.enforced(session.cache.stop) if budget else nullcontext():
+            executor.execute(left or whole, recorder)
+            _install_and_repeat(whole, executor, session, recorder)
         recorder.extend("notes", caveats(recorder.results))
         recorder.extend("notes", idle_axes(whole.spec.scenario, recorder.results.builds))
     except (Interrupted, KeyboardInterrupt):
-        return recorder.finish(interrupted=True)
+        if not (budget and budget.has_run_out):
+            return recorder.finish(interrupted=True)
+        done = {RecordKey.of(record) for record in recorder.results.records}
+        wanted = [cell.id for cell in whole.running_cells()] or list(whole.builds)
+        recorder.extend("unreached", dict.fromkeys(str(id.unsided) for id in wanted if id not in done))
     except (LabError, OSError) as error:
         recorder.extend("problems", [str(explain(error))])
     except UsageError as error:
         recorder.extend("problems", [str(error)])
         recorder.finish()
         raise
-    return recorder.finish()
+    finished = recorder.finish()
+    keep_within_limit(session.cache, cache_limit(), session.progress.say)
+    return finished
 
 
 def _install_and_repeat(plan: Plan, executor: Executor, session: Session, recorder: Recorder) -> None:

@@ -21,6 +21,8 @@ from tests.runtimes import servers
 
 ROOT = Path(__file__).parents[1]
 SHARED_CACHE = cache_root()
+# One test's run must not prune the images that the others are using.
+os.environ["LAB_CACHE_SIZE"] = "1T"
 # What takes minutes to make, and no test's own doing changes.
 SHARED = ("images", "tools", "made", "portable", "locks")
 

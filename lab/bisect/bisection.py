@@ -46,9 +46,7 @@ def bisect(
     over = question.over or _fitting(start)
     results = original.results
     name = digest(results.scenario.digest, results.started, results.seconds, over, str(start.failure))
-    folder = (
-        out or cache_root() / "runs" / f"bisect-{results.scenario.name}-{over}-{digest(name, question)[:8]}"
-    )
+    folder = out or _own_folder(f"{results.scenario.name}-{over}-{digest(name, question)[:8]}")
     _check_folder(folder)
     search = SEARCHES[over](start)
     folder.mkdir(parents=True, exist_ok=True)
@@ -126,6 +124,12 @@ def _fitting(start: Start) -> str:
         f"the run has nothing that passes to set against {start.failure}",
         hint="Name what passes with --good: a commit, flags (--good=-O0), a compiler or a wheel's version.",
     )
+
+
+def _own_folder(name: str) -> Path:
+    """Return a bisection's folder in the cache. One that was stored among the runs goes on there."""
+    stored = cache_root() / "runs" / f"bisect-{name}"
+    return stored if stored.exists() else cache_root() / "bisections" / name
 
 
 def _check_folder(folder: Path) -> None:

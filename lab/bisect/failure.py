@@ -100,15 +100,22 @@ class Likeness:
 
 
 def _shape(item: Item) -> str:
-    return f"{item.signal} {_NUMBER.sub('', normalize(_headline(item)))}"
+    # A reason's wording may be an earlier release's.
+    text = _error_line(item) if item.exit_status or item.signal else ""
+    return f"{item.signal} {_NUMBER.sub('', normalize(text or _headline(item)))}"
+
+
+def _error_line(item: Item) -> str:
+    lines = (item.excerpt or "").strip().splitlines()
+    return next(
+        (line for line in lines if re.search(r"(?i)error|fail", line)), lines[-1] if lines else ""
+    ).strip()
 
 
 def _headline(item: Item) -> str:
-    """Return the reason, with the first error line, since an exit status alone says little."""
-    lines = (item.excerpt or "").strip().splitlines()
-    line = next((line for line in lines if re.search(r"(?i)error|fail", line)), lines[-1] if lines else "")
-    reason = (item.reason or "it failed").splitlines()[0]
-    return reason if line.strip() in reason else f"{reason}: {line.strip()}"
+    """Return the reason, with the first error line if it lacks that."""
+    line, reason = _error_line(item), (item.reason or "it failed").splitlines()[0]
+    return reason if line[:100] in reason else f"{reason}: {line}"
 
 
 def choose(results: Results, spec: RunSpec, request: Request) -> Failure:

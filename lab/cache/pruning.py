@@ -1,17 +1,22 @@
 """What the cache holds, and how it is made smaller."""
 
 import os
+import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.cache.store import Cache
+from lab.cache.store import LABELS, Cache, label_of
+from lab.errors import Interrupted
 from lab.system.files import walk
 
 # Runs are the user's results, which can't be made again. Batches are results that wait to be collected.
-_NOT_ENTRIES = ("scratch", "locks", "runs", "batches")
+_STORED = ("runs", "bisections")
+_NOT_ENTRIES = ("scratch", "locks", LABELS, *_STORED, "batches")
+_MEASURED = "measured"
+_LOW_WATER, _LEAST_GROWTH = 0.8, 0.02
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,35 @@ class Entry:
     def kind(self) -> str:
         return self.path.parent.name
 
+    @property
+    def about(self) -> str:
+        with suppress(OSError):
+            return label_of(self.path).read_text(errors="replace")
+        return self.path.name if self.kind in _STORED else ""
+
+
+def keep_within_limit(cache: Cache, limit: int, say: Callable[[str], None]) -> None:
+    """Prune the cache if it has outgrown its limit. It is measured only when its disk suggests that."""
+    note = cache.root / _MEASURED
+    with suppress(OSError, Interrupted):
+        used = shutil.disk_usage(cache.root).used
+        with suppress(OSError, ValueError):
+            size, used_then, limit_then = map(int, note.read_text().split())
+            has_room = used - used_then <= max(limit - size, _LEAST_GROWTH * limit) and limit == limit_then
+            if has_room and time.time() - note.stat().st_mtime < 24 * 3600:
+                return
+        held = entries(cache)
+        if (size := sum(entry.size for entry in held)) > limit:
+            freed = sum(entry.size for entry in _remove(cache, held, None, int(_LOW_WATER * limit)))
+            size -= freed
+            if freed:
+                say(f"...     pruned {in_units(freed)} of the cache; LAB_CACHE_SIZE is {in_units(limit)}")
+        note.write_text(f"{size} {shutil.disk_usage(cache.root).used} {limit}")
+
+
+def in_units(count: int) -> str:
+    return f"{count / (1 << 30):.1f} GiB" if count >= 1 << 30 else f"{count / (1 << 20):.1f} MiB"
+
 
 def entries(cache: Cache, *, with_runs: bool = False) -> list[Entry]:
     """List the entries, most recently used first. A file that several share counts for the first."""
@@ -35,14 +69,17 @@ def entries(cache: Cache, *, with_runs: bool = False) -> list[Entry]:
         with suppress(FileNotFoundError):
             used[path] = path.stat().st_mtime
     paths = sorted(used, key=lambda path: -used[path])
-    paths += _folders(cache.root / "runs") if with_runs else []
+    paths += (path for kind in _STORED for path in _folders(cache.root / kind) if with_runs)
     seen: set[int] = set()
     return [Entry(path, _size(path, seen), used.get(path, 0)) for path in paths]
 
 
 def prune(cache: Cache, *, older_than: float | None, max_size: int | None) -> list[Entry]:
     """Remove the least recently used entries, but none that a run is using. Returns those removed."""
-    held = entries(cache)
+    return _remove(cache, entries(cache), older_than, max_size)
+
+
+def _remove(cache: Cache, held: list[Entry], older_than: float | None, max_size: int | None) -> list[Entry]:
     total, removed = sum(entry.size for entry in held), []
     for entry in reversed(held):
         too_old = older_than is not None and time.time() - entry.used > older_than

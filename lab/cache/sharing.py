@@ -38,6 +38,34 @@ def share(entry: Path, model: Path, inputs: Iterable[Path]) -> None:
             link.replace(entry / name)
 
 
+def share_copies(entry: Path, models: Iterable[Path]) -> None:
+    """Replace each file of `entry` that is a copy of one in `models`, with its name and time, by a link."""
+
+    def likeness(name: str, status: os.stat_result) -> object:
+        return name.rpartition("/")[2], status.st_size, status.st_mtime_ns, status.st_mode, status.st_uid
+
+    ours = {name: status for name, status in _statuses(entry).items() if status.st_nlink == 1}
+    if sum(status.st_size for status in ours.values()) < WORTH_SHARING:
+        return
+    for model in models:
+        with suppress(OSError):  # It may be pruned meanwhile, or be on a disk that takes no link.
+            originals = (
+                {likeness(*one): f"{model}/{one[0]}" for one in _statuses(model).items()} if ours else {}
+            )
+            for name, status in list(ours.items()):
+                original, copy = originals.get(likeness(name, status)), f"{entry}/{name}"
+                filecmp.clear_cache()
+                if (
+                    original
+                    and original != copy
+                    and status.st_size
+                    and filecmp.cmp(copy, original, shallow=False)
+                ):
+                    os.link(original, link := f"{entry}/.link")
+                    os.replace(link, copy)
+                    del ours[name]
+
+
 def _statuses(entry: Path) -> dict[str, os.stat_result]:
     found = {name: file.stat(follow_symlinks=False) for name, file in files_in(entry).items() if "/" in name}
     return {name: status for name, status in found.items() if stat.S_ISREG(status.st_mode)}

@@ -21,6 +21,7 @@ from lab.system.digests import digest
 from lab.system.file_systems import flush, local_scratch, suits_overlay
 from lab.system.files import copy_tree, make_accessible, remove_tree
 
+LABELS = "labels"
 _COPIES, _COPIES_KEPT_FOR = "copies", 7 * 24 * 3600.0
 _NEVER_MOUNTED = ("inputs", "derived", "times", "installs", "tags", "portable", "checkouts", "bundles")
 # A job on another node may be suspended for hours, and waiting costs only room.
@@ -107,10 +108,17 @@ class Cache:
         finally:
             remove_tree(folder)
 
-    def claim(self, kind: str, key: str) -> Path:
-        """Return the entry's path, and protect it from pruning while this process lives."""
+    def claim(self, kind: str, key: str, about: str = "") -> Path:
+        """Return the entry's path, and protect it from pruning while this process lives.
+
+        `about` says what it is for, to `lab cache`.
+        """
         path = self.root / kind / key
         path.parent.mkdir(exist_ok=True)
+        if about and not path.exists():
+            with suppress(OSError):
+                label_of(path).parent.mkdir(exist_ok=True)
+                label_of(path).write_text(about, errors="replace")
         if path not in self._claimed:
             # Other nodes see what is written only once the file is closed.
             with self.locked("leases"), (self._scratch / "lease").open("a") as lease:
@@ -120,12 +128,12 @@ class Cache:
             os.utime(path)  # Prunes go by last use.
         return path
 
-    def working_folder(self, kind: str, key: str) -> Path:
+    def working_folder(self, kind: str, key: str, about: str = "") -> Path:
         """Return a claimed folder that jobs go on changing. The caller holds its lock.
 
         It is emptied if it has been copied, since a copy may have lost its files' times and whiteouts.
         """
-        path = self.claim(kind, key)
+        path = self.claim(kind, key, about)
         if was_copied(path):
             self.discard(path)
         path.mkdir(exist_ok=True)
@@ -150,6 +158,7 @@ class Cache:
         *,
         durable: bool = False,
         trim: Callable[[Path], None] | None = None,
+        about: str = "",
     ) -> Path:
         """Move a finished scratch folder into place, and return where jobs can use it.
 
@@ -166,7 +175,7 @@ class Cache:
         seal(stored)
         if durable:
             flush(stored)
-        path = self.claim(kind, key)
+        path = self.claim(kind, key, about)
         # If this process was so long suspended that another node took its lock, that node's entry is in use.
         was_missing = path in self._found and not self._found[path]
         if not (was_missing and (found := self.find(kind, key))):
@@ -179,7 +188,9 @@ class Cache:
             remove_tree(left)
         return found
 
-    def entry(self, kind: str, key: str, make: Callable[[Path], None], *, verify: bool = True) -> Path:
+    def entry(
+        self, kind: str, key: str, make: Callable[[Path], None], *, verify: bool = True, about: str = ""
+    ) -> Path:
         """Return the entry. If it is missing, one process calls `make` with a folder to fill.
 
         An entry too large to `verify` at each use is flushed to disk before it counts instead.
@@ -191,7 +202,7 @@ class Cache:
                 return found
             with self.scratch() as folder:
                 make(folder)
-                return self.store(kind, key, folder, durable=not verify)
+                return self.store(kind, key, folder, durable=not verify, about=about)
 
     def seal_of(self, folder: Path) -> str | None:
         """Return an id of the entry that holds `folder`, which changes if it is made again. Else None."""
@@ -225,6 +236,7 @@ class Cache:
                 return False
             with suppress(FileNotFoundError):
                 entry.rename(trash / "old")
+        label_of(entry).unlink(missing_ok=True)
         return True
 
     def _expire_copies(self) -> None:
@@ -275,6 +287,10 @@ class Cache:
 
         # Always verified, since the cleaners of /tmp remove old files one by one.
         return self.job_cache.entry(_COPIES, _copy_key(entry), make) / name
+
+
+def label_of(entry: Path) -> Path:
+    return entry.parents[1] / LABELS / f"{entry.parent.name}-{entry.name}"
 
 
 def _copy_key(entry: Path) -> str:

@@ -1,7 +1,7 @@
 """The base classes of check kinds, and the interface of the cell that they run in."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, ClassVar, Generic, Literal, Protocol, Self, TypeVar
@@ -143,6 +143,13 @@ class Cell(Protocol):
     def so_far(self, command: object, finished: Iterable[Case], running: Collection[str] = ()) -> None:
         """Record how far one `command` has come, in case the run is stopped."""
 
+    @property
+    def has_budget(self) -> bool:
+        """Whether a command may be stopped for `--budget`, so that the order of the cases matters."""
+
+    def in_order(self, cases: Sequence[str]) -> list[list[str]]:
+        """Take note of all the suite's cases, and return them in groups, to be run one after the other."""
+
     def log(self, line: str) -> None:
         """Add a line to the check's log."""
 
@@ -167,6 +174,11 @@ class CheckKind(Strict, Generic[Evidence]):
     measures_cost: ClassVar[bool] = False
     runs_tests: ClassVar[bool] = False
     """Whether it runs the project's tests as they are, so that one which takes far longer has hung."""
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether it tells each case as it ends, so that it can be stopped and still give results."""
+        return False
 
     def reference(self) -> Selector | None:
         """Return the `against` selector, if the kind has one."""

@@ -38,6 +38,10 @@ class Pytest(CheckKind[SuiteRun]):
     no_tests: NoTests = "failed"
     """The outcome if no test runs. `error` suits a command that is only a guess."""
 
+    @property
+    def takes_turns(self) -> bool:
+        return True
+
     def pip(self) -> tuple[str, ...]:
         return ("pytest:target",) if self.python == "target" else ("pytest", "pytest-testinfra")
 

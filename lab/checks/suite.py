@@ -38,6 +38,10 @@ class Suite(CommandKind[SuiteRun]):
             )
         return self
 
+    @property
+    def takes_turns(self) -> bool:
+        return self.format != "junit"
+
     def collect(self, cell: Cell) -> SuiteRun:
         from lab.checks.suites import benchdnn, ctest, driver, gtest, whole
         from lab.checks.suites.runner import Runner

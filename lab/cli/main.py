@@ -18,6 +18,7 @@ from lab.system.text import printable
 # Each is `command` in the module of its name, imported only when it is called, so that --help is quick.
 COMMANDS = {
     "run": "Build and check scenarios, and print the test report.",
+    "runs": "List past runs, with short ids that name them in other commands.",
     "report": "Print a run's report.",
     "publish": "Post a run's report on its pull request.",
     "bot": "Test pull requests when a comment asks for it.",

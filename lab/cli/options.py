@@ -104,6 +104,13 @@ def pairs(option: str, texts: Iterable[str], form: str) -> list[tuple[str, str]]
     return [(name, value) for name, _, value in parts]
 
 
+def parsed(option: str, parse: Callable[[Any], Any], text: str | None) -> Any:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise UsageError(f"{option}: {error}") from None
+
+
 def paths(option: str, texts: Iterable[str]) -> dict[str, Path]:
     return {name: Path(path).expanduser() for name, path in pairs(option, texts, "NAME=PATH")}
 
@@ -131,9 +138,12 @@ def request(given: dict[str, Any], **more: Any) -> "Request":
 
 def options(given: dict[str, Any]) -> "Options":
     """Return the Options for the values of the `running` options."""
+    from lab.config.fields import parse_duration
     from lab.execute.options import Options
 
-    remote = {key: given[key] for key in ("hosts", "detach") if key in given}
+    remote: dict[str, Any] = {key: given[key] for key in ("hosts", "detach") if key in given}
+    if given.get("budget") is not None:
+        remote["budget"] = parsed("--budget", parse_duration, given["budget"])
     return Options(
         runtime=given["runtime"], jobs=given["jobs"], mounts=paths("--mount", given["mounts"]), **remote
     )

@@ -63,7 +63,7 @@ class _Activity:
 
     def __str__(self) -> str:
         minutes, seconds = divmod(round(time.monotonic() - self.began), 60)
-        detail = f", {shorten(self.detail, 80)}" if self.detail else ""
+        detail = f", {shorten(self.detail, 160)}" if self.detail else ""
         return f"{self.label} ({f'{minutes} min' if minutes else f'{seconds} s'}{detail})"
 
 

@@ -65,6 +65,7 @@ _CONVERTED = {"targets", "checks", "cases", "side", "axes", "sources"}
     default="failure",
     help="With regression, exit 1 only for what the change broke.",
 )
+@click.option("--budget", metavar="TIME", help="End with the best report that fits, such as in 10m.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="Replace the scenario's seed.")
 @click.option("--resume", metavar="RUN", type=click.Path(), help="Do what an interrupted run has left.")
 @click.option("--dry-run", is_flag=True, help="Show the cells, and which builds are cached.")

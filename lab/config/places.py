@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+from lab.config.fields import parse_size
+from lab.errors import UsageError
+
 
 def _xdg(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / default) / "lab"
@@ -10,6 +13,14 @@ def _xdg(variable: str, default: str) -> Path:
 
 def cache_root() -> Path:
     return Path(os.environ.get("LAB_CACHE") or _xdg("XDG_CACHE_HOME", ".cache")).absolute()
+
+
+def cache_limit() -> int:
+    """Return the bytes beyond which a run prunes the cache."""
+    try:
+        return int(parse_size(os.environ.get("LAB_CACHE_SIZE") or "10G"))
+    except ValueError as error:
+        raise UsageError(f"LAB_CACHE_SIZE: {error}") from None
 
 
 def config_folder() -> Path:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from lab.cache.sharing import share
+from lab.cache.sharing import share, share_copies
 from lab.errors import LabError
 from lab.execute.build_keys import BuildInputs, is_incremental
 from lab.execute.build_steps import BuildRunner, Built, build_record
@@ -128,14 +128,17 @@ class Builder:
                     remove_tree(folder / unseen)
                 (folder / "products.json").write_text(built.products.model_dump_json())
                 shutil.copyfile(log, folder / "log")
-                stored = cache.store("builds", key, folder, trim=partial(self._share_with_base, runner))
+                trim = partial(self._share, runner)
+                stored = cache.store("builds", key, folder, trim=trim, about=runner.inputs.title)
+                self._note_as_last(runner, key)
                 return replace(built, key=key, folder=stored)
             _copy_out(folder, out)
             if not self._keep_failed:
                 remove_tree(folder)
             return built
 
-    def _share_with_base(self, runner: BuildRunner, entry: Path) -> None:
+    def _share(self, runner: BuildRunner, entry: Path) -> None:
+        """Have a new entry share files with base's, with the last one's, and with the sources."""
         if base := self._on_base.get(runner.inputs.plan.id.unsided):
             inputs = (
                 *runner.inputs.layers,
@@ -143,6 +146,21 @@ class Builder:
             )
             with suppress(OSError):  # Base's entry may be on a disk that it can't link to, or be incremental.
                 share(entry, self._context.cache.claim("builds", self[base].folder.name), inputs)
+        cache, last = self._context.cache, self._last_key(runner)
+        with cache.locked(f"derived-{last}"):
+            note = cache.find("derived", last)
+            earlier = [cache.claim("builds", (note / "key").read_text())] if note else []
+        share_copies(entry, [*runner.inputs.layers, *earlier, entry / "src"])
+
+    def _last_key(self, runner: BuildRunner) -> str:
+        """Return the key of the note that names the newest build of these sources, on any side."""
+        return digest("last build", self._context.spec.scenario.name, runner.inputs.plan.build.sources)
+
+    def _note_as_last(self, runner: BuildRunner, key: str) -> None:
+        cache, last = self._context.cache, self._last_key(runner)
+        with cache.locked(f"derived-{last}"), cache.scratch() as note:
+            (note / "key").write_text(key)
+            cache.store("derived", last, note)
 
     def _incrementally(self, runner: BuildRunner) -> Built:
         context, key = self._context, runner.inputs.incremental_key()
@@ -150,7 +168,9 @@ class Builder:
         # Checks read the folder too, so it is this run's until the end.
         lock = context.cache.locked(f"incremental-{key}", waiting)
         context.memo.get(("incremental", key), lambda: context.until_done.enter_context(lock))
-        built = runner.run(folder := context.cache.job_cache.working_folder("incremental", key))
+        built = runner.run(
+            folder := context.cache.job_cache.working_folder("incremental", key, runner.inputs.title)
+        )
         key = digest(key, tree_digest(folder / "prefix"))
         return replace(built, key=key, record=replace(built.record, incremental=True))
 

@@ -46,6 +46,10 @@ class BuildInputs:
         return env | own | {"LAB_BUILD_CACHE": "/lab/cache", **self.setup.env}
 
     @property
+    def title(self) -> str:
+        return f"{self.plan.side_spec.scenario.name}: {self.plan.id}"
+
+    @property
     def setup(self) -> Setup:
         return build_setup(self.plan.instrument, self.context)
 

@@ -165,14 +165,15 @@ class BuildRunner:
     def _ccache_mount(self) -> Iterator[Mount]:
         cache = self.inputs.context.cache.job_cache
         shared_key, *above = self.inputs.ccache_keys()
-        shared = cache.claim("ccache", shared_key)
+        about = f"the compiled objects of {self.inputs.title}"
+        shared = cache.claim("ccache", shared_key, about)
         shared.mkdir(exist_ok=True)
         if not above:
             yield Mount("/lab/cache", changes=shared, disposable=True)
             return
         # Overlayfs lets only one mount at a time write to a folder.
         with cache.locked(f"ccache-{above[-1]}"):
-            own = cache.working_folder("ccache", above[-1])
+            own = cache.working_folder("ccache", above[-1], about)
             (own / "changes").mkdir(parents=True, exist_ok=True)
             remove_tree(own / "changes.work")  # Left by a killed run.
             between = filter(Path.is_dir, (cache.claim("ccache", key) / "changes" for key in above[:-1]))

@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -15,13 +15,14 @@ from lab.checks.kind import Follower
 from lab.checks.observer import FailedCommand, Observer
 from lab.errors import Interrupted, LabError
 from lab.execute import faults, sinks
+from lab.execute.budget import OutOfTime
 from lab.execute.build import Builder
 from lab.execute.conditions import CommandsSummary, Conditions
 from lab.execute.context import RunContext
 from lab.execute.log import Log
 from lab.execute.options import granted_mounts
 from lab.execute.probe import Probed, on_cpu
-from lab.execute.strays import stray_watch
+from lab.execute.strays import foreign_libraries, stray_watch
 from lab.execute.tools import input_mounts
 from lab.execute.view import Files, keep_plain, move_contents, writable, written_files
 from lab.execute.watches import Watches
@@ -35,6 +36,7 @@ from lab.results.progress import Detail
 from lab.runtimes.job import Job, Mount, Runtime, Sink
 from lab.scenario.variables import assign, expand, literally
 from lab.spec.model import selects
+from lab.system.text import shorten
 from lab.targets.model import Target, length_fields
 from lab.toolchains import environment, sanitizers, wrappers
 
@@ -50,6 +52,7 @@ class _Progress:
     facts: CommandsSummary = field(default_factory=CommandsSummary)
     finished: dict[str, Case] = field(default_factory=dict)
     running: dict[object, tuple[str, ...]] = field(default_factory=dict)
+    listed: Sequence[str] | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -159,14 +162,34 @@ class LiveCell:
         return limits.limit(case) if (limits := self._conditions.limits) else None
 
     def so_far(self, command: object, finished: Iterable[Case], running: Collection[str] = ()) -> None:
-        if not (on_progress := self._conditions.on_progress):
-            return
         with (state := self._state).lock:
             state.finished |= {case.name: case for case in finished if self.wants(case.name)}
             state.running[command] = tuple(running)
-            done = {**self.finished_earlier, **state.finished}
-            names = (name for group in state.running.values() for name in group if name not in done)
-            on_progress(tuple(done.values()), tuple(dict.fromkeys(names)))
+            done = self.finished
+            self._detail(_how_far(done, state.listed, self.running))
+            if on_progress := self._conditions.on_progress:
+                on_progress(tuple(done.values()), self.running)
+
+    @property
+    def finished(self) -> dict[str, Case]:
+        return {**self.finished_earlier, **self._state.finished}
+
+    @property
+    def running(self) -> tuple[str, ...]:
+        names = dict.fromkeys(name for group in self._state.running.values() for name in group)
+        return tuple(name for name in names if name not in self._state.finished)
+
+    @property
+    def listed(self) -> Sequence[str] | None:
+        return self._state.listed
+
+    @property
+    def has_budget(self) -> bool:
+        return self._conditions.turn is not None
+
+    def in_order(self, cases: Sequence[str]) -> list[list[str]]:
+        self._state.listed = cases
+        return turn.in_order(cases) if (turn := self._conditions.turn) else [list(cases)]
 
     def expand(self, text: str) -> str:
         return expand(text, self.env)
@@ -285,6 +308,7 @@ class LiveCell:
             # Now, since what the check wrote is about to be removed.
             if not exit.ok:
                 self.facts.trouble += self._context.faults.after_failure(exit, excerpt, kills, self.out)
+                self.facts.trouble += foreign_libraries(excerpt.text, self.find, self.target.arch)
             self.facts.used_native |= bool(native_use := wrappers.native_use(folders["/tmp"]))
             if "unknown" in native_use:
                 self.facts.trouble.append(Fact("unknown-native", wrappers.UNKNOWN_NATIVE))
@@ -317,17 +341,31 @@ class LiveCell:
             return Exit(status=137, stopped=Stopped("time"))
         began, limit = time.monotonic(), self.time_limit(None)
 
+        turn, is_late = self._conditions.turn, False
+
         def watchdog() -> Stopped | None:
+            nonlocal is_late
+            if is_late := bool(turn and time.monotonic() > turn.deadline):
+                return Stopped("time")
             if follower:
                 return follower.overrun(out)
             return Stopped("hang", limit) if limit and time.monotonic() - began > limit else None
 
         try:
-            return self.runtime.run(replace(job, watchdog=watchdog), both, stdout)
+            exit = self.runtime.run(replace(job, watchdog=watchdog), both, stdout)
         except Interrupted:
             if follower:
                 follower.look(out)
             raise
+        if not (is_late and exit.stopped):
+            return exit
+        if follower:
+            follower.look(out)
+        self.log("its share of the budget has run out")
+        with self._state.lock:
+            has_failed = any(case.outcome == "failed" for case in self.finished.values())
+            self.facts.add(replace(exit, stopped=None, signal=None, status=int(has_failed)), exit.seconds)
+        raise OutOfTime
 
     def _note_exit(self, exit: Exit, longest_wait: float) -> Exit:
         # The job had only what earlier commands had left of the check's limits.
@@ -389,3 +427,11 @@ class LiveCell:
         if self.plan.check.stdout is not None:
             only.append(stack.enter_context(sinks.matching(re.compile(self.plan.check.stdout), note_match)))
         return sinks.all_of(both), sinks.all_of(only) if only else None
+
+
+def _how_far(done: Mapping[str, Case], listed: Sequence[str] | None, running: Sequence[str]) -> str:
+    count = f"{sum(name in done for name in listed):,} of {len(listed):,}" if listed else f"{len(done):,}"
+    failed = [name for name, case in done.items() if case.outcome == "failed"]
+    parts = [f"{count} cases done"]
+    parts += [f"{len(failed):,} failed ({shorten(failed[-1], 40)})"] if failed else []
+    return ", ".join([*parts, *(f"running {shorten(name, 60)}" for name in running[:1])])

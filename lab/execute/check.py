@@ -10,8 +10,10 @@ from lab.checks import expect_isa
 from lab.checks.machinecode.record import Record
 from lab.checks.observer import Observer
 from lab.checks.recording import Recording
+from lab.checks.suites.findings import SuiteRun
 from lab.errors import LabError
 from lab.execute import baseline, check_facts
+from lab.execute.budget import OutOfTime, cut_short
 from lab.execute.build import Builder
 from lab.execute.cell import LiveCell
 from lab.execute.conditions import CommandsSummary, Conditions
@@ -25,7 +27,7 @@ from lab.plan.model import CheckPlan, Plan
 from lab.results.attempt import NotRun, Repetition, settle_check
 from lab.results.finding import Finding
 from lab.results.key import RecordKey
-from lab.results.model import CheckResult, Fact
+from lab.results.model import CheckResult, Fact, has_fact
 from lab.results.patterns import series
 from lab.system.file_systems import explain
 from lab.system.files import remove_tree
@@ -52,6 +54,10 @@ class Collected:
     """The features that a folder's own flags require, and that it died for want of."""
     isa: Finding | None = None
     seconds: float = 0.0
+    is_cut: bool = False
+    """Its share of the budget ran out."""
+    left_out: list[str] | None = None
+    """The cases that it then had not finished, if they are known."""
 
 
 class Checker:
@@ -117,7 +123,11 @@ class Checker:
             collected.crash, collected.facts.signal = crash, crash.signal
         if unknown := expect_isa.unknown_feature(wanted, plan.cpu.target.arch):
             return replace(collected, isa=unknown)
-        return self._with_instructions(collected) if wanted and not collected.isa else collected
+        return (
+            self._with_instructions(collected)
+            if wanted and not (collected.isa or collected.is_cut)
+            else collected
+        )
 
     def _recording(self, plan: CheckPlan) -> Recording | None:
         if not is_recorded(plan, self._context):
@@ -201,7 +211,10 @@ class Checker:
         try:
             with ExitStack() as stack:
                 cell = self.open(plan, name, stack, conditions).watched_by(observers)
-                collected.evidence = plan.check.kind.collect(cell)
+                try:
+                    collected.evidence = plan.check.kind.collect(cell)
+                except OutOfTime:
+                    self._keep_finished(collected, cell)
                 collected.facts, collected.observations = cell.facts, cell.observations()
                 for seen in collected.observations.values():
                     if isinstance(seen, Record):
@@ -210,6 +223,17 @@ class Checker:
             collected.not_run = _lab_error(error)
         collected.seconds = time.monotonic() - began
         return collected
+
+    def _keep_finished(self, collected: Collected, cell: LiveCell) -> None:
+        """Make the cases that a suite has finished its evidence."""
+        done = {name: case for name, case in cell.finished.items() if not has_fact(case, "provisional")}
+        collected.is_cut, collected.evidence = True, SuiteRun(cases=tuple(done.values()))
+        if all(case.outcome == "skipped" for case in done.values()):
+            collected.evidence, done = SuiteRun(unselected=True), {}
+        if cell.listed is not None:
+            collected.left_out = [name for name in cell.listed if name not in done]
+        if budget := self._context.budget:
+            budget.stopped_in.setdefault(cell.plan.id.name, set()).update(cell.running)
 
     def _add_record(self, collected: Collected, record: Record, cell: LiveCell) -> None:
         """Add `record`, and all that follows from it and needs the cell's files."""
@@ -234,7 +258,7 @@ class Checker:
         for one in repeats[1:]:
             if result.log != f"logs/{one.name}.log":
                 discard(self._folder, one.name, log=True)
-        return result
+        return cut_short(result, repeats[0].left_out) if repeats[0].is_cut else result
 
     def _repetition(self, collected: Collected) -> Repetition:
         plan = collected.plan
@@ -280,8 +304,8 @@ class Checker:
             finding=finding,
             no_reference=_of_reference(plan, reference.not_run if reference else None),
             stopped=seen.stopped.reason if seen.stopped else None,
-            unmatched_stdout=None if seen.stdout_matched else plan.check.stdout,
-            isa=collected.isa,
+            unmatched_stdout=None if seen.stdout_matched or collected.is_cut else plan.check.stdout,
+            isa=None if collected.is_cut else collected.isa,
             notes_if_passed=check_facts.notes_if_passed(plan, seen, made),
         )
         if not repetition.needs_diagnosis:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from lab.execute.budget import Turn
 from lab.execute.time_limits import TimeLimits
 from lab.results.exit import Exit, Stopped, Stray
 from lab.results.model import Case, Fact
@@ -52,6 +53,7 @@ class Conditions:
     """The only cases to run, in place of those that `--case` selects."""
     finished_earlier: Mapping[str, Case] = field(default_factory=dict)
     limits: TimeLimits | None = None
+    turn: Turn | None = None
     tells_requests: bool = False
     tells_writes: bool = False
     on_progress: Callable[[tuple[Case, ...], tuple[str, ...]], None] | None = None

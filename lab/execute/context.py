@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from lab.cache.store import Cache
+from lab.execute.budget import Budget
 from lab.execute.faults import Faults
 from lab.execute.options import Options
 from lab.execute.probe import Probes
@@ -35,6 +36,7 @@ class RunContext:
     """Holds what the run must keep until its end, such as the lock on an incremental build."""
     times: LastTimes
     memo: Memo = field(default_factory=Memo)
+    budget: Budget | None = None
     search: str = ""
     """Names the bisection that the run is a step of. Its steps share their compiled objects."""
 

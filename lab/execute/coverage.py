@@ -143,10 +143,10 @@ class Coverage:
             record, collected = run(_ProbedRun(build_setup(COVERAGE, self._context), add_records), copy, name)
             seen = collected.facts
             ended_early = seen.stopped or (seen.failed_status is not None and facts.failed_status is None)
-            is_whole = record.outcome != "error" and not ended_early
+            is_whole = record.outcome != "error" and not ended_early and not collected.is_cut
             self._ran_whole.update([copy.id] if is_whole else [])
         if not is_whole:
-            self._missed(copy, f"the check {copy.id.name} failed with probes; see logs/{name}.log")
+            self._missed(copy, f"the check {copy.id.name} ended early with probes; see logs/{name}.log")
         discard(self._context.folder, name, log=is_whole)
 
     def _is_complete(self, copy: CheckPlan, folder: Path | None = None, *, compiles: bool) -> bool:

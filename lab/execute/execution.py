@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from lab.errors import LabError, UsageError
+from lab.execute.budget import is_benchmark
 from lab.execute.build import Builder
 from lab.execute.check import Checker
 from lab.execute.context import RunContext
@@ -22,7 +23,7 @@ from lab.logs.moved_lines import MovedLines
 from lab.plan.model import BuildPlan, CheckPlan, Plan, by_sides
 from lab.results import symptoms
 from lab.results.key import RecordKey
-from lab.results.model import BuildResult, CheckResult, ImageInfo, TargetResult
+from lab.results.model import OVER_BUDGET, BuildResult, CheckResult, ImageInfo, TargetResult, has_fact
 from lab.results.recorder import Recorder
 from lab.results.verdict import judge, needs_rerun
 from lab.targets.choose import Cpu
@@ -41,6 +42,10 @@ class Execution:
         self._inference = Inference(plan, context, self._builder)
         self._targets = dict(recorder.results.targets)
         self._moved = MovedLines(self._source_trees)
+        self._waiting = len(by_sides(plan.running_cells()))
+        """The checks that have yet to get their share of the budget."""
+        self._unfinished: list[Sequence[CheckPlan]] = []
+        """The suites that have not failed, and that a further turn would go on with."""
 
     def run(self) -> None:
         plan = self._plan
@@ -62,6 +67,12 @@ class Execution:
 
         builds = self._build_tasks()
         self._context.scheduler.run([*builds.values(), *self._check_tasks(builds)], self._recorder.save)
+        while (budget := self._context.budget) and self._unfinished and budget.left > budget.margin:
+            again, self._unfinished, self._waiting = self._unfinished, [], len(self._unfinished)
+            self._context.progress.expect(sum(map(len, again)))
+            self._context.scheduler.run(
+                [Task(partial(self._check, one)) for one in again], self._recorder.save
+            )
         self._coverage.finish(self._recorder)
 
     def _get_images(self, requests: Collection[ImageRequest]) -> None:
@@ -193,13 +204,33 @@ class Execution:
             if leader := self._inference.leaders.get(id):
                 earlier[tasks[leader]] = None
             tasks[id].after = list(earlier)
+        if self._context.budget:
+            return [tasks[id] for id in sorted(tasks, key=self._urgency)]
         # The longest first, so that no core is left with a long one at the end.
         seconds = estimates(tasks, self._context.times.cells)
         return [tasks[id] for id in sorted(tasks, key=lambda id: -round(seconds[id]))]
 
+    def _urgency(self, id: RecordKey) -> tuple[bool, bool]:
+        """Order checks under a budget. The plan has each check on every CPU before the next check."""
+        return self._context.times.failed(id.name) is None, is_benchmark(id.name)
+
+    def _deadline(self, sides: Sequence[CheckPlan]) -> float | None:
+        """Return when a suite's share of the budget ends. What it leaves goes to those that follow."""
+        budget, last = self._context.budget, sides[-1]
+        if not budget or not last.runs:
+            return None
+        waiting, self._waiting = max(self._waiting, 1), self._waiting - 1
+        is_alone = not last.reference and last.id not in self._plan.references and last.check.repeat == 1
+        if not (is_alone and all(side.check.kind.takes_turns for side in sides)):
+            return None
+        return budget.deadline(self._context.scheduler.jobs / waiting)
+
     def _check(self, sides: Sequence[CheckPlan], _: int) -> None:
         parts = (self._plan, self._context, self._checker, self._builder, self._coverage, self._inference)
-        records = Tries(sides, *parts, self._recorder, self._moved).run()
+        records = Tries(sides, *parts, self._recorder, self._moved, self._deadline(sides)).run()
+        is_clean = all(one.outcome not in ("failed", "xfailed", "error") for one in records)
+        if is_clean and any(has_fact(one, OVER_BUDGET) for one in records):
+            self._unfinished.append(sides)
         self._coverage.save(self._recorder)  # First, since `--resume` won't run a finished check again.
         self._finished(records)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from hashlib import sha256
 
 from lab import __version__
 from lab.results.model import HostInfo, Results, ScenarioInfo, SourceInfo
@@ -50,11 +51,12 @@ def with_spec(results: Results, spec: RunSpec) -> Results:
     for side_spec in spec.sides:
         for name, source in side_spec.sources.items():
             shared = all(other.sources.get(name) == source for other in spec.sides)
+            sums = (source.sha256, *source.parts)
             info = SourceInfo(
                 name=name,
                 side=None if shared else side_spec.side,
                 origin=source.origin,
-                sha256=source.sha256,
+                sha256=sha256("".join(sums).encode()).hexdigest() if source.parts else source.sha256,
                 commit=source.commit,
                 patches=source.patches,
             )

@@ -11,7 +11,7 @@ from lab.scenario.model import Scenario
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The runtime, cores, folders and hosts to run with. None of these changes a result."""
+    """The runtime, cores, folders, hosts and time to run with. None of these changes a test's result."""
 
     runtime: str = "auto"
     jobs: int | None = None
@@ -21,6 +21,8 @@ class Options:
     """As for `--host`."""
     detach: bool = False
     """Start the work on the hosts, and leave it to `resume`."""
+    budget: float | None = None
+    """The seconds after which the run ends with what it has."""
 
 
 def granted_mounts(scenario: Scenario, options: Options) -> tuple[Mount, ...]:

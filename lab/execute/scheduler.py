@@ -32,7 +32,7 @@ class Scheduler:
     """Runs tasks side by side, within a number of job slots."""
 
     def __init__(self, jobs: int, stop: threading.Event) -> None:
-        self._jobs = self._free = jobs
+        self.jobs = self._free = jobs
         self._stop = stop
         self._changed = threading.Condition()
         self._ready: dict[Width, deque[Task]] = {"wide": deque(), "one": deque(), "all": deque()}
@@ -46,7 +46,7 @@ class Scheduler:
                 earlier.dependents.append(task)
             if not task.after:
                 self._ready[task.width].append(task)
-        with ThreadPoolExecutor(self._jobs) as pool:
+        with ThreadPoolExecutor(self.jobs) as pool:
             try:
                 while self._dispatch(pool):
                     tick()
@@ -76,7 +76,7 @@ class Scheduler:
             while chosen := self._next():
                 self._free -= chosen[1]
                 pool.submit(self._work, *chosen)
-            if self._free == self._jobs:
+            if self._free == self.jobs:
                 return False
             self._changed.wait(0.2)
             return True
@@ -87,12 +87,12 @@ class Scheduler:
         Builds go first, since checks wait for them; what must run alone goes last.
         """
         if builds := self._ready["wide"]:
-            share = min(self._jobs, max(_NARROWEST_BUILD, self._jobs // len(builds)))
+            share = min(self.jobs, max(_NARROWEST_BUILD, self.jobs // len(builds)))
             return (builds.popleft(), min(share, self._free)) if 2 * self._free > share else None
         if self._ready["one"]:
             return (self._ready["one"].popleft(), 1) if self._free else None
-        if self._ready["all"] and self._free == self._jobs:
-            return self._ready["all"].popleft(), self._jobs
+        if self._ready["all"] and self._free == self.jobs:
+            return self._ready["all"].popleft(), self.jobs
         return None
 
     def _work(self, task: Task, slots: int) -> None:

@@ -10,7 +10,8 @@ from typing import Self
 
 from lab.cache.store import Cache
 from lab.config.places import cache_root
-from lab.errors import Error
+from lab.errors import Error, Interrupted
+from lab.execute.budget import Budget
 from lab.execute.context import RunContext
 from lab.execute.execution import Execution
 from lab.execute.faults import Faults
@@ -72,6 +73,7 @@ class Session:
             stack.callback(self.runtimes.close)
             self.until_closed = stack.pop_all()
         self._memo, self._faults = Memo(), Faults(self.cache)
+        self.budget = None if options.budget is None else Budget.of(options.budget)
 
     def __enter__(self) -> Self:
         return self
@@ -122,7 +124,12 @@ class Session:
         Raises UsageError only before anything is built.
         """
         with self.context(plan.spec, sink.folder) as context:
-            Execution(plan, context, sink, settled or {}).run()
+            try:
+                Execution(plan, context, sink, settled or {}).run()
+            except Interrupted:
+                with suppress(Interrupted):
+                    context.times.remember(sink.results.checks)
+                raise
             context.times.remember(sink.results.checks)
 
     @contextmanager
@@ -136,6 +143,7 @@ class Session:
                 scheduler=Scheduler(self.options.jobs or usable_cores(), self.cache.stop),
                 until_done=until_done,
                 times=LastTimes(self.cache, spec),
+                budget=self.budget,
                 options=self.options,
                 progress=self.progress,
                 cache=self.cache,

@@ -48,6 +48,9 @@ def open_shell(
             )
         if chosen.cpu.unavailable:
             raise LabError(f"{chosen.cpu.name} can't run here: {chosen.cpu.unavailable}")
+        if gdb and not context.image(chosen.image).has("/usr/bin/gdb-multiarch"):
+            packages = (*chosen.image.packages, "gdb-multiarch")
+            chosen = replace(chosen, image=replace(chosen.image, packages=packages))
         cell = Checker(context, plan, builder).open(
             replace(chosen, reference=None), "shell", stack, Conditions()
         )
@@ -112,8 +115,6 @@ def as_shell(job: Job, what: str, prompt: str, context: RunContext) -> Job:
 
 
 def _under_gdb(job: Job, cell: LiveCell, program: str | None) -> Job:
-    if not cell.image.has("/usr/bin/gdb-multiarch"):
-        raise UsageError("the image has no debugger", hint="Add gdb-multiarch to the scenario's `packages`.")
     env = {**job.env, "LAB_CRASHING": job.script, "TERM": "xterm-256color"}
     if job.emulation is None:
         command = f'/lab/libexec/catch "$LAB_CRASHING" {GDB} -ex frame -p'

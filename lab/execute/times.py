@@ -1,15 +1,15 @@
-"""How long each cell and its cases last took, by which work is ordered and divided."""
+"""How long each cell and its cases last took, and what failed, by which work is ordered and divided."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from statistics import fmean
 from typing import Any
 
 from lab.cache.store import Cache
 from lab.results.key import RecordKey
-from lab.results.model import CheckResult
+from lab.results.model import OVER_BUDGET, CheckResult, has_fact
 from lab.spec.model import RunSpec
 from lab.system.digests import digest
 
@@ -49,9 +49,27 @@ class LastTimes:
     def cases(self, cell: RecordKey) -> Mapping[str, float]:
         return dict(self._stored["cases"].get(str(cell.unsided), {}))
 
+    def failed(self, check: str) -> Collection[str] | None:
+        """Return the cases of `check` that failed when they last ran, on any CPU. None if it passed."""
+        cases: list[str] | None = self._stored.get("failed", {}).get(check)
+        return cases
+
+    def _failed_since(self, checks: list[CheckResult]) -> dict[str, list[str]]:
+        failed = dict(self._stored.get("failed", {}))
+        for name in {check.name for check in checks}:
+            own = [check for check in checks if check.name == name and check.side != "base"]
+            ran = [case for check in own for case in check.cases if case.outcome != "skipped"]
+            cases = set(failed.pop(name, ())) - {case.name for case in ran}
+            cases |= {case.name for case in ran if case.outcome == "failed"}
+            if cases or any(check.outcome == "failed" for check in own):
+                failed[name] = sorted(cases)
+        return failed
+
     def remember(self, checks: Iterable[CheckResult]) -> None:
-        if self._spec.selection.cases or self._spec.selection.skipped_cases or not (checks := _whole(checks)):
+        if not (checks := list(checks)):
             return
+        failed = self._failed_since(checks)
+        checks = [] if self._spec.selection.cases or self._spec.selection.skipped_cases else _whole(checks)
         cases = {
             str(RecordKey.of(check).unsided): {
                 case.name: case.seconds for case in check.cases if case.seconds
@@ -61,7 +79,7 @@ class LastTimes:
         }
         new = {"cells": self._stored["cells"] | cell_times(checks), "cases": self._stored["cases"] | cases}
         with suppress(OSError), self._cache.locked(f"{_KIND}-{self._key}"), self._cache.scratch() as folder:
-            (folder / "times.json").write_text(json.dumps(new))
+            (folder / "times.json").write_text(json.dumps(new | {"failed": failed}))
             self._cache.store(_KIND, self._key, folder)
 
     def _read(self) -> dict[str, Any]:
@@ -72,4 +90,5 @@ class LastTimes:
 
 
 def _whole(checks: Iterable[CheckResult]) -> list[CheckResult]:
-    return [check for check in checks if check.outcome in ("passed", "failed", "xfailed", "xpassed")]
+    ended = (check for check in checks if not has_fact(check, OVER_BUDGET))
+    return [check for check in ended if check.outcome in ("passed", "failed", "xfailed", "xpassed")]

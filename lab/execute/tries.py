@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -9,7 +10,9 @@ from typing import Any
 
 from lab.checks.observer import Observer
 from lab.execute import baseline, check_facts
+from lab.execute.budget import OutOfTime, Turn
 from lab.execute.build import Builder
+from lab.execute.changed_code import changed_code
 from lab.execute.check import Checker, Collected
 from lab.execute.conditions import CommandsSummary, Conditions
 from lab.execute.context import RunContext
@@ -23,7 +26,7 @@ from lab.logs.output_difference import is_of_order_alone
 from lab.plan.model import CheckPlan, Plan
 from lab.results.blame import check_with_blame
 from lab.results.key import RecordKey
-from lab.results.model import Case, CheckResult, Fact, Try, has_fact
+from lab.results.model import OVER_BUDGET, Case, CheckResult, Fact, Try, has_fact
 from lab.results.recorder import Recorder
 from lab.results.verdict import BROKEN, judge, needs_rerun
 
@@ -31,6 +34,7 @@ _MOST_TRIES = 1000
 _RERUNS_FOR_ORDER = 9
 _LEAST_BUDGET = 300.0
 """The seconds that further tries may always take, where a check fails only now and then."""
+_UNFINISHED = ("provisional", OVER_BUDGET)
 _QUICK = 5.0
 """A suite that takes less is always tried whole, since a race may need its other cases."""
 
@@ -48,6 +52,8 @@ class Tries:
     inference: Inference
     recorder: Recorder
     moved: MovedLines
+    deadline: float | None = None
+    """When its share of the budget ends."""
     _made: list[CheckResult] = field(default_factory=list)
     _seen: dict[RecordKey, CommandsSummary] = field(default_factory=dict)
     """What the commands of each side's last try did."""
@@ -56,31 +62,73 @@ class Tries:
     _requests: dict[RecordKey, dict[str | None, tuple[Fact, ...]]] = field(default_factory=dict)
     _limits: TimeLimits | None = None
 
+    def __post_init__(self) -> None:
+        # Taken once, so that both sides have one order.
+        budget = self.context.budget
+        self._slow = frozenset(budget.stopped_in.get(self.sides[-1].id.name, ()) if budget else ())
+
     def run(self) -> tuple[CheckResult, ...]:
         """Return each side's judged record."""
-        for number in count(1):
-            self._made += self._try(number)
-            judged = self._judged()
-            # Threads may keep to one order for a few runs by chance.
-            differences = (judged[-1].difference, *(case.difference for case in judged[-1].cases))
-            may_be_racy = any(map(is_of_order_alone, differences))
-            reruns = max(self.plan.spec.scenario.reruns, _RERUNS_FOR_ORDER * may_be_racy)
-            if number > reruns or not needs_rerun(judged[-1]):
-                break
-        if _undecided(judged[-1]) is not None:
-            judged = self._until_decided(number + 1)
+        self._made += self._try(1)
+        if any(has_fact(one, OVER_BUDGET) for one in self._made):
+            return self._cut_short()
+        with suppress(OutOfTime):
+            self._confirm()
+        judged = self._judged()
         last = self.sides[-1]
         if len(self._made) == len(self.sides) and all(one.outcome == "passed" for one in self._made):
             self.inference.add(self._ordinary)
-        once = partial(self._instrumented, last)
+        once = partial(self._instrumented, last, turn=self._turn())
         return (*judged[:-1], self.coverage.measure(once, last, judged[-1], self._seen.get(last.id)))
+
+    def _confirm(self) -> None:
+        """Try again for as long as chance could explain how the sides differ."""
+        for number in count(2):
+            last = self._judged()[-1]
+            # Threads may keep to one order for a few runs by chance.
+            may_be_racy = any(
+                map(is_of_order_alone, (last.difference, *(one.difference for one in last.cases)))
+            )
+            reruns = max(self.plan.spec.scenario.reruns, _RERUNS_FOR_ORDER * may_be_racy)
+            if number > reruns + 1 or not needs_rerun(last):
+                break
+            self._made += self._try(number)
+        if _undecided(last) is not None:
+            self._until_decided(number)
+
+    def _cut_short(self) -> tuple[CheckResult, ...]:
+        """Judge a suite that its turn did not finish. Only the cases that may differ are tried again."""
+        assert self.context.budget
+        for record in self._made:
+            has_ended = not has_fact(record, OVER_BUDGET)
+            self.context.budget.earlier[RecordKey.of(record)] = Try.of(record, 1, ended=has_ended)
+        self.deadline = self.context.budget.deadline()
+        with suppress(OutOfTime):
+            for number in range(2, self.plan.spec.scenario.reruns + 2):
+                if cases := frozenset(case.name for case in self._judged()[-1].cases if _is_in_doubt(case)):
+                    self._made += self._try(number, cases)
+        return self._judged()
+
+    def _turn(self, side: CheckPlan | None = None) -> Turn | None:
+        """Return the turn of one `side`, or of a further run. Base leaves the patched side as much time."""
+        budget, last = self.context.budget, self.sides[-1]
+        if not budget or self.deadline is None:
+            return None
+        earlier = budget.earlier.get(last.id)
+        must_share = side is not None and side is not last and not (earlier and earlier.ended)
+        return Turn(
+            deadline=(time.monotonic() + self.deadline) / 2 if must_share else self.deadline,
+            failed_before=self.context.times.failed(last.id.name) or (),
+            changed_files=[one.file for one in changed_code(self.context)],
+            slow=self._slow,
+        )
 
     def _judged(self) -> tuple[CheckResult, ...]:
         compares = self.plan.compares and not all(side.reference_only for side in self.sides)
         edited = self.sides[0].check != self.sides[-1].check
         return judge(self._made, compares=compares, moved=self.moved, edited=edited)
 
-    def _until_decided(self, first: int) -> tuple[CheckResult, ...]:
+    def _until_decided(self, first: int) -> None:
         """Go on trying what has failed now and then, until base fails too or chance is ruled out."""
         spent = sum(one.seconds for one in self._made)
         deadline = time.monotonic() + max(_LEAST_BUDGET, 3 * spent)
@@ -94,7 +142,6 @@ class Tries:
                 if record.outcome == "passed" or record.side != "base":
                     discard(self.context.folder, self._name(RecordKey.of(record), number), log=True)
                 self._made.append(record)
-        return judged
 
     def _name(self, id: RecordKey, number: int) -> str:
         return f"checks/{file_name(id, _suffix(number))}"
@@ -105,7 +152,7 @@ class Tries:
         """Return each side's record of one try, base first."""
         sides = self.sides
         if len(sides) == 2 and self.checker.are_the_same(*sides):
-            record = self._side(sides[1], number, None, Conditions(), None)
+            record = self._side(sides[1], number, None, Conditions(turn=self._turn()), None)
             self._ordinary += [(replace(one, side="base"), run) for one, run in self._ordinary]
             return [replace(record, side="base"), record]
         # A side that is set against the other can be judged only when both have run.
@@ -118,10 +165,12 @@ class Tries:
         for side in sides:
             base = records[0] if records else None
             self._limits = TimeLimits.of(side, base)
-            conditions = Conditions(cases=cases, limits=self._limits)
+            conditions = Conditions(cases=cases, limits=self._limits, turn=self._turn(side))
             records.append(
                 self._side(side, number, base, conditions, collected.get(side.id), keep=not further)
             )
+            if number > 1 and has_fact(records[-1], OVER_BUDGET):
+                raise OutOfTime
         return [replace(one, facts=(*one.facts, Fact("narrowed"))) for one in records] if cases else records
 
     def _side(
@@ -137,7 +186,7 @@ class Tries:
         """Return one side's record of a try. With `keep`, a stopped run keeps how far it came."""
         # Other cells need what a reference collected, and that is not stored.
         can_resume = keep and not side.reference and side.id not in self.plan.references
-        earlier = self.recorder.earlier_try(side.id, number) if can_resume else None
+        earlier = self._earlier(side, number) if can_resume else None
         if earlier and earlier.ended and earlier.check.outcome != "error":
             return earlier.with_symptoms
         inferred = self.inference.of(side) if number == 1 and not earlier else None
@@ -152,11 +201,19 @@ class Tries:
             seen = self._seen[side.id] = collected[0].facts
             record = self._with_blame(side, self._concluded(collected, conditions), base, seen)
             record = _unless_built_for_more(record, collected[0], base)
+        if has_fact(record, OVER_BUDGET):
+            return record
         run = partial(self._instrumented, side)
         record = Passes(self.context.folder, self.builder, run, record, _suffix(number)).record(side, seen)
         if keep and side.runs:
             self.recorder.add_tries([Try.of(record, number, ended=True)])
         return record
+
+    def _earlier(self, side: CheckPlan, number: int) -> Try | None:
+        """Return how far the try came in a stopped run, or in this run's last turn."""
+        budget = self.context.budget
+        last_turn = budget.earlier.get(side.id) if budget and number == 1 else None
+        return last_turn or self.recorder.earlier_try(side.id, number)
 
     def _concluded(self, collected: list[Collected], conditions: Conditions) -> CheckResult:
         record = self.checker.conclude(collected)
@@ -189,7 +246,9 @@ class Tries:
 
         goes_on = earlier and not earlier.ended and side.check.repeat == 1
         cases = earlier.with_symptoms.cases if earlier and goes_on else ()
-        finished = {case.name: case for case in cases if not has_fact(case, "provisional")}
+        finished = {
+            case.name: case for case in cases if not any(has_fact(case, kind) for kind in _UNFINISHED)
+        }
         on_progress(tuple(finished.values()), ())
         return replace(conditions, finished_earlier=finished, on_progress=on_progress)
 
@@ -219,11 +278,11 @@ class Tries:
         return self._requests[side.id]
 
     def _instrumented(
-        self, side: CheckPlan, observer: Observer[Any], copy: CheckPlan, name: str
+        self, side: CheckPlan, observer: Observer[Any], copy: CheckPlan, name: str, turn: Turn | None = None
     ) -> tuple[CheckResult, Collected]:
         """Run an instrument's `copy` of `side`."""
         limits = self._limits and replace(self._limits, slowdown=copy.check.timeout / side.check.timeout)
-        collected = self.checker.collect(copy, name, Conditions(limits=limits), [observer])
+        collected = self.checker.collect(copy, name, Conditions(limits=limits, turn=turn), [observer])
         return check_with_blame(self.checker.conclude([collected])), collected
 
 
@@ -238,6 +297,11 @@ def _unless_built_for_more(check: CheckResult, run: Collected, base: CheckResult
 
 def _suffix(number: int) -> str:
     return f".try{number}" if number > 1 else ""
+
+
+def _is_in_doubt(case: Case) -> bool:
+    is_uncompared = (case.outcome, case.verdict) == ("failed", "unknown")
+    return is_uncompared or case.verdict in ("regressed", "fixed", "failing-differently")
 
 
 def _undecided(check: CheckResult) -> frozenset[str] | None:

@@ -4,8 +4,8 @@ import json
 import os
 import re
 import struct
-from contextlib import suppress
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,13 +64,17 @@ class Environment:
 def _validate_bytecode(prefix: Path) -> None:
     """Give each module the time that its bytecode expects.
 
-    Packing may round a time up. Python then compiles its library at each start, which takes seconds under QEMU.
+    Packing may round a time up. Python then compiles its library at each start, for seconds under QEMU.
     """
     for file in prefix.glob("lib/python*/**/__pycache__/*.pyc"):
         source = file.parent.with_name(f"{file.name.partition('.')[0]}.py")
         with suppress(OSError, struct.error), file.open("rb") as bytecode:
             by_hash, time, size = struct.unpack("<4xIII", bytecode.read(16))
-            if not by_hash and size == (status := source.lstat()).st_size and abs(status.st_mtime - time) <= 1:
+            if (
+                not by_hash
+                and size == (status := source.lstat()).st_size
+                and abs(status.st_mtime - time) <= 1
+            ):
                 os.utime(source, (time, time), follow_symlinks=False)
 
 

@@ -77,4 +77,6 @@ class Emulators:
             if log is not None:
                 raise LabError(f"can't {label.partition(' (')[0]}:\n{tail(log)}", hint=_HINT)
 
-        return self.images.cache.entry("tools", digest(text, env), make)
+        return self.images.cache.entry(
+            "tools", digest(text, env), make, about="the lab's QEMU, or a part of it"
+        )

@@ -1,12 +1,13 @@
 """Build each layer of an image once, and find it again."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
+from lab.cache.sharing import share_copies
 from lab.cache.store import Cache
 from lab.errors import LabError, UsageError
 from lab.images import bootstrap, host_tools, oci
@@ -47,7 +48,10 @@ class Images:
         self.installer = Installer(self.cache, self.runtime)
 
     def get(self, request: ImageRequest) -> Image:
-        image = self._stack(request, partial(self.cache.entry, verify=False))
+        def obtain(key: str, make: Callable[[Path], None], about: str) -> Path:
+            return self.cache.entry("images", key, make, verify=False, about=about)
+
+        image = self._stack(request, obtain)
         assert image is not None
         _check_cross_compiler(image)
         self._by_layers[image.layers] = image
@@ -69,7 +73,7 @@ class Images:
         return Images(self.cache, self.runtime, self.announce, self.twins, None if own else arch)
 
     def cached(self, request: ImageRequest) -> Image | None:
-        return self._stack(request, lambda kind, key, _: self.cache.find(kind, key, verify=False))
+        return self._stack(request, lambda key, *_: self.cache.find("images", key, verify=False))
 
     def made_of(self, folders: tuple[Path, ...]) -> Image | None:
         return self._by_layers.get(folders)
@@ -110,7 +114,7 @@ class Images:
         return sandbox if sandbox.arch == self.runtime().arch and not sandbox.problem else self.runtime()
 
     def _stack(
-        self, request: ImageRequest, obtain: Callable[[str, str, Callable[[Path], None]], Path | None]
+        self, request: ImageRequest, obtain: Callable[[str, Callable[[Path], None], str], Path | None]
     ) -> Image | None:
         definition, platform = request.definition, request.platform
         if platform.is_hybrid and not definition.suite:
@@ -120,7 +124,8 @@ class Images:
             )
         debian = (definition.suite, definition.mirror, definition.packages, definition.tools)
         key = digest(*([definition.base] if definition.base else debian), platform.root, platform.build)
-        if (entry := obtain("images", key, partial(self._build_base, definition, platform.root))) is None:
+        about = f"{definition.title} for {platform.root}"
+        if (entry := obtain(key, partial(self._build_base, definition, platform.root), about)) is None:
             return None
         env = self._read(entry, "env") if definition.base else {}
         image = self._with_entry(Image(definition=definition, platform=platform, env=env), entry)
@@ -143,7 +148,9 @@ class Images:
         for layer in filter(None, layers()):
             below = (platform.root, platform.build) if layer.stands_alone else (entry.name, image.digest)
             key = digest(*below, layer.script, layer.env, layer.files)
-            if (entry := obtain("images", key, partial(self._build_layer, image, layer))) is None:
+            if (
+                entry := obtain(key, partial(self._build_layer, image, layer), f"a layer: {layer.label}")
+            ) is None:
                 return None
             image = self._with_entry(image, entry)
         links_conda = any(name.endswith(":target") for name in request.conda)
@@ -239,7 +246,19 @@ class Images:
                 if log is not None:
                     raise layer.error(log)
             versions = read_packages(root)
+            share_copies(folder, self._most_alike(versions.items() - below.packages.items()))
         (folder / "packages.json").write_text(json.dumps(versions))
+
+    def _most_alike(self, added: Set[tuple[str, str]]) -> list[Path]:
+        """Return the layer in the cache that added most of the same packages, if there is one."""
+        found = []
+        for file in (self.cache.root / "images").glob("*/packages.json"):
+            with suppress(OSError, ValueError):
+                theirs = json.loads(file.read_bytes()).items()
+                # A layer lists the packages of those below it too, and is younger.
+                found.append((len(added & theirs), -file.stat().st_mtime, file.parent.name))
+        entry = self.cache.find("images", max(found)[2], verify=False) if found and max(found)[0] else None
+        return [entry] if entry else []
 
     def _made_beside(
         self, definition: Definition, layer: Layer, root: Path, emulate: str | None = None

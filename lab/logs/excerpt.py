@@ -45,6 +45,25 @@ class Excerpt:
     rule: Rule | None = None
     """The one that recognised the error."""
 
+    @property
+    def message(self) -> str | None:
+        """The error's line, or else the last line that speaks of one."""
+        if self.rule and self.rule.rank != Rank.SUMMARY:
+            return self.headline
+        lines = (
+            line.strip()
+            for line in reversed(self.text.split("\n"))
+            if not rules.MAKE_STATUS.match(line.encode())
+        )
+        return next(filter(rules.ERROR_WORD.search, lines), None)
+
+    def explain(self, ending: str, signal: str | None = None) -> str:
+        """Put the software's own message before an `ending` such as "exit status 1", if it left one."""
+        # A program that aborts has said why. One that crashes has not.
+        has_said = not signal or (signal == "SIGABRT" and self.rule and self.rule.rank == Rank.CERTAIN)
+        message = self.sanitizer or (self.message if has_said else None)
+        return f"{shorten(message, 160)} ({ending})" if message else ending
+
 
 def find_excerpt(log: Path, start: int = 0) -> Excerpt:
     """Return the excerpt of `log` from byte `start` on. It is empty if the log was never written."""

@@ -38,14 +38,26 @@ def repro(reference: str, seen: Occurrence, results: Results) -> str:
 
 
 def original(results: Results) -> str:
-    """Return the command that made the run, without the options that overwrite or post anything."""
+    """Return the command that made the run, with commits for branches, and no option that writes or posts."""
     kept, words = [], iter(results.command)
+    commits = {one.side: one.commit for one in reversed(results.sources) if one.commit and one.side}
     for word in words:
-        if word == "--out":
-            next(words, None)
-        elif word not in ("--publish", "--upload", "--comment-only") and not word.startswith("--out="):
+        option, equals, value = word.partition("=")
+        if option in ("--out", "--base", "--pr"):
+            value = value if equals else next(words, "")
+            kept += [option, _pinned(option, value, results, commits.get("base"))] * (option != "--out")
+        elif word not in ("--publish", "--upload", "--comment-only"):
             kept.append(word)
-    return " ".join(map(_quote, kept))
+    # A checkout with edits is no commit.
+    head = commits.get("patched", "") if "--base" in kept else ""
+    return f"git checkout {head[:12]} && " * head.isalnum() + " ".join(map(_quote, kept))
+
+
+def _pinned(option: str, value: str, results: Results, base: str | None) -> str:
+    if option == "--base":
+        return (base or "")[:12] or value
+    pull = next((one for one in results.pulls if f"{one.url}/" in f"{value}/"), None)
+    return f"{value.partition(pull.url)[0]}{pull.url}@{pull.head[:12]}" if pull else value
 
 
 def _quote(word: str) -> str:

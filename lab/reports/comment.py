@@ -9,6 +9,7 @@ from itertools import groupby
 from lab.reports import commands, facts, sections, unfinished
 from lab.reports.findings import TITLES, findings
 from lab.reports.grid import Row, cell_mark, grid
+from lab.reports.lead import lead
 from lab.reports.markup import code, folded, prose
 from lab.reports.masking import Masker
 from lab.results.folder import Run
@@ -30,6 +31,7 @@ _IMPORTANCE = (
     "lab problems",
     "findings",
     "notes",
+    "changed lines",
     "details of the set-up",
     "excerpts",
     "grid",
@@ -98,8 +100,9 @@ def _parts(results: Results, reference: str, preface: Sequence[str]) -> Iterator
     yield _Part("result", "\n\n".join(opening))
 
     found = findings(results)
+    first = lead(results, found)
     for section, group in groupby(found, lambda finding: finding.section):
-        lines = [f"- {sections.claim(finding)}" for finding in group]
+        lines = [f"- {sections.claim(one)}" for one in group if not first.tells_all_of(one)]
         if section == "before":
             heading = f"{TITLES[section]} ({len(lines):,})"
             yield from (_Part("earlier failures", line, heading, fold=True) for line in lines)
@@ -109,13 +112,17 @@ def _parts(results: Results, reference: str, preface: Sequence[str]) -> Iterator
             yield from (_Part("further findings", line, heading, fold=True) for line in lines[_UNFOLDED:])
     for line in unfinished.lines(results):
         yield _Part("findings", f"- {prose(shorten(line, 600))}", unfinished.TITLE)
-    for problem in results.problems:
+    for line in unfinished.left_out(results):
+        yield _Part("further findings", f"- {prose(shorten(line, 600))}", unfinished.LEFT_OUT, fold=True)
+    for problem in (problem for problem in results.problems if not first.says(problem)):
         yield _Part("lab problems", f"- {prose(shorten(problem, 600))}", "The lab's own problems")
     for number, note in enumerate(facts.notes(results)):
         kind = "notes" if number < _UNFOLDED else "further findings"
         yield _Part(kind, f"- {prose(shorten(note, 600))}", "Notes")
 
     yield from _grid(results)
+    if covered := sections.coverage_table(results):
+        yield _Part("changed lines", covered)
 
     for number, finding in enumerate(one for one in found if one.section not in ("fixed", "before")):
         text = sections.evidence(finding, results, reference, most_lines=30)

@@ -1,7 +1,7 @@
 """What the reports say about the changed lines."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -10,9 +10,13 @@ from pathlib import PurePosixPath
 from lab.reports.grid import Tone
 from lab.results.model import FileDiff, LineCoverage, Results
 from lab.results.patterns import series
+from lab.system.text import plural
 
-_FATES = ("ran on no CPU", "compiled for no CPU", "could not be measured", "ran only during a build")
-_MOST_ROWS = 5000
+_RAN, _PARTLY, _IDLE, _ABSENT = "ran", "partly run", "not run", "not compiled"
+_IN_BUILD, _UNKNOWN, _UNFOLLOWED = "ran in a build", "not measured", "can't be followed"
+_FATES = (_RAN, _PARTLY, _IDLE, _ABSENT, _IN_BUILD, _UNKNOWN, _UNFOLLOWED)
+_TEST = re.compile(r"(?:^|[/_.-])(?i:(?:unit)?test(?:s|ing|suite)?|bench(?:marks?)?)(?:[/_.\d-]|[A-Z])")
+_MOST_FILES, _MOST_ROWS = 12, 5000
 
 
 @dataclass(frozen=True)
@@ -25,36 +29,79 @@ class DiffRow:
     status: str = ""
 
 
-def warning(results: Results) -> str:
-    """Return the words that go beside the result if no changed line is known to have run, or nothing."""
-    lines = results.coverage
-    if not (lines and is_whole(results)) or any(line.ran or line.ran_in_build for line in lines):
-        return ""
-    if any(line.unknown for line in lines):
-        return "no changed line was seen to run"
-    return "no changed line ran" + ", of those that can be followed" * any(
-        d.unmeasured for d in results.diffs
-    )
-
-
 def is_whole(results: Results) -> bool:
     """Return whether there is coverage to report. A run that was cut short lacks what it had yet to see."""
-    return bool(results.diffs) and results.result in ("passed", "failed")
+    return bool(results.diffs) and results.result in ("passed", "failed") and not results.is_over_budget
 
 
-def summary(results: Results) -> str:
-    """Return a line such as "12 of 14 changed lines ran; `kernel.c:88-89` ran on no CPU", or nothing."""
+def _under_test(results: Results) -> list[LineCoverage]:
+    """Return the changed lines that are no part of a test, unless there are only those."""
+    lines = list(results.coverage) if is_whole(results) else []
+    has_code = any(not _TEST.search(diff.file) for diff in results.diffs)
+    return [line for line in lines if not (has_code and _TEST.search(line.file))]
+
+
+def doubts(results: Results) -> Iterator[str]:
+    """Yield a sentence for each way in which changed lines went untested, the gravest first."""
+    lines, files = _under_test(results), defaultdict[str, list[LineCoverage]](list)
+    for line in lines:
+        files[line.file].append(line)
+    ran_on = {results.targets[one.target].arch for one in results.checks if one.target in results.targets}
+    ran_on = ran_on or {build.arch for build in results.builds}
+    where = ", even on aarch64" if "aarch64" in ran_on else f" for {series(sorted(ran_on), 'or')}"
+    rest = lines
+    for fates, verb, denied in (
+        ({_ABSENT}, f"was compiled{where}", f"was not compiled{where}"),
+        ({_ABSENT, _IDLE, _IN_BUILD}, "ran in a test", "did not run in a test"),
+        ({_ABSENT, _IDLE, _IN_BUILD, _UNKNOWN}, "was seen to run", "was not seen to run"),
+    ):
+        untested = {file for file, its in files.items() if fates.issuperset(map(_fate, its))}
+        if whole := [line for line in rest if line.file in untested]:
+            names = series(dict.fromkeys(f"`{_name(line.file, results)}`" for line in whole), most=2)
+            if whole[1:]:
+                yield f"None of the {len(whole):,} changed lines of {names} {verb}."
+            else:
+                yield f"The changed line of {names} {denied}."
+        rest = [line for line in rest if line.file not in untested]
+    for fates, words in (
+        ({_ABSENT, _IDLE, _IN_BUILD}, "did not run"),
+        ({_UNKNOWN}, "could not be measured"),
+        ({_PARTLY}, "{} only partly run"),
+    ):
+        if some := [line for line in rest if _fate(line) in fates]:
+            places, words = _places(some, results, most=3), words.format("are" if some[1:] else "is")
+            yield f"{len(some):,} of {plural(len(lines), 'changed line')} {words}: {places}."
+
+
+def evidence(results: Results) -> Iterator[str]:
+    """Yield a sentence if every changed line that can be followed ran."""
+    if (lines := _under_test(results)) and all(_fate(line) == _RAN for line in lines):
+        which = " that can be followed" * any(diff.unmeasured for diff in results.diffs)
+        yield (
+            f"All {len(lines):,} changed lines{which} ran." if lines[1:] else f"The changed line{which} ran."
+        )
+
+
+def table(results: Results) -> list[list[str]]:
+    """Return a head, a row for each file with the least tested first, and one for all the tests."""
     if not is_whole(results):
-        return ""
-    lines, idle = results.coverage, [line for line in results.coverage if not line.ran]
-    parts = [f"{len(lines) - len(idle):,} of {_changed(len(lines))} ran"] if lines else []
-    for fate in _FATES:
-        if group := [line for line in idle if _fate(line) == fate]:
-            parts.append(f"{_places(group, results)} {fate}")
-    if count := sum(len(diff.unmeasured) for diff in results.diffs):
-        which = f"{count:,} more" if lines else _changed(count)
-        parts.append(f"{which} can't be followed, such as declarations, macros or assembly")
-    return "; ".join(parts)
+        return []
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for line in results.coverage:
+        counts[line.file][_fate(line)] += 1
+    for diff in (diff for diff in results.diffs if diff.unmeasured):
+        counts[diff.file][_UNFOLLOWED] += len(diff.unmeasured)
+    tests = [file for file in counts if _TEST.search(file)]
+    code = sorted(counts.keys() - tests, key=lambda file: (counts[file][_RAN] - counts[file].total(), file))
+    groups = {f"`{file}`": [file] for file in code[:_MOST_FILES]}
+    groups[plural(len(code[_MOST_FILES:]), "more file")] = code[_MOST_FILES:]
+    groups[f"tests: {series((f'`{_name(file, results)}`' for file in tests), most=2)}"] = tests
+    sums = {
+        name: sum((counts[file] for file in files), Counter[str]()) for name, files in groups.items() if files
+    }
+    fates = [fate for fate in _FATES if fate == _RAN or any(one[fate] for one in sums.values())]
+    rows = [[name, f"{one.total():,}", *(f"{one[fate]:,}" for fate in fates)] for name, one in sums.items()]
+    return [["file", "changed lines", *fates], *rows] if rows else []
 
 
 def listing(results: Results) -> Iterator[str]:
@@ -68,6 +115,7 @@ def listing(results: Results) -> Iterator[str]:
 def diffs(results: Results) -> Iterator[tuple[FileDiff, list[DiffRow]]]:
     """Yield each changed file with its rows. After some thousands, only lines that did not run are kept."""
     lines, shown = {(one.source, one.file, one.line): one for one in results.coverage}, 0
+    tones: dict[str, Tone] = {_RAN: "good", _IDLE: "bad", _ABSENT: "bad"}
     for diff in results.diffs:
         rows, number, unmeasured = [], 0, set(diff.unmeasured)
         for text in diff.hunks.removesuffix("\n").split("\n"):
@@ -76,41 +124,44 @@ def diffs(results: Results) -> Iterator[tuple[FileDiff, list[DiffRow]]]:
             if header or text.startswith("-"):
                 rows.append(DiffRow(text))
             elif line := lines.get((diff.source, diff.file, number := number + 1)):
-                tone: Tone = "good" if line.ran else "warn" if line.ran_in_build or line.unknown else "bad"
-                rows.append(DiffRow(text, number, tone, _status(line)))
+                rows.append(DiffRow(text, number, tones.get(_fate(line), "warn"), _status(line)))
             else:
-                rows.append(DiffRow(text, number, status="can't be followed" * (number in unmeasured)))
+                rows.append(DiffRow(text, number, status=_UNFOLLOWED * (number in unmeasured)))
         if shown + len(rows) > _MOST_ROWS:
             rows = [row for row in rows if row.tone == "bad"][: max(0, 2 * _MOST_ROWS - shown)]
         shown += len(rows)
         yield from [(diff, rows)] if rows else []
 
 
-def _changed(count: int) -> str:
-    return f"{count:,} changed line{'s' * (count != 1)}"
-
-
 def _fate(line: LineCoverage) -> str:
-    """Return which of `_FATES` a line had that ran on no target."""
-    return _FATES[3 if line.ran_in_build else 2 if line.unknown else 0 if line.compiled else 1]
+    if line.ran:
+        return _PARTLY if line.partly else _RAN
+    return (
+        _IN_BUILD if line.ran_in_build else _UNKNOWN if line.unknown else _IDLE if line.compiled else _ABSENT
+    )
 
 
 def _status(line: LineCoverage) -> str:
     idle = [target for target in line.compiled if target not in (*line.ran, *line.unknown)]
-    groups = {"ran on": line.ran, "compiled but never run on": idle, "not measured on": line.unknown}
+    ran = "partly run on" if line.partly else "ran on"
+    groups = {ran: line.ran, "compiled but never run on": idle, "not measured on": line.unknown}
     parts = [f"{words} {', '.join(targets)}" for words, targets in groups.items() if targets]
     parts += ["ran during a build"] * (line.ran_in_build and not line.ran)
-    return "; ".join(parts) or "not compiled"
+    return "; ".join(parts) or _ABSENT
 
 
-def _places(lines: Iterable[LineCoverage], results: Results, most: int = 5) -> str:
-    """Return ranges such as `kernel.c:88-89`. A file has its folders only if its name is not enough."""
-    names = Counter(PurePosixPath(diff.file).name for diff in results.diffs)
+def _name(file: str, results: Results) -> str:
+    """Return the file's name, with its folders only if that is not enough."""
+    name = PurePosixPath(file).name
+    return file if sum(f"/{diff.file}".endswith(f"/{name}") for diff in results.diffs) > 1 else name
+
+
+def _places(lines: Iterable[LineCoverage], results: Results, most: int) -> str:
+    """Return ranges such as `kernel.c:88-89`."""
     places = []
     for file, group in groupby(lines, lambda line: line.file):
-        name = PurePosixPath(file).name
-        numbered = enumerate(line.line for line in group)
+        name, numbered = _name(file, results), enumerate(line.line for line in group)
         for _, run in groupby(numbered, lambda pair: pair[1] - pair[0]):
             first, *rest = (number for _, number in run)
-            places.append(f"`{file if names[name] > 1 else name}:{first}{f'-{rest[-1]}' if rest else ''}`")
+            places.append(f"`{name}:{first}{f'-{rest[-1]}' if rest else ''}`")
     return series(places, most=most)

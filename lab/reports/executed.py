@@ -12,13 +12,13 @@ def _checks(results: Results) -> list[CheckResult]:
     return [pair.record for pair in pairs(results) if isinstance(pair.record, CheckResult) and pair.counted]
 
 
-def warning(results: Results) -> str | None:
-    """Return the headline's words if the project has SVE code, and every check is known to have run none."""
+def left_sve_idle(results: Results) -> bool:
+    """Return whether the project has SVE code, and every check is known to have run none."""
     on_sve = (pair.record for pair in pairs(results) if pair.has_sve and pair.counted)
     ran = [one for one in on_sve if isinstance(one, CheckResult) and one.outcome in ("passed", "failed")]
     none_ran = all(one.executed is not None and "sve" not in one.executed for one in ran)
     has_code = any(has_fact(one, "has-sve-code") for one in ran)
-    return "the project has SVE code, but no SVE ran" if has_code and none_ran else None
+    return has_code and none_ran
 
 
 def rows(results: Results) -> list[tuple[str, str]]:

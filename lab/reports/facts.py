@@ -4,12 +4,22 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from itertools import islice
 
-from lab.reports import coverage, executed, unfinished
+from lab.reports import executed, unfinished
 from lab.reports.cells import base_only, cell_of, pairs
 from lab.reports.grid import Mark
 from lab.results.conclusion import conclude, is_failing, missing_evidence, was_tested
-from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Results, TargetResult
+from lab.results.model import (
+    OVER_BUDGET,
+    AnyRecord,
+    BuildResult,
+    Case,
+    CheckResult,
+    Results,
+    TargetResult,
+    has_fact,
+)
 from lab.results.patterns import series
 from lab.system.text import plural
 from lab.targets.model import lengths
@@ -27,6 +37,7 @@ _OTHER_OUTCOMES = {
     "error": "lost to a lab error",
     "missing": "missing",
     "flaky": "flaky",
+    OVER_BUDGET: "over the budget",
 }
 # The fullest that a check's metrics can fill is used.
 _TIMINGS = (
@@ -40,6 +51,8 @@ _TIMINGS = (
 
 
 def result(results: Results) -> Mark:
+    if results.result == "error" and results.is_over_budget:
+        return Mark("INCOMPLETE", "warn")
     return Mark("BUILT", "warn") if only_built(results) else _RESULTS[results.result]
 
 
@@ -49,29 +62,31 @@ def only_built(results: Results) -> bool:
 
 def caveats(results: Results) -> list[str]:
     """Return the sentences that qualify the run's result."""
-    lines = []
-    if results.result == "error":
-        reasons = list(missing_evidence(results))[:5]
-        is_labs = not reasons or any(record.outcome == "error" for record in results.records)
-        lead = "The lab could not do its job, so this" if is_labs else "This"
-        lines += [f"{lead} run gives no verdict on the software.", *reasons]
-    if results.result == "interrupted":
-        lines.append("The run has not reached its end, so it gives no verdict on the software.")
+    lines: list[str] = []
+    if results.result == "error" and not results.is_over_budget:
+        lines += islice(missing_evidence(results), 5)
     if results.result == "passed" and results.fail_on == "regression":
         lines.append("Only regressions fail this run.")
+    if results.installed:
+        wanted = (f"{one.package} (for {one.needed_by})" for one in results.installed)
+        lines.append(f"The lab installed {series(dict.fromkeys(wanted), most=20)}.")
+    return [*out_of_budget(results), *lines, *narrowings(results)]
+
+
+def narrowings(results: Results) -> list[str]:
+    """Return the ways in which the run tested less than it seems to have."""
+    lines = []
     if results.result == "passed" and conclude(results) == "failed":
         lines.append("An earlier release passed this run. By today's rules it fails.")
-    if base_only(results):
+    has_ended = results.result != "interrupted" and not results.is_over_budget
+    if base_only(results) and not results.is_over_budget:
         lines.append("Only the base side was run: the change was not tested.")
-    elif {check.side for check in results.checks} == {"patched"} and results.result != "interrupted":
+    elif {check.side for check in results.checks} == {"patched"} and has_ended:
         lines.append("Only the patched side was run: nothing was compared with base.")
     if results.change and (edited := results.change.edited_checks):
         lines.append(
             f"The change edits the definition of {series(edited)}, so the sides did not take the same test."
         )
-    if results.installed:
-        wanted = (f"{one.package} (for {one.needed_by})" for one in results.installed)
-        lines.append(f"The lab installed {series(dict.fromkeys(wanted), most=20)}.")
     idle = Counter(n for check in results.checks if check.side != "base" for n in check.idle_instruments)
     lines += (f"`{name}` tested nothing in {plural(count, 'check')}." for name, count in idle.items())
     if results.shard:
@@ -79,6 +94,19 @@ def caveats(results: Results) -> list[str]:
     if any(build.incremental for build in results.builds):
         lines.append("This is an incremental result, not that of a clean build.")
     return lines
+
+
+def out_of_budget(results: Results) -> list[str]:
+    """Return a sentence on what `--budget` left no time for, if anything."""
+    if not results.is_over_budget:
+        return []
+    checks = (check for check in results.checks if check.side != "base")
+    left = sum(has_fact(case, OVER_BUDGET) for check in checks for case in check.cases)
+    counts = [
+        plural(count, noun) for count, noun in ((len(results.unreached), "check"), (left, "case")) if count
+    ]
+    what = series(counts) or "a suite's last cases"
+    return [f"The budget left no time for {what}. `lab run --resume` does the rest."]
 
 
 def partial(results: Results) -> bool:
@@ -90,7 +118,9 @@ def tally(items: Iterable[AnyRecord | Case]) -> Counter[str]:
     """Count `items` by outcome, with flaky and missing ones apart from those that passed or were skipped."""
     counts: Counter[str] = Counter()
     for item in items:
-        if item.outcome not in ("passed", "skipped", "xfailed"):
+        if item.outcome == "skipped" and has_fact(item, OVER_BUDGET):
+            counts[OVER_BUDGET] += 1
+        elif item.outcome not in ("passed", "skipped", "xfailed"):
             counts["passed" if item.outcome == "xpassed" and not is_failing(item) else item.outcome] += 1
         elif item.verdict == "missing" or (item.verdict == "flaky" and item.outcome != "xfailed"):
             counts[str(item.verdict)] += 1
@@ -105,7 +135,7 @@ def totals(results: Results) -> list[str]:
     checks = [record for record in records if isinstance(record, CheckResult)]
     builds = [record for record in records if isinstance(record, BuildResult)]
     cases = [case for check in checks for case in check.cases]
-    lines = list(filter(None, [coverage.warning(results), executed.warning(results)]))
+    lines = []
     stopped = {(one.check.name, cell_of(one.check)) for one in results.unfinished}
     if only_built(results):
         lines.append("nothing was tested")
@@ -237,12 +267,12 @@ def substitutions(results: Results) -> list[str]:
 
 
 def size_changes(results: Results) -> list[str]:
+    """Return a line for each build whose size changed by a hundredth or more."""
     lines = []
     for build in results.builds:
-        if change := build.size_change:
-            before = (build.size or 0) - change
-            share = f" ({change / before:+.2%})" if before > 0 else ""
-            lines.append(f"{build.name} on {cell_of(build)}: {change:+,} bytes{share}")
+        change = build.size_change or 0
+        if (before := (build.size or 0) - change) > 0 and abs(change) >= before / 100:
+            lines.append(f"{build.name} on {cell_of(build)}: {change:+,} bytes ({change / before:+.2%})")
     return lines
 
 

@@ -40,6 +40,7 @@ _VERBS = {
     "xpassed": ("passes unexpectedly", "pass unexpectedly"),
     "failed": ("fails", "fail"),
 }
+_MOST_OTHERS = 9
 _WORST = {"worst_input": "input", "worst_lane": "lane", "worst_result": "result", "worst_exact": "exact"}
 
 # The cells of each build and check, by its type and name.
@@ -141,6 +142,16 @@ class CauseGroup:
     """Where to see the failure. For what was fixed or lost, that is on the base side."""
     before: Occurrence | None
     """How base failed, where the patched side fails differently and gives another reason."""
+    others: tuple[Occurrence, ...] = ()
+    """One occurrence of each other build, check or case whose reason is not the example's."""
+
+    @property
+    def causes(self) -> list[str]:
+        """Return the example's reason, or each subject's where they differ."""
+        if not self.others:
+            return [self.example.reason]
+        shown, rest = (self.example, *self.others[:_MOST_OTHERS]), self.others[_MOST_OTHERS:]
+        return [*(f"{one.subject}: {one.reason}" for one in shown), *[f"and {len(rest):,} more"] * bool(rest)]
 
     @property
     def difference(self) -> str:
@@ -192,7 +203,9 @@ def findings(results: Results) -> list[CauseGroup]:
         passes_now = section in ("fixed", "flaky") and seen.item.outcome != "failed"
         example = base if base and passes_now and base.item.outcome != "passed" else seen
         differs = seen.item.verdict == "failing-differently" and base and base.reason != seen.reason
-        found.append(CauseGroup(section, statements, example, base if differs else None))
+        others = {one.subject: one for one, _ in reversed(members) if one.subject != seen.subject}
+        unlike = (one for one in reversed(others.values()) if one.reason != seen.reason and not passes_now)
+        found.append(CauseGroup(section, statements, example, base if differs else None, tuple(unlike)))
     found += _lab_errors(results)
     return sorted(found, key=lambda finding: list(TITLES).index(finding.section))
 
@@ -282,7 +295,7 @@ def _lab_errors(results: Results) -> Iterator[CauseGroup]:
     for record in results.records:
         lost = [Occurrence(record, case) for case in record.cases if case.outcome == "error"]
         for seen in [Occurrence(record)] if record.outcome == "error" else lost:
-            groups[seen.reason].append(seen)
+            groups[seen.item.reason or ""].append(seen)
     for members in groups.values():
         named = dict.fromkeys(seen.subject for seen in members)
         subjects = tuple(name for name in named if f"build {name}" not in named)

@@ -12,6 +12,7 @@ from lab.reports import commands, coverage, facts, unfinished
 from lab.reports.cells import cell_of, pairs
 from lab.reports.findings import TITLES, TONES, findings
 from lab.reports.grid import SIGNS, cell_mark, grid, mark, outcome_mark
+from lab.reports.lead import lead
 from lab.reports.masking import Masker
 from lab.reports.page_data import PageData
 from lab.results.folder import Run
@@ -53,6 +54,7 @@ def compose(run: Run, results: Results, mask: Masker, reference: str) -> Iterato
     return templates.get_template("report.html").generate(
         results=results,
         facts=facts,
+        lead=lead(results),
         coverage=coverage,
         unfinished=unfinished,
         sections=[

@@ -12,7 +12,7 @@ from lab.reports import commands, facts, unfinished
 from lab.reports.cells import cell_of, pairs
 from lab.reports.findings import Occurrence
 from lab.reports.masking import Masker
-from lab.results.conclusion import is_failing, missing_evidence, standing
+from lab.results.conclusion import is_failing, standing
 from lab.results.folder import Run
 from lab.results.model import AnyRecord, Case, CheckResult, Results
 
@@ -77,7 +77,7 @@ def _suites(
 
     # Without this, a run that stopped early would be a file of passes.
     if results.result in ("error", "interrupted"):
-        errors += [facts.caveats(results)[0], *missing_evidence(results)]
+        errors += ["This run gives no verdict on the software.", *facts.caveats(results)]
     if errors:
         name = f"{results.scenario.name}.lab"
         test = Element("testcase", classname=name, name="the lab did its job")

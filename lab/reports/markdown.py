@@ -35,6 +35,7 @@ def _sections(results: Results, reference: str) -> Iterator[tuple[str, list[str]
     yield "Test result", [sections.headline(results), sections.pulls(results)]
     yield "The lab's own problems", [bullets(map(prose, results.problems))]
     yield unfinished.TITLE, [bullets(map(prose, unfinished.lines(results)))]
+    yield unfinished.LEFT_OUT, [bullets(map(prose, unfinished.left_out(results, most=_MOST_MEASURED)))]
     yield "Notes", [bullets(map(prose, facts.notes(results)))]
     whole = grid(results)
     yield "Overview of checks", [sections.grid_table(whole, whole.rows) if whole.rows else ""]
@@ -46,7 +47,8 @@ def _sections(results: Results, reference: str) -> Iterator[tuple[str, list[str]
             parts += [sections.evidence(finding, results, reference, most_lines=200)]
             parts += [f"Log: {code(log)}" if (log := finding.example.record.log) else ""]
         yield TITLES[section], [*parts, bullets(map(sections.claim, found[_WITH_EVIDENCE:]))]
-    yield "Changed lines", [bullets(map(prose, islice(coverage.listing(results), _MOST_MEASURED)))]
+    fates = islice(coverage.listing(results), _MOST_MEASURED)
+    yield "Changed lines", [sections.coverage_table(results), bullets(map(prose, fates))]
     yield "Overview of builds", [_builds(results), bullets(map(prose, facts.size_changes(results)))]
     warnings = facts.new_warnings(results)
     yield "New compiler warnings", [block("\n".join(warnings)) if warnings else ""]

@@ -3,6 +3,7 @@
 from lab.reports import commands, coverage, facts, overview
 from lab.reports.findings import CauseGroup
 from lab.reports.grid import Grid, Row, cell_mark
+from lab.reports.lead import lead
 from lab.reports.markup import block, bullets, code, link, prose, table
 from lab.results.model import Results
 from lab.system.text import plural, shorten
@@ -11,12 +12,21 @@ _SIGNS = {"good": "✅ ", "bad": "❌ ", "warn": "⚠️ ", "lab": "❔ ", "quie
 
 
 def headline(results: Results) -> str:
-    word = facts.result(results).word.replace("PASSED", "SUCCESS")
-    totals = f"**{word}**: {'; '.join(facts.totals(results))}; {facts.duration(results.seconds)}"
-    lines = [prose(shorten(caveat, 300)) for caveat in facts.caveats(results)]
-    if covered := coverage.summary(results):
-        lines.append(prose(shorten(covered, 1500)))
-    return "\n\n".join([totals, *overview.lines(results), *lines])
+    word, first = facts.result(results).word.replace("PASSED", "SUCCESS"), lead(results)
+    totals = f"{'; '.join(facts.totals(results))}; {facts.duration(results.seconds)}"
+    caveats = [prose(shorten(caveat, 300)) for caveat in facts.caveats(results) if not first.says(caveat)]
+    parts = [
+        f"**{word}**{first.ending}",
+        bullets(map(prose, first.findings)),
+        totals,
+        *overview.lines(results),
+    ]
+    return "\n\n".join(filter(None, [*parts, *caveats]))
+
+
+def coverage_table(results: Results) -> str:
+    head, *rows = coverage.table(results) or [[]]
+    return table(head, ([prose(text) for text in row] for row in rows)) if rows else ""
 
 
 def subject(results: Results) -> list[str]:
@@ -36,7 +46,7 @@ def claim(finding: CauseGroup, most: int = 3) -> str:
         parts.append(f"{names}{rest} {prose(shorten(statement.claim, 400))}")
     if more := sum(len(statement.subjects) for statement in finding.statements[most:]):
         parts.append(f"{more:,} more with the same cause")
-    reason = prose(shorten(finding.example.reason, 300))
+    reason = "; ".join(prose(shorten(cause, 300)) for cause in finding.causes[:most])
     if (change := finding.difference.partition("\n")[0]) and not change.startswith(("-", "+")):
         reason += f" ({prose(shorten(change.rstrip(':.'), 200))})"
     return "; ".join(parts) + (f"{'. Was' if finding.section == 'fixed' else ''}: {reason}" if reason else "")
@@ -47,6 +57,7 @@ def evidence(finding: CauseGroup, results: Results, reference: str, most_lines: 
     seen = finding.example
     title = f"{code(shorten(seen.subject, 300))} on {prose(shorten(seen.where, 300))}"
     parts = [f"{title}: {prose(shorten(seen.reason, 600))}" if seen.reason else title]
+    parts += [bullets(prose(shorten(cause, 600)) for cause in finding.causes[1:])] * bool(finding.others)
     if finding.before:
         parts.append(f"On base: {prose(shorten(finding.before.reason, 600))}")
     if finding.difference:

@@ -7,6 +7,7 @@ from typing import Literal
 from lab.reports import commands, coverage, facts, overview, unfinished
 from lab.reports.findings import TITLES, TONES, CauseGroup, findings
 from lab.reports.grid import Grid, Tone, cell_mark, grid
+from lab.reports.lead import Lead, lead
 from lab.results.folder import Run
 from lab.system.text import printable
 
@@ -21,33 +22,43 @@ def render(run: Run) -> str:
 
 
 def lines(run: Run, width: int) -> Iterator[Line]:
-    """Yield the report's lines. The result comes last, where a terminal leaves it in sight."""
+    """Yield the report's lines. The result is at both ends, since a terminal leaves the last in sight."""
     for line in _lines(run, width):
         yield [(printable(text), style) for text, style in line]
 
 
 def _lines(run: Run, width: int) -> Iterator[Line]:
     results = run.results
-    yield [(f"Test report for {results.scenario.name}", "strong")]
+    groups, result = findings(results), facts.result(results)
+    first = lead(results, groups)
+    title = f"Test report for {results.scenario.name}: "
+    yield [(title, "strong"), (result.word, result.tone), (first.ending, "strong")]
+    for sentence in first.findings:
+        yield [(f"- {sentence}", "plain")]
+    if results.change:
+        yield []
     for pull in results.pulls:
         yield [(f"{pull.url}: head {pull.head[:12]}, base {pull.base[:12]}", "plain")]
     for change in results.change.summary if results.change else ():
         yield [(f"Change: {change}", "plain")]
     yield from _grid(grid(results), width)
 
-    for section, group in groupby(findings(results), lambda finding: finding.section):
+    for section, group in groupby(groups, lambda finding: finding.section):
         found = list(group)
         yield []
         yield [(TITLES[section], TONES[section])]
         for finding in found[:_MOST]:
-            yield from _finding(finding, run)
+            yield from _finding(finding, run, first)
         if len(found) > _MOST:
             yield [(f"  and {len(found) - _MOST:,} more: see `lab report --format html`", "quiet")]
 
     so_far = unfinished.lines(results)
     yield from _list(unfinished.TITLE, "warn", so_far, most=5 * _MOST)
-    yield from _list("The lab's own problems", "lab", list(results.problems))
-    yield from _list("Changed lines", "strong", list(coverage.listing(results)))
+    yield from _list(unfinished.LEFT_OUT, "warn", unfinished.left_out(results))
+    yield from _list(
+        "The lab's own problems", "lab", [one for one in results.problems if not first.says(one)]
+    )
+    yield from _table(coverage.table(results))
     yield from _list("Timings", "strong", facts.timings(results))
     yield from _list("Change in size", "strong", facts.size_changes(results))
     yield from _list("New compiler warnings", "warn", facts.new_warnings(results))
@@ -60,11 +71,20 @@ def _lines(run: Run, width: int) -> Iterator[Line]:
     yield [("Results and logs: ", "quiet"), (commands.nearby(run.folder), "plain")]
     for line in overview.lines(results):
         yield [(line, "strong")]
-    result = facts.result(results)
+    for caveat in facts.caveats(results):
+        if not first.says(caveat):
+            yield [(caveat, "plain")]
     totals = f": {'; '.join(facts.totals(results))}; {facts.duration(results.seconds)}"
     yield [(result.word, result.tone), (totals, "strong")]
-    for caveat in filter(None, [*facts.caveats(results), coverage.summary(results)]):
-        yield [(caveat, "plain")]
+
+
+def _table(rows: list[list[str]]) -> Iterator[Line]:
+    rows = [[text.replace("`", "") for text in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield from [[]] * bool(rows)
+    for row in rows:
+        counts = (text.rjust(width + 2) for text, width in zip(row[1:], widths[1:], strict=True))
+        yield [(row[0].ljust(widths[0]) + "".join(counts), "strong" if row is rows[0] else "plain")]
 
 
 def _grid(table: Grid, width: int) -> Iterator[Line]:
@@ -91,14 +111,15 @@ def _grid(table: Grid, width: int) -> Iterator[Line]:
             yield [(row.label.ljust(first), "plain"), *cells]
 
 
-def _finding(finding: CauseGroup, run: Run) -> Iterator[Line]:
+def _finding(finding: CauseGroup, run: Run, first: Lead) -> Iterator[Line]:
     seen = finding.example
     yield []
     for statement in finding.statements[:5]:
         yield [(f"  {statement.subject}", "strong"), (f" {statement.claim}", "plain")]
     if more := sum(len(statement.subjects) for statement in finding.statements[5:]):
         yield [(f"  and {more:,} more with the same cause", "quiet")]
-    yield from _field("was" if finding.section == "fixed" else "cause", seen.reason)
+    if finding.section != "lab" or not first.says(seen.reason):
+        yield from _field("was" if finding.section == "fixed" else "cause", "\n".join(finding.causes))
     yield from _field("before", finding.before.reason if finding.before else "")
     yield from _field("change", finding.difference)
     yield from _field("worst", seen.worst)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from lab.reports.cells import cell_of
 from lab.reports.findings import Occurrence
-from lab.results.model import Case, Results, Try
+from lab.results.model import OVER_BUDGET, Case, Results, Try, has_fact
 from lab.results.patterns import series
 
 TITLE = "Unfinished checks, whose results are unconfirmed"
+LEFT_OUT = "Not run within the budget"
 _MOST_FAILURES = 20
 
 
@@ -18,6 +20,15 @@ def label(one: Try) -> str:
 def lines(results: Results) -> list[str]:
     """Return a line for each try, and one for each of its failures."""
     return [line for one in results.unfinished for line in _of_try(one)]
+
+
+def left_out(results: Results, most: int = 3) -> list[str]:
+    """Return a line for each check that `--budget` cut short, and for each that it left no time for."""
+    lines = []
+    for check in (one for one in results.checks if one.side != "base" and has_fact(one, OVER_BUDGET)):
+        left = [case.name for case in check.cases if has_fact(case, OVER_BUDGET)]
+        lines.append(f"{check.name} on {cell_of(check)}: {series(left, most=most) or check.reason}")
+    return [*lines, *(f"{check}: all of it" for check in results.unreached)]
 
 
 def _of_try(one: Try) -> Iterator[str]:

@@ -188,6 +188,8 @@ def _failure(record: CheckResult, finding: Finding, found: Diagnosis, stopped: s
     shown_reason = reason + (found.instruction if signal == "SIGILL" and signal in reason else "")
     if excerpt.sanitizer and (finding.status_only or (signal == "SIGABRT" and not finding.cause)):
         shown_reason = excerpt.sanitizer
+    elif finding.status_only or (signal == "SIGABRT" and reason == f"killed by {signal}"):
+        shown_reason = excerpt.explain(shown_reason, signal)
     return replace(
         record,
         reason=shown_reason,

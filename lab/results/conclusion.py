@@ -49,7 +49,11 @@ def conclude(results: Results) -> Result:
     base_alone = all(record.side == "base" for record in records)
     if base_alone and any(is_failing(record) and not record.reference_only for record in records):
         return "failed"
-    if results.problems or any("error" in (record.outcome, *record.attempts) for record in records):
+    if (
+        results.is_over_budget
+        or results.problems
+        or any("error" in (record.outcome, *record.attempts) for record in records)
+    ):
         return "error"
     if any(case.outcome == "error" for check in results.checks for case in check.cases):
         return "error"
@@ -89,7 +93,7 @@ def was_tested(results: Results) -> bool:
     """Return whether any check tested the software. A recipe's check stands for the tests of its build."""
     idle = {(one.name, one.target, one.side) for one in results.builds if has_fact(one, "ran-no-tests")}
     return any(
-        check.outcome not in ("skipped", "blocked", "error")
+        (check.outcome not in ("skipped", "blocked", "error") or check.skipped_by == "budget")
         and (check.name, check.target, check.side) not in idle
         for check in results.checks
     )

@@ -11,10 +11,12 @@ def merged(lines: Iterable[LineCoverage]) -> tuple[LineCoverage, ...]:
     found: dict[tuple[str, str, int], LineCoverage] = {}
     for line in lines:
         known = found.setdefault(place := (line.source, line.file, line.line), line)
+        both = (known, line)
         found[place] = replace(
             known,
             compiled=tuple(sorted({*known.compiled, *line.compiled})),
             ran=tuple(sorted({*known.ran, *line.ran})),
+            partly=any(one.ran for one in both) and all(one.partly for one in both if one.ran),
             ran_in_build=known.ran_in_build or line.ran_in_build,
             unknown=tuple(sorted({*known.unknown, *line.unknown} - {*known.ran, *line.ran})),
         )

@@ -8,6 +8,8 @@ from pydantic import Field
 from lab.targets.model import Observed
 
 FORMAT = 1
+OVER_BUDGET = "over-budget"
+"""The fact of a suite that `--budget` cut short, and of each case that it left no time for."""
 
 Result = Literal["passed", "failed", "error", "interrupted"]
 Outcome = Literal["passed", "failed", "xfailed", "xpassed", "skipped", "blocked", "error"]
@@ -144,7 +146,7 @@ class BuildResult(Record):
     step: str | None = None
     incremental: bool = False
     size: int | None = None
-    """Bytes in the programs and libraries that it made."""
+    """Bytes that the programs and libraries that it made would load."""
     size_change: int | None = None
     contents: str | None = None
     """A digest of those programs and libraries."""
@@ -173,8 +175,8 @@ class CheckResult(Record):
     """The folder with what it wrote to `$OUT`, relative to the run's."""
     reference_only: bool = False
     """It was not selected, and ran because another cell is compared with it."""
-    skipped_by: Literal["only", "selection", "reference", "flags"] | None = None
-    """The scenario's `only`, `--case`, the other side's reference cell, or flags that require a newer CPU."""
+    skipped_by: Literal["only", "selection", "reference", "flags", "budget"] | None = None
+    """The scenario's `only`, `--case`, the other side's reference cell, the flags, or `--budget`."""
     xfail: str | None = None
     """Why the scenario expects it to fail here."""
     instruments: tuple[str, ...] = ()
@@ -345,6 +347,8 @@ class LineCoverage:
     line: int
     compiled: tuple[str, ...] = ()
     ran: tuple[str, ...] = ()
+    partly: bool = False
+    """Some of its code ran on no target, such as the statement after a condition."""
     ran_in_build: bool = False
     """A build ran it, on a CPU that need not be a target."""
     unknown: tuple[str, ...] = ()
@@ -393,6 +397,8 @@ class Results:
     builds: tuple[BuildResult, ...] = ()
     checks: tuple[CheckResult, ...] = ()
     unfinished: tuple[Try, ...] = ()
+    unreached: tuple[str, ...] = ()
+    """The checks that have no record because `--budget` ran out."""
     installed: tuple[Installed, ...] = ()
     problems: tuple[str, ...] = ()
     """The lab's own errors that belong to no build or check."""
@@ -407,6 +413,10 @@ class Results:
     @property
     def records(self) -> tuple[AnyRecord, ...]:
         return (*self.builds, *self.checks)
+
+    @property
+    def is_over_budget(self) -> bool:
+        return bool(self.unreached) or any(has_fact(check, OVER_BUDGET) for check in self.checks)
 
     @property
     def pulls(self) -> tuple[PullRequest, ...]:

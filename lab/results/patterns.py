@@ -95,11 +95,13 @@ def _cpus(affected: list[str], unaffected: set[str], targets: Mapping[str, Targe
     bad_features = [set(cpu.features) for cpu in bad]
     good_features = [set(cpu.features) for cpu in good]
     every = "every CPU" if len(good) == len(unaffected) else f"every {bad[0].arch} CPU"
-    if lacking := set.intersection(*good_features) - set.union(*bad_features):
-        return f"on {every} without {_features(lacking, 'or')}"
-    if having := set.intersection(*bad_features) - set.union(*good_features):
-        return f"on {every} with {_features(having, 'and')}"
-    return by_name
+    lacking = set.intersection(*good_features) - set.union(*bad_features)
+    names = lacking or set.intersection(*bad_features) - set.union(*good_features)
+    # Where several features part the CPUs alike, a few CPUs are better told by name.
+    if not names or (len(names) > 1 and len(bad) <= 3):
+        return by_name
+    likeliest = next((name for name in _WELL_KNOWN if name in names), min(names))
+    return f"on {every} {'without' if lacking else 'with'} {likeliest}"
 
 
 def _vector_lengths(affected: list[str], bad: list[Observed], good: list[Observed]) -> str | None:
@@ -115,8 +117,3 @@ def _vector_lengths(affected: list[str], bad: list[Observed], good: list[Observe
     if theirs[1:] and tuple(theirs) == VECTOR_LENGTHS[name][-len(theirs) :]:
         return f"with {name} from {theirs[0]} bits up"
     return f"only at {series(f'{name}-{bits}' for bits in theirs)}"
-
-
-def _features(names: set[str], last: str) -> str:
-    ordered = [name for name in _WELL_KNOWN if name in names] + sorted(names.difference(_WELL_KNOWN))
-    return series(ordered[:3], last) + (", among others" if ordered[3:] else "")

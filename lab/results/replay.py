@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lab.results.key import RecordKey
-from lab.results.model import AnyRecord, Case, Results
+from lab.results.model import OVER_BUDGET, AnyRecord, Case, Results, has_fact
 from lab.results.patterns import series
 from lab.targets.model import unequal_lengths
 
@@ -62,9 +62,11 @@ def _failed(item: AnyRecord | Case) -> bool:
 def _items(then: AnyRecord, now: AnyRecord) -> Iterator[tuple[str, AnyRecord | Case, AnyRecord | Case]]:
     """Yield (label, old, new) to compare. A suite goes case by case, since --case may have narrowed it."""
     label = str(RecordKey.of(now))
-    cases = {case.name: case for case in then.cases}
+    cases = {case.name: case for case in then.cases if not has_fact(case, OVER_BUDGET)}
     shared = [case for case in now.cases if case.name in cases]
     yield from ((f"{label}: {case.name}", cases[case.name], case) for case in shared)
+    if has_fact(then, OVER_BUDGET):
+        return
     if not shared or (len(shared) == len(cases) and not any(map(_failed, shared))):
         yield label, then, now
 

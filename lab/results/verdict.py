@@ -8,6 +8,7 @@ from lab.logs.moved_lines import MovedLines
 from lab.logs.warnings import new_warnings
 from lab.results.difference import Difference, Failure, difference
 from lab.results.model import (
+    OVER_BUDGET,
     AnyRecord,
     BuildResult,
     Case,
@@ -288,6 +289,8 @@ def _judge_check(
     cases = _judge_cases(base, patched, moved)
     base, patched = _whole(base), _whole(patched)
     after = _with_attempts(patched)
+    if base and any(has_fact(one, OVER_BUDGET) for one in (*base, *patched)):
+        return _by_cases_alone(after, _worst(base), cases)
     if base and after.skipped_by in ("only", "selection") and not edited:
         # The scenario's own `only: {side: base}` is no test that the patch lost.
         return replace(after, verdict="unchanged")
@@ -303,6 +306,32 @@ def _judge_check(
     if verdict == "regressed" and has_fact(after, "no-tests"):
         verdict = "missing"
     return _with_doubt(replace(after, verdict=verdict, difference=text, cases=cases), base, patched)
+
+
+def _by_cases_alone(check: CheckResult, base: CheckResult, cases: tuple[Case, ...]) -> CheckResult:
+    """Judge a suite that `--budget` cut short on a side. The sides' outcomes then cover different cases."""
+    if has_fact(check, OVER_BUDGET):
+        unreached = (case for case in cases if case.outcome == "skipped" and case.verdict == "missing")
+        unknown = {case.name for case in unreached} - {
+            one.name for one in check.cases if not has_fact(one, OVER_BUDGET)
+        }
+        own = {case.name for case in check.cases}
+        cases = tuple(
+            replace(case, verdict="unknown") if case.name in unknown else case
+            for case in cases
+            if case.name in own or case.name not in unknown
+        )
+    else:
+        check = replace(check, facts=(*check.facts, Fact(OVER_BUDGET)))
+    failed = {case.verdict for case in cases if case.outcome == "failed"}
+    seen = {case.verdict for case in cases}
+    verdict: Verdict = "unchanged" if check.outcome != "failed" or failed else "unknown"
+    ranked: tuple[Verdict, ...] = ("flaky", "fixed")
+    if failed:
+        verdict = "unknown" if "unknown" in failed else "flaky" if failed == {"flaky"} else "still-failing"
+    elif verdict == "unchanged":
+        verdict = next((one for one in ranked if one in seen), verdict)
+    return replace(check, verdict=_with_cases(verdict, base, cases), cases=cases)
 
 
 def _absent(base: CheckResult) -> CheckResult:

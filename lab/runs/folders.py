@@ -2,12 +2,10 @@
 
 import json
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from secrets import token_hex
 
 from pydantic import ValidationError
 
@@ -17,6 +15,7 @@ from lab.errors import LabError, UsageError
 from lab.results import folder as results_folder
 from lab.results.folder import RESULTS, Run
 from lab.results.migration import upgrade_spec
+from lab.runs import index
 from lab.sources import archive
 from lab.sources.fetch import Fetcher
 from lab.sources.inputs import Inputs
@@ -27,10 +26,6 @@ from lab.system.files import link_or_copy, remove_tree
 
 HANDLES_FILE = "hosts.json"
 PARTS = ("logs", "out", "inputs", SPEC_FILE, RESULTS)
-
-
-def _latest() -> Path:
-    return cache_root() / "runs" / "latest"
 
 
 @contextmanager
@@ -60,7 +55,7 @@ def check_out_folder(out: Path) -> None:
 
 @contextmanager
 def new_folder(name: str, out: Path | None, *, latest: bool = True) -> Iterator[Path]:
-    folder = out or cache_root() / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{token_hex(2)}"
+    folder = out or index.new_place(name)
     check_out_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with held(folder):
@@ -69,21 +64,23 @@ def new_folder(name: str, out: Path | None, *, latest: bool = True) -> Iterator[
             remove_tree(folder / part)
         for part in (SPEC_FILE, HANDLES_FILE):
             (folder / part).unlink(missing_ok=True)
-        if latest:
-            _latest().parent.mkdir(exist_ok=True)
-            link = _latest().with_name(f".{token_hex(4)}")
-            link.symlink_to(folder.resolve())
-            link.replace(_latest())
+        index.register(folder, is_latest=latest)
         yield folder.absolute()
 
 
 def open_run(reference: str | Path | None = None) -> Run:
-    """A run's folder, its results.json or its bundle; the latest run for None."""
+    """A run's id, folder, results.json or bundle; the latest run for None."""
     if reference is None:
-        if not _latest().exists():
+        if not index.latest().exists():
             raise UsageError("there is no run yet", hint="Start one with `lab run`, or name a run's folder.")
-        return results_folder.read(_latest().resolve())
+        return results_folder.read(index.latest().resolve())
     path = Path(reference)
+    if not path.exists() and str(reference).isalnum():
+        if not (known := index.folder_of(str(reference))):
+            raise UsageError(
+                f"there is no run or folder `{reference}`", hint="`lab runs` lists the runs' ids."
+            )
+        path = known
     if not path.is_file():
         return results_folder.read(path)
     if archive.is_archive(path):
@@ -165,5 +162,5 @@ def restore_inputs(run: Run, spec: RunSpec, fetcher: Fetcher) -> None:
     for name, source in (item for side_spec in spec.sides for item in side_spec.sources.items()):
         if not inputs.find(source.sha256):
             fetcher.refetch(name, source)
-        if not all(map(inputs.find, source.edits)):
-            raise LabError(f"the run has lost the patched files of `{name}`", hint="Get the run again.")
+        if not all(map(inputs.find, source.contents)):
+            raise LabError(f"the run has lost some files of `{name}`", hint="Get the run again.")

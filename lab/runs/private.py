@@ -65,6 +65,7 @@ def shareable(run: Run, include: Sequence[str], scratch: Path) -> Shareable:
         own = files.intersection((*source.untracked, *source.ignored, *_other_folders(source, inputs)))
         changes = {
             "sha256": without(source.sha256, own) if own else source.sha256,
+            "parts": tuple(without(sha256, own) if own else sha256 for sha256 in source.parts),
             "order": source.order and without(source.order, own),
             "edits": tuple(without(sha256, files) for sha256 in source.edits),
             "untracked": tuple(file for file in source.untracked if file not in own),
@@ -85,11 +86,12 @@ def shareable(run: Run, include: Sequence[str], scratch: Path) -> Shareable:
 
 def _other_folders(source: Pinned, inputs: dict[str, Path]) -> list[str]:
     """Return the files of a user's repository that lie outside the folder that was tested."""
-    if not (source.folder and source.is_local and source.sha256 in inputs):
-        return []
-    with tarfile.open(inputs[source.sha256], encoding="utf-8") as archive:
-        names = (storable(member.name.removeprefix("tree/")) for member in archive if not member.isdir())
-        return [name for name in names if not name.startswith(f"{source.folder}/")]
+    names: list[str] = []
+    for sha256 in (source.sha256, *source.parts) if source.folder and source.is_local else ():
+        if sha256 in inputs:
+            with tarfile.open(inputs[sha256], encoding="utf-8") as archive:
+                names += (storable(one.name.removeprefix("tree/")) for one in archive if not one.isdir())
+    return [name for name in names if not name.startswith(f"{source.folder}/")]
 
 
 def _is_included(file: str, globs: Sequence[str]) -> bool:

@@ -1,14 +1,17 @@
 """A commit that has been fetched already, such as a pull request's."""
 
+import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from lab.sources import archive, git
 from lab.sources.inputs import Inputs
 from lab.sources.model import Place
+from lab.sources.parts import divided, sizes
 from lab.sources.pinned import Pinned
 from lab.system.digests import digest
-from lab.system.files import walk
+from lab.system.files import files_in, walk
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,14 +34,29 @@ class Checkout:
         if self.source:
             return self.source
         below = "" if part == self.folder else str(part.relative_to(self.folder))
-        names = (str(Path(entry.path).relative_to(part)) for entry in walk(part))
         key = digest("git", self.commit, below) if below else git.commit_key(self.commit)
-        key = digest(self.key, below) if self.key else key
+        if self.key:
+            sha256, *parts = _in_parts(part, digest(self.key, below), inputs)
+        else:
+            names = (str(Path(entry.path).relative_to(part)) for entry in walk(part))
+            sha256, parts = inputs.derive(key, lambda file: archive.pack(part, names, file)), []
         return Pinned(
             origin=f"{self.url} {below}".strip(),
             repository=self.url,
             subfolder=below,
-            sha256=inputs.derive(key, lambda file: archive.pack(part, names, file)),
+            sha256=sha256,
+            parts=tuple(parts),
             commit=self.commit,
             place=Place(git=self.url, ref=self.commit) if self.published and not below else None,
         )
+
+
+def _in_parts(folder: Path, key: str, inputs: Inputs) -> list[str]:
+    """Return the sums of archives that a working tree with the same files would have too."""
+    files = {name: entry.stat(follow_symlinks=False) for name, entry in files_in(folder).items()}
+    empty = (top for top, folders, names in os.walk(folder) if not folders + names and top != str(folder))
+    groups = divided(sizes(files) | {os.path.relpath(top, folder): 0 for top in empty})
+    return [
+        inputs.derive(digest(key, "part", number), partial(archive.pack, folder, names))
+        for number, names in enumerate(groups)
+    ]

@@ -150,7 +150,8 @@ class Fetcher:
             return Pinned(
                 origin=origin,
                 path=place.path,
-                sha256=copy.sha256,
+                sha256=copy.sums[0],
+                parts=copy.sums[1:],
                 order=copy.order,
                 commit=commit,
                 tag=tag,

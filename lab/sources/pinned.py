@@ -28,6 +28,8 @@ class Pinned(Strict):
     subfolder: str = ""
     """Its place in that repository, if it is only a part of a commit."""
     sha256: Sha256
+    parts: tuple[Sha256, ...] = ()
+    """A large folder's further archives."""
     filename: str = "source"
     """What to call the file if it is no archive."""
     unpack: bool = True
@@ -60,7 +62,7 @@ class Pinned(Strict):
     @property
     def contents(self) -> tuple[str, ...]:
         """The sums that decide what is in its files."""
-        return (self.sha256, *self.edits)
+        return (self.sha256, *self.parts, *self.edits)
 
     @property
     def files(self) -> tuple[str, ...]:

@@ -73,7 +73,7 @@ def check_out(top: Path, commit: str, cache: Cache) -> Checkout:
                     raise LabError(f"--base: can't check out {commit[:12]}: {done.complaint}")
 
     key = digest("revision", [(str(repository), its_commit) for repository, its_commit in parts])
-    folder = cache.entry("sources", key, make) / "tree"
+    folder = cache.entry("sources", key, make, about=f"the commit {commit[:12]} of {top}") / "tree"
     return Checkout(folder=folder.resolve(), url=top.name, commit=commit, published=False, key=key)
 
 

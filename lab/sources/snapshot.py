@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from shutil import which
@@ -12,6 +12,7 @@ from lab.cache.store import Cache
 from lab.errors import LabError
 from lab.sources import archive
 from lab.sources.inputs import Inputs
+from lab.sources.parts import divided, sizes
 from lab.sources.times import record_order
 from lab.system import process
 from lab.system.digests import digest
@@ -24,9 +25,9 @@ _TICK_NS = 2_000_000_000
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The sums of a folder's archive and of its files' order, and the files in it that may be private."""
+    """The sums of a folder's archives and of its files' order, and the files in it that may be private."""
 
-    sha256: str
+    sums: tuple[str, ...]
     order: str | None
     untracked: tuple[str, ...]
     ignored: tuple[str, ...]
@@ -44,23 +45,27 @@ def snapshot(folder: Path, inputs: Inputs, left_out: Path | None = None, own: st
     if left_out and left_out.is_relative_to(folder):
         unwanted = str(left_out.relative_to(folder))
         names = [name for name in names if name != unwanted]
-    state, times, newest = [], {}, 0
-    for name in names:
-        status = os.lstat(f"{folder}/{name}")
-        newest, times[name] = max(newest, status.st_ctime_ns), status.st_mtime_ns
-        state.append(f"{name}\0{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}")
+    found = {name: os.lstat(f"{folder}/{name}") for name in names}
+    times = {name: status.st_mtime_ns for name, status in found.items()}
     order = record_order(times, tracked - set(_git_files(folder, "--modified")), inputs)
-    if time.time_ns() - newest > _TICK_NS:
-        sha256 = inputs.derive(digest(str(folder), state), lambda file: archive.pack(folder, names, file))
-    else:
-        with inputs.cache.scratch() as work:
-            archive.pack(folder, names, work / "tree.tar")
-            sha256 = inputs.add(work / "tree.tar")
+    sums = tuple(
+        _packed(folder, {name: found[name] for name in part}, inputs) for part in divided(sizes(found))
+    )
     files = [name for name in names if name not in tracked and not _is_folder(folder / name)]
     if tracked or _known_to_git(folder):
         left_behind = _git_files(folder, "--others", "--ignored", "--exclude-standard", "--directory")
-        return Snapshot(sha256, order, tuple(files), (), tuple(left_behind))
-    return Snapshot(sha256, order, (), _ignored(folder, files, inputs.cache))
+        return Snapshot(sums, order, tuple(files), (), tuple(left_behind))
+    return Snapshot(sums, order, (), _ignored(folder, files, inputs.cache))
+
+
+def _packed(folder: Path, files: Mapping[str, os.stat_result], inputs: Inputs) -> str:
+    """Return the sum of an archive of `files`, which is made again only if one of them has changed."""
+    state = [(name, one.st_size, one.st_mtime_ns, one.st_ctime_ns, one.st_ino) for name, one in files.items()]
+    if all(time.time_ns() - one.st_ctime_ns > _TICK_NS for one in files.values()):
+        return inputs.derive(digest(str(folder), state), lambda file: archive.pack(folder, files, file))
+    with inputs.cache.scratch() as work:
+        archive.pack(folder, files, work / "tree.tar")
+        return inputs.add(work / "tree.tar")
 
 
 def _is_folder(path: Path) -> bool:

@@ -35,13 +35,16 @@ def record_order(times: Mapping[str, int], committed: Collection[str], inputs: I
     return inputs.derive(digest("order", text), lambda file: file.write_text(text)) if ranks else None
 
 
-def restore_order(tree: Path, order: Path) -> None:
-    """Give the files of `tree` times that are in the recorded order, a second apart."""
+def read_order(order: Path) -> dict[str, int]:
     try:
-        ranks = {name: int(rank) for name, rank in json.loads(order.read_bytes()).items()}
+        return {name: int(rank) for name, rank in json.loads(order.read_bytes()).items()}
     except (ValueError, TypeError, AttributeError):
         raise BadArchive("the order of its files' times is damaged") from None
-    for name, entry in files_in(tree).items():
+
+
+def restore_order(tree: Path, ranks: Mapping[str, int]) -> None:
+    """Give the files of `tree` times that are in the recorded order, a second apart."""
+    for name, entry in files_in(tree).items() if ranks else ():
         if rank := ranks.get(name):
             with suppress(OverflowError):
                 os.utime(entry.path, (EPOCH + rank,) * 2, follow_symlinks=False)

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lab.errors import LabError
-from lab.sources import archive
+from lab.sources import archive, parts
 from lab.sources.inputs import Inputs
 from lab.sources.patch import PatchText, apply
 from lab.sources.pinned import Pinned
-from lab.sources.times import restore_order
+from lab.sources.times import read_order, restore_order
 from lab.system.digests import digest
 from lab.system.files import (
     files_in,
@@ -44,14 +44,19 @@ def layer(name: str, source: Pinned, inputs: Inputs) -> Path:
                 tree.mkdir()
                 link_or_copy(inputs.verified(source.sha256), tree / _plain_name(source.filename))
             else:
-                _unpack(inputs.verified(source.sha256), source.filename, tree)
-                if source.order:
-                    restore_order(tree, inputs.verified(source.order))
+                ranks = read_order(inputs.verified(source.order)) if source.order else {}
+                if source.parts:
+                    parts.assemble(source.contents, ranks, tree, folder, inputs)
+                else:
+                    _unpack(inputs.verified(source.sha256), source.filename, tree)
+                    restore_order(tree, ranks)
         except archive.BadArchive as error:
             raise LabError(f"can't unpack the source `{name}` from {source.origin}: {error}") from None
 
     key = digest(name, source.files, source.filename, _VERSION if source.unpack else "packed")
-    return inputs.cache.entry("sources", key, make) / "layer"
+    return (
+        inputs.cache.entry("sources", key, make, about=f"the source {name}, from {source.origin}") / "layer"
+    )
 
 
 def patched(name: str, source: Pinned, patch: PatchText, inputs: Inputs) -> Pinned:

@@ -1,7 +1,9 @@
 """What a build made: its programs and libraries, their size, and the CPUs that they are for."""
 
 import mmap
+import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from lab.config.fields import Strict
@@ -17,6 +19,7 @@ from lab.toolchains.wrappers import Compile
 
 # The files of sources are dated from EPOCH on, a second apart.
 _AFTER_SOURCES = EPOCH + 10 * 365 * 86400
+_PT_LOAD = 1
 
 
 class Products(Strict):
@@ -52,7 +55,7 @@ def survey(
     contents = [(str(path.relative_to(folder)), file_digest(path)) for path, _ in everything]
     return Products(
         # What is installed is also in the build's folder, and must not count twice.
-        size=sum(path.stat().st_size for path, _ in found["prefix"] or everything) if everything else None,
+        size=sum(_loaded_size(path) for path, _ in found["prefix"] or everything) if everything else None,
         contents=digest(contents) if contents else None,
         programs=programs,
         compiled=any(path.stat().st_mtime > _AFTER_SOURCES for path, _ in (*everything, *objects)),
@@ -77,6 +80,19 @@ def _binaries(folder: Path) -> Iterator[tuple[Path, str | None]]:
             yield Path(entry.path), None
         elif (header := elf_header.parse(head)) and header.type in (elf_header.EXECUTABLE, elf_header.SHARED):
             yield Path(entry.path), BY_ELF_MACHINE.get(header.machine)
+
+
+def _loaded_size(path: Path) -> int:
+    """Return the bytes of a file's segments. The file itself grows by 64 KiB of padding at a time."""
+    with path.open("rb") as file:
+        header = elf_header.parse(head := file.read(4096))
+    if header and header.is_64_bit:
+        order = ">" if header.order == "big" else "<"
+        with suppress(struct.error):
+            start, size, count = struct.unpack_from(f"{order}Q14xHH", head, 32)
+            segments = [struct.unpack_from(f"{order}I28xQ", head, start + n * size) for n in range(count)]
+            return sum(length for kind, length in segments if kind == _PT_LOAD)
+    return path.stat().st_size
 
 
 def _is_host_tool(path: Path) -> bool:

@@ -68,10 +68,8 @@ def test_the_copies_with_probes_give_no_records(covered):
 
 def test_the_reports_say_what_did_not_run(covered):
     comment, html = (covered.lab("report", "run1", "--format", one).stdout for one in ("comment", "html"))
-    assert re.search(
-        r"\d+ of \d+ changed lines ran; `fixed.f:9`.* ran on no CPU; `kernels.c:16` comp", comment
-    )
-    assert "no changed line" not in comment
+    assert re.search(r"but:\n\n- \d+ of \d+ changed lines did not run: `fixed.f:9`", comment)
+    assert re.search(r"\| `kernels.c` \| \d+ \|", comment)
     assert re.search(r"return x; // sve256</code></td><td>ran on aarch64/sve256; compiled but never", html)
 
 
@@ -96,8 +94,37 @@ def changed(lab, old, new, scenario=SCENARIO):
 
 def test_a_change_that_never_ran_is_named_beside_the_result(lab):
     done = changed(lab, "return 3", "return 4")
-    assert "PASSED: no changed line ran; 1 of 1 check passed" in done.stdout
-    assert "0 of 1 changed line ran; `t.c:3` ran on no CPU" in done.stdout
+    assert "PASSED, but:\n- The changed line of `t.c` did not run in a test." in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "is_partly_run"),
+    [
+        ("if (count > 5) return 4;", True),
+        ("count = count > 5 ? 4 : count;", True),
+        ("count = count < 5 || words[9];", True),
+        ("if (count < 5) count = 0;", False),
+        ("for (int i = 0; i < 2; i++) count += i ? 1 : -1;", False),
+        ("\n#include <assert.h>\nassert(count);", False),
+    ],
+)
+def test_a_line_of_which_only_the_condition_ran_is_partly_run(lab, line, is_partly_run):
+    done = changed(lab, "    return 0", f"    {line}\n    return 0")
+    assert [(one["ran"], one["partly"]) for one in done.results["coverage"]] == [(["x86_64"], is_partly_run)]
+    assert ("partly run" in done.stdout) == is_partly_run
+
+
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_code_that_ran_through_an_amalgamation_has_run(lab, is_kept):
+    new = PROGRAM.replace("return 0", "return 1 - count")
+    lab.write("src/t.c", PROGRAM)
+    lab.write("src/all.c", f"int more;\n{PROGRAM}")
+    kept = diff("all.c", f"int more;\n{PROGRAM}", f"int more;\n{new}") * is_kept
+    lab.write("change.patch", diff("t.c", PROGRAM, new) + kept)
+    build = "$CC -o t $SRC/src/all.c" if is_kept else "cat $SRC/src/t.c > made.c; $CC -o t made.c"
+    scenario = SCENARIO.replace("$CC -o t $SRC/src/t.c", build)
+    done = lab.run(scenario, "--patch", "change.patch", "--instrument", "coverage")
+    assert [one["ran"] for one in done.results["coverage"]] == [["x86_64"]] * (1 + is_kept), done
 
 
 def test_a_check_that_compiles_the_change_itself_is_measured(lab):
@@ -107,12 +134,12 @@ def test_a_check_that_compiles_the_change_itself_is_measured(lab):
 
 @pytest.mark.parametrize(
     "build",
-    ["$CC -o t -x c - < $SRC/src/t.c", "cat $SRC/src/*.c > all.c; $CC -o t all.c"],
+    ["$CC -o t -x c - < $SRC/src/t.c", "sed s/count/n/g $SRC/src/t.c > all.c; $CC -o t all.c"],
 )
 def test_a_line_that_may_have_run_unseen_is_not_said_to_be_idle(lab, build):
     done = changed(lab, "return 0", "return 1 - count", SCENARIO.replace("$CC -o t $SRC/src/t.c", build))
     assert (done.status, done.results["coverage"][0]["unknown"]) == (0, ["x86_64"])
-    assert "PASSED: no changed line was seen to run" in done.stdout
+    assert "was not seen to run" in done.stdout
     assert "Coverage is incomplete on x86_64" in done.stdout
 
 
@@ -160,7 +187,7 @@ def test_a_line_that_one_object_has_without_its_probe_is_not_said_to_be_idle(lab
         build: [$CC -c $SRC/src/t.c, $CC -c $SRC/src/idle.c, $CC -o t t.o idle.o]
         checks: [{name: t, run: ./t, instrument: coverage}]
     """)
-    assert "PASSED: no changed line was seen to run" in done.stdout
+    assert "was not seen to run" in done.stdout
     assert "did not compile with the probes" in done.stdout
 
 
@@ -170,4 +197,4 @@ def test_the_scenarios_own_launcher_is_kept_for_the_verdict(lab):
     scenario += "    env: {LAB_COMPILER_LAUNCHER: $SRC/src/launch}\n"
     done = changed(lab, "return 3", "return 4", scenario)
     assert done.status == 0, done
-    assert "no changed line was seen to run" in done.stdout
+    assert "was not seen to run" in done.stdout

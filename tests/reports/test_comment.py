@@ -36,11 +36,11 @@ def reviewed(runs):
 def test_the_comment_tells_the_story_in_order(reviewed):
     comment = render(reviewed, "comment")
     story = [
-        "**FAILED**: 3 of 6 checks passed",
+        "**FAILED**: the change breaks something",
         "`tail` regressed only at SVE-256",
         "`frexp` is fixed in all 2 cells that ran",
-        "<details><summary>Failures that were there before (1)</summary>",
         "`old` still fails",
+        "3 of 6 checks passed",
         "| `tail` | ✅ ok | ❌ REGRESSED |",
         "log of overrun",
         "lab repro",

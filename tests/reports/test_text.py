@@ -101,7 +101,7 @@ def test_an_unfinished_run_is_neither_a_pass_nor_a_failure(runs, format, result,
 def test_a_recipe_that_could_not_be_judged_is_named_once_with_its_step(runs):
     lost = {"outcome": "error", "reason": "a step of the build lacks libtool"}
     build = BuildResult(name="a", arch="x86_64", step="build", **lost)
-    assert "cause:  step build: a step of" in render(runs.of(runs.check(), builds=(build,)), "text")
+    assert "x86_64: step build: a step of" in render(runs.of(runs.check(), builds=(build,)), "text")
     both = runs.of(runs.check("a", "x86_64", **lost), builds=(BuildResult(name="a", arch="x86_64", **lost),))
     assert "  build a could not be judged" in render(both, "text")
 
@@ -151,7 +151,7 @@ def test_a_cell_that_a_check_is_not_for_is_not_called_skipped(runs):
         runs.check("nowhere", **elsewhere),
     ]
     report = render(runs.of(*checks), "text")
-    assert [line.split() for line in report.splitlines()[4:6]] == [
+    assert [line.split() for line in report.splitlines()[5:7]] == [
         ["sve", "-", "ok"],
         ["nowhere", "skip", "-"],
     ]
@@ -192,7 +192,7 @@ def test_a_ulp_cell_is_about_the_function_that_fails(runs):
         loose = Case(name="loose", outcome="passed", metrics={"max_ulp": 3.2, "bound": 3.5})
         cases = (loose, Case(name="tight", outcome="failed", metrics={"bound": 1, **metrics}))
         check = runs.check("f", kind="ulp", outcome="failed", cases=cases, metrics={"max_ulp": 3.2})
-        return render(runs.of(check), "text").splitlines()[3].removeprefix("f  ")
+        return render(runs.of(check), "text").splitlines()[4].removeprefix("f  ")
 
     assert cell(max_ulp=1.5, over_bound=1) == "FAIL 1.5 ULP"
     assert cell(max_ulp=1.0004, over_bound=1) == "FAIL 1.0004 ULP"

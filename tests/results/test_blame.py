@@ -72,4 +72,8 @@ def test_every_fact_that_a_script_reports_is_weighed():
     scripts = [*ROOT.glob("lab/projects/recipes/scripts/*.py"), *ROOT.glob("lab/projects/templates/*")]
     text = "".join(path.read_text() for path in scripts)
     kinds = set(re.findall(r'(?:(?:report|\bgive_up)\(\s*"|::fact )([a-z-]+)', text))
-    assert len(kinds) > 5 and kinds - WEIGHTS.keys() == {"ran-no-tests"}
+    assert len(kinds) > 5 and kinds - WEIGHTS.keys() == {
+        "ran-no-tests",
+        "suspected-stand-ins",
+        "incomplete-stand-in",
+    }

@@ -114,6 +114,14 @@ def test_gdb_stops_at_the_crash(project, run, target, asked, told):
     assert told in done.stdout
 
 
+def test_gdb_is_installed_where_a_folders_image_lacks_it(lab):
+    lab.write("p/t.c", "void store(int *p) { *p = 1; }\nint main(void) { store(0); }\n")
+    lab.write("p/Makefile", b"CFLAGS = -g\nt: t.c\ncheck: t\n\t./t\n")
+    assert lab.run("p", "--target", "aarch64/neoverse-n1").status == 1
+    done = lab("shell", "--gdb", input="bt\nkill\nquit\n")
+    assert re.search(r"#0 .*store \(p=0x0\)", done.stdout), done
+
+
 @pytest.fixture(scope="module")
 def wrapped(make_lab):
     lab = make_lab()

@@ -192,7 +192,11 @@ def _case(test: _Test, status: str, printed: Output) -> Case:
     signal = None
     if "Exception:" in status:
         signal = next((signal for words, signal in CTEST_SIGNALS.items() if words in status), None)
-    reasons = {"Failed": None, "Timeout": "timed out", "Not Run": "CTest could not start it"}
-    reason = f"killed by {signal}" if signal else reasons.get(status, status.removeprefix("Failed "))
+    reason = {"Timeout": "timed out", "Not Run": "CTest could not start it"}.get(status)
+    ending = (
+        f"killed by {signal}" if signal else None if status == "Failed" else status.removeprefix("Failed ")
+    )
     facts = CUT_SHORT if status == "Not Run" else ()
-    return failure(name, str(printed), reason=reason, signal=signal, seconds=seconds, facts=facts)
+    return failure(
+        name, str(printed), reason=reason, ending=ending, signal=signal, seconds=seconds, facts=facts
+    )

@@ -19,6 +19,7 @@ from lab.results.model import Case
 LONG_SUITE = 50
 """With fewer cases, a suite is split only if it asks to be."""
 _MAX_CORES = 64
+_SPLIT = "The suite was split across cores. If its tests need each other, set `split: false`."
 _MOST_HANGS = 3
 """After so many, the suite's other cases are given up: each might hang too."""
 
@@ -48,7 +49,10 @@ class SuiteDriver:
         selected = [name for name in listed if self.cell.wants(name) or self.cell.wants_part_of(name)]
         if not selected:
             return SuiteRun(unselected=True)
-        if not earlier:
+        groups = self.cell.in_order(selected)
+        if split is False:
+            groups = [selected]
+        if not earlier and len(groups) == 1:
             return self._run_listed(listed, selected, split)
         again = replace(self, cases=Cases(self.cases), faults=[], notes=[], statuses=set())
         parents, others = tuple(f"{name}." for name in selected if name in earlier), set(listed)
@@ -56,33 +60,35 @@ class SuiteDriver:
         self.cases.update(
             {n: case for n, case in earlier.items() if n.startswith(parents) and n not in others}
         )
-        run = self._run_listed(listed, selected, split, resumed=True)
+        for group in groups:
+            self._run_cases(group, split, whole=False)
+        run = self._result(selected)
         if (split is False or self.runner.shares_files) and fails_anew(run, self.cell):
             return again._run_listed(listed, selected, split)
         return run
 
-    def _run_listed(
-        self, listed: list[str], selected: list[str], split: bool | None, *, resumed: bool = False
-    ) -> SuiteRun:
+    def _run_listed(self, listed: list[str], selected: list[str], split: bool | None) -> SuiteRun:
+        return self._result(self._run_cases(selected, split, whole=len(selected) == len(listed)))
+
+    def _run_cases(self, selected: list[str], split: bool | None, *, whole: bool) -> list[str]:
+        """Run the `selected` cases, by the user's own command if they are the `whole`. Return their names."""
         names = self._runnable(selected)
         parts = min(len(names), _MAX_CORES) if split or (split is None and len(names) >= LONG_SUITE) else 1
         with self.cell.spare_cores(max(0, parts - 1)) as spare:
             if spare and not self.runner.splits_itself:
                 self._run_split(names, spare + 1)
-            elif resumed or len(selected) < len(listed):
+            elif not whole:
                 self._run_all(names, cores=spare + 1)
             else:
                 selected = self._run_command(None, cores=spare + 1) or selected
                 self._run_all(self._runnable(selected), fresh=True)
-        if spare and any(case.outcome == "failed" for case in self.cases.values()):
-            self.notes.append(
-                "The suite was split across cores. If its tests need each other, set `split: false`."
-            )
-        return self._result(selected)
+        if spare and _SPLIT not in self.notes and any(one.outcome == "failed" for one in self.cases.values()):
+            self.notes.append(_SPLIT)
+        return selected
 
     def _lists_later(self, split: bool | None) -> bool:
         """Whether to skip the listing. An emulated Python starts slowly, so list only if it helps."""
-        if not self.runner.lists_first or self.cell.narrowed:
+        if not self.runner.lists_first or self.cell.narrowed or self.cell.has_budget:
             return False
         with self.cell.spare_cores(0 if split is False else 1) as idle:
             return not idle
@@ -181,7 +187,6 @@ class SuiteDriver:
             self.hangs += hung is not None
             if exit.stopped and (hung is None or self.hangs >= _MOST_HANGS):
                 self.stopped = self.stopped or exit.reason
-            self.cell.progress(f"{len(self.cases)} cases")
 
     def _result(self, names: Sequence[str]) -> SuiteRun:
         """Return the cases in the suite's own order, however it was split."""

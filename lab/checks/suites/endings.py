@@ -26,12 +26,13 @@ def scratch_output(cell: Cell) -> Iterator[Path]:
 def fail_running(parsed: ParsedRun, exit: Exit, hung: str | None) -> list[str]:
     """Fail the cases that never ended, and return their names. Of several, only the one that `hung` fails."""
     killed = exit.stopped or exit.signal
-    reason = exit.reason if killed else f"ended the process with status {exit.status}"
+    ending = exit.reason if killed else f"ended the process with status {exit.status}"
+    reason = ending if exit.stopped else None
     names = [name for name in parsed.running if hung in (None, name)]
     for name in names:
         parsed.cases.pop(name, None)
         signal = None if exit.stopped else exit.signal
-        parsed.cases.add(failure(name, parsed.running[name], reason=reason, signal=signal))
+        parsed.cases.add(failure(name, parsed.running[name], reason=reason, ending=ending, signal=signal))
     return names
 
 

@@ -38,8 +38,12 @@ def cases_of(test: Case, output: Sequence[str]) -> list[Case]:
         return [test]
     parsed = _read_xml(output) if any(map(_START.search, output)) else read_gtest(output)
     for name, printed in parsed.running.items() if test.outcome == "failed" else ():
+        ending = f"killed by {test.signal}" if test.signal else None
+        reason = None if ending or test.exit_status else test.reason
         parsed.cases.add(
-            failure(name, printed, reason=test.reason, signal=test.signal, exit_status=test.exit_status)
+            failure(
+                name, printed, reason=reason, ending=ending, signal=test.signal, exit_status=test.exit_status
+            )
         )
     failed = [case for case in parsed.cases.values() if case.outcome == "failed"]
     if test.outcome == "passed" and failed:

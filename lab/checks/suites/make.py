@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lab.checks.suites import frameworks
 from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, UniqueNames, failure, one_line
+from lab.logs.excerpt import excerpt_of
 from lab.logs.log_blocks import LAB_PREFIX
 from lab.results.model import Case, Fact
 from lab.runtimes.entry import signal_name
@@ -180,8 +181,8 @@ def _judged(line: _Line, status: int) -> Iterator[Case]:
         if status and case is line.cases[-1]:
             is_explained = not expects_failure and any(one.outcome == "failed" for one in line.cases)
             if case.outcome != "failed" and not is_explained:
-                reason = f"its recipe ended with status {status}"
-                case = replace(failure(case.name, str(line.printed), reason=reason), seconds=case.seconds)
+                ending = f"its recipe ended with status {status}"
+                case = replace(failure(case.name, str(line.printed), ending=ending), seconds=case.seconds)
             yield _if_cut_short(case, line.text)
         elif case.outcome == "failed" and case.signal not in _CRASHES and expects_failure:
             mark = Fact("inverted", f"its recipe goes on after it: {case.reason}")
@@ -222,7 +223,9 @@ def _case(name: str, status: int, printed: Output) -> Case:
     if status == 0:
         return Case(name=name, outcome="passed")
     case = failure(name, str(printed), exit_status=status, signal=signal if signal in _CRASHES else None)
-    return replace(case, reason=f"killed by {case.signal}") if case.signal else case
+    if not case.signal:
+        return case
+    return replace(case, reason=excerpt_of(str(printed)).explain(f"killed by {case.signal}", case.signal))
 
 
 def _programs(line: str) -> Iterator[list[str]]:

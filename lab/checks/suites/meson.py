@@ -124,5 +124,5 @@ def _case(
         return Case(name=name, outcome="skipped")
     if result in _PASSES:
         return Case(name=name, outcome="passed", seconds=seconds, facts=facts)
-    reason = _REASONS.get(result, ending)
-    return failure(name, printed, reason=reason, signal=signal, seconds=seconds, facts=facts)
+    reason = _REASONS.get(result)
+    return failure(name, printed, reason=reason, ending=ending, signal=signal, seconds=seconds, facts=facts)

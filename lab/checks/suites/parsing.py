@@ -119,6 +119,7 @@ def failure(
     output: str,
     *,
     reason: str | None = None,
+    ending: str | None = None,
     signal: str | None = None,
     exit_status: int | None = None,
     cause: str | None = None,
@@ -128,15 +129,19 @@ def failure(
 ) -> Case:
     """Return a failed case, explained from `output` where the runner gives no `reason` or `cause`.
 
-    The signature leaves out the name, so that tests that fail for one cause share it.
+    An `ending` says only how the test ended. The signature leaves out the name, so that tests that fail for
+    one cause share it.
     """
-    found, reason = excerpt_of(output), reason or (f"exit status {exit_status}" if exit_status else None)
+    found, ending = excerpt_of(output), ending or (f"exit status {exit_status}" if exit_status else None)
     signal = signal or found.signal
-    shown = f"{found.sanitizer} ({reason})" if found.sanitizer and reason else reason
+    if reason:
+        shown: str | None = f"{found.sanitizer} ({reason})" if found.sanitizer else reason
+    else:
+        shown, reason = found.explain(ending, signal) if ending else found.headline or found.message, ending
     return Case(
         name=name,
         outcome="failed",
-        reason=one_line(shown or found.headline or "failed"),
+        reason=one_line(shown or "failed"),
         signal=signal,
         exit_status=exit_status,
         signature=signature(signal, *((reason, found.cause) if cause is None else (cause,))),

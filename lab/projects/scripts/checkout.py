@@ -5,14 +5,35 @@ The history that it gets is made up of one tag and empty commits. The real one m
 
 import json
 import os
+import stat
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 from .commands import text_of
 from .leftovers import leftovers
 
+_PACKS, _MANY_FILES, _LARGE_FILE = 64, 2000, 1 << 20
 _WHO = {"NAME": "lab", "EMAIL": "lab@localhost", "DATE": f"@{os.environ['SOURCE_DATE_EPOCH']} +0000"}
+
+
+def pack(top: Path) -> None:
+    """Store the small files of a large tree in a few packs, of which an edit changes one."""
+    groups: dict[int, list[str]] = {}
+    for folder, below, names in os.walk(top):
+        below[:] = (name for name in below if name != ".git")
+        groups.setdefault(zlib.crc32(os.fsencode(folder)) % _PACKS, []).extend(
+            f"{folder}/{name}" for name in names
+        )
+    for paths in groups.values() if sum(map(len, groups.values())) > _MANY_FILES else ():
+        command = ["git", "-c", "pack.compression=1", "fast-import", "--quiet", "--depth=0"]
+        with subprocess.Popen(command, cwd=top, stdin=subprocess.PIPE) as packer:
+            assert packer.stdin
+            for path in sorted(paths):
+                if stat.S_ISREG((status := os.lstat(path)).st_mode) and status.st_size < _LARGE_FILE:
+                    with open(path, "rb") as file:
+                        packer.stdin.write(b"blob\ndata %d\n%s\n" % (status.st_size, file.read()))
 
 
 def commit(top: Path, tag: str | None, distance: int) -> None:
@@ -25,6 +46,7 @@ def commit(top: Path, tag: str | None, distance: int) -> None:
         subprocess.run(["git", *settings, *words], cwd=top, env=env, input=stdin, text=True, check=True)
 
     git("init", "-q", "-b", "main")
+    pack(top)
     git("add", "--force", "--all")
     git("commit", "-q", "--allow-empty", "-m", "The sources under test")
     if tag:
@@ -32,6 +54,9 @@ def commit(top: Path, tag: str | None, distance: int) -> None:
     empty = f"commit refs/heads/main\ncommitter lab <lab@localhost> {_WHO['DATE'][1:]}\ndata 0\n"
     if distance:
         git("fast-import", "--quiet", stdin=f"{empty}from refs/heads/main^0\n" + empty * (distance - 1))
+    # With one time, the cache can tell that two builds have the same object.
+    for file in top.glob(".git/objects/*/*"):
+        os.utime(file, (int(os.environ["SOURCE_DATE_EPOCH"]),) * 2)
 
 
 def main() -> None:

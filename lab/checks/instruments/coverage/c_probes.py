@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from .c_text import PUNCTUATION, TOKEN
+from .located import Parts
 
 Ids = frozenset[int]
 """The numbers of some changed lines."""
@@ -42,6 +43,8 @@ _NOT_EVALUATED = {
     "requires",
     "_Generic",
 }
+_ASSERTION = "__assert_fail"
+"""An `assert` has run if it held."""
 _JUMPS = {"return", "co_return", "throw", "goto", "break", "continue"}
 # All that is left of a macro that was turned off, such as `assert`.
 _NOTHING = {"void", "0", "static_cast", "<", ">", "__attribute__", "fallthrough", "__fallthrough__"}
@@ -80,6 +83,8 @@ class _Site:
         self.before_call: set[int] = set()
         self.later_calls: set[int] = set()
         """The lines with calls after the first, if there is no `afterwards`. They need their own sites."""
+        self.is_branch = False
+        """It may be skipped although `outer` is reached."""
         self.call_end: int | None = None
         """Set for the site of one call, whose text fills a second `{}`. A parenthesis is closed there."""
 
@@ -87,8 +92,9 @@ class _Site:
         (self.afterwards if self.afterwards and self.has_called else self).ids.update(ids)
         self.before_call.update(() if self.has_called else ids)
 
-    def own(self) -> set[int]:
-        ids, outer = self.ids - self.later_calls, self.outer
+    def own(self, *, within_lines: bool) -> set[int]:
+        """Return the lines that it needs a probe for. `within_lines`, a branch has one on any line."""
+        ids, outer = self.ids - self.later_calls, None if within_lines and self.is_branch else self.outer
         while outer:
             ids, outer = ids - (outer.ids - outer.later_calls), outer.outer
         return ids
@@ -116,21 +122,21 @@ class Unit:
         self._old_constexpr = old_constexpr
         self._declarations(self._tree())
 
-    def with_probes(self, *, cxx: bool, in_expressions: bool) -> tuple[str, set[int]]:
-        """Return the text with its probes, and the changed lines that they cover."""
+    def with_probes(self, *, cxx: bool, depth: int) -> tuple[str, Parts]:
+        """Return the text with probes for statements, at `depth` 1 for their lines, and at 2 for branches."""
         edits: list[tuple[int, int, str]] = []  # The second number orders those at one place.
-        covered: set[int] = set()
+        covered = Parts()
         chosen = set()
         for number, site in enumerate(self._sites):
-            if site.form and (in_expressions or not site.outer or ";" in site.form) and (ids := site.own()):
-                probe = " | ".join(f"__lab_hit({id})" for id in sorted(ids))
+            is_allowed = site.form and (depth or not site.outer or ";" in site.form)
+            if is_allowed and (ids := site.own(within_lines=depth > 1)):
+                probe = " | ".join(f"__lab_hit({covered.next(id)})" for id in sorted(ids))
                 probe = f"(__builtin_is_constant_evaluated() ? 0 : {probe})" if cxx else f"({probe})"
                 call = self._text[site.at : site.call_end] if site.call_end else ""
                 edits.append(
                     (site.at, 3 * number + 2, site.form.format(probe if call else f"(void){probe}", call))
                 )
                 edits += [(site.call_end, 3 * number + 2, ")")] if site.call_end else []
-                covered |= ids
                 chosen.add(number)
         for number, following, start, end in self._braces:
             if number in chosen or number + 1 in chosen:
@@ -304,7 +310,7 @@ class Unit:
         if "{" in words and _is_class(parts[: words.index("{")]):
             self._declarations(parts[words.index("{")].items)
             return end + 1
-        if _NOT_RUN.intersection(words[:2]) or _does_nothing(parts):
+        if _NOT_RUN.intersection(words[:2]) or words[:1] == [_ASSERTION] or _does_nothing(parts):
             site = self._site(0, "")
         elif self._is_one_return:
             site.at, site.form = parts[0].end, " {}, " if words[0] == "return" and words[1:2] != ["{"] else ""
@@ -318,9 +324,12 @@ class Unit:
         current = arm = site
         else_arms: list[_Site] = []
         angles = 0
+        is_assertion = any(item.text == _ASSERTION for item in items)
 
         def branch(at: int, form: str) -> _Site:
-            return self._site(at, form if site.form else "", arm)
+            new = self._site(at, form if site.form else "", arm)
+            new.is_branch = not is_assertion
+            return new
 
         for at, item in enumerate(items):
             text, before, after = item.text, items[at - 1].text if at else "", _get(items, at + 1).text

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from lab.checks.instruments.coverage import fortran
 from lab.checks.instruments.coverage.c_text import Text
 from lab.checks.instruments.coverage.line_matcher import LineMatcher
+from lab.checks.instruments.coverage.located import survives_copying
 from lab.sources import diffs
 from lab.sources.trees import same_file
 from lab.system.digests import file_digest
@@ -79,8 +80,13 @@ class ChangedFile:
             for line, is_plain in sorted(_code(self.name, lines, {one - start for one in added}))
         }
 
-    def for_launcher(self, ids: Mapping[int, int]) -> dict[str, object]:
-        """Return what `located` needs. `ids` numbers the lines of `code`."""
+    @cached_property
+    def _copyable(self) -> frozenset[str]:
+        lines = map(str.strip, _lines(self.path)) if self.path and self.takes_probes else ()
+        return frozenset(filter(survives_copying, lines))
+
+    def for_launcher(self, ids: Mapping[int, int], files: Iterable["ChangedFile"]) -> dict[str, object]:
+        """Return what `located` needs. `ids` numbers the lines of `code`; `files` are all that changed."""
         hunks = [
             {
                 "start": hunk.start,
@@ -91,6 +97,10 @@ class ChangedFile:
         ]
         return {
             "path": f"{self.source}/{self.file}",
+            # An amalgamation that is kept among the sources has all the code of another file, and more.
+            "holds": [
+                f"{one.source}/{one.file}" for one in files if frozenset() < one._copyable < self._copyable
+            ],
             "sha256": self.path and file_digest(self.path),
             "namesakes": [(name, file_digest(path)) for name, path in self.namesakes],
             "hunks": [hunk for hunk in hunks if hunk["ids"]],

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-Ids = frozenset[int]
+from .located import Ids, Parts
 
 # As a pure procedure it may be called from anywhere, and its block needs no declaration elsewhere.
 _PROBE = (
@@ -82,12 +82,12 @@ def statements(lines: Sequence[str], width: int | None) -> Iterator[Statement]:
 
 def with_probes(
     lines: Sequence[str], ids: Sequence[Ids], width: int | None, *, everywhere: bool
-) -> tuple[str, set[int]]:
+) -> tuple[str, Parts]:
     """Return the text with probes, and the changed lines that they cover. `ids` has those of each line.
 
     Unless `everywhere`, what may be a statement function, or a loop in a collapsed nest, is left out.
     """
-    result, covered = [f"{line}\n" for line in lines], set()
+    result, covered = [f"{line}\n" for line in lines], Parts()
     every = list(statements(lines, width))
     loop_ends = {match[1] for one in every if (match := re.match(r"do0*(\d+)", one.shape))}
     added_ifs: list[int] = []
@@ -99,8 +99,11 @@ def with_probes(
 
     def probe(indexes: Sequence[int]) -> list[str]:
         own = sorted(set().union(*(ids[index] for index in indexes)))
-        covered.update(own)
-        return [*_PROBE, *(f"call lab_coverage_hit({id}_4)" for id in own), "end block"] if own else []
+        return (
+            [*_PROBE, *(f"call lab_coverage_hit({covered.next(id)}_4)" for id in own), "end block"]
+            if own
+            else []
+        )
 
     def rewrite(statement: Statement, *texts: str) -> None:
         for index in statement.parts:
@@ -126,7 +129,8 @@ def with_probes(
             if not everywhere and re.match(r"do|(?!if@)\w+@=", shape):
                 continue
             calls = probe(certain)
-            if action and not statement.label and (inner := probe(action[1])):
+            # An action on its condition's own line is a part of that line.
+            if action and not statement.label and (inner := probe(action[1] or certain[-1:])):
                 cut = action[0]
                 rewrite(statement, f"{statement.text[:cut]} then", *inner, statement.text[cut:], "end if")
             if calls and statement.label and not ends_loop:  # A jump to the label must meet the probe.
@@ -163,7 +167,7 @@ def _certain_lines(statement: Statement) -> tuple[list[int], tuple[int, list[int
             r"\.(and|or)\.|;", text[cut if begins >= cut else 0 : begins + 5 * (text[begins:][:1] == ".")]
         ):
             (action if begins >= cut else certain).append(index)
-    return certain, (cut, action) if action else None
+    return certain, (cut, action) if cut < len(text) and (action or ";" not in text) else None
 
 
 def _above_directive(lines: Sequence[str], index: int) -> int:

@@ -17,7 +17,7 @@ from lab.toolchains import commands
 from . import fortran
 from .c_probes import Unit
 from .c_text import Text
-from .located import Ids, changed_lines
+from .located import PARTS, Ids, Parts, changed_lines, copied_lines
 
 _HERE = Path(__file__).parent
 # The ordinary command has written the dependencies, and said what it had to say.
@@ -34,6 +34,7 @@ class _Command:
         self.options = [one for one in _options(words) if not _DROPPED.fullmatch(one[0])]
         self.flags = [word for one in self.options if _is_flag(one) for word in one]
         self.record: dict[str, set[int]] = {name: set() for name in ("probed", "compiled", "blank")}
+        self.parts = Parts()
         self.refusal = ""
         """The compiler's complaint about the probes."""
         self._watched: dict[str, dict[int, Ids]] = {}
@@ -44,21 +45,21 @@ class _Command:
         """Compile with as many probes as the compiler takes. Return whether the output can be used."""
         found = {at: self._read(self.options[at][0], language) for at, language in self._sources()}
         sources = {at: source for at, source in found.items() if source}
-        for thorough in (True, False) if sources else ():
-            options, probed = [list(one) for one in self.options], set()
+        for depth in (2, 1, 0) if sources else ():
+            options, probed = [list(one) for one in self.options], Parts()
             for at, source in sources.items():
                 folder = Path(self.scratch, str(at))
                 folder.mkdir(exist_ok=True)
-                options[at], covered = self._rewritten(source, folder / Path(options[at][0]).stem, thorough)
+                options[at], covered = self._rewritten(source, folder / Path(options[at][0]).stem, depth)
                 options[at] += ["-x", self._language_at(at)]
                 probed |= covered
-            if not probed and thorough:
+            if not probed and depth:
                 return True
             has_fortran = any(isinstance(source, _Fortran) for source in sources.values())
             if len(sources) == len(found):
                 options = [one for one in options if not one[0].startswith(("-include", "-imacros"))]
             if self._compile([word for one in options for word in one], with_runtime=has_fortran):
-                self.record["probed"] = probed
+                self.record["probed"], self.parts = set(probed), probed
                 return True
         return not sources
 
@@ -88,9 +89,14 @@ class _Command:
     def watched(self, name: str) -> dict[int, Ids]:
         """Return the changed lines that each line of the file `name` stands for."""
         if name not in self._watched:
-            files = self.change["files"].get(os.path.basename(name))
-            data = Path(name).read_bytes() if files and os.path.isfile(name) else b""
+            files, is_made = self.change["files"].get(os.path.basename(name), []), _is_generated(name)
+            data = Path(name).read_bytes() if (files or is_made) and os.path.isfile(name) else b""
             self._watched[name] = lines = changed_lines(name, data, files) if data else {}
+            every = [file for named in self.change["files"].values() for file in named]
+            within = {path for file in files for path in file["holds"]} if lines else ()
+            copied = every if is_made and not files else [file for file in every if file["path"] in within]
+            for line, ids in copied_lines(data, copied).items() if copied else ():
+                lines[line] = lines.get(line, frozenset()) | ids
             if lines and "fortran" not in self.compiler:
                 self._texts[name] = text = Text(data.decode("utf-8-sig", "replace"))
                 blank = (line for line in lines if not text.has_code(line) and line not in text.directives)
@@ -123,15 +129,15 @@ class _Command:
         return unit, language == "c++"
 
     def _rewritten(
-        self, source: tuple[Unit, bool] | _Fortran, stem: Path, thorough: bool
-    ) -> tuple[list[str], set[int]]:
+        self, source: tuple[Unit, bool] | _Fortran, stem: Path, depth: int
+    ) -> tuple[list[str], Parts]:
         if isinstance(source, _Fortran):
-            text, covered = fortran.with_probes(source.lines, source.ids, source.width, everywhere=thorough)
+            text, covered = fortran.with_probes(source.lines, source.ids, source.width, everywhere=depth > 0)
             path = f"{stem}{'.f' if source.width else '.f90'}"
             words = ["-nocpp", "-ffree-line-length-none", "-I", source.folder, "-x", "none", path]
         else:
             unit, cxx = source
-            text, covered = unit.with_probes(cxx=cxx, in_expressions=thorough)
+            text, covered = unit.with_probes(cxx=cxx, depth=depth)
             text = f'extern "C" {{\n{self._runtime()}}}\n{text}' if cxx else self._runtime() + text
             path = f"{stem}.i"
             words = ["-x", "c++-cpp-output" if cxx else "cpp-output", path]
@@ -140,7 +146,7 @@ class _Command:
 
     def _runtime(self) -> str:
         text = re.sub(r"(?s)/\*.*?\*/", "", (_HERE / "runtime.c").read_text())
-        return text.replace("@LINES@", str(self.change["lines"])).replace("@ARCH@", self.arch)
+        return text.replace("@LINES@", str(PARTS * self.change["lines"])).replace("@ARCH@", self.arch)
 
     def _compile(self, words: list[str], *, with_runtime: bool) -> bool:
         steps = [[*words, "-w"]]
@@ -205,6 +211,12 @@ class _Fortran:
             number += 1
 
 
+def _is_generated(name: str) -> bool:
+    """Return whether the build wrote the file. The sources are older than the lab's own files."""
+    is_own = not name.startswith("/usr/") and os.path.isfile(name)
+    return is_own and os.path.getmtime(name) > os.path.getmtime(_HERE.parent / "names")
+
+
 def _options(words: list[str]) -> Iterator[tuple[str, ...]]:
     """Yield each option with its value, and each file. A precompiled header gives way to its source."""
     words = [word for word in words if word != "-Xclang"] if "-include-pch" in words else words
@@ -227,7 +239,7 @@ def main() -> None:
         command = _Command(sys.argv[1], sys.argv[2:], scratch)
         is_usable = command.run()
     if command.read_change:
-        record = {name: sorted(ids) for name, ids in command.record.items()}
+        record = {"parts": command.parts, **{name: sorted(ids) for name, ids in command.record.items()}}
         with open(tempfile.mkstemp(prefix="unit-", dir="/lab/records")[0], "w") as file:
             json.dump({"arch": command.arch, "refusal": "" if is_usable else command.refusal, **record}, file)
     if not is_usable:  # A compile that fails removes its output.

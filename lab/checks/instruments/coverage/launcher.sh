@@ -34,14 +34,23 @@ done
 "${ordinary[@]}" || exit
 : >> /lab/records/launched
 
+# Whether the files that $1 lists hold a changed one, or one that the build made and that has a changed line.
+has_change() {
+    local - file made=()
+    grep -qFf "$here/names" <<< "$1" && return
+    set -f
+    for file in $1; do [[ $file == /usr/* || ! $file -nt $here/names ]] || made+=("$file"); done
+    [[ $made ]] && grep -sqFf "$here/marks" -- "${made[@]}"
+}
+
 if [[ $unsure ]]; then :
 elif [[ $compiler == *fortran* ]]; then
     grep -qFf "$here/names" <<< "${sources[*]}" || grep -qi '^[ #]*include' -- "${sources[@]}" || exit 0
 # A list of dependencies may leave out what a precompiled header holds.
 elif [[ $lists_all && -f ${dependencies:=${output%.*}.d} && ! ($precompiled && -e $here/headers) ]]; then
-    grep -qFf "$here/names" -- "$dependencies" || exit 0
+    has_change "$(< "$dependencies")" || exit 0
 elif read_files=$("$compiler" "${listing[@]}" -M 2> /dev/null); then
-    grep -qFf "$here/names" <<< "$read_files" || exit 0
+    has_change "$read_files" || exit 0
 fi
 
 start="import sys; sys.path[0] = '$here'; from probes.launcher import main; main()"

@@ -1,6 +1,7 @@
 """What the launcher and the probes are told, and what they report."""
 
 import json
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from lab.cache.store import Cache
 from lab.checks.instruments.coverage.changes import ChangedFile
+from lab.checks.instruments.coverage.located import PARTS
 from lab.checks.observer import Setup
 from lab.system.digests import digest, file_digest
 from lab.toolchains import commands
@@ -25,6 +27,7 @@ class _Unit(BaseModel):
     arch: str
     refusal: str
     probed: set[int]
+    parts: dict[int, int]
     compiled: set[int]
     blank: set[int]
 
@@ -39,6 +42,10 @@ class Seen:
     unprobed: set[int] = field(default_factory=set)
     """Those that some object has with no probe, and so may run unseen."""
     ran: set[int] = field(default_factory=set)
+    parts: set[int] = field(default_factory=set)
+    """The probes, by their bytes."""
+    hits: set[int] = field(default_factory=set)
+    """The probes that were reached."""
     refused: set[int] = field(default_factory=set)
     """Those of a file that did not compile with its probes."""
     blank: set[int] = field(default_factory=set)
@@ -57,7 +64,8 @@ class Seen:
             kind, _, rest = file.name.partition("-")
             self.launched |= kind == "launched"
             if kind == "hits" and machine in (None, rest) and with_hits:
-                self.ran.update(id for id, hit in enumerate(file.read_bytes()) if hit == 1)
+                self.hits.update(hit.start() for hit in re.finditer(b"\1", file.read_bytes()))
+                self.ran.update(byte // PARTS for byte in self.hits)
             elif kind == "errors" and (lines := file.read_text(errors="replace").splitlines()):
                 failed = [at for at, line in enumerate(lines) if line.startswith("no probes for")]
                 self.error = self.error or "".join(f"{lines[at]}: {lines[at - 1]}" for at in failed[:1])
@@ -66,7 +74,7 @@ class Seen:
 
     def take(self, other: "Seen") -> None:
         """Add the lines that `other` has seen."""
-        for name in ("compiled", "probed", "unprobed", "ran", "refused"):
+        for name in ("compiled", "probed", "unprobed", "ran", "parts", "hits", "refused"):
             getattr(self, name).update(getattr(other, name))
 
     def _add_unit(self, file: Path, machine: str | None) -> None:
@@ -79,6 +87,9 @@ class Seen:
         if machine in (None, unit.arch):
             self.compiled |= unit.compiled
             self.probed |= unit.probed
+            self.parts.update(
+                id * PARTS + n for id, count in unit.parts.items() for n in range(min(count, PARTS))
+            )
             self.unprobed |= unit.compiled - unit.probed
             self.refused |= unit.compiled if unit.refusal else set()
             self.refusal = self.refusal or unit.refusal
@@ -91,7 +102,7 @@ def with_probes(files: Sequence[ChangedFile], cache: Cache) -> Setup:
     for file in files:
         if file.takes_probes:
             ids = {line: id for id, line in enumerate(file.code, first)}
-            described.setdefault(file.name, []).append(file.for_launcher(ids))
+            described.setdefault(file.name, []).append(file.for_launcher(ids, files))
         first += len(file.code)
 
     def make(folder: Path) -> None:
@@ -106,6 +117,11 @@ def with_probes(files: Sequence[ChangedFile], cache: Cache) -> Setup:
         # A list of dependencies has its own ways to write a space.
         names = "".join(f"{max(name.split(), key=len)}\n" for name in described)
         (probes.parent / "names").write_text(names, errors="surrogateescape")
+        added = (
+            [line[1:].strip() for line in hunk.lines if line[0] == "+"] for one in files for hunk in one.hunks
+        )
+        marks = "".join(f"{max(lines, key=len)}\n" for lines in added if any(lines))
+        (probes.parent / "marks").write_text(marks, errors="replace")
         if not all(name.lower().endswith(commands.CODE) for name in described):
             (probes.parent / "headers").touch()
 

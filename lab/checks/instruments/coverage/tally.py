@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from lab.checks.instruments.coverage.changes import ChangedFile
+from lab.checks.instruments.coverage.located import PARTS
 from lab.checks.instruments.coverage.records import Seen
 from lab.results.model import FileDiff, LineCoverage
 
@@ -25,11 +26,11 @@ class Tally:
     def is_complete(self, target: str, *, may_compile: bool) -> bool:
         """Return whether a check on `target` has no more to show. One that compiles can reach any line."""
         seen = self.seen[target]
-        return seen.probed <= seen.ran and (not may_compile or self._plain <= seen.compiled)
+        return seen.parts <= seen.hits and (not may_compile or self._plain <= seen.compiled)
 
     def progress(self) -> object:
         """Return a value that changes whenever more is known."""
-        return len(self.gaps), [(len(one.compiled), len(one.ran)) for one in self.seen.values()]
+        return len(self.gaps), [(len(one.compiled), len(one.hits)) for one in self.seen.values()]
 
     def lines(self) -> Iterator[LineCoverage]:
         """Yield an entry for each line that can be followed."""
@@ -46,6 +47,7 @@ class Tally:
                 line=line,
                 compiled=tuple(compiled),
                 ran=tuple(ran),
+                partly=bool(ran) and _is_partly_run(id, [compiled[target] for target in ran]),
                 ran_in_build=id in self.in_builds.ran,
                 unknown=tuple({*gaps, *unprobed}.difference(ran)),
             )
@@ -83,3 +85,10 @@ class Tally:
         compiled = set[int]().union(*(seen.compiled - seen.refused for seen in every))
         others = set(range(len(self._lines))) - self._plain
         return (compiled | others).difference(*(seen.probed for seen in every))
+
+
+def _is_partly_run(id: int, targets: Sequence[Seen]) -> bool:
+    """Return whether each of the `targets` that ran a line has a probe in it that none of them reached."""
+    probes = set(range(id * PARTS, (id + 1) * PARTS))
+    unreached = {byte for byte in probes if not any(byte in seen.hits for seen in targets)}
+    return all(unreached & seen.parts for seen in targets)

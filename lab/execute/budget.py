@@ -1,0 +1,108 @@
+"""`--budget`: share the time between the cells, and spend each one's share on what tells most."""
+
+import re
+import threading
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+
+from lab.results.key import RecordKey
+from lab.results.model import OVER_BUDGET, Case, CheckResult, Fact, Try
+
+_BENCHMARK = re.compile(r"(?i:bench(?!dnn)|perf(?![a-z])|performance|speed)")
+_COMMON_WORDS = frozenset({"test", "tests", "src", "lib", "main", "common", "util", "utils", "impl", "init"})
+_LEFT_OUT = (Fact("not-started"), Fact(OVER_BUDGET))
+
+
+class OutOfTime(Exception):
+    """A suite's share of the budget is used up."""
+
+
+@dataclass
+class Budget:
+    """The time of one run."""
+
+    end: float
+    """On the monotonic clock."""
+    margin: float
+    """Suites stop so much sooner, to be judged before the run is stopped."""
+    has_run_out: bool = False
+    earlier: dict[RecordKey, Try] = field(default_factory=dict)
+    """How far each side of a suite came in its last turn."""
+    stopped_in: dict[str, set[str]] = field(default_factory=dict)
+    """By check, the cases that were running when a turn ended."""
+
+    @classmethod
+    def of(cls, seconds: float) -> "Budget":
+        return cls(time.monotonic() + seconds, min(10, seconds / 10))
+
+    @property
+    def left(self) -> float:
+        return self.end - self.margin - time.monotonic()
+
+    def deadline(self, share: float = 1) -> float:
+        """Return the time at which that `share` of what is left has passed."""
+        return time.monotonic() + min(share, 1) * self.left
+
+    @contextmanager
+    def enforced(self, stop: threading.Event) -> Iterator[None]:
+        """Set `stop` if the block lasts beyond the end."""
+
+        def run_out() -> None:
+            self.has_run_out = True
+            stop.set()
+
+        (timer := threading.Timer(self.end - time.monotonic(), run_out)).start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One suite's share of the budget, and the order in which it takes its cases."""
+
+    deadline: float
+    failed_before: Collection[str] = ()
+    changed_files: Collection[str] = ()
+    slow: Collection[str] = ()
+
+    def in_order(self, names: Sequence[str]) -> list[list[str]]:
+        """Group `names`: what failed last time, what is named for a changed file, the rest, benchmarks."""
+        changed = {word for file in self.changed_files for word in _words(PurePosixPath(file).stem)}
+        groups: list[list[str]] = [[] for _ in range(5)]
+        for name in names:
+            tests = (
+                name in self.failed_before,
+                name not in self.slow and not is_benchmark(name) and not changed.isdisjoint(_words(name)),
+                name not in self.slow and not is_benchmark(name),
+                not is_benchmark(name),
+                True,
+            )
+            groups[tests.index(True)].append(name)
+        return [group for group in groups if group]
+
+
+def is_benchmark(name: str) -> bool:
+    return bool(_BENCHMARK.search(name))
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])", name)} - _COMMON_WORDS
+
+
+def cut_short(check: CheckResult, left_out: Sequence[str] | None) -> CheckResult:
+    """Return the record of a suite whose time ran out. `left_out` is None if the suite can't be listed."""
+    lost = [
+        Case(name=name, outcome="skipped", reason="not run: the budget ran out", facts=_LEFT_OUT)
+        for name in left_out or ()
+    ]
+    facts = (*check.facts, Fact(OVER_BUDGET), *[Fact("cut-short")] * (left_out is None))
+    check = replace(check, cases=(*check.cases, *lost), facts=facts, executed=None)
+    if check.outcome in ("failed", "error"):
+        return check
+    reason = f"the budget ran out after {len(check.cases) - len(lost):,} of its cases"
+    return replace(check, outcome="skipped", skipped_by="budget", reason=reason)

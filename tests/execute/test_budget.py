@@ -1,0 +1,112 @@
+"""`--budget` gives the report that fits, and progress tells how far a suite is."""
+
+import re
+
+import pytest
+
+from lab.execute.budget import Turn
+from tests.execute.script_suites import suite_of_scripts
+from tests.support import diff
+
+ENDLESS = "sleep 600"
+
+
+def outcomes(check):
+    return {case["name"]: case["outcome"] for case in check["cases"]}
+
+
+def ctest(lab, scripts, targets="x86_64"):
+    for name, script in scripts.items():
+        lab.write(f"s/{name}.sh", f"{script}\n")
+    lab.write("s/CTestTestfile.cmake", "".join(f"add_test({name} sh {name}.sh)\n" for name in scripts))
+    return lab.write(
+        "s.yaml",
+        f"""
+        sources: {{s: {{path: s}}}}
+        targets: [{targets}]
+        mounts: [gate]
+        build: cp $SRC/s/* .
+        checks: {{name: t, suite: {{format: ctest, run: ctest}}}}
+        """,
+    ).name
+
+
+@pytest.fixture
+def gate(lab):
+    (lab.folder / "gate").mkdir()
+    return "--mount", "gate=gate"
+
+
+def test_what_failed_comes_first_then_what_changed_and_benchmarks_last():
+    names = ["bench_sum", "parse", "long", "ArmDecode.tail", "sum"]
+    turn = Turn(0, failed_before={"sum"}, changed_files=["src/arm_decode.c"], slow={"long"})
+    assert turn.in_order(names) == [["sum"], ["ArmDecode.tail"], ["parse"], ["long"], ["bench_sum"]]
+
+
+def test_every_cpu_has_its_turn_and_the_rest_is_listed_and_resumed(lab, gate):
+    waits = "until test -e /gate/open; do sleep 0.1; done"
+    scenario = ctest(lab, {"benchmark": waits, "quick": "true"}, "x86_64, aarch64/neoverse-n1")
+    lab.run(scenario, *gate, "--case", "quick")
+    done = lab.run(scenario, *gate, "--budget", "20s", "--jobs", "1")
+    assert (done.status, done.stdout.startswith("Test report for s: INCOMPLETE")) == (3, True), done
+    assert [outcomes(check) for check in done.checks()] == [{"quick": "passed", "benchmark": "skipped"}] * 2
+    assert "t on aarch64/neoverse-n1: benchmark" in done.stdout and "0 of 2 checks passed" in done.stdout
+    for format in ("comment", "easybuild", "html", "junit"):
+        report = lab("report", done.folder, "--format", format).stdout
+        assert "left no time for 2 cases" in report and "SUCCESS" not in report
+
+    lab.write("gate/open", "")
+    assert lab("run", "--resume", done.folder, *gate).status == 0
+    assert [check["outcome"] for check in done.checks()] == ["passed"] * 2
+
+
+def test_a_regression_in_time_fails_the_run_and_nothing_is_called_missing(lab, gate):
+    scenario = ctest(lab, {"endless": ENDLESS, "sum": "true"})
+    lab.write("change.patch", diff("sum.sh", "true\n", "false\n"))
+    first = lab.run(scenario, *gate, "--patch", "change.patch", "--case", "sum")
+    assert first.status == 1, first
+    done = lab.run(scenario, *gate, "--patch", "change.patch", "--budget", "20s")
+    verdicts = {case["name"]: case["verdict"] for case in done.check(side="patched")["cases"]}
+    assert (done.status, verdicts) == (1, {"sum": "regressed", "endless": "unknown"}), done
+    assert done.check(side="patched")["verdict"] == "regressed"
+
+
+def test_a_suite_that_cannot_be_listed_keeps_its_cases(lab):
+    scenario = suite_of_scripts(lab, "make", {"good": "true", "waits": ENDLESS})
+    lab.run(scenario, "--skip-case", "*waits*")
+    done = lab.run(scenario, "--budget", "10s")
+    assert (done.status, list(outcomes(done.check()).values())) == (3, ["passed"]), done
+
+
+@pytest.mark.parametrize(
+    "where", ["build: {}\nchecks: {{name: a, run: 'true'}}", "checks: {{name: a, run: {}}}"]
+)
+def test_a_build_or_command_that_does_not_fit_is_no_pass(lab, where):
+    done = lab.run(f"targets: x86_64\n{where.format(ENDLESS)}", "--budget", "3s")
+    assert (done.status, done.results["unreached"]) == (3, ["a x86_64"]), done
+    assert "INCOMPLETE" in done.stdout and "a x86_64: all of it" in done.stdout
+
+
+def test_a_run_that_fits_is_an_ordinary_one(lab, gate):
+    done = lab.run(ctest(lab, {"benchmark": "true", "quick": "true"}), *gate, "--budget", "1h")
+    assert (done.status, outcomes(done.check())) == (0, {"benchmark": "passed", "quick": "passed"}), done
+    assert "--budget: `soon`" in lab.run("s.yaml", "--budget", "soon").stderr
+
+
+def test_progress_tells_the_cases_done_the_failures_and_what_is_running(lab, gate):
+    scripts = {"bad": "false", "good": "true", "waits": "until test -e /gate/open; do sleep 0.1; done"}
+    program = f"""
+        from contextlib import contextmanager
+        from pathlib import Path
+        from lab import api
+
+        class Shown(api.Progress):
+            @contextmanager
+            def doing(self, label, brief=False):
+                yield lambda text: (print(text), "running waits" in text and Path("gate/open").touch())
+
+        options = api.Options(mounts={{"gate": Path("gate")}})
+        api.run({ctest(lab, scripts)!r}, options=options, progress=Shown())
+        """
+    lab.command = [lab.command[0], lab.write("shown.py", program)]
+    assert re.search(r"^2 of 3 cases done, 1 failed \(bad\), running waits$", lab().stdout, re.M)
