@@ -4,7 +4,6 @@ import configparser
 import os
 import re
 import shutil
-import ssl
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -67,6 +66,8 @@ def debian_keys() -> bytes:
 
 
 def certificates() -> Path | None:
+    import ssl  # It is slow to load, and only an install needs it.
+
     default = ssl.get_default_verify_paths().cafile
     names = (os.environ.get("PIP_CERT"), default, "/etc/ssl/certs/ca-certificates.crt")
     return next((Path(name) for name in names if name and Path(name).is_file()), None)

@@ -15,7 +15,6 @@ from lab.images.environments import NamedEnvironment
 from lab.images.image import CONDA_PYTHON, Image, ImageRequest
 from lab.images.installer import script
 from lab.images.layer import Layer
-from lab.sources.pypi import wheel_platforms
 from lab.system.digests import digest, file_digest
 from lab.targets.architectures import ARCHITECTURES
 from lab.targets.platform import Platform
@@ -188,6 +187,8 @@ def environment_layers(request: ImageRequest, image: Image) -> Iterator[Layer]:
 def _from_pypi(environment: NamedEnvironment, machine: str) -> Layer | None:
     if not (environment.wheels or environment.sdists or environment.pip):
         return None
+    from lab.sources.pypi import wheel_platforms  # It is slow to load.
+
     wanted = environment.model_dump(include={"python", "wheels", "sdists", "pip", "arch"})
     wanted |= {"folder": environment.folder, "platforms": wheel_platforms(environment.arch)}
     return Layer(

@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from functools import cached_property
 
 
 class Rank(IntEnum):
@@ -34,8 +35,25 @@ class Rule:
         message: str | None = None,
     ) -> None:
         self.rank = rank
-        self.words, self.pattern = words.encode().split(b"|"), re.compile(pattern)
-        self.lead, self.trail, self.message = (re.compile(p) if p else None for p in (lead, trail, message))
+        self.words = words.encode().split(b"|")
+        self._pattern, self._lead, self._trail, self._message = pattern, lead, trail, message
+
+    # Compiled on first use, which a run with no failure is spared.
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile(self._pattern)
+
+    @property
+    def lead(self) -> re.Pattern[str] | None:
+        return re.compile(self._lead) if self._lead else None
+
+    @property
+    def trail(self) -> re.Pattern[str] | None:
+        return re.compile(self._trail) if self._trail else None
+
+    @property
+    def message(self) -> re.Pattern[str] | None:
+        return re.compile(self._message) if self._message else None
 
 
 _MARGIN = r"(?: *+(?:\d++|\+\+\+))? ++\|"

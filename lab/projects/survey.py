@@ -228,7 +228,7 @@ class Surveyor:
         }
         sources = {"project": self.source} | {one.name: one.source for one in survey.fetched}
         document = {
-            "name": "survey",
+            "name": self.project.title,
             "sources": {name: one.model_dump(exclude_defaults=True) for name, one in sources.items()},
             "packages": [*survey.packages, *asked.packages],
             "pip": [*question.pip, *(asked.pip if question.pip else ())],

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -99,6 +98,8 @@ def _fetch(url: str, file: Path, inputs: Inputs, guard: Guard | None, *, can_res
 
 
 def _request(url: str, file: Path, have: int, inputs: Inputs, guard: Guard | None) -> None:
+    import ssl
+
     import httpx
 
     patience = float(os.environ.get("LAB_DOWNLOAD_TIMEOUT") or 30)

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from lab.errors import LabError
@@ -92,12 +93,15 @@ def with_files_of(
 
 
 def same_file(one: Path, other: Path) -> bool:
+    with suppress(OSError):
+        if os.path.samestat(os.lstat(one), os.lstat(other)):
+            return True
     if one.is_symlink() or other.is_symlink():
         return one.is_symlink() and other.is_symlink() and os.readlink(one) == os.readlink(other)
     if not (one.is_file() and other.is_file()) or one.stat().st_mode != other.stat().st_mode:
         return False
     filecmp.clear_cache()  # It goes by size and time, and the lab gives all files one time.
-    return one.samefile(other) or filecmp.cmp(one, other, shallow=False)
+    return filecmp.cmp(one, other, shallow=False)
 
 
 def links_out(layer: Path) -> dict[str, str]:
