@@ -18,7 +18,7 @@ import yaml
 
 from benchmarks.measure import DATA, Bench
 
-TARGETS = ("aarch64/neoverse-n1", "aarch64/sve256")
+TARGETS = ("aarch64/neoverse-n1",)
 _LISTS = yaml.safe_load((DATA / "recipes.yaml").read_text())
 RECIPES = {"easybuild": _LISTS["easybuild"], "debian": [f"debian:{name}" for name in _LISTS["debian"]]}
 _GOAL = 18

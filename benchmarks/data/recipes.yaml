@@ -1,26 +1,26 @@
 # Strangers' recipes, chosen before any was tried, by name, size and dependencies alone.
-# Each easyconfig is one of EasyBuild 5.4.1, and Debian has its first source.
+# Each easyconfig is one of EasyBuild 5.4.1 for 2023a or later: 12 of Python, and 13 whose toolchains have MPI or BLAS.
 easybuild:
-  - BWA-0.7.19-GCCcore-14.3.0.eb
-  - cliquer-1.21-GCCcore-13.2.0.eb
-  - Compress-Raw-Zlib-2.213-GCCcore-13.3.0.eb
-  - IML-1.0.5-gfbf-2024a.eb
-  - Jansson-2.14-GCC-12.3.0.eb
-  - Kalign-3.5.1-GCCcore-14.3.0.eb
-  - libhomfly-1.02r6-GCCcore-13.2.0.eb
-  - LibLZF-3.6-GCCcore-14.3.0.eb
-  - libtommath-1.3.0-GCCcore-15.2.0.eb
-  - Lighter-1.1.3-GCC-13.3.0.eb
-  - planarity-3.0.2.0-GCC-13.2.0.eb
-  - prodigal-2.6.3-GCCcore-14.3.0.eb
-  - PyEphem-4.2-GCCcore-13.3.0.eb
-  - QuickTree-2.5-GCC-13.2.0.eb
-  - RECON-1.08-GCC-14.2.0.eb
-  - seqtk-1.4-GCC-13.3.0.eb
-  - siscone-3.0.5-GCCcore-11.3.0.eb
-  - TRF-4.09.1-GCCcore-14.3.0.eb
-  - utf8proc-2.11.3-GCCcore-15.2.0.eb
-  - Zopfli-1.0.3-GCCcore-13.3.0.eb
+  - amdahl-0.4.1-gompi-2025b.eb
+  - arpack-ng-3.9.1-foss-2025b.eb
+  - climate-indices-2.0.1-foss-2023a.eb
+  - FASTA-36.3.8i-GCC-12.3.0.eb
+  - jupyter-resource-usage-1.1.1-GCCcore-13.3.0.eb
+  - Kraken2-2.1.3-gompi-2023a.eb
+  - libosmium-2.22.0-foss-2025a.eb
+  - libspng-0.7.4-GCCcore-14.3.0.eb
+  - Lua-5.4.7-GCCcore-13.3.0.eb
+  - metakernel-0.30.4-GCC-12.3.0.eb
+  - ml_dtypes-0.5.4-gfbf-2026.1.eb
+  - noise-1.2.2-gfbf-2023a.eb
+  - pydot-4.0.1-GCCcore-14.2.0.eb
+  - pyEDFlib-0.1.42-foss-2025b.eb
+  - PyOpenCL-2025.2.7-gfbf-2025b.eb
+  - rjags-4-17-foss-2024a-R-4.4.2.eb
+  - Shapely-2.0.6-gfbf-2024a.eb
+  - Statistics-R-0.34-foss-2023a.eb
+  - tslearn-0.6.4-foss-2024a.eb
+  - webvtt-py-0.5.1-GCCcore-12.3.0.eb
 # From the maths and science packages of Debian 13.
 debian:
   - cimfomfa=21-361-2

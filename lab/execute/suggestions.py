@@ -140,6 +140,10 @@ class Suggestions:
         if need.what == "header" and f'"{need.name}"' in excerpt and not _is_named_for(need, packages[0]):
             return "", ()
         target = ":target" if self.side_spec.scenario.build_mode == "cross" else ""
+        recipe = self.side_spec.recipe
+        if need.what == "Python module" and recipe and self.side_spec.scenario.environments:
+            wheel = contents.distribution_of(packages[0]) or need.name
+            return f"declare it as a dependency, or give the upstream tests `--pip {wheel}`", ()
         has_wheels = any(name.startswith("pip-target:") for name in image.packages)
         if need.what == "Python module" and has_wheels and (image.platform.is_cross or image.conda_python):
             # Anyone can put a package on PyPI, so a name that is only a guess is never installed.
@@ -153,6 +157,8 @@ class Suggestions:
         if is_there and not may_be_unseen:
             return "", ()
         package = packages[0] + target * is_for_target
+        if recipe and recipe.kind == "debian":
+            return f"add {package} to Build-Depends, or to the test's Depends", (package,)
         return f"add `--package {package}`, or list it under `packages`", (package,)
 
 

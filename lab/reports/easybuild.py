@@ -31,6 +31,8 @@ def compose(results: Results, user: str, url: str | None, *, doubt: str = "") ->
     # `eb` too reports an easyconfig with no tests as a success.
     succeeded = results.result == "passed" and (overview(results) or not facts.only_built(results))
     word = "SUCCESS" if succeeded else facts.result(results).word
+    if succeeded and facts.unknown_dependencies(results):
+        header, word = "Inconclusive test report", "UNRESOLVED"
 
     heads = [f"commit {pull.head[:12]}" for pull in results.pulls]
     tested = ", ".join([results.scenario.name, *heads])

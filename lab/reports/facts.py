@@ -87,6 +87,8 @@ def narrowings(results: Results) -> list[str]:
         lines.append(
             f"The change edits the definition of {series(edited)}, so the sides did not take the same test."
         )
+    if unknown := unknown_dependencies(results):
+        lines.append(f"No easyconfig provides {series(unknown, 'or')}, so `eb --robot` would stop at that.")
     idle = Counter(n for check in results.checks if check.side != "base" for n in check.idle_instruments)
     lines += (f"`{name}` tested nothing in {plural(count, 'check')}." for name, count in idle.items())
     if results.shard:
@@ -94,6 +96,12 @@ def narrowings(results: Results) -> list[str]:
     if any(build.incremental for build in results.builds):
         lines.append("This is an incremental result, not that of a clean build.")
     return lines
+
+
+def unknown_dependencies(results: Results) -> list[str]:
+    """Return the modules that got a stand-in by their names, although they exist nowhere."""
+    seen = (fact for build in results.builds if build.side != "base" for fact in build.facts)
+    return list(dict.fromkeys(fact.text for fact in seen if fact.kind == "unknown-dependency"))
 
 
 def out_of_budget(results: Results) -> list[str]:

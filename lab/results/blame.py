@@ -40,7 +40,7 @@ _KINDS = {
     Weight.SUGGESTED: (
         "missing-package missing-file memory network own-time-limit no-tests stand-in no-result"
     ),
-    Weight.HINT: "foreign-program",
+    Weight.HINT: "foreign-program older-stand-in",
 }
 WEIGHTS = {kind: weight for weight, kinds in _KINDS.items() for kind in kinds.split()}
 """A fact of another kind, such as `not-started`, bears on the verdict and not on blame."""

@@ -99,6 +99,19 @@ def test_a_stand_in_that_lacks_a_file_is_suspected_only_if_x86_64_fails_too(lab)
     assert {build["arch"] for build in done.builds()} == {"aarch64"}
 
 
+def test_a_version_that_no_easyconfig_has_is_no_success_and_an_older_stand_in_is_hinted_at(lab):
+    tally.keep_source(lab)
+    lab.write("tally.eb", easyconfig(more="dependencies = [('zlib', '9.1')]"))
+    done = lab.run("tally.eb", "--target", "x86_64")
+    assert "but:\n- No easyconfig provides zlib/9.1" in done.stdout, done
+    assert "SUCCESS" not in lab("report", done.folder, "--format", "easybuild").stdout
+    assert "aarch64" not in lab("run", "tally.eb", "--target", "x86_64", "--dry-run").stdout
+
+    lab.write("tally.eb", easyconfig(more="dependencies = [('zlib', '9.1')]\nbuildopts = 'CC=false'"))
+    done = lab.run("tally.eb", "--target", "x86_64")
+    assert (done.status, "hint:   the stand-in for zlib/9.1" in done.stdout) == (1, True), done
+
+
 def test_a_dependency_that_the_change_touches_gets_no_stand_in(lab):
     tally.keep_source(lab)
     lab.write(in_checkout("tally"), easyconfig(more="dependencies = [('zlib', '1.0')]"))

@@ -21,7 +21,7 @@ packages = ["tally"]
     "tally/forgotten/__init__.py": "",
     "tests/test_tally.py": """
 def test_top():
-    import tally, toolz
+    import tally, toolz, six
 def test_below():
     import tally.forgotten
 """,
@@ -43,6 +43,8 @@ endif()
 
 def bundle(lab, version):
     lab.write("tally-1.0.tar.xz", tally.tarball(PACKAGE))
+    other = {"pyproject.toml": PACKAGE["pyproject.toml"].replace("tally", "other"), "other/__init__.py": ""}
+    lab.write("other-1.0.tar.xz", tally.tarball(other))
     text = f"""
         easyblock = 'PythonBundle'
         name = 'tally'
@@ -51,17 +53,19 @@ def bundle(lab, version):
         toolchain = {{'name': 'GCCcore', 'version': '13.3.0'}}
         builddependencies = [('binutils', '2.42')]
         dependencies = [('Python', '3.12.3')]
-        exts_list = [(name, version, {{'source_tmpl': 'tally-1.0.tar.xz'}})]
+        exts_list = [('other', '1.0', {{'source_tmpl': 'other-1.0.tar.xz'}})]
+        exts_list += [(name, version, {{'source_tmpl': 'tally-1.0.tar.xz'}})]
         """
     return lab.write("tally.eb", text).name
 
 
 def test_a_bundles_own_tests_see_only_what_was_installed(lab):
-    done = lab.run(bundle(lab, "1.0"), "--target", "x86_64", "--upstream-tests")
+    done = lab.run(bundle(lab, "1.0"), "--target", "x86_64", "--upstream-tests", "--pip", "six")
     cases = {case["name"].rpartition("::")[2]: case["outcome"] for case in done.check("tally-tests")["cases"]}
     assert (done.status, cases) == (1, {"test_top": "passed", "test_below": "failed"}), done
     assert done.check("tally.eb")["outcome"] == "passed"
     assert "The easyconfig runs no test suite." in done.build()["notes"]
+    assert "leaves out the other extensions: other." in done.stdout
 
 
 def test_a_python_package_of_another_version_is_no_success(lab):

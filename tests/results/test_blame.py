@@ -76,4 +76,5 @@ def test_every_fact_that_a_script_reports_is_weighed():
         "ran-no-tests",
         "suspected-stand-ins",
         "incomplete-stand-in",
+        "unknown-dependency",
     }

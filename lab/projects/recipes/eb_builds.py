@@ -161,7 +161,8 @@ class _Builds:
             command = expansion.command("eb_install.py", one.name, "--sanity-check-only")
             expansion.checks.append({"name": one.name, "build": one.name, "run": command, "timeout": "6h"})
         places = {file.name: _place(found) for (file, _), found in self._found.items()}
-        expansion.services.outline_with(lambda: outline(list(self._graphs.values()), places))
+        tested = [graph for arch, graph in self._graphs.items() if arch in expansion.tested_arches]
+        expansion.services.outline_with(lambda: outline(tested, places))
 
     def _refuse_mistakes(self) -> None:
         """Refuse what the user can mend before anything is built. In a change, it is one row's failure."""
@@ -320,7 +321,7 @@ class _Builds:
                 side = ("patched",) if under_test and node.name in self._recipe.without else ()
                 self._expansion.install(choice.packages, arch, *side)
                 self._expansion.environments.update(filter(None, [choice.environment]))
-                yield node.module, about | choice.description()
+                yield node.module, about | choice.description() | {"is_unknown": node.origin == "nowhere"}
 
     def _is_released(self, easyconfig: _Easyconfig, node: Node, graph: Graph) -> bool:
         """Return whether EasyBuild's maintainers have seen it pass. That matters only with stand-ins."""

@@ -40,7 +40,7 @@ def _tree(graph: Graph, node: Node, depth: int, shown: set[str]) -> Iterator[str
 
 def _how(graph: Graph, node: Node) -> str:
     if choice := graph.choice(node):
-        return graph.rules.summary(choice)
+        return graph.rules.summary(choice) + "; no easyconfig provides it" * (node.origin == "nowhere")
     if node.origin != "easyconfig":
         return "from the mounted stack" if node.origin == "site" else "no easyconfig provides it"
     if node.problem:

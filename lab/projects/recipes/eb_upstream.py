@@ -14,10 +14,11 @@ from lab.projects.folder import systems_in
 from lab.projects.kind import Project
 from lab.projects.recipes.eb_files import Found
 from lab.projects.recipes.eb_graph import Graph
-from lab.projects.recipes.eb_survey import Node
+from lab.projects.recipes.eb_survey import Node, Package
 from lab.projects.recipes.expansion import Document, Expansion, valid_name
 from lab.projects.survey import Surveyor
 from lab.results.model import Installed
+from lab.results.patterns import series
 from lab.sources import trees
 from lab.sources.model import Source
 
@@ -71,11 +72,14 @@ def _of_python(
             had = {canonicalize_name(name) for package in packages for name in package.names}
             listed = requirements.for_tests(folder)
             wanted = [text for text in listed if canonicalize_name(Requirement(text).name) not in had]
+            wanted += expansion.services.asked.pip
             name = valid_name(f"tests-of-{build}")
             environment = NamedEnvironment(name=name, arch=arch, python=version, pip=("pytest", *wanted))
             expansion.environments.add(environment)
             tools[arch] = f"{environment.folder}/lib/python{version}/site-packages"
     expansion.notes += notes
+    if others := [one.names[0] for one in node.packages if _is_another(one, node)]:
+        expansion.notes.append(f"--upstream-tests leaves out the other extensions: {series(others)}.")
     step = {
         "name": "prepare tests",
         "run": f"cd -P {_FOLDER}/build && lab-use-installed $PREFIX/software/*/*/lib/python*/site-packages",
@@ -86,6 +90,11 @@ def _of_python(
     }
     extension = node.own_extension[0] if node.own_extension and not node.source else None
     return [check] if tools else [], UpstreamTests([step], extension, tools)
+
+
+def _is_another(extension: Package, node: Node) -> bool:
+    own = node.name if node.source or not node.own_extension else node.own_extension[0]
+    return canonicalize_name(own) not in map(canonicalize_name, extension.names)
 
 
 def _compiled(expansion: Expansion, folder: Path, node: Node) -> tuple[list[Document], UpstreamTests]:

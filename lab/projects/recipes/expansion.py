@@ -14,6 +14,7 @@ from lab.images.definition import load_definition
 from lab.images.environments import NamedEnvironment
 from lab.projects.kind import Services
 from lab.results.model import RecipeInfo
+from lab.results.patterns import series
 from lab.scenario.load import Loaded
 from lab.scenario.model import Scenario
 from lab.sources import archive
@@ -99,10 +100,16 @@ class Expansion:
     @property
     def arches(self) -> list[str]:
         """The usual two are always there, so that a choice of targets changes no build's key."""
-        table = self.loaded.targets
-        patterns = (*self.services.asked.targets, *(row.name for row in self.loaded.scenario.targets))
-        chosen = {target.arch for pattern in patterns for target in matching(pattern, table)}
-        return sorted({"x86_64", "aarch64", *chosen})
+        return sorted({"x86_64", "aarch64", *self._arches_of(()), *self.tested_arches})
+
+    @property
+    def tested_arches(self) -> set[str]:
+        return self._arches_of(self.services.asked.targets)
+
+    def _arches_of(self, patterns: Iterable[str]) -> set[str]:
+        """Return the architectures of `patterns`, or else of the scenario's own targets."""
+        patterns = list(patterns) or [row.name for row in self.loaded.scenario.targets]
+        return {target.arch for pattern in patterns for target in matching(pattern, self.loaded.targets)}
 
     def install(self, packages: Iterable[str], *only: str) -> None:
         """Add `packages` to the image, perhaps `only` for one architecture or side."""
@@ -120,6 +127,8 @@ class Expansion:
         self.sources[SCRIPTS_SOURCE] = packed("the lab", script_files(*scripts), self.inputs)
         written, scenario = dict(self.loaded.document), self.loaded.scenario
         del written["recipe"]
+        if added := self.services.asked.packages:
+            self.notes.append(f"--package added {series(added)}, which the recipe may need to declare.")
         for build in self.builds.values():
             build["sources"] = [*build["sources"], SCRIPTS_SOURCE, *scenario.sources]
             build["axes"] = list(scenario.matrix.axes)

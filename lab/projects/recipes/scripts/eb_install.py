@@ -103,6 +103,8 @@ def report_failure(plan, status, failure, stand_ins):
     if suspects and step not in _BEFORE_STAND_INS:
         more = f" and {len(suspects) - 6} more" * (len(suspects) > 6)
         report("suspected-stand-ins", ", ".join(suspects[:6]) + more)
+    for one in (one for one in stand_ins if one.is_older and step not in _BEFORE_STAND_INS):
+        report("older-stand-in", f"the stand-in for {one.module} is only {one.version}; see --dependencies")
     if any(one.name == "Bazel" for one in stand_ins) and not _FETCHED.exists():
         tell("note", "Bazel had no network. `--allow-fetch` lets it download first.")
 

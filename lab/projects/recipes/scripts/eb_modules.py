@@ -56,6 +56,12 @@ class Module:
             if word
         )
 
+    @property
+    def is_older(self):
+        """Whether its major version is below the one that was asked for."""
+        has, wanted = (re.match(r"\d*", version)[0] for version in (self.version, self.wanted))
+        return len(has) == len(wanted) and has < wanted
+
     def _has(self, path):
         # Debian leaves most static libraries out, and has its own place for what describes a library.
         return (
@@ -197,6 +203,8 @@ def install(stand_ins):
                 "substitute",
                 f"{one.module} => {'; '.join(one.used)}" + (f"; without {lacks}" if lacks else ""),
             )
+        if one.described.get("is_unknown"):
+            report("unknown-dependency", one.module)
         if lacks:
             report("incomplete-stand-in", f"{one.module} lacks {lacks}")
     return [one for one in modules if one.used]
