@@ -41,8 +41,8 @@ endif()
 """
 
 
-def bundle(lab, version):
-    lab.write("tally-1.0.tar.xz", tally.tarball(PACKAGE))
+def bundle(lab, version, files=PACKAGE):
+    lab.write("tally-1.0.tar.xz", tally.tarball(files))
     other = {"pyproject.toml": PACKAGE["pyproject.toml"].replace("tally", "other"), "other/__init__.py": ""}
     lab.write("other-1.0.tar.xz", tally.tarball(other))
     text = f"""
@@ -68,9 +68,11 @@ def test_a_bundles_own_tests_see_only_what_was_installed(lab):
     assert "leaves out the other extensions: other." in done.stdout
 
 
-def test_a_python_package_of_another_version_is_no_success(lab):
-    done = lab.run(bundle(lab, "1.1"), "--target", "x86_64")
-    assert (done.status, "tally 1.1" in done.log(done.check())) == (1, True), done
+def test_another_version_is_no_success_and_scripts_that_pytest_cannot_load_are_no_failure(lab):
+    script = {"tests/test_tally.py": "import unittest\ndef test_nothing(): pass\nunittest.main()\n"}
+    done = lab.run(bundle(lab, "1.1", PACKAGE | script), "--target", "x86_64", "--upstream-tests")
+    assert (done.status, "tally 1.1" in done.log(done.check("tally.eb"))) == (1, True), done
+    assert done.check("tally-tests")["outcome"] == "error"
     assert "**FAILED**" in lab("report", done.folder, "--format", "easybuild").stdout
 
 

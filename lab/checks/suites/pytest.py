@@ -17,7 +17,8 @@ from lab.system.text import printable
 from lab.toolchains.time_limits import SLOWDOWN
 
 _PLUGIN = Path(__file__).with_name("pytest_plugin")
-_NO_TESTS_COLLECTED = "5"
+_NO_TESTS_COLLECTED, _GAVE_UP = "5", "3"
+"""pytest gives up on a script that exits as it is imported."""
 _MAX_EVENT = 1 << 20
 _NO_PYTEST = ("No module named pytest", "python3: command not found", ": : command not found")
 _NOT_FAILED: dict[str, Outcome] = {"passed": "passed", "skipped": "skipped", "xfailed": "xfailed"}
@@ -114,7 +115,7 @@ def read_events(path: Path) -> ParsedRun:
         elif kind == "started":
             parsed.running[name] = ""
         elif kind == "finished":
-            parsed.problem, parsed.idle = None, event.get("status") == _NO_TESTS_COLLECTED
+            parsed.problem, parsed.idle = None, event.get("status") in (_NO_TESTS_COLLECTED, _GAVE_UP)
         elif kind in ("result", "collected"):
             parsed.running.pop(name, None)
             parsed.cases.add(_case(name, event))
