@@ -309,6 +309,13 @@ def test_a_build_that_fails_on_slurm_blocks_its_checks_and_is_not_made_again(lab
     assert "expected expression" in run.log(run.check())
 
 
+def test_an_instruments_build_is_made_on_slurm_too(lab):
+    build = "echo 'int main(int n) { return 0 * (n << 40); }' | $CC -w -xc - -o t"
+    scenario = f"targets: x86_64\nbuild: {build}\nchecks: {{name: a, run: ./t}}"
+    run = lab.run(scenario, "--host", SLURM, "--instrument", "undefined")
+    assert (run.status, "shift exponent 40" in run.stdout) == (1, True), run
+
+
 def running(site):
     return wait_until(lambda: len(jobs := site.run("squeue", "-h", "-o", "%i").split()) == 1 and jobs[0])
 
