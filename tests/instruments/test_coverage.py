@@ -152,7 +152,7 @@ def test_a_check_that_fails_only_with_probes_keeps_its_verdict(lab):
     scenario = SCENARIO.replace("run: ./t", "run: 'if grep -q __lab_hits t; then exit 1; fi; ./t'")
     done = changed(lab, "return 0", "return 1 - count", scenario)
     assert (done.status, done.check(side="patched")["verdict"]) == (0, "unchanged")
-    assert "the check t failed with probes" in done.stdout
+    assert "the check t ended early with probes" in done.stdout
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
@@ -187,7 +187,7 @@ def test_a_line_that_one_object_has_without_its_probe_is_not_said_to_be_idle(lab
         build: [$CC -c $SRC/src/t.c, $CC -c $SRC/src/idle.c, $CC -o t t.o idle.o]
         checks: [{name: t, run: ./t, instrument: coverage}]
     """)
-    assert "was not seen to run" in done.stdout
+    assert "None of the 2 changed lines of `h.h` was seen to run" in done.stdout
     assert "did not compile with the probes" in done.stdout
 
 
