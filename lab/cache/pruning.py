@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.cache.store import LABELS, Cache, label_of
+from lab.cache.kinds import PURPOSES, is_key
+from lab.cache.store import Cache, label_of
 from lab.errors import Interrupted
 from lab.system.files import walk
 
-# Runs are the user's results, which can't be made again. Batches are results that wait to be collected.
+# These are the user's results, which can't be made again.
 _STORED = ("runs", "bisections")
-_NOT_ENTRIES = ("scratch", "locks", LABELS, *_STORED, "batches")
 _MEASURED = "measured"
 _LOW_WATER, _LEAST_GROWTH = 0.8, 0.02
 
@@ -35,7 +35,7 @@ class Entry:
     def about(self) -> str:
         with suppress(OSError):
             return label_of(self.path).read_text(errors="replace")
-        return self.path.name if self.kind in _STORED else ""
+        return PURPOSES.get(self.kind, self.path.name)
 
 
 def keep_within_limit(cache: Cache, limit: int, say: Callable[[str], None]) -> None:
@@ -63,9 +63,10 @@ def in_units(count: int) -> str:
 
 def entries(cache: Cache, *, with_runs: bool = False) -> list[Entry]:
     """List the entries, most recently used first. A file that several share counts for the first."""
-    kinds = [kind for kind in _folders(cache.root) if kind.name not in _NOT_ENTRIES]
+    # A kind that is a link may belong to another cache, whose runs hold no lease here.
+    kinds = [kind for kind in _folders(cache.root) if kind.name in PURPOSES]
     used = {}
-    for path in (path for kind in kinds for path in _folders(kind)):
+    for path in (path for kind in kinds for path in _folders(kind) if is_key(path.name)):
         with suppress(FileNotFoundError):
             used[path] = path.stat().st_mtime
     paths = sorted(used, key=lambda path: -used[path])

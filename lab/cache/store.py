@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
+from lab.cache.kinds import PURPOSES
 from lab.cache.seals import SEAL, is_intact, record_inode, seal, was_copied
 from lab.errors import Interrupted, LabError
 from lab.system import locks, whiteouts
@@ -21,7 +22,7 @@ from lab.system.digests import digest
 from lab.system.file_systems import flush, local_scratch, suits_overlay
 from lab.system.files import copy_tree, make_accessible, remove_tree
 
-LABELS = "labels"
+_SCRATCH_PREFIX = "lab-"
 _COPIES, _COPIES_KEPT_FOR = "copies", 7 * 24 * 3600.0
 _NEVER_MOUNTED = ("inputs", "derived", "times", "installs", "tags", "portable", "checkouts", "bundles")
 # A job on another node may be suspended for hours, and waiting costs only room.
@@ -43,7 +44,7 @@ class Cache:
                 for name in ("scratch", "locks"):
                     (root / name).mkdir(parents=True, exist_ok=True)
                 with self.locked("leases"):
-                    self._scratch = Path(tempfile.mkdtemp(dir=root / "scratch"))
+                    self._scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=root / "scratch"))
                     # After the lease is closed: NFS can't remove a folder with an open file in it.
                     stack.callback(remove_tree, self._scratch)
                     stack.enter_context(locks.attempt(self._scratch / "lease"))
@@ -72,7 +73,7 @@ class Cache:
         """Map each process's scratch folder to the entries that it uses, or to None if it has died."""
         found: dict[Path, list[str] | None] = {}
         now = locks.clock(self._scratch)
-        for folder in (self.root / "scratch").iterdir():
+        for folder in (self.root / "scratch").glob(_SCRATCH_PREFIX + "?" * 8):
             try:
                 lives = locks.is_held(folder / "lease", _LEASE_TIMEOUT, now)
                 found[folder] = (folder / "lease").read_text().splitlines() if lives else None
@@ -113,6 +114,7 @@ class Cache:
 
         `about` says what it is for, to `lab cache`.
         """
+        assert kind in PURPOSES, kind
         path = self.root / kind / key
         path.parent.mkdir(exist_ok=True)
         if about and not path.exists():
@@ -290,7 +292,7 @@ class Cache:
 
 
 def label_of(entry: Path) -> Path:
-    return entry.parents[1] / LABELS / f"{entry.parent.name}-{entry.name}"
+    return entry.parents[1] / "labels" / f"{entry.parent.name}-{entry.name}"
 
 
 def _copy_key(entry: Path) -> str:

@@ -13,16 +13,6 @@ if TYPE_CHECKING:
     from lab.cache.pruning import Entry
 
 _LARGE, _MOST_LARGE = 20 << 20, 20
-_PURPOSES = {
-    "inputs": "a download, or a part of a folder",
-    "tools": "the lab's own programs",
-    "made": "a helper of a check",
-    "portable": "the lab, for other hosts",
-    "histories": "a clone of a repository",
-    "checkouts": "a commit of a pull request",
-    "bundles": "an opened bundle",
-    "unfinished": "an interrupted build",
-}
 
 
 @click.command()
@@ -72,7 +62,7 @@ def _row(kind: str, entries: list["Entry"], path: Path) -> dict[str, Any]:
             "bytes": entry.size,
             "kind": entry.kind,
             "last_used": time.strftime("%F", time.localtime(entry.used)) if entry.used else None,
-            "what": entry.about or _PURPOSES.get(entry.kind, entry.path.name),
+            "what": entry.about,
         }
         for entry in sorted(entries, key=lambda entry: -entry.size)[:_MOST_LARGE]
         if entry.size >= _LARGE

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from lab.config.places import bundled
 from lab.errors import LabError
 from lab.execute.session import Session
-from lab.images.installer import script, tail
+from lab.images.installer import quoted, script
 from lab.system.digests import digest, file_digest
 from lab.system.files import walk
 from lab.targets.architectures import ARCHITECTURES
@@ -34,7 +34,7 @@ def python_for(arch: str, session: Session) -> Path:
         with session.progress.doing(f"pack the lab for {arch} hosts (once)"):
             printed = session.images.installer.produce(text, tools, folder, env, {"requirements.txt": pins})
         if printed is not None:
-            raise LabError(f"can't pack the lab for {arch} hosts:\n{tail(printed)}")
+            raise LabError(f"can't pack the lab for {arch} hosts:{quoted(printed)}")
 
     return session.cache.entry("portable", digest(text, env, pins), make, verify=False)
 

@@ -15,7 +15,7 @@ from lab.images import oci
 from lab.images.definition import REGISTRY, Definition
 from lab.images.host_tools import HOST
 from lab.images.image import PATH, Image
-from lab.images.installer import Installer, environment, script, site_folder, sources_line, tail
+from lab.images.installer import Installer, environment, quoted, script, site_folder, sources_line
 from lab.runtimes.job import BootstrapJob, Mount, Runtime
 from lab.runtimes.sandbox import as_administrator
 from lab.runtimes.tarballs import inside
@@ -134,7 +134,7 @@ class Bootstrap:
     def _finish(self, failure_log: str | None) -> None:
         if failure_log is not None:
             raise LabError(
-                f"can't build the image {self.definition.name}:\n{tail(failure_log)}",
+                f"can't build the image {self.definition.name}:{quoted(failure_log)}",
                 hint="`lab doctor` checks this machine; LAB_DEBIAN_MIRROR chooses another mirror.",
             )
         # What was copied from this machine goes: scenario code must not read a proxy's password.

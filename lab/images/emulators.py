@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab.errors import LabError, UsageError, unknown
-from lab.images.installer import script, tail
+from lab.images.installer import quoted, script
 from lab.images.store import LIBEXEC, Images
 from lab.runtimes.job import Mount
 from lab.system.digests import digest, tree_digest
@@ -75,7 +75,7 @@ class Emulators:
             with self.images.announce(label):
                 log = here.installer.produce(text, tools, folder, env | cross, {}, None, mounts)
             if log is not None:
-                raise LabError(f"can't {label.partition(' (')[0]}:\n{tail(log)}", hint=_HINT)
+                raise LabError(f"can't {label.partition(' (')[0]}:{quoted(log)}", hint=_HINT)
 
         return self.images.cache.entry(
             "tools", digest(text, env), make, about="the lab's QEMU, or a part of it"

@@ -8,7 +8,7 @@ from pathlib import Path
 from lab.cache.store import Cache
 from lab.errors import LabError
 from lab.images.image import PATH, Image
-from lab.images.installer import script, tail
+from lab.images.installer import quoted, script
 from lab.images.store import LIBEXEC, Announce, Images, libexec_sources
 from lab.runtimes.job import Job, Mount, Runtime
 from lab.runtimes.machine import BOARDS, BootFiles
@@ -67,7 +67,7 @@ class Guests:
         def make(folder: Path) -> None:
             with self.announce(label):
                 if (log := self.images.installer.produce(text, image, folder, env, {})) is not None:
-                    raise LabError(f"can't {label}:\n{tail(log)}")
+                    raise LabError(f"can't {label}:{quoted(log)}")
 
         return self.cache.entry("images", digest(image.digest, text, env), make)
 
@@ -82,4 +82,4 @@ class Guests:
                 env={"PATH": PATH, "CC": f"{ARCHITECTURES[tools.arch].triplet}-gcc"},
             )
             if not self.runtime().run(job, log.extend).ok:
-                raise LabError(f"can't build the VM's programs:\n{tail(log.decode(errors='replace'))}")
+                raise LabError(f"can't build the VM's programs:{quoted(log.decode(errors='replace'))}")

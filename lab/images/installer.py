@@ -9,6 +9,7 @@ from lab.cache.store import Cache
 from lab.config import mirrors
 from lab.images.definition import Definition
 from lab.images.image import PATH, Image
+from lab.logs.excerpt import excerpt_of
 from lab.runtimes.job import Emulation, Job, Mount, Runtime
 from lab.targets.architectures import ARCHITECTURES
 
@@ -17,8 +18,10 @@ def script(*names: str) -> str:
     return "".join((Path(__file__).with_name("scripts") / name).read_text() for name in names)
 
 
-def tail(log: str) -> str:
-    return "\n".join(log.strip().splitlines()[-12:])
+def quoted(log: str) -> str:
+    """Return what follows the colon of an error: the failed tool's own message, and the end of its log."""
+    message = excerpt_of(log).message
+    return "\n".join([f" {message}" if message else "", *log.strip().splitlines()[-12:]])
 
 
 def sources_line(definition: Definition, keyrings: Sequence[str] = ()) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lab.errors import LabError, UsageError
-from lab.images.installer import tail
+from lab.images.installer import quoted
 
 _NO_SUCH_PACKAGE = re.compile(
     r"E: (?:Unable to locate package .*|Package .* has no installation candidate)"
@@ -51,7 +51,7 @@ class Layer:
             wanted = f"{self.env['LAB_ARCH']} and Python {python[1] if python else 3}"
             newest = re.search(r"\(from versions: (?:.*, )?(\d[^,)]*)\)", wheels)
             built = (
-                f", and its sdist does not build:\n{tail(sdists)}"
+                f", and its sdist does not build:{quoted(sdists)}"
                 if sdists and wheel[0] not in sdists
                 else ""
             )
@@ -60,4 +60,4 @@ class Layer:
                 hint=(f"The newest version that has one is {newest[1]}. " if newest else "Check its name. ")
                 + "`python:` chooses another Python.",
             )
-        return LabError(f"can't {self.label}:\n{tail(log)}")
+        return LabError(f"can't {self.label}:{quoted(log)}")

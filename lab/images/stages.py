@@ -14,7 +14,7 @@ from lab.cache.store import Cache
 from lab.errors import LabError
 from lab.images.dockerfile import Dockerfile, Instruction
 from lab.images.image import PATH
-from lab.images.installer import Installer, tail
+from lab.images.installer import Installer, quoted
 from lab.runtimes.flatten import flatten
 from lab.runtimes.tarballs import inside, unpack
 from lab.system.files import make_accessible, remove
@@ -92,7 +92,7 @@ class StageBuilder:
             env = {"HOME": "/root"} | tree.variables
             log = self.installer.run_as_written(script, tree.root, self.arch, changes, env, tree.folder)
             if log is not None:
-                raise LabError(f"{step.place}: RUN failed:\n{tail(log)}")
+                raise LabError(f"{step.place}: RUN failed:{quoted(log)}")
             make_accessible(changes)
             flatten([changes], tree.root, os.rename)
 

@@ -180,7 +180,7 @@ RULES = (
     Rule(
         Rank.LIKELY,
         "Error: |Exception: ",
-        r"[\w.]+(?:Error|Exception): ",
+        r" *+[\w.]+(?:Error|Exception): ",  # pip and others indent their child's output.
         lead=r"\s|Traceback \(most",
     ),
     Rule(

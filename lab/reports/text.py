@@ -118,8 +118,10 @@ def _finding(finding: CauseGroup, run: Run, first: Lead) -> Iterator[Line]:
         yield [(f"  {statement.subject}", "strong"), (f" {statement.claim}", "plain")]
     if more := sum(len(statement.subjects) for statement in finding.statements[5:]):
         yield [(f"  and {more:,} more with the same cause", "quiet")]
-    if finding.section != "lab" or not first.says(seen.reason):
-        yield from _field("was" if finding.section == "fixed" else "cause", "\n".join(finding.causes))
+    cause = "\n".join(finding.causes)
+    if finding.section == "lab" and first.says(cause.partition("\n")[0]):
+        cause = cause.partition("\n")[2]
+    yield from _field("was" if finding.section == "fixed" else "cause", cause)
     yield from _field("before", finding.before.reason if finding.before else "")
     yield from _field("change", finding.difference)
     yield from _field("worst", seen.worst)

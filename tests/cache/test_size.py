@@ -32,6 +32,15 @@ def test_a_run_prunes_what_was_used_least_and_no_run(lab):
     assert "LAB_CACHE_SIZE: `big`" in lab("run", "first.yaml", env={"LAB_CACHE_SIZE": "big"}).stderr
 
 
+def test_a_cache_in_a_folder_with_the_users_own_files_leaves_them_alone(lab):
+    names = ("thesis/data", "builds/release", f"results/{'ab' * 20}", "scratch/tmp_notes")
+    files = [lab.write(lab.cache / name / "file", bytes(MEGABYTE)) for name in names]
+    for name in ("first", "second"):
+        done = lab("run", lab.write(f"{name}.yaml", BIG.format(name)), env={"LAB_CACHE_SIZE": "1M"})
+    assert "pruned" in done.stderr and lab("cache", "--max-size", "1K").status == 0
+    assert [file for file in files if not file.exists()] == []
+
+
 def test_an_edit_moves_no_other_file_to_another_part():
     draw = random.Random(1)
     for _ in range(20):
@@ -85,3 +94,12 @@ def test_a_shared_file_gets_its_own_place_in_the_order_of_times(lab):
     assert newest_first() == ["a", "c", "b"]
     os.utime(lab.folder / "s/a", (1e9,) * 2)
     assert newest_first() == ["c", "b", "a"]
+
+
+def test_images_that_differ_by_a_package_share_the_rest(lab):
+    # A check sees the files through an overlay, which gives each the number of links that it has below.
+    check = "{name: a, run: 'stat -c links=%h /usr/lib/*/libgsl.a'}"
+    for packages in ("libgsl-dev", "libgsl-dev, hello"):
+        done = lab.run(f"packages: [{packages}]\ntargets: x86_64\nchecks: {check}")
+        assert done.status == 0, done
+    assert "links=1" not in done.log(done.check()).split()

@@ -211,6 +211,7 @@ def test_a_package_with_no_wheel_for_the_target_is_named_once(lab):
     assert run.status == 3
     for stream in (run.stdout, run.stderr):
         assert stream.count("`markupsafe==1.0` has no wheel for aarch64 and Python 3.13") == 1, run
+    assert "does not build: ImportError: cannot import name 'Feature'" in run.stdout.splitlines()[1]
 
 
 def test_a_package_that_does_not_exist_is_the_scenarios_mistake(lab):

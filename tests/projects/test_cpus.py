@@ -52,7 +52,7 @@ def test_sve_code_that_the_project_picks_at_run_time_is_built_as_it_is(lab):
     }
     done = run_folder(lab, files, target=SVE)
     assert (done.status, done.build()["target"]) == (0, None), done
-    assert "PASSED: the project has SVE code, but no SVE ran" in done.stdout
+    assert "PASSED, but:\n- The project has SVE code, but no SVE ran." in done.stdout
 
 
 def test_builds_for_each_length_that_come_out_alike_share_their_results(lab):

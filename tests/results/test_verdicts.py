@@ -86,7 +86,7 @@ def test_both_sides_are_rerun_only_where_they_differ(run):
 
 def test_cells_with_one_cause_are_one_entry(run):
     assert len({check["signature"] for check in run.checks("old")}) == 1
-    assert run.stdout.count("error: no luck") == 1
+    assert run.stdout.count("cause:  error: no luck") == 1
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from lab.errors import LabError, UsageError, unknown
 from lab.images import conda
 from lab.images.compilers import Compiler
 from lab.images.image import ImageRequest
-from lab.images.installer import tail
+from lab.images.installer import quoted
 from lab.results.model import Results
 from lab.results.patterns import series
 from lab.targets.platform import Platform
@@ -217,7 +217,7 @@ class _Wheel(_Series):
         with session.progress.doing(f"list the releases of {self.name}"), session.cache.scratch() as out:
             log = session.images.installer.produce(_RELEASES.read_text(), image, out, env, {})
             if log is not None:
-                raise LabError(f"can't list the releases of {self.name}:\n{tail(log)}")
+                raise LabError(f"can't list the releases of {self.name}:{quoted(log)}")
             return (out / "releases").read_text().replace(",", " ").split()
 
 
