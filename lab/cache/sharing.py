@@ -66,6 +66,11 @@ def share_copies(entry: Path, models: Iterable[Path]) -> None:
                     del ours[name]
 
 
+def is_large(entry: Path) -> bool:
+    """Return whether another entry could gain by sharing with `entry`."""
+    return sum(status.st_size for status in _statuses(entry).values()) >= WORTH_SHARING
+
+
 def _statuses(entry: Path) -> dict[str, os.stat_result]:
     found = {name: file.stat(follow_symlinks=False) for name, file in files_in(entry).items() if "/" in name}
     return {name: status for name, status in found.items() if stat.S_ISREG(status.st_mode)}

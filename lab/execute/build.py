@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from lab.cache.sharing import share, share_copies
+from lab.cache.sharing import is_large, share, share_copies
 from lab.errors import LabError
 from lab.execute.build_keys import BuildInputs, is_incremental
 from lab.execute.build_steps import BuildRunner, Built, build_record
@@ -130,7 +130,8 @@ class Builder:
                 shutil.copyfile(log, folder / "log")
                 trim = partial(self._share, runner)
                 stored = cache.store("builds", key, folder, trim=trim, about=runner.inputs.title)
-                self._note_as_last(runner, key)
+                if is_large(stored):
+                    self._note_as_last(runner, key)
                 return replace(built, key=key, folder=stored)
             _copy_out(folder, out)
             if not self._keep_failed:
@@ -153,7 +154,7 @@ class Builder:
         share_copies(entry, [*runner.inputs.layers, *earlier, entry / "src"])
 
     def _last_key(self, runner: BuildRunner) -> str:
-        """Return the key of the note that names the newest build of these sources, on any side."""
+        """Return the key of the note that names the newest large build of these sources, on any side."""
         return digest("last build", self._context.spec.scenario.name, runner.inputs.plan.build.sources)
 
     def _note_as_last(self, runner: BuildRunner, key: str) -> None:
