@@ -73,7 +73,7 @@ def test_an_edit_of_a_large_folder_costs_little_and_replays(lab, make_lab):
     assert (done := lab.run(*arguments)).status == 1, done
     assert disk(lab.cache) - before < 8 * MEGABYTE
 
-    assert lab("bundle", done.folder, "-o", "run.tar.gz").status == 0
+    assert lab("bundle", done.folder, "--out", "run.tar.gz").status == 0
     with tarfile.open(lab.folder / "run.tar.gz") as bundle:
         parts = (bundle.extractfile(one).read() for one in bundle if "/inputs/" in one.name)
         assert not any(b"notes.txt" in part for part in parts)
