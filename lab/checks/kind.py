@@ -150,6 +150,13 @@ class Cell(Protocol):
     def in_order(self, cases: Sequence[str]) -> list[list[str]]:
         """Take note of all the suite's cases, and return them in groups, to be run one after the other."""
 
+    def out_of_order(self) -> AbstractContextManager[None]:
+        """While it lasts, cases run without some that come before them, which they may need."""
+
+    @property
+    def has_suspects(self) -> bool:
+        """Whether a case has failed out of order under a budget. That counts only once it does in order."""
+
     def log(self, line: str) -> None:
         """Add a line to the check's log."""
 

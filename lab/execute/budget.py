@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 
 from lab.results.key import RecordKey
 from lab.results.model import OVER_BUDGET, Case, CheckResult, Fact, Try
+from lab.results.patterns import series
 
 _BENCHMARK = re.compile(r"(?i:bench(?!dnn)|perf(?![a-z])|performance|speed)")
 _COMMON_WORDS = frozenset({"test", "tests", "src", "lib", "main", "common", "util", "utils", "impl", "init"})
@@ -33,6 +34,8 @@ class Budget:
     """How far each side of a suite came in its last turn."""
     stopped_in: dict[str, set[str]] = field(default_factory=dict)
     """By check, the cases that were running when a turn ended."""
+    keep_order: set[str] = field(default_factory=set)
+    """The checks that had a failure out of their own order, and go by that order from then on."""
 
     @classmethod
     def of(cls, seconds: float) -> "Budget":
@@ -69,9 +72,14 @@ class Turn:
     failed_before: Collection[str] = ()
     changed_files: Collection[str] = ()
     slow: Collection[str] = ()
+    keeps_order: bool = False
+    passed_on_base: Collection[str] = ()
+    """The cases that base passed in this very order, so that their failure is not the order's."""
 
     def in_order(self, names: Sequence[str]) -> list[list[str]]:
         """Group `names`: what failed last time, what is named for a changed file, the rest, benchmarks."""
+        if self.keeps_order:
+            return [list(names)]
         changed = {word for file in self.changed_files for word in _words(PurePosixPath(file).stem)}
         groups: list[list[str]] = [[] for _ in range(5)]
         for name in names:
@@ -94,14 +102,19 @@ def _words(name: str) -> set[str]:
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])", name)} - _COMMON_WORDS
 
 
-def cut_short(check: CheckResult, left_out: Sequence[str] | None) -> CheckResult:
-    """Return the record of a suite whose time ran out. `left_out` is None if the suite can't be listed."""
+def cut_short(check: CheckResult, left_out: Sequence[str] | None, suspects: Sequence[str]) -> CheckResult:
+    """Return the record of a suite whose time ran out. `left_out` is None if the suite can't be listed.
+
+    The `suspects` have failed, but only out of the suite's own order.
+    """
     lost = [
         Case(name=name, outcome="skipped", reason="not run: the budget ran out", facts=_LEFT_OUT)
         for name in left_out or ()
     ]
     facts = (*check.facts, Fact(OVER_BUDGET), *[Fact("cut-short")] * (left_out is None))
-    check = replace(check, cases=(*check.cases, *lost), facts=facts, executed=None)
+    doubt = f"{series(suspects, most=3)} failed out of the suite's order, with no time left to confirm that."
+    notes = (*check.notes, *[doubt] * bool(suspects))
+    check = replace(check, cases=(*check.cases, *lost), facts=facts, notes=notes, executed=None)
     if check.outcome in ("failed", "error"):
         return check
     reason = f"the budget ran out after {len(check.cases) - len(lost):,} of its cases"

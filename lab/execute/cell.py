@@ -31,7 +31,7 @@ from lab.logs.excerpt import Excerpt, find_excerpt
 from lab.plan.model import CheckPlan, is_for_target
 from lab.projects import helpers
 from lab.results.exit import Exit, Stopped
-from lab.results.model import Case, Fact
+from lab.results.model import Case, Fact, has_fact
 from lab.results.progress import Detail
 from lab.runtimes.job import Job, Mount, Runtime, Sink
 from lab.scenario.variables import assign, expand, literally
@@ -53,6 +53,7 @@ class _Progress:
     finished: dict[str, Case] = field(default_factory=dict)
     running: dict[object, tuple[str, ...]] = field(default_factory=dict)
     listed: Sequence[str] | None = None
+    is_out_of_order: bool = False
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -163,12 +164,33 @@ class LiveCell:
 
     def so_far(self, command: object, finished: Iterable[Case], running: Collection[str] = ()) -> None:
         with (state := self._state).lock:
-            state.finished |= {case.name: case for case in finished if self.wants(case.name)}
+            state.finished |= {one.name: self._marked(one) for one in finished if self.wants(one.name)}
             state.running[command] = tuple(running)
             done = self.finished
             self._detail(_how_far(done, state.listed, self.running))
             if on_progress := self._conditions.on_progress:
                 on_progress(tuple(done.values()), self.running)
+
+    def _marked(self, case: Case) -> Case:
+        turn, is_new = self._conditions.turn, case.name not in self.finished_earlier
+        may_be_order = turn and self._state.is_out_of_order and case.name not in turn.passed_on_base
+        if may_be_order and is_new and case.outcome in ("failed", "xpassed"):
+            return replace(case, facts=(*case.facts, Fact("provisional"), Fact("out-of-order")))
+        return case
+
+    @contextmanager
+    def out_of_order(self) -> Iterator[None]:
+        self._state.is_out_of_order = True
+        try:
+            yield
+        finally:
+            self._state.is_out_of_order = False
+            if self.has_suspects and self._context.budget:
+                self._context.budget.keep_order.add(self.plan.id.name)
+
+    @property
+    def has_suspects(self) -> bool:
+        return any(has_fact(case, "out-of-order") for case in self._state.finished.values())
 
     @property
     def finished(self) -> dict[str, Case]:

@@ -58,6 +58,8 @@ class Collected:
     """Its share of the budget ran out."""
     left_out: list[str] | None = None
     """The cases that it then had not finished, if they are known."""
+    suspects: Sequence[str] = ()
+    """Those of them that had failed out of the suite's own order."""
 
 
 class Checker:
@@ -230,6 +232,7 @@ class Checker:
         collected.is_cut, collected.evidence = True, SuiteRun(cases=tuple(done.values()))
         if all(case.outcome == "skipped" for case in done.values()):
             collected.evidence, done = SuiteRun(unselected=True), {}
+        collected.suspects = [name for name, case in cell.finished.items() if has_fact(case, "out-of-order")]
         if cell.listed is not None:
             collected.left_out = [name for name in cell.listed if name not in done]
         if budget := self._context.budget:
@@ -258,7 +261,8 @@ class Checker:
         for one in repeats[1:]:
             if result.log != f"logs/{one.name}.log":
                 discard(self._folder, one.name, log=True)
-        return cut_short(result, repeats[0].left_out) if repeats[0].is_cut else result
+        first = repeats[0]
+        return cut_short(result, first.left_out, first.suspects) if first.is_cut else result
 
     def _repetition(self, collected: Collected) -> Repetition:
         plan = collected.plan

@@ -145,6 +145,8 @@ class Coverage:
             ended_early = seen.stopped or (seen.failed_status is not None and facts.failed_status is None)
             is_whole = record.outcome != "error" and not ended_early and not collected.is_cut
             self._ran_whole.update([copy.id] if is_whole else [])
+            if collected.is_cut:
+                self._missed(copy, f"the budget left no time to run all of {copy.id.name} with probes")
         if not is_whole:
             self._missed(copy, f"the check {copy.id.name} ended early with probes; see logs/{name}.log")
         discard(self._context.folder, name, log=is_whole)

@@ -106,10 +106,18 @@ class Tries:
         with suppress(OutOfTime):
             for number in range(2, self.plan.spec.scenario.reruns + 2):
                 if cases := frozenset(case.name for case in self._judged()[-1].cases if _is_in_doubt(case)):
-                    self._made += self._try(number, cases)
+                    self._made += self._try_some(number, cases)
         return self._judged()
 
-    def _turn(self, side: CheckPlan | None = None) -> Turn | None:
+    def _try_some(self, number: int, cases: frozenset[str]) -> list[CheckResult]:
+        """Try `cases` alone. If base fails one, it may need those that ran before it, so they run too."""
+        records = self._try(number, cases)
+        if records[1:] and records[0].outcome == "failed":
+            ran = self._made[len(self.sides) - 1].cases
+            return self._try(number, frozenset(one.name for one in ran if not has_fact(one, OVER_BUDGET)))
+        return records
+
+    def _turn(self, side: CheckPlan | None = None, base: CheckResult | None = None) -> Turn | None:
         """Return the turn of one `side`, or of a further run. Base leaves the patched side as much time."""
         budget, last = self.context.budget, self.sides[-1]
         if not budget or self.deadline is None:
@@ -121,6 +129,11 @@ class Tries:
             failed_before=self.context.times.failed(last.id.name) or (),
             changed_files=[one.file for one in changed_code(self.context)],
             slow=self._slow,
+            keeps_order=last.id.name in budget.keep_order,
+            # A later turn starts where each side's last one ended.
+            passed_on_base={case.name for case in base.cases if case.outcome == "passed"}
+            if base and not earlier
+            else (),
         )
 
     def _judged(self) -> tuple[CheckResult, ...]:
@@ -165,7 +178,7 @@ class Tries:
         for side in sides:
             base = records[0] if records else None
             self._limits = TimeLimits.of(side, base)
-            conditions = Conditions(cases=cases, limits=self._limits, turn=self._turn(side))
+            conditions = Conditions(cases=cases, limits=self._limits, turn=self._turn(side, base))
             records.append(
                 self._side(side, number, base, conditions, collected.get(side.id), keep=not further)
             )

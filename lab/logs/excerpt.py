@@ -55,7 +55,8 @@ class Excerpt:
             for line in reversed(self.text.split("\n"))
             if not rules.MAKE_STATUS.match(line.encode())
         )
-        return next(filter(rules.ERROR_WORD.search, lines), None)
+        errors = list(filter(rules.ERROR_WORD.search, lines))
+        return min(errors, key=lambda line: bool(rules.SAYS_LITTLE.match(line)), default=None)
 
     def explain(self, ending: str, signal: str | None = None) -> str:
         """Put the software's own message before an `ending` such as "exit status 1", if it left one."""
@@ -195,6 +196,8 @@ def _headline(rule: Rule, hit: _Hit) -> str:
         parts = excerpt_headlines.of_cmake(hit.line, hit.below)
     else:
         parts = [hit.line, *(_message(rule, hit.below)[:1] if rule.rank != Rank.SUMMARY else [])]
+        if not parts[1:] and hit.line.rstrip().endswith(":"):
+            parts += [line for line in hit.below if line.strip()][:1]
     return _around_error(" ".join(_brief(part.strip()) for part in parts))
 
 

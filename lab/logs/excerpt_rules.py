@@ -66,6 +66,9 @@ PROGRESS = re.compile(
 )
 MAKE_STATUS = re.compile(rb"^g?make(?:\[\d+\])?: [^\n]*Error \d+( \(ignored\))?", re.MULTILINE)
 ERROR_WORD = re.compile(r"(?i)fail|error|wrong|mismatch|expected|differ|invalid|cannot|can't|unable|\bnot\b")
+_FIGURE = r".*\w (?i:error)s?(?: ?[:=])? +[-+]?\d"
+SAYS_LITTLE = re.compile(rf"\W*\w+\W*$|{_FIGURE}|.*\b\d+ (?i:fail|error)|.*\b(?:PASS(?:ED)?|ok|OK)\W*$")
+"""Lines with an error's word that name no fault: that word alone, a measured error, a count, and a pass."""
 
 _PLACE = r"[^:]++(?::\d++){1,2}:"
 _COMMAND = r"FAILED: |ERROR: .* failed: |Use --sandbox_debug|.* -o \S"
@@ -185,8 +188,8 @@ RULES = (
     ),
     Rule(
         Rank.LIKELY,
-        "\nnot ok |:FAILED |\nFAIL: |Bail out!",
-        r"not ok (?!.*(?i:# *todo))|\d+:(?P<cause>FAILED .*)|FAIL: |Bail out!",
+        "\nnot ok |:FAILED |\nFAIL: |:FAIL: |Bail out!",
+        r"not ok (?!.*(?i:# *todo))|\d+:(?P<cause>FAILED .*)|(?:\S+:\d+:\w+:)?FAIL: |Bail out!",
     ),
     Rule(Rank.LIKELY, ": Error: ", r"\{standard input\}:\d+: Error: ", lead=_CHAIN),
     Rule(
@@ -199,7 +202,8 @@ RULES = (
         Rank.VAGUE,
         "error: |Error: |ERROR: |fatal: |FATAL: |\nERROR |\nFAILED |command not found|: not found"
         "|No such file or directory|Permission denied|Exec format error|unbound variable|syntax error",
-        r"(?!collect2: |.*linker command failed|--|checking |.*(?i:warning)|.*[\"=]error: |FAILED: )",
+        r"(?!collect2: |.*linker command failed|--|checking |.*(?i:warning)|.*[\"=]error: |FAILED: )"
+        rf"(?!{_FIGURE})",
     ),
     # ninja puts a command's output below its line, and make above.
     Rule(Rank.SUMMARY, "\nFAILED: ", r"FAILED: ", trail=_ANY, message=r"(?!ninja: |FAILED: |\[\d+/\d+\] )."),

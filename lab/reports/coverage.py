@@ -48,7 +48,7 @@ def doubts(results: Results) -> Iterator[str]:
         files[line.file].append(line)
     ran_on = {results.targets[one.target].arch for one in results.checks if one.target in results.targets}
     ran_on = ran_on or {build.arch for build in results.builds}
-    where = ", even on aarch64" if "aarch64" in ran_on else f" for {series(sorted(ran_on), 'or')}"
+    where = ", even on aarch64" if {"aarch64"} < ran_on else f" for {series(sorted(ran_on), 'or')}"
     rest = lines
     for fates, verb, denied in (
         ({_ABSENT}, f"was compiled{where}", f"was not compiled{where}"),

@@ -100,9 +100,14 @@ class Occurrence:
 
     @property
     def backtrace(self) -> str:
-        if isinstance(self.record, CheckResult) and (self.case is None or self.case.signal):
-            return (self.record.backtrace or "").strip("\n")
-        return ""
+        """The check's one backtrace. Where several cases crashed, it is not known whose that is."""
+        if not (isinstance(self.record, CheckResult) and self.record.backtrace):
+            return ""
+        crashed = [case.name for case in self.record.cases if case.signal]
+        if self.case and [self.case.name] != crashed[:1]:
+            return ""
+        whose = f"The backtrace of one of the {len(crashed):,} cases that crashed:\n" * (len(crashed) > 1)
+        return whose + self.record.backtrace.strip("\n")
 
     @property
     def worst(self) -> str:

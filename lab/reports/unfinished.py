@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from lab.reports.cells import cell_of
 from lab.reports.findings import Occurrence
-from lab.results.model import OVER_BUDGET, Case, Results, Try, has_fact
+from lab.results.key import RecordKey
+from lab.results.model import OVER_BUDGET, Case, CheckResult, Results, Try, has_fact
 from lab.results.patterns import series
 
 TITLE = "Unfinished checks, whose results are unconfirmed"
@@ -24,11 +25,19 @@ def lines(results: Results) -> list[str]:
 
 def left_out(results: Results, most: int = 3) -> list[str]:
     """Return a line for each check that `--budget` cut short, and for each that it left no time for."""
-    lines = []
-    for check in (one for one in results.checks if one.side != "base" and has_fact(one, OVER_BUDGET)):
-        left = [case.name for case in check.cases if has_fact(case, OVER_BUDGET)]
-        lines.append(f"{check.name} on {cell_of(check)}: {series(left, most=most) or check.reason}")
+    cut = [one for one in results.checks if has_fact(one, OVER_BUDGET)]
+    bases, lines = {RecordKey.of(one).unsided: one for one in cut if one.side == "base"}, []
+    for check in (one for one in cut if one.side != "base"):
+        # A side that ran whole is over the budget too, if base is.
+        is_whole = not (_left(check) or has_fact(check, "cut-short"))
+        shown = bases.get(RecordKey.of(check).unsided, check) if is_whole else check
+        where = f"{cell_of(check)}{', without the change' * (shown is not check)}"
+        lines.append(f"{check.name} on {where}: {series(_left(shown), most=most) or 'its last cases'}")
     return [*lines, *(f"{check}: all of it" for check in results.unreached)]
+
+
+def _left(check: CheckResult) -> list[str]:
+    return [case.name for case in check.cases if has_fact(case, OVER_BUDGET)]
 
 
 def _of_try(one: Try) -> Iterator[str]:

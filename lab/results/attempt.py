@@ -219,7 +219,12 @@ def _symptoms(finding: Finding, found: Diagnosis, reason: str, *, cut_short: boo
 
 def _with_crash_site(cases: tuple[Case, ...], found: Diagnosis) -> tuple[Case, ...]:
     """Add the check's one backtrace to the symptoms of the case that crashed, if exactly one did."""
-    if not found.backtrace or sum(case.signal is not None for case in cases) != 1:
+    crashed = [case for case in cases if case.signal]
+    if found.instruction and crashed and all(case.signal == "SIGILL" for case in crashed):
+        first = crashed[0]
+        reason = f"{first.reason}{', one of them' * (len(crashed) > 1)}{found.instruction}"
+        cases = tuple(replace(case, reason=reason) if case is first else case for case in cases)
+    if not found.backtrace or len(crashed) != 1:
         return cases
     site = "\n".join(symptoms.crash_site(found.backtrace, found.place))
     return tuple(

@@ -71,6 +71,39 @@ def test_a_regression_in_time_fails_the_run_and_nothing_is_called_missing(lab, g
     assert done.check(side="patched")["verdict"] == "regressed"
 
 
+def test_a_case_that_needs_an_earlier_one_hides_no_regression(lab):
+    tests = "import codec\nmade = []\ndef test_create():\n    made.append(codec.N)\n"
+    lab.write("s/test_a.py", f"{tests}def test_codec():\n    assert made.pop() == 1\n")
+    lab.write("s/codec.py", "N = 1\n")
+    lab.write("change.patch", diff("codec.py", "N = 1\n", "N = 2\n"))
+    scenario = """
+        sources: {s: {path: s}}
+        targets: x86_64
+        pip: pytest
+        build: cp $SRC/s/* .
+        checks: {name: t, pytest: test_a.py}
+        """
+    done = lab.run(scenario, "--patch", "change.patch", "--budget", "10m", "--fail-on", "regression")
+    verdicts = {case["name"]: case["verdict"] for case in done.check(side="patched")["cases"]}
+    assert (done.status, verdicts["test_a.py::test_codec"]) == (1, "regressed"), done
+
+
+@pytest.mark.parametrize("waits", ["true", ENDLESS])
+def test_a_case_that_fails_only_out_of_order_is_no_failure(lab, gate, waits):
+    scenario = ctest(lab, {"bench_prepare": f"{waits}; echo 1 > data", "reads": "cat data", "other": "true"})
+    done = lab.run(scenario, *gate, "--budget", "8s")
+    assert "failed" not in outcomes(done.check()).values(), done
+    assert done.status == (0 if waits == "true" else 3), done
+    assert ("reads failed out of the suite's order" in done.stdout) == (waits == ENDLESS), done
+
+
+def test_a_base_that_does_not_fit_is_said_to_be_what_was_left_out(lab, gate):
+    scenario = ctest(lab, {"sum": ENDLESS})
+    lab.write("change.patch", diff("sum.sh", f"{ENDLESS}\n", "true\n"))
+    done = lab.run(scenario, *gate, "--patch", "change.patch", "--budget", "8s")
+    assert (done.status, "t on x86_64, without the change: sum" in done.stdout) == (3, True), done
+
+
 def test_a_suite_that_cannot_be_listed_keeps_its_cases(lab):
     scenario = suite_of_scripts(lab, "make", {"good": "true", "waits": ENDLESS})
     lab.run(scenario, "--skip-case", "*waits*")

@@ -29,15 +29,40 @@ def test_commands_and_ctest_show_their_own_errors(lab):
     lab.write("s/CTestTestfile.cmake", f'add_test(sign echo "wrong sign: got 253")\n{judged}')
     done = lab.run(SCENARIO)
     assert done.check("python")["reason"].startswith("ValueError: invalid literal"), done
-    assert done.check("ctest")["cases"][0]["reason"].startswith("wrong sign: got 253 (Required regular")
+    assert done.check("ctest")["cases"][0]["reason"].endswith(
+        "253 (Required regular expression not found. Regex=[GOOD])"
+    )
     assert done.check("load")["outcome"] == "failed"
     assert "/build/libone.so is there, but it is a library for x86_64" in done.stdout
+
+
+def test_a_case_is_not_given_the_backtrace_of_another(lab):
+    lab.write("s/t.c", "int main(int n, char **a) { if (n > 1) return *a[n]; __builtin_abort(); }")
+    lab.write("s/CTestTestfile.cmake", "add_test(aborts t)\nadd_test(reads t null)")
+    done = lab.run("""
+        sources: {s: {path: s}}
+        targets: x86_64
+        build: $CC -g $SRC/s/t.c -o t; cp $SRC/s/*.cmake .
+        checks: {name: t, suite: {format: ctest, run: ctest}}
+    """)
+    aborts, _, reads = done.stdout.partition("  t: reads fails")
+    assert "The backtrace of one of the 2 cases that crashed" in aborts, done
+    assert "SIGSEGV" in reads and "| #0" not in reads, done
 
 
 @pytest.mark.parametrize(
     ("printed", "signal", "reason"),
     [
         ("checking\nsum: expected 3, got 4\nbye", None, "sum: expected 3, got 4 (it ended)"),
+        ("cannot open it\nmax error: 0.0\ntest_error ... ok", None, "cannot open it (it ended)"),
+        ("max error: 0.5", None, "max error: 0.5 (it ended)"),
+        (
+            "bad: no valid key, failing\n3 Tests 1 Failures\nFAIL",
+            None,
+            "bad: no valid key, failing (it ended)",
+        ),
+        ("t.c:9:sum:FAIL: too low\nt.c:12:error:PASS\nFAIL", None, "t.c:9:sum:FAIL: too low (it ended)"),
+        ("AssertionError: \nArrays differ\n x: 1", None, "AssertionError: Arrays differ (it ended)"),
         ("all is well", None, "it ended"),
         (
             "t: t.c:3: main: Assertion `a' failed.",

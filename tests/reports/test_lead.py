@@ -36,7 +36,7 @@ def test_code_that_was_not_compiled_comes_right_after_the_verdict(runs, format):
     parts = [
         ", but:",
         "None of the 18 changed lines of ",
-        "was compiled, even on aarch64",
+        "was compiled for aarch64",
         "1 of 20 changed",
         "1 of 1 check",
     ]

@@ -156,6 +156,8 @@ def read_ctest(
                 printed.add(verbose[2])
             if kept and test.name in kept:
                 kept[test.name].append(verbose[2])
+        elif ended and "Regex=[" in ended[1] and not _TIME.search(ended[1]):  # It ends each with a new line.
+            ended = ended[0], f"{ended[1]} {line}".replace(" ]", "]"), ended[2]
         elif ended:
             ended[2].add(line)
         elif started and line.startswith(_NOT_FOUND):

@@ -3,11 +3,18 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 from threading import Lock
 
 from lab.checks.kind import Cell
-from lab.checks.suites.endings import command_fault, fail_running, fails_anew, scratch_output, selected_cases
+from lab.checks.suites.endings import (
+    command_fault,
+    fail_running,
+    must_run_again,
+    scratch_output,
+    selected_cases,
+)
 from lab.checks.suites.findings import Fault, SuiteRun
 from lab.checks.suites.following import SuiteFollower
 from lab.checks.suites.parsing import Cases, ParsedRun, not_run
@@ -39,6 +46,8 @@ class SuiteDriver:
     hangs: int = 0
     stopped: str | None = None
     """Why no further command may start."""
+    is_fresh: bool = False
+    """Its commands must not see what earlier ones left."""
     lock: Lock = field(default_factory=Lock)
 
     def run(self, split: bool | None) -> SuiteRun:
@@ -55,15 +64,17 @@ class SuiteDriver:
         if not earlier and len(groups) == 1:
             return self._run_listed(listed, selected, split)
         again = replace(self, cases=Cases(self.cases), faults=[], notes=[], statuses=set())
+        again.crashed, again.is_fresh = set(), self.cell.has_budget
         parents, others = tuple(f"{name}." for name in selected if name in earlier), set(listed)
         self.cases.update({name: earlier[name] for name in selected if name in earlier})
         self.cases.update(
             {n: case for n, case in earlier.items() if n.startswith(parents) and n not in others}
         )
-        for group in groups:
-            self._run_cases(group, split, whole=False)
+        with self.cell.out_of_order():
+            for group in takewhile(lambda _: not self.cell.has_suspects, groups):
+                self._run_cases(group, split, whole=False)
         run = self._result(selected)
-        if (split is False or self.runner.shares_files) and fails_anew(run, self.cell):
+        if must_run_again(run, self.cell, shares_files=split is False or self.runner.shares_files):
             return again._run_listed(listed, selected, split)
         return run
 
@@ -161,7 +172,7 @@ class SuiteDriver:
                 batch, fresh = left if len(left) < len(batch) else [], True
 
     def _execute(self, command: Command, output: Path, fresh: bool, follower: SuiteFollower | None) -> Exit:
-        inputs = {**command.inputs, PART: output.parent}
+        inputs, fresh = {**command.inputs, PART: output.parent}, fresh or self.is_fresh
         return self.cell.run(
             command.script, env=command.env, inputs=inputs, output=output, fresh=fresh, follower=follower
         )

@@ -58,13 +58,17 @@ def command_fault(parsed: ParsedRun, exit: Exit, output: Path) -> Fault | None:
     return Fault(reason, exit.signal or (None if exit.ok else excerpt.signal), excerpt, idle, cut_short)
 
 
-def fails_anew(run: SuiteRun, cell: Cell) -> bool:
-    """Return whether a resumed suite has a new failure, which leaving out earlier cases may have caused."""
+def must_run_again(run: SuiteRun, cell: Cell, *, shares_files: bool) -> bool:
+    """Return whether a resumed or reordered suite has a failure that its order may explain."""
     if any(case.same_as for case in cell.finished_earlier.values()):
         return False  # The executor then runs it all, in a new cell.
-    failed = (case.name for case in run.cases if case.outcome == "failed")
-    if found := bool(run.faults) or any(name not in cell.finished_earlier for name in failed):
-        cell.log("a case may have failed for want of an earlier one's files, so all run again")
+    if cell.has_budget:
+        found = bool(run.faults) or cell.has_suspects
+    else:
+        failed = (case.name for case in run.cases if case.outcome == "failed")
+        found = shares_files and bool(run.faults or any(name not in cell.finished_earlier for name in failed))
+    if found:
+        cell.log("a case may have failed for want of an earlier one, so all run again, in order")
     return found
 
 

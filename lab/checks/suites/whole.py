@@ -5,13 +5,20 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
 from lab.checks.kind import Cell
 from lab.checks.suites import automake, frameworks, make, meson
-from lab.checks.suites.endings import command_fault, fail_running, fails_anew, scratch_output, selected_cases
+from lab.checks.suites.endings import (
+    command_fault,
+    fail_running,
+    must_run_again,
+    scratch_output,
+    selected_cases,
+)
 from lab.checks.suites.findings import SuiteRun
 from lab.checks.suites.following import SuiteFollower
 from lab.checks.suites.junit import read_junit
@@ -31,9 +38,10 @@ def run_whole(cell: Cell, script: str, format: str, report: str | None, split: b
         format, report = "meson", f"{mesons[1]}.json"
     kind = _FORMATS[format]
     earlier = cell.finished_earlier if kind.resumes else {}
-    with scratch_output(cell) as output:
+    with scratch_output(cell) as output, cell.out_of_order() if earlier else nullcontext():
         run = kind(cell, script, report, output, earlier).run()
-    if earlier and (split is False or kind.shares_files) and fails_anew(run, cell):
+        cell.so_far(None, run.cases)
+    if earlier and must_run_again(run, cell, shares_files=split is False or kind.shares_files):
         with scratch_output(cell) as output:
             return kind(cell, script, report, output, {}).run(fresh=True)
     return run
