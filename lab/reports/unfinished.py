@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lab.reports.cells import cell_of
 from lab.reports.findings import Occurrence
 from lab.results.key import RecordKey
-from lab.results.model import OVER_BUDGET, Case, CheckResult, Results, Try, has_fact
+from lab.results.model import OVER_BUDGET, Case, CheckResult, Fact, Results, Try, has_fact
 from lab.results.patterns import series
 
 TITLE = "Unfinished checks, whose results are unconfirmed"
@@ -29,7 +29,7 @@ def left_out(results: Results, most: int = 3) -> list[str]:
     bases, lines = {RecordKey.of(one).unsided: one for one in cut if one.side == "base"}, []
     for check in (one for one in cut if one.side != "base"):
         # A side that ran whole is over the budget too, if base is.
-        is_whole = not (_left(check) or has_fact(check, "cut-short"))
+        is_whole = Fact(OVER_BUDGET, "base") in check.facts
         shown = bases.get(RecordKey.of(check).unsided, check) if is_whole else check
         where = f"{cell_of(check)}{', without the change' * (shown is not check)}"
         lines.append(f"{check.name} on {where}: {series(_left(shown), most=most) or 'its last cases'}")

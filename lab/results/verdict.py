@@ -322,7 +322,7 @@ def _by_cases_alone(check: CheckResult, base: CheckResult, cases: tuple[Case, ..
             if case.name in own or case.name not in unknown
         )
     else:
-        check = replace(check, facts=(*check.facts, Fact(OVER_BUDGET)))
+        check = replace(check, facts=(*check.facts, Fact(OVER_BUDGET, "base")))
     failed = {case.verdict for case in cases if case.outcome == "failed"}
     seen = {case.verdict for case in cases}
     verdict: Verdict = "unchanged" if check.outcome != "failed" or failed else "unknown"
