@@ -43,14 +43,14 @@ def measure(bench: Bench) -> Iterator[str]:
             subprocess.run([*qemu, program], check=True)
         return (time.perf_counter() - began) / COUNT
 
-    yield bench.interleave(check, bare, 5).more("one check", "bare qemu-aarch64", 30)
+    yield bench.interleave(check, bare, 5).more("one check", "bare qemu-aarch64", 20)
 
     def execute() -> float:
         (program,) = bench.folder.glob("run/out/builds/**/program")
         return bench.lab("exec", "--target=aarch64/sve256", f"./{program.relative_to(bench.folder)}").seconds
 
     execute()
-    yield bench.interleave(execute, bare, 7).more("lab exec", "bare qemu-aarch64", 500)
+    yield bench.interleave(execute, bare, 7).more("lab exec", "bare qemu-aarch64", 400)
 
     def unchanged() -> float:
         return bench.lab("run", "sleef-accuracy", "--check=tanhf-near-zero", "--jobs=1", "--out=run").seconds
@@ -61,4 +61,4 @@ def measure(bench: Bench) -> Iterator[str]:
     unchanged()
     runs = [(unchanged(), its_checks()) for _ in range(bench.repeats or 7)]
     pair = Pair([whole for whole, _ in runs], [checks for _, checks in runs])
-    yield pair.more("a run in which nothing changed", "its checks", 1000)
+    yield pair.more("a run in which nothing changed", "its checks", 700)

@@ -58,6 +58,8 @@ def doubts(results: Results) -> Iterator[str]:
         untested = {file for file, its in files.items() if fates.issuperset(map(_fate, its))}
         if whole := [line for line in rest if line.file in untested]:
             names = series(dict.fromkeys(f"`{_name(line.file, results)}`" for line in whole), most=2)
+            if any(diff.unmeasured and diff.file in untested for diff in results.diffs):
+                names += " that can be followed"
             if whole[1:]:
                 yield f"None of the {len(whole):,} changed lines of {names} {verb}."
             else:

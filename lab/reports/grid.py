@@ -123,7 +123,8 @@ def cell_mark(pair: Pair | None) -> Mark:
     if record.skipped_by == "flags":
         return Mark("not built for it", "quiet")
     if record.skipped_by == "budget":
-        return Mark(f"{sum(case.outcome == 'passed' for case in record.cases):,} ok so far", "warn")
+        passed = sum(case.outcome == "passed" for case in record.cases)
+        return Mark(f"{passed:,} ok so far" if passed else "not run", "warn")
     if record.outcome == "passed" and (evidence := _evidence(record, has_sve=pair.has_sve)):
         return Mark(f"{found.word}, {evidence}", found.tone)
     ratio = record.metrics.get("ratio", record.metrics.get("instruction_ratio"))

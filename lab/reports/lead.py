@@ -1,5 +1,6 @@
 """The first lines of every report: the verdict, and the findings that weigh most."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -44,6 +45,8 @@ def lead(results: Results, groups: list[CauseGroup] | None = None) -> Lead:
     first = failures or old[: results.result == "failed"]
     weighed = [*first, *errors, *doubts, *told("fixed"), *old]
     chosen = tuple(islice(dict.fromkeys([*weighed, *_evidence(results)]), _MOST))
+    if more := sum(len(one.subjects) for group in _unshown(groups) for one in group.statements):
+        chosen = (*chosen[:-1], f"{chosen[-1]} (and {plural(more, 'more failure')} below)")
     if results.result == "passed":
         return Lead(", but:" if doubts else "", chosen)
     if results.result != "failed":
@@ -51,6 +54,10 @@ def lead(results: Results, groups: list[CauseGroup] | None = None) -> Lead:
     if told("broke"):
         return Lead(": the change breaks something", chosen)
     return Lead(", as it does without the change" if old and not failures else "", chosen)
+
+
+def _unshown(groups: list[CauseGroup]) -> list[CauseGroup]:
+    return [group for group in groups if group.section in ("broke", "failed")][_MOST:]
 
 
 def _first_line(text: str) -> str:
@@ -88,10 +95,12 @@ def _evidence(results: Results) -> Iterator[str]:
     yield from coverage.evidence(results)
     records = (pair.record for pair in pairs(results) if pair.counted)
     passed = [one for one in records if isinstance(one, CheckResult) and one.outcome == "passed"]
-    cases = {(one.name, case.name) for one in passed for case in one.cases if case.outcome == "passed"}
+    tests = [(one.name, case.name) for one in passed for case in one.cases if case.outcome == "passed"]
     targets = dict.fromkeys(check.target for check in passed)
     if targets:
         whole = {one.name for one in passed if not one.cases}
-        counts = [plural(len(some), noun) for some, noun in ((cases, "test"), (whole, "check")) if some]
+        counts = [plural(len(some), noun) for some, noun in ((set(tests), "test"), (whole, "check")) if some]
         where = series(targets) if len(targets) <= _MOST else plural(len(targets), "CPU")
-        yield f"{series(counts)} passed on {where}."
+        cells = Counter([*tests, *((one.name, "") for one in passed if not one.cases)])
+        some = "some or all of " * (min(cells.values(), default=0) < len(targets))
+        yield f"{series(counts)} passed on {some}{where}."

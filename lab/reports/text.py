@@ -124,7 +124,7 @@ def _finding(finding: CauseGroup, run: Run, first: Lead) -> Iterator[Line]:
     yield from _field("was" if finding.section == "fixed" else "cause", cause)
     yield from _field("before", finding.before.reason if finding.before else "")
     yield from _field("change", finding.difference)
-    yield from _field("worst", seen.worst)
+    yield from _field("was" if finding.section == "fixed" else "worst", seen.worst)
     if finding.section == "fixed":
         return
     yield from _field("tries", seen.tries if finding.section == "flaky" else "")

@@ -53,6 +53,13 @@ def test_coverage_is_a_table_by_file_with_the_tests_apart(runs):
     ) in render(run, "comment")
 
 
+def test_the_lead_claims_no_more_cells_and_no_fewer_failures_than_there_are(runs):
+    run = runs.of(runs.check("all"), runs.check("all", ARM), runs.check("one", ARM))
+    assert lead(run)[1] == f"- 2 checks passed on some or all of x86_64 and {ARM}."
+    run = runs.of(*(runs.check(name, outcome="failed", reason=name, signature=name) for name in "abcde"))
+    assert lead(run)[-1].endswith("(and 2 more failures below)")
+
+
 def test_a_plain_pass_says_what_it_rests_on(runs):
     assert lead(covered(runs, sum_c=[RAN] * 2)) == [
         "Test report for demo: PASSED",
