@@ -16,7 +16,7 @@ from lab.logs.missing import Need
 from lab.sources.contents import Contents
 from lab.sources.debian import index
 from lab.sources.fetch import Fetcher
-from lab.sources.versions import distance, numbers
+from lab.sources.versions import distance, numbers, upstream
 from lab.system.digests import digest
 
 _FIELD = re.compile(rb"\n(Package|Source|Version|Homepage): (\S+)(?: \((\S+)\))?")
@@ -147,7 +147,7 @@ class Catalogue:
                 for key, value, _ in _FIELD.findall(b"\n" + paragraph)
             }
             if name := fields.get("Package"):
-                version = re.sub(r"^\d+:|^.*really|[+~].*|-[^-]*$", "", fields.get("Version", ""))
+                version = upstream(fields.get("Version", ""))
                 listed[name] = (fields.get("Source", name), version, _site(fields.get("Homepage", "")))
         file.write_text(json.dumps(listed))
 

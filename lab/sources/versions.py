@@ -12,6 +12,11 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.split(r"[._]", found[0]))) if found else ()
 
 
+def upstream(debian: str) -> str:
+    """Return the software's own version in a Debian package's, as 1.3.1 in `1:1.3.dfsg+really1.3.1-1`."""
+    return re.sub(r"^.*really[.-]?|^\d+:|[+~].*|\.(?:dfsg|ds).*|-[^-]*$", "", debian)
+
+
 def distance(wanted: str, version: str) -> tuple[int, ...]:
     """Return a key by which the nearest version sorts first. A newer one is nearer than an older one."""
     pairs = zip_longest(numbers(wanted), numbers(version), fillvalue=0)

@@ -51,6 +51,25 @@ def test_an_easyconfig_with_no_tests_is_only_built(lab):
     assert "**SUCCESS**" in report and "BUILT: nothing was tested" in report
 
 
+def test_tests_that_the_shell_never_starts_have_not_run(lab):
+    idle = {
+        "bypassed": "pretestopts = 'ls >/dev/null && true || '",
+        "echoed": "pretestopts = 'echo '",
+        "replaced": "test_cmd = 'true'",
+    }
+    busy = {
+        "prepared": "pretestopts = 'mkdir made && ls -d $_ && timeout 600 '",
+        "twice": "pretestopts = 'make check && '",
+        "nested": "pretestopts = 'echo && ('\ntestopts = ')'",
+    }
+    texts = {name: easyconfig(name, more) for name, more in (idle | busy).items()}
+    checkout(lab, **texts)
+    done = lab.run(*map(in_checkout, texts), "--target", "x86_64")
+    assert done.status == 0, done
+    untested = {one["name"] for one in done.builds() if "runs no test suite" in " ".join(one["notes"])}
+    assert untested == {f"{name}-1.0.eb" for name in idle}
+
+
 def test_a_patch_fixes_the_tests_on_aarch64_with_that_cpus_flags(lab):
     tally.keep_source(lab)
     sve = "postinstallcmds = ['echo SVE $($CC $CFLAGS -dM -E - < /dev/null | grep -c \"FEATURE_SVE 1\")']"

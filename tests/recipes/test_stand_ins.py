@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from lab.config.places import bundled
 from lab.projects.recipes.stand_ins import table
-from lab.sources.versions import nearest
+from lab.sources.versions import nearest, upstream
 from tests.recipes import tally
 from tests.recipes.tally import easyconfig, in_checkout
 from tests.support import commit_all
@@ -30,6 +30,19 @@ def module(name, version, more):
 def test_the_stand_in_for_autotools_has_all_that_its_members_have():
     members = {package for name in ("Autoconf", "Automake", "libtool") for package in table()[name].packages}
     assert members == set(table()["Autotools"].packages)
+
+
+def test_a_debian_package_has_the_version_that_it_really_holds():
+    versions = {
+        "1:1.3.dfsg+really1.3.1-1+b1": "1.3.1",
+        "1:1.2.13.dfsg-1": "1.2.13",
+        "2.12.7+dfsg+really2.9.14-2.1+deb13u3": "2.9.14",
+        "2:6.3.0+dfsg-3": "6.3.0",
+        "3.1-20250104-1": "3.1-20250104",
+        "2.9.0-1~deb13u1": "2.9.0",
+        "13.8": "13.8",
+    }
+    assert {debian: upstream(debian) for debian in versions} == versions
 
 
 def test_the_nearest_version_shares_the_most_leading_numbers():

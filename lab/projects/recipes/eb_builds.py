@@ -75,6 +75,7 @@ def expand(loaded: Loaded, recipe: Easyconfigs, services: Services) -> Loaded:
         "eb_hooks.py",
         "eb_modules.py",
         "eb_templates.py",
+        "eb_trace.py",
         "eb_upstream.py",
         "eb_bazel.sh",
         "UpstreamLayout.pm",

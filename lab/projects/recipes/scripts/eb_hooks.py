@@ -17,6 +17,7 @@ from directives import report, tell, write
 from easybuild.tools.config import build_option
 from easybuild.tools.hooks import STEP_NAMES
 from eb_templates import use_versions_of_stand_ins
+from eb_trace import Trace
 from elf_header import of_file
 
 _TARGETS_PROGRAM = Path("/usr/bin/dpkg")
@@ -32,6 +33,7 @@ _CANNOT_CHANGE = "the easyconfig unpacks its source in a way of its own, so the 
 _plan = json.loads(os.environ.get("LAB_EB_PLAN", "{}"))
 _state = {"step": "parse", "output": "", "tested": False, "tests_failed": False, "changed": False}
 _first_environment = dict(os.environ)
+_traces = {}
 
 
 def use_config_guess_of_image():
@@ -177,12 +179,16 @@ def post_single_extension_hook(extension):
         eb_upstream.remember(extension.start_dir or extension.ext_dir, os.environ)
 
 
-def _is_testing():
-    """Return whether the software or one of its extensions is in its test step."""
+def _tester():
+    """Return the easyblock of the software, or of the extension, that is in its test step."""
     frame = inspect.currentframe()
     while frame and frame.f_code.co_name != "test_step":
         frame = frame.f_back
-    return bool(frame) or _state["step"] in _TEST_STEPS
+    return frame and frame.f_locals.get("self")
+
+
+def _is_testing():
+    return bool(_tester()) or _state["step"] in _TEST_STEPS
 
 
 def _is_quiet(command, hidden):
@@ -204,6 +210,8 @@ def pre_run_shell_cmd_hook(command, hidden=False, work_dir=None, **_):
                 json.dumps({"command": command, "folder": str(work_dir or Path.cwd()), "env": env}),
                 file=tests,
             )
+        if tester := _tester():
+            _traces[command] = Trace(tester.cfg["pretestopts"])
 
 
 def post_run_shell_cmd_hook(
@@ -211,7 +219,8 @@ def post_run_shell_cmd_hook(
 ):
     if _is_quiet(command, hidden) and not (exit_code and fail_on_error):
         return
-    if _is_testing() or _TESTING.search(str(command)):
+    was_idle = (trace := _traces.pop(str(command), None)) and trace.finish()
+    if not was_idle and (_is_testing() or _TESTING.search(str(command))):
         _state["tested"] = True
         _state["tests_failed"] |= bool(exit_code)
         if _IGNORING.search(str(command)):
