@@ -291,7 +291,10 @@ def _scope(occurrences: list[Occurrence], event: str, ran: _Ran, results: Result
     verdicts = {one.verdict for one in rest.values()} - {None, "new", "unknown", "unchanged"}
     elsewhere = (failing and event in ("failed", "still-failing", "new")) or first.item.verdict in verdicts
     targets = results.targets if isinstance(first.record, CheckResult) else {}
-    return ("this way " if elsewhere else "") + pattern(list(hit), rest, targets)
+    scope = pattern(list(hit), rest, targets)
+    if event == "fixed" and not failing:
+        scope = scope.removeprefix("only ")  # It would say that the other cells still fail.
+    return ("this way " if elsewhere else "") + scope
 
 
 def _lab_errors(results: Results) -> Iterator[CauseGroup]:

@@ -77,6 +77,15 @@ def test_a_regression_or_a_fix_elsewhere_is_not_denied(runs):
     assert "a is fixed in all 2 cells that ran" in report(-1)
 
 
+def test_a_fix_is_called_partial_only_if_the_test_still_fails_elsewhere(runs):
+    def report(elsewhere):
+        fixed = runs.sides("a", "aarch64/sve256", "failed", "passed")
+        return render(runs.of(*fixed, *runs.sides("a", "aarch64/sve512", elsewhere, elsewhere)), "text")
+
+    assert "a is fixed at SVE-256" in report("passed")
+    assert "a is fixed only at SVE-256" in report("failed")
+
+
 def test_several_checks_with_one_cause(runs):
     run = runs.of(*(runs.check(name, outcome="failed", signature="one") for name in "ab"))
     assert "a and b fail on x86_64" in render(run, "text")
