@@ -6,14 +6,13 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from lab.bisect.model import Bisection, Question
 from lab.cache.pruning import keep_within_limit
 from lab.config.places import cache_limit, cache_root
 from lab.errors import Error, Interrupted, LabError, UsageError
 from lab.execute.header import initial_results, with_spec
-from lab.execute.installs import recall_installs, refuted, remember_installs, to_install
+from lab.execute.installs import recall_installs, refuted
 from lab.execute.options import Options, granted_mounts
 from lab.execute.preview import describe
 from lab.execute.services import SessionServices
@@ -21,6 +20,7 @@ from lab.execute.session import Session
 from lab.execute.times import cell_times
 from lab.hosts.address import addresses
 from lab.hosts.executor import Executor
+from lab.hosts.installing import execute_and_install
 from lab.hosts.merge import merge
 from lab.hosts.pending import PendingBatches
 from lab.hosts.shards import Shard, narrowed, with_both_sides
@@ -79,10 +79,6 @@ __all__ = [
 Subject = Loaded | Named | Path
 """What one run tests: a scenario, a project, or the path of a scenario that only a pull request has."""
 
-_MOST_INSTALLS = 12
-_NOTHING_FOUND: dict[str, Any] = dict.fromkeys(
-    ("builds", "checks", "unfinished", "images", "problems", "coverage", "diffs"), ()
-)
 _AS_WRITTEN, _DEFAULTS, _WHAT_FITS = Request(), Options(), Question()
 
 
@@ -360,8 +356,7 @@ def _execute(
         recorder.save()
         folders.keep_spec(whole.spec, started.folder, session.inputs)
         with budget.enforced(session.cache.stop) if budget else nullcontext():
-            executor.execute(left or whole, recorder)
-            _install_and_repeat(whole, executor, session, recorder)
+            execute_and_install(whole, left or whole, executor, session, recorder)
         recorder.extend("notes", caveats(recorder.results))
         recorder.extend("notes", idle_axes(whole.spec.scenario, recorder.results.builds))
     except (Interrupted, KeyboardInterrupt):
@@ -379,25 +374,3 @@ def _execute(
     finished = recorder.finish()
     keep_within_limit(session.cache, cache_limit(), session.progress.say)
     return finished
-
-
-def _install_and_repeat(plan: Plan, executor: Executor, session: Session, recorder: Recorder) -> None:
-    """Run `plan` again for as long as its failures suggest packages. Only the last run's results count."""
-    for _ in range(_MOST_INSTALLS):
-        if not (more := to_install(before := recorder.results)):
-            remember_installs(plan.spec, session.cache)
-            return
-        names = series(dict.fromkeys(one.package for one in more))
-        session.progress.say(f"...     trying again with {names}")
-        spec = plan.spec.model_copy(update={"installed": (*plan.spec.installed, *more)})
-        again = executor.plan(spec).part(plan.checks, plan.builds)
-        folders.keep_spec(spec, recorder.folder, session.inputs)
-        recorder.reset(replace(before, installed=spec.installed, notes=spec.scenario.notes, **_NOTHING_FOUND))
-        try:
-            executor.execute(again, recorder)
-        except UsageError as error:
-            folders.keep_spec(plan.spec, recorder.folder, session.inputs)
-            recorder.reset(before)
-            recorder.extend("notes", [f"The lab could not install {names}: {error.message}"])
-            return
-        plan = again

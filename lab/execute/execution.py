@@ -15,6 +15,7 @@ from lab.execute.controls import settle_stand_ins
 from lab.execute.coverage import Coverage
 from lab.execute.executed import is_recorded
 from lab.execute.inference import Inference
+from lab.execute.installs import is_install_certain, suggests_package
 from lab.execute.scheduler import Task
 from lab.execute.times import estimates
 from lab.execute.tries import Tries
@@ -46,9 +47,11 @@ class Execution:
         """The checks that have yet to get their share of the budget."""
         self._unfinished: list[Sequence[CheckPlan]] = []
         """The suites that have not failed, and that a further turn would go on with."""
+        self._until_need = self._will_repeat = False
 
-    def run(self) -> None:
-        plan = self._plan
+    def run(self, *, until_need: bool = False) -> None:
+        """With `until_need`, start no further check once a package is to be installed: all will run again."""
+        plan, self._until_need = self._plan, until_need
         running = plan.running_cells()
         self._context.progress.expect(len(plan.builds) + len(plan.checks))
         self._get_images(
@@ -67,6 +70,8 @@ class Execution:
 
         builds = self._build_tasks()
         self._context.scheduler.run([*builds.values(), *self._check_tasks(builds)], self._recorder.save)
+        if self._will_repeat:
+            return
         while (budget := self._context.budget) and self._unfinished and budget.left > budget.margin:
             again, self._unfinished, self._waiting = self._unfinished, [], len(self._unfinished)
             self._context.progress.expect(sum(map(len, again)))
@@ -226,6 +231,8 @@ class Execution:
         return budget.deadline(self._context.scheduler.jobs / waiting)
 
     def _check(self, sides: Sequence[CheckPlan], _: int) -> None:
+        if self._will_repeat:
+            return
         parts = (self._plan, self._context, self._checker, self._builder, self._coverage, self._inference)
         records = Tries(sides, *parts, self._recorder, self._moved, self._deadline(sides)).run()
         is_clean = all(one.outcome not in ("failed", "xfailed", "error") for one in records)
@@ -236,6 +243,8 @@ class Execution:
 
     def _finished(self, records: Sequence[BuildResult | CheckResult]) -> None:
         self._recorder.add(records)
+        if self._until_need and any(map(suggests_package, records)):
+            self._will_repeat |= is_install_certain(self._recorder.results)
         for record in records:
             self._context.progress.finished(record)
 

@@ -41,6 +41,18 @@ def to_install(results: Results) -> tuple[Installed, ...]:
     return tuple(one for key, one in wanted.items() if key not in known)
 
 
+def suggests_package(record: AnyRecord) -> bool:
+    return any(fact.packages for item in (record, *record.cases) for fact in item.facts)
+
+
+def is_install_certain(so_far: Results) -> bool:
+    """Return whether a package will be installed, whatever the rest of the run gives.
+
+    What only the patched side wants may yet turn out to be a regression of another check.
+    """
+    return any(one.side != "patched" for one in to_install(so_far))
+
+
 def remember_installs(spec: RunSpec, cache: Cache) -> None:
     """Keep what failures had the lab install, so that the next run need not fail first."""
     searched = [one for one in spec.installed if one.package not in map(_bare, spec.scenario.packages)]

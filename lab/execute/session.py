@@ -117,7 +117,12 @@ class Session:
         return make_plan(spec, partial(self._choose_cpus, table=spec.table), self.runtimes.main.arch)
 
     def execute(
-        self, plan: Plan, sink: Recorder, settled: Mapping[RecordKey, BuildResult] | None = None
+        self,
+        plan: Plan,
+        sink: Recorder,
+        settled: Mapping[RecordKey, BuildResult] | None = None,
+        *,
+        until_need: bool = False,
     ) -> None:
         """Execute a plan, or part of one. The `settled` builds were made and judged by another process.
 
@@ -125,7 +130,7 @@ class Session:
         """
         with self.context(plan.spec, sink.folder) as context:
             try:
-                Execution(plan, context, sink, settled or {}).run()
+                Execution(plan, context, sink, settled or {}).run(until_need=until_need)
             except Interrupted:
                 with suppress(Interrupted):
                     context.times.remember(sink.results.checks)

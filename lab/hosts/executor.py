@@ -15,4 +15,5 @@ class Executor(Protocol):
 
     def plan(self, spec: RunSpec) -> Plan: ...
 
-    def execute(self, plan: Plan, recorder: Recorder, /) -> None: ...
+    def execute(self, plan: Plan, recorder: Recorder, /, *, until_need: bool = False) -> None:
+        """With `until_need`, it may leave checks out once it is certain that a package will be installed."""

@@ -77,7 +77,7 @@ class RemoteExecutor:
         place = partial(best_cpus, table=spec.table, offers=[host.offer for host in self._hosts])
         return make_plan(spec, place, self._hosts[0].machine.arch)
 
-    def execute(self, plan: Plan, recorder: Recorder) -> None:
+    def execute(self, plan: Plan, recorder: Recorder, *, until_need: bool = False) -> None:
         times = LastTimes(self.session.cache, plan.spec)
         plan = replace(plan, spec=plan.spec.model_copy(update={"times": times.cells}))
         merger, pending = RecordMerger(recorder), PendingBatches(recorder.folder)

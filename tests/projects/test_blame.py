@@ -61,6 +61,24 @@ def test_what_the_project_lacks_is_installed_listed_and_replayed(lab):
     assert "Reproduced" in again.stdout and "trying again" not in again.stderr, again
 
 
+def test_a_need_is_installed_before_the_other_checks_run(lab):
+    scenario = "checks:\n- {name: first, run: bc --version}\n- {name: second, run: 'false'}"
+    done = lab.run(scenario, "--target", "x86_64", "--jobs", "1")
+    assert (done.status, installed(done), len(done.results["checks"])) == (1, ["bc"], 2), done
+    before, _, after = done.stderr.partition("trying again with bc")
+    assert ("second" in before, "second" in after) == (False, True), done
+
+
+def test_the_other_checks_still_run_if_the_need_cannot_be_installed(lab):
+    scenario = """
+packages: [systemctl]  # It conflicts with systemd.
+checks: [{name: first, run: hostnamectl}, {name: second, run: 'true'}]"""
+    done = lab.run(scenario, "--target", "x86_64", "--jobs", "1")
+    outcomes = {check["name"]: check["outcome"] for check in done.results["checks"]}
+    assert (done.status, outcomes) == (3, {"first": "error", "second": "passed"}), done
+    assert "The lab could not install systemd" in done.stdout
+
+
 def test_a_dependency_that_the_change_declares_is_installed(lab):
     lab.write("p/CMakeLists.txt", CMAKE)
     lab.write("p/t.c", PASSES)
