@@ -127,6 +127,9 @@ class Cell(Protocol):
         the lab's tools image, which has a native GCC and static MPFR. Raises LabError if it fails.
         """
 
+    def emulator_with_plugin(self) -> Path:
+        """Return the folder of the QEMU that has the lab's plugin. Raises LabError if there is none here."""
+
     def spare_cores(self, most: int) -> AbstractContextManager[int]:
         """Borrow up to `most` idle job slots, and give their number. The check's own is not counted."""
 

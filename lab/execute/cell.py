@@ -246,6 +246,12 @@ class LiveCell:
             self.runtime.run(job, lambda _: None, output.extend)
         return output.decode(errors="replace")
 
+    def emulator_with_plugin(self) -> Path:
+        if not (self._context.spec.uses_backport and self._context.probes.is_user_mode(self.plan.cpu)):
+            raise LabError("it needs the lab's own QEMU, which a VM and LAB_QEMU=stable do not use")
+        with self._off_the_clock():
+            return self._context.probes.recorder(self.plan.cpu, self.image)
+
     def spare_cores(self, most: int) -> AbstractContextManager[int]:
         return self._context.scheduler.borrow(most)
 

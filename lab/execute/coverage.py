@@ -140,7 +140,9 @@ class Coverage:
         name, is_whole = f"checks/{file_name(copy.id, '.coverage')}", True
         add_records = partial(self._is_complete, copy, compiles=compiles)
         with suppress(_Complete):
-            record, collected = run(_ProbedRun(build_setup(COVERAGE, self._context), add_records), copy, name)
+            record, collected = run(
+                _ProbedRun(build_setup(COVERAGE, self._context), add_records), copy, name, frozenset()
+            )
             seen = collected.facts
             ended_early = seen.stopped or (seen.failed_status is not None and facts.failed_status is None)
             is_whole = record.outcome != "error" and not ended_early and not collected.is_cut

@@ -32,6 +32,8 @@ def with_executed(
         return check
     if "sve" in plan.cpu.target.features and context.sources_mention(plan.side_spec, _SVE_CODE):
         check = replace(check, facts=(*check.facts, Fact("has-sve-code")))
+    if any(usage.has_threads and usage.orders_memory for usage in record.cases.values()):
+        check = replace(check, facts=(*check.facts, Fact("shares-atomics")))
     by_test: dict[str, set[str]] = {}
     for names, usage in record.cases.items():
         for name in names.split("\t") if names else ():

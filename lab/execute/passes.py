@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,8 @@ from lab.results.instrumented import Findings, Pass, with_passes, without_usual
 from lab.results.model import CheckResult
 from lab.results.symptoms import output_lines
 
-RunUnder = Callable[[Observer[Any], CheckPlan, str], tuple[CheckResult, Collected]]
-"""Runs a cell under an observer, with its log and `$OUT` under the given name."""
+RunUnder = Callable[[Observer[Any], CheckPlan, str, frozenset[str]], tuple[CheckResult, Collected]]
+"""Runs a cell, or some of its cases, under an observer, with its log and `$OUT` under the given name."""
 
 
 @dataclass(frozen=True)
@@ -43,27 +44,31 @@ class Passes:
                 why = planned.obstacle or "the check was stopped even without it"
                 passes.append(Pass(instrument.name, Findings(idle=why)))
                 continue
-            which: str | None = instrument.which
-            while which is not None:
-                done = self._pass(replace(instrument, which=which), planned.cell)
-                passes += [done] if not done.findings.is_void else []
-                which = done.findings.next_pass
+            cell = self._impatient(planned.cell) if instrument.may_cause_hangs else planned.cell
+            passes += instrument.passes(partial(self._pass, cell), self.ordinary)
         return with_passes(self.ordinary, passes)
 
-    def _pass(self, instrument: FaultFinder, plan: CheckPlan) -> Pass:
+    def _impatient(self, plan: CheckPlan) -> CheckPlan:
+        """Return `plan` with a time-out by the ordinary run's time, if all of that ran on this CPU."""
+        ordinary = self.ordinary
+        if ordinary.same_as or any(case.same_as for case in ordinary.cases):
+            return plan
+        seconds = max(ordinary.seconds, sum(case.seconds or 0 for case in ordinary.cases))
+        timeout = min(plan.check.timeout, round(20 * seconds + 20))
+        return replace(plan, check=plan.check.model_copy(update={"timeout": timeout}))
+
+    def _pass(self, plan: CheckPlan, instrument: FaultFinder, cases: frozenset[str] = frozenset()) -> Pass:
         if broken := self.builder.broken_copy(plan.builds):
             return Pass(instrument.name, Findings(), without_evidence(check_facts.record(plan), broken))
         suffix = ".".join([self.suffix, *filter(None, [instrument.name, instrument.which])])
         name = f"checks/{file_name(plan.id, suffix)}"
-        record, collected = self.run(instrument, plan, name)
+        record, collected = self.run(instrument, plan, name, cases)
         found: Findings = collected.observations.get(instrument, Findings())
         if found.faults and self.ordinary.log:
             found = without_usual(found, output_lines(self.folder / self.ordinary.log))
         discard(self.folder, name, log=found.is_void or (record.outcome == "passed" and not found.faults))
         if instrument.compiler_flags and not found.is_void:
             found = self._with_builds(instrument, plan, found)
-            # Another pass would only tell the cases apart.
-            found = found if record.cases and found.faults else replace(found, next_pass=None)
         return Pass(instrument.name, found, record, completed=collected.facts.failed_status is None)
 
     def _with_builds(self, instrument: FaultFinder, plan: CheckPlan, found: Findings) -> Findings:

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+from lab.checks.instruments.instrument import Instrument
 from lab.checks.observer import Observer
 from lab.execute import baseline, check_facts
 from lab.execute.budget import OutOfTime, Turn
@@ -291,11 +292,19 @@ class Tries:
         return self._requests[side.id]
 
     def _instrumented(
-        self, side: CheckPlan, observer: Observer[Any], copy: CheckPlan, name: str, turn: Turn | None = None
+        self,
+        side: CheckPlan,
+        observer: Observer[Any],
+        copy: CheckPlan,
+        name: str,
+        cases: frozenset[str] = frozenset(),
+        turn: Turn | None = None,
     ) -> tuple[CheckResult, Collected]:
         """Run an instrument's `copy` of `side`."""
-        limits = self._limits and replace(self._limits, slowdown=copy.check.timeout / side.check.timeout)
-        collected = self.checker.collect(copy, name, Conditions(limits=limits, turn=turn), [observer])
+        slowdown = observer.slowdown if isinstance(observer, Instrument) else 1
+        limits = self._limits and replace(self._limits, slowdown=slowdown)
+        conditions = Conditions(cases=cases or None, limits=limits, turn=turn)
+        collected = self.checker.collect(copy, name, conditions, [observer])
         return check_with_blame(self.checker.conclude([collected])), collected
 
 

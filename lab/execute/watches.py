@@ -50,6 +50,9 @@ class Watches:
             if setup.qemu:
                 cpu = target.qemu or ARCHITECTURES[target.arch].build_cpu
                 job = replace(job, emulation=Emulation(target.arch, cpu, setup.qemu_options, setup.qemu))
+            elif job.emulation:
+                options = (*job.emulation.options, *setup.qemu_options)
+                job = replace(job, emulation=replace(job.emulation, options=options))
         return job
 
     def on_output(self, _: bytes) -> None:

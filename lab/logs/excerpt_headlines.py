@@ -16,13 +16,18 @@ _CMAKES_OWN_PLACE = re.compile(r" at \S*/share/cmake[^/]*/Modules/\S+ \(message\
 def of_sanitizer(line: str, below: list[str]) -> list[str]:
     """Return the kind of fault, and the innermost frame that is the software's own."""
     report = _REPORT.search(line)
-    parts = [report[0] if report else line]
-    lines = [text[:2000] for text in takewhile(lambda text: "Sanitizer: " not in text, below[:100])]
+    frame = own_frame(list(takewhile(lambda text: "Sanitizer: " not in text, below[:100])))
+    return [report[0] if report else line, *([f"in {frame}"] if frame else [])]
+
+
+def own_frame(stack: list[str]) -> str | None:
+    """Return the innermost function of a sanitizer's stack that is the software's own, with its line."""
+    lines = [text[:2000] for text in stack]
     for frame in map(_FRAME.fullmatch, lines):
         if frame and not _NOT_THE_SOFTWARES.search(frame["file"]):
-            return [*parts, f"in {frame['function']} at {PurePosixPath(frame['file']).name}"]
+            return f"{frame['function']} at {PurePosixPath(frame['file']).name}"
     bare = next(filter(None, map(_FRAME_WITHOUT_FILE.match, lines)), None)
-    return [*parts, f"in {bare['function']}"] if bare else parts
+    return bare["function"] if bare else None
 
 
 def of_cmake(line: str, below: list[str]) -> list[str]:

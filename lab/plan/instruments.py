@@ -56,8 +56,10 @@ class InstrumentPlanner:
 
     def _run(self, instrument: Instrument[Any], cell: CheckPlan) -> InstrumentedRun:
         check = cell.check
+        obstacle = instrument.obstacle(cell.cpu)
         if check.kind.measures_cost and not instrument.follows_change:
             obstacle = f"it would change what a `{check.kind.key}` check measures"
+        if obstacle:
             return InstrumentedRun(instrument.name, None, obstacle)
         env = {**check.env, **_flags(instrument), "LAB_INSTRUMENT": instrument.name}
         changes = {"timeout": instrument.slowdown * check.timeout, "expect_isa": (), "env": env}

@@ -3,12 +3,22 @@
 from collections.abc import Iterator
 
 from lab.results.key import RecordKey
-from lab.results.model import BuildResult, Results
+from lab.results.model import BuildResult, Results, has_fact
+from lab.results.patterns import series
 
 
 def caveats(results: Results) -> Iterator[str]:
     if any(build.incremental for build in results.builds):
         yield "This run is incremental: its builds went on from earlier ones. Confirm it with a clean run."
+    watched = {
+        check.name for check in results.checks if "thread" in (*check.instruments, *check.idle_instruments)
+    }
+    passed = (check for check in results.checks if check.outcome == "passed" and check.side != "base")
+    if names := {check.name for check in passed if has_fact(check, "shares-atomics")} - watched:
+        yield (
+            f"The threads of {series(sorted(names), most=3)} share atomics, and emulation does not test "
+            "Arm's memory order; `--instrument thread` looks for races."
+        )
     failed = [build for build in results.builds if build.outcome == "failed" and build.side != "base"]
     crossed = {_same_work(one) for one in results.builds if (one.mode, one.outcome) == ("cross", "passed")}
     # One that passes for another target shows that the project can be cross-compiled.

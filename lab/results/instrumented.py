@@ -22,6 +22,8 @@ class Fault:
     """A piece of what the program printed, by which the case that had the fault is found."""
     from_output: bool = False
     """It was read from the check's output, where other text may look like a report."""
+    cases: frozenset[str] = frozenset()
+    """Those that are known to have had it, whatever they printed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +34,10 @@ class Findings:
     notes: tuple[str, ...] = ()
     idle: str | None = None
     """Why it had nothing to watch, so that the lack of faults says nothing."""
-    next_pass: str | None = None
     started_compiler: bool = False
     """The check compiled code of its own, which got the instrument's flags."""
     is_void: bool = False
-    """The pass was not set up as the check needs, and the next takes its place."""
+    """The pass does not count, and keeps no log: it was a trial, or not set up as the check needs."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,15 @@ class Pass:
     record: CheckResult | None = None
     completed: bool = False
     """Every command ended well. Another build may still round otherwise, and so fail a comparison."""
+
+
+def newly_failed(ordinary: CheckResult, done: Pass) -> list[str]:
+    """Return the cases that fail only under the instrument. An empty name stands for the check as a whole."""
+    if not done.record or done.record.outcome != "failed":
+        return []
+    passed = {case.name for case in ordinary.cases if case.outcome == "passed"}
+    failed = [case.name for case in done.record.cases if case.outcome == "failed" and case.name in passed]
+    return failed or [""] * (ordinary.outcome == "passed")
 
 
 def without_usual(found: Findings, ordinary_output: Iterable[str]) -> Findings:
@@ -69,10 +79,14 @@ def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
     notes: dict[str, tuple[str, ...]] = {}
     for one in passes:
         idle = one.findings.idle and f"`{one.instrument}` tested nothing: {one.findings.idle}."
-        notes[one.instrument] = notes.get(one.instrument) or ((idle,) if idle else one.findings.notes)
+        own, earlier = (idle,) if idle else one.findings.notes, notes.get(one.instrument, ())
+        # Each run would say nearly the same.
+        notes[one.instrument] = earlier or own if one.record else earlier + own
     ran = [(one, one.record) for one in passes if one.record]
-    for one, record in ran:
-        reached = {case.name for case in record.cases}
+    for one, _ in ran:
+        reached = {
+            case.name for other, its in ran if other.instrument == one.instrument for case in its.cases
+        }
         missed = [case for case in ordinary.cases if case.outcome == "passed" and case.name not in reached]
         if missed and one.findings.faults:
             note = f"A fault ended the suite under `{one.instrument}`, so its later cases were not watched."
@@ -135,8 +149,11 @@ def _failed(result: CheckResult, faulty: Sequence[tuple[Sequence[Fault], CheckRe
 def _faults_by_case(
     faults: Sequence[Fault], cases: Iterable[Case], passed: set[str]
 ) -> dict[str, list[Fault]]:
-    """Return the faults that each failed case printed. `passed` are those that pass with no instrument."""
+    """Return the faults that name each case, or that it printed. The `passed` pass with no instrument."""
     owned, silent = {}, []
+    if any(fault.cases for fault in faults):
+        named = {case.name: [fault for fault in faults if case.name in fault.cases] for case in cases}
+        return {name: own for name, own in named.items() if own}
     for case in (case for case in cases if case.outcome == "failed"):
         printed = "\n".join([case.excerpt or "", *(run.text for run in case.symptoms)])
         if own := [fault for fault in faults if fault.mark in printed]:

@@ -7,11 +7,13 @@ from pydantic import AfterValidator, Field
 from lab.checks.instruments.address import Address
 from lab.checks.instruments.guard_pages import GuardPages
 from lab.checks.instruments.instrument import Instrument
+from lab.checks.instruments.kernels import Kernels
 from lab.checks.instruments.probes import Probes
+from lab.checks.instruments.thread import Thread
 from lab.checks.instruments.undefined import Undefined
 from lab.errors import unknown
 
-_ALL: tuple[Instrument[Any], ...] = (Probes(), GuardPages("end"), Address(), Undefined())
+_ALL: tuple[Instrument[Any], ...] = (Probes(), GuardPages("end"), Address(), Undefined(), Thread(), Kernels())
 INSTRUMENTS = {instrument.name: instrument for instrument in _ALL}
 
 COVERAGE = Probes.name

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from lab.checks.instruments.sanitizer import COMMON_FLAGS, PRELOADED, TO_FILES, Sanitizer
+from lab.checks.instruments.sanitizer import COMMON_FLAGS, LEAVE_SIGNALS, PRELOADED, TO_FILES, Sanitizer
 from lab.checks.kind import Cell
 from lab.results.instrumented import Findings
 
@@ -20,7 +20,8 @@ class Address(Sanitizer):
     symbol = b"__asan_init"
     # The build's own generators and tests run too, and must not stop it.
     build_env: ClassVar = {
-        variable: f"{options}:detect_leaks=0:halt_on_error=0:verify_asan_link_order=0:{TO_FILES}"
+        variable: f"{options}:detect_leaks=0:halt_on_error=0:verify_asan_link_order=0:"
+        f"{LEAVE_SIGNALS}:{TO_FILES}"
     }
 
     def read(self, cell: Cell, log: Path, records: Path) -> Findings:

@@ -1,18 +1,24 @@
 """`guard-pages`: put an unmapped page after, or before, each heap block. It needs no rebuild."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from shlex import quote
 
-from lab.checks.instruments.instrument import FaultFinder
+from lab.checks.instruments.instrument import FaultFinder, RunPass
 from lab.checks.kind import Cell
 from lab.checks.machinecode.accesses import describe_access
 from lab.checks.observer import Setup
-from lab.results.instrumented import Fault, Findings
+from lab.results.instrumented import Fault, Findings, Pass, newly_failed
+from lab.results.model import CheckResult
 
 _SOURCES = Path(__file__).with_name("guard")
+_EXACT = "exact"
+"""The pass whose blocks give up their alignment, to end exactly at the guard."""
+_NEEDS_ALIGNMENT = (
+    "It needs aligned blocks, so `guard-pages` may miss a load within 16 bytes of a block's end."
+)
 _MOST_FAULTS = 200
 _ADDR2LINE = "${OBJDUMP%objdump}addr2line -aCfi"
 _SYSTEM_CODE = re.compile(r"(/usr)?/(lib|include)|.*/lib/(gcc|clang)|/lab/|(\w+ )?(std|__gnu_cxx)::")
@@ -49,6 +55,18 @@ class GuardPages(FaultFinder):
     name = "guard-pages"
     slowdown = 10
 
+    def passes(self, run: RunPass, ordinary: CheckResult) -> Iterator[Pass]:
+        yield (first := run(self))
+        if first.findings.idle or not first.record or first.record.outcome == "error":
+            return
+        yield run(GuardPages("start"))
+        # Correct code may count on malloc's alignment, so here only a fault in the former padding counts.
+        exact = run(GuardPages(_EXACT))
+        if exact.findings.faults:
+            yield exact
+        elif newly_failed(ordinary, exact) and not first.findings.faults:
+            yield Pass(self.name, Findings(notes=(_NEEDS_ALIGNMENT,)))
+
     def prepare(self, cell: Cell) -> Setup:
         def made(script: str) -> str:
             return (_SOURCES / script).read_text()
@@ -74,6 +92,8 @@ class GuardPages(FaultFinder):
                 kind, *fields = line.split("\t")
                 said.get(kind, []).append(fields)
         raw = [fields for fields in said["fault"][:_MOST_FAULTS] if "allocated" in fields[6:-1]]
+        if self.which == _EXACT:
+            raw = [fields for fields in raw if 0 <= int(fields[2]) < -int(fields[3]) % 16]
         frames = _symbolize(cell, {word for fields in raw for word in fields[6:] if word != "allocated"})
         faults, notes = tuple(_fault(cell, fields, frames) for fields in raw), []
         if count := sum(int(fields[0]) for fields in said["unguarded"] if fields and fields[0].isdigit()):
@@ -86,7 +106,7 @@ class GuardPages(FaultFinder):
             return Findings(idle="no program used the C library's malloc; a static one has its own")
         if not said["own"] and not faults:
             notes.append("`guard-pages` saw only the image's programs and libraries, and none of a build's.")
-        return Findings(faults=faults, notes=tuple(notes), next_pass="start" if self.which == "end" else None)
+        return Findings(faults=faults, notes=tuple(notes), is_void=self.which == _EXACT and not faults)
 
 
 def _symbolize(cell: Cell, addresses: set[str]) -> dict[str, list[_Frame]]:

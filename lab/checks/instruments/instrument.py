@@ -1,13 +1,15 @@
 """The base classes of instruments: the observers that a user asks for, each with a run of its own."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from lab.cache.store import Cache
 from lab.checks.observer import RECORDS, Observer, Seen, Setup
-from lab.results.instrumented import Fault, Findings
+from lab.results.instrumented import Fault, Findings, Pass
+from lab.results.model import CheckResult
+from lab.targets.choose import Cpu
 
 if TYPE_CHECKING:  # `lab validate` imports this file, and should start quickly.
     from lab.checks.instruments.coverage.changes import ChangedFile
@@ -37,9 +39,19 @@ class Instrument(Observer[Seen]):
     """The factor by which the check's time-out grows."""
     build_env: ClassVar[Mapping[str, str]] = {}
 
+    def obstacle(self, cpu: Cpu) -> str | None:
+        """Return why it can't watch a check on `cpu`, if so."""
+        return None
+
     def for_build(self, changes: Callable[[], Sequence["ChangedFile"]], cache: Cache) -> Setup:
         """Return what its copies of builds get. `changes` gives the files of code that the change edits."""
         return Setup(env=self.build_env)
+
+
+class RunPass(Protocol):
+    """Runs the check under an instrument, or only the given cases of it."""
+
+    def __call__(self, instrument: "FaultFinder", cases: frozenset[str] = frozenset(), /) -> Pass: ...
 
 
 @dataclass(frozen=True)
@@ -47,7 +59,13 @@ class FaultFinder(Instrument[Findings]):
     """An instrument that looks for faults which the check alone would pass."""
 
     which: str = ""
-    """The pass that this is. The check runs once for each pass, and a pass's findings name the next."""
+    """The pass that this is. It is a part of the log's name."""
+    may_cause_hangs: ClassVar[bool] = False
+    """Whether its passes get a time-out by the ordinary run's time, since the check's own may be hours."""
+
+    def passes(self, run: RunPass, ordinary: CheckResult) -> Iterator[Pass]:
+        """Run the check as often as the instrument needs, and yield the passes that count."""
+        yield run(self)
 
     def is_in(self, build: Path) -> bool:
         """Return whether a program in the folder `build` was compiled with the instrument's flags."""

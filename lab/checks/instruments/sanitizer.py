@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
-from lab.checks.instruments.instrument import NOTICE_COMPILERS, FaultFinder, started_compiler
+from lab.checks.instruments.instrument import NOTICE_COMPILERS, FaultFinder, RunPass, started_compiler
 from lab.checks.kind import Cell
 from lab.checks.observer import RECORDS, Setup
 from lab.logs.excerpt import excerpt_of
-from lab.results.instrumented import Fault, Findings
+from lab.results.instrumented import Fault, Findings, Pass, newly_failed
+from lab.results.model import CheckResult
 from lab.results.symptoms import output_lines
 from lab.system import elf_header
 from lab.system.files import walk
@@ -24,12 +25,19 @@ TO_FILES = f"log_path={RECORDS}/report:log_exe_name=1:allow_addr2line=1"
 COMMON_FLAGS = "-g1 -Wno-error"
 _PRINTED = "printed"
 """The pass that follows a fault. Its reports are in the output, which tells whose case each is."""
+_SIGNALS = "signals"
+"""The pass for a test that fails only in the sanitizer's build. The sanitizer then explains its crash."""
+LEAVE_SIGNALS = "handle_segv=0:handle_sigbus=0:handle_sigfpe=0"
 PRELOADED = "preloaded"
 """The pass for a program such as Python, which lacks the sanitizer and loads a library that has it."""
 # Clang's run-time library asks another program for function names, and knows it by its file's name.
 _ADDR2LINE = "/lab/addr2line"
-_START = re.compile(r"==\d+== ?ERROR: \w+Sanitizer: |[^\s:]+:\d+(?::\d+)?: runtime error: ")
-_NOT_LOADED = re.compile(r"ASan runtime does not come first|undefined symbol: __(a|ub)san_")
+_START = re.compile(
+    r"==\d+== ?ERROR: \w+Sanitizer: |WARNING: ThreadSanitizer: |[^\s:]+:\d+(?::\d+)?: runtime error: "
+)
+_NOT_LOADED = re.compile(
+    r"ASan runtime does not come first|undefined symbol: __(a|ub|t)san_|libtsan.*static TLS"
+)
 _MOST_LINES = 100
 _MOST_REPORTS = 1000
 
@@ -39,6 +47,8 @@ class Sanitizer(FaultFinder):
 
     variable: ClassVar[str]
     options: ClassVar[str]
+    quiet_exit: ClassVar[str] = ""
+    """The option by which a program that had a fault still ends as it would have."""
     symbol: ClassVar[bytes]
     """The start of the names of its run-time functions."""
     library: ClassVar[str]
@@ -55,11 +65,27 @@ class Sanitizer(FaultFinder):
     def faults_in_build(self, records: Path) -> tuple[Fault, ...]:
         # Some of a build system's probes are wrong on purpose.
         probes = tuple(f"report.{name}" for name in PROBE_PROGRAMS)
-        return _faults(file for file in _report_files(records) if not file.name.startswith(probes))
+        return self._faults(file for file in _report_files(records) if not file.name.startswith(probes))
+
+    def passes(self, run: RunPass, ordinary: CheckResult) -> Iterator[Pass]:
+        watching = self
+        if (done := run(watching)).findings.is_void:
+            done = run(watching := replace(self, which=PRELOADED))
+        yield done
+        if done.findings.faults and done.record and done.record.cases:
+            yield run(watching._then(_PRINTED))
+        elif not done.findings.faults and not done.completed and (failed := newly_failed(ordinary, done)):
+            yield run(watching._then(_SIGNALS), frozenset(filter(None, failed)))
+
+    def _then(self, which: str) -> Self:
+        return replace(self, which="-".join(filter(None, [self.which, which])))
 
     def prepare(self, cell: Cell) -> Setup:
-        where = "log_path=stderr" if _PRINTED in self.which else TO_FILES
-        own = f"{self.options}:external_symbolizer_path={_ADDR2LINE}"
+        is_printed = self.which.endswith((_PRINTED, _SIGNALS))
+        where = "log_path=stderr" if is_printed else f"{self.quiet_exit}:{TO_FILES}"
+        # It goes on after a fault, which may be an old one. And a test may crash on purpose.
+        own = f"{self.options}:halt_on_error={is_printed:d}:external_symbolizer_path={_ADDR2LINE}"
+        own += "" if _SIGNALS in self.which else f":{LEAVE_SIGNALS}"
         env = {
             # The scenario's own options come later, and so win.
             self.variable: f"{own}:{cell.env.get(self.variable, '')}:{where}",
@@ -78,27 +104,26 @@ class Sanitizer(FaultFinder):
 
     def read(self, cell: Cell, log: Path, records: Path) -> Findings:
         if not self.which and any(map(_NOT_LOADED.search, output_lines(log))):
-            return Findings(is_void=True, next_pass=PRELOADED)
+            return Findings(is_void=True)
         files = _report_files(records)
-        faults = (*_faults(files), *(replace(fault, from_output=True) for fault in _faults([log])))
+        faults = (*self._faults(files), *(replace(fault, from_output=True) for fault in self._faults([log])))
         for file in files:
             cell.log("\n".join(islice(output_lines(file), _MOST_LINES)))
-        following = (
-            "-".join(filter(None, [self.which, _PRINTED])) if faults and _PRINTED not in self.which else None
-        )
-        return Findings(faults=faults, next_pass=following, started_compiler=started_compiler(records))
+        return Findings(faults=faults, started_compiler=started_compiler(records))
+
+    def _faults(self, files: Iterable[Path]) -> tuple[Fault, ...]:
+        reports = islice((report for file in files for report in _reports(file)), _MOST_REPORTS)
+        return tuple(filter(None, map(self.fault_of, reports)))
+
+    def fault_of(self, report: list[str]) -> Fault | None:
+        found = excerpt_of("\n".join(report))
+        return Fault(found.sanitizer, found.sanitizer, found.text, report[0]) if found.sanitizer else None
 
 
 def _report_files(records: Path) -> list[Path]:
     """Return the reports below `records`, oldest first."""
     files = (file for file in records.rglob("report.*") if file.is_file() and not file.is_symlink())
     return sorted(files, key=lambda file: file.stat().st_mtime_ns)[:_MOST_REPORTS]
-
-
-def _faults(files: Iterable[Path]) -> tuple[Fault, ...]:
-    reports = islice((report for file in files for report in _reports(file)), _MOST_REPORTS)
-    found = ((excerpt_of("\n".join(report)), report[0]) for report in reports)
-    return tuple(Fault(one.sanitizer, one.sanitizer, one.text, mark) for one, mark in found if one.sanitizer)
 
 
 def _reports(file: Path) -> Iterator[list[str]]:

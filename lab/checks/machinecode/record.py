@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Literal
 
 from lab.checks.machinecode import isa
+from lab.checks.machinecode.plugin_lines import plugin_lines
 from lab.checks.machinecode.symbols import FunctionNames
 from lab.checks.machinecode.system_code import is_guarded, is_system_function, is_system_library
 
 GENERATED = "generated code"
-_HEADER = 24
 # Every CPU of the architecture has these, so the decoder does not name them.
 _BY_REGISTER = {"aarch64": ("neon", r"\bv\d+\."), "x86_64": ("sse2", r"^[^v].*%xmm")}
 _INCLUDES = {"sve2": "sve", "avx2": "avx"}
@@ -23,6 +23,8 @@ _ASKS_LENGTH = re.compile(r"(cnt[bhwd]|rds?vl|vsetvl|csr) ")
 _ASKS_CPU = re.compile(
     r"(?i)(mrs|msr|dc|sysl?) (?!.*\b(tpidr(ro)?_el0|fp[cs]r|nzcv|cntvct_el0)\b)|cpuid|xgetbv"
 )
+_ORDERS_MEMORY = re.compile(r"dmb |(ldap?r|stlr|lda?xr|stl?xr|cas|swp|ld(add|clr|eor|set))[albh]* [wx]")
+_BUILT = re.compile(r"/(build|src|prefix|tmp|out)/")
 _HAS_LENGTH = frozenset({"sve", "sme", "rvv"})
 
 Owner = Literal["software", "system", "either"]
@@ -54,6 +56,9 @@ class Usage:
     """Each file that tried to use a feature which the CPU lacks, with that feature."""
     serves: bool = False
     """Whether one has bound a socket, and so may work for other tests."""
+    has_threads: bool = False
+    orders_memory: bool = False
+    """Whether a build's own code ran an atomic operation or a barrier of aarch64."""
 
     @property
     def is_particular(self) -> bool:
@@ -96,14 +101,8 @@ class Record:
         return ("" if ".so" in name else self.functions(site.file).at(site.offset)) or name
 
     def add_job(self, folder: Path) -> None:
-        self.is_whole &= not (folder / "lost").exists()
-        if not (path := folder / "record").is_file():
-            return
-        with path.open("rb") as file:
-            self.is_whole &= not any(file.read(_HEADER)[16:])
-            lines = [line.rstrip(b"\n").decode(errors="replace") for line in dict.fromkeys(file)]
         try:
-            self._add_lines([line.split(" ", 2) for line in lines if line.strip("\0")])
+            self._add_lines(plugin_lines(folder))
         except (ValueError, LookupError):  # A process was killed as it wrote, or the software wrote there.
             self.is_whole = False
 
@@ -116,6 +115,8 @@ class Record:
             file = names.get(key, GENERATED)
             if kind == "code":
                 self._add_code(usage, file, details, is_static=key in static)
+            elif kind == "threads":
+                usage.has_threads = True
             elif kind == "serves":
                 usage.serves = True
             elif kind == "asks":
@@ -132,6 +133,7 @@ class Record:
         # The C library tells `sysconf` the caches' sizes.
         if "ctr_el0" in text.lower() or (_ASKS_CPU.match(text) and not is_system):
             usage.asked.add("cpu")
+        usage.orders_memory |= bool(_ORDERS_MEMORY.match(text) and _BUILT.match(file)) and not is_system
         if not features:
             return
         if lacked := {(file, name) for name in features if name in self.lacking}:

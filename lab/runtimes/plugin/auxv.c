@@ -2,7 +2,6 @@
  * page table, so it is back there at the end only if the program has read it too.
  */
 #include "plugin.h"
-#include <elf.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>

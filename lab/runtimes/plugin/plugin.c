@@ -1,15 +1,16 @@
 /* Records what a process executes, and how it asks about the CPU. QEMU translates a block just before it first
  * runs, so nearly all the work is done then, and the translated code is as fast as ever.
  *
- *   -plugin lab,folder=FOLDER[,auxv=on]
+ *   -plugin lab,folder=FOLDER[,auxv=on|,kernels=PLAN]
  *
  * Lines, with numbers in hex. CASE is the key of $LAB_CASE, and FILE that of the code's path, or 0:
  *   name KEY TEXT | start CASE FILE_IF_STATIC | code CASE FILE OFFSET BYTES BYTES_BEFORE | serves CASE
- *   | asks CASE length|cpu|all | resolver CASE FILE | getauxval CASE FILE CODE_AFTER
+ *   | asks CASE length|cpu|all | resolver CASE FILE | getauxval CASE FILE CODE_AFTER | threads CASE
+ * With a plan, the lines are those of kernels.c and icache.c.
  */
 #include "plugin.h"
-#include <elf.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
@@ -18,17 +19,19 @@
 int qemu_plugin_version = QEMU_PLUGIN_VERSION;
 
 /* The numbers of aarch64, whatever the machine is. */
-enum { OPENAT = 56, SIGACTION = 134, PRCTL = 167, BIND = 200, MUNMAP = 215, MREMAP, EXECVE = 221, MMAP, OPENAT2 = 437 };
+enum { OPENAT = 56, SIGACTION = 134, PRCTL = 167, BIND = 200, BRK = 214, MUNMAP, MREMAP, CLONE = 220, EXECVE, MMAP };
+enum { MADVISE = 233, OPENAT2 = 437 };
 enum { SVE_SET_VL = 50, SVE_GET_VL, SME_SET_VL = 63, SME_GET_VL, GET_AUXV = 0x41555856, HWCAP3 = 29, HWCAP4 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool is_arm, is_x86, moves_auxv, has_left_loader;
-static uint64_t own_case, first_file;
-static uintptr_t guest_base;
+static uint64_t first_file;
+uint64_t own_case;
+uintptr_t host_offset;
 static GHashTable *translated, *handlers; /* By the program's addresses. */
 
-static void take_lock(void) { pthread_mutex_lock(&lock); }
-static void drop_lock(void) { pthread_mutex_unlock(&lock); }
+void take_lock(void) { pthread_mutex_lock(&lock); }
+void drop_lock(void) { pthread_mutex_unlock(&lock); }
 static void asks(const char *what) { add_line("asks %" PRIx64 " %s", own_case, what); }
 
 /* The integer instructions, loads, stores and branches of armv8-a, as mask and value. */
@@ -58,45 +61,33 @@ static char *in_hex(char *text, const uint8_t *bytes, size_t size) {
     return text;
 }
 
-/* Copy the program's memory, which need not be there, and return how much of it was. */
-static ssize_t copy(void *to, uint64_t address, size_t size) {
-    uintptr_t from = address + guest_base;
+ssize_t copy(void *to, uint64_t address, size_t size) {
+    uintptr_t from = address + host_offset;
     size_t first = MIN(size, -from % 4096 ?: 4096);
     struct iovec here = {to, size}, there[] = {{(void *)from, first}, {(void *)from + first, size - first}};
     return process_vm_readv(gettid(), &here, 1, there, 2, 0);
-}
-
-/* Read a register, and set it too unless `new` is 0. */
-static uint64_t use_register(const char *name, uint64_t new) {
-    static GArray *all;
-    if (!all) all = qemu_plugin_get_registers();
-    qemu_plugin_reg_descriptor *one = (void *)all->data;
-    while (strcmp(one->name, name)) one++;
-    uint64_t old = 0;
-    g_autoptr(GByteArray) value = g_byte_array_new();
-    if (qemu_plugin_read_register(one->handle, value)) memcpy(&old, value->data, sizeof old);
-    if (new) memcpy(value->data, &new, sizeof new), qemu_plugin_write_register(one->handle, value);
-    return old;
 }
 
 static void on_first_block(unsigned cpu, void *unused) {
     static bool is_done;
     if (is_done) return;
     is_done = true;
-    uintptr_t stack = move_auxv(use_register("sp", 0) + guest_base);
-    if (stack) use_register("sp", stack - guest_base);
-    else asks("cpu"); /* A static program's own C library reads it. */
+    uintptr_t stack = move_auxv(low_bits(SP) + host_offset);
+    if (!stack) return asks("cpu"); /* A static program's own C library reads it. */
+    GByteArray *value = read_register(SP);
+    *(uint64_t *)value->data = stack - host_offset;
+    write_register(SP, value);
 }
 
 static void on_getauxval(unsigned cpu, void *unused) {
     static uint64_t last_caller;
-    uint64_t type = use_register("x0", 0), caller = use_register("x30", 0);
+    uint64_t type = low_bits(X0), caller = low_bits(LINK);
     if (caller == last_caller || (type != AT_HWCAP && type != AT_HWCAP2 && type != HWCAP3 && type != HWCAP4)) return;
     uint8_t after[16] = {0};
     char text[33];
     copy(after, last_caller = caller, sizeof after);
     take_lock();
-    uint64_t file = region_at(caller + guest_base).file;
+    uint64_t file = region_at(caller + host_offset).file;
     drop_lock();
     add_line("getauxval %" PRIx64 " %" PRIx64 " %s", own_case, file, in_hex(text, after, sizeof after));
 }
@@ -113,7 +104,7 @@ static void note_entry(struct qemu_plugin_tb *block, uintptr_t address, uint64_t
 }
 
 static void note_start(struct qemu_plugin_tb *block, uintptr_t address, uint64_t file) {
-    guest_base = address - qemu_plugin_tb_vaddr(block), first_file = file;
+    host_offset = address - qemu_plugin_tb_vaddr(block), first_file = file;
     bool is_static = qemu_plugin_tb_vaddr(block) - qemu_plugin_start_code() < qemu_plugin_end_code() - qemu_plugin_start_code();
     add_line("start %" PRIx64 " %" PRIx64, own_case, is_static ? file : 0);
     if (moves_auxv) qemu_plugin_register_vcpu_tb_exec_cb(block, on_first_block, QEMU_PLUGIN_CB_RW_REGS, NULL);
@@ -133,13 +124,25 @@ static void on_translation(struct qemu_plugin_tb *block, void *unused) {
         uint8_t code[16] = {0};
         size_t size = qemu_plugin_insn_data(instruction, code, sizeof code);
         if (is_plain(code, size)) continue;
-        uintptr_t address = qemu_plugin_insn_vaddr(instruction) + guest_base;
+        uintptr_t address = qemu_plugin_insn_vaddr(instruction) + host_offset;
         uintptr_t offset = region.file ? address - region.start + region.offset : 0;
         size_t before = is_arm && offset >= 8 && address - region.start >= 8 && !index ? 8 : 0;
         char texts[2][33];
         add_line("code %" PRIx64 " %" PRIx64 " %lx %s %s", own_case, region.file, offset, in_hex(texts[0], code, size),
                  in_hex(texts[1], (uint8_t *)address - before, before));
     }
+}
+
+static void on_translation_for_kernels(struct qemu_plugin_tb *block, void *unused) {
+    uintptr_t start = (uintptr_t)qemu_plugin_insn_haddr(qemu_plugin_tb_get_insn(block, 0));
+    if (!start) return;
+    take_lock();
+    host_offset = start - qemu_plugin_tb_vaddr(block);
+    struct region region = region_at(start);
+    watch_kernels(block);
+    /* Shared code may be flushed by another of its addresses. */
+    watch_cache(block, !region.file && !region.is_shared);
+    drop_lock();
 }
 
 /* A handler with these flags sees, or must have room for, a frame that holds the vector registers. */
@@ -163,6 +166,7 @@ static void note_arm_call(int64_t call, uint64_t first, uint64_t second) {
     char path[256] = "";
     if (call == SIGACTION && second) note_handler(first, second);
     if (call == BIND) add_line("serves %" PRIx64 " ", own_case);
+    if (call == CLONE && first & CLONE_THREAD) add_line("threads %" PRIx64 " ", own_case);
     if (call == EXECVE) on_exit_or_exec(NULL);
     int option = call == PRCTL ? first : 0;
     if (option == SVE_SET_VL || option == SVE_GET_VL || option == SME_SET_VL || option == SME_GET_VL) asks("length");
@@ -171,12 +175,23 @@ static void note_arm_call(int64_t call, uint64_t first, uint64_t second) {
     if (g_str_has_suffix(path, "auxv")) asks("cpu"); /* QEMU answers that itself. `enter` sees the other files. */
 }
 
+static void note_new_pages(int64_t call, uint64_t first, uint64_t second, uint64_t third) {
+    static uint64_t highest_break;
+    take_lock();
+    if (call == BRK && first && first < highest_break) forget_code(first & -4096, highest_break - (first & -4096));
+    if (call == BRK) highest_break = MAX(highest_break, first);
+    bool drops = call == MADVISE && (third == MADV_DONTNEED || third == MADV_FREE);
+    if (drops || call == MUNMAP || call == MREMAP || (call == MMAP && first)) forget_code(first, second);
+    drop_lock();
+}
+
 static void on_call(unsigned cpu, int64_t call, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth,
                     uint64_t fifth, uint64_t sixth, uint64_t seventh, uint64_t eighth, void *unused) {
-    if (is_arm) note_arm_call(call, first, second);
+    if (needs_origins) note_new_pages(call, first, second, third);
+    else if (is_arm) note_arm_call(call, first, second);
     bool is_mmap = call == (is_x86 ? 9 : MMAP);
     if (is_mmap ? fourth & MAP_FIXED : call == (is_x86 ? 11 : MUNMAP) || call == (is_x86 ? 25 : MREMAP))
-        take_lock(), forget_regions(first + guest_base, second), drop_lock();
+        take_lock(), forget_regions(first + host_offset, second), drop_lock();
 }
 
 int qemu_plugin_install(qemu_plugin_id_t id, const qemu_info_t *info, int count, char **options) {
@@ -185,10 +200,14 @@ int qemu_plugin_install(qemu_plugin_id_t id, const qemu_info_t *info, int count,
     if (!open_record(options[0] + strlen("folder="))) return 0;
     is_arm = !strcmp(info->target_name, "aarch64"), is_x86 = !strcmp(info->target_name, "x86_64");
     moves_auxv = is_arm && !strcmp(options[count - 1], "auxv=on");
+    if (is_arm && g_str_has_prefix(options[count - 1], "kernels=")) {
+        if (!read_plan(options[count - 1] + strlen("kernels="))) return lose_record(), 0;
+        needs_origins = true, start_kernels(id);
+    }
     own_case = getenv("LAB_CASE") ? key_of(getenv("LAB_CASE")) : 0;
     translated = g_hash_table_new(NULL, NULL), handlers = g_hash_table_new(NULL, NULL);
     pthread_atfork(take_lock, drop_lock, drop_lock);
-    qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation, NULL);
+    qemu_plugin_register_vcpu_tb_trans_cb(id, needs_origins ? on_translation_for_kernels : on_translation, NULL);
     qemu_plugin_register_vcpu_syscall_cb(id, on_call, NULL);
     qemu_plugin_register_atexit_cb(id, on_exit_or_exec, NULL);
     return 0;

@@ -1,14 +1,18 @@
 /* QEMU maps a program's files as they are, so the kernel's list of mappings names the file of any code. */
 #include "plugin.h"
-#include <elf.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct known { struct region region; GHashTable *entries; /* By offset in the file. */ };
+struct known {
+    struct region region;
+    GHashTable *entries; /* By offset in the file. */
+    struct origins *origins;
+};
 static GArray *regions;
+bool needs_origins;
 
 static void add_entry(GHashTable *entries, const Elf64_Ehdr *elf, uint64_t address, enum entry entry) {
     const Elf64_Phdr *segments = (void *)elf + elf->e_phoff;
@@ -16,8 +20,6 @@ static void add_entry(GHashTable *entries, const Elf64_Ehdr *elf, uint64_t addre
         if (one->p_type == PT_LOAD && address - one->p_vaddr < one->p_filesz)
             g_hash_table_insert(entries, (void *)(address - one->p_vaddr + one->p_offset), (void *)entry);
 }
-
-static bool fits(uint64_t start, uint64_t length, uint64_t size) { return start <= size && length <= size - start; }
 
 static bool read_entries(GHashTable *entries, const Elf64_Ehdr *elf, size_t size) {
     const Elf64_Shdr *sections = (void *)elf + elf->e_shoff, *end = sections + elf->e_shnum;
@@ -40,19 +42,27 @@ static bool read_entries(GHashTable *entries, const Elf64_Ehdr *elf, size_t size
     return elf->e_shnum > 0;
 }
 
-/* NULL if the file does not tell, and so any of its functions may be a resolver. */
-static GHashTable *entries_in(const char *path) {
+/* Their own assembly keeps to conventions of its own, and is not what is tested. */
+static bool is_system_library(const char *name) {
+    static const char *const NAMES[] = {"libc.so*", "libm.so*", "libgcc_s*", "libffi*", "lib*san.so*"};
+    for (int index = 0; index < G_N_ELEMENTS(NAMES); index++)
+        if (g_pattern_match_simple(NAMES[index], name)) return true;
+    return false;
+}
+
+/* The entries stay NULL if the file does not tell, and so any of its functions may be a resolver. */
+static void read_file(struct known *known, const char *path) {
     struct stat status = {0};
     int file = open(path, O_RDONLY | O_CLOEXEC);
     fstat(file, &status);
     const Elf64_Ehdr *elf = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     close(file);
-    if (elf == MAP_FAILED) return NULL;
-    GHashTable *entries = g_hash_table_new(NULL, NULL);
+    if (elf == MAP_FAILED) return;
+    known->entries = g_hash_table_new(NULL, NULL);
     bool is_elf = status.st_size >= sizeof *elf && !memcmp(elf->e_ident, ELFMAG, SELFMAG);
-    if (is_elf && !read_entries(entries, elf, status.st_size)) g_clear_pointer(&entries, g_hash_table_unref);
+    if (is_elf && !read_entries(known->entries, elf, status.st_size)) g_clear_pointer(&known->entries, g_hash_table_unref);
+    else if (is_elf && needs_origins && !is_system_library(known->region.name)) known->origins = read_origins(elf, status.st_size);
     munmap((void *)elf, status.st_size);
-    return entries;
 }
 
 static struct known *known_at(uintptr_t address) {
@@ -67,15 +77,16 @@ struct region region_at(uintptr_t address) {
     struct known *known = known_at(address), new = {0};
     if (known) return known->region;
     struct region *found = &new.region;
-    char line[4400];
+    char line[4400], sharing = 0;
     FILE *maps = fopen("/proc/self/maps", "re");
     while (maps && address >= found->end && fgets(line, sizeof line, maps))
-        sscanf(line, "%lx-%lx %*s %lx", &found->start, &found->end, &found->offset);
+        sscanf(line, "%lx-%lx %*3s%c %lx", &found->start, &found->end, &sharing, &found->offset);
     if (maps) fclose(maps);
     if (address < found->start || address >= found->end) return lose_record(), (struct region){address, address};
     char *path = strchr(g_strchomp(line), '/');
     if (path && !g_str_has_prefix(path, "/memfd:") && !g_str_has_prefix(path, "/dev/"))
-        found->file = key_of(path), new.entries = entries_in(path);
+        found->file = key_of(path), found->name = g_intern_string(strrchr(path, '/') + 1), read_file(&new, path);
+    found->is_shared = sharing == 's';
     if (!regions) regions = g_array_new(false, false, sizeof new);
     g_array_append_val(regions, new);
     return *found;
@@ -86,6 +97,7 @@ void forget_regions(uintptr_t start, size_t size) {
         struct known *one = &g_array_index(regions, struct known, index);
         if (start >= one->region.end || start + size <= one->region.start) continue;
         g_clear_pointer(&one->entries, g_hash_table_unref);
+        g_clear_pointer(&one->origins, free_origins);
         g_array_remove_index(regions, index);
     }
 }
@@ -95,4 +107,16 @@ enum entry entry_at(uintptr_t address) {
     if (!one || !one->region.file) return ORDINARY;
     if (!one->entries) return RESOLVER;
     return (uintptr_t)g_hash_table_lookup(one->entries, (void *)(address - one->region.start + one->region.offset));
+}
+
+struct place place_of(uint64_t address) {
+    struct region region = region_at(address + host_offset);
+    return (struct place){region.file, region.file ? address + host_offset - region.start + region.offset : 0, region.name ?: ""};
+}
+
+enum origin origin_at(uintptr_t address) {
+    struct region region = region_at(address);
+    struct known *one = known_at(address);
+    if (!region.file) return KERNEL;
+    return one->origins ? origin_in(one->origins, address - region.start + region.offset) : SYSTEM;
 }

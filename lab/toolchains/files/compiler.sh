@@ -10,6 +10,10 @@
 if [[ $family && $LAB_COMPILER_FLAGS == *[![:space:]]* ]]; then
     read -rd '' -a flags <<< "$LAB_COMPILER_FLAGS"
     set -- "$@" "${flags[@]}"
+    # QEMU would load a position-independent program where ThreadSanitizer has no shadow for it.
+    if [[ $LAB_COMPILER_FLAGS == *-fsanitize=thread* && " $* " != *" "@(@UNLINKED@|-shared|-r)" "* ]]; then
+        set -- "$@" -no-pie
+    fi
 fi
 if [[ $family && $LAB_CPU_FLAGS == *[![:space:]]* && " $* " != *" -m"@(arch|cpu)=* ]]; then
     read -rd '' -a flags <<< "$LAB_CPU_FLAGS"

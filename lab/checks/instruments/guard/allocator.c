@@ -1,4 +1,4 @@
-/* A malloc whose blocks end (AT_END) or start at an unmapped page.
+/* A malloc whose blocks end (AT_END) or start at an unmapped page. With EXACT, a block is only as aligned as its size.
  *
  * Slots are cut from one reserved range and used again once freed, so most calls make no system call. Each
  * costs two of the process's mappings. When those run short, blocks come from the C library, unguarded.
@@ -148,7 +148,8 @@ static void narrow(struct slot *slot, char *low, char *high) {
 static void *guarded(size_t size, size_t alignment, int zeroed, void *caller) {
     if (state == OFF || size >= RANGE / 4 || alignment >= RANGE / 4 || alignment & (alignment - 1)) return NULL;
     int error = errno, is_new = 0;
-    alignment = alignment > NATURAL ? alignment : NATURAL;
+    size_t least = EXACT && size % NATURAL ? size & -size : NATURAL;
+    alignment = alignment > least ? alignment : least;
     lock();
     if (state == NEW) start();
     struct slot *slot = state == OFF ? NULL : take_slot(size + (alignment > page ? alignment : 0), &is_new);

@@ -1,0 +1,106 @@
+"""Find how a caller declares the functions that it calls, in its debug information."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from elftools.dwarf.compileunit import CompileUnit
+from elftools.dwarf.die import DIE
+from elftools.elf.elffile import ELFFile
+
+from lab.checks.instruments.kernels.plan import Prototype
+
+_C, _CXX = {0x01, 0x02, 0x0C, 0x1D, 0x2C}, {0x04, 0x19, 0x1A, 0x21, 0x2A, 0x2B}
+"""Other languages add arguments that their declarations leave out."""
+_ALIASES = {f"DW_TAG_{name}" for name in ("typedef", "const_type", "volatile_type", "restrict_type")}
+_POINTERS = {f"DW_TAG_{name}_type" for name in ("pointer", "reference", "rvalue_reference")}
+_FLOAT, _INTEGERS = 4, {1, 2, 5, 6, 7, 8, 16}
+
+Scalar = tuple[str, int]
+"""The kind of register, and the bytes of it that a value fills."""
+
+
+def prototypes(file: Path, offsets: Collection[int], names: Collection[str]) -> dict[str, Prototype | None]:
+    """Return the prototypes of `names` in the units of `file` that hold the code at `offsets`.
+
+    None stands for one whose registers are not plain to see, or on which two units disagree.
+    """
+    found: dict[str, Prototype | None] = {}
+    try:
+        with file.open("rb") as stream:
+            for unit in _units(ELFFile(stream), offsets):
+                for name, prototype in _declared(unit, names):
+                    found[name] = prototype if found.get(name, prototype) == prototype else None
+    except Exception:  # pyelftools raises anything on forms that it does not know.
+        return {}
+    return found
+
+
+def _units(elf: ELFFile, offsets: Collection[int]) -> Iterator[CompileUnit]:
+    if not elf.has_section(".debug_info"):
+        return
+    dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False)
+    addresses = [
+        segment["p_vaddr"] + offset - segment["p_offset"]
+        for segment in elf.iter_segments("PT_LOAD")
+        for offset in offsets
+        if 0 <= offset - segment["p_offset"] < segment["p_filesz"]
+    ]
+    ranges = dwarf.get_aranges()
+    starts = {ranges.cu_offset_at_addr(one) if ranges and ranges.entries else None for one in addresses}
+    known = {one.info_offset for one in ranges.entries} if ranges else set()
+    # Clang leaves its units out of the table of addresses.
+    for unit in dwarf.iter_CUs():
+        if unit.cu_offset in starts or (None in starts and unit.cu_offset not in known):
+            yield unit
+
+
+def _declared(unit: CompileUnit, names: Collection[str]) -> Iterator[tuple[str, Prototype | None]]:
+    top = unit.get_top_DIE()
+    language = _value(top, "language")
+    scopes = [top] if language in _C | _CXX else []
+    while scopes:
+        for entry in scopes.pop().iter_children():
+            if entry.tag == "DW_TAG_namespace":
+                scopes.append(entry)
+            elif entry.tag == "DW_TAG_subprogram" and _value(entry, "declaration"):
+                name = _value(entry, "linkage_name") or _value(entry, "name")
+                if isinstance(name, bytes) and (text := name.decode(errors="replace")) in names:
+                    is_whole = language in _CXX or _value(entry, "prototyped")
+                    yield text, _prototype(entry) if is_whole else None
+
+
+def _prototype(function: DIE) -> Prototype | None:
+    sizes: dict[str, list[int]] = {"x": [], "v": []}
+    for child in function.iter_children():
+        if child.tag != "DW_TAG_formal_parameter" or not (scalar := _scalar(child)):
+            return None
+        sizes[scalar[0]].append(scalar[1])
+    result = _scalar(function) if _type_of(function) else ("none", 0)
+    return Prototype(tuple(sizes["x"]), tuple(sizes["v"]), result[0]) if result else None
+
+
+def _type_of(entry: DIE) -> DIE | None:
+    if "DW_AT_type" not in entry.attributes:
+        return None
+    type = entry.get_DIE_from_attribute("DW_AT_type")
+    return _type_of(type) if type.tag in _ALIASES else type
+
+
+def _scalar(entry: DIE) -> Scalar | None:
+    if not (type := _type_of(entry)):
+        return None
+    if type.tag in _POINTERS:
+        return "x", 8
+    size, encoding = _value(type, "byte_size"), _value(type, "encoding")
+    if type.tag not in ("DW_TAG_base_type", "DW_TAG_enumeration_type") or not isinstance(size, int):
+        return None
+    if encoding == _FLOAT:
+        return "v", size
+    # Every compiler widens a narrower argument to 32 bits.
+    is_integer = encoding in _INTEGERS or type.tag == "DW_TAG_enumeration_type"
+    return ("x", max(size, 4)) if is_integer and size <= 8 else None
+
+
+def _value(entry: DIE, name: str) -> object:
+    attribute = entry.attributes.get(f"DW_AT_{name}")
+    return attribute.value if attribute else None

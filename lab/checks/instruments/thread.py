@@ -1,0 +1,89 @@
+"""`thread`: ThreadSanitizer."""
+
+import re
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path, PurePosixPath
+from shlex import quote
+from typing import ClassVar
+
+from lab.checks.instruments.sanitizer import COMMON_FLAGS, LEAVE_SIGNALS, Sanitizer
+from lab.checks.kind import Cell
+from lab.checks.observer import Setup
+from lab.logs.excerpt_headlines import own_frame
+from lab.results.instrumented import Fault, Findings
+from lab.targets.choose import Cpu
+
+# With this much address space, QEMU puts the stack and libraries where the sanitizer's 39-bit layout has them.
+_ADDRESS_SPACE = ("-R", hex(1 << 40))
+_QUIET = "report_thread_leaks=0:report_signal_unsafe=0:detect_deadlocks=0:die_after_fork=0:atexit_sleep_ms=0"
+_ACCESS = re.compile(r"(?im)^  (?:previous )?(?:atomic )?(?:read|write) of size .*\n((?: {4}.*\n?)*)")
+_MODULE = re.compile(r"\((/[^()]*)\+0x[0-9a-f]+\)")
+_FOLLOWED = re.compile(r"(lib(c|m|pthread|tsan|gcc_s|stdc\+\+|c\+\+(abi)?|gfortran)\.so|ld-).*")
+"""The sanitizer stands between these and the program."""
+_ON_ARM = (
+    "Nothing orders these two accesses. x86 keeps most loads and stores in order anyway, "
+    "but on Arm a thread can see them in another order, and so read stale data."
+)
+
+
+class Thread(Sanitizer):
+    """Finds accesses by two threads that no lock, acquire or release puts in order."""
+
+    name = "thread"
+    compiler_flags = f"-fsanitize=thread {COMMON_FLAGS}"
+    slowdown = 10
+    variable = "TSAN_OPTIONS"
+    options = f"{_QUIET}:allocator_may_return_null=1:stack_trace_format='    #%n %f %S (%m+%o)'"
+    quiet_exit = "exitcode=0"
+    library = "libtsan.so"
+    symbol = b"__tsan_init"
+    build_env: ClassVar = {
+        variable: f"{_QUIET}:report_bugs=0:{LEAVE_SIGNALS}",
+        "QEMU_RESERVED_VA": _ADDRESS_SPACE[1],
+    }
+
+    def obstacle(self, cpu: Cpu) -> str | None:
+        is_possible = not cpu.emulated or cpu.target.arch == "aarch64"
+        return None if is_possible else f"ThreadSanitizer can't run on emulated {cpu.target.arch}"
+
+    def prepare(self, cell: Cell) -> Setup:
+        return replace(super().prepare(cell), qemu_options=_ADDRESS_SPACE)
+
+    def read(self, cell: Cell, log: Path, records: Path) -> Findings:
+        found = super().read(cell, log, records)
+        if not found.faults:
+            return found
+        libraries = cell.ask("find /build /prefix -name '*.so*' -type f").splitlines()
+        unfollowed = cache(partial(_unfollowed, cell))
+        faults, doubts = [], []
+        for fault in found.faults:
+            modules = (*_MODULE.findall(fault.report), *libraries) if _ACCESS.search(fault.report) else ()
+            if what := next(filter(None, map(unfollowed, modules)), None):
+                doubts.append(f"it can't follow {what}, which may be what orders the {fault.headline}")
+            else:
+                faults.append(fault)
+        if faults or not doubts:
+            notes = tuple(f"`thread` gives no verdict on one report: {doubt}." for doubt in doubts[:1])
+            return replace(found, faults=tuple(faults), notes=notes)
+        return replace(found, faults=(), idle=doubts[0])
+
+    def fault_of(self, report: list[str]) -> Fault | None:
+        text, fault = "\n".join(report).partition("\n=====")[0], super().fault_of(report)
+        stacks = _ACCESS.findall(text)
+        if not fault or not stacks:
+            return fault
+        # Which of the two came first is chance.
+        places = sorted({own_frame(stack.splitlines()) or "code with no symbols" for stack in stacks})
+        kind = report[0].partition("Sanitizer: ")[2].partition(" (")[0]
+        cause = f"{kind} between {' and '.join(places)}" if places[1:] else f"{kind} in {places[0]}"
+        return replace(fault, headline=cause, cause=cause, report=f"{_ON_ARM}\n{text}")
+
+
+def _unfollowed(cell: Cell, module: str) -> str:
+    """Return a fence or an atomic instruction in the program or library `module`, if it has any."""
+    if _FOLLOWED.fullmatch(name := PurePosixPath(module).name):
+        return ""
+    program = quote(Path(__file__).with_name("unfollowed.awk").read_text())
+    what = cell.ask(f"$OBJDUMP -d --no-show-raw-insn {quote(module)} | awk {program}").strip()
+    return what and f"{what} of {name}"
