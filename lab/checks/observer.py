@@ -45,6 +45,10 @@ class FailedCommand:
     """The command in the cell's shared view, without `inputs`."""
     afresh: Callable[[], AbstractContextManager[Job]]
     """Gives the command with a new view of the build. Time in that block is not charged to the check."""
+    cores: Path | None = None
+    """If it was stopped for time, the folder with the cores of its processes."""
+    running: tuple[str, ...] = ()
+    """The cases that it had begun and not finished."""
 
 
 class Observer(Generic[Seen]):
@@ -52,6 +56,8 @@ class Observer(Generic[Seen]):
 
     records: ClassVar[str | None] = None
     """Where each job gets an empty folder to write in, if the observer wants one."""
+    wants_cores: ClassVar[bool] = False
+    """Whether a command that is stopped for time should leave cores."""
 
     def prepare(self, cell: Cell) -> Setup:
         return Setup()

@@ -4,9 +4,9 @@ import re
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any, Literal, Self
@@ -14,7 +14,7 @@ from typing import Any, Literal, Self
 from lab.checks.kind import Follower
 from lab.checks.observer import FailedCommand, Observer
 from lab.errors import Interrupted, LabError
-from lab.execute import faults, sinks
+from lab.execute import faults, hang, sinks
 from lab.execute.budget import OutOfTime
 from lab.execute.build import Builder
 from lab.execute.conditions import CommandsSummary, Conditions
@@ -81,8 +81,7 @@ class LiveCell:
 
     def watched_by(self, observers: Iterable[Observer[Any]]) -> Self:
         """Return this cell with `observers` watching each of its commands."""
-        scratch = self._stack.enter_context(self._context.cache.scratch())
-        return replace(self, _watches=Watches.of(self, observers, scratch))
+        return replace(self, _watches=Watches.of(self, observers, self._new_folder()))
 
     def observations(self) -> dict[Observer[Any], Any]:
         """Return what each observer has seen."""
@@ -328,10 +327,11 @@ class LiveCell:
             start, kills = self._log.size, faults.kills_for_memory()
             folders = {mount.where: mount.changes for mount in view if mount.changes}
             try:
-                exit = self._followed(job, both, only_stdout, follower, folders["/out"])
+                exit = self._followed(job, both, only_stdout, follower, folders)
             finally:
                 if not fresh:
                     keep_plain(self.out)
+            cores = hang.take_cores(folders["/tmp"], self._new_folder() / "cores") if exit.stopped else None
             excerpt = Excerpt(text="") if exit.ok else find_excerpt(self._log.path, start)
             # Now, since what the check wrote is about to be removed.
             if not exit.ok:
@@ -353,9 +353,15 @@ class LiveCell:
             runtime=self.runtime,
             job=replace(job, mounts=(*self._shared_view, *job.mounts[len(mounts) :])),
             afresh=partial(self._afresh, job, job.mounts[len(view) :]),
+            cores=cores,
+            running=self._state.running.get(follower, ()),
         )
-        self._watches.on_failure(self, command)
+        with self._off_the_clock() if cores else nullcontext():
+            self._watches.on_failure(self, command)
         return exit
+
+    def _new_folder(self) -> Path:
+        return self._stack.enter_context(self._context.cache.scratch())
 
     @contextmanager
     def _afresh(self, job: Job, extra: tuple[Mount, ...]) -> Iterator[Job]:
@@ -363,24 +369,40 @@ class LiveCell:
             yield replace(job, mounts=(*view, *extra))
 
     def _followed(
-        self, job: Job, both: Sink, stdout: Sink | None, follower: Follower | None, out: Path
+        self,
+        job: Job,
+        both: Sink,
+        stdout: Sink | None,
+        follower: Follower | None,
+        folders: Mapping[str, Path],
     ) -> Exit:
         if job.timeout <= 0:
             return Exit(status=137, stopped=Stopped("time"))
-        began, limit = time.monotonic(), self.time_limit(None)
+        began, limit, out = time.monotonic(), self.time_limit(None), folders["/out"]
 
         turn, is_late = self._conditions.turn, False
 
-        def watchdog() -> Stopped | None:
-            nonlocal is_late
-            if is_late := bool(turn and time.monotonic() > turn.deadline):
+        first_look = cache(time.monotonic)  # Copying files to another machine is no part of the job's time.
+
+        def overrun() -> Stopped | None:
+            if time.monotonic() - first_look() > job.timeout:
                 return Stopped("time")
             if follower:
                 return follower.overrun(out)
             return Stopped("hang", limit) if limit and time.monotonic() - began > limit else None
 
+        def watchdog() -> Stopped | None:
+            nonlocal is_late
+            if is_late := bool(turn and time.monotonic() > turn.deadline):
+                return Stopped("time")
+            if (stopped := overrun()) and self._watches.want_cores:
+                with self._off_the_clock():
+                    hang.ask_for_cores(folders["/tmp"])
+            return stopped
+
         try:
-            exit = self.runtime.run(replace(job, watchdog=watchdog), both, stdout)
+            # The watchdog keeps the time, so that it can ask for cores first.
+            exit = self.runtime.run(replace(job, watchdog=watchdog, timeout=job.timeout + 5), both, stdout)
         except Interrupted:
             if follower:
                 follower.look(out)
@@ -429,7 +451,7 @@ class LiveCell:
 
     @cached_property
     def _shared_view(self) -> tuple[Mount, ...]:
-        return self._view(self._stack.enter_context(self._context.cache.scratch()), self.out)
+        return self._view(self._new_folder(), self.out)
 
     @contextmanager
     def _fresh_view(self, *, keep_out: bool) -> Iterator[tuple[Mount, ...]]:

@@ -21,6 +21,7 @@ from lab.execute.context import RunContext
 from lab.execute.crash import Backtraces, Crash
 from lab.execute.executed import is_recorded, with_executed
 from lab.execute.faults import emulator_limit
+from lab.execute.hang import Hang, Hangs, with_hangs
 from lab.execute.log import Log, discard, file_name
 from lab.logs.requests import requests_in
 from lab.plan.model import CheckPlan, Plan
@@ -46,6 +47,7 @@ class Collected:
     facts: CommandsSummary = field(default_factory=CommandsSummary)
     observations: dict[Observer[Any], Any] = field(default_factory=dict)
     crash: Crash | None = None
+    hangs: list[Hang] = field(default_factory=list)
     record: Record | None = None
     """What an emulated CPU executed."""
     files: dict[str, str] | None = None
@@ -118,9 +120,12 @@ class Checker:
             recording = self._recording(plan) if plan.cpu.emulated else None
         except LabError as error:
             return Collected(plan, not_run=_lab_error(error))
-        collected = self.collect(plan, name, conditions, (*observers, backtraces, *filter(None, [recording])))
+        hangs = Hangs(self._context, plan.image)
+        observers = (*observers, backtraces, hangs, *filter(None, [recording]))
+        collected = self.collect(plan, name, conditions, observers)
         if collected.not_run:
             return collected
+        collected.hangs = collected.observations[hangs]
         if crash := collected.observations[backtraces]:
             collected.crash, collected.facts.signal = crash, crash.signal
         if unknown := expect_isa.unknown_feature(wanted, plan.cpu.target.arch):
@@ -258,6 +263,7 @@ class Checker:
             shown = next((one for one in repeats if result.log == f"logs/{one.name}.log"), repeats[0])
             result = check_facts.with_suggestions(result, shown.plan, shown.facts, self._context)
             result = with_executed(result, shown.plan, shown.record, shown.facts, self._context)
+            result = with_hangs(result, shown.hangs) if shown.hangs else result
         for one in repeats[1:]:
             if result.log != f"logs/{one.name}.log":
                 discard(self._folder, one.name, log=True)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from lab.checks.kind import Cell
@@ -73,16 +74,18 @@ class Backtraces(Observer[Crash | None]):
         # A missing backtrace must not turn the software's failure into the lab's.
         with suppress(LabError), command.afresh() as job, self._context.cache.scratch() as scratch:
             job = replace(job, timeout=3 * command.exit.seconds + 120)
-            if crash := _diagnose(job, command.runtime, scratch, self._root_with_gdb):
+            with_gdb = partial(root_with_gdb, self._context, self._request)
+            if crash := _diagnose(job, command.runtime, scratch, with_gdb):
                 self._crash = replace(crash, signal=signal, features=cell.target.features)
 
     def read(self, cell: Cell, log: Path, records: Path) -> Crash | None:
         return self._crash
 
-    def _root_with_gdb(self) -> Mount:
-        image = self._context.image(self._request)
-        is_usable = not image.platform.has_foreign_root and image.has("/usr/bin/gdb-multiarch")
-        return Mount("/", (image if is_usable else self._context.images.tools(image.arch)).layers)
+
+def root_with_gdb(context: RunContext, request: ImageRequest) -> Mount:
+    image = context.image(request)
+    is_usable = not image.platform.has_foreign_root and image.has("/usr/bin/gdb-multiarch")
+    return Mount("/", (image if is_usable else context.images.tools(image.arch)).layers)
 
 
 def suspected_signal(status: int, error: str) -> str | None:

@@ -36,6 +36,10 @@ class Watches:
     def env(self) -> dict[str, str]:
         return {name: value for watch in self._all for name, value in watch.setup.env.items()}
 
+    @property
+    def want_cores(self) -> bool:
+        return any(watch.observer.wants_cores for watch in self._all)
+
     def mounts(self) -> Iterable[Mount]:
         """Yield the mounts for one more job."""
         for watch in self._all:

@@ -1,5 +1,6 @@
 """Plan the runs of a check under its instruments, and the copies of builds that those need."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from lab.plan.model import BuildPlan, CheckPlan, InstrumentedRun
 from lab.results.key import RecordKey
 from lab.scenario.model import Env
 from lab.spec.model import RunSpec
+from lab.targets.choose import Cpu
 
 _AXIS = "INSTRUMENT"
 """It sets a copy of a build, and so its log, apart from the ordinary build."""
@@ -27,7 +29,8 @@ def wanted(spec: RunSpec, check: str | None) -> tuple[str, ...]:
 class InstrumentPlanner:
     """Adds the instruments' work to cells. Cells that share a build share its copy."""
 
-    def __init__(self, spec: RunSpec) -> None:
+    def __init__(self, spec: RunSpec, cpus: Iterable[Cpu]) -> None:
+        self._cpus = [cpu for cpu in cpus if not cpu.unavailable]
         self._spec, (base, patched) = spec, (spec.sides[0].sources, spec.sides[-1].sources)
         self._changed = {
             name for name, one in patched.items() if name not in base or base[name].contents != one.contents
@@ -52,7 +55,9 @@ class InstrumentPlanner:
     def _watches(self, instrument: Instrument[Any], cell: CheckPlan) -> bool:
         if instrument.follows_change:
             return bool(self._changed) and cell.id.side == "patched"
-        return cell.check.kind.runs_code
+        # Where no CPU suits it, each check says so.
+        is_for_others = instrument.obstacle(cell.cpu) and not all(map(instrument.obstacle, self._cpus))
+        return cell.check.kind.runs_code and not is_for_others
 
     def _run(self, instrument: Instrument[Any], cell: CheckPlan) -> InstrumentedRun:
         check = cell.check

@@ -58,7 +58,9 @@ class _Planner:
                 wanted.update(() if self._selection.checks else (build.id for build in builds))
                 checks |= {cell.id: cell for cell in self._cells(side_spec, cpu, axes, builds)}
         controls = self._controls(sides)
-        instruments = InstrumentPlanner(self._spec)
+        instruments = InstrumentPlanner(
+            self._spec, {id.where: cell.cpu for id, cell in checks.items()}.values()
+        )
         checks = {id: instruments.with_instruments(cell) for id, cell in checks.items()}
         for build in () if self._spec.scenario.checks else self._builds.values():
             instruments.add_unchecked(build)

@@ -100,7 +100,9 @@ class Occurrence:
 
     @property
     def backtrace(self) -> str:
-        """The check's one backtrace. Where several cases crashed, it is not known whose that is."""
+        """A hang's, or the check's one. Where several cases crashed, it is not known whose that is."""
+        if self.case and self.case.backtrace:
+            return self.case.backtrace
         if not (isinstance(self.record, CheckResult) and self.record.backtrace):
             return ""
         crashed = [case.name for case in self.record.cases if case.signal]

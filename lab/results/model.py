@@ -82,6 +82,8 @@ class Case:
     """That of a failed test's program, where the runner tells it."""
     signature: str | None = None
     excerpt: str | None = None
+    backtrace: str | None = None
+    """Each thread's, if it hung."""
     metrics: Metrics | None = None
     seconds: float | None = None
     difference: str | None = None

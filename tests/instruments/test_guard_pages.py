@@ -122,3 +122,23 @@ def test_numpy_passes_and_an_overrun_of_its_array_fails_its_case(lab):
         failed = [case for case in check["cases"] if case["outcome"] != "passed"]
         assert [case["name"].rpartition("::")[2] for case in failed] == ["test_overrun"], done
         assert "past a block of 8000" in failed[0]["reason"]
+
+
+def test_a_load_that_ends_in_a_blocks_padding_is_caught(lab):
+    code = """#include <arm_neon.h>
+        #include <stdint.h>
+        #include <stdlib.h>
+        int main(int count, char **words) {
+            float *volatile values = calloc(7, sizeof(float));
+            return count > 1 ? (uintptr_t)values % 16 : vaddvq_f32(vld1q_f32(values + 4)) == 1;
+        }"""
+    lab.write("src/t.c", code)
+    scenario = """
+        sources: {src: {path: src}}
+        build: [$CC -g -O1 $SRC/src/t.c -o t]
+        checks: [{name: tail, run: ./t}, {name: aligned, run: ./t aligned}]
+    """
+    done = lab.run(scenario, "--instrument", "guard-pages", "--target", "aarch64/neoverse-n1")
+    assert done.check("tail")["reason"].startswith("16-byte NEON load, 0 bytes past a block of 28"), done
+    aligned = done.check("aligned")
+    assert (aligned["outcome"], "It needs aligned blocks" in aligned["notes"][0]) == ("passed", True)

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.projects.changes import MAKEFILE, cases, run_change, run_folder
+
 OVERRUN = "AddressSanitizer: heap-buffer-overflow in element at faults.c:7"
 OVERFLOW = "faults.c:12"
 
@@ -81,3 +83,40 @@ def test_trouble_with_an_instrument_is_the_labs(lab):
     done = lab.run(scenario, "--instrument", "address")
     assert (done.status, done.check()["outcome"]) == (3, "error")
     assert "`address` could not run: its build" in done.check()["reason"]
+
+
+def test_an_old_fault_hides_no_new_one(lab):
+    old = (
+        "#include <stdlib.h>\nint main(int n, char **v) {\n    volatile int *p = malloc(16);\n    p[3 + n];\n"
+    )
+    ending = "    p[%d + n];\n    return free((void *)p), 0;\n}\n"
+    options = ("--instrument", "address", "--fail-on", "regression")
+    done = run_change(
+        lab, {"t.c": old + ending % 2, "Makefile": MAKEFILE}, {"t.c": old + ending % 5}, *options
+    )
+    assert (done.status, "t.c:5" in done.stdout) == (1, True), done
+
+
+def test_a_crash_counts_only_if_it_fails_a_test(lab):
+    code = """#include <signal.h>
+        #include <stdlib.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main(int count, char **words) {
+            int status, *volatile *fresh = malloc(8);
+            if (count > 1) return *fresh && **fresh;  /* malloc's first block happens to be zeros. */
+            if (!fork()) _exit(*(volatile char *)words[0] = *(volatile char *)"" = 1);
+            return free((void *)fresh), wait(&status), WTERMSIG(status) != SIGSEGV;
+        }"""
+    project = {"t.c": code, "Makefile": "all: t\ncheck: t\n\t./t\n\t./t wild\n"}
+    both = run_folder(lab, project, "--instrument", "address")
+    crash = "killed by SIGSEGV, only in the build for `address`"
+    assert cases(both, "reason") == {"./t": None, "./t wild": crash}, both
+    alone = run_folder(lab, {"Makefile": "all: t\ncheck: t\n\t./t wild\n"}, "--instrument", "address")
+    assert cases(alone, "reason") == {"./t wild": "AddressSanitizer: SEGV in main at t.c:7"}, alone
+
+
+def test_a_float_that_does_not_fit_its_integer_is_undefined(lab):
+    code = "int main(int n, char **v) { volatile int cast = 1e20 * n; return 0; }\n"
+    done = run_folder(lab, {"t.c": code, "Makefile": MAKEFILE}, "--instrument", "undefined")
+    assert (done.status, "outside the range of representable values" in done.stdout) == (1, True), done

@@ -2,7 +2,7 @@
 
 import mmap
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -75,7 +75,10 @@ class Sanitizer(FaultFinder):
         if done.findings.faults and done.record and done.record.cases:
             yield run(watching._then(_PRINTED))
         elif not done.findings.faults and not done.completed and (failed := newly_failed(ordinary, done)):
-            yield run(watching._then(_SIGNALS), frozenset(filter(None, failed)))
+            explained = run(watching._then(_SIGNALS), frozenset(filter(None, failed)))
+            # A test that crashes on purpose may have run too, and then it is unclear whose report is which.
+            is_clear = set(newly_failed(ordinary, explained)) <= set(failed)
+            yield explained if is_clear else _with_crashes(done, failed)
 
     def _then(self, which: str) -> Self:
         return replace(self, which="-".join(filter(None, [self.which, which])))
@@ -118,6 +121,15 @@ class Sanitizer(FaultFinder):
     def fault_of(self, report: list[str]) -> Fault | None:
         found = excerpt_of("\n".join(report))
         return Fault(found.sanitizer, found.sanitizer, found.text, report[0]) if found.sanitizer else None
+
+
+def _with_crashes(done: Pass, failed: Collection[str]) -> Pass:
+    faults = []
+    for case in done.record.cases if done.record else ():
+        if case.name in failed and case.signal in ("SIGSEGV", "SIGBUS", "SIGFPE"):
+            cause = f"killed by {case.signal}, only in the build for `{done.instrument}`"
+            faults.append(Fault(cause, cause, cause, cause, cases=frozenset({case.name})))
+    return replace(done, findings=replace(done.findings, faults=tuple(faults)))
 
 
 def _report_files(records: Path) -> list[Path]:

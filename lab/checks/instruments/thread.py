@@ -14,9 +14,9 @@ from lab.logs.excerpt_headlines import own_frame
 from lab.results.instrumented import Fault, Findings
 from lab.targets.choose import Cpu
 
-# With this much address space, QEMU puts the stack and libraries where the sanitizer's 39-bit layout has them.
+# With this much address space, QEMU puts stacks and libraries where the sanitizer's 39-bit layout has them.
 _ADDRESS_SPACE = ("-R", hex(1 << 40))
-_QUIET = "report_thread_leaks=0:report_signal_unsafe=0:detect_deadlocks=0:die_after_fork=0:atexit_sleep_ms=0"
+_QUIET = "report_thread_leaks=0:report_signal_unsafe=0:detect_deadlocks=0:die_after_fork=0"
 _ACCESS = re.compile(r"(?im)^  (?:previous )?(?:atomic )?(?:read|write) of size .*\n((?: {4}.*\n?)*)")
 _MODULE = re.compile(r"\((/[^()]*)\+0x[0-9a-f]+\)")
 _FOLLOWED = re.compile(r"(lib(c|m|pthread|tsan|gcc_s|stdc\+\+|c\+\+(abi)?|gfortran)\.so|ld-).*")

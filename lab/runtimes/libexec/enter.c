@@ -275,6 +275,7 @@ static void supervise(char **command) {
         if (busy && WIFSTOPPED(status)) resume(changed, status, traced_machine);
         else if (changed == child) finish(status, now() - began, peak);
         if (now() < next) continue;
+        keep_cores_if_asked();
         struct usage used = measure();
         sample_disk();
         if (used.resident > peak) peak = used.resident;

@@ -45,3 +45,7 @@ size_t ptrace_message_size(void);
 void note_request(pid_t thread, int call, const unsigned long long *arguments);
 void sample_disk(void);
 void report_facts(void);
+
+/* hang.c and core.c: cores of a job that the lab is about to stop. */
+void keep_cores_if_asked(void);
+void write_core(int process, int core);

@@ -9,7 +9,8 @@
 #include <stdio.h>
 
 /* NaN at any width, and infinity as a float, which is huge as a double. A test's `error > bound` is false for NaN. */
-static const uint64_t JUNK[] = {0xFFFDFFFBFFFEFFF9, 0x7F8000007F800000}, PREDICATES[] = {-1, 0x0110011001100110};
+static const uint64_t VECTORS[] = {0xFFFDFFFBFFFEFFF9, 0x7F8000007F800000}, PREDICATES[] = {-1, 0x0110011001100110};
+static const uint64_t INTEGERS[] = {0xFFFDFFFBFFFEFFF9, 0x7B5D7B6B7B3E7B79};
 static const uint32_t CONDITIONS[] = {0x60000000, 0x90000000};
 
 static unsigned pattern, first_register, last_register;
@@ -24,7 +25,7 @@ bool read_plan(const char *path) {
     char widths[34];
     for (uint64_t key; fscanf(file, "%lx %33s", &key, widths) == 2;) g_hash_table_insert(widths_of, (void *)key, g_strdup(widths));
     fclose(file);
-    return count == 5 && pattern < G_N_ELEMENTS(JUNK);
+    return count == 5 && pattern < G_N_ELEMENTS(VECTORS);
 }
 
 static bool may_hold_argument(int number) { return number < X0 + 9 || number - V0 < 8u || number - P0 < 4u; }
@@ -41,7 +42,7 @@ static size_t defined_bytes(int number, const char *widths) {
 /* QEMU counts on zeros beyond the current vector length. */
 static size_t size_of(int number, size_t granules) { return number < V0 ? 8 : number < P0 ? MAX(16, 8 * granules) : granules; }
 
-static const uint8_t *junk_for(int number) { return (void *)&(number < P0 ? JUNK : PREDICATES)[pattern]; }
+static const uint8_t *junk_for(int number) { return (void *)&(number < V0 ? INTEGERS : number < P0 ? VECTORS : PREDICATES)[pattern]; }
 
 void fill_with_junk(struct junk *junk, uint64_t key) {
     const char *widths = g_hash_table_lookup(widths_of, (void *)key);

@@ -65,7 +65,8 @@ def _declared(unit: CompileUnit, names: Collection[str]) -> Iterator[tuple[str, 
             elif entry.tag == "DW_TAG_subprogram" and _value(entry, "declaration"):
                 name = _value(entry, "linkage_name") or _value(entry, "name")
                 if isinstance(name, bytes) and (text := name.decode(errors="replace")) in names:
-                    is_whole = language in _CXX or _value(entry, "prototyped")
+                    # A built-in function, and any under -g1, is declared without its parameters.
+                    is_whole = entry.has_children and (language in _CXX or _value(entry, "prototyped"))
                     yield text, _prototype(entry) if is_whole else None
 
 

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.16)
+project(p C)
+enable_testing()
+add_executable(t t.c)
+add_test(NAME ok COMMAND t)
+add_test(NAME stuck COMMAND t 1)

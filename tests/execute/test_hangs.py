@@ -1,0 +1,22 @@
+import pytest
+
+SCENARIO = """
+    sources: {src: {path: src}}
+    build: [cmake -DCMAKE_BUILD_TYPE=Debug $SRC/src, make]
+    checks:
+      - {name: suite, suite: {run: ctest, format: ctest}, timeout: 5s}
+      - {name: piped, run: ./t stuck | cat, timeout: 5s}
+"""
+
+
+@pytest.mark.parametrize(
+    ("target", "binfmt"), [("x86_64", "auto"), ("aarch64/sve256", "auto"), ("aarch64/sve256", "ptrace")]
+)
+def test_a_hang_has_a_backtrace_of_each_thread(lab, target, binfmt):
+    lab.copy("instruments/hang", "src")
+    done = lab.run(SCENARIO, "--target", target, env={"LAB_BINFMT": binfmt})
+    piped, (passed, stuck) = done.check("piped"), done.check("suite")["cases"]
+    assert (piped["reason"], passed["backtrace"]) == ("timed out after 5 s", None), done
+    for backtrace in (piped["backtrace"], stuck["backtrace"], done.stdout):
+        assert all(part in backtrace for part in ("forward ()", "backward (", " and 2 more:")), done
+    assert "signal" not in done.log(piped)

@@ -1,0 +1,54 @@
+import pytest
+
+from tests.conftest import ROOT
+from tests.projects.changes import cases, run_change
+
+RACE = "data race between fill at handoff.c:10 and main at handoff.c:30"
+TARGETS = ("x86_64", "aarch64/neoverse-n1")
+
+
+@pytest.fixture(scope="module")
+def watched(run_data):
+    return run_data("instruments/thread/scenario.yaml", *(f"--target={name}" for name in TARGETS))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_flag_that_is_read_with_no_acquire_fails(watched, target):
+    right, race = (watched.check(name, target=target) for name in ("right", "race"))
+    assert (right["outcome"], right["instruments"]) == ("passed", ["thread"]), right
+    assert (race["outcome"], race["reason"]) == ("failed", RACE)
+    assert "on Arm a thread can see them in another order" in race["excerpt"]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("name", "what"), [("fence", "the fence in `main`"), ("assembly", "in `main`"), ("openmp", "libgomp")]
+)
+def test_what_the_sanitizer_cannot_follow_is_said_and_not_blamed(watched, target, name, what):
+    check = watched.check(name, target=target)
+    assert (check["outcome"], check["idle_instruments"]) == ("passed", ["thread"]), check
+    assert "it can't follow" in check["notes"][0] and what in check["notes"][0]
+
+
+def test_clangs_own_run_time_library_excuses_nothing(lab):
+    scenario = lab.copy("instruments/thread") / "scenario.yaml"
+    scenario.write_text(f"{scenario.read_text()}env: {{CC: clang}}\n")
+    done = lab.run(scenario, "--target", "x86_64")
+    outcomes = {check["name"]: check["reason"] for check in done.checks() if check["outcome"] != "passed"}
+    assert outcomes == {"race": RACE}, done
+
+
+def test_a_race_that_the_change_brings_has_regressed(lab):
+    right = (ROOT / "tests/data/instruments/thread/handoff.c").read_text()
+    project = {"t.c": right, "Makefile": "all: t\ncheck: t\n\t./t acquire\n"}
+    wrong = right.replace("memory_order_release", "memory_order_relaxed")
+    done = run_change(lab, project, {"t.c": wrong}, "--instrument", "thread")
+    assert (done.status, cases(done)) == (1, {"./t acquire": "regressed"}), done
+
+
+def test_an_emulated_pass_with_atomics_says_that_memory_order_was_not_tested(lab):
+    scenario = lab.copy("instruments/thread") / "scenario.yaml"
+    options = ("--instrument", "none", "--target", TARGETS[1], "--check", "right", "--check", "openmp")
+    done = lab.run(scenario, *options)
+    (note,) = done.results["notes"]
+    assert note.startswith("The threads of right share atomics") and "`--instrument thread`" in note
