@@ -18,6 +18,8 @@ def watched(run_data):
         ("stripped", "`sum_from_v16` reads v16 before it sets it"),
         ("sloppy", "`sum_from_v20` reads v20 before it sets it"),
         ("v0", "`sum_from_v0` reads v0 before it sets it"),
+        ("inline", "`inline_from_v0` reads v0 before it sets it"),
+        ("d9", "`inline_in_d9` does not restore d9"),
         ("narrow", "`pick_by_x1` reads all of x1, though its argument fills only 32 bits"),
         ("predicate", "`count_active` reads p5 before it sets it"),
         ("d8", "`sum_in_d8` does not restore d8"),

@@ -44,12 +44,12 @@ static size_t size_of(int number, size_t granules) { return number < V0 ? 8 : nu
 
 static const uint8_t *junk_for(int number) { return (void *)&(number < V0 ? INTEGERS : number < P0 ? VECTORS : PREDICATES)[pattern]; }
 
-void fill_with_junk(struct junk *junk, uint64_t key) {
+void fill_with_junk(struct junk *junk, uint64_t key, bool only_vectors) {
     const char *widths = g_hash_table_lookup(widths_of, (void *)key);
     memset(junk->end, 0, sizeof junk->end);
     if (key < first_key || key > last_key || (widths && *widths == '-')) return;
     size_t granules = low_bits(VG);
-    for (int number = first_register; number <= MIN(last_register, FFR); number++) {
+    for (int number = MAX(first_register, only_vectors ? V0 : X0); number <= MIN(last_register, FFR); number++) {
         size_t start = defined_bytes(number, widths), end = size_of(number, granules);
         GByteArray *value = start < end ? read_register(number) : NULL;
         if (!value || value->len < end) continue;
@@ -58,7 +58,7 @@ void fill_with_junk(struct junk *junk, uint64_t key) {
         write_register(number, value);
         if (!widths || number != (widths[32] == 'x' ? X0 : widths[32] == 'v' ? V0 : -1)) junk->end[number] = end;
     }
-    if (last_register < FLAGS) return;
+    if (only_vectors || last_register < FLAGS) return;
     GByteArray *value = read_register(FLAGS);
     *(uint32_t *)value->data = (*(uint32_t *)value->data & 0x0FFFFFFF) | CONDITIONS[pattern];
     write_register(FLAGS, value);

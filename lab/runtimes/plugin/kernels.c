@@ -1,25 +1,30 @@
 /* Watch the calls from compiled code into hand-written or generated code. Calls within such code may follow
- * any convention, and are left alone. A PLACE is a file's key and an offset, or 0 0 for generated code.
+ * any convention, and are left alone. Inline assembly leaves no mark, so a compiled function with vector code is
+ * watched too, in its vector registers. A PLACE is a file's key and an offset, or 0 0 for generated code.
  *
- *   kernel CASE KEY PLACE CALLERS_PLACE | clobbers CASE KEY REGISTER
+ *   kernel|compiled CASE KEY PLACE CALLERS_PLACE | clobbers CASE KEY REGISTER
  */
 #include "plugin.h"
 
-/* A watched call costs about as much as PAUSE instructions. After its first ones, a short kernel is sampled. */
-enum { FIRST_CALLS = 256, PAUSE = 5000, DEPTH = 8, KEPT = 19, OTHER_STACK = 4096 };
+/* A watched call costs about as much as PAUSE instructions. After its first ones, a short function is sampled. */
+enum { FIRST_CALLS = 256, FIRST_COMPILED_CALLS = 16, PAUSE = 20000, DEPTH = 16, OTHER_STACK = 4096 };
+enum { KEPT_INTEGERS = 11, KEPT = 19 };
 static const uint64_t ADDRESS = (1ul << 48) - 1; /* Without a pointer's signature. */
 
 struct kernel {
-    uint64_t address, calls, clobbered;
+    uint64_t address, free_calls, clobbered;
     uint64_t site; /* Of the last watched call. */
+    bool is_compiled, has_symbols;
 };
 struct call {
     uint64_t link, stack, key, kept[KEPT];
-    struct kernel *kernel; /* NULL if the call is not watched. */
+    struct kernel *kernel;
+    bool is_recursive; /* Its site has made another call meanwhile. */
     struct junk junk;
 };
 struct thread {
     uint64_t site; /* The compiled call or jump that has just run, or 0. */
+    uint64_t link; /* That of the innermost watched call, or 0. */
     uint64_t instructions, depth;
     struct call *calls;
 };
@@ -27,43 +32,69 @@ struct thread {
 static struct qemu_plugin_scoreboard *threads;
 #define FIELD(name) qemu_plugin_scoreboard_u64_in_struct(threads, struct thread, name)
 
-static int kept_register(int index) { return index < 11 ? X0 + 19 + index : V0 + 8 + index - 11; }
+static int kept_register(int index) { return index < KEPT_INTEGERS ? X0 + 19 + index : V0 + 8 + index - KEPT_INTEGERS; }
+static bool is_direct(uint32_t word) { return (word & 0x7C000000) == 0x14000000; }
+static uint64_t target_of(uint32_t word, uint64_t address) { return address + ((int32_t)(word << 6) >> 4); }
+static bool is_indirect(uint32_t word) { return (word & 0xFE000000) == 0xD6000000; }
+static bool is_return(uint32_t word) { return is_indirect(word) && (word >> 21 & 3) == 2; }
+static bool is_call(uint32_t word) { return is_direct(word) ? word >> 31 : is_indirect(word) && (word >> 21 & 3) == 1; }
+
+static struct call *innermost(struct thread *thread) { return thread->depth ? &thread->calls[thread->depth - 1] : NULL; }
+
+static void set_depth(struct thread *thread, uint64_t depth) {
+    thread->depth = depth, thread->link = depth ? innermost(thread)->link : 0;
+}
+
+/* Within one file, a compiler also jumps to a function's cold part, and calls pieces that it has outlined. */
+static bool keeps_convention(const struct kernel *kernel, uint64_t site, uint64_t link) {
+    if (!kernel->is_compiled || place_of(site).file != place_of(kernel->address).file) return true;
+    uint32_t word = *(uint32_t *)(site + host_offset);
+    return link == site + 4 && (kernel->has_symbols || !is_direct(word) || target_of(word, site) != kernel->address);
+}
 
 /* A key is the same in every run. Generated code has no fixed place, so it goes by its caller's. */
 static uint64_t announce(struct kernel *kernel, uint64_t site, uint64_t link) {
-    take_lock();
     struct place own = place_of(kernel->address);
     /* After a tail call only the site is the caller's, and after lazy binding only the link. */
     struct place callers[] = {place_of(site), place_of(link - 4)};
     struct place named = own.file ? own : callers[0];
     uint64_t key = ((uint64_t)g_str_hash(named.name) << 32) + named.offset;
     for (int index = 0; kernel->site != site && index < 2; index++)
-        add_line("kernel %lx %lx %lx %lx %lx %lx", own_case, key, own.file, own.offset, callers[index].file, callers[index].offset);
+        add_line("%s %lx %lx %lx %lx %lx %lx", kernel->is_compiled ? "compiled" : "kernel", own_case, key, own.file,
+                 own.offset, callers[index].file, callers[index].offset);
     kernel->site = site;
-    drop_lock();
     return key;
 }
 
 static void on_entry(unsigned cpu, void *data) {
     struct thread *thread = qemu_plugin_scoreboard_find(threads, cpu);
     struct kernel *kernel = data;
-    uint64_t site = thread->site;
+    uint64_t site = thread->site, free_calls = kernel->free_calls;
     thread->site = 0;
-    bool is_watched = kernel->calls < FIRST_CALLS || thread->instructions > PAUSE;
-    if (!is_watched && !thread->depth) return;
+    if (!free_calls && thread->instructions < PAUSE) return;
+    thread->instructions = 0, kernel->free_calls = free_calls - !!free_calls;
     uint64_t link = low_bits(LINK) & ADDRESS, stack = low_bits(SP);
-    if (link == kernel->address) return; /* longjmp returns by a jump. */
-    /* These were left by a tail call, an exception or longjmp. */
-    while (thread->depth && thread->calls[thread->depth - 1].stack <= stack) thread->depth--;
-    if (thread->depth == DEPTH) thread->depth = 0;
+    /* An exception or longjmp has left these. A tail call's own caller stays. */
+    for (struct call *last; (last = innermost(thread)) && last->stack + (last->link == link) <= stack;)
+        set_depth(thread, thread->depth - 1);
+    if (thread->depth == DEPTH || link == kernel->address || !link) return; /* longjmp returns by a jump. */
+    take_lock();
+    uint64_t key = keeps_convention(kernel, site, link) ? announce(kernel, site, link) : 0;
+    drop_lock();
+    if (!key) return;
     if (!thread->calls) thread->calls = g_new(struct call, DEPTH);
-    struct call *call = &thread->calls[thread->depth++];
-    call->link = link, call->stack = stack, call->kernel = is_watched ? kernel : NULL;
-    if (!is_watched) return;
-    thread->instructions = 0, kernel->calls++;
-    call->key = announce(kernel, site, link);
+    struct call *call = &thread->calls[thread->depth];
+    call->link = link, call->stack = stack, call->key = key, call->kernel = kernel, call->is_recursive = false;
+    set_depth(thread, thread->depth + 1);
     for (int index = 0; index < KEPT; index++) call->kept[index] = low_bits(kept_register(index));
-    fill_with_junk(&call->junk, call->key);
+    fill_with_junk(&call->junk, key, kernel->is_compiled);
+}
+
+/* The innermost watched call's site makes another. Unless that is recursion, the first never returned. */
+static void on_same_call(unsigned cpu, void *unused) {
+    struct thread *thread = qemu_plugin_scoreboard_find(threads, cpu);
+    for (uint64_t stack = low_bits(SP); thread->depth && innermost(thread)->stack <= stack;) set_depth(thread, thread->depth - 1);
+    if (thread->depth) innermost(thread)->is_recursive = true;
 }
 
 static void report(struct call *call, int index, int number) {
@@ -71,48 +102,68 @@ static void report(struct call *call, int index, int number) {
     call->kernel->clobbered |= 1 << index;
 }
 
-static void on_jump(unsigned cpu, void *number) {
-    struct thread *thread = qemu_plugin_scoreboard_find(threads, cpu);
-    uint64_t target = low_bits((uintptr_t)number) & ADDRESS, depth = thread->depth;
-    while (depth && thread->calls[depth - 1].link != target) depth--;
-    if (!depth) return;
-    struct call *call = &thread->calls[thread->depth = depth - 1];
-    int64_t moved = call->kernel ? low_bits(SP) - call->stack : OTHER_STACK;
-    if (ABS(moved) >= OTHER_STACK) return; /* A switch of coroutines returns for another call. */
-    if (moved) report(call, KEPT, SP);
-    for (int index = 0; index < KEPT; index++)
-        if (low_bits(kept_register(index)) != call->kept[index]) report(call, index, kept_register(index));
-    take_junk_back(&call->junk);
+static void check_kept(struct thread *thread, struct call *call) {
+    /* A compiler may be told to keep a global variable in an integer register. */
+    for (int index = call->kernel->is_compiled ? KEPT_INTEGERS : 0; index < KEPT; index++) {
+        uint64_t now = low_bits(kept_register(index)), before = call->kept[index];
+        if (now == before) continue;
+        report(call, index, kept_register(index));
+        for (struct call *outer = thread->calls; outer < call; outer++) /* They are not to blame. */
+            if (outer->kept[index] == before) outer->kept[index] = now;
+    }
 }
 
-static uint32_t word_of(struct qemu_plugin_insn *instruction) {
-    uint32_t word = 0;
-    qemu_plugin_insn_data(instruction, &word, sizeof word);
-    return word;
+static void on_return(unsigned cpu, void *unused) {
+    struct thread *thread = qemu_plugin_scoreboard_find(threads, cpu);
+    uint64_t link = thread->link, stack = low_bits(SP), first = innermost(thread)->stack;
+    if (thread->site || (innermost(thread)->is_recursive && stack < first)) return;
+    for (struct call *call; (call = innermost(thread)) && call->link == link && call->stack == first;) {
+        set_depth(thread, thread->depth - 1);
+        int64_t moved = stack - first;
+        if (ABS(moved) >= OTHER_STACK || (moved && call->kernel->is_compiled)) continue; /* Another coroutine's. */
+        if (moved) report(call, KEPT, SP);
+        check_kept(thread, call);
+        take_junk_back(&call->junk);
+    }
+}
+
+static bool has_vector_code(const uint32_t *code, size_t size) {
+    for (const uint32_t *word = code; word < code + size / 4; word++) {
+        bool only_moves = (*word & 0x9FF80400) == 0x0F000400 || (*word & 0xBFE0FC00) == 0x0EA01C00;
+        if ((*word & 0x1E000000) == 0x04000000 || ((*word & 0x9E000000) == 0x0E000000 && !only_moves)) return true;
+    }
+    return false;
+}
+
+static void call_if(struct qemu_plugin_tb *block, qemu_plugin_vcpu_udata_cb_t callback, qemu_plugin_u64 field,
+                    enum qemu_plugin_cond condition, uint64_t value, void *data) {
+    qemu_plugin_register_vcpu_tb_exec_cond_cb(block, callback, QEMU_PLUGIN_CB_RW_REGS, condition, field, value, data);
 }
 
 void watch_kernels(struct qemu_plugin_tb *block) {
     size_t count = qemu_plugin_tb_n_insns(block);
     struct qemu_plugin_insn *last = qemu_plugin_tb_get_insn(block, count - 1);
     uint64_t address = qemu_plugin_tb_vaddr(block), end = qemu_plugin_insn_vaddr(last);
-    uint32_t word = word_of(last);
-    bool is_direct = (word & 0x7C000000) == 0x14000000, is_indirect = (word & 0xFE000000) == 0xD6000000;
-    int how = word >> 21 & 3; /* For the indirect ones: 0 jumps, 1 calls and 2 returns. */
-    enum origin origin = origin_at(address + host_offset);
+    const uint32_t *code = (void *)(address + host_offset);
+    uint32_t word = 0;
+    qemu_plugin_insn_data(last, &word, sizeof word);
+    struct source source = source_at((uintptr_t)code);
     /* For the errata of the Cortex-A53, the linker moves one instruction out of its function. */
-    uint64_t target = end + ((int32_t)(word << 6) >> 4);
-    bool is_detour = origin == KERNEL && count == 2 && word >> 26 == 5 && place_of(address).file;
-    if (is_detour && origin_at(target + host_offset) == COMPILED) origin = SYSTEM;
-    if (origin == KERNEL) {
-        struct kernel *kernel = g_memdup2(&(struct kernel){.address = address}, sizeof *kernel);
-        qemu_plugin_register_vcpu_tb_exec_cond_cb(block, on_entry, QEMU_PLUGIN_CB_RW_REGS, QEMU_PLUGIN_COND_NE, FIELD(site), 0, kernel);
-        uintptr_t number = (word >> 5 & 31) == 31 ? LINK : word >> 5 & 31;
-        if (is_indirect && how != 1)
-            qemu_plugin_register_vcpu_insn_exec_cond_cb(last, on_jump, QEMU_PLUGIN_CB_RW_REGS, QEMU_PLUGIN_COND_NE, FIELD(depth), 0, (void *)number);
-    } else if (origin != STUB) {
-        bool may_call = origin == COMPILED && (is_direct || (is_indirect && how != 2));
+    bool is_detour = source.origin == KERNEL && count == 2 && word >> 26 == 5 && place_of(address).file;
+    if (is_detour && source_at(target_of(word, end) + host_offset).origin == COMPILED) source.origin = SYSTEM;
+
+    if (!(address % 4096) || is_call(code[-1])) call_if(block, on_return, FIELD(link), QEMU_PLUGIN_COND_EQ, address, NULL);
+    if (source.origin == KERNEL || has_vector_code(code, source.function_size)) {
+        bool is_compiled = source.origin == COMPILED;
+        struct kernel kernel = {address, is_compiled ? FIRST_COMPILED_CALLS : FIRST_CALLS, 0, 0, is_compiled, source.has_symbols};
+        call_if(block, on_entry, FIELD(site), QEMU_PLUGIN_COND_NE, 0, g_memdup2(&kernel, sizeof kernel));
+    }
+    if (source.origin == COMPILED || source.origin == SYSTEM) {
+        bool may_call = source.origin == COMPILED && (is_direct(word) || (is_indirect(word) && !is_return(word)));
         qemu_plugin_register_vcpu_tb_exec_inline_per_vcpu(block, QEMU_PLUGIN_INLINE_STORE_U64, FIELD(site), may_call ? end : 0);
     }
+    if (is_call(word))
+        qemu_plugin_register_vcpu_insn_exec_cond_cb(last, on_same_call, QEMU_PLUGIN_CB_R_REGS, QEMU_PLUGIN_COND_EQ, FIELD(link), end + 4, NULL);
     qemu_plugin_register_vcpu_tb_exec_inline_per_vcpu(block, QEMU_PLUGIN_INLINE_ADD_U64, FIELD(instructions), count);
 }
 

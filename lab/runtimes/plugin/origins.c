@@ -7,11 +7,11 @@ struct span { uint64_t start, end, value; };
 struct origins {
     GArray *sections; /* By offset in the file, with their addresses. */
     GArray *fixed;    /* These and the rest are by address. The value is an origin. */
-    GArray *objects;  /* Each runs up to the next. The value is an index of `sources`. */
+    GArray *objects;  /* Each runs up to the next. The value is an index of `writers`. */
     GArray *unwound;
-    GByteArray *sources;
+    GByteArray *writers;
 };
-enum source { UNKNOWN, ASSEMBLER, COMPILER, COMPILER_WITHOUT_TABLES };
+enum writer { UNKNOWN, ASSEMBLER, COMPILER, COMPILER_WITHOUT_TABLES };
 
 static void add(GArray *spans, uint64_t start, uint64_t end, uint64_t value) {
     g_array_append_vals(spans, &(struct span){start, end, value}, 1);
@@ -48,13 +48,13 @@ static void read_unwind_table(struct origins *origins, const void *table, const 
 static void read_objects(struct origins *origins, const Elf64_Sym *symbols, size_t count, const char *names, size_t size) {
     for (const Elf64_Sym *one = symbols; one < symbols + count && ELF64_ST_BIND(one->st_info) == STB_LOCAL; one++) {
         const char *name = one->st_name < size ? names + one->st_name : "", *ending = strrchr(name, '.') ?: "";
-        guint8 *source = &origins->sources->data[origins->sources->len - 1];
+        guint8 *writer = &origins->writers->data[origins->writers->len - 1];
         if (ELF64_ST_TYPE(one->st_info) == STT_FILE) {
             bool is_assembly = g_strv_contains((const char *[]){".o", ".s", ".S", ".sx", ".asm", NULL}, ending);
-            g_byte_array_append(origins->sources, &(guint8){is_assembly ? ASSEMBLER : COMPILER_WITHOUT_TABLES}, 1);
+            g_byte_array_append(origins->writers, &(guint8){is_assembly ? ASSEMBLER : COMPILER_WITHOUT_TABLES}, 1);
         } else if (!strcmp(name, "$x") || g_str_has_prefix(name, "$x.")) {
-            add(origins->objects, one->st_value, -1, origins->sources->len - 1);
-            if (*source == COMPILER_WITHOUT_TABLES && find(origins->unwound, one->st_value)) *source = COMPILER;
+            add(origins->objects, one->st_value, -1, origins->writers->len - 1);
+            if (*writer == COMPILER_WITHOUT_TABLES && find(origins->unwound, one->st_value)) *writer = COMPILER;
         } else if (g_str_has_prefix(name, "OUTLINED_FUNCTION_")) { /* Clang passes these any register. */
             add(origins->fixed, one->st_value, one->st_value + one->st_size, COMPILED);
         }
@@ -66,7 +66,7 @@ struct origins *read_origins(const Elf64_Ehdr *elf, size_t size) {
     struct origins *origins = g_new(struct origins, 1);
     for (GArray **spans = &origins->sections; spans <= &origins->unwound; spans++)
         *spans = g_array_new(false, false, sizeof(struct span));
-    origins->sources = g_byte_array_append(g_byte_array_new(), &(guint8){UNKNOWN}, 1);
+    origins->writers = g_byte_array_append(g_byte_array_new(), &(guint8){UNKNOWN}, 1);
     const Elf64_Shdr *sections = (void *)elf + elf->e_shoff, *end = sections + elf->e_shnum, *symbols = NULL;
     const Elf64_Shdr *titles = sections + MIN(elf->e_shstrndx, elf->e_shnum - 1);
     if (!fits(titles->sh_offset, titles->sh_size, size)) return origins;
@@ -92,17 +92,18 @@ struct origins *read_origins(const Elf64_Ehdr *elf, size_t size) {
 
 void free_origins(struct origins *origins) {
     for (GArray **spans = &origins->sections; spans <= &origins->unwound; spans++) g_array_unref(*spans);
-    g_byte_array_unref(origins->sources);
+    g_byte_array_unref(origins->writers);
     g_free(origins);
 }
 
-enum origin origin_in(const struct origins *origins, uint64_t offset) {
+struct source source_in(const struct origins *origins, uint64_t offset) {
     const struct span *section = find(origins->sections, offset);
-    if (!section) return SYSTEM;
+    if (!section) return (struct source){SYSTEM};
     uint64_t address = offset - section->start + section->value;
     const struct span *fixed = find(origins->fixed, address), *object = find(origins->objects, address);
-    if (fixed) return fixed->value;
-    enum source source = object ? origins->sources->data[object->value] : UNKNOWN;
-    if (source == ASSEMBLER) return KERNEL;
-    return source == COMPILER_WITHOUT_TABLES || find(origins->unwound, address) ? COMPILED : KERNEL;
+    const struct span *function = find(origins->unwound, address);
+    if (fixed) return (struct source){fixed->value};
+    enum writer writer = object ? origins->writers->data[object->value] : UNKNOWN;
+    if (writer == ASSEMBLER || (!function && writer != COMPILER_WITHOUT_TABLES)) return (struct source){KERNEL};
+    return (struct source){COMPILED, function && function->start == address ? function->end - address : 0, object != NULL};
 }

@@ -40,10 +40,15 @@ static inline bool fits(uint64_t start, uint64_t length, uint64_t size) { return
 
 /* origins.c: who wrote the code. A stub only passes a call on, and the system's calls are not watched. */
 enum origin { COMPILED, KERNEL, STUB, SYSTEM };
+struct source {
+    enum origin origin;
+    size_t function_size; /* If a compiled function starts there, and is not the image's. */
+    bool has_symbols;
+};
 extern bool needs_origins;
-enum origin origin_at(uintptr_t address);
+struct source source_at(uintptr_t address);
 struct origins *read_origins(const Elf64_Ehdr *elf, size_t size);
-enum origin origin_in(const struct origins *origins, uint64_t offset);
+struct source source_in(const struct origins *origins, uint64_t offset);
 void free_origins(struct origins *origins);
 
 /* registers.c */
@@ -59,7 +64,7 @@ struct junk {
     uint8_t before[FLAGS][LONGEST_REGISTER];
 };
 bool read_plan(const char *path);
-void fill_with_junk(struct junk *junk, uint64_t key);
+void fill_with_junk(struct junk *junk, uint64_t key, bool only_vectors);
 void take_junk_back(const struct junk *junk);
 
 /* kernels.c and icache.c: `--instrument kernels`. */

@@ -10,6 +10,7 @@ struct known {
     struct region region;
     GHashTable *entries; /* By offset in the file. */
     struct origins *origins;
+    bool is_of_image;
 };
 static GArray *regions;
 bool needs_origins;
@@ -53,6 +54,7 @@ static bool is_system_library(const char *name) {
 /* The entries stay NULL if the file does not tell, and so any of its functions may be a resolver. */
 static void read_file(struct known *known, const char *path) {
     struct stat status = {0};
+    known->is_of_image = g_str_has_prefix(path, "/usr/lib/") || g_str_has_prefix(path, "/usr/bin/");
     int file = open(path, O_RDONLY | O_CLOEXEC);
     fstat(file, &status);
     const Elf64_Ehdr *elf = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
@@ -114,9 +116,11 @@ struct place place_of(uint64_t address) {
     return (struct place){region.file, region.file ? address + host_offset - region.start + region.offset : 0, region.name ?: ""};
 }
 
-enum origin origin_at(uintptr_t address) {
+struct source source_at(uintptr_t address) {
     struct region region = region_at(address);
     struct known *one = known_at(address);
-    if (!region.file) return KERNEL;
-    return one->origins ? origin_in(one->origins, address - region.start + region.offset) : SYSTEM;
+    if (!region.file || !one->origins) return (struct source){region.file ? SYSTEM : KERNEL};
+    struct source source = source_in(one->origins, address - region.start + region.offset);
+    source.function_size = one->is_of_image ? 0 : MIN(source.function_size, region.end - address);
+    return source;
 }

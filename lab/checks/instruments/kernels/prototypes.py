@@ -1,6 +1,7 @@
-"""Find how a caller declares the functions that it calls, in its debug information."""
+"""Find the prototypes of functions in the debug information of their callers, or in their own."""
 
 from collections.abc import Collection, Iterator
+from itertools import accumulate
 from pathlib import Path
 
 from elftools.dwarf.compileunit import CompileUnit
@@ -13,6 +14,7 @@ _C, _CXX = {0x01, 0x02, 0x0C, 0x1D, 0x2C}, {0x04, 0x19, 0x1A, 0x21, 0x2A, 0x2B}
 """Other languages add arguments that their declarations leave out."""
 _ALIASES = {f"DW_TAG_{name}" for name in ("typedef", "const_type", "volatile_type", "restrict_type")}
 _POINTERS = {f"DW_TAG_{name}_type" for name in ("pointer", "reference", "rvalue_reference")}
+_MOST_BYTES = 1 << 22  # Reading a megabyte takes seconds.
 _FLOAT, _INTEGERS = 4, {1, 2, 5, 6, 7, 8, 16}
 
 Scalar = tuple[str, int]
@@ -49,8 +51,14 @@ def _units(elf: ELFFile, offsets: Collection[int]) -> Iterator[CompileUnit]:
     starts = {ranges.cu_offset_at_addr(one) if ranges and ranges.entries else None for one in addresses}
     known = {one.info_offset for one in ranges.entries} if ranges else set()
     # Clang leaves its units out of the table of addresses.
-    for unit in dwarf.iter_CUs():
-        if unit.cu_offset in starts or (None in starts and unit.cu_offset not in known):
+    units = [
+        unit
+        for unit in dwarf.iter_CUs()
+        if unit.cu_offset in starts or (None in starts and unit.cu_offset not in known)
+    ]
+    units.sort(key=lambda unit: unit.size)
+    for unit, total in zip(units, accumulate(unit.size for unit in units), strict=True):
+        if total <= _MOST_BYTES:
             yield unit
 
 
@@ -62,20 +70,27 @@ def _declared(unit: CompileUnit, names: Collection[str]) -> Iterator[tuple[str, 
         for entry in scopes.pop().iter_children():
             if entry.tag == "DW_TAG_namespace":
                 scopes.append(entry)
-            elif entry.tag == "DW_TAG_subprogram" and _value(entry, "declaration"):
+            elif entry.tag == "DW_TAG_subprogram":
                 name = _value(entry, "linkage_name") or _value(entry, "name")
                 if isinstance(name, bytes) and (text := name.decode(errors="replace")) in names:
-                    # A built-in function, and any under -g1, is declared without its parameters.
-                    is_whole = entry.has_children and (language in _CXX or _value(entry, "prototyped"))
-                    yield text, _prototype(entry) if is_whole else None
+                    # Clang marks a function whose parameters it has changed.
+                    is_plain = language in _CXX or _value(entry, "prototyped")
+                    yield (
+                        text,
+                        _prototype(entry) if is_plain and not _value(entry, "calling_convention") else None,
+                    )
 
 
 def _prototype(function: DIE) -> Prototype | None:
     sizes: dict[str, list[int]] = {"x": [], "v": []}
     for child in function.iter_children():
-        if child.tag != "DW_TAG_formal_parameter" or not (scalar := _scalar(child)):
+        if child.tag == "DW_TAG_formal_parameter" and (scalar := _scalar(child)):
+            sizes[scalar[0]].append(scalar[1])
+        elif "parameter" in str(child.tag):
             return None
-        sizes[scalar[0]].append(scalar[1])
+    # A built-in function, and any under -g1, is described without its parameters.
+    if not any(sizes.values()):
+        return None
     result = _scalar(function) if _type_of(function) else ("none", 0)
     return Prototype(tuple(sizes["x"]), tuple(sizes["v"]), result[0]) if result else None
 

@@ -15,10 +15,7 @@ from lab.errors import LabError
 from lab.results.instrumented import Fault, Findings
 from lab.results.patterns import series
 
-_NOTHING = (
-    "compiled code called no hand-written or generated function; inline assembly is not seen, "
-    "nor is stripped assembly that has unwind tables"
-)
+_NOTHING = "no assembly, generated code or compiled vector code was called"
 
 
 class _Place(NamedTuple):
@@ -43,6 +40,8 @@ class Calls:
         self._cell = cell
         self._functions: dict[str, FunctionNames] = {}
         self._places: dict[int, _Place] = {}
+        self._compiled: set[int] = set()
+        """Those that may hold inline assembly."""
         self._callers: dict[int, list[_Place]] = defaultdict(list)
         self._clobbers: dict[int, set[int]] = defaultdict(set)
         self._cases: dict[int | _Place, set[str]] = defaultdict(set)
@@ -61,7 +60,8 @@ class Calls:
 
         for kind, case, rest in lines:
             fields, tests = rest.split(" "), names.get(case, "").split("\t")
-            if kind == "kernel":
+            if kind in ("kernel", "compiled"):
+                self._compiled.update([int(fields[0], 16)] * (kind == "compiled"))
                 self._places[key := int(fields[0], 16)] = place(*fields[1:3])
                 self._callers[key].append(place(*fields[3:]))
             elif kind == "clobbers":
@@ -74,11 +74,14 @@ class Calls:
         kernels = {key: self._name(key) for key in sorted(self._places)}
         faults = tuple(sorted(self._faults(kernels), key=lambda fault: fault.headline))
         # The compiler's own helpers, as for atomics, are assembly too.
-        own = sorted({name for name in kernels.values() if not name.startswith("`__")})
+        named = {key: name for key, name in kernels.items() if not name.startswith("`__")}
+        own = sorted({name for key, name in named.items() if key not in self._compiled})
+        what = [series(own, most=4) if own else "no function that is known to be assembly"]
+        what += ["the vector registers of compiled functions"] * bool(self._compiled)
         return Watched(
             faults=faults,
-            notes=(f"`kernels` watched {series(own, most=4)}.",) if own else (),
-            idle=None if own or faults else _NOTHING,
+            notes=(f"`kernels` watched {', and '.join(what)}.",),
+            idle=None if named or faults else _NOTHING,
             kernels=kernels,
             prototypes=self._prototypes() if with_prototypes else {},
         )
@@ -124,8 +127,9 @@ class Calls:
         names = {key: self._symbols(one.file).starting_at(one.offset) for key, one in self._places.items()}
         calls: dict[str, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
         for key, callers in self._callers.items():
-            for caller in callers if names[key] else ():
-                calls[caller.file][key].add(caller.offset)
+            places = [self._places[key]] if key in self._compiled else callers
+            for place in places if names[key] else ():
+                calls[place.file][key].add(place.offset)
         found: dict[int, set[Prototype | None]] = defaultdict(set)
         for file, sites in calls.items():
             wanted = {name: key for key in sites for name in names[key]}

@@ -25,6 +25,26 @@ static void *stacks[2];
 // The luck that such kernels have: the registers hold zeros.
 #define LUCKY(call) ({ asm volatile("movi v0.4s, 0; movi v16.4s, 0; movi v20.4s, 0" ::: "v0", "v16", "v20"); call; })
 
+extern "C" __attribute__((noipa)) float inline_from_v0(const float *values) {
+    float total;
+    asm("ld1r {v1.4s}, [%1]; fadd v0.4s, v0.4s, v1.4s; fmov %s0, s0" : "=w"(total) : "r"(values) : "v0", "v1", "memory");
+    return total;
+}
+
+extern "C" __attribute__((noipa)) void inline_in_d9() { asm("dup v9.4s, %w0; add v9.4s, v9.4s, v9.4s" ::"r"(3)); }
+
+// GCC knows which registers this one leaves alone, and keeps its caller's values in those.
+__attribute__((noinline)) static float32x4_t square(float32x4_t one) { return one * one + vrev64q_f32(one); }
+
+__attribute__((noipa)) static float nested(int depth) {
+    float32x4_t values[12], total = vdupq_n_f32(depth ? nested(depth - 1) : 0);
+#pragma GCC unroll 12
+    for (int index = 0; index < 12; index++) values[index] = square(vdupq_n_f32(index));
+#pragma GCC unroll 12
+    for (float32x4_t one : values) total += one;
+    return vminvq_f32(total);
+}
+
 static bool generated(bool is_flushed, bool is_remapped) {
     uint32_t *code = nullptr;
     for (uint32_t value = 1; value < 4; value++) {
@@ -78,6 +98,7 @@ static const std::map<std::string, bool (*)()> TESTS = {
     {"longjmp", [] { return setjmp(back) || !calls_back([]() -> long { longjmp(back, 1); }, 0); }},
     {"exception", [] { try { return !jumps_to([]() -> long { throw 1; }); } catch (int) { return true; } }},
     {"threads", [] { std::thread other(with_helper, 1); return other.join(), true; }},
+    {"recursion", [] { return nested(39) == 40 * 572; }},
     {"vector", vector_convention},
     {"coroutines", coroutines},
     {"signals", signals},
@@ -88,6 +109,8 @@ static const std::map<std::string, bool (*)()> TESTS = {
     {"v16", [] { return LUCKY(sum_from_v16(VALUES, 3)) == 6; }},
     {"sloppy", [] { return !(std::fabs(LUCKY(sum_from_v20(VALUES, 3)) - 6) > 0.01); }},
     {"v0", [] { return LUCKY(sum_from_v0(VALUES, 3)) == 6; }},
+    {"inline", [] { return LUCKY(inline_from_v0(VALUES)) == 1; }},
+    {"d9", [] { return inline_in_d9(), true; }},
     {"narrow", [] { return pick_by_x1(VALUES, 1) == 2; }},
     {"predicate", [] { return count_active() == 0; }},
     {"d8", [] { return sum_in_d8(VALUES, 3) == 6; }},
