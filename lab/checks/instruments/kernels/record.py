@@ -75,8 +75,12 @@ class Calls:
         faults = tuple(sorted(self._faults(kernels), key=lambda fault: fault.headline))
         # The compiler's own helpers, as for atomics, are assembly too.
         named = {key: name for key, name in kernels.items() if not name.startswith("`__")}
-        own = sorted({name for key, name in named.items() if key not in self._compiled})
-        what = [series(own, most=4) if own else "no function that is known to be assembly"]
+        own = {
+            name if self._places[key].file else "generated code"
+            for key, name in named.items()
+            if key not in self._compiled
+        }
+        what = [series(sorted(own), most=4)] if own else []
         what += ["the vector registers of compiled functions"] * bool(self._compiled)
         return Watched(
             faults=faults,
