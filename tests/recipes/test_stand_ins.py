@@ -177,5 +177,6 @@ sanity_check_commands = ['main']"""
         granted = lab.run("sum-1.0.eb", "--target", "aarch64/neoverse-n1", "--allow-fetch")
         sealed = lab.run("sum-1.0.eb", "--target", "aarch64/neoverse-n1")
         server.shutdown()
+    assert "Time: hours on each target, for sum" in lab.run("sum-1.0.eb", "--dry-run").stdout
     assert granted.status == 0, granted
     assert (sealed.status, "--allow-fetch" in sealed.stdout) == (3, True), sealed

@@ -26,7 +26,7 @@ def outline(graphs: Sequence[Graph], files: Mapping[str, str | None]) -> Iterato
     yield from ["Sources"] if files else []
     for name, place in files.items():
         yield f"  {name}: {place or 'to download'}"
-    yield f"Time: {_estimate([node for graph in graphs for node in (*graph.roots, *graph.built.values())])}"
+    yield f"Time: {_estimate(graphs)}"
 
 
 def _tree(graph: Graph, node: Node, depth: int, shown: set[str]) -> Iterator[str]:
@@ -48,9 +48,18 @@ def _how(graph: Graph, node: Node) -> str:
     return "only loads others" if graph.only_loads(node) else "to build"
 
 
-def _estimate(nodes: Sequence[Node]) -> str:
-    modules = {node.module for node in nodes}
-    long = {node.name for node in nodes if node.name in _LONG.split() or len(node.packages) > _MANY_PACKAGES}
+def _is_long(graph: Graph, node: Node) -> bool:
+    # Bazel compiles a project's dependencies too.
+    uses_bazel = any(need.name == "Bazel" for need in graph.needs(node))
+    return uses_bazel or node.name in _LONG.split() or len(node.packages) > _MANY_PACKAGES
+
+
+def _estimate(graphs: Sequence[Graph]) -> str:
+    built = [(graph, node) for graph in graphs for node in (*graph.roots, *graph.built.values())]
+    modules, long = (
+        {node.module for _, node in built},
+        {node.name for graph, node in built if _is_long(graph, node)},
+    )
     if long:
         return f"hours on each target, for {series(sorted(long))}"
     time = "hours" if len(modules) > _MANY_BUILDS else "minutes"
