@@ -24,6 +24,7 @@ NAMES = (
     "faults",
     "recipes",
     "coverage",
+    "profile",
     "reports",
     "runtimes",
     "bisect",

@@ -7,7 +7,7 @@ from functools import partial
 from benchmarks.measure import Bench
 from benchmarks.projects import PROJECTS, unpack
 
-_PYTHON = """
+PYTHON = """
 build_mode: hybrid
 checks: {name: imports, run: 'for _ in 1 2 3; do $PYTHON -c "import argparse, decimal, json, unittest"; done'}
 """
@@ -16,7 +16,7 @@ _EARLIER_TARGETS = "x86_64,aarch64/neoverse-n1,aarch64/sve*"
 
 def measure(bench: Bench) -> Iterator[str]:
     unpack(PROJECTS["libdeflate"], bench.folder / "libdeflate")
-    bench.write("python.yaml", _PYTHON)
+    bench.write("python.yaml", PYTHON)
 
     def checks(project: str, qemu: str, *targets: str) -> float:
         """Return the seconds of the checks, on one core. They include reading the record."""

@@ -7,7 +7,13 @@ env: {BUILD_TYPE: None, CFLAGS: -O0}  # that type leaves the optimisation level 
 change: {env: {CFLAGS: -O1}}
 
 build: |
-  [ "$LAB_ARCH" != x86_64 ] || $CC -O2 -mavx2 -o tanhf "$SRC/probe/tanhf.c" -I"$PREFIX_sleef/include" -L"$PREFIX_sleef/lib" -lsleef -lm
+  link() { $CC -O2 "$@" -I"$PREFIX_sleef/include" -L"$PREFIX_sleef/lib" -lsleef -lm; }
+  if [ "$LAB_ARCH" = x86_64 ]; then
+    link -mavx2 -o tanhf "$SRC/probe/tanhf.c"
+  else
+    link -o neon "$SRC/probe/tanhf_arm.c"
+    link -march=armv8.2-a+sve -o sve "$SRC/probe/tanhf_arm.c"
+  fi
 
 x-frame: &frame {file: $PREFIX_sleef/lib/libsleef.so, max_stack: 4k}
 checks:
@@ -17,3 +23,5 @@ checks:
     only: {feature: avx2}
   - {name: neon-frame, binary: {<<: *frame, functions: Sleef_tanhf4_u10advsimd}, only: {target: aarch64/neoverse-n1}}
   - {name: sve-frame, binary: {<<: *frame, functions: Sleef_tanhfx_u10sve}, only: {feature: sve}}
+  - {name: neon-work, timing: {run: ./neon, against: {side: patched}, max_ratio: 2}, only: {target: aarch64/neoverse-n1}}
+  - {name: sve-work, timing: {run: ./sve, against: {side: patched}, max_ratio: 2}, only: {feature: sve}}

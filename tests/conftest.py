@@ -18,6 +18,7 @@ from hypothesis import is_hypothesis_test
 from lab.config.places import cache_root
 from lab.system.files import remove_tree
 from tests.runtimes import servers
+from tests.support import need
 
 ROOT = Path(__file__).parents[1]
 SHARED_CACHE = cache_root()
@@ -166,3 +167,18 @@ def engines():
     """Call it with docker or podman. Each is started once."""
     with ExitStack() as stack:
         yield once(lambda kind: stack.enter_context(servers.engine(kind)))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    need(chromium, "Chromium")
+    quiet = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+    ]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
 from lab.errors import UsageError
 from lab.logs.signature import normalize
 from lab.results.conclusion import standing
-from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Results
+from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Results, WorkChange
 from lab.results.patterns import CellKey
+from lab.results.work import factor
 from lab.spec.model import RunSpec, selects
 from lab.spec.request import Request
 from lab.targets.table import matching
@@ -37,10 +38,13 @@ class Failure:
     record: AnyRecord
     case: Case | None
     target: str
+    work: WorkChange | None = None
+    """Set if what is followed is no failure, but more work."""
 
     @property
     def item(self) -> Item:
-        return self.case or self.record
+        item = self.case or self.record
+        return _with_more_work(item, self.work, self.work.after) if self.work else item
 
     @property
     def is_build(self) -> bool:
@@ -52,6 +56,7 @@ class Failure:
 
     def __str__(self) -> str:
         case = f"the case `{self.case.name}` of " if self.case else ""
+        case = f"the speed of {case}" if self.work else case
         return f"{case}the {'build' if self.is_build else 'check'} `{self.record.name}` on {self.cell}"
 
     def counterparts(self, results: Results) -> list[AnyRecord]:
@@ -65,11 +70,21 @@ class Failure:
             item = next((case for case in record.cases if case.name == self.case.name), None)
         if item is None:
             return Observation("untested", record.reason or "it has no such case")
+        if self.work and item.outcome in PASSED:
+            if not (count := None if isinstance(item, BuildResult) else item.instructions):
+                return Observation("untested", "its instructions were not counted")
+            if count > (self.work.before + self.work.after) / 2:
+                item = _with_more_work(item, self.work, count)
         if item.outcome in PASSED:
             return Observation("passed")
         if item.outcome in FAILED:
             return Observation("failed", _headline(item), item)
         return Observation("error" if item.outcome == "error" else "untested", item.reason)
+
+
+def _with_more_work(item: Item, work: WorkChange, count: int) -> Item:
+    reason = f"it executes {count:,} instructions, against {work.before:,} on base"
+    return replace(item, outcome="failed", reason=reason, signature="more work", verdict="regressed")
 
 
 @dataclass(frozen=True)
@@ -124,14 +139,20 @@ def choose(results: Results, spec: RunSpec, request: Request) -> Failure:
     def rank(failure: Failure) -> tuple[bool, ...]:
         record, item = failure.record, failure.item
         is_excused = "xfailed" in (record.outcome, item.outcome)
-        return standing(item) != "broke", is_excused, record.side == "base", item.verdict == "flaky"
+        return (
+            bool(failure.work),
+            standing(item) != "broke",
+            is_excused,
+            record.side == "base",
+            item.verdict == "flaky",
+        )
 
     found = min(_failures(results, spec, request), key=rank, default=None)
     if found is None:
         selected = request.targets or request.checks or request.cases or request.axes or request.side
         raise UsageError(
             f"nothing {'that is selected ' * bool(selected)}failed in the run, so there is nothing to bisect",
-            hint="Name a run in which a build or check failed. `lab report` shows the latest.",
+            hint="Name a run with a failure, or with more work. `lab report` shows the latest.",
         )
     return found
 
@@ -160,6 +181,13 @@ def _failures(results: Results, spec: RunSpec, request: Request) -> Iterator[Fai
                 yield from (Failure(build, None, name) for name in _users(build, targets, results, spec))
     for check in (check for check in checks if check.outcome in FAILED):
         yield from _of_check(check, request.cases)
+    changes = [
+        (change, check) for check in checks for change in check.work_changes if (change.ratio or 0) > 1
+    ]
+    for change, check in sorted(changes, key=lambda pair: -factor(pair[0])):
+        case = next((case for case in check.cases if case.name == change.test), None)
+        if selects(request.cases, case.name) if case else not request.cases:
+            yield Failure(check, case, check.target, change)
 
 
 def _users(build: BuildResult, targets: list[str], results: Results, spec: RunSpec) -> list[str]:

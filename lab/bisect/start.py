@@ -8,6 +8,7 @@ from typing import Any
 
 from lab.bisect.failure import Failure
 from lab.bisect.model import Culprit, Question
+from lab.checks.instruments import PROFILE
 from lab.execute.session import Session
 from lab.results.model import ChangeInfo, Results, Side
 from lab.results.patterns import CellKey
@@ -104,7 +105,7 @@ class Start:
             cases=(failure.case.name,) if failure.case and not self.whole_check else self._cases_of_run(),
             side=own,
             axes={axis: (value,) for axis, value in cell.axes},
-            instruments=self.spec.selection.instruments,
+            instruments=(*self.spec.selection.instruments, *[PROFILE] * bool(failure.work)),
         )
         update = {"sides": tuple(sorted(sides, key=lambda one: one.side or "")), "selection": selection}
         spec = self.spec.model_copy(

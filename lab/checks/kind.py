@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar, Generic, Literal, Protocol, Self, TypeVa
 
 from pydantic import Field, model_validator
 
+from lab.checks.machinecode.work import Profile
 from lab.config.fields import Script, Selector, Strict
 from lab.results.exit import Exit, Stopped
 from lab.results.finding import Finding
@@ -126,6 +127,13 @@ class Cell(Protocol):
         The key is the script, the inputs' content and the image: the cell's, with `$CC` for the target, or
         the lab's tools image, which has a native GCC and static MPFR. Raises LabError if it fails.
         """
+
+    def count(self, script: str) -> tuple[Exit, Profile | None]:
+        """Like `run`, with the work of its emulated programs. Raises LabError if this QEMU can't count."""
+
+    @property
+    def plugin_obstacle(self) -> str | None:
+        """Why the QEMU with the lab's plugin can't run its commands, if so."""
 
     def emulator_with_plugin(self) -> Path:
         """Return the folder of the QEMU that has the lab's plugin. Raises LabError if there is none here."""

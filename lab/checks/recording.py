@@ -2,12 +2,14 @@
 
 import glob
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
+from lab.checks.demangling import readable
 from lab.checks.kind import Cell
 from lab.checks.machinecode.record import Record
 from lab.checks.machinecode.symbols import FunctionNames
+from lab.checks.machinecode.work import Tally
 from lab.checks.observer import Observer, Setup
 from lab.targets.likeness import is_plain_arm
 
@@ -18,20 +20,34 @@ class Recording(Observer[Record]):
 
     records = "/lab/trace"
     folder: Path
+    counts_work: bool = False
 
     def prepare(self, cell: Cell) -> Setup:
         # That moves the stack, so it is done only where another CPU's result may follow from this one's.
         options = f"lab,folder={self.records}" + ",auxv=on" * is_plain_arm(cell.target)
+        options += ",work=on" * self.counts_work
         return Setup(inputs={"qemu": self.folder}, qemu="/lab/in/qemu", qemu_options=("-plugin", options))
 
     def read(self, cell: Cell, log: Path, records: Path) -> Record:
         @cache
+        def file_at(path: str) -> Path | None:
+            return next(iter(cell.find(glob.escape(path)).values()), None)
+
+        @cache
         def functions(file: str) -> FunctionNames:
-            return FunctionNames(next(iter(cell.find(glob.escape(file)).values()), None))
+            return FunctionNames(file_at(file))
+
+        @cache
+        def with_exported(file: str) -> FunctionNames:
+            return functions(file) or FunctionNames(file_at(file), exported=True)
 
         target = cell.target
         lacking = set(target.known) - set(target.features) if cell.emulated else ()
-        record = Record(target.arch, lacking, functions)
+        record = Record(
+            target.arch, lacking, functions, tally=Tally(target.arch) if self.counts_work else None
+        )
         for job in sorted(records.iterdir()):
             record.add_job(job)
+        if record.tally and record.is_whole:
+            record.profile = record.tally.profile(with_exported, partial(readable, cell))
         return record

@@ -11,8 +11,10 @@ from pydantic import Field, model_validator
 
 from lab.checks.kind import Cell, RatioKind
 from lab.config.fields import Regex
+from lab.errors import LabError
 from lab.results.finding import Finding
-from lab.results.model import Metrics, Series, Symptoms
+from lab.results.model import Metrics, Series, Symptoms, Work, WorkChange
+from lab.results.work import work_change
 
 CONFIDENCE = 0.99
 _ROUNDS = 3
@@ -51,6 +53,7 @@ class Samples:
     reference: list[float] = field(default_factory=list)
     """Each was taken next to the one of `own` with the same index."""
     are_instructions: bool = False
+    change: WorkChange | None = None
 
     @property
     def ratios(self) -> list[float]:
@@ -73,7 +76,7 @@ class Timing(RatioKind[Samples | Finding]):
     warmup: Annotated[int, Field(ge=0)] = 1
     repeats: Annotated[int, Field(ge=3, le=200)] = 10
     inner_time: Regex | None = None
-    count_instructions: bool = False
+    count_instructions: bool | None = None
 
     @model_validator(mode="after")
     def _inner_time_has_one_group(self) -> Self:
@@ -87,8 +90,10 @@ class Timing(RatioKind[Samples | Finding]):
         try:
             self._require_comparable(cells)
             if cell.emulated:
-                for measured, values in zip(cells, (samples.own, samples.reference), strict=False):
-                    values.append(self._count(measured, cell))
+                profiles = [self._count(measured, cell) for measured in cells]
+                own, *reference = (float(sum(work.instructions for work in one)) for one in profiles)
+                change = work_change(None, profiles[1], profiles[0]) if reference else None
+                samples = replace(samples, own=[own], reference=reference, change=change)
             else:
                 self._interleave(cells, samples)
         except _Abort as abort:
@@ -105,10 +110,14 @@ class Timing(RatioKind[Samples | Finding]):
         if not emulated:
             return
         reason = f"{emulated[0].target.name} is emulated, and QEMU's timings mean nothing"
-        if len(emulated) == len(cells) and len({cell.target.arch for cell in cells}) == 1:
-            if self.count_instructions:
+        is_alike = len(emulated) == len(cells) and len({cell.target.arch for cell in cells}) == 1
+        # A program that times itself often runs for a fixed time, and then its count says nothing.
+        if is_alike and self.count_instructions is None and self.inner_time:
+            reason += "; if the command does a fixed amount of work, set `count_instructions: true`"
+        elif is_alike and self.count_instructions is not False:
+            if not (obstacle := next(filter(None, (cell.plugin_obstacle for cell in cells)), None)):
                 return
-            reason += "; `count_instructions: true` compares instruction counts instead"
+            reason += f"; to count instructions, {obstacle}"
         raise _Abort(Finding(outcome="skipped", reason=reason))
 
     def _interleave(self, cells: list[Cell], samples: Samples) -> None:
@@ -152,15 +161,14 @@ class Timing(RatioKind[Samples | Finding]):
             reason = f"no line of the output matches inner_time `{self.inner_time}`"
         raise _abort(Finding(outcome="failed", reason=reason), cell, own)
 
-    def _count(self, cell: Cell, own: Cell) -> int:
-        stdout = own.folder / "count.txt"
-        stdout.unlink(missing_ok=True)
-        script = Path(__file__).with_name("count_instructions.sh").read_text()
-        exit = cell.run(script, env={"LAB_COUNTED": self.run}, stdout=stdout)
+    def _count(self, cell: Cell, own: Cell) -> list[Work]:
+        exit, profile = cell.count(self.run)
         if not exit.ok:
             raise _abort(Finding.of(exit), cell, own)
-        if count := int(_last_match(r"^(\d+)$", stdout) or 0):
-            return count
+        if profile is None:
+            raise LabError("the emulator's count of instructions is incomplete")
+        if every := profile.of(None):
+            return every
         reason = f"no instructions to count: the command started no {cell.target.arch} program"
         raise _abort(Finding(outcome="failed", reason=reason), cell, own)
 
@@ -175,7 +183,10 @@ class Timing(RatioKind[Samples | Finding]):
         if self.max_ratio is None or ratio <= self.max_ratio:
             return finding
         symptoms = Symptoms("too many instructions", measures=("instruction_ratio",))
-        return self._over_limit(finding, f"executes {ratio:.4g} times as many instructions", symptoms)
+        where = (
+            f", most of the extra ones in `{samples.change.function}`" if samples.change and ratio > 1 else ""
+        )
+        return self._over_limit(finding, f"executes {ratio:.4g} times as many instructions{where}", symptoms)
 
     def _judge_times(self, samples: Samples) -> Finding:
         series = tuple(

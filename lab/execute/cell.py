@@ -12,7 +12,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal, Self
 
 from lab.checks.kind import Follower
+from lab.checks.machinecode.work import Profile
 from lab.checks.observer import FailedCommand, Observer
+from lab.checks.recording import Recording
 from lab.errors import Interrupted, LabError
 from lab.execute import faults, hang, sinks
 from lab.execute.budget import OutOfTime
@@ -245,9 +247,19 @@ class LiveCell:
             self.runtime.run(job, lambda _: None, output.extend)
         return output.decode(errors="replace")
 
+    def count(self, script: str) -> tuple[Exit, Profile | None]:
+        counted = self.watched_by([recording := Recording(self.emulator_with_plugin(), counts_work=True)])
+        exit = counted.run(script)
+        return exit, counted.observations()[recording].profile
+
+    @property
+    def plugin_obstacle(self) -> str | None:
+        is_usable = self._context.spec.uses_backport and self._context.probes.is_user_mode(self.plan.cpu)
+        return None if is_usable else "it needs the lab's own QEMU, which a VM and LAB_QEMU=stable do not use"
+
     def emulator_with_plugin(self) -> Path:
-        if not (self._context.spec.uses_backport and self._context.probes.is_user_mode(self.plan.cpu)):
-            raise LabError("it needs the lab's own QEMU, which a VM and LAB_QEMU=stable do not use")
+        if self.plugin_obstacle:
+            raise LabError(self.plugin_obstacle)
         with self._off_the_clock():
             return self._context.probes.recorder(self.plan.cpu, self.image)
 

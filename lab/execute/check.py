@@ -8,6 +8,7 @@ from typing import Any
 
 from lab.checks import expect_isa
 from lab.checks.machinecode.record import Record
+from lab.checks.machinecode.work import Profile
 from lab.checks.observer import Observer
 from lab.checks.recording import Recording
 from lab.checks.suites.findings import SuiteRun
@@ -23,6 +24,7 @@ from lab.execute.executed import is_recorded, with_executed
 from lab.execute.faults import emulator_limit
 from lab.execute.hang import Hang, Hangs, with_hangs
 from lab.execute.log import Log, discard, file_name
+from lab.execute.work import with_profile
 from lab.logs.requests import requests_in
 from lab.plan.model import CheckPlan, Plan
 from lab.results.attempt import NotRun, Repetition, settle_check
@@ -140,7 +142,9 @@ class Checker:
         if not is_recorded(plan, self._context):
             return None
         try:
-            return Recording(self._context.probes.recorder(plan.cpu, self._context.image(plan.image)))
+            return Recording(
+                self._context.probes.recorder(plan.cpu, self._context.image(plan.image)), plan.is_profiled
+            )
         except LabError:
             if plan.check.expect_isa:
                 raise
@@ -175,6 +179,13 @@ class Checker:
                 asked[case.name] = requests_in("\n".join(run.text for run in case.symptoms))
         discard(self._folder, name, log=True)
         return {name: tuple(map(emulator_limit, sorted(requests))) for name, requests in asked.items()}
+
+    def profile(self, plan: CheckPlan, conditions: Conditions) -> Profile | None:
+        """Run the check again, only for its profile."""
+        name = f"checks/{file_name(plan.id, '.profile')}"
+        collected = self.collect(plan, name, conditions, [*filter(None, [self._recording(plan)])])
+        discard(self._folder, name, log=True)
+        return collected.record.profile if collected.record and not collected.is_cut else None
 
     def _why_not_run(self, plan: CheckPlan) -> NotRun | None:
         if plan.skip:
@@ -263,6 +274,10 @@ class Checker:
             shown = next((one for one in repeats if result.log == f"logs/{one.name}.log"), repeats[0])
             result = check_facts.with_suggestions(result, shown.plan, shown.facts, self._context)
             result = with_executed(result, shown.plan, shown.record, shown.facts, self._context)
+            if shown.record and shown.record.profile and not shown.is_cut:
+                result = with_profile(
+                    result, shown.record.profile, self._folder, f"out/{shown.name}.lab/callgrind.out"
+                )
             result = with_hangs(result, shown.hangs) if shown.hangs else result
         for one in repeats[1:]:
             if result.log != f"logs/{one.name}.log":

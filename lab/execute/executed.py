@@ -16,7 +16,8 @@ _SVE_CODE = r"^[[:space:]]*(# *include *<arm_sve\.h>|ptrue[[:space:]]+p[0-9]|whi
 def is_recorded(plan: CheckPlan, context: RunContext) -> bool:
     """Return whether the check needs the QEMU with the plugin."""
     # A search has no use for the record, and a VM makes none.
-    is_of_use = bool(plan.check.expect_isa) or (not context.search and context.probes.is_user_mode(plan.cpu))
+    is_wanted = plan.is_profiled or not context.search
+    is_of_use = bool(plan.check.expect_isa) or (is_wanted and context.probes.is_user_mode(plan.cpu))
     return plan.wants_record(context.spec) and is_of_use
 
 

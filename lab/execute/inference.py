@@ -170,11 +170,16 @@ def _as_inferred(record: CheckResult, cell: CheckPlan) -> CheckResult:
         cases=tuple(_from(case, record.target, target) for case in record.cases),
         executed_in={file: own for file, names in record.executed_in.items() if (own := _on(names, target))},
         seconds=0.0,
+        instruments=(),
+        profile=(),
+        profile_file=None,
     )
 
 
 def _from(item: _Item, first: str, target: Target) -> _Item:
-    return replace(item, same_as=first, executed=item.executed and _on(item.executed, target))
+    return replace(
+        item, same_as=first, instructions=None, executed=item.executed and _on(item.executed, target)
+    )
 
 
 def _on(executed: tuple[str, ...], target: Target) -> tuple[str, ...]:

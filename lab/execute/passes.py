@@ -38,12 +38,14 @@ class Passes:
         """Return the ordinary record, with what the instruments found."""
         passes = []
         for planned in plan.instrumented if self.ordinary.outcome in ("passed", "failed") else ():
-            if not isinstance(instrument := INSTRUMENTS[planned.instrument], FaultFinder):
+            instrument = INSTRUMENTS[planned.instrument]
+            if instrument.follows_change:
                 continue
             if planned.cell is None or facts.stopped:
                 why = planned.obstacle or "the check was stopped even without it"
                 passes.append(Pass(instrument.name, Findings(idle=why)))
                 continue
+            assert isinstance(instrument, FaultFinder)
             cell = self._impatient(planned.cell) if instrument.may_cause_hangs else planned.cell
             passes += instrument.passes(partial(self._pass, cell), self.ordinary)
         return with_passes(self.ordinary, passes)

@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any
 
 from lab.checks.instruments.instrument import Instrument
+from lab.checks.machinecode.work import Profile
 from lab.checks.observer import Observer
 from lab.execute import baseline, check_facts
 from lab.execute.budget import OutOfTime, Turn
@@ -22,6 +23,7 @@ from lab.execute.inference import Inference, Inferred, Spared
 from lab.execute.log import discard, file_name
 from lab.execute.passes import Passes
 from lab.execute.time_limits import TimeLimits
+from lab.execute.work import WorkComparison
 from lab.logs.moved_lines import MovedLines
 from lab.logs.output_difference import is_of_order_alone
 from lab.plan.model import CheckPlan, Plan
@@ -61,6 +63,8 @@ class Tries:
     _ordinary: list[tuple[CheckResult, Collected]] = field(default_factory=list)
     """Each whole run with no instrument."""
     _requests: dict[RecordKey, dict[str | None, tuple[Fact, ...]]] = field(default_factory=dict)
+    _profiles: dict[RecordKey, Profile | None] = field(default_factory=dict)
+    """Those of the first try."""
     _limits: TimeLimits | None = None
 
     def __post_init__(self) -> None:
@@ -79,8 +83,25 @@ class Tries:
         last = self.sides[-1]
         if len(self._made) == len(self.sides) and all(one.outcome == "passed" for one in self._made):
             self.inference.add(self._ordinary)
+        judged = (*judged[:-1], self._with_work_changes(judged))
         once = partial(self._instrumented, last, turn=self._turn())
         return (*judged[:-1], self.coverage.measure(once, last, judged[-1], self._seen.get(last.id)))
+
+    def _with_work_changes(self, judged: Sequence[CheckResult]) -> CheckResult:
+        first = [self._profiles.get(side.id) for side in self.sides]
+        if len(first) < 2 or not (first[0] and first[1]):
+            return judged[-1]
+        comparison = WorkComparison(
+            self.context, judged[0], judged[1], (first[0], first[1]), self._profile_again
+        )
+        return replace(judged[-1], work_changes=comparison.changes())
+
+    def _profile_again(self, cases: frozenset[str]) -> tuple[Profile, Profile] | None:
+        profiles = []
+        for side in self.sides:
+            conditions = Conditions(cases=cases or None, limits=self._limits, turn=self._turn())
+            profiles.append(self.checker.profile(side, conditions))
+        return (profiles[0], profiles[1]) if profiles[0] and profiles[1] else None
 
     def _confirm(self) -> None:
         """Try again for as long as chance could explain how the sides differ."""
@@ -246,7 +267,10 @@ class Tries:
         return Inferred(record, collected[0].facts) if spared.holds_after(record, collected[0]) else None
 
     def _repeated(self, side: CheckPlan, number: int, conditions: Conditions) -> list[Collected]:
-        return self.checker.repeated(side, _suffix(number), conditions, self.coverage.observers(side))
+        collected = self.checker.repeated(side, _suffix(number), conditions, self.coverage.observers(side))
+        if number == 1 and (record := collected[0].record) and not collected[0].is_cut:
+            self._profiles[side.id] = record.profile
+        return collected
 
     def _followed(
         self, side: CheckPlan, number: int, conditions: Conditions, earlier: Try | None
@@ -345,4 +369,4 @@ def _with_requests(check: CheckResult, asked: dict[str | None, tuple[Fact, ...]]
 def _as_resumed(check: CheckResult) -> CheckResult:
     """Drop what only a whole run can tell: its exit status, its last words, and what it did not execute."""
     symptoms = tuple(replace(run, details="") for run in check.symptoms)
-    return replace(check, symptoms=symptoms, executed=None)
+    return replace(check, symptoms=symptoms, executed=None, instructions=None, profile=())

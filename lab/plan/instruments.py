@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from lab.checks.instruments import INSTRUMENTS, chosen
+from lab.checks.instruments import COVERAGE, INSTRUMENTS, PROFILE, chosen
 from lab.checks.instruments.instrument import Instrument
 from lab.plan.model import BuildPlan, CheckPlan, InstrumentedRun
 from lab.results.key import RecordKey
@@ -42,6 +42,7 @@ class InstrumentPlanner:
     def with_instruments(self, cell: CheckPlan) -> CheckPlan:
         if (name := cell.check.name) not in self._wanted:
             self._wanted[name] = wanted(self._spec, name)
+        cell = replace(cell, is_profiled=self._is_profiled(cell))
         instruments = (INSTRUMENTS[one] for one in self._wanted[name] if cell.runs)
         runs = tuple(self._run(one, cell) for one in instruments if self._watches(one, cell))
         return replace(cell, instrumented=runs) if runs else cell
@@ -52,7 +53,16 @@ class InstrumentPlanner:
             if instrument.follows_change and build.id.side == "patched":
                 self._copy(instrument, build)
 
+    def _is_profiled(self, cell: CheckPlan) -> bool:
+        """It costs so little that it comes with `coverage`, where two sides are compared."""
+        spec, names = self._spec, self._wanted[cell.check.name]
+        is_compared = len(spec.sides) == 2 and not spec.selection.side
+        is_possible = cell.cpu.emulated and cell.check.kind.runs_tests and spec.uses_backport
+        return is_possible and (PROFILE in names or (COVERAGE in names and is_compared))
+
     def _watches(self, instrument: Instrument[Any], cell: CheckPlan) -> bool:
+        if not instrument.has_own_run:
+            return cell.check.kind.runs_tests and all(map(instrument.obstacle, self._cpus))
         if instrument.follows_change:
             return bool(self._changed) and cell.id.side == "patched"
         # Where no CPU suits it, each check says so.

@@ -128,6 +128,7 @@ class CheckPlan:
     reference_only: bool = False
     instrumented: tuple["InstrumentedRun", ...] = ()
     """The runs that follow the ordinary one."""
+    is_profiled: bool = False
 
     @property
     def copies(self) -> Iterator[BuildPlan]:

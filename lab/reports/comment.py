@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from lab.reports import commands, facts, sections, unfinished
+from lab.reports import commands, facts, sections, unfinished, work
 from lab.reports.findings import TITLES, findings
 from lab.reports.grid import Row, cell_mark, grid
 from lab.reports.lead import lead
@@ -119,6 +119,8 @@ def _parts(results: Results, reference: str, preface: Sequence[str]) -> Iterator
     for number, note in enumerate(facts.notes(results)):
         kind = "notes" if number < _UNFOLDED else "further findings"
         yield _Part(kind, f"- {prose(shorten(note, 600))}", "Notes")
+    for line in (line for line in work.lines(results) if not first.says(line)):
+        yield _Part("notes", f"- {prose(shorten(line, 600))}", work.TITLE)
 
     yield from _grid(results)
     if covered := sections.coverage_table(results):

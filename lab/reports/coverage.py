@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import PurePosixPath
 
 from lab.reports.grid import Tone
+from lab.results.coverage import is_test
 from lab.results.model import FileDiff, LineCoverage, Results
 from lab.results.patterns import series
 from lab.system.text import plural
@@ -15,7 +16,6 @@ from lab.system.text import plural
 _RAN, _PARTLY, _IDLE, _ABSENT = "ran", "partly run", "not run", "not compiled"
 _IN_BUILD, _UNKNOWN, _UNFOLLOWED = "ran in a build", "not measured", "can't be followed"
 _FATES = (_RAN, _PARTLY, _IDLE, _ABSENT, _IN_BUILD, _UNKNOWN, _UNFOLLOWED)
-_TEST = re.compile(r"(?:^|[/_.-])(?i:(?:unit)?test(?:s|ing|suite)?|bench(?:marks?)?)(?:[/_.\d-]|[A-Z])")
 _MOST_FILES, _MOST_ROWS = 12, 5000
 
 
@@ -37,8 +37,8 @@ def is_whole(results: Results) -> bool:
 def _under_test(results: Results) -> list[LineCoverage]:
     """Return the changed lines that are no part of a test, unless there are only those."""
     lines = list(results.coverage) if is_whole(results) else []
-    has_code = any(not _TEST.search(diff.file) for diff in results.diffs)
-    return [line for line in lines if not (has_code and _TEST.search(line.file))]
+    has_code = any(not is_test(diff.file) for diff in results.diffs)
+    return [line for line in lines if not (has_code and is_test(line.file))]
 
 
 def doubts(results: Results) -> Iterator[str]:
@@ -93,7 +93,7 @@ def table(results: Results) -> list[list[str]]:
         counts[line.file][_fate(line)] += 1
     for diff in (diff for diff in results.diffs if diff.unmeasured):
         counts[diff.file][_UNFOLLOWED] += len(diff.unmeasured)
-    tests = [file for file in counts if _TEST.search(file)]
+    tests = [file for file in counts if is_test(file)]
     code = sorted(counts.keys() - tests, key=lambda file: (counts[file][_RAN] - counts[file].total(), file))
     groups = {f"`{file}`": [file] for file in code[:_MOST_FILES]}
     groups[plural(len(code[_MOST_FILES:]), "more file")] = code[_MOST_FILES:]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from lab.reports import commands, coverage, facts, unfinished
+from lab.reports import commands, coverage, facts, unfinished, work
 from lab.reports.cells import cell_of, pairs
 from lab.reports.findings import TITLES, TONES, findings
 from lab.reports.grid import SIGNS, cell_mark, grid, mark, outcome_mark
@@ -56,6 +56,7 @@ def compose(run: Run, results: Results, mask: Masker, reference: str) -> Iterato
         facts=facts,
         lead=lead(results),
         coverage=coverage,
+        work=work,
         unfinished=unfinished,
         sections=[
             (section, TITLES[section], TONES[section], list(group))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from lab.reports import coverage, executed, facts
+from lab.reports import coverage, executed, facts, work
 from lab.reports.cells import pairs
 from lab.reports.findings import CauseGroup, findings
 from lab.results.conclusion import Standing, missing_evidence, was_tested
@@ -84,6 +84,8 @@ def _doubts(results: Results) -> Iterator[str]:
         yield "Nothing was tested: it was only built."
     yield from facts.narrowings(results)
     yield from coverage.doubts(results)
+    yield from work.more(results)
+    yield from work.unscaled(results)
     if executed.left_sve_idle(results):
         yield "The project has SVE code, but no SVE ran."
 
@@ -92,6 +94,7 @@ def _evidence(results: Results) -> Iterator[str]:
     """Yield what a pass rests on."""
     if results.result != "passed" or not was_tested(results):
         return
+    yield from work.less(results)[:1]
     yield from coverage.evidence(results)
     records = (pair.record for pair in pairs(results) if pair.counted)
     passed = [one for one in records if isinstance(one, CheckResult) and one.outcome == "passed"]

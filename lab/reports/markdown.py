@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby, islice
 
-from lab.reports import commands, coverage, facts, sections, unfinished
+from lab.reports import commands, coverage, facts, sections, unfinished, work
 from lab.reports.cells import cell_of, pairs
 from lab.reports.findings import TITLES, figures, findings
 from lab.reports.grid import grid, mark
@@ -49,6 +49,7 @@ def _sections(results: Results, reference: str) -> Iterator[tuple[str, list[str]
         yield TITLES[section], [*parts, bullets(map(sections.claim, found[_WITH_EVIDENCE:]))]
     fates = islice(coverage.listing(results), _MOST_MEASURED)
     yield "Changed lines", [sections.coverage_table(results), bullets(map(prose, fates))]
+    yield work.TITLE, [bullets(map(prose, work.lines(results)))]
     yield "Overview of builds", [_builds(results), bullets(map(prose, facts.size_changes(results)))]
     warnings = facts.new_warnings(results)
     yield "New compiler warnings", [block("\n".join(warnings)) if warnings else ""]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Literal
 
-from lab.reports import commands, coverage, facts, overview, unfinished
+from lab.reports import commands, coverage, facts, overview, unfinished, work
 from lab.reports.findings import TITLES, TONES, CauseGroup, findings
 from lab.reports.grid import Grid, Tone, cell_mark, grid
 from lab.reports.lead import Lead, lead
@@ -59,6 +59,7 @@ def _lines(run: Run, width: int) -> Iterator[Line]:
         "The lab's own problems", "lab", [one for one in results.problems if not first.says(one)]
     )
     yield from _table(coverage.table(results))
+    yield from _list(work.TITLE, "strong", [line for line in work.lines(results) if not first.says(line)])
     yield from _list("Timings", "strong", facts.timings(results))
     yield from _list("Change in size", "strong", facts.size_changes(results))
     yield from _list("New compiler warnings", "warn", facts.new_warnings(results))

@@ -1,9 +1,16 @@
 """Combine what several checks, hosts or shards saw of the changed lines."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 from lab.results.model import FileDiff, LineCoverage
+
+_TEST = re.compile(r"(?:^|[/_.-])(?i:(?:unit)?test(?:s|ing|suite)?|bench(?:marks?)?)(?:[/_.\d-]|[A-Z])")
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
 
 
 def merged(lines: Iterable[LineCoverage]) -> tuple[LineCoverage, ...]:

@@ -95,7 +95,7 @@ def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
     used = tuple(dict.fromkeys(one.instrument for one in watched))
     result = replace(
         ordinary,
-        instruments=used,
+        instruments=(*ordinary.instruments, *used),
         idle_instruments=tuple(name for name in notes if name not in used),
         notes=tuple(dict.fromkeys([*ordinary.notes, *(note for group in notes.values() for note in group)])),
         seconds=ordinary.seconds + sum(record.seconds for _, record in ran),

@@ -70,6 +70,49 @@ class Fact:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class Work:
+    """The instructions that one function executed."""
+
+    function: str
+    """Empty for a file's code that has no name, or that hardly ran."""
+    file: str
+    instructions: int
+    vector_instructions: int
+    vector: dict[str, int] = field(default_factory=dict)
+    """Those by kind, such as `neon`."""
+
+    @property
+    def name(self) -> str:
+        return self.function or self.file.rpartition("/")[2]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkChange:
+    """A function that does more or less work with the change."""
+
+    test: str | None = None
+    """None for the check as a whole."""
+    function: str
+    file: str
+    ratio: float | None = None
+    """Patched against base. None if the change edits the test, so that only the vectors can be compared."""
+    is_of_test: bool = False
+    """The ratio is the whole test's, and the function only changed most."""
+    instead_of: str | None = None
+    """The function that does the work on the side with less."""
+    lost: str | None = None
+    gained: str | None = None
+    """Both are kinds of vector."""
+    before: int = 0
+    after: int = 0
+    """The test's instructions."""
+
+    @property
+    def is_more(self) -> bool:
+        return self.ratio is None or self.ratio > 1
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Case:
     """One test of a suite, or one function of a `ulp` check."""
 
@@ -89,6 +132,8 @@ class Case:
     difference: str | None = None
     executed: tuple[str, ...] | None = None
     """As for a check. It is known only for a test that has processes of its own."""
+    instructions: int | None = None
+    """Likewise."""
     same_as: str | None = None
     facts: tuple[Fact, ...] = ()
     symptoms: Unstored = ()
@@ -193,6 +238,13 @@ class CheckResult(Record):
     """Those of each program and library, and of `generated code`."""
     asked: tuple[str, ...] = ()
     """`cpu` if it asked for the CPU's features or name, and `length` if for its vector length."""
+    instructions: int | None = None
+    """All that it executed, under `profile`."""
+    profile: tuple[Work, ...] = ()
+    """The heaviest functions."""
+    profile_file: str | None = None
+    """Every function, in callgrind's format."""
+    work_changes: tuple[WorkChange, ...] = ()
     same_as: str | None = None
     """The target whose result this is, if it was inferred."""
 

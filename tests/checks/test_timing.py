@@ -46,13 +46,14 @@ def test_a_crash_is_blamed_on_the_side_that_has_it(run):
     assert (mended["outcome"], mended["verdict"]) == ("skipped", "unknown")
 
 
-def test_an_emulated_target_is_skipped_or_compared_by_instructions(run):
-    skipped = patched(run, "slower", ARM)
-    assert skipped["outcome"] == "skipped"
-    assert "QEMU's timings mean nothing" in skipped["reason"]
+def test_an_emulated_target_is_compared_by_instructions(run):
+    for skipped in (patched(run, name, ARM) for name in ("not-counted", "slower")):
+        assert skipped["outcome"] == "skipped"
+        assert "QEMU's timings mean nothing" in skipped["reason"]
     counted = patched(run, "counted", ARM)
     more = counted["metrics"]["instructions"] - counted["metrics"]["reference_instructions"]
     assert counted["verdict"] == "regressed"
+    assert "most of the extra ones in `main`" in counted["reason"]
     assert 4 * 40000 <= more <= 10 * 40000
     assert patched(run, "counted-same", ARM)["metrics"]["instruction_ratio"] == pytest.approx(1, abs=0.001)
 

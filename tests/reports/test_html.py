@@ -1,28 +1,13 @@
 import math
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from lab.reports import render
 from lab.results.model import Case, Series
-from tests.support import need
 
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
-]
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    need(chromium, "Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 @pytest.fixture

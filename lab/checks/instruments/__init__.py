@@ -9,14 +9,23 @@ from lab.checks.instruments.guard_pages import GuardPages
 from lab.checks.instruments.instrument import Instrument
 from lab.checks.instruments.kernels import Kernels
 from lab.checks.instruments.probes import Probes
+from lab.checks.instruments.profile import Counting
 from lab.checks.instruments.thread import Thread
 from lab.checks.instruments.undefined import Undefined
 from lab.errors import unknown
 
-_ALL: tuple[Instrument[Any], ...] = (Probes(), GuardPages("end"), Address(), Undefined(), Thread(), Kernels())
+_ALL: tuple[Instrument[Any], ...] = (
+    Probes(),
+    GuardPages("end"),
+    Address(),
+    Undefined(),
+    Thread(),
+    Kernels(),
+    Counting(),
+)
 INSTRUMENTS = {instrument.name: instrument for instrument in _ALL}
 
-COVERAGE = Probes.name
+COVERAGE, PROFILE = Probes.name, Counting.name
 NONE = "none"
 """Turns off what the scenario, or a default, asks for."""
 NAMES = (*INSTRUMENTS, NONE)

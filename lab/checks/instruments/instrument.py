@@ -35,6 +35,7 @@ class Instrument(Observer[Seen]):
     """If it has any, it gets a copy of each build, in which every compiler command has them."""
     follows_change: ClassVar[bool] = False
     """Whether it watches only the patched side, in a copy of each build that has a changed source."""
+    has_own_run: ClassVar[bool] = True
     slowdown: ClassVar[int] = 5
     """The factor by which the check's time-out grows."""
     build_env: ClassVar[Mapping[str, str]] = {}

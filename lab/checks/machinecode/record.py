@@ -12,8 +12,8 @@ from lab.checks.machinecode import isa
 from lab.checks.machinecode.plugin_lines import plugin_lines
 from lab.checks.machinecode.symbols import FunctionNames
 from lab.checks.machinecode.system_code import is_guarded, is_system_function, is_system_library
+from lab.checks.machinecode.work import BUILT, GENERATED, Profile, Tally
 
-GENERATED = "generated code"
 # Every CPU of the architecture has these, so the decoder does not name them.
 _BY_REGISTER = {"aarch64": ("neon", r"\bv\d+\."), "x86_64": ("sse2", r"^[^v].*%xmm")}
 _INCLUDES = {"sve2": "sve", "avx2": "avx"}
@@ -24,7 +24,6 @@ _ASKS_CPU = re.compile(
     r"(?i)(mrs|msr|dc|sysl?) (?!.*\b(tpidr(ro)?_el0|fp[cs]r|nzcv|cntvct_el0)\b)|cpuid|xgetbv"
 )
 _ORDERS_MEMORY = re.compile(r"dmb |(ldap?r|stlr|lda?xr|stl?xr|cas|swp|ld(add|clr|eor|set))[albh]* [wx]")
-_BUILT = re.compile(r"/(build|src|prefix|tmp|out)/")
 _HAS_LENGTH = frozenset({"sve", "sme", "rvv"})
 
 Owner = Literal["software", "system", "either"]
@@ -83,6 +82,9 @@ class Record:
     cases: dict[str | None, Usage] = field(default_factory=dict)
     """By `$LAB_CASE`, which has a tab between nested tests' names. Empty if nothing ran."""
     sites: dict[tuple[str, ...], Site] = field(default_factory=dict)
+    tally: Tally | None = None
+    profile: Profile | None = None
+    """What the `tally` comes to, once every job has been added."""
 
     @property
     def executed(self) -> set[str]:
@@ -113,15 +115,25 @@ class Record:
             usage = self.cases.setdefault(names.get(case, "").strip("\t") or None, Usage())
             key, _, details = rest.partition(" ")
             file = names.get(key, GENERATED)
-            if kind == "code":
+            if kind == "code" and self.arch in isa.ARCHES:
                 self._add_code(usage, file, details, is_static=key in static)
+            elif kind == "work" and self.tally:
+                key, offset, *counts = details.split(" ")
+                test = names.get(case, "").strip("\t").partition("\t")[0] or None
+                self.tally.add(
+                    test, names.get(key, GENERATED), int(offset, 16), [int(one, 16) for one in counts]
+                )
             elif kind == "threads":
                 usage.has_threads = True
             elif kind == "serves":
                 usage.serves = True
             elif kind == "asks":
                 usage.asked |= {"cpu", "length"} if rest == "all" else {rest}
-            elif kind != "start" and not is_system_library(file) and not _only_picks_atomics(details):
+            elif (
+                kind in ("resolver", "getauxval")
+                and not is_system_library(file)
+                and not _only_picks_atomics(details)
+            ):
                 usage.asked.add("cpu")
 
     def _add_code(self, usage: Usage, file: str, details: str, *, is_static: bool) -> None:
@@ -133,7 +145,7 @@ class Record:
         # The C library tells `sysconf` the caches' sizes.
         if "ctr_el0" in text.lower() or (_ASKS_CPU.match(text) and not is_system):
             usage.asked.add("cpu")
-        usage.orders_memory |= bool(_ORDERS_MEMORY.match(text) and _BUILT.match(file)) and not is_system
+        usage.orders_memory |= bool(_ORDERS_MEMORY.match(text) and BUILT.match(file)) and not is_system
         if not features:
             return
         if lacked := {(file, name) for name in features if name in self.lacking}:

@@ -1,7 +1,7 @@
 /* Records what a process executes, and how it asks about the CPU. QEMU translates a block just before it first
  * runs, so nearly all the work is done then, and the translated code is as fast as ever.
  *
- *   -plugin lab,folder=FOLDER[,auxv=on|,kernels=PLAN]
+ *   -plugin lab,folder=FOLDER[,auxv=on][,work=on][,kernels=PLAN]
  *
  * Lines, with numbers in hex. CASE is the key of $LAB_CASE, and FILE that of the code's path, or 0:
  *   name KEY TEXT | start CASE FILE_IF_STATIC | code CASE FILE OFFSET BYTES BYTES_BEFORE | serves CASE
@@ -24,7 +24,8 @@ enum { MADVISE = 233, OPENAT2 = 437 };
 enum { SVE_SET_VL = 50, SVE_GET_VL, SME_SET_VL = 63, SME_GET_VL, GET_AUXV = 0x41555856, HWCAP3 = 29, HWCAP4 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool is_arm, is_x86, moves_auxv, has_left_loader;
+static bool is_arm, is_x86, moves_auxv, counts_work, has_left_loader;
+static int exec_call;
 static uint64_t first_file;
 uint64_t own_case;
 uintptr_t host_offset;
@@ -118,6 +119,7 @@ static void on_translation(struct qemu_plugin_tb *block, void *unused) {
     struct region region = region_at(start);
     if (!has_started) has_started = true, note_start(block, start, region.file);
     if (is_arm) note_entry(block, start, region.file);
+    if (counts_work) count_block(block);
     drop_lock();
     for (size_t index = 0; index < qemu_plugin_tb_n_insns(block); index++) {
         struct qemu_plugin_insn *instruction = qemu_plugin_tb_get_insn(block, index);
@@ -160,6 +162,7 @@ static void note_handler(int signal, uint64_t address) {
 
 static void on_exit_or_exec(void *unused) {
     if (auxv_was_read()) asks("cpu");
+    write_work();
 }
 
 static void note_arm_call(int64_t call, uint64_t first, uint64_t second) {
@@ -167,7 +170,6 @@ static void note_arm_call(int64_t call, uint64_t first, uint64_t second) {
     if (call == SIGACTION && second) note_handler(first, second);
     if (call == BIND) add_line("serves %" PRIx64 " ", own_case);
     if (call == CLONE && first & CLONE_THREAD) add_line("threads %" PRIx64 " ", own_case);
-    if (call == EXECVE) on_exit_or_exec(NULL);
     int option = call == PRCTL ? first : 0;
     if (option == SVE_SET_VL || option == SVE_GET_VL || option == SME_SET_VL || option == SME_GET_VL) asks("length");
     if (option == GET_AUXV) asks("cpu");
@@ -187,6 +189,7 @@ static void note_new_pages(int64_t call, uint64_t first, uint64_t second, uint64
 
 static void on_call(unsigned cpu, int64_t call, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth,
                     uint64_t fifth, uint64_t sixth, uint64_t seventh, uint64_t eighth, void *unused) {
+    if (call == exec_call) on_exit_or_exec(NULL);
     if (needs_origins) note_new_pages(call, first, second, third);
     else if (is_arm) note_arm_call(call, first, second);
     bool is_mmap = call == (is_x86 ? 9 : MMAP);
@@ -194,19 +197,24 @@ static void on_call(unsigned cpu, int64_t call, uint64_t first, uint64_t second,
         take_lock(), forget_regions(first + host_offset, second), drop_lock();
 }
 
+static void in_child(void) { count_from_zero(), drop_lock(); }
+
 int qemu_plugin_install(qemu_plugin_id_t id, const qemu_info_t *info, int count, char **options) {
     if (!count || !g_str_has_prefix(options[0], "folder=")) return 1;
     /* The program must run whether or not it can be recorded. */
     if (!open_record(options[0] + strlen("folder="))) return 0;
     is_arm = !strcmp(info->target_name, "aarch64"), is_x86 = !strcmp(info->target_name, "x86_64");
-    moves_auxv = is_arm && !strcmp(options[count - 1], "auxv=on");
-    if (is_arm && g_str_has_prefix(options[count - 1], "kernels=")) {
-        if (!read_plan(options[count - 1] + strlen("kernels="))) return lose_record(), 0;
+    exec_call = is_x86 ? 59 : is_arm || !strcmp(info->target_name, "riscv64") ? EXECVE : 11;
+    for (int index = 1; index < count; index++) {
+        moves_auxv |= is_arm && !strcmp(options[index], "auxv=on");
+        if (!strcmp(options[index], "work=on")) counts_work = true, start_counting(info->target_name);
+        if (!g_str_has_prefix(options[index], "kernels=")) continue;
+        if (!read_plan(options[index] + strlen("kernels="))) return lose_record(), 0;
         needs_origins = true, start_kernels(id);
     }
     own_case = getenv("LAB_CASE") ? key_of(getenv("LAB_CASE")) : 0;
     translated = g_hash_table_new(NULL, NULL), handlers = g_hash_table_new(NULL, NULL);
-    pthread_atfork(take_lock, drop_lock, drop_lock);
+    pthread_atfork(take_lock, drop_lock, in_child);
     qemu_plugin_register_vcpu_tb_trans_cb(id, needs_origins ? on_translation_for_kernels : on_translation, NULL);
     qemu_plugin_register_vcpu_syscall_cb(id, on_call, NULL);
     qemu_plugin_register_atexit_cb(id, on_exit_or_exec, NULL);

@@ -67,6 +67,12 @@ bool read_plan(const char *path);
 void fill_with_junk(struct junk *junk, uint64_t key, bool only_vectors);
 void take_junk_back(const struct junk *junk);
 
+/* work.c: `--instrument profile`. Blocks are added under the lock. */
+void start_counting(const char *arch);
+void count_block(struct qemu_plugin_tb *block);
+void write_work(void);
+void count_from_zero(void);
+
 /* kernels.c and icache.c: `--instrument kernels`. */
 void start_kernels(qemu_plugin_id_t id);
 void watch_kernels(struct qemu_plugin_tb *block);

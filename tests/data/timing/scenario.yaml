@@ -23,8 +23,11 @@ checks:
   - name: patched-crashes
     timing: {run: test $ROUNDS = 10000, against: {side: base}, max_ratio: 2, repeats: 3}
   - name: counted
-    timing: {run: ./work $ROUNDS, against: {side: base}, max_ratio: 1.2, count_instructions: true}
+    timing: {run: ./work $ROUNDS, against: {side: base}, max_ratio: 1.2}
     only: {arch: aarch64}
   - name: counted-same
     timing: {run: ./work 10000, against: {side: base}, max_ratio: 1.2, count_instructions: true}
+    only: {arch: aarch64}
+  - name: not-counted
+    timing: {run: ./work 10000, against: {side: base}, max_ratio: 1.2, count_instructions: false}
     only: {arch: aarch64}

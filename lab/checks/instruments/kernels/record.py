@@ -4,9 +4,11 @@ import glob
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from lab.checks.demangling import readable
 from lab.checks.instruments.kernels.plan import SP, V0, Prototype, register_name
 from lab.checks.kind import Cell
 from lab.checks.machinecode.plugin_lines import plugin_lines
@@ -115,9 +117,16 @@ class Calls:
             self._functions[file] = FunctionNames(self._file(file), exported=True)
         return self._functions[file]
 
+    @cached_property
+    def _readable(self) -> dict[str, str]:
+        callers = (callers[0] for callers in self._callers.values())
+        stale = (one for one in self._cases if isinstance(one, _Place))
+        places = (*stale, *self._places.values(), *callers)
+        return readable(self._cell, (self._symbols(place.file).at(place.offset) for place in places))
+
     def _title(self, place: _Place) -> str:
         if function := self._symbols(place.file).at(place.offset):
-            return f"`{function}`"
+            return f"`{self._readable[function]}`"
         return f"`{PurePosixPath(place.file).name}+{place.offset:#x}`" if place.file else "generated code"
 
     def _name(self, key: int) -> str:

@@ -1,0 +1,117 @@
+"""Say whether one side of a test does much more work than the other, and in which function."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lab.results.model import Work, WorkChange
+from lab.system.text import shorten
+
+_LEAST_INSTRUCTIONS = 100_000
+_LEAST_RATIO = 1.5
+_LEAST_SHARE = 0.05
+"""Of the work that the test does outside the image's own programs and libraries."""
+_USED_SHARE = 0.15
+"""A function works with a kind of vector if that has this share of its instructions."""
+_LEFT_SHARE = 0.1
+"""It has lost the kind if no more than this share of those is left."""
+
+
+def factor(change: WorkChange) -> float:
+    return max(ratio := change.ratio or 1, 1 / ratio)
+
+
+def amount(change: WorkChange) -> str:
+    """Return words such as `14 times` or `1/14 of`."""
+    figure = f"{factor(change):,.0f}" if factor(change) >= 9.95 else f"{factor(change):.1f}"
+    return f"{figure} times" if change.is_more else f"1/{figure} of"
+
+
+def sentence(change: WorkChange, check: str, target: str) -> str:
+    function, other = (f"`{shorten(name or '', 100)}`" for name in (change.function, change.instead_of))
+    uses = [
+        f"{how} {kind.upper()}"
+        for how, kind in (("no longer uses", change.lost), ("now uses", change.gained))
+        if kind
+    ]
+    if change.ratio is None:
+        return f"{function} {uses[0]} on {target}."
+    if change.is_of_test:
+        where = f"most of the {'increase' if change.is_more else 'saving'} is in {function}"
+        text = f"`{shorten(change.test or check, 80)}` does {amount(change)} the work on {target}; {where}"
+        return f"{text}, which {' and '.join(uses)}." if uses and not change.instead_of else f"{text}."
+    if change.instead_of:
+        new, old = (function, other) if change.is_more else (other, function)
+        text = f"{new} takes over from {old} on {target}: that is {amount(change)} the work"
+        return f"{text}, and {' and '.join(uses)}." if uses else f"{text}."
+    return f"{function} does {amount(change)} the work on {target}{''.join(f', and {use}' for use in uses)}."
+
+
+def is_of_image(work: Work) -> bool:
+    return work.file.startswith(("/usr/lib/", "/usr/bin/"))
+
+
+def work_change(test: str | None, base: Sequence[Work], patched: Sequence[Work]) -> WorkChange | None:
+    """Return the change, given that both sides were asked to do the same."""
+    before, after = (sum(work.instructions for work in side) for side in (base, patched))
+    if after >= before:
+        found = _growth(base, patched)
+    elif found := _growth(patched, base):
+        found = replace(found, ratio=1 / (found.ratio or 1), lost=found.gained, gained=found.lost)
+    return found and replace(found, test=test, before=before, after=after)
+
+
+def vector_change(test: str | None, base: Sequence[Work], patched: Sequence[Work]) -> WorkChange | None:
+    """Return a function that has lost its vectors. That holds even if the sides had other inputs."""
+    now, own = _by_place(patched), sum(work.instructions for work in base if not is_of_image(work))
+    for old in base:
+        is_hot = old.instructions >= max(_LEAST_INSTRUCTIONS, _LEAST_SHARE * own) and not is_of_image(old)
+        new = now.get((old.file, old.function))
+        if is_hot and new and new.instructions > old.instructions and _kind(old) and _only_in(old, new):
+            return WorkChange(test=test, function=new.name, file=new.file, lost=_only_in(old, new))
+    return None
+
+
+def _growth(less: Sequence[Work], more: Sequence[Work]) -> WorkChange | None:
+    """Work that only moves, as by inlining or renaming, adds nothing to the total, and so is no growth."""
+    old, new = _by_place(less), _by_place(more)
+    before, after = (sum(work.instructions for work in side) for side in (less, more))
+    growths = {place: _count(new.get(place)) - _count(old.get(place)) for place in new | old}
+    own = sum(work.instructions for work in less if not is_of_image(work))
+    if (net := after - before) < max(_LEAST_INSTRUCTIONS, _LEAST_SHARE * own):
+        return None
+    place, shrunk = max(growths, key=growths.__getitem__), min(growths, key=growths.__getitem__)
+    grown, earlier = new[place], old.get(place)
+    left = grown.instructions - min(growths[place], net)
+    found = WorkChange(function=grown.name, file=grown.file)
+    # Another function has handed its work over, as a kernel does to its fallback.
+    if -growths[shrunk] > max(_count(earlier), _count(old.get(shrunk)) / 2, _LEAST_SHARE * own):
+        earlier, found = old[shrunk], replace(found, instead_of=old[shrunk].name)
+    if earlier:
+        found = replace(found, lost=_only_in(earlier, grown), gained=_only_in(grown, earlier))
+    is_whole_story = earlier and grown.function and growths[place] >= net / 2 and left >= _LEAST_SHARE * own
+    if is_whole_story and grown.instructions >= _LEAST_RATIO * left > 0:
+        return replace(found, ratio=grown.instructions / left)
+    if after < _LEAST_RATIO * before or not before:
+        return None
+    return replace(found, ratio=after / before, is_of_test=True)
+
+
+def _by_place(every: Sequence[Work]) -> dict[tuple[str, str], Work]:
+    return {(work.file, work.function): work for work in every}
+
+
+def _count(work: Work | None) -> int:
+    return work.instructions if work else 0
+
+
+def _kind(work: Work) -> str | None:
+    kind = max(work.vector, key=work.vector.__getitem__, default=None)
+    return kind if kind and work.vector[kind] >= _USED_SHARE * work.instructions else None
+
+
+def _only_in(one: Work, other: Work) -> str | None:
+    """Return the kind of vector that `one` works with, if `other` hardly uses it."""
+    kind = _kind(one)
+    if not kind or other.vector.get(kind, 0) > _LEFT_SHARE * one.vector[kind]:
+        return None
+    return kind
