@@ -39,9 +39,9 @@ def _agreement(bench: Bench) -> Iterator[str]:
         for name, (work, time) in pairs.items()
     )
     errors = [max(work / time, time / work) for work, time in pairs.values()]
-    yield f"the two ratios differ by a factor of {median(errors):.2f} in the median, and {max(errors):.2f} at most"
+    yield f"the ratios differ {median(errors):.2f} times in the median, and {max(errors):.2f} at most"
     told = [(work, time) for work, time in pairs.values() if max(work, 1 / work) >= 1.5]
     right = sum(time > _NO_CHANGE if work > 1 else time < 1 / _NO_CHANGE for work, time in told)
-    yield f"of {len(told)} changes of 1.5 times the work or more, {right} change the time that way by a tenth or more"
+    yield f"{len(told)} change the work 1.5 times or more, and {right} of those the time by a tenth, that way"
     missed = sum(max(time, 1 / time) >= 1.5 > max(work, 1 / work) for work, time in pairs.values())
     yield f"{missed} change the time 1.5 times or more, and not the work"

@@ -33,16 +33,18 @@ def sentence(change: WorkChange, check: str, target: str) -> str:
         for how, kind in (("no longer uses", change.lost), ("now uses", change.gained))
         if kind
     ]
+    if change.lost and change.gained:
+        uses = [f"uses {change.gained.upper()} in place of {change.lost.upper()}"]
     if change.ratio is None:
         return f"{function} {uses[0]} on {target}."
     if change.is_of_test:
         where = f"most of the {'increase' if change.is_more else 'saving'} is in {function}"
         text = f"`{shorten(change.test or check, 80)}` does {amount(change)} the work on {target}; {where}"
-        return f"{text}, which {' and '.join(uses)}." if uses and not change.instead_of else f"{text}."
+        return f"{text}, which {uses[0]}." if uses and not change.instead_of else f"{text}."
     if change.instead_of:
         new, old = (function, other) if change.is_more else (other, function)
         text = f"{new} takes over from {old} on {target}: that is {amount(change)} the work"
-        return f"{text}, and {' and '.join(uses)}." if uses else f"{text}."
+        return f"{text}, and {uses[0]}." if uses else f"{text}."
     return f"{function} does {amount(change)} the work on {target}{''.join(f', and {use}' for use in uses)}."
 
 
