@@ -74,6 +74,7 @@ class Hangs(Observer[list[Hang]]):
         with suppress(LabError, OSError):
             each = (self._backtrace(core, command) for core in sorted(command.cores.glob("?.core")))
             if text := "\n".join(dict.fromkeys(filter(None, each))):
+                cell.log(text)
                 self._hangs.append(Hang(text, command.running, command.exit.stopped.reason))
 
     def read(self, cell: Cell, log: Path, records: Path) -> list[Hang]:

@@ -224,7 +224,7 @@ class _Planner:
                 environments=tuple(one for one in scenario.environments if one.arch == arch),
                 pip=wanted(pip),
                 python=needs.python,
-                clang=needs.clang,
+                clang=needs.clang or any(one.package == "clang" for one in self._spec.installed),
                 sanitizers=platform.is_foreign and needs.sanitizers,
             )
         return self._images[key]

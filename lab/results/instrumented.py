@@ -138,10 +138,12 @@ def _failed(result: CheckResult, faulty: Sequence[tuple[Sequence[Fault], CheckRe
     if not hit:
         return result
     counts = {outcome: sum(case.outcome == outcome for case in cases) for outcome in ("passed", "failed")}
+    first = f"{counts['failed']} of {len(cases)} cases failed, first {hit[0].name}: {hit[0].reason}"
+    # Each case shows its own fault, so the check shows one that no case has.
     return replace(
         result,
-        reason=f"{counts['failed']} of {len(cases)} cases failed, first {hit[0].name}: {hit[0].reason}",
-        excerpt=f"{hit[0].name}\n{hit[0].excerpt}",
+        reason=loose[0].headline if loose else first,
+        excerpt=loose[0].report if loose else f"{hit[0].name}\n{hit[0].excerpt}",
         metrics=result.metrics | {name: count for name, count in counts.items() if name in result.metrics},
     )
 

@@ -20,3 +20,10 @@ def test_a_hang_has_a_backtrace_of_each_thread(lab, target, binfmt):
     for backtrace in (piped["backtrace"], stuck["backtrace"], done.stdout):
         assert all(part in backtrace for part in ("forward ()", "backward (", " and 2 more:")), done
     assert "signal" not in done.log(piped)
+
+
+@pytest.mark.parametrize("target", ["x86_64", "aarch64/sve256"])
+def test_threads_that_outlive_main_have_a_backtrace_too(lab, target):
+    lab.copy("instruments/hang", "src")
+    done = lab.run(SCENARIO.replace("stuck", "main ends"), "--target", target, "--check", "piped")
+    assert "backward (" in done.log(done.check()), done

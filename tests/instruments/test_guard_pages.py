@@ -130,7 +130,8 @@ def test_a_load_that_ends_in_a_blocks_padding_is_caught(lab):
         #include <stdlib.h>
         int main(int count, char **words) {
             float *volatile values = calloc(7, sizeof(float));
-            return count > 1 ? (uintptr_t)values % 16 : vaddvq_f32(vld1q_f32(values + 4)) == 1;
+            if (count > 1) return ((volatile char *)(((uintptr_t)values + 15) & -16))[27];
+            return vaddvq_f32(vld1q_f32(values + 4)) == 1;
         }"""
     lab.write("src/t.c", code)
     scenario = """

@@ -23,9 +23,12 @@ def watched(run_data):
         ("narrow", "`pick_by_x1` reads all of x1, though its argument fills only 32 bits"),
         ("predicate", "`count_active` reads p5 before it sets it"),
         ("d8", "`sum_in_d8` does not restore d8"),
+        ("zero", "`zeroes_d10` does not restore d10"),
+        ("lto", "`pick_by_x1` reads all of x1, though its argument fills only 32 bits"),
+        ("main", "`main` reads v24 before it sets it"),
         ("x19", "`counts_in_x19` does not restore x19"),
         ("sp", "`leaks_stack` does not restore sp"),
-        ("unflushed", "runs code that was written again with no flush of the instruction cache"),
+        ("unflushed", "`generated` runs code that was written again with no flush of the instruction cache"),
     ],
 )
 def test_a_fault_that_passes_by_luck_is_named(watched, name, reason):

@@ -120,3 +120,11 @@ def test_a_float_that_does_not_fit_its_integer_is_undefined(lab):
     code = "int main(int n, char **v) { volatile int cast = 1e20 * n; return 0; }\n"
     done = run_folder(lab, {"t.c": code, "Makefile": MAKEFILE}, "--instrument", "undefined")
     assert (done.status, "outside the range of representable values" in done.stdout) == (1, True), done
+
+
+def test_a_new_fault_after_an_old_one_is_quoted(lab):
+    code = "int main(int n, char **v) {\n    volatile int x = n == 1 ? 0x7fffffff + n : 0;\n"
+    code += "    x = n << %s;\n}\n"
+    project = {"t.c": code % "1", "Makefile": "all: t\ncheck: t\n\t./t\n\t./t second\n"}
+    done = run_change(lab, project, {"t.c": code % "(n - 1) * 40"}, "--instrument", "undefined")
+    assert (done.status, "shift exponent 40" in done.stdout.splitlines()[1]) == (1, True), done

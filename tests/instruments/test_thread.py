@@ -1,7 +1,7 @@
 import pytest
 
 from tests.conftest import ROOT
-from tests.projects.changes import cases, run_change
+from tests.projects.changes import MAKEFILE, cases, run_change, run_folder
 
 RACE = "data race between fill at handoff.c:10 and main at handoff.c:30"
 TARGETS = ("x86_64", "aarch64/neoverse-n1")
@@ -52,3 +52,23 @@ def test_an_emulated_pass_with_atomics_says_that_memory_order_was_not_tested(lab
     done = lab.run(scenario, *options)
     (note,) = done.results["notes"]
     assert note.startswith("The threads of right share atomics") and "`--instrument thread`" in note
+
+
+def test_a_crash_of_the_sanitizer_itself_is_not_the_softwares(lab):
+    code = "#include <threads.h>\nint run(void *p) { return *(int *)p = 0; }\n"
+    code += "int main(int n, char **v) { thrd_t t; thrd_create(&t, run, &n); thrd_join(t, 0); return n; }\n"
+    done = run_folder(lab, {"t.c": code, "Makefile": MAKEFILE}, "--instrument", "thread")
+    assert done.status == 3, done
+
+
+def test_a_race_in_a_library_that_python_loads_fails(lab):
+    lab.copy("instruments/thread", "src")
+    lab.write(
+        "src/t.py", "import ctypes as c\nc.CDLL('./lib.so').main(2, (c.c_char_p * 2)(b'', b'relaxed'))\n"
+    )
+    scenario = """
+        sources: {src: {path: src}}
+        build: $CC -shared -fPIC -O1 $SRC/src/handoff.c -o lib.so
+        checks: {name: python, run: $PYTHON $SRC/src/t.py}
+    """
+    assert lab.run(scenario, "--target", "x86_64", "--instrument", "thread").check()["reason"] == RACE

@@ -60,7 +60,7 @@ class GuardPages(FaultFinder):
         if first.findings.idle or not first.record or first.record.outcome == "error":
             return
         yield run(GuardPages("start"))
-        # Correct code may count on malloc's alignment, so here only a fault in the former padding counts.
+        # Correct code may count on malloc's alignment, so here only a vector load of the padding counts.
         exact = run(GuardPages(_EXACT))
         if exact.findings.faults:
             yield exact
@@ -93,7 +93,7 @@ class GuardPages(FaultFinder):
                 said.get(kind, []).append(fields)
         raw = [fields for fields in said["fault"][:_MOST_FAULTS] if "allocated" in fields[6:-1]]
         if self.which == _EXACT:
-            raw = [fields for fields in raw if 0 <= int(fields[2]) < -int(fields[3]) % 16]
+            raw = [fields for fields in raw if _is_vector_load_of_padding(cell, fields)]
         frames = _symbolize(cell, {word for fields in raw for word in fields[6:] if word != "allocated"})
         faults, notes = tuple(_fault(cell, fields, frames) for fields in raw), []
         if count := sum(int(fields[0]) for fields in said["unguarded"] if fields and fields[0].isdigit()):
@@ -107,6 +107,12 @@ class GuardPages(FaultFinder):
         if not said["own"] and not faults:
             notes.append("`guard-pages` saw only the image's programs and libraries, and none of a build's.")
         return Findings(faults=faults, notes=tuple(notes), is_void=self.which == _EXACT and not faults)
+
+
+def _is_vector_load_of_padding(cell: Cell, fields: Sequence[str]) -> bool:
+    _, access, distance, size, vector, code, *_ = fields
+    what, _ = describe_access(cell.target.arch, bytes.fromhex(code), int(vector), access)
+    return 0 <= int(distance) < -int(size) % 16 and bool(re.search(r"(NEON|SVE|SSE|AVX).* load", what))
 
 
 def _symbolize(cell: Cell, addresses: set[str]) -> dict[str, list[_Frame]]:

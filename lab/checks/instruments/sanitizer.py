@@ -38,6 +38,7 @@ _START = re.compile(
 _NOT_LOADED = re.compile(
     r"ASan runtime does not come first|undefined symbol: __(a|ub|t)san_|libtsan.*static TLS"
 )
+_MOST_ROUNDS = 5
 _MOST_LINES = 100
 _MOST_REPORTS = 1000
 
@@ -47,6 +48,7 @@ class Sanitizer(FaultFinder):
 
     variable: ClassVar[str]
     options: ClassVar[str]
+    blames_crashes: ClassVar[bool] = True
     quiet_exit: ClassVar[str] = ""
     """The option by which a program that had a fault still ends as it would have."""
     symbol: ClassVar[bytes]
@@ -72,13 +74,29 @@ class Sanitizer(FaultFinder):
         if (done := run(watching)).findings.is_void:
             done = run(watching := replace(self, which=PRELOADED))
         yield done
-        if done.findings.faults and done.record and done.record.cases:
-            yield run(watching._then(_PRINTED))
-        elif not done.findings.faults and not done.completed and (failed := newly_failed(ordinary, done)):
+        if done.findings.faults:
+            yield from watching._by_case(run, done)
+        elif self.blames_crashes and not done.completed and (failed := newly_failed(ordinary, done)):
             explained = run(watching._then(_SIGNALS), frozenset(filter(None, failed)))
             # A test that crashes on purpose may have run too, and then it is unclear whose report is which.
             is_clear = set(newly_failed(ordinary, explained)) <= set(failed)
             yield explained if is_clear else _with_crashes(done, failed)
+
+    def _by_case(self, run: RunPass, first: Pass) -> Iterator[Pass]:
+        """Run it so that a fault ends its case, and again for the cases that this kept from running."""
+        left = frozenset(case.name for case in first.record.cases) if first.record else frozenset()
+        unclaimed = {fault.cause for fault in first.findings.faults}
+        for number in range(_MOST_ROUNDS):
+            if not (left and unclaimed):
+                break
+            yield (done := run(self._then(f"{number or ''}{_PRINTED}"), left if number else frozenset()))
+            ran = (
+                {case.name for case in done.record.cases if case.outcome != "skipped"}
+                if done.record
+                else set()
+            )
+            causes = {fault.cause for fault in done.findings.faults}
+            left, unclaimed = left - ran, unclaimed - causes if unclaimed & causes else set()
 
     def _then(self, which: str) -> Self:
         return replace(self, which="-".join(filter(None, [self.which, which])))

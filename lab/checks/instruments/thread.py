@@ -19,8 +19,10 @@ _ADDRESS_SPACE = ("-R", hex(1 << 40))
 _QUIET = "report_thread_leaks=0:report_signal_unsafe=0:detect_deadlocks=0:die_after_fork=0"
 _ACCESS = re.compile(r"(?im)^  (?:previous )?(?:atomic )?(?:read|write) of size .*\n((?: {4}.*\n?)*)")
 _MODULE = re.compile(r"\((/[^()]*)\+0x[0-9a-f]+\)")
-_FOLLOWED = re.compile(r"(lib(c|m|pthread|tsan|gcc_s|stdc\+\+|c\+\+(abi)?|gfortran)\.so|ld-).*")
-"""The sanitizer stands between these and the program."""
+_FOLLOWED = re.compile(
+    r"(lib)?python3\.\d+(\.so.*)?|(lib(c|m|pthread|tsan|gcc_s|stdc\+\+|c\+\+(abi)?|gfortran)\.so|ld-).*"
+)
+"""What these order, they order by calls that the sanitizer sees, as Python does by its global lock."""
 _ON_ARM = (
     "Nothing orders these two accesses. x86 keeps most loads and stores in order anyway, "
     "but on Arm a thread can see them in another order, and so read stale data."
@@ -33,6 +35,7 @@ class Thread(Sanitizer):
     name = "thread"
     compiler_flags = f"-fsanitize=thread {COMMON_FLAGS}"
     slowdown = 10
+    blames_crashes = False  # It crashes by itself on what it lacks, such as `thrd_create`.
     variable = "TSAN_OPTIONS"
     options = f"{_QUIET}:allocator_may_return_null=1:stack_trace_format='    #%n %f %S (%m+%o)'"
     quiet_exit = "exitcode=0"

@@ -20,7 +20,7 @@
 enum { MOST_PROCESSES = 1024, MOST_CORES = 4 };
 static const rlim_t LARGEST_CORE = 4ul << 30;
 
-static struct process { int id, parent, is_emulated; char program[PATH_MAX]; } all[MOST_PROCESSES];
+static struct process { int id, thread, parent, is_emulated; char program[PATH_MAX]; } all[MOST_PROCESSES];
 static int count;
 
 /* A number of 0 is left out of the name. */
@@ -40,6 +40,18 @@ static char state_of(int id, int *parent) {
     return state;
 }
 
+/* The first thread may have ended, and /proc then knows nothing by the process's own id. */
+static int live_thread(int id) {
+    char path[64];
+    int thread = 0, parent;
+    snprintf(path, sizeof path, "/proc/%d/task", id);
+    DIR *threads = opendir(path);
+    for (struct dirent *entry; threads && !thread && (entry = readdir(threads));)
+        if (state_of(atoi(entry->d_name), &parent) != 'Z') thread = atoi(entry->d_name);
+    if (threads) closedir(threads);
+    return thread;
+}
+
 static struct process *with_id(int id) {
     for (struct process *one = all; one < all + count; one++)
         if (one->id == id) return one;
@@ -51,8 +63,9 @@ static void list_processes(void) {
     for (struct dirent *entry; proc && count < MOST_PROCESSES && (entry = readdir(proc));) {
         struct process *one = &all[count];
         char path[300];
-        snprintf(path, sizeof path, "/proc/%s/exe", entry->d_name);
-        if ((one->id = atoi(entry->d_name)) <= 1 || readlink(path, one->program, PATH_MAX - 1) < 0) continue;
+        if ((one->id = atoi(entry->d_name)) <= 1) continue;
+        snprintf(path, sizeof path, "/proc/%d/exe", one->thread = live_thread(one->id));
+        if (readlink(path, one->program, PATH_MAX - 1) < 0) continue;
         state_of(one->id, &one->parent);
         one->is_emulated = !strncmp(one->program, "/lab/", 5) && strstr(one->program, "/qemu-");
         if (one->is_emulated) *one->program = 0;
@@ -88,16 +101,16 @@ static void let_run(int id) {
 }
 
 /* Only QEMU knows the guest's registers. It writes them when a signal ends the guest, and few handle this one. */
-static void copy_emulators_core(int id, int core) {
+static void copy_emulators_core(int id, int thread, int core) {
     char path[64], folder[PATH_MAX] = "", pattern[64];
-    snprintf(path, sizeof path, "/proc/%d/cwd", id);
+    snprintf(path, sizeof path, "/proc/%d/cwd", thread);
     if (readlink(path, folder, sizeof folder - 1) < 0 || chdir(folder)) return;
     struct rlimit limit;
     prlimit(id, RLIMIT_CORE, NULL, &limit);
     limit.rlim_cur = limit.rlim_max < LARGEST_CORE ? limit.rlim_max : LARGEST_CORE;
     prlimit(id, RLIMIT_CORE, &limit, NULL);
     kill(id, SIGTRAP), kill(id, SIGCONT);
-    for (int waits = 0, parent; waits < 500 && state_of(id, &parent) != 'Z'; waits++) let_run(id), usleep(10000);
+    for (int waits = 0; waits < 500 && live_thread(id); waits++) let_run(id), usleep(10000);
     snprintf(pattern, sizeof pattern, "qemu_*_%d.core", id);
     DIR *files = opendir(".");
     for (struct dirent *entry; files && (entry = readdir(files));) {
@@ -117,7 +130,8 @@ void keep_cores_if_asked(void) {
         for (struct process *one = all + count; one-- > all && cores < MOST_CORES;) {
             if (!(by_leaves ? is_leaf(one) : is_built(one))) continue;
             dprintf(make(".program", ++cores), "%s", one->program);
-            (one->is_emulated ? copy_emulators_core : write_core)(one->id, make(".core", cores));
+            if (one->is_emulated) copy_emulators_core(one->id, one->thread, make(".core", cores));
+            else write_core(one->thread, make(".core", cores));
         }
     make("done", 0);
     sleep(60); /* The lab kills the job now. */

@@ -1,6 +1,6 @@
 /* Fill the registers that the calling convention leaves undefined, as the plan of instruments/kernels/plan.py says.
  *
- *   PATTERN FIRST_KEY LAST_KEY FIRST_REGISTER LAST_REGISTER, then lines of KEY WIDTHS, all in hex
+ *   PATTERN CANARIES FIRST_KEY LAST_KEY FIRST_REGISTER LAST_REGISTER, then lines of KEY WIDTHS, all in hex
  *
  * WIDTHS has two digits for each of x0 to x7 and v0 to v7: the bytes that hold an argument. Then x or v
  * follows if the result is in x0 or v0. In its place, `-` spares the kernel.
@@ -13,6 +13,7 @@ static const uint64_t VECTORS[] = {0xFFFDFFFBFFFEFFF9, 0x7F8000007F800000}, PRED
 static const uint64_t INTEGERS[] = {0xFFFDFFFBFFFEFFF9, 0x7B5D7B6B7B3E7B79};
 static const uint32_t CONDITIONS[] = {0x60000000, 0x90000000};
 
+unsigned wants_canaries;
 static unsigned pattern, first_register, last_register;
 static uint64_t first_key, last_key;
 static GHashTable *widths_of;
@@ -20,12 +21,12 @@ static GHashTable *widths_of;
 bool read_plan(const char *path) {
     FILE *file = fopen(path, "re");
     if (!file) return false;
-    int count = fscanf(file, "%x %lx %lx %x %x", &pattern, &first_key, &last_key, &first_register, &last_register);
+    int count = fscanf(file, "%x %x %lx %lx %x %x", &pattern, &wants_canaries, &first_key, &last_key, &first_register, &last_register);
     widths_of = g_hash_table_new(NULL, NULL);
     char widths[34];
     for (uint64_t key; fscanf(file, "%lx %33s", &key, widths) == 2;) g_hash_table_insert(widths_of, (void *)key, g_strdup(widths));
     fclose(file);
-    return count == 5 && pattern < G_N_ELEMENTS(VECTORS);
+    return count == 6 && pattern < G_N_ELEMENTS(VECTORS);
 }
 
 static bool may_hold_argument(int number) { return number < X0 + 9 || number - V0 < 8u || number - P0 < 4u; }

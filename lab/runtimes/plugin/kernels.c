@@ -10,6 +10,8 @@
 enum { FIRST_CALLS = 256, FIRST_COMPILED_CALLS = 16, PAUSE = 20000, DEPTH = 16, OTHER_STACK = 4096 };
 enum { KEPT_INTEGERS = 11, KEPT = 19 };
 static const uint64_t ADDRESS = (1ul << 48) - 1; /* Without a pointer's signature. */
+/* To overwrite a zero with a zero would not show, so a register that must be kept gets this in place of one. */
+static const uint64_t CANARY = 0x0BADC0DE0BADC0DE;
 
 struct kernel {
     uint64_t address, free_calls, clobbered;
@@ -19,7 +21,9 @@ struct kernel {
 struct call {
     uint64_t link, stack, key, kept[KEPT];
     struct kernel *kernel;
+    uint32_t canaries;
     bool is_recursive; /* Its site has made another call meanwhile. */
+    bool is_reentered; /* Its function has been called meanwhile, and so may switch between coroutines. */
     struct junk junk;
 };
 struct thread {
@@ -33,6 +37,8 @@ static struct qemu_plugin_scoreboard *threads;
 #define FIELD(name) qemu_plugin_scoreboard_u64_in_struct(threads, struct thread, name)
 
 static int kept_register(int index) { return index < KEPT_INTEGERS ? X0 + 19 + index : V0 + 8 + index - KEPT_INTEGERS; }
+/* A compiler may be told to keep a global variable in an integer register. */
+static int first_kept(const struct kernel *kernel) { return kernel->is_compiled ? KEPT_INTEGERS : 0; }
 static bool is_direct(uint32_t word) { return (word & 0x7C000000) == 0x14000000; }
 static uint64_t target_of(uint32_t word, uint64_t address) { return address + ((int32_t)(word << 6) >> 4); }
 static bool is_indirect(uint32_t word) { return (word & 0xFE000000) == 0xD6000000; }
@@ -47,6 +53,7 @@ static void set_depth(struct thread *thread, uint64_t depth) {
 
 /* Within one file, a compiler also jumps to a function's cold part, and calls pieces that it has outlined. */
 static bool keeps_convention(const struct kernel *kernel, uint64_t site, uint64_t link) {
+    if (!place_of(kernel->address).file) return source_at(site + host_offset).origin != SYSTEM; /* Not the vDSO. */
     if (!kernel->is_compiled || place_of(site).file != place_of(kernel->address).file) return true;
     uint32_t word = *(uint32_t *)(site + host_offset);
     return link == site + 4 && (kernel->has_symbols || !is_direct(word) || target_of(word, site) != kernel->address);
@@ -71,11 +78,12 @@ static void on_entry(unsigned cpu, void *data) {
     struct kernel *kernel = data;
     uint64_t site = thread->site, free_calls = kernel->free_calls;
     thread->site = 0;
+    for (uint64_t depth = 0; depth < thread->depth; depth++) thread->calls[depth].is_reentered |= thread->calls[depth].kernel == kernel;
     if (!free_calls && thread->instructions < PAUSE) return;
     thread->instructions = 0, kernel->free_calls = free_calls - !!free_calls;
     uint64_t link = low_bits(LINK) & ADDRESS, stack = low_bits(SP);
     /* An exception or longjmp has left these. A tail call's own caller stays. */
-    for (struct call *last; (last = innermost(thread)) && last->stack + (last->link == link) <= stack;)
+    for (struct call *last; (last = innermost(thread)) && last->stack + (last->link == link && link != site + 4) <= stack;)
         set_depth(thread, thread->depth - 1);
     if (thread->depth == DEPTH || link == kernel->address || !link) return; /* longjmp returns by a jump. */
     take_lock();
@@ -84,9 +92,15 @@ static void on_entry(unsigned cpu, void *data) {
     if (!key) return;
     if (!thread->calls) thread->calls = g_new(struct call, DEPTH);
     struct call *call = &thread->calls[thread->depth];
-    call->link = link, call->stack = stack, call->key = key, call->kernel = kernel, call->is_recursive = false;
+    call->link = link, call->stack = stack, call->key = key, call->kernel = kernel;
+    call->canaries = call->is_recursive = call->is_reentered = 0;
     set_depth(thread, thread->depth + 1);
-    for (int index = 0; index < KEPT; index++) call->kept[index] = low_bits(kept_register(index));
+    for (int index = first_kept(kernel); index < KEPT; index++) {
+        call->kept[index] = low_bits(kept_register(index));
+        if (call->kept[index] || !wants_canaries || kept_register(index) == X0 + 29) continue;
+        set_low_bits(kept_register(index), call->kept[index] = CANARY);
+        call->canaries |= 1 << index;
+    }
     fill_with_junk(&call->junk, key, kernel->is_compiled);
 }
 
@@ -103,10 +117,10 @@ static void report(struct call *call, int index, int number) {
 }
 
 static void check_kept(struct thread *thread, struct call *call) {
-    /* A compiler may be told to keep a global variable in an integer register. */
-    for (int index = call->kernel->is_compiled ? KEPT_INTEGERS : 0; index < KEPT; index++) {
+    for (int index = first_kept(call->kernel); index < KEPT; index++) {
         uint64_t now = low_bits(kept_register(index)), before = call->kept[index];
-        if (now == before) continue;
+        if (now == CANARY && call->canaries >> index & 1) set_low_bits(kept_register(index), 0);
+        if (now == before || now == CANARY || call->is_reentered) continue;
         report(call, index, kept_register(index));
         for (struct call *outer = thread->calls; outer < call; outer++) /* They are not to blame. */
             if (outer->kept[index] == before) outer->kept[index] = now;
@@ -121,7 +135,7 @@ static void on_return(unsigned cpu, void *unused) {
         set_depth(thread, thread->depth - 1);
         int64_t moved = stack - first;
         if (ABS(moved) >= OTHER_STACK || (moved && call->kernel->is_compiled)) continue; /* Another coroutine's. */
-        if (moved) report(call, KEPT, SP);
+        if (moved && !call->is_reentered) report(call, KEPT, SP);
         check_kept(thread, call);
         take_junk_back(&call->junk);
     }
@@ -159,7 +173,8 @@ void watch_kernels(struct qemu_plugin_tb *block) {
         call_if(block, on_entry, FIELD(site), QEMU_PLUGIN_COND_NE, 0, g_memdup2(&kernel, sizeof kernel));
     }
     if (source.origin == COMPILED || source.origin == SYSTEM) {
-        bool may_call = source.origin == COMPILED && (is_direct(word) || (is_indirect(word) && !is_return(word)));
+        bool may_call = is_indirect(word) && is_call(word); /* The C library calls `main` and a thread's function. */
+        may_call |= source.origin == COMPILED && (is_direct(word) || (is_indirect(word) && !is_return(word)));
         qemu_plugin_register_vcpu_tb_exec_inline_per_vcpu(block, QEMU_PLUGIN_INLINE_STORE_U64, FIELD(site), may_call ? end : 0);
     }
     if (is_call(word))

@@ -74,10 +74,8 @@ static void on_first_block(unsigned cpu, void *unused) {
     if (is_done) return;
     is_done = true;
     uintptr_t stack = move_auxv(low_bits(SP) + host_offset);
-    if (!stack) return asks("cpu"); /* A static program's own C library reads it. */
-    GByteArray *value = read_register(SP);
-    *(uint64_t *)value->data = stack - host_offset;
-    write_register(SP, value);
+    if (stack) set_low_bits(SP, stack - host_offset);
+    else asks("cpu"); /* A static program's own C library reads it. */
 }
 
 static void on_getauxval(unsigned cpu, void *unused) {

@@ -57,12 +57,14 @@ enum { X0, LINK = 30, V0 = 32, P0 = 64, FFR = 80, FLAGS, SP, VG, REGISTERS, LONG
 GByteArray *read_register(int number);
 void write_register(int number, GByteArray *value);
 uint64_t low_bits(int number);
+void set_low_bits(int number, uint64_t bits);
 
 /* junk.c */
 struct junk {
     uint16_t end[FLAGS]; /* The size of each register that is to be put back. */
     uint8_t before[FLAGS][LONGEST_REGISTER];
 };
+extern unsigned wants_canaries;
 bool read_plan(const char *path);
 void fill_with_junk(struct junk *junk, uint64_t key, bool only_vectors);
 void take_junk_back(const struct junk *junk);

@@ -36,3 +36,9 @@ GByteArray *read_register(int number) {
 void write_register(int number, GByteArray *value) { qemu_plugin_write_register(handles[number], value); }
 
 uint64_t low_bits(int number) { return *(uint64_t *)read_register(number)->data; }
+
+void set_low_bits(int number, uint64_t bits) {
+    GByteArray *value = read_register(number);
+    *(uint64_t *)value->data = bits;
+    write_register(number, value);
+}

@@ -54,7 +54,12 @@ class Kernels(FaultFinder):
         spared = yield from _explained(first, self.plan, search, run)
         # Only now is it known which prototypes to look up.
         plan = Plan(INFINITY, prototypes=tuple(seen.prototypes.items()), spared=spared)
-        yield from _explained(run(Kernels("infinity", plan)), plan, search, run)
+        second = run(Kernels("canaries", replace(plan, canaries=True)))
+        # An exception or a coroutine may carry a canary off, so a failure counts only without those.
+        if newly_failed(ordinary, second):
+            yield from [second] * bool(second.findings.faults)
+            second = run(Kernels("infinity", plan))
+        yield from _explained(second, plan, search, run)
 
 
 def _explained(

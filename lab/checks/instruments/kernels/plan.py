@@ -33,10 +33,12 @@ class Plan:
     registers: tuple[int, ...] = UNDEFINED
     prototypes: tuple[tuple[int, Prototype], ...] = ()
     spared: tuple[int, ...] = ()
+    canaries: bool = False
+    """Whether a register that must be kept gets a mark in place of a zero."""
 
     def __str__(self) -> str:
         registers = self.registers or (1, 0)
-        head = (self.pattern, self.kernels[0], self.kernels[-1], registers[0], registers[-1])
+        head = (self.pattern, self.canaries, self.kernels[0], self.kernels[-1], registers[0], registers[-1])
         lines = [" ".join(f"{number:x}" for number in head)]
         for key, prototype in self.prototypes[:_MOST_PROTOTYPES]:
             sizes = bytes(prototype.size_in(first + index) for first in (0, V0) for index in range(8))

@@ -29,40 +29,43 @@ def prototypes(file: Path, offsets: Collection[int], names: Collection[str]) -> 
     found: dict[str, Prototype | None] = {}
     try:
         with file.open("rb") as stream:
-            for unit in _units(ELFFile(stream), offsets):
-                for name, prototype in _declared(unit, names):
+            elf = ELFFile(stream)
+            addresses = _addresses(elf, offsets)
+            for unit in _units(elf, addresses):
+                for name, prototype in _declared(unit, names, addresses):
                     found[name] = prototype if found.get(name, prototype) == prototype else None
     except Exception:  # pyelftools raises anything on forms that it does not know.
         return {}
     return found
 
 
-def _units(elf: ELFFile, offsets: Collection[int]) -> Iterator[CompileUnit]:
-    if not elf.has_section(".debug_info"):
-        return
-    dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False)
-    addresses = [
+def _addresses(elf: ELFFile, offsets: Collection[int]) -> set[int]:
+    return {
         segment["p_vaddr"] + offset - segment["p_offset"]
         for segment in elf.iter_segments("PT_LOAD")
         for offset in offsets
         if 0 <= offset - segment["p_offset"] < segment["p_filesz"]
-    ]
+    }
+
+
+def _units(elf: ELFFile, addresses: set[int]) -> Iterator[CompileUnit]:
+    if not elf.has_section(".debug_info"):
+        return
+    dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False)
     ranges = dwarf.get_aranges()
     starts = {ranges.cu_offset_at_addr(one) if ranges and ranges.entries else None for one in addresses}
     known = {one.info_offset for one in ranges.entries} if ranges else set()
-    # Clang leaves its units out of the table of addresses.
-    units = [
-        unit
-        for unit in dwarf.iter_CUs()
-        if unit.cu_offset in starts or (None in starts and unit.cu_offset not in known)
-    ]
+    # Clang leaves its units out of the table of addresses, and so does link-time optimisation.
+    units = [unit for unit in dwarf.iter_CUs() if unit.cu_offset in starts or unit.cu_offset not in known]
     units.sort(key=lambda unit: unit.size)
     for unit, total in zip(units, accumulate(unit.size for unit in units), strict=True):
         if total <= _MOST_BYTES:
             yield unit
 
 
-def _declared(unit: CompileUnit, names: Collection[str]) -> Iterator[tuple[str, Prototype | None]]:
+def _declared(
+    unit: CompileUnit, names: Collection[str], addresses: set[int]
+) -> Iterator[tuple[str, Prototype | None]]:
     top = unit.get_top_DIE()
     language = _value(top, "language")
     scopes = [top] if language in _C | _CXX else []
@@ -70,7 +73,9 @@ def _declared(unit: CompileUnit, names: Collection[str]) -> Iterator[tuple[str, 
         for entry in scopes.pop().iter_children():
             if entry.tag == "DW_TAG_namespace":
                 scopes.append(entry)
-            elif entry.tag == "DW_TAG_subprogram":
+            elif entry.tag == "DW_TAG_subprogram" and (
+                _value(entry, "external") or _value(entry, "low_pc") in addresses
+            ):
                 name = _value(entry, "linkage_name") or _value(entry, "name")
                 if isinstance(name, bytes) and (text := name.decode(errors="replace")) in names:
                     # Clang marks a function whose parameters it has changed.

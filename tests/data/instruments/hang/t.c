@@ -17,5 +17,6 @@ int main(int count, char **words) {
     if (count < 2) return 0;
     pthread_barrier_init(&both, NULL, 2);
     for (int index = 0; index < 4; index++) pthread_create(&thread, NULL, index < 3 ? idle : backward, NULL);
+    if (count > 2) pthread_exit(NULL);
     forward();
 }

@@ -14,7 +14,7 @@ extern "C" {
 float sum_right(const float *, long), sum_from_v16(const float *, long), sum_from_v20(const float *, long);
 float sum_from_v0(const float *, long), sum_in_d8(const float *, long), pick_by_x1(const float *, int);
 long count_active(), with_helper(long), calls_back(long (*)(), long), jumps_to(long (*)());
-void counts_in_x19(), leaks_stack(), switch_stack(void **, void *);
+void counts_in_x19(), zeroes_d10(), leaks_stack(), switch_stack(void **, void *);
 __attribute__((aarch64_vector_pcs)) float32x4_t twice_vector(float32x4_t);
 }
 
@@ -78,6 +78,13 @@ static bool coroutines() {
     other[4000 + 11] = (void *)+[] { for (;;) yield(1); };
     stacks[1] = other + 4000;
     for (int round = 0; round < 5; round++) yield(0);
+    // Now each side has a call of its own, and a counter in a register that is kept.
+    alignas(16) void *above[4096];
+    for (void **stack : {other, above}) {
+        stack[4000 + 11] = (void *)+[] { for (;;) switch_stack(&stacks[1], stacks[0]); };
+        stacks[1] = stack + 4000;
+        for (int round = 0; round < 1000; round++) switch_stack(&stacks[0], stacks[1]);
+    }
     return true;
 }
 
@@ -91,12 +98,20 @@ static bool signals() {
     return true;
 }
 
+// The exception takes the callee's registers with it, and one of them holds its caller's zero.
+__attribute__((noipa)) static float throws(float32x4_t one) { return vaddvq_f32(one * one) ? throw 1 : 0; }
+__attribute__((noipa)) static bool catches(double zero) {
+    try { throws(vdupq_n_f32(1)); } catch (int) {}
+    return zero == 0;
+}
+
 static const std::map<std::string, bool (*)()> TESTS = {
     {"right", [] { return sum_right(VALUES, 3) == 6; }},
     {"helper", [] { return with_helper(21) == 42; }},
     {"callback", [] { return calls_back([] { return with_helper(2); }, 3) == 7; }},
     {"longjmp", [] { return setjmp(back) || !calls_back([]() -> long { longjmp(back, 1); }, 0); }},
     {"exception", [] { try { return !jumps_to([]() -> long { throw 1; }); } catch (int) { return true; } }},
+    {"unwinding", [] { return catches(0); }},
     {"threads", [] { std::thread other(with_helper, 1); return other.join(), true; }},
     {"recursion", [] { return nested(39) == 40 * 572; }},
     {"vector", vector_convention},
@@ -114,6 +129,7 @@ static const std::map<std::string, bool (*)()> TESTS = {
     {"narrow", [] { return pick_by_x1(VALUES, 1) == 2; }},
     {"predicate", [] { return count_active() == 0; }},
     {"d8", [] { return sum_in_d8(VALUES, 3) == 6; }},
+    {"zero", [] { return zeroes_d10(), true; }},
     {"x19", [] { asm volatile("bl counts_in_x19" ::: "x19", "x30"); return true; }},
     {"sp", [] { asm volatile("bl leaks_stack; add sp, sp, 32" ::: "x30"); return true; }},
     {"unflushed", [] { return generated(false, false); }},

@@ -36,6 +36,10 @@ function counts_in_x19  // void (void)
     mov x19, 12345
     ret
 
+function zeroes_d10     // void (void)
+    movi v10.4s, 0
+    ret
+
 function leaks_stack    // void (void)
     sub sp, sp, 32
     ret

@@ -1,11 +1,12 @@
 sources: {src: {path: .}}
 targets: [aarch64/sve256]
 instrument: kernels
-env: {RIGHT: right helper callback longjmp exception threads recursion vector coroutines signals flushed remapped compiled}
+env: {RIGHT: right helper callback longjmp exception unwinding threads recursion vector coroutines signals flushed remapped compiled}
 build:
   - $CC -c $SRC/src/kernels.S && $CXX -g -O2 -c $SRC/src/calls.cc
   - $CXX calls.o kernels.o -o calls && $CXX -static calls.o kernels.o -o static
   - echo 'int main(void) { return 0; }' | $CC -x c - -o plain
+  - $CXX -g -O2 -flto $SRC/src/calls.cc kernels.o -o lto && $CC -O1 $SRC/src/in_main.c -o in_main
   - $CC -shared -s -Wl,-Bsymbolic kernels.o -o libkernels.so && $CXX -s calls.o -L. -lkernels -Wl,-z,now -Wl,-rpath,$PWD -o stripped
 checks:
   - {name: right, run: 'for program in calls static stripped; do ./$program $RIGHT; done'}
@@ -19,6 +20,9 @@ checks:
   - {name: narrow, run: ./calls narrow}
   - {name: predicate, run: ./calls predicate}
   - {name: d8, run: ./calls d8}
+  - {name: zero, run: ./calls zero}
+  - {name: lto, run: ./lto narrow}
+  - {name: main, run: ./in_main}
   - {name: x19, run: ./calls x19}
   - {name: sp, run: ./calls sp}
   - {name: unflushed, run: ./calls unflushed}
