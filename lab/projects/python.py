@@ -101,7 +101,7 @@ def _test_files(folder: Path) -> tuple[list[Path], list[Path]]:
             continue
         if any(map(name.match, _COLLECTED)):
             collected.append(name)
-        elif re.search(r"(?m)^\s+def test\w*\(self|^def test_", text_of(file)):
+        elif re.search(r"(?m)^\s+def test\w*\(self|^def (?:test_|load_tests\b)", text_of(file)):
             others.append(name)
     return collected, others
 
@@ -116,8 +116,11 @@ def _bundled_folder(name: Path, top: Path) -> Path | None:
 def _collection(folder: Path) -> tuple[list[str], tuple[str, ...]]:
     """Return pytest's arguments, and notes on the tests that are left out."""
     settings = "\n".join(text_of(folder / name) for name in _SETTINGS)
+    collected, others = _test_files(folder)
     arguments = []
-    if (others := _test_files(folder)[1]) and not re.search(r"(?m)^\s*python_files\s*=", settings):
+    if any(re.search(r"\bload_tests\b", text_of(folder / name)) for name in (*collected, *others)):
+        arguments += ["-p", "lab_load_tests"]
+    if others and not re.search(r"(?m)^\s*python_files\s*=", settings):
         arguments += [
             "-o",
             f"python_files={' '.join(dict.fromkeys((*_COLLECTED, *(one.name for one in others))))}",

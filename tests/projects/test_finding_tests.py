@@ -288,3 +288,48 @@ def test_a_test_program_that_ctest_does_not_know_is_named(lab):
 def test_an_option_for_the_tests_need_not_be_declared(lab):
     lists = CMAKE.replace("enable_testing()", "if(ENABLE_TESTS)\nenable_testing()") + "endif()\n"
     assert list(cases(run_folder(lab, {"CMakeLists.txt": lists, "t.c": PASSES}))) == ["t"]
+
+
+PACKAGE = {"setup.py": "from setuptools import setup\nsetup(name='pk', py_modules=['pk'])\n"}
+LOADS_TESTS = """\
+import unittest
+
+def test_plain():
+    pass
+
+class Sizes(unittest.TestCase):
+    size = 1
+
+    def test_size(self):
+        if self.size == 4:
+            self.skipTest("too large")
+        with self.subTest():
+            self.assertLess(self.size, 3)
+
+class Once(unittest.TestCase):
+    def test_it(self):
+        pass
+
+def load_tests(loader, tests, pattern):
+    for size in (3, 4):
+        tests.addTest(test := Sizes("test_size"))
+        test.size = size
+    wrapper = type("Functions", (unittest.TestCase,), {"test_plain": lambda self: test_plain()})
+    tests.addTest(wrapper("test_plain"))
+    return tests
+"""
+
+
+def test_the_tests_that_load_tests_adds_are_cases(lab):
+    docs = "import doctest\ndef load_tests(loader, tests, pattern):\n    return doctest.DocTestSuite('pk')\n"
+    module = 'def two():\n    """\n    >>> two()\n    2\n    """\n    return 3\n'
+    done = run_folder(lab, PACKAGE | {"pk.py": module, "tests.py": docs, "test_a.py": LOADS_TESTS})
+    assert cases(done, "outcome") == {
+        "tests.py::load_tests::pk.two": "failed",
+        "test_a.py::test_plain": "passed",
+        "test_a.py::Once::test_it": "passed",
+        "test_a.py::Sizes::test_size": "passed",
+        "test_a.py::load_tests::test_a.Sizes.test_size": "passed",
+        "test_a.py::load_tests::test_a.Sizes.test_size #2": "failed",
+        "test_a.py::load_tests::test_a.Sizes.test_size #3": "skipped",
+    }, done
