@@ -26,6 +26,8 @@ class Part:
     """The command that turns the tests on in a build folder which someone else has configured."""
     checks: tuple[dict[str, Any], ...] = ()
     """Each has the key of a kind of check."""
+    guesses_tests: bool = False
+    """Whether the project declares no tests, and the checks run programs that are only named like tests."""
     env: Mapping[str, str] = field(default_factory=dict)
     pip: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

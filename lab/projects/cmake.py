@@ -44,7 +44,8 @@ class CMake(BuildSystem):
         # A test of an empty file would pass, and say nothing.
         starved = [test for name in survey.refused for test in said.get("readers", {}).get(name, ())]
         if checks := tuple(_checks(said, source, starved)):
-            steps["compile tests"] = " && ".join(["lab-build-tests -j $JOBS", *files])
+            build = command("lab-build-tests", ["--guess"] if said.get("guessed") else [], "-j $JOBS")
+            steps["compile tests"] = " && ".join([build, *files])
         note = f"These tests read a file that could not be fetched, and were left out: {series(starved)}."
         # Nobody runs numerical code as it is compiled with no build type.
         flags = ("CFLAGS", "CXXFLAGS", "FFLAGS") if said.get("build_type") == "" else ()
@@ -52,6 +53,7 @@ class CMake(BuildSystem):
             steps=steps,
             reconfigure=command("cmake .", survey.answer.options, downloads),
             checks=checks,
+            guesses_tests=bool(said.get("guessed")),
             env=dict.fromkeys(flags, "-O2"),
             notes=(note,) if starved else (),
             loses_asserts=loses_asserts(survey, surveyor),
@@ -67,6 +69,8 @@ def _checks(said: dict[str, Any], source: str, left_out: list[str]) -> Iterator[
     for folder in () if preset else said.get("ctest_folders", ["."]):
         words = [*_option("--test-dir", folder), *_option("-C", said.get("build_type")), *without]
         yield suite(command("ctest", words), "ctest")
+    if said.get("guessed"):
+        yield suite("ctest --test-dir lab-tests", "ctest")
     if target := said.get("test_target"):
         yield suite(command("make -k", [target]), "make")
 

@@ -116,13 +116,14 @@ def _tried_with_sve(halves: list[Half], surveyor: Surveyor) -> list[Half]:
 
 
 def _first_with_tests(systems: list[BuildSystem], surveyor: Surveyor, kept: list[BuildSystem]) -> Half:
-    """Survey each system in turn, and return the first that has tests or is in `kept`; else the first."""
+    """Return the first system that declares tests or is in `kept`; else the first with guessed tests."""
     tried = []
     for system in systems:
         tried.append(half := _half(system, surveyor))
-        if system in kept or (half.part.checks and (half.survey.answer.ok or len(tried) == 1)):
+        declares_tests = half.part.checks and not half.part.guesses_tests
+        if system in kept or (declares_tests and (half.survey.answer.ok or len(tried) == 1)):
             return half
-    return tried[0]
+    return next((half for half in tried if half.part.guesses_tests), tried[0])
 
 
 def _beside_python(systems: list[BuildSystem], surveyor: Surveyor, kept: list[BuildSystem]) -> list[Half]:

@@ -280,9 +280,25 @@ def test_a_library_of_headers_is_built_in_its_folder_of_tests(lab, file):
     assert list(cases(done, side="patched").values()) == ["regressed"], done
 
 
-def test_a_test_program_that_ctest_does_not_know_is_named(lab):
-    done = run_folder(lab, {"CMakeLists.txt": "project(p C)\nadd_executable(p_test t.c)\n", "t.c": PASSES})
-    assert "BUILT" in done.stdout and "`--test-command` can run p_test" in done.stdout, done
+def test_the_test_programs_that_ctest_does_not_know_run_unless_they_need_input(lab):
+    lists = START + (
+        "add_executable(sum.test EXCLUDE_FROM_ALL t.c)\nadd_executable(DotTest f.c)\n"
+        "add_executable(test_file reads.c)\nadd_executable(latest f.c)\n"
+        "if(CMAKE_SYSTEM_PROCESSOR MATCHES x86)\n  add_executable(test_sse t.c)\nendif()\n"
+    )
+    reads = "int main(int argc, char **argv) { return *argv[1]; }\n"
+    files = {"CMakeLists.txt": lists, "t.c": PASSES, "f.c": FAILS, "reads.c": reads}
+    done = run_folder(lab, files, target="x86_64,aarch64")
+    everywhere = {"sum.test": "passed", "DotTest": "failed"}
+    assert cases(done, "outcome", target="aarch64") == everywhere, done
+    assert cases(done, "outcome", target="x86_64") == everywhere | {"test_sse": "passed"}
+    assert "`--test-command` can run latest and test_file" in done.stdout
+
+
+def test_a_declared_test_outranks_a_program_that_is_only_named_like_one(lab):
+    lists = START + "add_executable(vec_test f.c)\n"
+    done = run_folder(lab, {"CMakeLists.txt": lists, "Makefile": MAKEFILE, "t.c": PASSES, "f.c": FAILS})
+    assert cases(done, "outcome") == {"./t": "passed"}, done
 
 
 def test_an_option_for_the_tests_need_not_be_declared(lab):

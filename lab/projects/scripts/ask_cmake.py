@@ -237,9 +237,11 @@ def _add_tests(result: Configured, model: Model, calls: list[dict[str, Any]]) ->
             target = target or name
     result.tests += [target] if target else []
     result.details |= {"build_type": model.build_type, "ctest_folders": folders, "test_target": target}
-    programs = (one["name"] for one in model.targets.values() if one["type"] == "EXECUTABLE")
-    result.details["unlisted"] = [name for name in programs if "test" in name.lower() and not result.tests]
-    result.details["without_asserts"] = sorted(_without_asserts(model))
+    guessed = [] if result.tests else model.guessed_tests()
+    others = [] if result.tests else [one["name"] for one in model.programs if one not in guessed]
+    result.details["guessed"] = [one["name"] for one in guessed]
+    result.details["unlisted"] = [name for name in others if "test" in name.lower()]
+    result.details["without_asserts"] = sorted(_without_asserts(model, [*model.used_by_tests(), *guessed]))
 
 
 def _ctest_tests(folder: Path, build_type: str) -> list[Any]:
@@ -251,10 +253,10 @@ def _ctest_tests(folder: Path, build_type: str) -> list[Any]:
     return []
 
 
-def _without_asserts(model: Model) -> set[str]:
+def _without_asserts(model: Model, targets: list[Any]) -> set[str]:
     """Return the sources of test programs that are compiled with NDEBUG."""
     found = set()
-    for target in (one for one in model.used_by_tests() if one["type"] == "EXECUTABLE"):
+    for target in (one for one in targets if one["type"] == "EXECUTABLE"):
         for group in target.get("compileGroups", ()):
             flags = [f"-D{one['define']}" for one in group.get("defines", ())]
             flags += [one["fragment"] for one in group.get("compileCommandFragments", ())]

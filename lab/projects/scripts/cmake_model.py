@@ -1,6 +1,7 @@
 """A configured CMake project, as its file API describes it."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,9 @@ from typing import Any
 from .commands import text_of
 
 TEST_TARGETS = ("check", "test", "tests", "run_tests", "run-tests", "runtests", "unittest", "unittests")
+_NAMED_LIKE_A_TEST = re.compile(r"(?:^|[._-])(?i:(?:unit|run|self)?_?test)|[a-z\d]Test")
+_MEASURES = re.compile(r"(?i)bench|perf|speed|fuzz")
+_TAKES_INPUT = re.compile(r"\b(?:stdin|cin|scanf|getchar|fopen|ifstream)\b|\bargv\s*\[\s*[^0\s\]]")
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,20 @@ class Model:
         for one in self.below(target):
             found += self._programs_below(one) if one["type"] == "UTILITY" else [one]
         return found
+
+    @property
+    def programs(self) -> list[Any]:
+        return [one for one in self.targets.values() if one["type"] == "EXECUTABLE"]
+
+    def guessed_tests(self) -> list[Any]:
+        """Return the programs that are named like tests, and need no argument, input or working directory."""
+        named = (one for one in self.programs if _NAMED_LIKE_A_TEST.search(one["name"]))
+        return [one for one in named if not _MEASURES.search(one["name"]) and not self._takes_input(one)]
+
+    def _takes_input(self, program: Any) -> bool:
+        # A framework's header reads arguments and files, but requires none.
+        compiled = (self.source_path(one) for one in program["sources"] if "compileGroupIndex" in one)
+        return any(_TAKES_INPUT.search(text_of(file)) for file in compiled)
 
     def used_by_tests(self) -> list[Any]:
         """Return the programs and libraries that CTest's files name, or that a test target depends on."""
