@@ -1,7 +1,9 @@
 """Python projects."""
 
+import os
 import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -113,11 +115,19 @@ def _bundled_folder(name: Path, top: Path) -> Path | None:
     return next((one for one in above if _BUNDLED.fullmatch(one.name) or str(one) in submodules), None)
 
 
+def _looping_links(top: Path) -> Iterator[Path]:
+    """Yield the links to a folder that holds them. pytest follows those 40 times, and repeats every test."""
+    for parent, folders, _ in os.walk(top):
+        for folder in (Path(parent, name) for name in folders):
+            if folder.is_symlink() and folder.parent.resolve().is_relative_to(folder.resolve()):
+                yield folder.relative_to(top)
+
+
 def _collection(folder: Path) -> tuple[list[str], tuple[str, ...]]:
     """Return pytest's arguments, and notes on the tests that are left out."""
     settings = "\n".join(text_of(folder / name) for name in _SETTINGS)
     collected, others = _test_files(folder)
-    arguments = []
+    arguments = [f"--ignore={link}" for link in sorted(_looping_links(folder))]
     if any(re.search(r"\bload_tests\b", text_of(folder / name)) for name in (*collected, *others)):
         arguments += ["-p", "lab_load_tests"]
     if others and not re.search(r"(?m)^\s*python_files\s*=", settings):

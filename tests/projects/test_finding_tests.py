@@ -349,3 +349,9 @@ def test_the_tests_that_load_tests_adds_are_cases(lab):
         "test_a.py::load_tests::test_a.Sizes.test_size #2": "failed",
         "test_a.py::load_tests::test_a.Sizes.test_size #3": "skipped",
     }, done
+
+
+def test_a_link_to_a_folder_above_does_not_repeat_the_python_tests(lab):
+    write(lab, PACKAGE | {"pk.py": "", "tests/test_a.py": "def test_it():\n    pass\n"})
+    (lab.folder / "p/top").symlink_to(".")
+    assert list(cases(run_folder(lab, {}))) == ["tests/test_a.py::test_it"]
