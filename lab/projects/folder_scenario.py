@@ -145,9 +145,10 @@ def _notes(half: Half, *, has_command: bool) -> Iterator[str]:
         yield f"The project's own settings leave these tests out: {series(not_run, most=10)}."
     if half.part.guesses_tests and not has_command:
         yield "CTest knows of no test, so each program that is named like a test is a case."
-    if (unlisted := survey.answer.details.get("unlisted")) and not has_command:
-        programs = series(sorted(unlisted), most=10)
-        yield f"Some programs that CTest does not know may be tests. `--test-command` can run {programs}."
+    unlisted = sorted(name for name in survey.answer.details.get("unlisted", ()) if "test" in name.lower())
+    if unlisted and not has_command:
+        programs = series(unlisted, most=10)
+        yield f"The project declares no tests, and some may be left out. `--test-command` can run {programs}."
     if guesses := [word for word in survey.refused if word.startswith("-")]:
         yield f"It can't be configured here with {series(guesses)}, so any tests of that were left out."
     if survey.answer.ok and (absent := [name for name in survey.refused if not name.startswith("-")]):

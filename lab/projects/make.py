@@ -14,7 +14,7 @@ _LINT = re.compile(
     r"\b(?:py|cpp)?lint|clang-(?:format|tidy)|cppcheck|\bstyle|spell|flake8|(?<![W-])\b(?:ruff|mypy|format)\b"
 )
 _LINKS_A_TEST = re.compile(
-    r"\s-o\s*(?:\S*/)?(check|(?:unit|run)?_?tests?|[\w-]*[_-]tests?|tests?[_-][\w-]*)(?!\S)"
+    r"\s-o\s*(?:\S*/)?(check|(?:unit|run)?_?tests?|[\w-]*[_-]tests?|[\w-]+\.test|tests?[_-][\w-]*)(?!\S)"
 )
 _RUNS_A_TEST = re.compile(r"(?i)(?:^|&&|;)\s*\S*(?:test|smoke|check|unit|spec)")
 
@@ -88,5 +88,5 @@ def _only_lints(commands: str) -> bool:
 
 def _links_tests(commands: str, folder: Path) -> bool:
     """Return whether `commands` link a program that is named like a test, and that waits for no input."""
-    sources = tuple(f"{name}.*" for name in _LINKS_A_TEST.findall(commands))
+    sources = tuple(f"{name.removesuffix('.test')}.*" for name in _LINKS_A_TEST.findall(commands))
     return bool(sources) and not declares(folder, sources, r"\b(stdin|cin|scanf|getchar)\b")

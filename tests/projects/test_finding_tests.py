@@ -66,6 +66,7 @@ def guarded(option, default="OFF", condition=None):
         ({"Makefile": "all:\ncheck:\n\tcppcheck .\ntest: t.c\n\t$(CC) -o $@ $<\n"}, "./test"),
         ({"CMakeLists.txt": START, "test/CMakeLists.txt": START + TEST.replace("t.c", "../t.c")}, "t"),
         ({"Makefile": "vec_test: t.c\n\t$(CC) $< -o $@\n"}, "./vec_test"),
+        ({"Makefile": "t.test: t.c\n\t$(CC) $< -o $@\n", "helper.test": "#!/bin/false\n"}, "./t.test"),
     ],
 )
 def test_the_build_system_says_where_the_tests_are(lab, files, name):
@@ -293,6 +294,21 @@ def test_the_test_programs_that_ctest_does_not_know_run_unless_they_need_input(l
     assert cases(done, "outcome", target="aarch64") == everywhere, done
     assert cases(done, "outcome", target="x86_64") == everywhere | {"test_sse": "passed"}
     assert "`--test-command` can run latest and test_file" in done.stdout
+
+
+UNDECLARED = {
+    "meson": {"meson.build": "project('p', 'c')\nexecutable('p_test', 't.c')\n"},
+    "automake": {
+        "configure.ac": CONFIGURE.replace("AC_OUTPUT", "AC_PROG_CC\nAC_OUTPUT"),
+        "Makefile.am": "noinst_PROGRAMS = p_test\np_test_SOURCES = t.c\n",
+    },
+}
+
+
+@pytest.mark.parametrize("system", UNDECLARED)
+def test_a_test_program_that_is_not_declared_as_a_test_is_named(lab, system):
+    done = run_folder(lab, UNDECLARED[system] | {"t.c": PASSES})
+    assert "BUILT" in done.stdout and "`--test-command` can run p_test." in done.stdout, done
 
 
 def test_a_declared_test_outranks_a_program_that_is_only_named_like_one(lab):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from .ask_make import MAKEFILES, test_targets
 from .commands import answer_of, run, text_of
@@ -13,7 +14,20 @@ from .configured import Configured, Question, Switch, with_tests
 _SOUGHT = re.compile(r"fatal error: (?P<header>\S+): No such file|cannot find -l(?P<library>[\w.+-]+)")
 _ALWAYS_SOUGHT = ("gawk", "dlltool", "mt", "link", "dumpbin")
 """By Automake and Libtool themselves."""
-_SHOW = "lab-show: ; $(info lab-tests $(TESTS))$(info lab-folders $(SUBDIRS))"
+_SHOW = (
+    "lab-show: ; $(info lab-tests $(TESTS))$(info lab-folders $(SUBDIRS))"
+    "$(info lab-programs $(check_PROGRAMS) $(noinst_PROGRAMS))"
+)
+
+
+class _Folder(NamedTuple):
+    """A folder that `make check` enters."""
+
+    path: Path
+    tests: list[str]
+    programs: list[str]
+    """Those that are built, and not installed."""
+    has_own_check_rule: bool
 
 
 def ask(question: Question) -> Configured:
@@ -41,12 +55,14 @@ def _configure(question: Question, switches: list[Switch], options: list[str]) -
         return result
     result.needs = _used_anyway(top, [name for what, name in result.lacks if what == "program"])
     folders = list(_automake_folders(top, set())) if (top / "Makefile.am").is_file() else []
-    result.tests = [f"{folder}/{test}" for folder, tests, _ in folders for test in tests]
-    has_own_rules = any(has_own for _, _, has_own in folders)
+    result.tests = [f"{folder.path}/{test}" for folder in folders for test in folder.tests]
+    has_own_rules = any(folder.has_own_check_rule for folder in folders)
     result.details = {"has_harness": bool(result.tests), "has_own_rules": has_own_rules}
     if not folders:
         result.details |= test_targets(top, [])
     result.tests += ["check"] if has_own_rules or result.details.get("targets") else []
+    programs = [str(folder.path.relative_to(top) / name) for folder in folders for name in folder.programs]
+    result.details["unlisted"] = [] if result.tests else programs
     return result
 
 
@@ -57,20 +73,21 @@ def _used_anyway(top: Path, programs: list[str]) -> list[tuple[str, str]]:
     return [("program", name) for name in dict.fromkeys(re.findall(r"lab-runs-([\w+-]+)", commands))]
 
 
-def _automake_folders(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, list[str], bool]]:
-    """Yield each folder that `make check` enters, with its TESTS, and whether it has its own check rule."""
+def _automake_folders(folder: Path, seen: set[Path]) -> Iterator[_Folder]:
     if folder.resolve() in seen or not any((folder / name).is_file() for name in MAKEFILES):
         return
     seen.add(folder.resolve())
     said = answer_of("make", "-pr", "-o", "Makefile", "--eval", _SHOW, "lab-show", cwd=folder)
-    tests, below = (
-        " ".join(re.findall(rf"(?m)^lab-{name} (.*)", said)).split() for name in ("tests", "folders")
+    tests, below, programs = (
+        " ".join(re.findall(rf"(?m)^lab-{name} (.*)", said)).split()
+        for name in ("tests", "folders", "programs")
     )
     rule = re.search(r"(?m)^check:(.*)((?:\n[#\t].*)*)", said)
     prerequisites = set(rule[1].split()) - {"check-am", "check-recursive"} if rule else set()
     # With generated sources, Automake's own rule has a recipe and prerequisites too.
     is_automakes = bool(rule and re.search(r"\n\t.*check-(?:am|recursive)", rule[2]))
     has_recipe = bool(rule and "\n\t" in rule[2])
-    yield folder, tests, "\ncheck-local:" in said or (bool(prerequisites or has_recipe) and not is_automakes)
+    has_own_rule = "\ncheck-local:" in said or (bool(prerequisites or has_recipe) and not is_automakes)
+    yield _Folder(folder, tests, programs, has_own_rule)
     for name in below:
         yield from _automake_folders(folder / name, seen)

@@ -238,9 +238,9 @@ def _add_tests(result: Configured, model: Model, calls: list[dict[str, Any]]) ->
     result.tests += [target] if target else []
     result.details |= {"build_type": model.build_type, "ctest_folders": folders, "test_target": target}
     guessed = [] if result.tests else model.guessed_tests()
-    others = [] if result.tests else [one["name"] for one in model.programs if one not in guessed]
+    others = [one["name"] for one in model.programs if one not in guessed]
     result.details["guessed"] = [one["name"] for one in guessed]
-    result.details["unlisted"] = [name for name in others if "test" in name.lower()]
+    result.details["unlisted"] = [] if result.tests else others
     result.details["without_asserts"] = sorted(_without_asserts(model, [*model.used_by_tests(), *guessed]))
 
 

@@ -43,6 +43,8 @@ def _configure(question: Question, options: list[str]) -> Configured:
     if ran.ok:
         tests = _introspect("tests")
         result.tests = [test["name"] for test in tests]
+        programs = [one["name"] for one in _introspect("targets") if one["type"] == "executable"]
+        result.details["unlisted"] = [] if tests else programs
         result.switches = list(_switches(has_tests=bool(tests)))
         result.details["without_asserts"] = sorted(_without_asserts(tests))
     return result
