@@ -60,10 +60,10 @@ def test_command(said: dict[str, Any], folder: Path, within: str, words: tuple[s
     testing = [one for one in targets if not _only_lints(one["commands"])]
     running = [one for one in testing if read_dry_run(one["commands"]) or not one["is_whole"]]
     if not (target := next(iter(running or testing or targets), None)):
-        return "lab-test-programs" if _links_tests(said.get("default", ""), folder) else None
+        return _test_programs(within) if _links_tests(said.get("default", ""), folder) else None
     make = [*in_folder(within, target["folder"]), *words]
     if not running and _links_tests(target["commands"], folder):
-        return command("make -k", [*make, target["name"]], "&& lab-test-programs")
+        return command("make -k", [*make, target["name"]], f"&& {_test_programs(within, target['folder'])}")
     chosen, lines = [target], set(read_dry_run(target["commands"]))
     for other in (one for one in running[1:] if one["folder"] == target["folder"]):
         if more := set(read_dry_run(other["commands"])) - lines:
@@ -73,6 +73,11 @@ def test_command(said: dict[str, Any], folder: Path, within: str, words: tuple[s
     if files := [one["name"] for one in chosen if not one["is_phony"]]:
         make += ["--eval", f".PHONY: {' '.join(files)}"]
     return command("make -k", [*make, *(one["name"] for one in chosen)])
+
+
+def _test_programs(*makefile_folder: str) -> str:
+    """Return the command that runs the programs named like tests, where a user would after `make`."""
+    return command("lab-test-programs", in_folder(*makefile_folder)[1:])
 
 
 def _build_runs_all_tests(said: dict[str, Any]) -> bool:

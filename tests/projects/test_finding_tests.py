@@ -371,3 +371,10 @@ def test_a_link_to_a_folder_above_does_not_repeat_the_python_tests(lab):
     write(lab, PACKAGE | {"pk.py": "", "tests/test_a.py": "def test_it():\n    pass\n"})
     (lab.folder / "p/top").symlink_to(".")
     assert list(cases(run_folder(lab, {}))) == ["tests/test_a.py::test_it"]
+
+
+def test_a_program_that_is_named_like_a_test_starts_in_its_makefiles_folder(lab):
+    reads = '#include <stdio.h>\nint main(void) { return !fopen("data", "r"); }\n'
+    files = {"tests/Makefile": "vec_test: t.c\n\t$(CC) $< -o $@\n", "tests/t.c": reads, "tests/data": ""}
+    done = run_folder(lab, files)
+    assert cases(done, "outcome") == {"./vec_test": "passed"}, done
