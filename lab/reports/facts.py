@@ -182,10 +182,15 @@ def timings(results: Results) -> list[str]:
     for pair in pairs(results):
         if not (isinstance(check := pair.record, CheckResult) and check.kind == "timing" and pair.counted):
             continue
+        # The patched side may be base's reference.
+        if isinstance(base := pair.base, CheckResult) and len(base.metrics) > len(check.metrics):
+            check = base
         known = {name: value for name, value in check.metrics.items() if isinstance(value, int | float)}
         shape = next((shape for shape in _TIMINGS if known.keys() >= set(re.findall(r"{(\w+)", shape))), None)
         if shape:
-            lines.append(f"{check.name} on {cell_of(check)}: {shape.format_map(known)}")
+            lines.append(
+                f"{check.name} on {cell_of(check)}{', base' * (check is base)}: {shape.format_map(known)}"
+            )
     return lines
 
 

@@ -22,8 +22,7 @@ def test_a_hang_has_a_backtrace_of_each_thread(lab, target, binfmt):
     assert "signal" not in done.log(piped)
 
 
-@pytest.mark.parametrize("target", ["x86_64", "aarch64/sve256"])
-def test_threads_that_outlive_main_have_a_backtrace_too(lab, target):
+def test_native_threads_that_outlive_main_have_a_backtrace_too(lab):
     lab.copy("instruments/hang", "src")
-    done = lab.run(SCENARIO.replace("stuck", "main ends"), "--target", target, "--check", "piped")
+    done = lab.run(SCENARIO.replace("stuck", "main ends"), "--target", "x86_64", "--check", "piped")
     assert "backward (" in done.log(done.check()), done

@@ -28,7 +28,7 @@ void watch_auxv(void) {
 bool auxv_was_read(void) {
     if (!page) return false;
     uint64_t entry = -1;
-    int table = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    int table = open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
     bool is_known = pread(table, &entry, sizeof entry, (uintptr_t)page / getpagesize() * sizeof entry) > 0;
     close(table);
     return !is_known || entry >> 63;

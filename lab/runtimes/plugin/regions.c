@@ -80,7 +80,7 @@ struct region region_at(uintptr_t address) {
     if (known) return known->region;
     struct region *found = &new.region;
     char line[4400], sharing = 0;
-    FILE *maps = fopen("/proc/self/maps", "re");
+    FILE *maps = fopen("/proc/thread-self/maps", "re");
     while (maps && address >= found->end && fgets(line, sizeof line, maps))
         sscanf(line, "%lx-%lx %*3s%c %lx", &found->start, &found->end, &sharing, &found->offset);
     if (maps) fclose(maps);
