@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any, Literal, Self
@@ -27,6 +27,7 @@ from lab.execute.probe import Probed, on_cpu
 from lab.execute.strays import foreign_libraries, stray_watch
 from lab.execute.tools import input_mounts
 from lab.execute.view import Files, keep_plain, move_contents, writable, written_files
+from lab.execute.watchdog import Watchdog
 from lab.execute.watches import Watches
 from lab.images.image import Image
 from lab.logs.excerpt import Excerpt, find_excerpt
@@ -390,36 +391,28 @@ class LiveCell:
     ) -> Exit:
         if job.timeout <= 0:
             return Exit(status=137, stopped=Stopped("time"))
-        began, limit, out = time.monotonic(), self.time_limit(None), folders["/out"]
+        out = folders["/out"]
 
-        turn, is_late = self._conditions.turn, False
-
-        first_look = cache(time.monotonic)  # Copying files to another machine is no part of the job's time.
-
-        def overrun() -> Stopped | None:
-            if time.monotonic() - first_look() > job.timeout:
-                return Stopped("time")
-            if follower:
-                return follower.overrun(out)
-            return Stopped("hang", limit) if limit and time.monotonic() - began > limit else None
-
-        def watchdog() -> Stopped | None:
-            nonlocal is_late
-            if is_late := bool(turn and time.monotonic() > turn.deadline):
-                return Stopped("time")
-            if (stopped := overrun()) and self._watches.want_cores:
+        def on_hang() -> None:
+            if self._watches.want_cores:
                 with self._off_the_clock():
                     hang.ask_for_cores(folders["/tmp"])
-            return stopped
 
+        watchdog = Watchdog(
+            timeout=job.timeout,
+            hang_limit=self.time_limit(None),
+            follower=follower,
+            out=out,
+            turn=self._conditions.turn,
+            on_hang=on_hang,
+        )
         try:
-            # The watchdog keeps the time, so that it can ask for cores first.
             exit = self.runtime.run(replace(job, watchdog=watchdog, timeout=job.timeout + 5), both, stdout)
         except Interrupted:
             if follower:
                 follower.look(out)
             raise
-        if not (is_late and exit.stopped):
+        if not (watchdog.is_over_budget and exit.stopped):
             return exit
         if follower:
             follower.look(out)

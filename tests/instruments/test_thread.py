@@ -72,3 +72,11 @@ def test_a_race_in_a_library_that_python_loads_fails(lab):
         checks: {name: python, run: $PYTHON $SRC/src/t.py}
     """
     assert lab.run(scenario, "--target", "x86_64", "--instrument", "thread").check()["reason"] == RACE
+
+
+def test_a_sanitizer_that_cannot_start_is_no_pass(lab):
+    scenario = """
+        build: echo 'int main(void) {}' | $CC -xc - -o t
+        checks: {name: t, run: 'TSAN_OPTIONS=$TSAN_OPTIONS:suppressions=/nowhere ./t'}
+    """
+    assert lab.run(scenario, "--target", "x86_64", "--instrument", "thread").check()["outcome"] == "error"

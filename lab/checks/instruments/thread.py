@@ -38,7 +38,7 @@ class Thread(Sanitizer):
     blames_crashes = False  # It crashes by itself on what it lacks, such as `thrd_create`.
     variable = "TSAN_OPTIONS"
     options = f"{_QUIET}:allocator_may_return_null=1:stack_trace_format='    #%n %f %S (%m+%o)'"
-    quiet_exit = "exitcode=0"
+    quiet_exit = "exitcode=0:abort_on_error=1"  # Its own fatal errors would exit with that 0 too.
     library = "libtsan.so"
     symbol = b"__tsan_init"
     build_env: ClassVar = {
