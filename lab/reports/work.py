@@ -13,7 +13,7 @@ from lab.system.text import shorten
 TITLE = "Work"
 CAVEAT = "Work is the number of instructions that an emulated CPU executed. It is not time."
 _HOT_SHARE, _LEAST_INSTRUCTIONS, _SVE_SHARE, _SAME = 0.1, 100_000, 0.1, 0.85
-_MOST_BARS, _MOST_CHARTS = 8, 24
+_MOST_BARS, _MOST_CHARTS, _VISIBLE = 8, 24, 0.01
 
 
 def _profiled(results: Results) -> Iterator[tuple[Pair, CheckResult]]:
@@ -135,6 +135,7 @@ def charts(results: Results) -> list[Chart]:
 def _functions(pair: Pair, check: CheckResult) -> Chart:
     sides = [one for one in (pair.base, check) if isinstance(one, CheckResult) and one.profile]
     heaviest = sorted((work for side in sides for work in side.profile), key=lambda work: -work.instructions)
+    heaviest = [work for work in heaviest if work.instructions >= _VISIBLE * heaviest[0].instructions]
     groups: dict[str, list[Bar]] = {}
     for name in list(dict.fromkeys(work.name for work in heaviest))[:_MOST_BARS]:
         for side in sides:

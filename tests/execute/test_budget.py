@@ -143,3 +143,15 @@ def test_progress_tells_the_cases_done_the_failures_and_what_is_running(lab, gat
         """
     lab.command = [lab.command[0], lab.write("shown.py", program)]
     assert re.search(r"^2 of 3 cases done, 1 failed \(bad\), running waits$", lab().stdout, re.M)
+
+
+def test_the_meson_tests_that_did_not_run_are_listed(lab):
+    tests = {"quick": "true", "endless": ENDLESS, "last": "true"}
+    lines = (
+        f"test('{name}', find_program('sh'), args: ['-c', '{script}'], timeout: 0, is_parallel: false)\n"
+        for name, script in tests.items()
+    )
+    lab.write("p/meson.build", f"project('p')\n{''.join(lines)}")
+    lab.run("p", "--target", "x86_64", "--dry-run")
+    done = lab.run("p", "--target", "x86_64", "--budget", "20s")
+    assert outcomes(done.check()) == {"p.quick": "passed", "p.endless": "skipped", "p.last": "skipped"}, done

@@ -267,10 +267,15 @@ class _Meson(_Suite):
 
     def _left(self) -> list[str]:
         """Return the arguments that select the tests which are not skipped, and not finished yet."""
-        if not (self.earlier or self.cell.skipped_cases):
+        is_whole = not (self.earlier or self.cell.skipped_cases)
+        if is_whole and not self.cell.has_budget:
             return []
         listed = self.cell.ask(with_options(self.script, ["--list"])).splitlines()
         counts = Counter(test for test in map(self._tests.shown_as, listed) if test.project)
+        if counts:  # Meson keeps its own order, but the report can name what a budget left out.
+            self.cell.in_order([test.case for test in counts if self.cell.wants(test.case)])
+        if is_whole:
+            return []
         left = [test for test, count in counts.items() if count > 1 or test.case not in self.earlier]
         left = [test for test in left if not self.cell.skips(test.case)]
         return [glob.escape(f"{test.project}:{test.name}") for test in left]
