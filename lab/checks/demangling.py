@@ -1,11 +1,13 @@
 """Give symbols the names that they have in the source."""
 
+import re
 from collections.abc import Iterable
 from shlex import quote
 
 from lab.checks.kind import Cell
 
 _MOST_BYTES = 100_000  # They are in one argument of a command.
+_WRAPPED_LAMBDA = re.compile(r"std::_Function_handler<.*?\), (.*?)\([^()]*\)(?: const)?::\{lambda")
 
 
 def readable(cell: Cell, symbols: Iterable[str]) -> dict[str, str]:
@@ -17,4 +19,10 @@ def readable(cell: Cell, symbols: Iterable[str]) -> dict[str, str]:
             f"printf %s {quote(chr(10).join(mangled))} | ${{OBJDUMP%objdump}}c++filt -p"
         ).splitlines()
         names |= zip(mangled, answer, strict=True) if len(answer) == len(mangled) else ()
-    return {symbol: name.replace("(anonymous namespace)::", "") for symbol, name in names.items()}
+    return {symbol: _brief(name) for symbol, name in names.items()}
+
+
+def _brief(name: str) -> str:
+    """Name a `std::function` by the function that holds its lambda."""
+    name = name.replace("(anonymous namespace)::", "")
+    return f"{lambda_[1]}::lambda" if (lambda_ := _WRAPPED_LAMBDA.match(name)) else name

@@ -86,11 +86,13 @@ def _growth(less: Sequence[Work], more: Sequence[Work]) -> WorkChange | None:
     left = grown.instructions - min(growths[place], net)
     found = WorkChange(function=grown.name, file=grown.file)
     # Another function has handed its work over, as a kernel does to its fallback.
-    if -growths[shrunk] > max(_count(earlier), _count(old.get(shrunk)) / 2, _LEAST_SHARE * own):
+    if -growths[shrunk] > max(_count(earlier), _count(old.get(shrunk)) / 2, _LEAST_INSTRUCTIONS):
         earlier, found = old[shrunk], replace(found, instead_of=old[shrunk].name)
     if earlier:
         found = replace(found, lost=_only_in(earlier, grown), gained=_only_in(grown, earlier))
-    is_whole_story = earlier and grown.function and growths[place] >= net / 2 and left >= _LEAST_SHARE * own
+    # The ratio of a function that hardly ran before would be huge, and say nothing.
+    least = _LEAST_INSTRUCTIONS / 2 if found.instead_of else _LEAST_SHARE * own
+    is_whole_story = earlier and grown.function and growths[place] >= net / 2 and left >= least
     if is_whole_story and grown.instructions >= _LEAST_RATIO * left > 0:
         return replace(found, ratio=grown.instructions / left)
     if after < _LEAST_RATIO * before or not before:
