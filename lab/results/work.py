@@ -1,11 +1,12 @@
 """Say whether one side of a test does much more work than the other, and in which function."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from lab.results.model import Work, WorkChange
 from lab.system.text import shorten
 
+_Place = tuple[str, str]
 _LEAST_INSTRUCTIONS = 100_000
 _LEAST_RATIO = 1.5
 _LEAST_SHARE = 0.05
@@ -81,26 +82,35 @@ def _growth(less: Sequence[Work], more: Sequence[Work]) -> WorkChange | None:
     own = sum(work.instructions for work in less if not is_of_image(work))
     if (net := after - before) < max(_LEAST_INSTRUCTIONS, _LEAST_SHARE * own):
         return None
-    place, shrunk = max(growths, key=growths.__getitem__), min(growths, key=growths.__getitem__)
+    place = max(growths, key=growths.__getitem__)
     grown, earlier = new[place], old.get(place)
-    left = grown.instructions - min(growths[place], net)
     found = WorkChange(function=grown.name, file=grown.file)
-    # Another function has handed its work over, as a kernel does to its fallback.
-    if -growths[shrunk] > max(_count(earlier), _count(old.get(shrunk)) / 2, _LEAST_INSTRUCTIONS):
-        earlier, found = old[shrunk], replace(found, instead_of=old[shrunk].name)
+    if shrunk := _handed_over(growths, old, _count(earlier)):
+        earlier, found = shrunk, replace(found, instead_of=shrunk.name)
+        ratio = 1 + net / shrunk.instructions
+    else:
+        left = grown.instructions - min(growths[place], net)
+        # The ratio of a function that hardly ran before would be huge, and say nothing.
+        ratio = grown.instructions / left if earlier and left > _LEAST_SHARE * own else 0
     if earlier:
         found = replace(found, lost=_only_in(earlier, grown), gained=_only_in(grown, earlier))
-    # The ratio of a function that hardly ran before would be huge, and say nothing.
-    least = _LEAST_INSTRUCTIONS / 2 if found.instead_of else _LEAST_SHARE * own
-    is_whole_story = earlier and grown.function and growths[place] >= net / 2 and left >= least
-    if is_whole_story and grown.instructions >= _LEAST_RATIO * left > 0:
-        return replace(found, ratio=grown.instructions / left)
+    if ratio >= _LEAST_RATIO and grown.function and growths[place] >= net / 3:
+        return replace(found, ratio=ratio)
     if after < _LEAST_RATIO * before or not before:
         return None
     return replace(found, ratio=after / before, is_of_test=True)
 
 
-def _by_place(every: Sequence[Work]) -> dict[tuple[str, str], Work]:
+def _handed_over(growths: Mapping[_Place, int], old: Mapping[_Place, Work], least: int) -> Work | None:
+    """Return the function that has given up most of its work, as a kernel does to its fallback."""
+    place = min(growths, key=growths.__getitem__)
+    loss = -growths[place]
+    is_renamed = any(0.9 * loss <= growth <= 1.1 * loss for growth in growths.values())
+    is_much = loss > max(least, _count(old.get(place)) / 2, _LEAST_INSTRUCTIONS / 2)
+    return old[place] if is_much and not is_renamed else None
+
+
+def _by_place(every: Sequence[Work]) -> dict[_Place, Work]:
     return {(work.file, work.function): work for work in every}
 
 
