@@ -182,7 +182,10 @@ def _failures(results: Results, spec: RunSpec, request: Request) -> Iterator[Fai
     for check in (check for check in checks if check.outcome in FAILED):
         yield from _of_check(check, request.cases)
     changes = [
-        (change, check) for check in checks for change in check.work_changes if (change.ratio or 0) > 1
+        (change, check)
+        for check in checks
+        for change in check.work_changes
+        if change.is_more and change.after > change.before
     ]
     for change, check in sorted(changes, key=lambda pair: -factor(pair[0])):
         case = next((case for case in check.cases if case.name == change.test), None)

@@ -14,9 +14,10 @@ from lab.config.fields import Regex
 from lab.errors import LabError
 from lab.results.finding import Finding
 from lab.results.model import Metrics, Series, Symptoms, Work, WorkChange
-from lab.results.work import work_change
+from lab.results.work import work_changes
 
 CONFIDENCE = 0.99
+_MOST_COUNTS = 5
 _ROUNDS = 3
 """How many times `repeats` pairs may be run while the interval still holds the limit."""
 _TIME = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(ns|us|µs|ms|s|)\s*")
@@ -90,10 +91,7 @@ class Timing(RatioKind[Samples | Finding]):
         try:
             self._require_comparable(cells)
             if cell.emulated:
-                profiles = [self._count(measured, cell) for measured in cells]
-                own, *reference = (float(sum(work.instructions for work in one)) for one in profiles)
-                change = work_change(None, profiles[1], profiles[0]) if reference else None
-                samples = replace(samples, own=[own], reference=reference, change=change)
+                samples = self._counts(cells)
             else:
                 self._interleave(cells, samples)
         except _Abort as abort:
@@ -161,6 +159,22 @@ class Timing(RatioKind[Samples | Finding]):
             reason = f"no line of the output matches inner_time `{self.inner_time}`"
         raise _abort(Finding(outcome="failed", reason=reason), cell, own)
 
+    def _counts(self, cells: list[Cell]) -> Samples:
+        """Count once, and again while it is over the limit. Spinning threads make counts vary."""
+        samples = Samples(are_instructions=True)
+        for _ in range(_MOST_COUNTS):
+            profiles = [self._count(cell, cells[0]) for cell in cells]
+            for values, profile in zip((samples.own, samples.reference), profiles, strict=False):
+                values.append(sum(work.instructions for work in profile))
+            if (
+                self.max_ratio is None
+                or not samples.reference
+                or min(samples.own) <= self.max_ratio * max(samples.reference)
+            ):
+                return samples
+        more = (one for one in work_changes(None, profiles[1], profiles[0]) if one.is_more)
+        return replace(samples, change=next(more, None))
+
     def _count(self, cell: Cell, own: Cell) -> list[Work]:
         exit, profile = cell.count(self.run)
         if not exit.ok:
@@ -173,11 +187,14 @@ class Timing(RatioKind[Samples | Finding]):
         raise _abort(Finding(outcome="failed", reason=reason), cell, own)
 
     def _judge_counts(self, samples: Samples) -> Finding:
-        metrics: Metrics = {"instructions": int(samples.own[0])}
+        metrics: Metrics = {"instructions": int(min(samples.own))}
         if not samples.reference:
             return Finding(outcome="passed", metrics=metrics)
-        ratio = samples.ratios[0]
-        metrics |= {"reference_instructions": int(samples.reference[0]), "instruction_ratio": _rounded(ratio)}
+        ratio = min(samples.own) / max(samples.reference)
+        metrics |= {
+            "reference_instructions": int(max(samples.reference)),
+            "instruction_ratio": _rounded(ratio),
+        }
         notes = ("Compared by instructions executed under QEMU, not by time.",)
         finding = Finding(outcome="passed", metrics=metrics, notes=notes)
         if self.max_ratio is None or ratio <= self.max_ratio:

@@ -89,6 +89,13 @@ class Tries:
 
     def _with_work_changes(self, judged: Sequence[CheckResult]) -> CheckResult:
         first = [self._profiles.get(side.id) for side in self.sides]
+        if len(first) == 2 and any(first) and any(one.same_as for one in judged):
+            # A side that has fallen back to scalar code is inferred at the other lengths.
+            conditions = Conditions(limits=self._limits, turn=self._turn())
+            first = [
+                one or self.checker.profile(side, conditions)
+                for one, side in zip(first, self.sides, strict=True)
+            ]
         if len(first) < 2 or not (first[0] and first[1]):
             return judged[-1]
         comparison = WorkComparison(

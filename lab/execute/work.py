@@ -1,7 +1,7 @@
 """Add its profile to a check's record, and find what the change does to its work."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,16 +13,17 @@ from lab.errors import LabError
 from lab.execute.context import RunContext
 from lab.execute.executed import tests_of
 from lab.results.coverage import is_test
-from lab.results.model import CheckResult, WorkChange
-from lab.results.work import vector_change, work_change
+from lab.results.model import CheckResult, Work, WorkChange
+from lab.results.work import factor, is_of_image, vector_change, work_changes
 from lab.sources.trees import same_file
 from lab.system.files import files_in
-from lab.toolchains.commands import SOURCES
+from lab.toolchains.commands import HEADERS, SOURCES
 
 _MOST_FUNCTIONS, _MOST_CHANGES = 30, 10
 _NOISE = 0.1
 """A side's runs may differ by this share of what the sides differ by."""
 _QUICK, _RERUNS_IF_QUICK, _RERUNS = 2.0, 4, 2
+_PROSE = (".md", ".rst", ".adoc", "README", "README.txt")
 _MAIN = re.compile(rb"(?s)\bmain\s*\(.*?(?:\n\}|\Z)")
 
 
@@ -57,12 +58,13 @@ class WorkComparison:
         """Return those that further runs confirm, so that chance made none."""
         old, new = self.profiles
         tests = [test for test in new.tests if test in old.tests and self._is_alike(test)]
-        found = list(filter(None, map(self._change, tests)))
+        found = [change for test in tests for change in self._changes(test)]
         if not found and self._is_alike(None):
-            found = list(filter(None, [self._change(None)]))
-        found = sorted(found, key=lambda one: one.before - one.after)
-        # The rest are likely to have the same causes.
-        found = list({one.function: one for one in reversed(found)}.values())[-_MOST_CHANGES:][::-1]
+            found = self._changes(None)
+        heaviest: dict[tuple[str, bool], WorkChange] = {}
+        for change in sorted(found, key=lambda one: (not one.is_more, -factor(one))):
+            heaviest.setdefault((change.function, change.is_more), change)
+        found = list(heaviest.values())[:_MOST_CHANGES]
         runs = [self.profiles]
         for _ in range(_RERUNS_IF_QUICK if self.base.seconds < _QUICK else _RERUNS):
             if not found:
@@ -81,43 +83,72 @@ class WorkComparison:
         )
         if test:
             return base == patched and patched.get(test) == "passed"
-        is_whole = not any(case.same_as for side in (self.base, self.patched) for case in side.cases)
+        sides = (self.base, self.patched)
+        is_whole = not any(case.same_as for side in sides if not side.same_as for case in side.cases)
         return base == patched and is_whole and self.base.outcome == self.patched.outcome == "passed"
 
-    def _change(self, test: str | None) -> WorkChange | None:
+    def _changes(self, test: str | None) -> list[WorkChange]:
         old, new = (profile.of(test) for profile in self.profiles)
-        if not (found := work_change(test, old, new)):
-            return None
-        edited = self.context.memo.get("edited tests", partial(_edited_tests, self.context))
-        # What is in no program's symbols, as a script or a header, may belong to any test.
-        is_edited = edited - self.profiles[1].sources(None) or edited & self.profiles[1].sources(test)
-        return vector_change(test, old, new) if is_edited else found
+        if not (found := work_changes(test, old, new)):
+            return []
+        edits = self.context.memo.get("edits", partial(_edits, self.context))
+        # With the same sources of the software, only other machine code shows that it is built otherwise.
+        may_ask_more = edits.tests or (edits.other_files and not (edits.software or _is_recompiled(old, new)))
+        return work_changes(test, old, new, may_ask_more=True) if may_ask_more else found
+
+
+def _is_recompiled(old: list[Work], new: list[Work]) -> bool:
+    """Return whether the heaviest function of either side has other code on the other, or none."""
+    for one, other in ((old, new), (new, old)):
+        heaviest = next((work for work in one if not is_of_image(work)), None)
+        same = ((work.file, work.function, work.size) for work in other)
+        if heaviest and (heaviest.file, heaviest.function, heaviest.size) not in same:
+            return True
+    return False
 
 
 def _is_steady(change: WorkChange, runs: list[tuple[Profile, Profile]]) -> bool:
     if change.ratio is None:
         return vector_change(change.test, *(profile.of(change.test) for profile in runs[-1])) == change
-    sides = ([profile.total(change.test) for profile in side] for side in zip(*runs, strict=True))
-    return all(max(totals) - min(totals) <= _NOISE * abs(change.after - change.before) for totals in sides)
+
+    def count(profile: Profile) -> int:
+        every = profile.of(change.test)
+        own = (work for work in every if (work.file, work.name) == (change.file, change.function))
+        return sum(work.instructions for work in (own if change.is_own else every))
+
+    base, patched = (list(map(count, side)) for side in zip(*runs, strict=True))
+    return all(max(side) - min(side) <= _NOISE * abs(patched[0] - base[0]) for side in (base, patched))
 
 
-def _edited_tests(context: RunContext) -> set[str]:
-    """Return the names of the files by whose change a test may ask for other work."""
+@dataclass
+class _Edits:
+    """The kinds of file that the change edits."""
+
+    tests: bool = False
+    """A file that is named like a test, or the `main` of a program."""
+    software: bool = False
+    other_files: bool = False
+    """Build files and data, which may give a test other arguments or input."""
+
+
+def _edits(context: RunContext) -> _Edits:
+    found = _Edits()
     with suppress(LabError):
         base, patched = (
             {name: context.source_layers(side, (name,))[0] / name for name in side.sources}
             for side in context.spec.sides
         )
-        return {file for name in base.keys() & patched.keys() for file in _edited(base[name], patched[name])}
-    return set()
+        for old, new in ((base[name], patched[name]) for name in base.keys() & patched.keys()):
+            for name in files_in(new) if old != new else ():
+                if same_file(old / name, new / name) or name.endswith(_PROSE):
+                    continue
+                is_code = name.endswith((*SOURCES, *HEADERS, ".py", ".pyx"))
+                if is_test(name) or (is_code and _main_in(old / name) != _main_in(new / name)):
+                    found.tests = True
+                found.software |= is_code and not is_test(name)
+                found.other_files |= not is_code
+    return found
 
 
-def _edited(old: Path, new: Path) -> Iterator[str]:
-    for name, entry in files_in(new).items() if old != new else ():
-        if same_file(old / name, new / name) or entry.is_symlink():
-            continue
-        if is_test(name):
-            yield entry.name
-        elif name.endswith(SOURCES) and (old / name).is_file() and not (old / name).is_symlink():
-            before, after = (_MAIN.findall((top / name).read_bytes()) for top in (old, new))
-            yield from [entry.name] * (before != after)
+def _main_in(file: Path) -> list[bytes]:
+    return _MAIN.findall(file.read_bytes()) if file.is_file() and not file.is_symlink() else []

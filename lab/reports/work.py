@@ -18,8 +18,8 @@ _MOST_BARS, _MOST_CHARTS, _VISIBLE = 8, 24, 0.01
 
 def _profiled(results: Results) -> Iterator[tuple[Pair, CheckResult]]:
     for pair in pairs(results):
-        if isinstance(pair.record, CheckResult) and pair.counted and pair.record.profile:
-            yield pair, pair.record
+        if isinstance(pair.record, CheckResult) and pair.counted:
+            yield from [(pair, pair.record)] * bool(pair.record.profile or pair.record.work_changes)
 
 
 def lines(results: Results) -> list[str]:
@@ -63,10 +63,10 @@ def _short(target: str) -> str:
     return target.removeprefix("aarch64/")
 
 
-def _by_length(results: Results) -> Iterator[tuple[str, dict[int, int]]]:
-    """Yield each hot function that uses SVE, with its work at each length in bits."""
+def _by_length(results: Results) -> Iterator[tuple[str, str, dict[int, int]]]:
+    """Yield each hot function that uses SVE, with its check and its work at each length in bits."""
     groups: dict[Hashable, dict[int, Work]] = defaultdict(dict)
-    hot: dict[Hashable, str] = {}
+    hot: dict[Hashable, tuple[str, str]] = {}
     for _, check in _profiled(results):
         seen = results.targets[check.target].observed
         own = [work for work in check.profile if not is_of_image(work)]
@@ -77,21 +77,23 @@ def _by_length(results: Results) -> Iterator[tuple[str, dict[int, int]]]:
             key: Hashable = (check.name, cell_of(check).axes, work.file, work.function)
             if work.vector.get("sve", 0) >= _SVE_SHARE * work.instructions:
                 groups[key].setdefault(seen.sve_bits, work)
-                hot |= {key: work.name} if work.instructions >= least else {}
-    for key, name in hot.items():
+                hot |= {key: (work.name, check.name)} if work.instructions >= least else {}
+    for key, (name, check_name) in hot.items():
         if len(groups[key]) > 1:
-            yield name, {bits: work.instructions for bits, work in sorted(groups[key].items())}
+            yield name, check_name, {bits: work.instructions for bits, work in sorted(groups[key].items())}
 
 
 def unscaled(results: Results) -> list[str]:
-    found = {}
-    for name, counts in _by_length(results):
+    found, gains = {}, set()
+    for name, check, counts in _by_length(results):
         short, long = min(counts), max(counts)
         if counts[long] >= _SAME * counts[short]:
             is_more = counts[long] * _SAME > counts[short]
             how = f"more work with {long} bits than" if is_more else f"as much work with {long} bits as"
-            found[name] = f"`{shorten(name, 100)}` uses SVE, but does {how} with {short}."
-    return list(found.values())
+            found[name] = f"`{shorten(name, 100)}` uses SVE, but in `{check}` does {how} with {short}."
+        else:
+            gains.add(name)  # Then it is the other check that grows with the length.
+    return [text for name, text in found.items() if name not in gains]
 
 
 @dataclass(frozen=True)
@@ -124,10 +126,10 @@ def charts(results: Results) -> list[Chart]:
     functions = [_functions(pair, check) for pair, check in cells[:_MOST_CHARTS]]
     lengths = [
         Chart(
-            f"`{name}` against vector length",
+            f"`{name}` in {check}, against vector length",
             {f"{bits} bits": [Bar("", "patched", count)] for bits, count in counts.items()},
         )
-        for name, counts in _by_length(results)
+        for name, check, counts in _by_length(results)
     ]
     return [*functions[:changed], *lengths[:_MOST_CHARTS], *functions[changed:]]
 

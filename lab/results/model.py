@@ -80,6 +80,9 @@ class Work:
     vector_instructions: int
     vector: dict[str, int] = field(default_factory=dict)
     """Those by kind, such as `neon`."""
+    calls: int = 0
+    size: int = 0
+    """Its code, in bytes. This and `calls` are 0 for assembly, generated code and the image's."""
 
     @property
     def name(self) -> str:
@@ -106,6 +109,8 @@ class WorkChange:
     before: int = 0
     after: int = 0
     """The test's instructions."""
+    is_own: bool = False
+    """The ratio rests on the function's own counts, with as many calls on each side."""
 
     @property
     def is_more(self) -> bool:

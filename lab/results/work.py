@@ -1,6 +1,7 @@
 """Say whether one side of a test does much more work than the other, and in which function."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lab.results.model import Work, WorkChange
@@ -11,6 +12,9 @@ _LEAST_INSTRUCTIONS = 100_000
 _LEAST_RATIO = 1.5
 _LEAST_SHARE = 0.05
 """Of the work that the test does outside the image's own programs and libraries."""
+_NEAR = 0.15
+_MOST_FUNCTIONS = 3
+_OF_A_TEST = re.compile(r"^main$|(?i:^test|test$)|::TestBody$|CATCH2_INTERNAL_TEST|DOCTEST_ANON_FUNC")
 _USED_SHARE = 0.15
 """A function works with a kind of vector if that has this share of its instructions."""
 _LEFT_SHARE = 0.1
@@ -53,25 +57,82 @@ def is_of_image(work: Work) -> bool:
     return work.file.startswith(("/usr/lib/", "/usr/bin/"))
 
 
-def work_change(test: str | None, base: Sequence[Work], patched: Sequence[Work]) -> WorkChange | None:
-    """Return the change, given that both sides were asked to do the same."""
+def work_changes(
+    test: str | None, base: Sequence[Work], patched: Sequence[Work], *, may_ask_more: bool = False
+) -> list[WorkChange]:
+    """Return what has changed. With `may_ask_more`, the patched test itself may want other work."""
     before, after = (sum(work.instructions for work in side) for side in (base, patched))
-    if after >= before:
-        found = _growth(base, patched)
-    elif found := _growth(patched, base):
-        found = replace(found, ratio=1 / (found.ratio or 1), lost=found.gained, gained=found.lost)
-    return found and replace(found, test=test, before=before, after=after)
+    old, new = _by_place(base), _by_place(patched)
+    found = [*_own_growths(base, patched), *map(_reversed, _own_growths(patched, base))]
+    if may_ask_more:
+        is_driven_alike = all(
+            _is_near(_count(old.get(at)), _count(new.get(at))) for at in old | new if _drives(at)
+        )
+        recompiled = {
+            (work.file, work.name) for at, work in new.items() if at in old and old[at].size != work.size
+        }
+        found = [one for one in found if is_driven_alike and (one.file, one.function) in recompiled]
+        if not found:
+            return list(filter(None, [vector_change(test, base, patched)]))
+    elif not any(one.is_more == (after > before) for one in found):
+        whole = _growth(base, patched) if after > before else _growth(patched, base)
+        found += [whole if after > before else _reversed(whole)] if whole else []
+    return [replace(one, test=test, before=before, after=after) for one in found]
 
 
 def vector_change(test: str | None, base: Sequence[Work], patched: Sequence[Work]) -> WorkChange | None:
     """Return a function that has lost its vectors. That holds even if the sides had other inputs."""
-    now, own = _by_place(patched), sum(work.instructions for work in base if not is_of_image(work))
-    for old in base:
-        is_hot = old.instructions >= max(_LEAST_INSTRUCTIONS, _LEAST_SHARE * own) and not is_of_image(old)
+    now, least = _by_place(patched), _least(base)
+    for old in (old for old in base if old.instructions >= least and not is_of_image(old)):
         new = now.get((old.file, old.function))
-        if is_hot and new and new.instructions > old.instructions and _kind(old) and _only_in(old, new):
-            return WorkChange(test=test, function=new.name, file=new.file, lost=_only_in(old, new))
+        if new and new.instructions > old.instructions and (lost := _only_in(old, new)):
+            return WorkChange(test=test, function=new.name, file=new.file, lost=lost)
     return None
+
+
+def _reversed(change: WorkChange) -> WorkChange:
+    return replace(change, ratio=1 / (change.ratio or 1), lost=change.gained, gained=change.lost)
+
+
+def _drives(place: _Place) -> bool:
+    return bool(_OF_A_TEST.search(place[1]))
+
+
+def _is_near(one: float, other: float) -> bool:
+    return abs(one - other) <= _NEAR * max(one, other)
+
+
+def _least(every: Sequence[Work]) -> float:
+    """Return how many instructions it takes to matter in a test."""
+    return max(
+        _LEAST_INSTRUCTIONS, _LEAST_SHARE * sum(work.instructions for work in every if not is_of_image(work))
+    )
+
+
+def _is_steady(one: Work | None, other: Work | None) -> bool:
+    """Return whether a function was called as often on both sides, and so was not inlined or split off."""
+    return bool(one and other and one.calls and one.calls == other.calls)
+
+
+def _own_growths(less: Sequence[Work], more: Sequence[Work]) -> Iterator[WorkChange]:
+    """Yield the functions that do more in as many calls, beyond what others may have handed to them."""
+    old, new, least = _by_place(less), _by_place(more), _least(less)
+    losses = {at: work.instructions - _count(new.get(at)) for at, work in old.items()}
+    moved = sum(max(0, loss) for at, loss in losses.items() if not _is_steady(old[at], new.get(at)))
+    grown = [at for at in new if _is_steady(old.get(at), new[at]) and -losses[at] >= least]
+    for place in grown[:_MOST_FUNCTIONS]:
+        growth, before, after = -losses[place], old[place], new[place]
+        excess = growth if moved < _NEAR * growth else growth - moved
+        ratio = after.instructions / (after.instructions - excess)
+        if (
+            excess >= least
+            and ratio >= _LEAST_RATIO
+            and not any(_is_near(growth, loss) for loss in losses.values())
+        ):
+            lost, gained = _only_in(before, after), _only_in(after, before)
+            yield WorkChange(
+                function=after.name, file=after.file, ratio=ratio, lost=lost, gained=gained, is_own=True
+            )
 
 
 def _growth(less: Sequence[Work], more: Sequence[Work]) -> WorkChange | None:
@@ -85,7 +146,8 @@ def _growth(less: Sequence[Work], more: Sequence[Work]) -> WorkChange | None:
     place = max(growths, key=growths.__getitem__)
     grown, earlier = new[place], old.get(place)
     found = WorkChange(function=grown.name, file=grown.file)
-    if shrunk := _handed_over(growths, old, _count(earlier)):
+    shrunk = _handed_over(growths, old, _count(earlier))
+    if shrunk and not _is_steady(shrunk, new.get((shrunk.file, shrunk.function))):
         earlier, found = shrunk, replace(found, instead_of=shrunk.name)
         ratio = 1 + net / shrunk.instructions
     else:
@@ -128,4 +190,4 @@ def _only_in(one: Work, other: Work) -> str | None:
     kind = _kind(one)
     if not kind or other.vector.get(kind, 0) > _LEFT_SHARE * one.vector[kind]:
         return None
-    return kind
+    return kind if other.vector.get(kind, 0) < _USED_SHARE * other.instructions else None

@@ -112,8 +112,9 @@ __attribute__((constructor)) static void by_chance(void) {
         [("add.c", "add_bytes", "add_all"), ("test_add.c", "add_bytes", "add_all")],
         [("test_add.c", "20", "200")],
         [("Makefile", "\t./test_add\n", "\t./test_add\n\t./test_add one more\n")],
+        [("Makefile", "-O2", "-O2 -DROUNDS=200")],
     ],
-    ids=["inlining", "renaming", "a longer test", "a new test"],
+    ids=["inlining", "renaming", "a longer test", "a new test", "a test's macro"],
 )
 def test_work_that_only_moves_or_is_asked_for_is_no_finding(lab, edits):
     assert [one for one in changes(run_change(lab, *edits)) if one["after"] >= one["before"]] == []
@@ -150,11 +151,38 @@ def test_a_function_that_gains_nothing_from_longer_vectors_is_named(lab):
     done = scenario(
         lab, "$CC -O1 -march=armv8.2-a+sve $SRC/src/lengths.c -o t", "aarch64/sve128", "aarch64/sve512"
     )
-    assert "- `four_lanes` uses SVE, but does as much work with 512 bits as with 128." in done.stdout, done
+    assert (
+        "- `four_lanes` uses SVE, but in `t` does as much work with 512 bits as with 128." in done.stdout
+    ), done
     assert "`whole`" not in done.stdout
-    assert "<code>whole</code> against vector length" in lab("report", done.folder, "--format", "html").stdout
+    assert (
+        "<code>whole</code> in t, against vector length"
+        in lab("report", done.folder, "--format", "html").stdout
+    )
 
 
 def test_a_run_with_no_emulated_cpu_says_that_nothing_was_counted(lab):
     done = scenario(lab, "echo 'int main(void) {}' | $CC -xc - -o t", "x86_64")
     assert "`profile` tested nothing: it counts only on an emulated CPU" in done.stdout, done
+
+
+def test_an_edit_of_a_test_that_asks_for_the_same_hides_nothing(lab):
+    slower = (
+        "add.c",
+        "for (size_t index = 0; index < count; index++) state",
+        "for (size_t index = 0; index < 9 * count; index++) state",
+    )
+    within = ("add.c", "^ bytes[index]", "^ bytes[index % count]")
+    done = run_change(
+        lab,
+        slower,
+        within,
+        ("test_add.c", "    if (count > 1)", "    /* The checksum. */\n    if (count > 1)"),
+    )
+    assert re.search(r"- `checksum` does \d+ times the work", done.stdout), done
+
+
+def test_a_fallback_is_measured_at_a_length_where_it_is_inferred(lab):
+    sve = ("Makefile", "-O3", "-O3 -march=armv8.2-a+sve")
+    done = run_change(lab, sve, SCALAR, before=edited(sve), target="aarch64/sve128,aarch64/sve512")
+    assert re.search(r"- `add_bytes` does \d+ times the work on sve512.* So too on sve128", done.stdout), done

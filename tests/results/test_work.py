@@ -2,21 +2,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lab.results.model import Work
-from lab.results.work import sentence, work_change
+from lab.results.work import sentence, work_changes
 
 MILLION = 10**6
 
 
-def side(**millions):
+def side(calls=0, **millions):
     return [
-        Work(function=name, file="/build/t", instructions=count * MILLION, vector_instructions=0)
+        Work(function=name, file="/build/t", instructions=count * MILLION, vector_instructions=0, calls=calls)
         for name, count in millions.items()
     ]
 
 
 def said(base, patched):
-    change = work_change("t", base, patched)
-    return change and sentence(change, "tests", "n1")
+    return " ".join(sentence(change, "tests", "n1") for change in work_changes("t", base, patched)) or None
 
 
 def test_a_fallback_takes_over_from_its_kernel():
@@ -41,3 +40,9 @@ def test_work_that_only_moves_is_no_change(counts, random):
     for count in counts:
         moved[random.choice(names)] += count
     assert said(side(**dict(zip(names, counts, strict=False))), side(**moved)) is None
+
+
+def test_one_function_hides_no_other():
+    both = said(side(1, add=1, hash=20), side(1, add=7, hash=2))
+    assert both == "`add` does 7.0 times the work on n1. `hash` does 1/10 of the work on n1."
+    assert said(side(1, add=1, hash=1), side(1, add=18, hash=3)).count("times the work") == 2

@@ -118,10 +118,13 @@ class Record:
             if kind == "code" and self.arch in isa.ARCHES:
                 self._add_code(usage, file, details, is_static=key in static)
             elif kind == "work" and self.tally:
-                key, offset, *counts = details.split(" ")
+                key, offset, size, *counts = details.split(" ")
                 test = names.get(case, "").strip("\t").partition("\t")[0] or None
                 self.tally.add(
-                    test, names.get(key, GENERATED), int(offset, 16), [int(one, 16) for one in counts]
+                    test,
+                    names.get(key, GENERATED),
+                    (int(offset, 16), int(size, 16)),
+                    [int(one, 16) for one in counts],
                 )
             elif kind == "threads":
                 usage.has_threads = True

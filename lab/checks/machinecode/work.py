@@ -3,7 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from lab.checks.machinecode.symbols import FunctionNames
 from lab.results.model import Work
@@ -18,10 +19,8 @@ _WAITS = re.compile(r".*/lib(gomp|i?omp5?|tbb)[-.][^/]*")
 _NAMED_SHARE = 0.002
 """Another file that does less of a test's work is not worth reading for its functions' names."""
 
-Counts = Counter[str]
-"""All instructions under the empty name, and the vector ones under their kinds."""
-Place = tuple[str, str]
-"""A file, and a function or nothing."""
+Piece = tuple[int, int]
+"""The offset of a function or a block in its file, and the function's size or 0."""
 
 
 @dataclass
@@ -29,15 +28,14 @@ class Tally:
     """The counts of one run of a check, as its jobs' records are read."""
 
     arch: str
-    _blocks: dict[tuple[str | None, str], dict[int, list[int]]] = field(
-        default_factory=lambda: defaultdict(dict)
-    )
+    _pieces: dict[tuple[str | None, str], dict[Piece, list[int]]] = field(default_factory=dict)
 
-    def add(self, test: str | None, file: str, offset: int, counts: list[int]) -> None:
+    def add(self, test: str | None, file: str, piece: Piece, counts: list[int]) -> None:
+        """`counts` are the calls, all instructions, and those of each kind."""
         if not _WAITS.fullmatch(file):
-            blocks = self._blocks[test, file]
-            before = blocks.get(offset)
-            blocks[offset] = list(map(sum, zip(before, counts, strict=True))) if before else counts
+            pieces = self._pieces.setdefault((test, file), {})
+            before = pieces.get(piece)
+            pieces[piece] = list(map(sum, zip(before, counts, strict=True))) if before else counts
 
     def profile(
         self,
@@ -45,37 +43,46 @@ class Tally:
         readable: Callable[[Iterable[str]], Mapping[str, str]],
     ) -> "Profile":
         """Return the work of each function. `readable` gives the source's name for each symbol."""
-        sums = {key: sum(counts[0] for counts in blocks.values()) for key, blocks in self._blocks.items()}
+        sums = {key: sum(counts[1] for counts in pieces.values()) for key, pieces in self._pieces.items()}
         totals = Counter[str | None]()
         for (test, _), count in sums.items():
             totals[test] += count
-        by_symbol: dict[tuple[str | None, str, str], list[list[int]]] = defaultdict(list)
-        sources: dict[str | None, set[str]] = defaultdict(set)
-        for (test, file), blocks in self._blocks.items():
-            is_named = BUILT.match(file) or (
-                file != GENERATED and sums[test, file] >= _NAMED_SHARE * totals[test]
-            )
-            names = functions(file) if is_named else FunctionNames(None)
-            sources[test] |= names.sources
-            for offset, counts in blocks.items():
-                # A compiler's clones and cold parts have the function's name and an ending.
-                by_symbol[test, file, names.at(offset).partition(".")[0] if offset else ""].append(counts)
-        heaviest = sorted(by_symbol, key=lambda key: -sum(counts[0] for counts in by_symbol[key]))
-        shown, kinds = readable(symbol for _, _, symbol in heaviest), ("", *_KINDS.get(self.arch, ()))
-        tests: dict[str | None, dict[Place, Counts]] = defaultdict(lambda: defaultdict(Counter))
-        for (test, file, symbol), rows in by_symbol.items():
-            tests[test][file, shown[symbol]].update(
-                dict(zip(kinds, map(sum, zip(*rows, strict=True)), strict=False))
-            )
-        return Profile(dict(tests), dict(sources))
+        rows: list[tuple[str | None, Work]] = []
+        for (test, file), pieces in self._pieces.items():
+            is_heavy = file != GENERATED and sums[test, file] >= _NAMED_SHARE * totals[test]
+            names = functions(file) if is_heavy or BUILT.match(file) else FunctionNames(None)
+            rows += ((test, self._work(file, names, *one)) for one in pieces.items())
+        rows.sort(key=lambda row: -row[1].instructions)
+        shown = readable(work.function for _, work in rows)
+        tests: dict[str | None, list[Work]] = defaultdict(list)
+        for test, work in rows:
+            name = shown[work.function]
+            tests[test].append(work if name == work.function else replace(work, function=name))
+        return Profile({test: _merged(every) for test, every in tests.items()})
+
+    def _work(self, file: str, names: FunctionNames, piece: Piece, counts: list[int]) -> Work:
+        # A compiler's clones and cold parts have the function's name and an ending.
+        symbol, _, ending = names.at(piece[0]).partition(".") if piece[0] else ("", "", "")
+        is_entered = symbol and not ending.startswith(("cold", "part"))
+        vector = {
+            kind: count for kind, count in zip(_KINDS.get(self.arch, ()), counts[2:], strict=False) if count
+        }
+        return Work(
+            function=symbol,
+            file=file,
+            instructions=counts[1],
+            vector_instructions=sum(vector.values()),
+            vector=vector,
+            calls=counts[0] if is_entered else 0,
+            size=piece[1] if is_entered else 0,
+        )
 
 
 @dataclass(frozen=True)
 class Profile:
     """The work of one run of a check."""
 
-    _tests: Mapping[str | None, Mapping[Place, Counts]]
-    _sources: Mapping[str | None, set[str]]
+    _tests: Mapping[str | None, list[Work]]
 
     @property
     def tests(self) -> list[str]:
@@ -84,30 +91,35 @@ class Profile:
 
     def of(self, test: str | None) -> list[Work]:
         """Return the work of each function in `test`, or for None in the whole check, heaviest first."""
-        merged: dict[Place, Counts] = defaultdict(Counter)
-        for places in [self._tests.get(test, {})] if test else self._tests.values():
-            for place, counts in places.items():
-                merged[place].update(counts)
-        every = (_work(place, counts) for place, counts in merged.items() if counts[""])
-        return sorted(every, key=lambda work: (-work.instructions, work.file, work.function))
+        return self._tests.get(test, []) if test else self._whole
+
+    @cached_property
+    def _whole(self) -> list[Work]:
+        return _merged(work for every in self._tests.values() for work in every)
 
     def total(self, test: str | None) -> int:
-        chosen = [self._tests.get(test, {})] if test else self._tests.values()
-        return sum(counts[""] for places in chosen for counts in places.values())
-
-    def sources(self, test: str | None) -> set[str]:
-        """Return the names of the files that the programs and libraries of `test` were compiled from."""
-        return self._sources.get(test, set()) if test else set().union(*self._sources.values())
+        return sum(work.instructions for work in self.of(test))
 
 
-def _work(place: Place, counts: Counts) -> Work:
-    vector = {kind: count for kind, count in counts.items() if kind and count}
-    return Work(
-        file=place[0],
-        function=place[1],
-        instructions=counts[""],
-        vector_instructions=sum(vector.values()),
-        vector=vector,
+def _merged(every: Iterable[Work]) -> list[Work]:
+    groups: dict[tuple[str, str], list[Work]] = defaultdict(list)
+    for work in every:
+        groups[work.file, work.function].append(work)
+    merged = (group[0] if len(group) == 1 else _sum_of(group) for group in groups.values())
+    return sorted(merged, key=lambda work: (-work.instructions, work.file, work.function))
+
+
+def _sum_of(group: list[Work]) -> Work:
+    vector = Counter[str]()
+    for work in (work for work in group if work.vector):
+        vector.update(work.vector)
+    return replace(
+        group[0],
+        instructions=sum(work.instructions for work in group),
+        vector_instructions=vector.total(),
+        vector=dict(vector),
+        calls=sum(work.calls for work in group),
+        size=max(work.size for work in group),
     )
 
 

@@ -167,7 +167,7 @@ void watch_kernels(struct qemu_plugin_tb *block) {
     if (is_detour && source_at(target_of(word, end) + host_offset).origin == COMPILED) source.origin = SYSTEM;
 
     if (!(address % 4096) || is_call(code[-1])) call_if(block, on_return, FIELD(link), QEMU_PLUGIN_COND_EQ, address, NULL);
-    if (source.origin == KERNEL || has_vector_code(code, source.function_size)) {
+    if (source.origin == KERNEL || (!source.into && has_vector_code(code, source.function_size))) {
         bool is_compiled = source.origin == COMPILED;
         struct kernel kernel = {address, is_compiled ? FIRST_COMPILED_CALLS : FIRST_CALLS, 0, 0, is_compiled, source.has_symbols};
         call_if(block, on_entry, FIELD(site), QEMU_PLUGIN_COND_NE, 0, g_memdup2(&kernel, sizeof kernel));

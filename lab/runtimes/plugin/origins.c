@@ -105,5 +105,5 @@ struct source source_in(const struct origins *origins, uint64_t offset) {
     if (fixed) return (struct source){fixed->value};
     enum writer writer = object ? origins->writers->data[object->value] : UNKNOWN;
     if (writer == ASSEMBLER || (!function && writer != COMPILER_WITHOUT_TABLES)) return (struct source){KERNEL};
-    return (struct source){COMPILED, function && function->start == address ? function->end - address : 0, object != NULL};
+    return (struct source){COMPILED, function ? function->end - function->start : 0, function ? address - function->start : 0, object != NULL};
 }

@@ -188,7 +188,7 @@ static void note_new_pages(int64_t call, uint64_t first, uint64_t second, uint64
 static void on_call(unsigned cpu, int64_t call, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth,
                     uint64_t fifth, uint64_t sixth, uint64_t seventh, uint64_t eighth, void *unused) {
     if (call == exec_call) on_exit_or_exec(NULL);
-    if (needs_origins) note_new_pages(call, first, second, third);
+    if (watches_kernels) note_new_pages(call, first, second, third);
     else if (is_arm) note_arm_call(call, first, second);
     bool is_mmap = call == (is_x86 ? 9 : MMAP);
     if (is_mmap ? fourth & MAP_FIXED : call == (is_x86 ? 11 : MUNMAP) || call == (is_x86 ? 25 : MREMAP))
@@ -205,15 +205,15 @@ int qemu_plugin_install(qemu_plugin_id_t id, const qemu_info_t *info, int count,
     exec_call = is_x86 ? 59 : is_arm || !strcmp(info->target_name, "riscv64") ? EXECVE : 11;
     for (int index = 1; index < count; index++) {
         moves_auxv |= is_arm && !strcmp(options[index], "auxv=on");
-        if (!strcmp(options[index], "work=on")) counts_work = true, start_counting(info->target_name);
+        if (!strcmp(options[index], "work=on")) needs_origins = counts_work = true, start_counting(info->target_name);
         if (!g_str_has_prefix(options[index], "kernels=")) continue;
         if (!read_plan(options[index] + strlen("kernels="))) return lose_record(), 0;
-        needs_origins = true, start_kernels(id);
+        needs_origins = watches_kernels = true, start_kernels(id);
     }
     own_case = getenv("LAB_CASE") ? key_of(getenv("LAB_CASE")) : 0;
     translated = g_hash_table_new(NULL, NULL), handlers = g_hash_table_new(NULL, NULL);
     pthread_atfork(take_lock, drop_lock, in_child);
-    qemu_plugin_register_vcpu_tb_trans_cb(id, needs_origins ? on_translation_for_kernels : on_translation, NULL);
+    qemu_plugin_register_vcpu_tb_trans_cb(id, watches_kernels ? on_translation_for_kernels : on_translation, NULL);
     qemu_plugin_register_vcpu_syscall_cb(id, on_call, NULL);
     qemu_plugin_register_atexit_cb(id, on_exit_or_exec, NULL);
     return 0;

@@ -42,10 +42,10 @@ static inline bool fits(uint64_t start, uint64_t length, uint64_t size) { return
 enum origin { COMPILED, KERNEL, STUB, SYSTEM };
 struct source {
     enum origin origin;
-    size_t function_size; /* If a compiled function starts there, and is not the image's. */
+    size_t function_size, into; /* Those of the compiled function that it is in, unless that is the image's. */
     bool has_symbols;
 };
-extern bool needs_origins;
+extern bool needs_origins, watches_kernels;
 struct source source_at(uintptr_t address);
 struct origins *read_origins(const Elf64_Ehdr *elf, size_t size);
 struct source source_in(const struct origins *origins, uint64_t offset);

@@ -13,7 +13,7 @@ struct known {
     bool is_of_image;
 };
 static GArray *regions;
-bool needs_origins;
+bool needs_origins, watches_kernels;
 
 static void add_entry(GHashTable *entries, const Elf64_Ehdr *elf, uint64_t address, enum entry entry) {
     const Elf64_Phdr *segments = (void *)elf + elf->e_phoff;
@@ -63,7 +63,8 @@ static void read_file(struct known *known, const char *path) {
     known->entries = g_hash_table_new(NULL, NULL);
     bool is_elf = status.st_size >= sizeof *elf && !memcmp(elf->e_ident, ELFMAG, SELFMAG);
     if (is_elf && !read_entries(known->entries, elf, status.st_size)) g_clear_pointer(&known->entries, g_hash_table_unref);
-    else if (is_elf && needs_origins && !is_system_library(known->region.name)) known->origins = read_origins(elf, status.st_size);
+    else if (is_elf && needs_origins && !is_system_library(known->region.name) && (watches_kernels || !known->is_of_image))
+        known->origins = read_origins(elf, status.st_size);
     munmap((void *)elf, status.st_size);
 }
 
@@ -121,6 +122,6 @@ struct source source_at(uintptr_t address) {
     struct known *one = known_at(address);
     if (!region.file || !one->origins) return (struct source){region.file ? SYSTEM : KERNEL};
     struct source source = source_in(one->origins, address - region.start + region.offset);
-    source.function_size = one->is_of_image ? 0 : MIN(source.function_size, region.end - address);
+    if (one->is_of_image || address - source.into + source.function_size > region.end) source.function_size = source.into = 0;
     return source;
 }

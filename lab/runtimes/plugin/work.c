@@ -1,8 +1,9 @@
 /* Count how often each block runs, by one inline addition, and write the totals when the process ends.
  *
- *   work CASE STAMP FILE OFFSET INSTRUCTIONS VECTOR_INSTRUCTIONS...
+ *   work CASE STAMP FILE OFFSET SIZE CALLS INSTRUCTIONS VECTOR_INSTRUCTIONS...
  *
- * STAMP keeps two processes' equal lines apart. A file's blocks that hardly ran share one line, at the offset 0.
+ * A line is a compiled function's, or else a block's, with no size. A file's blocks that hardly ran share the line
+ * at the offset 0. STAMP keeps two processes' equal lines apart.
  */
 #include "plugin.h"
 #include <time.h>
@@ -10,7 +11,8 @@
 enum { PER_BOARD = 4096, KINDS = 3, LEAST = 200, LEAST_SHARE = 100000 };
 
 struct block {
-    uint64_t file, offset;
+    uint64_t file, offset, size; /* Its function's, if that is known. */
+    bool is_entry;
     uint16_t instructions[1 + KINDS]; /* All, then those of each kind in checks/machinecode/work.py. */
 };
 static GArray *blocks;
@@ -60,7 +62,9 @@ static qemu_plugin_u64 counter_of(size_t index) {
 
 void count_block(struct qemu_plugin_tb *block) {
     struct place place = place_of(qemu_plugin_tb_vaddr(block));
-    struct block new = {place.file, place.offset, {qemu_plugin_tb_n_insns(block)}};
+    struct source source = source_at(qemu_plugin_tb_vaddr(block) + host_offset);
+    struct block new = {place.file, place.offset - source.into, source.function_size, source.function_size && !source.into,
+                        {qemu_plugin_tb_n_insns(block)}};
     for (size_t index = 0; kind_of && index < new.instructions[0]; index++) {
         uint8_t code[16] = {0};
         qemu_plugin_insn_data(qemu_plugin_tb_get_insn(block, index), code, sizeof code);
@@ -78,9 +82,10 @@ void count_from_zero(void) {
             memset(qemu_plugin_scoreboard_find(boards->pdata[index], cpu), 0, PER_BOARD * sizeof(uint64_t));
 }
 
-static void add_work(uint64_t *stamp, uint64_t file, uint64_t offset, const uint64_t *sums) {
-    add_line("work %lx %lx %lx %lx %lx %lx %lx %lx", own_case, ++*stamp, file, offset, sums[0], sums[1], sums[2], sums[3]);
-}
+struct line { uint64_t file, offset, size, calls, sums[1 + KINDS]; };
+
+static guint hash_of(const void *line) { return ((struct line *)line)->file + ((struct line *)line)->offset; }
+static gboolean is_same(const void *one, const void *other) { return !memcmp(one, other, offsetof(struct line, size)); }
 
 void write_work(void) {
     if (!blocks) return;
@@ -92,19 +97,21 @@ void write_work(void) {
     g_autofree uint64_t *runs = g_new(uint64_t, blocks->len);
     for (size_t index = 0; index < blocks->len; index++)
         total += all[index].instructions[0] * (runs[index] = qemu_plugin_u64_sum(counter_of(index)));
-    g_autoptr(GHashTable) rests = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autoptr(GHashTable) lines = g_hash_table_new_full(hash_of, is_same, g_free, NULL);
     for (size_t index = 0; index < blocks->len; index++) {
         const struct block *one = &all[index];
-        uint64_t own[1 + KINDS] = {0}, *sums = own;
-        bool is_small = runs[index] * one->instructions[0] < MAX(LEAST, total / LEAST_SHARE);
-        if (is_small && !(sums = g_hash_table_lookup(rests, (void *)one->file)))
-            g_hash_table_insert(rests, (void *)one->file, sums = g_new0(uint64_t, 1 + KINDS));
-        for (int kind = 0; kind <= KINDS; kind++) sums[kind] += runs[index] * one->instructions[kind];
-        if (!is_small) add_work(&stamp, one->file, one->offset, sums);
+        bool is_small = !one->size && runs[index] * one->instructions[0] < MAX(LEAST, total / LEAST_SHARE);
+        struct line key = {one->file, is_small ? 0 : one->offset, one->size}, *line = g_hash_table_lookup(lines, &key);
+        if (!line) g_hash_table_add(lines, line = g_memdup2(&key, sizeof key));
+        line->calls += runs[index] * one->is_entry;
+        for (int kind = 0; kind <= KINDS; kind++) line->sums[kind] += runs[index] * one->instructions[kind];
     }
     GHashTableIter next;
-    g_hash_table_iter_init(&next, rests);
-    for (void *file, *sums; g_hash_table_iter_next(&next, &file, &sums);) add_work(&stamp, (uint64_t)file, 0, sums);
+    g_hash_table_iter_init(&next, lines);
+    for (struct line *one; g_hash_table_iter_next(&next, (void **)&one, NULL);)
+        if (*one->sums)
+            add_line("work %lx %lx %lx %lx %lx %lx %lx %lx %lx %lx", own_case, ++stamp, one->file, one->offset, one->size,
+                     one->calls, one->sums[0], one->sums[1], one->sums[2], one->sums[3]);
     count_from_zero(); /* An exec may fail, and the process go on. */
     drop_lock();
 }
