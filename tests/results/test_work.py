@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -46,3 +48,12 @@ def test_one_function_hides_no_other():
     both = said(side(1, add=1, hash=20), side(1, add=7, hash=2))
     assert both == "`add` does 7.0 times the work on n1. `hash` does 1/10 of the work on n1."
     assert said(side(1, add=1, hash=1), side(1, add=18, hash=3)).count("times the work") == 2
+
+
+def test_a_framework_that_registers_one_more_test_asks_for_no_more():
+    def profile(work, size, framework):
+        [add, other] = side(calls=10, add=work, **{"testing::UnitTest::GetInstance": framework})
+        return [replace(add, size=size), other]
+
+    [change] = work_changes("t", profile(100, 60, 1), profile(900, 76, 2), may_ask_more=True)
+    assert change.function == "add"
