@@ -25,6 +25,7 @@ NAMES = (
     "recipes",
     "coverage",
     "profile",
+    "kernels",
     "reports",
     "runtimes",
     "bisect",
