@@ -1,4 +1,4 @@
-"""What the instrument `kernels` costs, on code that calls assembly all the time and on code that hardly does."""
+"""What `kernels` costs, on code that calls assembly all the time and on code that hardly does."""
 
 from collections.abc import Iterator
 from functools import partial
