@@ -6,6 +6,7 @@ import tarfile
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from textwrap import dedent
 
 import pytest
 
@@ -291,6 +292,18 @@ def test_the_plugin_of_an_unknown_mark_is_supplied(lab):
         lab, files | {"test_a.py": "import pytest\n@pytest.mark.timeout(99)\ndef test(): pass\n"}
     )
     assert (done.status, done.results["installed"][0]["package"]) == (0, "python3-pytest-timeout"), done
+
+
+def test_debians_plugin_gets_debians_version_of_pytest(lab):
+    test = """
+        import pytest
+        from importlib.metadata import distributions
+        def test(mocker):
+            [debians] = distributions(name="pytest", path=["/usr/lib/python3/dist-packages"])
+            assert pytest.__version__ == debians.version
+    """
+    done = run_folder(lab, {"setup.py": "import setuptools\nsetuptools.setup()\n", "test_a.py": dedent(test)})
+    assert (done.status, installed(done)) == (0, {"python3-pytest-mock"}), done
 
 
 def test_a_program_that_ctest_cannot_find_is_installed(lab):

@@ -19,6 +19,10 @@ else
     pip=(-m pip install)
 fi
 options=(--progress-bar off --no-compile --target "$packages" -r /lab/site/target.txt)
+# Debian's plug-ins use pytest's private names, so they get Debian's version of it, if the requirements allow.
+if [ -n "$WITH_DEBIANS" ] && dpkg-query -Wf 'pytest==${source:Upstream-Version}' python3-pytest > /tmp/same.txt 2> /dev/null; then
+    python3 "${pip[@]}" "${options[@]}" --dry-run -qqq -c /tmp/same.txt && options+=(-c /tmp/same.txt)
+fi
 if ! python3 "${pip[@]}" "${options[@]}"; then
     [ -n "$FOREIGN" ]
     # Only the target's own Python configures an extension for the target.
