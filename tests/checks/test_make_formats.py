@@ -58,6 +58,7 @@ def make(tmp_path):
         (".ONESHELL:\ncheck:\n\tx=4\n\t./t $$x\n", 2, {"./t 4": "failed"}),
         ("check:\n\tcp t built\n", 0, {}),
         ("check:\n", 0, {}),
+        ("check:\n\tbase=`echo tests/t.o | sed 's|o$$||'`; cp t built\n", 0, {}),
         ("check:\n\t./t \\\n\t  0\n", 0, {"./t 0": "passed"}),
         (".SHELLFLAGS = -ec\ncheck:\n\tcp t built\n", 0, {}),
         (".SHELLFLAGS = -ec\ncheck:\n\t./t 1; ./t 0\n", 2, {"./t 1": "failed"}),

@@ -28,6 +28,7 @@ _EXPECTS_FAILURE = re.compile(
     r"(?:^|[\s({])!\s|\$\?|\b(?:diff|cmp|e?grep)\b|\|\|\s*(?:true|:)(?!\w)"
     r"|(?:\bthen|&&)(?:(?!\b(?:else|fi)\b)[^|])*\b(?:exit [1-9]|false\b)"
 )
+_SUBSTITUTION = re.compile(r"`([^`]*)`|\$\(([^()]*)\)")
 _MOST_LINES = 1_000_000
 _CRASHES = ("SIGSEGV", "SIGILL", "SIGBUS", "SIGFPE", "SIGTRAP")
 _IGNORED = re.compile(r"g?make(?:\[\d+\])?: \[.*\] .*\(ignored\)$")
@@ -230,9 +231,9 @@ def _case(name: str, status: int, printed: Output) -> Case:
 
 def _programs(line: str) -> Iterator[list[str]]:
     """Yield the words of each simple command in a shell's `line`, from the program's name on."""
-    for quoted, bracketed in re.findall(r"`([^`]*)`|\$\(([^()]*)\)", line):
+    for quoted, bracketed in _SUBSTITUTION.findall(line):
         yield from _programs(quoted or bracketed)
-    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+    lexer = shlex.shlex(_SUBSTITUTION.sub("_", line), posix=True, punctuation_chars=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     words: list[str] = []
     try:
