@@ -2,7 +2,7 @@
 
 import pytest
 
-from lab.checks.suites.parsing import failure
+from lab.checks.suites.parsing import Output, failure
 
 SCENARIO = """
     sources: {s: {path: s}}
@@ -74,3 +74,12 @@ def test_a_case_is_not_given_the_backtrace_of_another(lab):
 )
 def test_a_message_counts_only_if_it_can_be_why_the_test_ended(printed, signal, reason):
     assert failure("t", printed, ending="it ended", signal=signal).reason == reason
+
+
+@pytest.mark.parametrize("before", [0, 10_000])
+def test_a_failure_is_found_under_the_progress_that_follows_it(before):
+    printed, message = Output(), "test_k, line 4: EXPECT(i == 1) failed"
+    for line in (*map(str, range(before)), message, "FAIL k", *map(str, range(2000))):
+        printed.add(line)
+    case = failure("t", str(printed), exit_status=1)
+    assert (case.reason, message in case.excerpt) == (f"{message} (exit status 1)", True)

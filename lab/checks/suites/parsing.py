@@ -1,5 +1,6 @@
 """The parsed output of a test runner, and the parts that every parser shares."""
 
+import re
 import sys
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lab.logs.excerpt import excerpt_of
+from lab.logs.excerpt_rules import SAYS_LITTLE
 from lab.logs.log_blocks import decode
 from lab.logs.signature import signature
 from lab.results.model import Case, Fact, Metrics, Symptoms
@@ -18,6 +20,7 @@ MAX_EXCERPTS = 200
 """Later failures keep their reason and signature; their output is in the log."""
 _MAX_LINE = 1 << 16
 _MAX_OUTPUT = 1 << 15
+_FAILS = re.compile(r"\b(?:FAIL(?:ED|URE)?|[Ff]ail(?:ed|ure))\b")
 _WORST_FIRST = ("failed", "xpassed", "xfailed", "passed", "skipped")
 SUBTEST_FAILED = "a subtest failed"
 CUT_SHORT = (Fact("cut-short"),)
@@ -70,20 +73,28 @@ class ParsedRun:
 
 
 class Output:
-    """The start and the end of what one test printed."""
+    """The start and the end of what one test printed, and the first line between that speaks of failure."""
 
     def __init__(self) -> None:
         self._head: list[str] = []
         self._tail: deque[str] = deque(maxlen=100)
+        self._failing: list[str] = []
         self._size = 0
 
     def add(self, line: str) -> None:
         line = line[:2000]
         self._size += len(line) + 1
+        is_full = len(self._tail) == self._tail.maxlen
+        if is_full and not self._failing and _speaks_of_failure(self._tail[0]):
+            self._failing.append(self._tail[0])
         (self._head if self._size < _MAX_OUTPUT else self._tail).append(line)
 
     def __str__(self) -> str:
-        return "\n".join([*self._head, *self._tail])
+        return "\n".join([*self._head, *self._failing, *self._tail])
+
+
+def _speaks_of_failure(line: str) -> bool:
+    return bool(_FAILS.search(line)) and not SAYS_LITTLE.match(line)
 
 
 class UniqueNames(Counter[str]):
@@ -134,6 +145,10 @@ def failure(
     """
     found, ending = excerpt_of(output), ending or (f"exit status {exit_status}" if exit_status else None)
     signal = signal or found.signal
+    if not (signal or found.headline or found.message):
+        # A program that goes on after a failure may end with nothing but progress.
+        first = next(filter(_speaks_of_failure, output.split("\n")), None)
+        found = excerpt_of(first) if first else found
     if reason:
         shown: str | None = f"{found.sanitizer} ({reason})" if found.sanitizer else reason
     else:
