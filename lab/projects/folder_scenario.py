@@ -149,6 +149,8 @@ def _notes(half: Half, *, has_command: bool) -> Iterator[str]:
     if unlisted and not has_command:
         programs = series(unlisted, most=10)
         yield f"The project declares no tests, and some may be left out. `--test-command` can run {programs}."
+    if not survey.answer.ok and survey.answer.options:
+        yield f"The lab gave {series(survey.answer.options)}, to have the project's tests."
     if guesses := [word for word in survey.refused if word.startswith("-")]:
         yield f"It can't be configured here with {series(guesses)}, so any tests of that were left out."
     if survey.answer.ok and (absent := [name for name in survey.refused if not name.startswith("-")]):

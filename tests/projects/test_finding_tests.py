@@ -378,3 +378,9 @@ def test_a_program_that_is_named_like_a_test_starts_in_its_makefiles_folder(lab)
     files = {"tests/Makefile": "vec_test: t.c\n\t$(CC) $< -o $@\n", "tests/t.c": reads, "tests/data": ""}
     done = run_folder(lab, files)
     assert cases(done, "outcome") == {"./vec_test": "passed"}, done
+
+
+def test_an_option_of_the_labs_is_named_when_the_project_fails_with_it(lab):
+    lists = START + 'option(VEC_USE_TEST "" OFF)\nif(VEC_USE_TEST)\n  add_subdirectory(test)\nendif()\n'
+    done = run_folder(lab, {"CMakeLists.txt": lists})
+    assert (done.status, "The lab gave -DVEC_USE_TEST=ON" in done.stdout) == (1, True), done
