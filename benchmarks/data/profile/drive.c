@@ -6,8 +6,9 @@ static unsigned char text[1 << 20], packed[2 << 20], again[1 << 20];
 
 #if defined xxhash
 #include <xxhash.h>
-enum { ROUNDS = 2000 };
-static int once(size_t size) { return !XXH3_64bits(text, size); }
+enum { ROUNDS = 600 };
+/* The function is declared pure, so a call with the same input would be made only once. */
+static int once(size_t size) { return text[0]++, !XXH3_64bits(text, size); }
 #elif defined lz4
 #include <lz4.h>
 enum { ROUNDS = 60 };
