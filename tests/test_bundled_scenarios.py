@@ -20,7 +20,8 @@ def test_every_bundled_scenario_is_listed_valid_and_documented(lab):
     done = lab("validate", *names)
     assert done.status == 0, done
 
-    documented = re.findall(r"^\| `([\w-]+)` \|", (ROOT / "scenarios/README.md").read_text(), re.MULTILINE)
+    table = (ROOT / "scenarios/README.md").read_text().partition("\n## ")[0]
+    documented = re.findall(r"^\| `([\w-]+)` \|", table, re.MULTILINE)
     assert sorted(documented) == names
 
 
