@@ -213,7 +213,9 @@ def _with_stand_ins(built: Built, plan: BuildPlan) -> Built:
             substitutions = (*record.substitutions, Substitution(wanted=wanted, used=used))
             record = replace(record, substitutions=substitutions)
             errors = re.findall(r"(?im)^.*(?:error|note:|included from|undefined).*", record.excerpt or "")
-            if wanted.split()[0].lower() in " ".join(errors).lower():
+            # Catch2's files are called Catch, and a headline may join an error's later lines.
+            stem = re.sub(r"(?<=\D{3})\d+$", "", wanted.split()[0])
+            if stem.lower() in " ".join([record.reason or "", *errors]).lower():
                 fact = Fact("stand-in", f"{used} stands in for {wanted}, and may be at fault")
                 record = replace(record, facts=(*record.facts, fact))
     return replace(built, record=record)

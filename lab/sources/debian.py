@@ -128,11 +128,11 @@ def copies_of(url: str, name: str, inputs: Inputs) -> list[str]:
     for suite in SUITES[:2]:
         text = b"\n\n" + index(suite, "source/Sources", inputs)
         starts = (text.rfind(b"\n\nPackage: ", 0, one.start()) + 11 for one in homepage.finditer(text))
-        names = sorted({text[start : text.index(b"\n", start)].decode() for start in starts}, key=len)
-        for one in dict.fromkeys((*names, repository.rpartition("/")[2].lower(), name.lower())):
-            if versions := source_versions(one, suite, inputs):
-                found.append(f"{one}={versions[0]['Version']}")
-                break
+        names = {text[start : text.index(b"\n", start)].decode() for start in starts}
+        # Debian may keep an older major version under another name, with the same home page.
+        own = (repository.rpartition("/")[2].lower(), name.lower())
+        for one in sorted(names, key=lambda one: (one not in own, len(one), one)) or dict.fromkeys(own):
+            found += [f"{one}={newest['Version']}" for newest in source_versions(one, suite, inputs)[:1]]
     return found
 
 

@@ -10,6 +10,10 @@ from textwrap import dedent
 
 import pytest
 
+from lab.cache.store import Cache
+from lab.config.places import cache_root
+from lab.sources.debian import copies_of
+from lab.sources.inputs import Inputs
 from tests.forges.conftest import github  # noqa: F401
 from tests.projects.changes import CMAKE, MAKEFILE, PASSES, cases, run_change, run_folder, write
 from tests.support import commit_all, git
@@ -161,6 +165,18 @@ def test_debians_copy_stands_in_where_upstream_is_out_of_reach(lab, upstream):
     ((wanted, used),) = (one.values() for one in done.results["substitutions"])
     assert (done.status, wanted, used.partition("=")[0]) == (0, "doctest v2.4.11", "Debian doctest"), done
     assert run_folder(lab, {"t.cc": "syntax error\n"}).status == 1
+
+
+def test_the_project_is_not_blamed_for_a_file_that_its_stand_in_lacks(lab, upstream):
+    fetch = f"FetchContent_Declare(Catch2 GIT_REPOSITORY {upstream}/catchorg/Catch2.git SOURCE_SUBDIR none)"
+    lists = f"{CMAKE}include(FetchContent)\n{fetch}\nFetchContent_MakeAvailable(Catch2)\ninclude(Catch)\n"
+    done = run_folder(lab, {"CMakeLists.txt": lists, "t.c": PASSES})
+    assert (done.status, "may be at fault" in done.build()["reason"]) == (3, True), done
+
+
+def test_of_two_sources_with_one_home_page_the_namesake_comes_first(lab):
+    copies = copies_of("https://github.com/catchorg/Catch2", "tests", Inputs(Cache(cache_root())))
+    assert [copy.partition("=")[0] for copy in copies[:2]] == ["catch2", "catch"]
 
 
 def test_a_submodule_that_is_not_checked_out_is_fetched(lab, upstream, tmp_path):
