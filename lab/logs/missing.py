@@ -130,7 +130,8 @@ def needs_in(excerpt: str) -> list[Need]:
 
 def module_skipped_for(reason: str) -> Need | None:
     """Return the Python module whose absence is a skipped test's `reason`."""
-    found = re.search(r"could not import '(\w+)|No module named '(\w+)|^(\w+) (?:is )?not installed", reason)
+    absent = r"(?:^|, )(\w+) (?:is )?not (?:installed|available)"
+    found = re.search(rf"could not import '(\w+)|No module named '(\w+)|{absent}", reason)
     return Need("Python module", "".join(found.groups(""))) if found else None
 
 

@@ -14,7 +14,7 @@ _LINT = re.compile(
     r"\b(?:py|cpp)?lint|clang-(?:format|tidy)|cppcheck|\bstyle|spell|flake8|(?<![W-])\b(?:ruff|mypy|format)\b"
 )
 _LINKS_A_TEST = re.compile(
-    r"\s-o\s*(?:\S*/)?(check|(?:unit|run)?_?tests?|[\w-]*[_-]tests?|[\w-]+\.test|tests?[_-][\w-]*)(?!\S)"
+    r"\s-o\s*(?:\S*/)?(check|unit|(?:unit|run)?_?tests?|[\w-]*[_-]tests?|[\w-]+\.test|tests?[_-][\w-]*)(?!\S)"
 )
 _RUNS_A_TEST = re.compile(r"(?i)(?:^|&&|;)\s*\S*(?:test|smoke|check|unit|spec)")
 

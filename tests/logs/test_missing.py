@@ -1,6 +1,6 @@
 import pytest
 
-from lab.logs.missing import needs_in, too_old, wants_history
+from lab.logs.missing import module_skipped_for, needs_in, too_old, wants_history
 
 
 @pytest.mark.parametrize(
@@ -80,3 +80,8 @@ NO_GIT = "fatal: not a git repository (or any parent up to mount point /)\nStopp
 )
 def test_a_build_that_stops_for_want_of_a_repository(excerpt, status, stopped_by_git):
     assert wants_history(excerpt, status) == stopped_by_git
+
+
+@pytest.mark.parametrize("reason", ["sympy is not installed", "Skipping, sympy not available"])
+def test_a_skip_names_the_module_that_it_wants(reason):
+    assert module_skipped_for(reason).name == "sympy"

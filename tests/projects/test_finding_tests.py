@@ -373,11 +373,12 @@ def test_a_link_to_a_folder_above_does_not_repeat_the_python_tests(lab):
     assert list(cases(run_folder(lab, {}))) == ["tests/test_a.py::test_it"]
 
 
-def test_a_program_that_is_named_like_a_test_starts_in_its_makefiles_folder(lab):
+@pytest.mark.parametrize("name", ["vec_test", "unit"])
+def test_a_program_that_is_named_like_a_test_starts_in_its_makefiles_folder(lab, name):
     reads = '#include <stdio.h>\nint main(void) { return !fopen("data", "r"); }\n'
-    files = {"tests/Makefile": "vec_test: t.c\n\t$(CC) $< -o $@\n", "tests/t.c": reads, "tests/data": ""}
+    files = {"tests/Makefile": f"{name}: t.c\n\t$(CC) $< -o $@\n", "tests/t.c": reads, "tests/data": ""}
     done = run_folder(lab, files)
-    assert cases(done, "outcome") == {"./vec_test": "passed"}, done
+    assert cases(done, "outcome") == {f"./{name}": "passed"}, done
 
 
 def test_an_option_of_the_labs_is_named_when_the_project_fails_with_it(lab):
