@@ -57,8 +57,10 @@ class WorkComparison:
     def changes(self) -> tuple[WorkChange, ...]:
         """Return those that further runs confirm, so that chance made none."""
         old, new = self.profiles
-        tests = [test for test in new.tests if test in old.tests and self._is_alike(test)]
-        found = [change for test in tests for change in self._changes(test)]
+        on_base = set(old.tests)
+        each = {test: self._changes(test) for test in new.tests if test in on_base}
+        # `_is_alike` reads every case, so it is asked only of the few tests that have changed.
+        found = [one for test, changes in each.items() if changes and self._is_alike(test) for one in changes]
         if not found and self._is_alike(None):
             found = self._changes(None)
         heaviest: dict[tuple[str, bool], WorkChange] = {}
