@@ -1,5 +1,6 @@
 """The base classes of check kinds, and the interface of the cell that they run in."""
 
+import glob
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -173,6 +174,11 @@ class Cell(Protocol):
 
     def progress(self, text: str) -> None:
         """Show how far a long check has come."""
+
+
+def file_at(cell: Cell, path: str) -> Path | None:
+    """Return the file that a program in `cell` knows as `path`, if it is still there."""
+    return next(iter(cell.find(glob.escape(path)).values()), None)
 
 
 class CheckKind(Strict, Generic[Evidence]):

@@ -1,12 +1,11 @@
 """The observer that learns what an emulated CPU executed."""
 
-import glob
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
 from lab.checks.demangling import readable
-from lab.checks.kind import Cell
+from lab.checks.kind import Cell, file_at
 from lab.checks.machinecode.record import Record
 from lab.checks.machinecode.symbols import FunctionNames
 from lab.checks.machinecode.work import Tally
@@ -29,17 +28,15 @@ class Recording(Observer[Record]):
         return Setup(inputs={"qemu": self.folder}, qemu="/lab/in/qemu", qemu_options=("-plugin", options))
 
     def read(self, cell: Cell, log: Path, records: Path) -> Record:
-        @cache
-        def file_at(path: str) -> Path | None:
-            return next(iter(cell.find(glob.escape(path)).values()), None)
+        path_of = cache(partial(file_at, cell))
 
         @cache
         def functions(file: str) -> FunctionNames:
-            return FunctionNames(file_at(file))
+            return FunctionNames(path_of(file))
 
         @cache
         def with_exported(file: str) -> FunctionNames:
-            return functions(file) or FunctionNames(file_at(file), exported=True)
+            return functions(file) or FunctionNames(path_of(file), exported=True)
 
         target = cell.target
         lacking = set(target.known) - set(target.features) if cell.emulated else ()

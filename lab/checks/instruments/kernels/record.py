@@ -1,6 +1,5 @@
 """Read what the plugin saw of the calls into hand-written and generated code."""
 
-import glob
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 from lab.checks.demangling import readable
 from lab.checks.instruments.kernels.plan import SP, V0, Prototype, register_name
-from lab.checks.kind import Cell
+from lab.checks.kind import Cell, file_at
 from lab.checks.machinecode.plugin_lines import plugin_lines
 from lab.checks.machinecode.symbols import FunctionNames
 from lab.errors import LabError
@@ -110,7 +109,7 @@ class Calls:
                 )
 
     def _file(self, path: str) -> Path | None:
-        return next(iter(self._cell.find(glob.escape(path)).values()), None) if path else None
+        return file_at(self._cell, path) if path else None
 
     def _symbols(self, file: str) -> FunctionNames:
         if file not in self._functions:
