@@ -9,11 +9,13 @@ from typing import Any
 from lab.bisect.failure import Failure
 from lab.bisect.model import Culprit, Question
 from lab.checks.instruments import PROFILE
+from lab.errors import LabError
 from lab.execute.session import Session
 from lab.results.model import ChangeInfo, Results, Side
 from lab.results.patterns import CellKey
 from lab.scenario.model import Check
 from lab.sources.fetch import Fetcher
+from lab.spec.dependencies import side_with_dependencies
 from lab.spec.model import RunSpec, Selection, SideSpec
 from lab.system.digests import digest
 
@@ -93,6 +95,10 @@ class Start:
         """
         failure, cell = self.failure, cell or self.failure.cell
         own, other = self.side.side, self.other_side
+        try:
+            side = side_with_dependencies(side, self.session.images, self.fetcher)
+        except LabError as error:
+            return Candidate.impossible(label, error.message)
         check = self._check(side)
         against = check.kind.reference() if check else None
         if same_reference and check and against and against.get("side", (own,)) == (own,):

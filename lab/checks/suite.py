@@ -18,13 +18,14 @@ class Suite(CommandKind[SuiteRun]):
     has_cases = True
     runs_tests = True
 
-    format: Literal["ctest", "gtest", "benchdnn", "junit", "meson", "tap", "automake", "make"]
+    format: Literal["ctest", "gtest", "benchdnn", "junit", "meson", "tap", "automake", "make", "cargo", "go"]
     report: str | None = None
     """For `junit` and `meson`: the path or glob of the reports that the command writes."""
     split: bool | None = None
     """Whether to use idle cores. By default, long suites do."""
     no_tests: NoTests = "failed"
-    """The outcome if no test runs. `error` suits a command that is only a guess."""
+    """The outcome if no test runs. `error` suits a command that is only a guess, and `skipped` a tool that
+    knows all of a project's tests."""
 
     @model_validator(mode="after")
     def _options_fit_the_format(self) -> Self:
@@ -43,7 +44,7 @@ class Suite(CommandKind[SuiteRun]):
         return self.format != "junit"
 
     def collect(self, cell: Cell) -> SuiteRun:
-        from lab.checks.suites import benchdnn, ctest, driver, gtest, whole
+        from lab.checks.suites import benchdnn, cargo, ctest, driver, gotest, gtest, whole
         from lab.checks.suites.runner import Runner
 
         if self.format in _UNLISTED:
@@ -53,6 +54,8 @@ class Suite(CommandKind[SuiteRun]):
             runner = ctest.Ctest.in_cell(self.run, cell)
         elif self.format == "gtest":
             runner = gtest.Gtest(self.run)
+        elif self.format in ("cargo", "go"):
+            runner = (cargo.Cargo if self.format == "cargo" else gotest.GoTest)(self.run, cell.env)
         else:
             runner = benchdnn.Benchdnn(benchdnn.with_driver(self.run, cell.env))
         return driver.SuiteDriver(cell, runner).run(self.split)

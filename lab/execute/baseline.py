@@ -9,6 +9,7 @@ from lab.checks.kind import Cell
 from lab.checks.machinecode.record import Record
 from lab.execute.executed import tests_of
 from lab.results.model import CheckResult
+from lab.toolchains.languages import rust
 from lab.toolchains.wrappers import Compile
 
 ASKS = "cpuid|getauxval|cpu_supports|HWCAP|ifunc|target_clones|cpuinfo"
@@ -37,6 +38,9 @@ def required(record: Record, compiles: Collection[Compile], cell: Cell, *, may_p
         return cell.ask(f"$CC {shlex.join(flags.split())} -dM -E -x c /dev/null").split() if flags else []
 
     def requires(file: str, feature: str) -> bool:
+        # rustc compiles a whole program at once, and names its features itself.
+        if whole := [one for one in compiles if not one.source and one.output == file]:
+            return all(rust.FEATURES.get(feature, feature) in one.flags.split() for one in whole)
         macro = _macro(feature, record.arch)
         sources = [_compiles_of(source, file, compiles) for source in record.functions(file).sources]
         answers = [all(macro in macros(one.flags) for one in found) for found in sources if found]

@@ -19,9 +19,10 @@ from lab.execute.log import file_name
 from lab.logs.directives import read_directives
 from lab.plan.model import BuildPlan
 from lab.results.attempt import NotRun, settle_build, without_evidence
-from lab.results.blame import Base, with_blame
+from lab.results.blame import SUSPECTED, Base, with_blame
 from lab.results.key import RecordKey
 from lab.results.model import BuildResult, Fact, Substitution
+from lab.results.patterns import series
 from lab.runtimes.job import Mount
 from lab.system.digests import digest, tree_digest
 from lab.system.file_systems import explain
@@ -208,6 +209,13 @@ def _with_directives(built: Built, log: Path) -> Built:
 def _with_stand_ins(built: Built, plan: BuildPlan) -> Built:
     record, side_spec = built.record, plan.side_spec
     for name in plan.build.sources:
+        source = side_spec.sources[name]
+        listed = (Substitution(wanted=one.wanted, used=one.used) for one in source.stand_ins)
+        suspects = series([f"{one.used} for {one.wanted}" for one in source.misfits], most=3)
+        facts = [Fact(SUSPECTED, suspects)] if source.misfits and not built.ok else []
+        record = replace(
+            record, substitutions=(*record.substitutions, *listed), facts=(*record.facts, *facts)
+        )
         if wanted := side_spec.scenario.sources[name].stands_in_for:
             used = side_spec.sources[name].origin
             substitutions = (*record.substitutions, Substitution(wanted=wanted, used=used))

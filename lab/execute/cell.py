@@ -154,7 +154,7 @@ class LiveCell:
 
     def wants_part_of(self, test: str) -> bool:
         names = self._conditions.cases or self._cases
-        return any(name.startswith(f"{test}.") for name in names) and not self.skips(test)
+        return any(name.startswith((f"{test}.", f"{test}/")) for name in names) and not self.skips(test)
 
     def skips(self, case: str) -> bool:
         if is_named := bool(self.skipped_cases) and selects(self.skipped_cases, case):

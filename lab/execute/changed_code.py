@@ -31,5 +31,11 @@ def _compare_sides(context: RunContext) -> list[ChangedFile]:
             {name: context.source_layers(side, (name,))[0] / name for name in side.sources} for side in sides
         )
         declared = (item for side in sides for item in side.scenario.sources.items())
+        fetched = {
+            name for side in sides for name, one in side.scenario.sources.items() if one.dependencies_of
+        }
+        base, patched = (
+            {name: tree for name, tree in one.items() if name not in fetched} for one in (base, patched)
+        )
         return changed_files(base, patched, (name for name, source in declared if source.auxiliary))
     return []

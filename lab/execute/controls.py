@@ -1,20 +1,20 @@
-"""The experiment that tells whether stand-ins made a recipe fail: build it on x86_64 too."""
+"""The experiment that tells whether stand-ins made a build fail: build it on x86_64 too."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from lab.execute.build import Builder
 from lab.plan.model import BuildPlan, Plan
-from lab.results.blame import with_blame
+from lab.results.blame import SUSPECTED, with_blame
 from lab.results.model import BuildResult, Fact, has_fact
 
-_SUSPECTED, _INCOMPLETE = "suspected-stand-ins", "incomplete-stand-in"
+_INCOMPLETE = "incomplete-stand-in"
 
 
 def settle_stand_ins(sides: Sequence[BuildPlan], plan: Plan, builder: Builder, jobs: int) -> None:
     """Turn the failures of `sides` into lab errors, unless the same stand-ins are seen to work."""
     records = [builder[side].record for side in sides]
-    suspects = [fact.text for record in records for fact in record.facts if fact.kind == _SUSPECTED]
+    suspects = [fact.text for record in records for fact in record.facts if fact.kind == SUSPECTED]
     if not suspects or any(record.outcome == "passed" for record in records):
         return
     why = "it fails on x86_64 too"
@@ -29,7 +29,8 @@ def settle_stand_ins(sides: Sequence[BuildPlan], plan: Plan, builder: Builder, j
             why = f"it passes on x86_64, but here {'; '.join(sorted(lacking))}"
         elif outcome.outcome != "failed" and not has_fact(outcome, "stand-ins-fail"):
             why = "it could not be tried on x86_64"
-    text = f"the stand-ins may be at fault, since {why}: {suspects[0]}; --dependencies takes the real ones"
+    advice = "--dependencies takes" if sides[-1].side_spec.recipe else "a registry or its mirror must give"
+    text = f"the stand-ins may be at fault, since {why}: {suspects[0]}; {advice} the real ones"
     for side, record in zip(sides, records, strict=True):
         if record.outcome == "failed":
             facts = (*record.facts, Fact("stand-ins-fail", text))

@@ -18,6 +18,7 @@ from lab.runtimes.job import Runtime
 from lab.scenario.load import Loaded
 from lab.sources.checkout import Checkout
 from lab.sources.fetch import Fetcher
+from lab.spec.dependencies import with_dependencies
 from lab.spec.request import Request
 from lab.spec.resolve import resolve
 from lab.system.cores import usable_cores
@@ -82,6 +83,7 @@ class SessionServices:
 
     def answer_of(self, loaded: Loaded, checkouts: tuple[Checkout, ...]) -> bytes:
         session, spec = self.session, resolve(loaded, Request(), replace(self.online, checkouts=checkouts))
+        spec = with_dependencies(spec, self.images, self.online)
         (build,) = session.plan(spec).builds.values()
         with session.cache.scratch() as folder, session.context(spec, folder) as context:
             context.image(build.image)

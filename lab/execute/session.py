@@ -36,7 +36,7 @@ from lab.system.memo import Memo
 from lab.targets.choose import Cpu, choose
 from lab.targets.model import Observed
 from lab.targets.table import Table
-from lab.toolchains.languages import TWINS
+from lab.toolchains.languages import FAMILIES, TWINS
 
 
 class _Quiet(Progress):
@@ -65,7 +65,9 @@ class Session:
         with ExitStack() as stack:
             self.cache = stack.enter_context(Cache(cache_root(), stop))
             self.inputs = Inputs(self.cache)
-            self.images: Images = Images(self.cache, lambda: self.runtimes.main, self.progress.doing, TWINS)
+            self.images: Images = Images(
+                self.cache, lambda: self.runtimes.main, self.progress.doing, TWINS, FAMILIES
+            )
             guests = Guests(self.cache, self.images, lambda: self.runtimes.main, self.progress.doing)
             self.runtimes: Runtimes = Runtimes(
                 options.runtime, self.cache, self.images.libexec, guests, self.progress.doing

@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from lab.errors import UsageError
+from lab.projects.folder import manager_of
 from lab.scenario.load import Loaded
 from lab.scenario.model import Limits, Scenario
 from lab.sources.model import Patch, Place
@@ -26,6 +27,10 @@ def check_edits(edited: Loaded, checkout: Path, trusted: Sequence[Loaded], forge
         *_grants(edited.scenario, trusted[0].scenario if trusted else None),
         *_packages(edited.scenario, [one.scenario for one in trusted]),
         *_image(edited, trusted),
+        *(
+            f"a dependency from `{one}`"
+            for one in sorted(_servers(edited).difference(*map(_servers, trusted)))
+        ),
         *_inputs(edited, checkout, [one.scenario for one in trusted], forge),
     ]
     if requests:
@@ -75,6 +80,16 @@ def _image(edited: Loaded, trusted: Sequence[Loaded]) -> Iterator[str]:
     bundled = "://" not in name and not file.exists()
     if not bundled and definition(edited) not in map(definition, trusted):
         yield f"the image `{name}`, which is new or changed"
+
+
+def _servers(loaded: Loaded) -> set[str]:
+    """Return the addresses that a package manager would contact for the scenario's local sources."""
+    found: set[str] = set()
+    for manifest in filter(None, (one.dependencies_of for one in loaded.scenario.sources.values())):
+        owner, manager = loaded.scenario.sources.get(manifest.partition("/")[0]), manager_of(manifest)
+        if manager and owner and owner.path is not None:
+            found.update(manager.addresses(loaded.path.parent / owner.path))
+    return found
 
 
 def _places(scenario: Scenario) -> Iterator[Place]:

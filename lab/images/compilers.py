@@ -26,7 +26,9 @@ class Compiler:
     @classmethod
     def named(cls, name: str) -> Self:
         if not (found := re.fullmatch(PATTERN, name)):
-            raise UsageError(f"`{name}` is not a compiler", hint="Write it like gcc, gcc-12 or clang-19.")
+            raise UsageError(
+                f"`{name}` is not a compiler", hint="Write it like gcc, clang-19, rust-1.85 or go-1.24."
+            )
         return cls(found[1], found[2] or "")
 
     def __str__(self) -> str:

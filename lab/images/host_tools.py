@@ -7,6 +7,7 @@ finds nothing of the machine's architecture, and a stray program for it fails as
 
 import os
 import re
+import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,7 @@ HOST = "/lab/host"
 LABEL = "host"
 """What their packages' names start with, among an image's versions."""
 
+_PT_INTERP = 3
 _NATIVE_LD = Path(__file__).with_name("scripts") / "native-ld.sh"
 # `ar` and `nm` read LTO objects with the plugins here, and pass over those of another architecture.
 _PLUGINS = "/usr/lib/bfd-plugins"
@@ -77,11 +79,19 @@ def _release(version: str) -> str:
 
 def with_own_loader(program: bytes) -> bytes:
     """Return a dynamic program of the machine's, changed to start by the host tools' loader."""
-    loader = rb"/lib(64)?/ld-linux-[\w-]+\.so\.\d(?=\0)"
-    head = re.sub(
-        loader, lambda old: f"{HOST}/ld.so".encode().ljust(len(old[0]), b"\0"), program[:8192], count=1
-    )
-    return head + program[8192:]
+    if not program.startswith(b"\x7fELF\2\1"):
+        return program
+    (table,), (size, count) = struct.unpack_from("<Q", program, 32), struct.unpack_from("<HH", program, 54)
+    for number in range(count):
+        kind, start, length = struct.unpack_from("<I4xQ16xQ", program, table + number * size)
+        if kind == _PT_INTERP:
+            return program[:start] + f"{HOST}/ld.so".encode().ljust(length, b"\0") + program[start + length :]
+    return program
+
+
+def marked(program: bytes) -> bytes:
+    """Return `program` with the mark that keeps it from QEMU where the machine's architecture is emulated."""
+    return program[:15] + b"\1" + program[16:]
 
 
 @dataclass(frozen=True)
@@ -166,8 +176,7 @@ class HostTools:
             if name.endswith("-ld.bfd"):
                 self._write(HOST + path, _NATIVE_LD.read_bytes(), 0o755)
                 path = f"{folder}/cross/{name}"
-        # The mark that keeps a program from QEMU where the machine's own architecture is emulated.
-        self._write(HOST + path, program and program[:15] + b"\1" + program[16:], 0o755 if program else 0o644)
+        self._write(HOST + path, program and marked(program), 0o755 if program else 0o644)
 
     def _as_native(self, path: str, program: bytes) -> bytes:
         """Return `program` with the defaults that its twin has, and add the files that give it others."""

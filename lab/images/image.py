@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from lab.images import conda, host_tools
+from lab.images import conda, host_tools, toolchains
 from lab.images.compilers import Compiler
 from lab.images.definition import Definition
 from lab.images.environments import WHEELS_LABEL, NamedEnvironment
+from lab.images.toolchains import Family, Toolchain
 from lab.runtimes.tarballs import inside
 from lab.system.digests import digest
 from lab.targets.architectures import ARCHITECTURES
@@ -30,6 +31,7 @@ class ImageRequest:
     compiler: Compiler | None = None
     second_compiler: Compiler | None = None
     """It is installed too, for a build that mixes the two. No plain name leads to it."""
+    toolchains: tuple[Toolchain, ...] = ()
     conda: tuple[str, ...] = ()
     conda_python: str | None = None
     """The version that `python:` names."""
@@ -107,6 +109,11 @@ class Image:
         lead = f"{ARCHITECTURES[self.arch].triplet}-" if cross else ""
         return self.has(f"/usr/bin/{lead}{compiler.drivers['CXX']}{compiler.suffix}")
 
+    def toolchain(self, family: Family) -> str | None:
+        """Return the folder that has the `bin` of its toolchain of `family`, if that runs on the machine."""
+        is_usable = self.platform.is_native and family.debians_version(self.packages)
+        return next(filter(self.has, family.folders), "/usr" if is_usable else None)
+
     def names_in(self, folder: str) -> set[str]:
         places = (inside(layer, folder) for layer in self.layers)
         return {name for place in places if place.is_dir() for name in os.listdir(place)}
@@ -154,7 +161,7 @@ def pinned_to(request: ImageRequest, image: Image, versions: Mapping[str, str]) 
             pip.append(f"{wheel}=={version}{':target' if kind == 'pip-target' else ''}")
         elif conda.is_its(name):
             pins.append((name, version))
-        elif kind.startswith(WHEELS_LABEL):
+        elif kind.startswith((WHEELS_LABEL, toolchains.LABEL)):
             continue
         elif kind != host_tools.LABEL and image.packages.get(name, version) != version:
             packages.append(f"{name}={version}")

@@ -50,6 +50,7 @@ def site_folder(cache: Cache, definition: Definition | None, files: Mapping[str,
     made["apt.conf"] = mirrors.apt_settings() + "".join(lines)
     with cache.scratch() as folder:
         for name, text in made.items():
+            (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text)
         yield folder
 

@@ -158,7 +158,7 @@ def _wheels(request: ImageRequest, image: Image) -> Layer | None:
     return Layer(label, script(name), env, files, emulate=bool(request.conda_python or files["target.txt"]))
 
 
-def _conda(request: ImageRequest, image: Image, environment: conda.Environment) -> Layer | None:
+def conda_layer(request: ImageRequest, image: Image, environment: conda.Environment) -> Layer | None:
     if not environment.packages:
         return None
     libraries = (version for name, version in image.packages.items() if re.match("(libc6|glibc):", name))
@@ -180,7 +180,10 @@ def _conda(request: ImageRequest, image: Image, environment: conda.Environment) 
 def environment_layers(request: ImageRequest, image: Image) -> Iterator[Layer]:
     machine = image.platform.build
     for environment in request.environments:
-        layers = (_conda(request, image, environment.conda_part(machine)), _from_pypi(environment, machine))
+        layers = (
+            conda_layer(request, image, environment.conda_part(machine)),
+            _from_pypi(environment, machine),
+        )
         yield from filter(None, layers)
 
 
@@ -206,13 +209,13 @@ def _from_pypi(environment: NamedEnvironment, machine: str) -> Layer | None:
 
 def _conda_programs(request: ImageRequest, image: Image) -> Layer | None:
     names = tuple(name for name in request.conda if not name.endswith(":target"))
-    return _conda(request, image, conda.Environment("host", image.platform.tools, names))
+    return conda_layer(request, image, conda.Environment("host", image.platform.tools, names))
 
 
 def _conda_libraries(request: ImageRequest, image: Image) -> Layer | None:
     names = [name.removesuffix(":target") for name in request.conda if name.endswith(":target")]
     names += [f"python={request.conda_python}", "pip"] if request.conda_python else []
-    return _conda(request, image, conda.Environment("target", image.arch, tuple(names)))
+    return conda_layer(request, image, conda.Environment("target", image.arch, tuple(names)))
 
 
 def _debian_compiler(request: ImageRequest, image: Image) -> Layer | None:
@@ -235,7 +238,7 @@ def _conda_compiler(request: ImageRequest, image: Image) -> Layer | None:
         return None
     first, *others = compiler.conda_packages(image.arch)
     environment = conda.Environment(str(compiler), image.platform.tools, (first,), tuple(others))
-    return _conda(request, image, environment)
+    return conda_layer(request, image, environment)
 
 
 def _drivers_of_gcc(request: ImageRequest, image: Image) -> Layer | None:

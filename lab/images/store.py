@@ -18,6 +18,8 @@ from lab.images.installer import Installer
 from lab.images.layer import Layer
 from lab.images.layers import environment_layers, host_tools_layer, stages
 from lab.images.stages import StageBuilder
+from lab.images.toolchain_layers import toolchain_layers
+from lab.images.toolchains import Family
 from lab.results.model import ImageInfo
 from lab.runtimes import tarballs
 from lab.runtimes.job import BootstrapJob, Mount, Runtime
@@ -39,6 +41,7 @@ class Images:
     runtime: Callable[[], Runtime]
     announce: Announce
     twins: host_tools.Twins
+    families: tuple[Family, ...]
     other_machine: str | None = None
     """The architecture of the host that they are for, if it is another. They are then made under QEMU."""
 
@@ -70,7 +73,7 @@ class Images:
 
     def for_machine(self, arch: str) -> "Images":
         own = arch == self.runtime().arch
-        return Images(self.cache, self.runtime, self.announce, self.twins, None if own else arch)
+        return replace(self, other_machine=None if own else arch)
 
     def cached(self, request: ImageRequest) -> Image | None:
         return self._stack(request, lambda key, *_: self.cache.find("images", key, verify=False))
@@ -144,6 +147,7 @@ class Images:
             for stage in (add_twins, *(one for each in stages() for one in (each, add_twins))):
                 yield stage(request, image)
             yield from environment_layers(request, image)
+            yield from toolchain_layers(request, self.families, lambda: image)
 
         for layer in filter(None, layers()):
             below = (platform.root, platform.build) if layer.stands_alone else (entry.name, image.digest)

@@ -24,6 +24,12 @@ _LINES_ABOVE, _LINES_BELOW, _LINES_OF_TAIL = 20, 30, 30
 _MATCHES_PER_RULE = 2000
 _CAUSES = 20
 _MANGLED_SECTION = re.compile(r"(:\(\.[a-z.]+)\._Z[\w.$\[\]]++")
+_HEADLINES = {
+    rules.SANITIZER: excerpt_headlines.of_sanitizer,
+    rules.CMAKE: excerpt_headlines.of_cmake,
+    rules.RUSTC: excerpt_headlines.of_rustc,
+    rules.PANIC: excerpt_headlines.of_panic,
+}
 _WORDS = frozenset(word for rule in rules.RULES for word in rule.words) | frozenset(excerpt_signals.WORDS)
 
 
@@ -129,9 +135,11 @@ class _Search:
             status = rules.MAKE_STATUS.search(block.data, end, end + REACH)
             if status and status[1]:  # make was told to ignore this command's failure
                 continue
+            message = _message(rule, _lines(block.text(end, end + REACH))[1:]) if rule.message else []
+            if rule.needs_message and not message:
+                continue
             if rule not in self.first:
                 self.first[rule] = self._hit(block, (start, end))
-            message = _message(rule, _lines(block.text(end, end + REACH))[1:]) if rule.message else []
             cause = match.groupdict().get("cause") or line
             self.causes[rule].add("\n".join([cause, *message]))
             self.matches[rule] += 1
@@ -190,10 +198,8 @@ def _find(file: BinaryIO, start: int) -> Excerpt:
 
 
 def _headline(rule: Rule, hit: _Hit) -> str:
-    if rule is rules.SANITIZER:
-        parts = excerpt_headlines.of_sanitizer(hit.line, hit.below)
-    elif rule is rules.CMAKE:
-        parts = excerpt_headlines.of_cmake(hit.line, hit.below)
+    if rule in _HEADLINES:
+        parts = _HEADLINES[rule](hit.line, hit.below)
     else:
         parts = [hit.line, *(_message(rule, hit.below)[:1] if rule.rank != Rank.SUMMARY else [])]
         if not parts[1:] and hit.line.rstrip().endswith(":"):

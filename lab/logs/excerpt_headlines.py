@@ -38,3 +38,19 @@ def of_cmake(line: str, below: list[str]) -> list[str]:
         items = takewhile(lambda text: text.startswith("  "), below[len(paragraph) + 1 :])
         parts.append(", ".join(item.strip().removeprefix("- ") for item in items))
     return [part for part in parts if part]
+
+
+def of_rustc(line: str, below: list[str]) -> list[str]:
+    """Return the place, the error, and what rustc writes under the code at fault."""
+    quote = takewhile(lambda text: re.match(r"[\s\d.]", text), below)
+    label = next((found[1] for text in quote if (found := re.search(r"\|.*\^[-\s^]* (\w.*)", text))), "")
+    return [f"{below[0].strip().removeprefix('--> ')}:", f"{line}: {label}" if label else line]
+
+
+def of_panic(line: str, below: list[str]) -> list[str]:
+    """Return the place and the message, with the two values of a failed comparison."""
+    place = line.partition(" panicked at ")[2]
+    if not place.endswith(":"):  # Before Rust 1.73 the message came first.
+        return [f"panicked at {place}"]
+    values = takewhile(lambda text: re.match(r" +(?:left|right): ", text), below[1:])
+    return [place, *below[:1], *values]

@@ -22,6 +22,7 @@ class Rule:
     a search. `pattern` matches from the line's start; its group `cause`, if any, names the fault. `lead` and
     `trail` match the lines above and below that belong to the error; None takes a few, whatever they are.
     `message` matches the lines right below that hold the message, where the error line only announces it.
+    With `needs_message`, a line that has none below it is no such error.
     """
 
     def __init__(
@@ -33,8 +34,9 @@ class Rule:
         lead: str | None = None,
         trail: str | None = None,
         message: str | None = None,
+        needs_message: bool = False,
     ) -> None:
-        self.rank = rank
+        self.rank, self.needs_message = rank, needs_message
         self.words = words.encode().split(b"|")
         self._pattern, self._lead, self._trail, self._message = pattern, lead, trail, message
 
@@ -106,6 +108,23 @@ _UNDEFINED_BEHAVIOUR = Rule(
     Rank.CERTAIN, ": runtime error: ", rf"{_PLACE} runtime error: ", trail=rf"\s|{_PLACE} note|SUMMARY"
 )
 SANITIZERS = (SANITIZER, _UNDEFINED_BEHAVIOUR)
+
+RUSTC = Rule(
+    Rank.CERTAIN,
+    "\nerror: |\nerror[E",
+    r"error(?:\[E\d+\])?: ",
+    lead=r"(?!)",
+    trail=r"\s|\d+ +[|+~-]|\.\.\.|note: |help: ",
+    message=r" +--> ",
+    needs_message=True,
+)
+PANIC = Rule(
+    Rank.CERTAIN,
+    " panicked at ",
+    r".*?thread '.*' (?:\(\d+\) )?(?P<cause>panicked at .*)",
+    trail=r"(?!note: run with)",
+    message=r"(?!note: |stack backtrace).",
+)
 
 QEMU = Rule(
     Rank.EMULATOR,
@@ -179,7 +198,25 @@ RULES = (
         trail=r"(?!\[ RUN|\[-----)",
         message=r"(?!\[ |[^:]++:\d+: Failure$).",
     ),
-    Rule(Rank.CERTAIN, " Check failed: |' panicked at ", r"F.*?(?P<cause>Check failed: .*)|thread '"),
+    Rule(Rank.CERTAIN, " Check failed: ", r"F.*?(?P<cause>Check failed: .*)"),
+    RUSTC,
+    PANIC,
+    Rule(Rank.CERTAIN, " has overflowed its stack", r"thread '.*(?P<cause>has overflowed its stack)"),
+    # Go's compiler, vet and assembler.
+    Rule(
+        Rank.CERTAIN,
+        ".go:|.s:|go.mod:",
+        r"(?:vet: )?\S+(?:\.go:\d+:\d+|\.s:\d+|go\.mod:\d+): (?!warning|note|Warning)",
+        lead=r"# ",
+        trail=r"\s|\S+:\d+:",
+    ),
+    Rule(
+        Rank.CERTAIN,
+        "\npanic: |\nfatal error: |\nSIGILL: |\nSIGSEGV: |\nSIGBUS: |\nSIGABRT: ",
+        r"(?P<cause>(?:panic|fatal error|SIG[A-Z]+): (?!.*errors emitted).*?)(?: \[recovered.*)?$",
+        lead=r"(?!)",
+        trail=r"(?!\[lab\]|exit status)",
+    ),
     Rule(
         Rank.LIKELY,
         "Error: |Exception: ",

@@ -22,6 +22,7 @@ from lab.scenario.variables import literally, mentioned
 from lab.spec.model import RunSpec, SideSpec
 from lab.targets.choose import Cpu
 from lab.targets.platform import Platform
+from lab.toolchains.languages import toolchain_named
 
 MAX_CELLS = 200_000
 
@@ -77,9 +78,9 @@ class _Planner:
         return everything.part(sorted(checks, key=lambda id: order[id.name]), wanted)
 
     def _controls(self, sides: list[SideSpec]) -> dict[RecordKey, BuildPlan]:
-        """Return the same build on x86_64 for each build of a recipe."""
+        """Return the same build on x86_64 for each build that may fail for its stand-ins."""
         controls: dict[RecordKey, BuildPlan] = {}
-        by_side = {side_spec.side: side_spec for side_spec in sides if side_spec.recipe}
+        by_side = {side_spec.side: side_spec for side_spec in sides if side_spec.recipe or side_spec.misfits}
         for id, build in list(self._builds.items()):
             if side_spec := by_side.get(id.side):
                 axes = {axis: values[0] for axis, values in self._values(side_spec.scenario.matrix).items()}
@@ -210,13 +211,16 @@ class _Planner:
             second = None if for_host else side_spec.env.get(SECOND_COMPILER)
             needs = ImplicitNeeds.of(side_spec, self._selection)
 
+            toolchains = filter(None, map(toolchain_named, (*scenario.toolchains, compiler or "")))
+
             def wanted(names: Iterable[str]) -> tuple[str, ...]:
                 return tuple(sorted({name for name in names if not (for_host and name.endswith(":target"))}))
 
             self._images[key] = ImageRequest(
                 definition=side_spec.image,
                 platform=platform,
-                compiler=Compiler.named(compiler) if compiler else None,
+                compiler=Compiler.named(compiler) if compiler and not toolchain_named(compiler) else None,
+                toolchains=tuple({one.family: one for one in toolchains}.values()),
                 second_compiler=Compiler.named(second) if second else None,
                 conda=wanted(_meant_for(scenario.conda, arch, side_spec.side)),
                 conda_python=python,

@@ -10,7 +10,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, ClassVar
 
-from lab.projects.survey import Question, Survey, Surveyor
+from lab.projects.package_manager import PackageManager
+from lab.projects.survey import Question, Survey, Surveyor, Tooling
+from lab.results.patterns import series
 from lab.system.text import decode
 
 _CHECKS_BY_ASSERT = re.compile(r"(?m)^[^/\n]*(?<![\w.])assert\s*\(")
@@ -30,6 +32,7 @@ class Part:
     """Whether the project declares no tests, and the checks run programs that are only named like tests."""
     env: Mapping[str, str] = field(default_factory=dict)
     pip: tuple[str, ...] = ()
+    tooling: Tooling = field(default_factory=Tooling)
     notes: tuple[str, ...] = ()
     runs_make: bool = False
     """Whether the project's own Makefiles run, and so could take the lab's variables for theirs."""
@@ -47,9 +50,17 @@ class BuildSystem(ABC):
     build_files: ClassVar[tuple[str, ...]]
     """Globs for the names of the files that say how it is built."""
     takes_defines: ClassVar[bool] = False
+    manager: ClassVar[PackageManager | None] = None
+    """Set if it fetches the project's dependencies too."""
+    test_formats: ClassVar[Mapping[str, str]] = {}
+    """The format of a `--test-command`, by a pattern for its start."""
 
     def has_marker(self, folder: Path) -> bool:
         return any((folder / name).is_file() for name in self.markers)
+
+    def has_own_tests(self, surveyor: Surveyor) -> bool:
+        """Return whether it is worth a build of its own, beside the Python package that it is a part of."""
+        return True
 
     def survey(self, surveyor: Surveyor) -> Survey:
         return surveyor.survey(Question(self.name, users_words(surveyor, self)))
@@ -80,6 +91,18 @@ def loses_asserts(survey: Survey, surveyor: Surveyor) -> bool:
     )
 
 
+def left_out_modules(surveyor: Surveyor, manifest: str, built: Iterable[str] | None) -> tuple[str, ...]:
+    """Return a note on the folders that have a `manifest` of their own, and are not among those `built`."""
+    known = set(map(surveyor.file_at, built or ()))
+    others = (one for one in files(surveyor.folder, manifest) if built and one.resolve() not in known)
+    folders = [str(one.parent.relative_to(surveyor.folder)) for one in others]
+    folders = [
+        one for one in folders if not {"vendor", "testdata", "fixtures", "."} & {one, *Path(one).parts}
+    ]
+    note = f"These folders have a {manifest} of their own, and were not tested: {series(folders, most=10)}."
+    return (note,) if folders else ()
+
+
 def files(folder: Path, *patterns: str) -> Iterator[Path]:
     """Yield the files that match `patterns`, outside hidden folders, build trees and virtual environments."""
     for parent, folders, names in os.walk(folder):
@@ -98,4 +121,5 @@ def text_of(file: Path) -> str:
 
 
 def declares(folder: Path, patterns: tuple[str, ...], declaration: str) -> bool:
-    return any(re.search(declaration, text_of(path), re.MULTILINE) for path in files(folder, *patterns))
+    paths = (*files(folder, *patterns), *(folder / pattern for pattern in patterns if "/" in pattern))
+    return any(re.search(declaration, text_of(path), re.MULTILINE) for path in paths)

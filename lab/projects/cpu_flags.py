@@ -11,7 +11,9 @@ from lab.toolchains.ccache import PREPROCESSED
 
 _SOURCES = tuple(f"*{suffix}" for suffix in (*PREPROCESSED, ".inc", ".in"))
 _CPU_FLAG = r"^[^#\n]*-m(arch|cpu)="
-_ASKS_THE_CPU = r"^[^#\n]*(-m(arch|cpu)=native|=\s*native\b|/proc/cpuinfo|\blscpu\b|\barchspec\b)"
+_ASKS_THE_CPU = (
+    r"^[^#\n]*(-m(arch|cpu)=native|=\s*native\b|/proc/cpuinfo|\blscpu\b|\barchspec\b|_feature_detected!)"
+)
 _RUNS_A_PROBE = r"(?i)\btry_run\b|_source_runs\b|\bAC_(RUN_IFELSE|TRY_RUN)\b|\b(cc|cpp|cxx|compiler)\.run\("
 _MOST_FILES = 30
 
@@ -36,7 +38,7 @@ def asks_the_cpu(sides: Sequence[Path], build_files: tuple[str, ...], words: tup
 
 def dormant_sve(system: BuildSystem, survey: Survey, surveyor: Surveyor) -> frozenset[str]:
     """Configure and preprocess the project with and without SVE, and return what its SVE code needs."""
-    if not survey.question or not surveyor.services.tests_sve:
+    if system.manager or not survey.question or not surveyor.services.tests_sve:
         return frozenset()
     found = (file for file in files(surveyor.folder, *_SOURCES) if "__ARM_FEATURE_SVE" in text_of(file))
     paths = [f"/src/project/{Path(surveyor.within, file.relative_to(surveyor.folder))}" for file in found]

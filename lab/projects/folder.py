@@ -8,18 +8,27 @@ from lab.errors import UsageError
 from lab.projects import requirements
 from lab.projects.autotools import Autotools
 from lab.projects.build_system import BuildSystem
+from lab.projects.cargo import Cargo
 from lab.projects.cmake import CMake
 from lab.projects.cpu_flags import dormant_sve
 from lab.projects.folder_scenario import Half, scenario_text
+from lab.projects.go import Go
 from lab.projects.kind import SCENARIO_FILE, Project, ProjectKind, Services
 from lab.projects.make import Make
 from lab.projects.meson import Meson
+from lab.projects.package_manager import PackageManager
 from lab.projects.python import Python
 from lab.projects.survey import Surveyor
 from lab.scenario.load import Loaded, load
 
 _PYTHON, _MAKE = Python(), Make()
-SYSTEMS: tuple[BuildSystem, ...] = (CMake(), Meson(), Autotools(), _MAKE, _PYTHON)
+SYSTEMS: tuple[BuildSystem, ...] = (CMake(), Meson(), Autotools(), _MAKE, Cargo(), Go(), _PYTHON)
+
+
+def manager_of(manifest: str) -> PackageManager | None:
+    """Return the package manager that reads the file at the path `manifest`."""
+    managers = filter(None, (system.manager for system in SYSTEMS))
+    return next((one for one in managers if Path(manifest).name in one.manifests), None)
 
 
 def systems_in(folder: Path) -> list[BuildSystem]:
@@ -27,7 +36,9 @@ def systems_in(folder: Path) -> list[BuildSystem]:
     found = [system for system in SYSTEMS if system.has_marker(folder)]
     if _PYTHON not in found:
         return found
-    only_chores = found[0] is _MAKE and requirements.is_package(folder)
+    only_chores = (
+        found[0] is _MAKE and not any(one.manager for one in found) and requirements.is_package(folder)
+    )
     return [_PYTHON, *found[:-1]] if only_chores or requirements.drives_native_build(folder) else found
 
 
@@ -56,7 +67,7 @@ class Folder(ProjectKind):
         requirements.check_syntax(project.folder)
         surveyor = Surveyor(project, services, below=self._below(project.folder) or "")
         halves = _tried_with_sve(self._halves(surveyor), surveyor)
-        return scenario_text(surveyor, halves, halves)
+        return scenario_text(surveyor, halves, halves, self._unbuilt(surveyor, halves))
 
     def scenarios(
         self, base: Project, patched: Project, services: Services, guard: Callable[[Loaded, Loaded], None]
@@ -70,7 +81,15 @@ class Folder(ProjectKind):
         after = self._halves(second, before)
         before, after = _completed(before, after, first), _completed(after, before, second)
         both = [*_tried_with_sve(before, first), *_tried_with_sve(after, second)]
-        return scenario_text(first, before, both), scenario_text(second, after, both)
+        return scenario_text(first, before, both), scenario_text(
+            second, after, both, self._unbuilt(second, after)
+        )
+
+    def _unbuilt(self, surveyor: Surveyor, halves: Sequence[Half]) -> list[BuildSystem]:
+        """Return the build systems of the languages that the project has, and that `halves` leave out."""
+        built = {name.partition("-")[0] for half in halves for name in half.part.tooling.toolchains}
+        found = () if self.only else systems_in(surveyor.folder)
+        return [one for one in found if one.manager and one.manager.family.name not in built]
 
     def _halves(self, surveyor: Surveyor, on_base: Sequence[Half] = ()) -> list[Half]:
         folder = surveyor.project.folder / surveyor.below
@@ -79,6 +98,13 @@ class Folder(ProjectKind):
         systems = [self.only] if self.only else systems_in(surveyor.folder) or systems_in(folder)
         if not systems:
             raise UsageError("the change leaves nothing that the lab can build")
+        # Beside a language's own tool, a Makefile that compiles no C only calls that.
+        if (
+            _MAKE in systems
+            and any(one.manager for one in systems)
+            and not _MAKE.compiles(_MAKE.survey(surveyor))
+        ):
+            systems.remove(_MAKE)
         systems = _as_asked(systems, surveyor.services)
         asked = surveyor.services.asked
         if self.only or asked.test_command or asked.build_options:
@@ -102,7 +128,9 @@ def _as_asked(systems: list[BuildSystem], services: Services) -> list[BuildSyste
     if asked.preset and not (systems := [one for one in systems if isinstance(one, CMake)]):
         raise UsageError("--preset is for CMake projects")
     if asked.defines and not (systems := [one for one in systems if one.takes_defines]):
-        raise UsageError("-D is for CMake and Meson", hint="Give configure, make or pip a --build-option.")
+        raise UsageError(
+            "-D is for CMake and Meson", hint="Give configure, make, pip, Cargo or Go a --build-option."
+        )
     return systems
 
 
@@ -131,7 +159,7 @@ def _beside_python(systems: list[BuildSystem], surveyor: Surveyor, kept: list[Bu
     for system in systems[:1]:
         half = _half(system, surveyor)
         is_build = half.survey.answer.ok and (system is not _MAKE or _MAKE.compiles(half.survey))
-        if system in kept or (is_build and half.part.checks):
+        if system in kept or (is_build and half.part.checks and system.has_own_tests(surveyor)):
             return [half]
     return []
 

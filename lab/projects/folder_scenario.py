@@ -2,18 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from lab.images.toolchains import numbers
 from lab.projects.build_system import BuildSystem, Part, suite
 from lab.projects.cpu_flags import CpuFlags, asks_the_cpu
 from lab.projects.survey import LABS_VARIABLES, Survey, Surveyor
 from lab.results.model import Installed
 from lab.results.patterns import series
+from lab.toolchains.languages import toolchain_named
 
 _FORMATS = {r"ctest\b": "ctest", r"meson test\b": "meson", r"make\b": "make"}
 
@@ -33,8 +35,13 @@ class Half:
         return self.system.name == "python"
 
 
-def scenario_text(surveyor: Surveyor, halves: Sequence[Half], both_sides: Sequence[Half]) -> str:
-    """Return the scenario of one side. Its image and its axes are those of `both_sides`."""
+def scenario_text(
+    surveyor: Surveyor, halves: Sequence[Half], both_sides: Sequence[Half], others: Sequence[BuildSystem] = ()
+) -> str:
+    """Return the scenario of one side. Its image and its axes are those of `both_sides`.
+
+    `others` are for code of the project that none of the `halves` builds.
+    """
     import jinja2
 
     project, services = surveyor.project, surveyor.services
@@ -55,10 +62,14 @@ def scenario_text(surveyor: Surveyor, halves: Sequence[Half], both_sides: Sequen
     sources = {"project": surveyor.source} | {
         one.name: one.source for h in halves for one in h.survey.fetched
     }
+    sources |= {name: one for half in halves for name, one in half.part.tooling.sources.items()}
     has_asserts = any(half.part.loses_asserts for half in both_sides)
     notes = [note for half in halves for note in _notes(half, has_command=bool(asked.test_command))]
     if (project.folder / "debian/rules").is_file():
         notes.append("Its debian/ was not built. `--kind debian` builds that.")
+    for system in others:
+        marker = next(name for name in system.markers if (surveyor.folder / name).is_file())
+        notes.append(f"Its {marker} was not built. `--kind {system.name}` builds that.")
     if flags.sve:
         fixed = " and vector length" if "fixed" in flags.sve else ""
         notes.append(
@@ -82,6 +93,7 @@ def scenario_text(surveyor: Surveyor, halves: Sequence[Half], both_sides: Sequen
             for name, why in (dict.fromkeys(asked.packages, "") | packages).items()
         },
         pip=list(dict.fromkeys((*(name for half in halves for name in half.part.pip), *asked.pip))),
+        toolchains=_newest(name for half in halves for name in half.part.tooling.toolchains),
         flags=flags,
         has_asserts=has_asserts,
         unexport=list(LABS_VARIABLES) if any(half.part.runs_make for half in halves) else [],
@@ -89,6 +101,15 @@ def scenario_text(surveyor: Surveyor, halves: Sequence[Half], both_sides: Sequen
         checks=[check for half in halves for check in _checks(half, surveyor, is_alone=len(halves) == 1)],
         notes=notes,
     )
+
+
+def _newest(names: Iterable[str]) -> list[str]:
+    """Return one toolchain of each language: the one whose version is given exactly, or else the newest."""
+    named = sorted(
+        filter(None, map(toolchain_named, names)),
+        key=lambda one: (bool(one.version) and not one.or_later, numbers(one.version)),
+    )
+    return list({one.family: str(one) for one in named}.values())
 
 
 def _on_one_line(value: Any) -> str:
@@ -109,12 +130,13 @@ def _build_name(half: Half) -> str:
 
 
 def _build(half: Half, surveyor: Surveyor, has_asserts: bool) -> dict[str, Any]:
-    fetched = half.survey.fetched
+    fetched, tooling = half.survey.fetched, half.part.tooling
     copies = [copy for one in fetched if (copy := one.placing(surveyor.place))]
+    copies += tooling.placing
     return {
-        "sources": ["project", *(one.name for one in fetched)],
+        "sources": ["project", *tooling.sources, *(one.name for one in fetched)],
         "axes": ["ASSERTS"] if has_asserts else [],
-        "env": half.part.env,
+        "env": {**tooling.env, **half.part.env},
         "steps": ({"add downloads": " && ".join(copies)} if copies else {}) | dict(half.part.steps),
     }
 
@@ -122,7 +144,8 @@ def _build(half: Half, surveyor: Surveyor, has_asserts: bool) -> dict[str, Any]:
 def _checks(half: Half, surveyor: Surveyor, *, is_alone: bool) -> Iterator[dict[str, Any]]:
     checks = half.part.checks
     if given := surveyor.services.asked.test_command:
-        format = next((format for start, format in _FORMATS.items() if re.match(start, given)), None)
+        formats = {**_FORMATS, **half.system.test_formats}
+        format = next((format for start, format in formats.items() if re.match(start, given)), None)
         if format == "make" and half.survey.answer.details.get("has_harness"):
             format = "automake"
         checks = (suite(given, format) if format else {"run": given},)
@@ -131,6 +154,8 @@ def _checks(half: Half, surveyor: Surveyor, *, is_alone: bool) -> Iterator[dict[
         keys: dict[str, Any] = {"name": f"{stem}-{number}" if number > 1 else stem}
         keys |= {} if is_alone else {"build": _build_name(half)}
         keys |= {"only": {"arch": half.survey.arch}} if half.survey.only_there else {}
+        if half.system.manager and not is_alone:
+            keys["env"] = dict(half.part.tooling.env)
         if half.is_python:
             keys["env"] = {"PYTHONPATH": "$PREFIX_build" if is_alone else "$PREFIX_python"}
         yield keys | {"timeout": "2h"} | check

@@ -11,7 +11,9 @@ _SCRIPTS = Path(__file__).with_name("scripts")
 _COMMANDS = {
     "lab-ask": "ask.py",
     "lab-build-tests": "build_tests.py",
+    "lab-cargo-features": "cargo_features.py",
     "lab-checkout": "checkout.py",
+    "lab-go-tests": "go_tests.sh",
     "lab-make": "make.sh",
     "lab-pip-install": "pip_install.py",
     "lab-test-programs": "test_programs.sh",

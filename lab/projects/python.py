@@ -10,8 +10,9 @@ from typing import Any
 
 from lab.projects import requirements
 from lab.projects.build_system import BuildSystem, Part, command, files, text_of, users_words
+from lab.projects.cargo import Cargo
 from lab.projects.make import COPY
-from lab.projects.survey import Question, Survey, Surveyor
+from lab.projects.survey import Question, Survey, Surveyor, Tooling
 from lab.results.patterns import series
 
 _SETTINGS = ("pyproject.toml", "pytest.ini", "tox.ini", "setup.cfg")
@@ -44,6 +45,7 @@ class Python(BuildSystem):
             env=_version(surveyor),
             below=below,
             lists_tests=False,
+            tooling=self._tooling(surveyor),
         )
         survey = surveyor.survey(question)
         if not survey.answer.ok and (more := survey.answer.details.get("for_building")):
@@ -63,7 +65,16 @@ class Python(BuildSystem):
             checks=({"pytest": pytest | ({"folder": place} if there else {})},) if pytest else (),
             env=_version(surveyor),
             pip=_for_target(requirements.requirements(folder, survey.answer.details)),
+            tooling=self._tooling(surveyor),
             notes=notes,
+        )
+
+    def _tooling(self, surveyor: Surveyor) -> Tooling:
+        manifest = requirements.cargo_manifest(surveyor.folder / self._below(surveyor))
+        return (
+            Cargo().tooling(surveyor, os.path.relpath(manifest.parent, surveyor.folder))
+            if manifest
+            else Tooling()
         )
 
     def _below(self, surveyor: Surveyor) -> str:

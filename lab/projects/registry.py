@@ -132,6 +132,6 @@ def expand(loaded: Loaded, services: Services) -> Loaded:
 
 def _no_project(where: str) -> UsageError:
     return UsageError(
-        f"found no CMake, Meson, Autotools, Makefile or Python project in {where}",
+        f"found no CMake, Meson, Autotools, Makefile, Cargo, Go or Python project in {where}",
         hint="Name the project's top folder, or copy a scenario from `lab list --json`.",
     )

@@ -1,6 +1,7 @@
 """What a Python project needs: what its backend says, and what its standard files list."""
 
 import configparser
+import os
 import re
 import tomllib
 from collections.abc import Iterator
@@ -13,11 +14,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from lab.errors import UsageError
-from lab.projects.build_system import text_of
+from lab.projects.build_system import files, text_of
 
 _TEST_GROUPS = ("test", "tests", "testing")
 _TEST_FILES = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt")
 _TEST_FILES_BELOW = ("requirements/{}.txt", "{}/requirements.txt")
+_RUST_BUILDERS = ("maturin", "setuptools-rust")
 _HINT = "Correct it, and try again."
 
 
@@ -27,9 +29,21 @@ def is_package(folder: Path) -> bool:
 
 
 def drives_native_build(folder: Path) -> bool:
-    """Return whether the project's CMake or Meson files are meant to be run by pip."""
-    requires = _strings(_pyproject(folder), "build-system", "requires")
-    return not {"scikit-build", "scikit-build-core", "meson-python"}.isdisjoint(map(_name, requires))
+    """Return whether the project's CMake, Meson or Cargo files are meant to be run by pip."""
+    return _requires_one(folder, "scikit-build", "scikit-build-core", "meson-python", *_RUST_BUILDERS)
+
+
+def _requires_one(folder: Path, *names: str) -> bool:
+    return any(_name(one) in names for one in _strings(_pyproject(folder), "build-system", "requires"))
+
+
+def cargo_manifest(folder: Path) -> Path | None:
+    """Return the Cargo.toml that the project's backend builds, if it is one for Rust."""
+    if not _requires_one(folder, *_RUST_BUILDERS):
+        return None
+    named = (folder / path for path in _strings(_pyproject(folder), "tool", "maturin", "manifest-path"))
+    found = sorted(files(folder, "Cargo.toml"), key=lambda file: len(file.parts))
+    return next((Path(os.path.normpath(one)) for one in (*named, *found) if one.is_file()), None)
 
 
 @dataclass(frozen=True)

@@ -29,12 +29,25 @@ from lab.system.digests import digest, file_digest
 from lab.system.files import files_in
 from lab.toolchains.ccache import PREPROCESSED
 from lab.toolchains.commands import HEADERS
+from lab.toolchains.languages import LANGUAGES
 
 LABS_VARIABLES = ("SRC", "BUILD", "OUT", "PREFIX", "JOBS")
 """Makefiles and scripts use these names for their own ends."""
+_COMPILED = (*PREPROCESSED, *(suffix for one in LANGUAGES for suffix in one.suffixes))
 _MOST_ROUNDS = 25
 _MOST_OPTIONAL = 8
 _LARGEST_BUILD_FILE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Tooling:
+    """What a build gets for a language that has its own toolchain and package manager."""
+
+    toolchains: tuple[str, ...] = ()
+    sources: Mapping[str, Source] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    placing: tuple[str, ...] = ()
+    """The commands that come before the build's own."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,7 @@ class Question:
     below: str = ""
     """The folder of the project that it is about."""
     lists_tests: bool = True
+    tooling: Tooling = field(default_factory=Tooling)
 
 
 class Survey(BaseModel, frozen=True):
@@ -98,6 +112,10 @@ class Surveyor:
         """The project's folder, as a step names it."""
         return "$SRC/project" + (f"/{shlex.quote(self.within)}" if self.within else "")
 
+    def inside(self, command: str) -> str:
+        """Return `command`, to be run in the project's folder of a copy of the source."""
+        return f"cd {shlex.quote(self.within)} && {command}" if self.within else command
+
     @cached_property
     def pinned(self) -> Pinned:
         own_scenario = self.project.folder.resolve() / SCENARIO_FILE
@@ -105,18 +123,19 @@ class Surveyor:
         return fetcher.pin("project", self.source, self.project.folder)
 
     @cached_property
-    def _top(self) -> Path:
+    def top(self) -> Path:
+        """The source's folder, which may be a larger repository."""
         return trees.layer("project", self.pinned, self.services.online.inputs) / "project"
 
     @property
     def folder(self) -> Path:
         """The project's folder as a build sees it, and so without what git ignores."""
-        return self._top / self.within
+        return self.top / self.within
 
     def file_at(self, path: str) -> Path | None:
         """Return the project's file that a build has at `path`."""
-        file = (self._top / path.removeprefix("/src/project/")).resolve()
-        return file if file.is_relative_to(self._top.resolve()) else None
+        file = (self.top / path.removeprefix("/src/project/")).resolve()
+        return file if file.is_relative_to(self.top.resolve()) else None
 
     def survey(self, question: Question) -> Survey:
         """Ask on the machine's own architecture, and on the others under test if that brings no tests."""
@@ -131,15 +150,15 @@ class Surveyor:
 
     @cached_property
     def _build_files(self) -> str:
-        """A digest that stays the same while only the text of C and C++ files changes."""
+        """A digest that stays the same while only the text of compiled sources changes."""
 
         def contents(name: str, file: Path) -> object:
-            if file.is_symlink() or name.endswith(PREPROCESSED):
+            if file.is_symlink() or name.endswith(_COMPILED):
                 return None
             return size if (size := file.stat().st_size) > _LARGEST_BUILD_FILE else file_digest(file)
 
         return digest(
-            [(name, contents(name, Path(entry))) for name, entry in sorted(files_in(self._top).items())]
+            [(name, contents(name, Path(entry))) for name, entry in sorted(files_in(self.top).items())]
         )
 
     def _remembered(self, question: Question, arch: str) -> Survey:
@@ -165,7 +184,7 @@ class Surveyor:
 
     @cached_property
     def _own_names(self) -> frozenset[str]:
-        files = files_in(self._top / self.project.within)
+        files = files_in(self.top / self.project.within)
         headers = (Path(name).name.lower() for name in files if name.endswith(HEADERS))
         return frozenset({self.project.title.lower(), *headers})
 
@@ -226,19 +245,24 @@ class Surveyor:
             "files": [one.download.file for one in survey.fetched if one.download.file],
             "settings": question.settings,
         }
-        sources = {"project": self.source} | {one.name: one.source for one in survey.fetched}
+        tooling = question.tooling
+        sources = {"project": self.source, **tooling.sources} | {
+            one.name: one.source for one in survey.fetched
+        }
         document = {
             "name": self.project.title,
             "sources": {name: one.model_dump(exclude_defaults=True) for name, one in sources.items()},
             "packages": [*survey.packages, *asked.packages],
             "pip": [*question.pip, *(asked.pip if question.pip else ())],
+            "toolchains": tooling.toolchains,
             "targets": [survey.arch],
             "build_mode": "hybrid",
             "unexport": LABS_VARIABLES,
             # An untrusted change must leave nothing for a later survey to read.
-            "env": {"CCACHE_DISABLE": "1", **question.env},
+            "env": {"CCACHE_DISABLE": "1", **tooling.env, **question.env},
             "build": [
                 *filter(None, (one.placing(self.place) for one in survey.fetched)),
+                *tooling.placing,
                 {"run": f"lab-ask {shlex.quote(json.dumps(given))}", "timeout": "1h"},
             ],
         }

@@ -44,6 +44,8 @@ _KINDS = {
 }
 WEIGHTS = {kind: weight for weight, kinds in _KINDS.items() for kind in kinds.split()}
 """A fact of another kind, such as `not-started`, bears on the verdict and not on blame."""
+SUSPECTED = "suspected-stand-ins"
+"""Such a fact has no weight until `execute/controls.py` has made its experiment."""
 
 
 @dataclass(frozen=True)

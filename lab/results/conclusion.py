@@ -70,6 +70,7 @@ def missing_evidence(results: Results) -> Iterator[str]:
     if results.shard is not None or results.problems or any(map(is_failing, counted)):
         return  # A shard may well be left with nothing to do.
     checks = [check for check in results.checks if not check.reference_only]
+    checks = [check for check in checks if not has_fact(check, "ran-no-tests")]
     if checks and all(check.outcome == "skipped" for check in checks):
         yield "Every check was skipped."
     # With `--side base` there is nothing else to judge.

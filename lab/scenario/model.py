@@ -29,6 +29,7 @@ from lab.scenario.variables import mentioned
 from lab.sources.model import Patches, Source
 from lab.targets.platform import BuildMode
 from lab.targets.table import Row
+from lab.toolchains.languages import TOOLCHAIN
 
 Count = Annotated[int, Field(ge=1)]
 Env = dict[Variable, str | None]
@@ -38,7 +39,15 @@ Values = Annotated[
     BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v]),
 ]
 Package = Annotated[str, Field(pattern=r"^[A-Za-z0-9][^\n]*$")]
-CompilerName = Annotated[str, matching(PATTERN, "is not a compiler; write it like gcc, gcc-12 or clang-19")]
+CompilerName = Annotated[
+    str,
+    matching(
+        f"(?:{PATTERN}|{TOOLCHAIN})", "is not a compiler; write it like gcc, clang-19, rust-1.85 or go-1.24"
+    ),
+]
+ToolchainName = Annotated[
+    str, matching(TOOLCHAIN, "is not a toolchain; write it like rust, rust-1.85 or go-1.22+")
+]
 PythonVersion = Annotated[str, matching(PYTHON_VERSION, "is not a version of Python 3; write it like 3.9")]
 
 CHOICES = {"compiler": "COMPILER", "python": "PYTHON_VERSION"}
@@ -229,6 +238,8 @@ class Scenario(Strict):
     conda: Many[Package] = ()
     environments: tuple[NamedEnvironment, ...] = ()
     compiler: Many[CompilerName] = ()
+    toolchains: Many[ToolchainName] = ()
+    """Those that every cell has, unless `compiler` chooses another of the same language."""
     python: Many[PythonVersion] = ()
     sources: dict[Name, Source] = Field(default_factory=dict)
     change: Change | None = None

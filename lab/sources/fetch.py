@@ -41,6 +41,8 @@ class Fetcher:
 
     def pin(self, name: str, source: Source, folder: Path) -> Pinned:
         """Fetch `source` and apply its own patches. Its paths are relative to `folder`."""
+        if source.dependencies_of:  # `spec/dependencies.py` fetches them, once that source is final.
+            return Pinned(origin=f"the dependencies of {source.dependencies_of}", sha256=NOT_FETCHED)
         if source.folder and ".." in Path(source.folder).parts:
             raise UsageError(f"the `folder` of `{name}` must lie inside that source")
         found = self._first_of(name, source.places, folder, source.folder)

@@ -28,18 +28,21 @@ class Place(Strict):
     path: str | None = None
     cached: str | None = None
     """Where a file came from that expanding a recipe has put in the cache. It is found by its `sha256`."""
+    dependencies_of: Annotated[str, Field(pattern=r"^[^/]+/.+")] | None = None
+    """The path in `$SRC` of a manifest, such as `project/Cargo.toml`, whose package manager fetches them."""
     sha256: Sha256 | None = None
 
     @model_validator(mode="after")
     def _is_one_place(self) -> Self:
-        given = [key for key in ("url", "git", "debian", "path", "cached") if getattr(self, key) is not None]
+        keys = ("url", "git", "debian", "path", "cached", "dependencies_of")
+        given = [key for key in keys if getattr(self, key) is not None]
         given += ["from"] if getattr(self, "alternatives", ()) else []
         if len(given) != 1:
             found = f", not {' and '.join(given)}" if given else ""
             raise ValueError(f"give one of url, git, debian and path, or list several under `from`{found}")
         if self.ref is not None and self.git is None:
             raise ValueError("`ref` goes with `git`")
-        if self.sha256 is not None and given[0] in ("git", "from"):
+        if self.sha256 is not None and given[0] in ("git", "from", "dependencies_of"):
             raise ValueError("`sha256` goes with one `url`, `debian` or `path`; pin git by `ref`")
         if self.cached is not None and self.sha256 is None:
             raise ValueError("`cached` needs a `sha256`")

@@ -16,6 +16,15 @@ def storable(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
+class StandIn(Strict):
+    """What a package manager was given for a dependency that could not be fetched."""
+
+    wanted: str
+    used: str
+    fits: bool
+    """Whether the project's manifest allows it."""
+
+
 class Pinned(Strict):
     """A source, identified by the SHA-256 of its archive and of its patched files, with its origin."""
 
@@ -52,12 +61,19 @@ class Pinned(Strict):
     tag: str | None = None
     """The last tag before its commit."""
     commits_since_tag: int = 0
+    manifests: str = ""
+    """For `dependencies_of`: a digest of the files that listed them."""
+    stand_ins: tuple[StandIn, ...] = ()
     left_behind: tuple[str, ...] = Field(default=(), exclude=True)
     """The files that git ignores, which are not in the archive. Only this machine knows of them."""
 
     @property
     def is_local(self) -> bool:
         return self.path is not None
+
+    @property
+    def misfits(self) -> list[StandIn]:
+        return [one for one in self.stand_ins if not one.fits]
 
     @property
     def contents(self) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from lab.config.fields import Strict
 from lab.images.definition import Definition
 from lab.results.model import ChangeInfo, FailOn, ImageInfo, Installed, RecipeInfo, Side
 from lab.scenario.model import Env, Scenario
-from lab.sources.pinned import Pinned
+from lab.sources.pinned import Pinned, StandIn
 from lab.system.digests import digest
 from lab.targets.model import Target
 
@@ -35,6 +35,11 @@ class SideSpec(Strict):
     @cached_property
     def scenario(self) -> Scenario:
         return Scenario.model_validate(self.document)
+
+    @property
+    def misfits(self) -> list[StandIn]:
+        """The stand-ins for dependencies that its manifests would not allow."""
+        return [one for source in self.sources.values() for one in source.misfits]
 
     @property
     def is_checkout(self) -> bool:

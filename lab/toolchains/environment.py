@@ -80,7 +80,7 @@ def toolchain_files(
     facts |= {name: _meson_list(env.get(name, "")) for name in ("CC", "CXX", "FC", "AR", "STRIP")}
     files = {"/lab/toolchain.cmake": "", "/lab/cross.ini": filled("cross.ini", facts)}
     for language in LANGUAGES:
-        files |= language.files(image, env, cpu.target.qemu if cpu and cpu.emulated else None)
+        files |= language.files(image, env, cpu.target if cpu and cpu.emulated else None)
     bazel = conda.version_of("bazel", image.packages)
     files |= bazel_files(
         arch=image.arch, own_arch=image.platform.root, image_digest=image.digest, env=env, installed=bazel

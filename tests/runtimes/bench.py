@@ -15,7 +15,7 @@ from lab.system.digests import digest, file_digest
 from lab.targets.architectures import ARCHITECTURES
 from lab.targets.choose import choose
 from lab.targets.table import known_targets
-from lab.toolchains.languages import TWINS
+from lab.toolchains.languages import FAMILIES, TWINS
 
 ROOT = Path(__file__).parents[2]
 SOURCES = [ROOT / "lab/targets/probe/probe.c", *sorted((ROOT / "tests/data/conformance").glob("*.c"))]
@@ -30,7 +30,7 @@ class Ran:
 class Bench:
     def __init__(self, runtime):
         self.cache = Cache(cache_root())
-        self.images = Images(self.cache, lambda: self.runtimes.main, nullcontext, TWINS)
+        self.images = Images(self.cache, lambda: self.runtimes.main, nullcontext, TWINS, FAMILIES)
         self.guests = Guests(self.cache, self.images, lambda: self.runtimes.main, nullcontext)
         self.runtimes = Runtimes(runtime, self.cache, self.images.libexec, self.guests, nullcontext)
 

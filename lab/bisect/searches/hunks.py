@@ -89,8 +89,9 @@ class Hunks(Search):
 def _changed_sources(start: Start) -> dict[str, Pinned]:
     """Return base's copy of each source that the failing side has changed."""
     before, after = start.base.sources if start.base else {}, start.side.sources
+    own = (name for name, source in start.side.scenario.sources.items() if not source.dependencies_of)
     return {
-        name: one for name, one in before.items() if name in after and after[name].contents != one.contents
+        name: before[name] for name in own if name in before and after[name].contents != before[name].contents
     }
 
 

@@ -65,7 +65,8 @@ class SuiteDriver:
             return self._run_listed(listed, selected, split)
         again = replace(self, cases=Cases(self.cases), faults=[], notes=[], statuses=set())
         again.crashed, again.is_fresh = set(), self.cell.has_budget
-        parents, others = tuple(f"{name}." for name in selected if name in earlier), set(listed)
+        parents = tuple(name + mark for name in selected if name in earlier for mark in "./")
+        others = set(listed)
         self.cases.update({name: earlier[name] for name in selected if name in earlier})
         self.cases.update(
             {n: case for n, case in earlier.items() if n.startswith(parents) and n not in others}

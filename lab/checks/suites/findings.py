@@ -13,7 +13,7 @@ from lab.results.model import Case, Fact, Metrics, Symptoms, has_fact
 if TYPE_CHECKING:
     from lab.logs.excerpt import Excerpt
 
-NoTests = Literal["failed", "error"]
+NoTests = Literal["failed", "error", "skipped"]
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,9 @@ def judge_suite(run: SuiteRun, no_tests: NoTests = "failed") -> Finding:
         return Finding(outcome="skipped", reason="none of its cases is selected")
     idle = all(case.outcome == "skipped" for case in run.cases) and all(fault.idle for fault in run.faults)
     not_run, facts = run.not_run, []
-    if no_tests == "error" and idle and not not_run:
+    if no_tests == "skipped" and idle and not run.cases:
+        return Finding(outcome="skipped", reason="the project has no tests", facts=(Fact("ran-no-tests"),))
+    if no_tests != "failed" and idle and not not_run:
         what = f"every test was skipped ({len(run.cases)})" if run.cases else "the command ran no test"
         advice = "`lab init` writes the scenario, where you can say how to run the tests"
         facts.append(Fact("no-tests", f"{what}; {advice}"))

@@ -38,6 +38,7 @@ int is_refused(const struct launch *launch) {
     static int count;
     if (!own_machine || !launch->machine || launch->machine == own_machine || !is_in_stray_folder(launch->real))
         return 0;
+    if (refusing_strays && launch->is_host_tool) return 0; /* A toolchain of the lab's made it, to save time. */
     int (*order)(const void *, const void *) = (int (*)(const void *, const void *))strcmp;
     if (count < MOST_STRAYS && !tfind(launch->real, &seen, order)) {
         tsearch(strdup(launch->real), &seen, order), count++;

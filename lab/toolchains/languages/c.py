@@ -43,5 +43,5 @@ class C(Language):
             env["LAB_SVE_LENGTH_FLAG"] = f"-msve-vector-bits={target.sve_bits}"
         return env
 
-    def files(self, image: Image, env: Mapping[str, str], qemu_cpu: str | None) -> dict[str, str]:
-        return wrappers.files(image, image.path, env, qemu_cpu)
+    def files(self, image: Image, env: Mapping[str, str], emulated: Target | None) -> dict[str, str]:
+        return wrappers.files(image, image.path, env, emulated.qemu if emulated else None)

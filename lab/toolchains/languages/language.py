@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from lab.images.host_tools import Twins
 from lab.images.image import Image
+from lab.images.toolchains import Family
 from lab.targets.model import Target
 
 
@@ -12,11 +13,18 @@ class Language:
     """What jobs get for one language: variables, files, and the tools that have native twins."""
 
     twins: ClassVar[Twins] = Twins()
+    family: ClassVar[Family | None] = None
+    """Set if it has a toolchain of its own, which `compiler` and `toolchains` can name."""
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    """Those of the files that such a toolchain compiles."""
 
     def variables(self, image: Image, target: Target | None) -> dict[str, str]:
         """Return its variables. `target` is None in a build that serves a whole architecture."""
         return {}
 
-    def files(self, image: Image, env: Mapping[str, str], qemu_cpu: str | None) -> dict[str, str]:
-        """Return its scripts and settings by path, for a job with the variables `env`."""
+    def files(self, image: Image, env: Mapping[str, str], emulated: Target | None) -> dict[str, str]:
+        """Return its scripts and settings by path, for a job with the variables `env`.
+
+        `emulated` is the CPU that `native` means, unless that is the machine's own.
+        """
         return {}

@@ -22,14 +22,16 @@ class Python(Language):
     )
 
     def variables(self, image: Image, target: Target | None) -> dict[str, str]:
-        host = f"{HOST}/interpreters/python3" if image.platform.is_hybrid else _interpreter(image)
+        host = host_python(image)
         if image.conda_python:
             return {"HOSTPYTHON": host, "PYTHON": CONDA_PYTHON, "PYTHON_VERSION": image.conda_python}
         has_own = image.has(_WITH_WHEELS) or image.platform.is_cross
         return {"HOSTPYTHON": host, "PYTHON": _WITH_WHEELS if has_own else "python3"}
 
 
-def _interpreter(image: Image) -> str:
-    """Return the image's Python. One for Debian packages has it only under its version."""
+def host_python(image: Image) -> str:
+    """Return the machine's Python. An image for Debian packages has it only under its version."""
+    if image.platform.is_hybrid:
+        return f"{HOST}/interpreters/python3"
     names = () if image.has("/usr/bin/python3") else sorted(image.names_in("/usr/bin"))
     return "/usr/bin/" + next((name for name in names if re.fullmatch(r"python3\.\d+", name)), "python3")

@@ -1,0 +1,21 @@
+# For a script that unpacks a toolchain in /out/root. Its programs are for $DEBIAN_ARCH, whose GNU name is $TRIPLET,
+# and compile for $TARGET_DEBIAN_ARCH. $PACKAGE has the distribution's own version.
+read_lists
+mkdir /out/root
+: > /out/versions
+
+# Prints the package that Debian's name for the current version leads to.
+real_package() {
+    apt-cache "${as_if_empty[@]}" depends "$PACKAGE" | sed -n 's/.*Depends: \(.*-[0-9.]\+-.*\)/\1/p' | head -1 | grep . || echo "$PACKAGE"
+}
+
+# Unpacks in the folder $1 the packages that follow.
+unpack() {
+    download "${@:2}"
+    for file in /tmp/debs/*.deb; do
+        dpkg-deb -W --showformat '${Package}:${Architecture} ${Version}\n' "$file" >> /out/versions
+    done
+    mkdir -p "$1"
+    printf '%s\n' /tmp/debs/*.deb | xargs -P "$(nproc)" -I @ dpkg -x @ "$1"
+    rm /tmp/debs/*.deb
+}

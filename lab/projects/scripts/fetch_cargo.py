@@ -1,0 +1,116 @@
+"""Make a `$CARGO_HOME` with the crates that a workspace needs."""
+
+import json
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .commands import Ran, answer_of, run, text_of
+from .debian_crates import REGISTRY, DebianCrates
+from .fetching import TREE, Request, begin, finish, is_in_reach, keep, required
+
+_HOME = Path("/tmp/cargo")
+_VENDORED = "vendored-sources"
+
+
+def dotted(table: dict[str, Any], above: str = "") -> Iterator[str]:
+    """Yield a line of TOML for each value of `table`."""
+    for name, value in table.items():
+        key = above + json.dumps(name)
+        yield from dotted(value, f"{key}.") if isinstance(value, dict) else [f"{key} = {json.dumps(value)}\n"]
+
+
+def merged(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
+    both = {name for name in below.keys() & above.keys() if type(below[name]) is type(above[name]) is dict}
+    return below | above | {name: merged(below[name], above[name]) for name in both}
+
+
+def own_settings(manifest: Path) -> dict[str, Any]:
+    """Cut the project's settings down to where crates come from. The others can name programs to run."""
+    found: dict[str, Any] = {}
+    for file in (
+        folder / ".cargo" / name for folder in manifest.parents[::-1] for name in ("config.toml", "config")
+    ):
+        if file.is_file():
+            read: dict[str, Any] = {}
+            with suppress(ValueError):  # The build reports it.
+                read = tomllib.loads(text_of(file).removeprefix("\ufeff"))
+            kept: dict[str, Any] = {name: read[name] for name in ("source", "patch") if name in read}
+            indexes = read.get("registries", {}).items()
+            kept["registries"] = {name: {"index": one["index"]} for name, one in indexes if "index" in one}
+            file.write_text("".join(dotted(kept)))
+            found = merged(found, kept)
+    return found
+
+
+def registry_address(settings: dict[str, Any]) -> str:
+    """Return the address that stands for crates.io, or nothing if that is a folder."""
+    name, sources = "crates-io", settings.get("source", {})
+    for _ in sources:
+        name = sources.get(name, {}).get("replace-with", name)
+    index = sources.get(name, {}).get("registry") or settings.get("registries", {}).get(name, {}).get(
+        "index", ""
+    )
+    return "https://index.crates.io/" if name == "crates-io" else str(index).removeprefix("sparse+")
+
+
+def vendor(request: Request, settings: dict[str, Any]) -> Ran:
+    (_HOME / "given.toml").write_text("".join(dotted(settings)))
+    # The user's settings win, so that a project can't have their token sent to its own server.
+    given = ["--config", str(_HOME / "given.toml")] if settings else []
+    words = ["cargo", *given, "vendor", "--respect-source-config", "--versioned-dirs", str(TREE / "vendor")]
+    return run(*words, cwd=request.manifest.parent)
+
+
+def write_home(request: Request, said: str, own: dict[str, Any]) -> None:
+    sources = tomllib.loads(said[said.index("[source.") :]).get("source", {}) if "[source." in said else {}
+    sources[_VENDORED] = {"directory": f"{request.place}/vendor"}
+    # The project's own choice of a mirror would come before this file's.
+    for name in {"crates-io", *own.get("source", {})} - {_VENDORED}:
+        if name == "crates-io" or "registry" in own["source"][name]:
+            sources[name] = {"replace-with": _VENDORED}
+    (TREE / "vendor").mkdir(exist_ok=True)
+    (TREE / "config.toml").write_text("".join(dotted({"net": {"offline": True}, "source": sources})))
+
+
+def main() -> None:
+    request = begin()
+    folder, user = request.manifest.parent, request.user
+    _HOME.mkdir()
+    (TREE / "config.toml").write_text("net.offline = true\n")
+    os.environ |= {"CARGO_HOME": str(_HOME), "CARGO_HTTP_CAINFO": os.environ["SSL_CERT_FILE"], **user["env"]}
+    # Without a lock file, the newest crates would often need a newer compiler.
+    os.environ["CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS"] = "fallback"
+    own = own_settings(request.manifest)
+    if not (
+        listed := answer_of("cargo", "metadata", "--format-version=1", "--no-deps", "--offline", cwd=folder)
+    ):
+        finish("now")  # The build reports what is wrong with it.
+    workspace = json.loads(listed)
+    locked = text_of(lock := Path(workspace["workspace_root"], "Cargo.lock"))
+    if run("cargo", "fetch", "--offline", cwd=folder).ok:
+        finish("always")  # It has no dependencies, or has them in its own folder.
+
+    (_HOME / "credentials.toml").write_text("".join(dotted(user["credentials"])))
+    is_reached = is_in_reach(registry_address(merged(own, user["config"])))
+    os.environ |= {} if is_reached else {"CARGO_NET_RETRY": "0"}
+    if (ran := vendor(request, user["config"])).ok or is_reached:
+        write_home(request, required(ran), own)
+        if not locked:
+            keep(lock)
+        finish("always" if text_of(lock) == locked else "today")
+
+    lock.unlink(missing_ok=True)
+    debian = DebianCrates(workspace, locked)
+    settings = {"source": {"crates-io": {"replace-with": "debian"}, "debian": {"directory": str(REGISTRY)}}}
+    while not (ran := vendor(request, settings)).ok and debian.supply(ran.output):
+        pass
+    write_home(request, required(ran), own)
+    keep(lock)
+    finish("today", debian.stand_ins(text_of(lock)))
+
+
+main()

@@ -1,0 +1,127 @@
+"""Make a module proxy of what a project needs. The file `env` has Go's settings for using it."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .commands import answer_of, run, text_of
+from .fetching import TREE, Debian, Request, begin, finish, is_in_reach, keep, required
+
+_MODULES, _UNPACKED = Path("/tmp/modules"), Path("/tmp/debian")
+_GOPATH = "usr/share/gocode/src"
+_HOSTS = {"golang.org": "golang", "gopkg.in": "gopkg"}
+
+
+def write_settings(**settings: str) -> None:
+    # A project's go.sum is checked all the same.
+    settings = {
+        "GOPROXY": "off",
+        "GOSUMDB": "off",
+        "GOMODCACHE": "/build/.go-modules",
+        "GOFLAGS": "-modcacherw",
+    } | settings
+    (TREE / "env").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+
+
+def debian_pattern(path: str) -> str:
+    """Return a pattern for the packages that may have the module `path`, by Debian's rule for their names."""
+    host, *parts = path.lower().replace("_", "-").split("/")
+    names = [_HOSTS.get(host, re.sub(r"^(?:go|www)\.|\.\w+$", "", host).split(".")[0]), *parts]
+    tails = "".join(f"(?:-{re.escape(part)}" for part in names[2:]) + ")?" * len(names[2:])
+    return rf"golang-{re.escape('-'.join(names[:2]))}{tails}(?:[.-]v\d+)?-dev"
+
+
+def debians_modules(debian: Debian, wanted: dict[str, str]) -> Iterator[tuple[str, str, Path]]:
+    """Yield the path, package and folder of each module that Debian has for the `wanted` ones."""
+    packages = debian.unpack(debian.matching("|".join(map(debian_pattern, wanted))), _UNPACKED)
+    for package in packages:
+        top = _UNPACKED / package / _GOPATH
+        declared = {
+            file.parent: _module_in(file) for file in top.rglob("go.mod") if "testdata" not in file.parts
+        }
+        yield from ((path, package, folder) for folder, path in declared.items() if path)
+        others = (path for path in wanted if path not in declared.values())
+        yield from ((path, package, top / path) for path in others if any((top / path).glob("*.go")))
+
+
+def _module_in(file: Path) -> str:
+    return "".join(re.findall(r'(?m)^module\s+"?([^\s"]+)', text_of(file))[:1])
+
+
+def language_line(manifest: str, least: str) -> str:
+    """Return a module's `go` line. From 1.21 on, it may be no later than the `least` of its users'."""
+
+    def numbers(version: str) -> list[int]:
+        return [int(number) for number in re.findall(r"\d+", version)]
+
+    own = re.findall(r"(?m)^go ([\d.]+)", manifest)
+    return f"go {min(own[0], max(least, '1.20', key=numbers), key=numbers)}" if own else ""
+
+
+def stand_in(request: Request, modules: dict[Path, Any]) -> Iterator[tuple[str, str, bool]]:
+    """Have Debian's modules replace those that the project's `modules` require, or else empty ones."""
+    own = {one["Module"]["Path"] for one in modules.values()}
+    replaced = (one for each in modules.values() for one in each["Replace"] or ())
+    own |= {one["Old"]["Path"] for one in replaced if not one["New"].get("Version")}
+    listed = [one for each in modules.values() for one in each["Require"] or () if one["Path"] not in own]
+    wanted, least = (
+        {one["Path"]: one["Version"] for one in listed},
+        min(one.get("Go", "") for one in modules.values()),
+    )
+    debian = Debian("golang-")
+    found = {one[0]: one[1:] for one in debians_modules(debian, wanted) if one[0] not in own}
+    edits = []
+    for number, path in enumerate({**wanted, **found}):
+        copy = TREE / f"debian/{number}"
+        if path in found:
+            shutil.copytree(found[path][1], copy, symlinks=True)
+        copy.mkdir(parents=True, exist_ok=True)
+        language = language_line(text_of(copy / "go.mod"), least)
+        (copy / "go.mod").unlink(missing_ok=True)
+        (copy / "go.mod").write_text(f"module {path}\n{language}\n")
+        major = "".join(re.findall(r"[./]v(\d+)$", path)) or "0"
+        edits += [] if path in wanted else [f"-require={path}@v{major}.0.0"]
+        edits.append(f"-replace={path}={request.place}/debian/{number}")
+    for folder in modules:
+        required(run("go", "mod", "edit", *edits, cwd=folder))
+        keep(folder / "go.mod")
+    for path in dict.fromkeys(one["Path"] for one in listed if not one.get("Indirect")):
+        package = found[path][0] if path in found else ""
+        yield (
+            f"{path} {wanted[path]}",
+            f"Debian's {package} {debian.version(package)}" if package else "an empty module",
+            False,
+        )
+
+
+def main() -> None:
+    request = begin()
+    folder, proxies = request.manifest.parent, request.user["proxies"]
+    # Only the proxies are asked, so that a project can't name a server of its own.
+    os.environ |= {"GOPROXY": ",".join(proxies), "GOVCS": "*:off", "GOSUMDB": "off", "GOTOOLCHAIN": "local"}
+    os.environ |= {"GOMODCACHE": str(_MODULES), "GOFLAGS": "-modcacherw"}
+    write_settings()
+    if (folder / "vendor/modules.txt").is_file():
+        finish("always")
+    folders = answer_of("go", "list", "-m", "-f", "{{.Dir}}", cwd=folder).splitlines()
+    read = [(one, answer_of("go", "mod", "edit", "-json", cwd=Path(one))) for one in folders]
+    if not (read and all(text for _, text in read)):
+        finish("now")  # The build reports what is wrong with it.
+    if (ran := run("go", "mod", "download", cwd=folder)).ok or any(map(is_in_reach, proxies)):
+        required(ran)
+        if (_MODULES / "cache/download").is_dir():
+            shutil.copytree(
+                _MODULES / "cache/download",
+                TREE / "proxy",
+                ignore=shutil.ignore_patterns("*.lock", "*.ziphash"),
+            )
+            write_settings(GOPROXY=f"file://{request.place}/proxy")
+        finish("always")
+    finish("today", stand_in(request, {Path(one): json.loads(text) for one, text in read}))
+
+
+main()

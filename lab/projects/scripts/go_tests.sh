@@ -1,0 +1,23 @@
+#!/bin/bash -p
+# lab-go-tests build WORD...: do `go test WORD...`, but keep each test program in place of running it.
+# lab-go-tests run: run those programs, each in its package's folder. Every CPU is then spared the linking.
+kept=/build/.go-tests
+case $1 in
+build)
+    # With its symbols, for backtraces and the profile.
+    exec go test -count=1 -exec 'lab-go-tests keep' -ldflags='-s=false -w=false' "${@:2}"
+    ;;
+keep)
+    mkdir -p "$kept$PWD" && exec cp "$2" "$kept$PWD"
+    ;;
+run)
+    shopt -s globstar nullglob dotglob
+    status=0
+    for program in "$kept"/**/*.test; do
+        [[ -f $program ]] || continue
+        folder=${program%/*}
+        cd "${folder#"$kept"}" && $LAB_GO_HOOK "$program" -test.paniconexit0 "${@:2}" || status=1
+    done
+    exit $status
+    ;;
+esac

@@ -1,0 +1,11 @@
+go=$(real_package)
+unpack /tmp/go "$go" "${go%-go}-src"
+cp -aL /tmp/go/usr/lib/go-*/. /out/root
+
+# Go ships its library as source. This compiles the part that every test needs, once for all projects.
+if [ "$DEBIAN_ARCH" = "$(dpkg --print-architecture)" ]; then
+    cd "$(mktemp -d)"
+    echo 'module warm' > go.mod
+    echo 'package warm; import _ "testing"' > warm_test.go
+    GOARCH=${TARGET_DEBIAN_ARCH/ppc64el/ppc64le} GOCACHE=/out/root/cache /out/root/bin/go test -exec true
+fi

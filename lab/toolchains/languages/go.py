@@ -1,0 +1,49 @@
+"""Go."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from lab.images.image import Image
+from lab.images.toolchains import Family
+from lab.targets.architectures import ARCHITECTURES
+from lab.targets.model import Target
+from lab.toolchains import commands, launchers
+from lab.toolchains.languages.language import Language
+from lab.toolchains.languages.python import host_python
+
+# A feature that sets each level apart, from the highest down.
+_LEVELS = {"avx512f": "GOAMD64=v4", "avx2": "GOAMD64=v3", "sse4.2": "GOAMD64=v2", "lse": "GOARM64=v8.1"}
+
+
+class Go(Language):
+    """The `go` command. For another architecture it is the machine's, and passes for the target's."""
+
+    family = Family(
+        name="go",
+        debian_package="golang-go",
+        debian_script=Path(__file__).parents[1] / "files/debian-go.sh",
+        conda_package="go-nocgo",
+    )
+    suffixes = (".go",)
+
+    def variables(self, image: Image, target: Target | None) -> dict[str, str]:
+        features = target.features if target and image.toolchain(self.family) else ()
+        return next(({"LAB_GO_LEVEL": level} for name, level in _LEVELS.items() if name in features), {})
+
+    def files(self, image: Image, env: Mapping[str, str], emulated: Target | None) -> dict[str, str]:
+        if not (folder := image.toolchain(self.family)):
+            return {}
+        settings = {
+            "folder": folder,
+            "machine": _goarch(image.platform.tools),
+            # Go turns cgo off in a cross build.
+            "env": {"GOARCH": _goarch(image.arch), "CGO_ENABLED": "1", "GOTOOLCHAIN": "local"},
+            "c_suffixes": (*commands.CODE, *commands.HEADERS, ".inc", ".def", ".a", ".so"),
+        }
+        return launchers.wrapped("go", ["go"], settings, host_python(image)) | launchers.plain(
+            folder, ["gofmt"]
+        )
+
+
+def _goarch(arch: str) -> str:
+    return ARCHITECTURES[arch].debian.replace("ppc64el", "ppc64le")
