@@ -23,6 +23,6 @@ def readable(cell: Cell, symbols: Iterable[str]) -> dict[str, str]:
 
 
 def _brief(name: str) -> str:
-    """Name a `std::function` by the function that holds its lambda."""
-    name = name.replace("(anonymous namespace)::", "")
+    """Name a `std::function` by the function that holds its lambda, and leave out Rust's hashes."""
+    name = re.sub(r"\(anonymous namespace\)::|::h[0-9a-f]{16}$|\[[0-9a-f]{8,16}\]", "", name)
     return f"{lambda_[1]}::lambda" if (lambda_ := _WRAPPED_LAMBDA.match(name)) else name

@@ -25,6 +25,8 @@ class Setup:
     """Small text files, by absolute path."""
     inputs: Mapping[str, Path] = field(default_factory=dict)
     """Folders, shown read-only as `/lab/in/NAME`."""
+    sources: tuple[Path, ...] = ()
+    """Layers that lie over `$SRC`, in an instrument's builds and in the checks of those."""
     qemu: str | None = None
     """The job's folder of another QEMU. The job then runs under that, even on a native target."""
     qemu_options: tuple[str, ...] = ()

@@ -55,7 +55,7 @@ class BuildInputs:
 
     @property
     def layers(self) -> tuple[Path, ...]:
-        return self.context.source_layers(self.plan.side_spec, self.plan.build.sources)
+        return *self.setup.sources, *self.context.source_layers(self.plan.side_spec, self.plan.build.sources)
 
     def files(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return the lab's own files in a step whose variables are `env`."""

@@ -19,6 +19,7 @@ from lab.errors import Interrupted, LabError
 from lab.execute import faults, hang, sinks
 from lab.execute.budget import OutOfTime
 from lab.execute.build import Builder
+from lab.execute.changed_code import build_setup
 from lab.execute.conditions import CommandsSummary, Conditions
 from lab.execute.context import RunContext
 from lab.execute.log import Log
@@ -444,7 +445,9 @@ class LiveCell:
 
     def _view(self, scratch: Path, out: Path) -> tuple[Mount, ...]:
         side_spec = self.plan.side_spec
-        sources = self._context.source_layers(side_spec, side_spec.sources)
+        instrument = self.plan.check.env.get("LAB_INSTRUMENT")
+        sources = build_setup(instrument, self._context).sources
+        sources += self._context.source_layers(side_spec, side_spec.sources)
         last = [self._builder[build].folder for build in self.plan.builds[-1:]]
         layers = {"/build": tuple(f / "build" for f in last), "/src": (*(f / "src" for f in last), *sources)}
         return (

@@ -16,7 +16,7 @@ def changed_code(context: RunContext) -> list[ChangedFile]:
 
 def build_setup(instrument: str | None, context: RunContext) -> Setup:
     """Return what the named `instrument` adds to the jobs of its builds."""
-    if instrument is None:
+    if instrument not in INSTRUMENTS:
         return Setup()
     make = partial(INSTRUMENTS[instrument].for_build, partial(changed_code, context), context.cache)
     return context.memo.get(("build setup", instrument), make)

@@ -16,6 +16,8 @@ _KINDS = {"aarch64": ("neon", "sve", "sme"), "x86_64": ("sse", "avx"), "riscv64"
 """In the order of work.c."""
 _WAITS = re.compile(r".*/lib(gomp|i?omp5?|tbb)[-.][^/]*")
 """Their threads spin for as long as chance has it."""
+_CLONE = re.compile(r"\.(cold|part|isra|constprop|lto_priv|llvm|localalias|_omp_fn|abi0|specialized)\b")
+"""A compiler's clones and cold parts have the function's name and such an ending. Go's own names have dots."""
 _NAMED_SHARE = 0.002
 """Another file that does less of a test's work is not worth reading for its functions' names."""
 
@@ -61,9 +63,8 @@ class Tally:
         return Profile({test: _merged(every) for test, every in tests.items()})
 
     def _work(self, file: str, names: FunctionNames, piece: Piece, counts: list[int]) -> Work:
-        # A compiler's clones and cold parts have the function's name and an ending.
-        symbol, _, ending = names.at(piece[0]).partition(".") if piece[0] else ("", "", "")
-        is_entered = symbol and not ending.startswith(("cold", "part"))
+        symbol, *ending = _CLONE.split(names.at(piece[0]) if piece[0] else "", maxsplit=1)
+        is_entered = symbol and ending[:1] not in (["cold"], ["part"])
         vector = {
             kind: count for kind, count in zip(_KINDS.get(self.arch, ()), counts[2:], strict=False) if count
         }

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lab.images.image import Image
 from lab.images.toolchains import Family
@@ -10,6 +11,9 @@ from lab.targets.model import Target
 from lab.toolchains import commands, launchers
 from lab.toolchains.languages.language import Language
 from lab.toolchains.languages.python import host_python
+
+if TYPE_CHECKING:
+    from lab.toolchains.statements import Statements
 
 # A feature that sets each level apart, from the highest down.
 _LEVELS = {"avx512f": "GOAMD64=v4", "avx2": "GOAMD64=v3", "sse4.2": "GOAMD64=v2", "lse": "GOARM64=v8.1"}
@@ -25,6 +29,11 @@ class Go(Language):
         conda_package="go-nocgo",
     )
     suffixes = (".go",)
+
+    def statements(self, text: bytes) -> "Statements":
+        from lab.toolchains.languages.go_statements import GoStatements
+
+        return GoStatements(text)
 
     def variables(self, image: Image, target: Target | None) -> dict[str, str]:
         features = target.features if target and image.toolchain(self.family) else ()

@@ -1,12 +1,15 @@
 """The base class of languages."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from lab.images.host_tools import Twins
 from lab.images.image import Image
 from lab.images.toolchains import Family
 from lab.targets.model import Target
+
+if TYPE_CHECKING:  # A parser is slow to load.
+    from lab.toolchains.statements import Statements
 
 
 class Language:
@@ -28,3 +31,7 @@ class Language:
         `emulated` is the CPU that `native` means, unless that is the machine's own.
         """
         return {}
+
+    def statements(self, text: bytes) -> "Statements":
+        """Return a file that has one of its `suffixes`, parsed for coverage."""
+        raise NotImplementedError

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lab.images.host_tools import HOST
 from lab.images.image import Image
@@ -12,6 +13,9 @@ from lab.toolchains import launchers
 from lab.toolchains.drivers import HOST_TOOL
 from lab.toolchains.languages.language import Language
 from lab.toolchains.languages.python import host_python
+
+if TYPE_CHECKING:
+    from lab.toolchains.statements import Statements
 
 _SAME_NAMES = """
     neon aes sha2 sha3 sm4 crc lse fp16 rdm dotprod rcpc fcma sve sve2 i8mm bf16
@@ -43,6 +47,11 @@ class Rust(Language):
         conda_target_package="rust-std-{}-unknown-linux-gnu",
     )
     suffixes = (".rs",)
+
+    def statements(self, text: bytes) -> "Statements":
+        from lab.toolchains.languages.rust_statements import RustStatements
+
+        return RustStatements(text)
 
     def variables(self, image: Image, target: Target | None) -> dict[str, str]:
         if not (image.toolchain(self.family) and _has_two_sides(image)):

@@ -98,7 +98,7 @@ def _note_probes(program: str, words: list[str]) -> None:
     asked = ["list", "-e", "-deps", "-f", f"{{{{if not .Standard}}}}{form}{{{{end}}}}"]
     asked += [*(f"-tags={one}" for one in tags), *patterns]
     listed = subprocess.run([program, *asked], capture_output=True, text=True, check=False)
-    contents.note("/lab/records/launched")
+    contents.note("/lab/records/launched-on-copies")
     arch = os.environ["LAB_TRIPLET"].partition("-")[0]
     for path in filter(os.path.isfile, listed.stdout.splitlines()):
         with open(path, errors="replace") as file:

@@ -61,7 +61,7 @@ def _compile(rustc: str, command: Command, sides: Sides | None, *, for_machine: 
             os.kill(os.getpid(), -status)
         return status
     if is_probed:
-        contents.note("/lab/records/launched")
+        contents.note("/lab/records/launched-on-copies")
         for name in (name for name in command.inputs()[1] if name.startswith("LAB_PROBE_")):
             arch = "machine" if for_machine else command.env["LAB_TRIPLET"].partition("-")[0]
             contents.note(f"/lab/records/compiled-{arch}-{name.removeprefix('LAB_PROBE_')}")

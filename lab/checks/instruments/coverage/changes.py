@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from lab.checks.instruments.coverage import fortran
 from lab.checks.instruments.coverage.c_text import Text
@@ -17,6 +18,10 @@ from lab.sources.trees import same_file
 from lab.system.digests import file_digest
 from lab.system.files import files_in
 from lab.toolchains import commands
+from lab.toolchains.languages import LANGUAGES
+
+if TYPE_CHECKING:
+    from lab.toolchains.statements import Statements
 
 _HEADERS = (*commands.HEADERS, *commands.FORTRAN_HEADERS, ".inc")
 # Code that no probe can go into: assembly, templates of C files, and other languages.
@@ -65,11 +70,25 @@ class ChangedFile:
 
     @property
     def takes_probes(self) -> bool:
+        return self.is_preprocessed or self.statements is not None
+
+    @property
+    def is_preprocessed(self) -> bool:
+        """Whether it is C or Fortran, whose probes are put in as it is compiled."""
         return self.name.lower().endswith(commands.CODE + _HEADERS)
+
+    @cached_property
+    def statements(self) -> "Statements | None":
+        """Set if its probes are put in beforehand, in a copy of the file."""
+        language = next((one for one in LANGUAGES if self.name.endswith(one.suffixes)), None)
+        return language.statements(self.path.read_bytes()) if language and self.path else None
 
     @cached_property
     def code(self) -> dict[int, bool]:
         """The changed lines with more than comments and braces, and whether each could take a probe."""
+        if self.statements:
+            added, sites = (line for hunk in self.hunks for line in hunk.added), self.statements.sites
+            return {line: bool(sites[line]) for line in added if line in sites}
         if self.path:
             parts = [(0, _lines(self.path), [line for hunk in self.hunks for line in hunk.added])]
         else:
@@ -82,7 +101,7 @@ class ChangedFile:
 
     @cached_property
     def _copyable(self) -> frozenset[str]:
-        lines = map(str.strip, _lines(self.path)) if self.path and self.takes_probes else ()
+        lines = map(str.strip, _lines(self.path)) if self.path and self.is_preprocessed else ()
         return frozenset(filter(survives_copying, lines))
 
     def for_launcher(self, ids: Mapping[int, int], files: Iterable["ChangedFile"]) -> dict[str, object]:

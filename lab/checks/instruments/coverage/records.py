@@ -3,19 +3,24 @@
 import json
 import re
 import shutil
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ValidationError
 
 from lab.cache.store import Cache
 from lab.checks.instruments.coverage.changes import ChangedFile
-from lab.checks.instruments.coverage.located import PARTS
+from lab.checks.instruments.coverage.located import PARTS, Parts
 from lab.checks.observer import Setup
 from lab.system.digests import digest, file_digest
 from lab.toolchains import commands
 from lab.toolchains.templates import template
+
+if TYPE_CHECKING:
+    from lab.toolchains.statements import Statements
 
 _HERE = Path(__file__).parent
 _IN_THE_IMAGE = ("c_probes.py", "c_text.py", "fortran.py", "launcher.py", "located.py", "runtime.c")
@@ -63,12 +68,24 @@ class Seen:
                 continue
             kind, _, rest = file.name.partition("-")
             self.launched |= kind == "launched"
+            self.read_change |= file.name == "launched-on-copies"
             if kind == "hits" and machine in (None, rest) and with_hits:
                 self.hits.update(hit.start() for hit in re.finditer(b"\1", file.read_bytes()))
                 self.ran.update(byte // PARTS for byte in self.hits)
             elif kind == "errors" and (lines := file.read_text(errors="replace").splitlines()):
                 failed = [at for at, line in enumerate(lines) if line.startswith("no probes for")]
                 self.error = self.error or "".join(f"{lines[at]}: {lines[at - 1]}" for at in failed[:1])
+            elif kind == "ran" and rest.isdecimal() and with_hits:
+                self.hits.add(int(rest))
+                self.ran.add(int(rest) // PARTS)
+            elif (
+                kind == "compiled"
+                and (found := re.fullmatch(r"(\w+)-(\d+)", rest))
+                and machine in (None, found[1])
+            ):
+                self.parts.add(int(found[2]))
+                self.compiled.add(int(found[2]) // PARTS)
+                self.probed.add(int(found[2]) // PARTS)
             elif kind == "unit":
                 self._add_unit(file, machine)
 
@@ -98,14 +115,20 @@ class Seen:
 def with_probes(files: Sequence[ChangedFile], cache: Cache) -> Setup:
     """Return what makes a job's compilers put probes in the changed lines of `files`."""
     described: dict[str, list[object]] = {}
+    copies: dict[str, bytes] = {}
     first = 0
     for file in files:
-        if file.takes_probes:
-            ids = {line: id for id, line in enumerate(file.code, first)}
+        ids = {line: id for id, line in enumerate(file.code, first)}
+        if file.statements and any(file.code.values()):
+            copies[f"{file.source}/{file.file}"] = _probed(file.statements, ids)
+        elif file.is_preprocessed:
             described.setdefault(file.name, []).append(file.for_launcher(ids, files))
         first += len(file.code)
 
     def make(folder: Path) -> None:
+        for name, text in copies.items():
+            (copy := folder / "sources" / name).parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(text)
         (probes := folder / "out" / "probes").mkdir(parents=True)
         for name in _IN_THE_IMAGE:
             shutil.copy(_HERE / name, probes)
@@ -126,9 +149,20 @@ def with_probes(files: Sequence[ChangedFile], cache: Cache) -> Setup:
             (probes.parent / "headers").touch()
 
     code = [Path(commands.__file__), *(_HERE / name for name in (*_IN_THE_IMAGE, "launcher.sh"))]
-    key = digest(described, first, list(map(file_digest, code)))
+    key = digest(described, first, repr(copies), list(map(file_digest, code)))
+    entry = cache.entry("made", key, make)
     return Setup(
         # The key keeps an incremental build from going on with objects whose probes mean other lines.
         env={"LAB_COMPILER_LAUNCHER": "/lab/in/coverage/launcher.sh", "LAB_COVERAGE": key},
-        inputs={"coverage": cache.entry("made", key, make) / "out"},
+        inputs={"coverage": entry / "out"},
+        sources=(entry / "sources",) if copies else (),
     )
+
+
+def _probed(statements: "Statements", ids: Mapping[int, int]) -> bytes:
+    """Return the file with probes for the lines that `ids` numbers."""
+    parts, numbers = Parts(), defaultdict(list)
+    for line, id in ids.items():
+        for site in statements.sites[line]:
+            numbers[site].append(parts.next(id))
+    return statements.with_probes(numbers)
