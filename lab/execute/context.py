@@ -55,8 +55,14 @@ class RunContext:
 
     def sources_mention(self, side_spec: SideSpec, pattern: str) -> bool:
         """Return whether a file of one side's sources matches the extended regular expression `pattern`."""
-        layers = self.source_layers(side_spec, side_spec.sources)
+        return self._mention(self.source_layers(side_spec, side_spec.sources), pattern)
 
+    def own_sources_mention(self, side_spec: SideSpec, pattern: str) -> bool:
+        """Like `sources_mention`, without what a package manager has fetched."""
+        own = (name for name, source in side_spec.scenario.sources.items() if not source.dependencies_of)
+        return self._mention(self.source_layers(side_spec, own), pattern)
+
+    def _mention(self, layers: tuple[Path, ...], pattern: str) -> bool:
         def search() -> bool:
             return process.run(["grep", "-rqE", pattern, *layers], check=False).status != 1
 

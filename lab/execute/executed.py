@@ -33,7 +33,11 @@ def with_executed(
         return check
     if "sve" in plan.cpu.target.features and context.sources_mention(plan.side_spec, _SVE_CODE):
         check = replace(check, facts=(*check.facts, Fact("has-sve-code")))
-    if any(usage.has_threads and usage.orders_memory for usage in record.cases.values()):
+    shares_atomics = any(usage.has_threads and usage.orders_memory for usage in record.cases.values())
+    # A Rust or Go program holds its whole runtime, which always has threads and atomics.
+    if shares_atomics and (
+        not plan.image.toolchains or context.own_sources_mention(plan.side_spec, "sync[:/]+atomic")
+    ):
         check = replace(check, facts=(*check.facts, Fact("shares-atomics")))
     by_test: dict[str, set[str]] = {}
     for names, usage in record.cases.items():

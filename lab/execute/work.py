@@ -18,13 +18,15 @@ from lab.results.work import factor, is_of_image, vector_change, work_changes
 from lab.sources.trees import same_file
 from lab.system.files import files_in
 from lab.toolchains.commands import HEADERS, SOURCES
+from lab.toolchains.languages import SUFFIXES
 
 _MOST_FUNCTIONS, _MOST_CHANGES = 30, 10
 _NOISE = 0.1
 """A side's runs may differ by this share of what the sides differ by."""
 _QUICK, _RERUNS_IF_QUICK, _RERUNS = 2.0, 4, 2
 _PROSE = (".md", ".rst", ".adoc", "README", "README.txt")
-_MAIN = re.compile(rb"(?s)\bmain\s*\(.*?(?:\n\}|\Z)")
+_MAIN = re.compile(rb"(?s)\bmain\s*\(.*?(?:\n\}|\Z)|#\[(?:test|cfg\(test\))\].*")
+"""A program's `main`, or the tests that end a file of Rust."""
 
 
 def with_profile(check: CheckResult, profile: Profile, folder: Path, file: str) -> CheckResult:
@@ -144,7 +146,7 @@ def _edits(context: RunContext) -> _Edits:
             for name in files_in(new) if old != new else ():
                 if same_file(old / name, new / name) or name.endswith(_PROSE):
                     continue
-                is_code = name.endswith((*SOURCES, *HEADERS, ".py", ".pyx"))
+                is_code = name.endswith((*SOURCES, *HEADERS, *SUFFIXES, ".py", ".pyx"))
                 if is_test(name) or (is_code and _main_in(old / name) != _main_in(new / name)):
                     found.tests = True
                 found.software |= is_code and not is_test(name)

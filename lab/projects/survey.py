@@ -29,11 +29,10 @@ from lab.system.digests import digest, file_digest
 from lab.system.files import files_in
 from lab.toolchains.ccache import PREPROCESSED
 from lab.toolchains.commands import HEADERS
-from lab.toolchains.languages import LANGUAGES
+from lab.toolchains.languages import SUFFIXES
 
 LABS_VARIABLES = ("SRC", "BUILD", "OUT", "PREFIX", "JOBS")
 """Makefiles and scripts use these names for their own ends."""
-_COMPILED = (*PREPROCESSED, *(suffix for one in LANGUAGES for suffix in one.suffixes))
 _MOST_ROUNDS = 25
 _MOST_OPTIONAL = 8
 _LARGEST_BUILD_FILE = 1 << 20
@@ -153,7 +152,7 @@ class Surveyor:
         """A digest that stays the same while only the text of compiled sources changes."""
 
         def contents(name: str, file: Path) -> object:
-            if file.is_symlink() or name.endswith(_COMPILED):
+            if file.is_symlink() or name.endswith(PREPROCESSED + SUFFIXES):
                 return None
             return size if (size := file.stat().st_size) > _LARGEST_BUILD_FILE else file_digest(file)
 

@@ -14,7 +14,9 @@ _LEAST_SHARE = 0.05
 """Of the work that the test does outside the image's own programs and libraries."""
 _NEAR = 0.15
 _MOST_FUNCTIONS = 3
-_OF_A_TEST = re.compile(r"^main$|(?i:^(test\w*|\w*test)$)|::TestBody$|CATCH2_INTERNAL_TEST|DOCTEST_ANON_FUNC")
+_OF_A_TEST = re.compile(
+    r"^main$|(?i:^(test\w*|\w*test)$)|::TestBody$|CATCH2_INTERNAL_TEST|DOCTEST_ANON_FUNC|\.Test|::tests?::"
+)
 _USED_SHARE = 0.15
 """A function works with a kind of vector if that has this share of its instructions."""
 _LEFT_SHARE = 0.1

@@ -201,8 +201,8 @@ pub fn absent() { sign(1); }
     }
     whole, arm = (2, 2, False), (1, 1, False)
     assert lines == {
-        **{1: whole, 2: (2, 2, True), 3: arm, 4: arm, 5: whole, 6: (2, 0, False), 7: whole},
-        **{11: whole, 12: whole, 16: (0, 0, False), 17: whole},
+        1: whole, 2: (2, 2, True), 3: arm, 4: arm, 5: whole, 6: (2, 0, False), 7: whole,
+        11: whole, 12: whole, 16: (0, 0, False), 17: whole,
     }, done
 
 
@@ -223,9 +223,9 @@ extern "C" { fn from_c() -> i32; }
 """
     before = {
         "Cargo.toml": package(more='[dependencies]\nslow = "1"\nother = {path = "other"}\n'),
-        **{"build.rs": script, "src/lib.rs": library, "c.h": "#define N 1\n"},
+        "build.rs": script, "src/lib.rs": library, "c.h": "#define N 1\n",
         "c.c": '#include "c.h"\nint from_c(void) { return N; }\n',
-        **{"other/Cargo.toml": package("other"), "n.txt": "1"},
+        "other/Cargo.toml": package("other"), "n.txt": "1",
         "other/src/lib.rs": 'pub const TEXT: &str = include_str!("../../n.txt");',
     }
     done = run_change(

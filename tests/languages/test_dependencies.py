@@ -45,13 +45,14 @@ def pinned(language, registry):
 @pytest.mark.parametrize("language", ["cargo", "go"])
 def test_they_are_as_pinned_are_cached_and_go_in_a_bundle(lab, make_lab, registry, language):
     files = pinned(language, registry)
-    use_mirror(lab, registry.url.replace("//", "//me:hunter2@") if language == "go" else registry.url)
+    lab.env["GOPROXY"] += ",https://me:hunter2@127.0.0.1:1"
+    lab.write("cargo/credentials.toml", '[registries.site]\ntoken = "hunter2"\n')
     done = run_folder(lab, files)
     assert (done.status, done.results["substitutions"]) == (0, []), done
     registry.asked.clear()
     assert (run_folder(lab, files | {"README": "edited"}).status, registry.asked) == (0, [])
 
-    assert lab("bundle", done.folder, "-o", "b.tar").status == 0
+    assert lab("bundle", done.folder, "--out", "b.tar").status == 0
     again = make_lab()("repro", lab.folder / "b.tar")
     assert (again.status, registry.asked) == (0, []), again
     assert not any(b"hunter2" in file.read_bytes() for file in done.folder.rglob("*") if file.is_file())
@@ -148,14 +149,14 @@ def test_a_python_package_with_a_rust_part(lab, registry, backend):
     else:
         project += '[build-system]\nrequires = ["setuptools", "setuptools-rust"]\nbuild-backend = "setuptools.build_meta"\n'
         project += '[tool.setuptools]\npackages = []\n[[tool.setuptools-rust.bins]]\ntarget = "p"\n'
-    test = 'import os, subprocess\ndef test_sign():\n    assert subprocess.check_output(os.environ["PYTHONPATH"] + "/bin/p") == b"-56"\n'
+    test = 'import os, subprocess\ndef test_sign():\n    assert subprocess.check_output(os.environ["PREFIX_python"] + "/bin/p") == b"-56"\n'
     files = {
-        **{"Cargo.toml": USES_CRATE["Cargo.toml"], "pyproject.toml": project, "tests/test_p.py": test},
+        "Cargo.toml": USES_CRATE["Cargo.toml"], "pyproject.toml": project, "tests/test_p.py": test,
         "src/main.rs": 'fn main() { print!("{}", number::N as std::ffi::c_char) }\n#[test]\nfn own() {}\n',
     }
     done = run_folder(lab, files, "--target", ARM)
     outcomes = {(one["name"], one["target"]): one["outcome"] for one in done.checks()}
     assert outcomes == {
-        **{("tests", "x86_64"): "passed", ("tests", ARM): "passed"},
-        **{("python-tests", "x86_64"): "passed", ("python-tests", ARM): "failed"},
+        ("tests", "x86_64"): "passed", ("tests", ARM): "passed",
+        ("python-tests", "x86_64"): "passed", ("python-tests", ARM): "failed",
     }, done

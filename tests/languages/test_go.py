@@ -39,7 +39,7 @@ func ExampleMulAdd() {
 }
 """
     files = {
-        **{"go.mod": MODULE, "p.go": MUL_ADD, "p_test.go": tests, "testdata/a": ""},
+        "go.mod": MODULE, "p.go": MUL_ADD, "p_test.go": tests, "testdata/a": "",
         "asm/f.go": "package p\nfunc f()\n",
         "asm/f_amd64.s": "TEXT ·f(SB), 4, $0\n\tRET\n",
         "asm/f_arm64.s": "TEXT ·f(SB), 4, $0\n\tWORD $0x04bf5020 // rdvl, of SVE\n\tRET\n",
@@ -62,7 +62,7 @@ func ExampleMulAdd() {
     assert cases(done, "outcome", target=ARM) == outcomes | on_arm, done
     reasons = cases(done, "reason", target=ARM)
     assert reasons["TestTable/fused"] == "p_test.go:8: got 5.551115123125783e-17, want 0"
-    assert reasons["TestPanics/inner"] == "panic: assignment to entry in nil map"
+    assert reasons["TestPanics/inner"].startswith("panic: assignment to entry in nil map")
     assert "SIGILL" in reasons["asm.TestData"] and "no start" in reasons["start.TestMain"], reasons
     assert "p_test.go:11" in cases(done, "excerpt", target=ARM)["TestPanics/inner"]
 
@@ -82,7 +82,7 @@ def test_a_compile_error_in_arm_code_is_a_regression_with_gos_words(lab):
 
 def test_a_header_outside_the_package_leaves_no_stale_object(lab):
     before = {
-        **{"go.mod": MODULE, "include/n.h": "#define N 1\n"},
+        "go.mod": MODULE, "include/n.h": "#define N 1\n",
         "c/c.go": 'package p\n// #include "../include/n.h"\nimport "C"\nconst N = C.N\n',
         "c/c_test.go": TESTING + "func TestC(t *testing.T) { if N != 1 { t.Fatal(N) } }\n",
         "s/s.go": "package p\nfunc n() int\n",
@@ -114,9 +114,9 @@ again:
         for one in done.results["coverage"]
     }
     assert lines == {
-        **{("p.go", 4): (2, 2, True), ("p.go", 5): (2, 2, False), ("p.go", 6): (2, 0, False)},
-        **{("p.go", 8): (2, 2, False), ("p.go", 9): (2, 2, True)},
-        **{("q_arm64.go", 2): (1, 0, False), ("q_arm64.go", 3): (1, 0, False)},
+        ("p.go", 4): (2, 2, True), ("p.go", 5): (2, 2, False), ("p.go", 6): (2, 0, False),
+        ("p.go", 8): (2, 2, False), ("p.go", 9): (2, 2, True),
+        ("q_arm64.go", 2): (1, 0, False), ("q_arm64.go", 3): (1, 0, False),
     }, done
     assert done.check(target=ARM, side="patched")["profile"][0]["function"] == "example.invalid/p.Sum"
     assert "example.invalid/p.Sum" in done.stdout

@@ -17,7 +17,7 @@ _KINDS = {"aarch64": ("neon", "sve", "sme"), "x86_64": ("sse", "avx"), "riscv64"
 _WAITS = re.compile(r".*/lib(gomp|i?omp5?|tbb)[-.][^/]*")
 """Their threads spin for as long as chance has it."""
 _CLONE = re.compile(r"\.(cold|part|isra|constprop|lto_priv|llvm|localalias|_omp_fn|abi0|specialized)\b")
-"""A compiler's clones and cold parts have the function's name and such an ending. Go's own names have dots."""
+"""A compiler's clones and cold parts have the function's name and such an ending. Go's have other dots."""
 _NAMED_SHARE = 0.002
 """Another file that does less of a test's work is not worth reading for its functions' names."""
 

@@ -95,4 +95,6 @@ def _case(name: str, event: dict[str, Any], printed: str) -> Case:
     case = failure(name, printed)
     if case.reason == "failed" and (said := event.get("message") or printed.strip()):
         case = replace(case, reason=one_line(said.rpartition("\n")[2]))
-    return replace(case, outcome="xfailed") if event["event"] == "left out" else case
+    if event["event"] == "left out":  # Which of its errors comes first is chance.
+        return replace(case, outcome="xfailed", signature=None, symptoms=())
+    return case

@@ -70,7 +70,9 @@ class ProgramsRunner(Runner):
             (folder / "selected").mkdir()
             for program, own in tests.items():
                 words = self.selecting(program, own) if all(own) else []
-                (folder / "selected" / program.replace("/", "%")).write_text("".join(f"{w}\n" for w in words))
+                (folder / "selected" / f"{program.replace('/', '%')}.txt").write_text(
+                    "".join(f"{w}\n" for w in words)
+                )
         return self._command()
 
     def _command(self) -> Command:

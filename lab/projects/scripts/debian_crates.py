@@ -96,6 +96,14 @@ class DebianCrates:
         self._made_up[name, version] = used
         return True
 
+    def move(self, lock: str, folder: Path) -> None:
+        """Move the crates that `lock` lists to `folder`."""
+        wanted = _versions(lock)
+        for crate in sorted(REGISTRY.iterdir()):
+            package = tomllib.loads((crate / "Cargo.toml").read_text())["package"]
+            if package["version"] in wanted.get(package["name"], ()):
+                shutil.move(crate, folder)
+
     def stand_ins(self, lock: str) -> Iterator[tuple[str, str, bool]]:
         """Yield what stands in for each of the workspace's own dependencies, given the new `lock`."""
         for name, versions in _versions(lock).items():

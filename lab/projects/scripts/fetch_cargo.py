@@ -57,12 +57,11 @@ def registry_address(settings: dict[str, Any]) -> str:
     return "https://index.crates.io/" if name == "crates-io" else str(index).removeprefix("sparse+")
 
 
-def vendor(request: Request, settings: dict[str, Any]) -> Ran:
+def cargo(request: Request, settings: dict[str, Any], *words: str) -> Ran:
+    # These win, so that a project can't have the user's token sent to its own server.
     (_HOME / "given.toml").write_text("".join(dotted(settings)))
-    # The user's settings win, so that a project can't have their token sent to its own server.
     given = ["--config", str(_HOME / "given.toml")] if settings else []
-    words = ["cargo", *given, "vendor", "--respect-source-config", "--versioned-dirs", str(TREE / "vendor")]
-    return run(*words, cwd=request.manifest.parent)
+    return run("cargo", *given, *words, cwd=request.manifest.parent)
 
 
 def write_home(request: Request, said: str, own: dict[str, Any]) -> None:
@@ -97,7 +96,8 @@ def main() -> None:
     (_HOME / "credentials.toml").write_text("".join(dotted(user["credentials"])))
     is_reached = is_in_reach(registry_address(merged(own, user["config"])))
     os.environ |= {} if is_reached else {"CARGO_NET_RETRY": "0"}
-    if (ran := vendor(request, user["config"])).ok or is_reached:
+    vendor = ("vendor", "--respect-source-config", "--versioned-dirs", str(TREE / "vendor"))
+    if (ran := cargo(request, user["config"], *vendor)).ok or is_reached:
         write_home(request, required(ran), own)
         if not locked:
             keep(lock)
@@ -106,9 +106,10 @@ def main() -> None:
     lock.unlink(missing_ok=True)
     debian = DebianCrates(workspace, locked)
     settings = {"source": {"crates-io": {"replace-with": "debian"}, "debian": {"directory": str(REGISTRY)}}}
-    while not (ran := vendor(request, settings)).ok and debian.supply(ran.output):
+    while not (ran := cargo(request, settings, "generate-lockfile")).ok and debian.supply(ran.output):
         pass
     write_home(request, required(ran), own)
+    debian.move(text_of(lock), TREE / "vendor")
     keep(lock)
     finish("today", debian.stand_ins(text_of(lock)))
 

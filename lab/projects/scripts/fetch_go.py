@@ -44,6 +44,10 @@ def debians_modules(debian: Debian, wanted: dict[str, str]) -> Iterator[tuple[st
             file.parent: _module_in(file) for file in top.rglob("go.mod") if "testdata" not in file.parts
         }
         yield from ((path, package, folder) for folder, path in declared.items() if path)
+        if not declared and (folders := [file.parent for file in top.rglob("*.go")]):
+            common = Path(os.path.commonpath(folders))
+            holders = (top / path for path in wanted if common.is_relative_to(top / path))
+            yield str((folder := next(holders, common)).relative_to(top)), package, folder
         others = (path for path in wanted if path not in declared.values())
         yield from ((path, package, top / path) for path in others if any((top / path).glob("*.go")))
 

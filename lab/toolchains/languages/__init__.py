@@ -17,6 +17,7 @@ TWINS = Twins(
     cross_packages=tuple(name for one in LANGUAGES for name in one.twins.cross_packages),
     scripts={name: scripts for one in LANGUAGES for name, scripts in one.twins.scripts.items()},
 )
+SUFFIXES = tuple(suffix for one in LANGUAGES for suffix in one.suffixes)
 FAMILIES = tuple(one.family for one in LANGUAGES if one.family)
 TOOLCHAIN = rf"({'|'.join(one.name for one in FAMILIES)})(?:-(\d+(?:\.\d+){{0,2}})(\+)?)?"
 

@@ -2,7 +2,7 @@
 
 # Sets $chosen to the words that select the tests of the program named $1. Fails if none of them is to run.
 choose() {
-    local file=/lab/in/part/selected/${1//\//%}
+    local file=/lab/in/part/selected/${1//\//%}.txt
     chosen=()
     [[ ! -d /lab/in/part/selected ]] || { [[ -f $file ]] && mapfile -t chosen < "$file"; }
 }
