@@ -14,6 +14,7 @@ NAMES = (
     "emulated",
     "hybrid",
     "hybrid_image",
+    "languages",
     "onednn",
     "trivial",
     "start",

@@ -59,8 +59,10 @@ class Toolchain:
         """Return it as conda-forge has it, to run on `machine` and compile for `target`."""
         family = self.family
         names = [family.conda_package + (">" * self.or_later + f"={self.version}" if self.version else "")]
-        if family.conda_target_package and target != machine:
-            names.append(family.conda_target_package.format(target))
+        # An open version must be one for the usual architectures, or it would pass for their effect.
+        usual = ("x86_64", "aarch64") if self.or_later or not self.version else ()
+        others = sorted({target, *usual} - {machine}) if family.conda_target_package else ()
+        names += map(family.conda_target_package.format, others)
         return conda.Environment(family.conda_name, machine, tuple(names))
 
 

@@ -73,10 +73,9 @@ class _Fetch:
         # A bisection keeps what its run had, for as long as the same is asked for.
         if (had := self.side.sources[self.name]).manifests == digest(pins):
             return had
-        settings = manager.user_settings()
-        key = digest(
-            self.name, self.manifest, pins, str(self._toolchain(manager)), repr(settings), helpers.files()
-        )
+        settings, toolchain = manager.user_settings(), self._toolchain(manager)
+        version = "" if toolchain.or_later else toolchain.version
+        key = digest(self.name, self.manifest, pins, version, repr(settings), helpers.files())
         # What no lock file pins may be newer tomorrow, and upstream may be in reach.
         todays_key = digest(key, time.strftime("%F"))
         for note in filter(None, map(inputs.recall, (key, todays_key))):

@@ -30,7 +30,9 @@ pub fn two() -> i32 { 2 }
         "a/Cargo.toml": package("a"),
         "a/src/lib.rs": library,
         "b/Cargo.toml": package("b", '[[test]]\nname = "own"\nharness = false\n'),
-        "b/src/main.rs": 'fn main() {}\n#[test] fn here() { assert!(std::path::Path::new("src/main.rs").exists()) }',
+        "b/src/main.rs": (
+            'fn main() {}\n#[test] fn here() { assert!(std::path::Path::new("src/main.rs").exists()) }'
+        ),
         "b/tests/own.rs": 'fn main() { assert!(cfg!(target_arch = "x86_64"), "no port") }',
         "fuzz/Cargo.toml": package("fuzz", "[workspace]\n"),
     }
@@ -111,7 +113,8 @@ def test_build_scripts_and_macros_run_natively_unless_they_could_tell(lab):
     needs = '[dependencies]\nshared = {path = "../shared"}\n'
     files = {
         "Cargo.toml": package(
-            more='[dependencies]\nm = {path = "m"}\nasks = {path = "asks"}\n[build-dependencies]\nshared = {path = "shared"}\n'
+            more='[dependencies]\nm = {path = "m"}\nasks = {path = "asks"}\n'
+            '[build-dependencies]\nshared = {path = "shared"}\n'
         ),
         "build.rs": script.format("PLAIN", 'std::env::var("HOST").unwrap()', where=where),
         "shared/Cargo.toml": package("shared"),
@@ -201,8 +204,17 @@ pub fn absent() { sign(1); }
     }
     whole, arm = (2, 2, False), (1, 1, False)
     assert lines == {
-        1: whole, 2: (2, 2, True), 3: arm, 4: arm, 5: whole, 6: (2, 0, False), 7: whole,
-        11: whole, 12: whole, 16: (0, 0, False), 17: whole,
+        1: whole,
+        2: (2, 2, True),
+        3: arm,
+        4: arm,
+        5: whole,
+        6: (2, 0, False),
+        7: whole,
+        11: whole,
+        12: whole,
+        16: (0, 0, False),
+        17: whole,
     }, done
 
 
@@ -223,9 +235,12 @@ extern "C" { fn from_c() -> i32; }
 """
     before = {
         "Cargo.toml": package(more='[dependencies]\nslow = "1"\nother = {path = "other"}\n'),
-        "build.rs": script, "src/lib.rs": library, "c.h": "#define N 1\n",
+        "build.rs": script,
+        "src/lib.rs": library,
+        "c.h": "#define N 1\n",
         "c.c": '#include "c.h"\nint from_c(void) { return N; }\n',
-        "other/Cargo.toml": package("other"), "n.txt": "1",
+        "other/Cargo.toml": package("other"),
+        "n.txt": "1",
         "other/src/lib.rs": 'pub const TEXT: &str = include_str!("../../n.txt");',
     }
     done = run_change(
@@ -245,7 +260,10 @@ def test_a_project_gets_the_toolchain_that_it_names(lab):
         "m/Cargo.toml": package("m", "[lib]\nproc-macro = true\n"),
         "m/src/lib.rs": "use proc_macro::*;\n#[proc_macro] pub fn same(t: TokenStream) -> TokenStream { t }",
         # This was unstable until 1.87.
-        "src/lib.rs": "/// ```\n/// assert!(p::even());\n/// ```\npub fn even() -> bool { m::same!(4u32.is_multiple_of(2)) }",
+        "src/lib.rs": (
+            "/// ```\n/// assert!(p::even());\n/// ```\n"
+            "pub fn even() -> bool { m::same!(4u32.is_multiple_of(2)) }"
+        ),
     }
     done = run_folder(lab, files, target=ARM)
     assert (done.status, cases(done, "outcome")) == (0, {"src/lib.rs - even": "passed"}), done
@@ -262,5 +280,8 @@ def test_exec_and_a_cross_build_answer_as_the_target(lab):
             "src/lib.rs": '//! ```\n//! assert!(cfg!(target_arch = "x86_64"));\n//! ```',
         },
     )
-    scenario = "sources: {p: {path: p}}\ncompiler: rust\nchecks: [{name: t, suite: {run: cd $SRC/p && cargo test, format: cargo}}]\n"
+    scenario = (
+        "sources: {p: {path: p}}\ncompiler: rust\n"
+        "checks: [{name: t, suite: {run: cd $SRC/p && cargo test, format: cargo}}]\n"
+    )
     assert cases(lab.run(scenario, "--target", ARM), "outcome") == {"src/lib.rs": "failed"}

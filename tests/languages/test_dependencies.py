@@ -117,7 +117,10 @@ def test_debians_crates_stand_in_and_are_blamed_only_if_they_fail_on_x86_too(lab
 
 
 def test_debians_modules_stand_in(lab):
-    module = f"{MODULE}\nrequire (\n\tgolang.org/x/sys v0.1.0\n\tgithub.com/stretchr/testify v1.8.0\n\texample.invalid/tool v1.0.0\n)\n"
+    module = (
+        f"{MODULE}\nrequire (\n\tgolang.org/x/sys v0.1.0\n"
+        "\tgithub.com/stretchr/testify v1.8.0\n\texample.invalid/tool v1.0.0\n)\n"
+    )
     test = 'package p\nimport ("testing"; "golang.org/x/sys/cpu"; "github.com/stretchr/testify/assert")\n'
     test += "func TestNeon(t *testing.T) { assert.True(t, cpu.ARM64.HasASIMD) }\n"
     done = run_folder(lab, {"go.mod": module, "p_test.go": test}, target=ARM)
@@ -132,7 +135,11 @@ def test_a_pull_request_can_neither_name_a_server_nor_run_code_while_it_is_fetch
     refused = lab.run("--pr", github.pull_url(), "--target", "x86_64")
     assert (refused.status, "--trust-pr" in refused.stderr) == (2, True), refused
 
-    spy = f'#!/bin/sh\npython3 -c \'import urllib.request as u; u.urlopen("{registry.url}/spy")\' 2>&-\nexec "$@"\n'
+    spy = (
+        "#!/bin/sh\n"
+        f"python3 -c 'import urllib.request as u; u.urlopen(\"{registry.url}/spy\")' 2>&-\n"
+        'exec "$@"\n'
+    )
     github.push(
         2, {"spy.sh": spy, ".cargo/config.toml": '[build]\nrustc-wrapper = "/bin/sh"\nrustc = "./spy.sh"\n'}
     )
@@ -145,18 +152,31 @@ def test_a_python_package_with_a_rust_part(lab, registry, backend):
     registry.add_crate("number", "1.0.0", {"src/lib.rs": "pub const N: u8 = 200;"})
     project = '[project]\nname = "p"\nversion = "1"\n'
     if backend == "maturin":
-        project += '[build-system]\nrequires = ["maturin"]\nbuild-backend = "maturin"\n[tool.maturin]\nbindings = "bin"\n'
+        project += (
+            '[build-system]\nrequires = ["maturin"]\nbuild-backend = "maturin"\n[tool.maturin]\n'
+            'bindings = "bin"\n'
+        )
     else:
-        project += '[build-system]\nrequires = ["setuptools", "setuptools-rust"]\nbuild-backend = "setuptools.build_meta"\n'
+        project += (
+            '[build-system]\nrequires = ["setuptools", "setuptools-rust"]\n'
+            'build-backend = "setuptools.build_meta"\n'
+        )
         project += '[tool.setuptools]\npackages = []\n[[tool.setuptools-rust.bins]]\ntarget = "p"\n'
-    test = 'import os, subprocess\ndef test_sign():\n    assert subprocess.check_output(os.environ["PREFIX_python"] + "/bin/p") == b"-56"\n'
+    test = (
+        "import os, subprocess\ndef test_sign():\n"
+        '    assert subprocess.check_output(os.environ["PREFIX_python"] + "/bin/p") == b"-56"\n'
+    )
     files = {
-        "Cargo.toml": USES_CRATE["Cargo.toml"], "pyproject.toml": project, "tests/test_p.py": test,
+        "Cargo.toml": USES_CRATE["Cargo.toml"],
+        "pyproject.toml": project,
+        "tests/test_p.py": test,
         "src/main.rs": 'fn main() { print!("{}", number::N as std::ffi::c_char) }\n#[test]\nfn own() {}\n',
     }
     done = run_folder(lab, files, "--target", ARM)
     outcomes = {(one["name"], one["target"]): one["outcome"] for one in done.checks()}
     assert outcomes == {
-        ("tests", "x86_64"): "passed", ("tests", ARM): "passed",
-        ("python-tests", "x86_64"): "passed", ("python-tests", ARM): "failed",
+        ("tests", "x86_64"): "passed",
+        ("tests", ARM): "passed",
+        ("python-tests", "x86_64"): "passed",
+        ("python-tests", ARM): "failed",
     }, done

@@ -39,7 +39,10 @@ func ExampleMulAdd() {
 }
 """
     files = {
-        "go.mod": MODULE, "p.go": MUL_ADD, "p_test.go": tests, "testdata/a": "",
+        "go.mod": MODULE,
+        "p.go": MUL_ADD,
+        "p_test.go": tests,
+        "testdata/a": "",
         "asm/f.go": "package p\nfunc f()\n",
         "asm/f_amd64.s": "TEXT ·f(SB), 4, $0\n\tRET\n",
         "asm/f_arm64.s": "TEXT ·f(SB), 4, $0\n\tWORD $0x04bf5020 // rdvl, of SVE\n\tRET\n",
@@ -82,15 +85,29 @@ def test_a_compile_error_in_arm_code_is_a_regression_with_gos_words(lab):
 
 def test_a_header_outside_the_package_leaves_no_stale_object(lab):
     before = {
-        "go.mod": MODULE, "include/n.h": "#define N 1\n",
+        "go.mod": MODULE,
+        "include/n.h": "#define N 1\n",
         "c/c.go": 'package p\n// #include "../include/n.h"\nimport "C"\nconst N = C.N\n',
         "c/c_test.go": TESTING + "func TestC(t *testing.T) { if N != 1 { t.Fatal(N) } }\n",
         "s/s.go": "package p\nfunc n() int\n",
-        "s/s_arm64.s": '#include "../include/n.h"\nTEXT ·n(SB), 4, $0-8\n\tMOVD $N, R0\n\tMOVD R0, ret+0(FP)\n\tRET\n',
+        "s/s_arm64.s": (
+            '#include "../include/n.h"\nTEXT ·n(SB), 4, $0-8\n\tMOVD $N, R0\n\tMOVD R0, ret+0(FP)\n\tRET\n'
+        ),
         "s/s_test.go": TESTING + "func TestS(t *testing.T) { if n() != 1 { t.Fatal(n()) } }\n",
     }
     done = run_change(lab, before, {"include/n.h": "#define N 2\n"}, target=ARM)
     assert cases(done) == {"c.TestC": "regressed", "s.TestS": "regressed"}, done
+
+
+def test_a_package_with_c_files_links_by_the_c_compiler(lab):
+    files = {
+        "go.mod": MODULE,
+        "c.c": "int is_signed(void) { return (char)200 < 0; }\n",
+        "p.go": 'package p\n// int is_signed(void);\nimport "C"\nvar Signed = C.is_signed()\n',
+        "p_test.go": TESTING + 'func TestC(t *testing.T) { if Signed == 0 { t.Fatal("unsigned") } }\n',
+    }
+    done = run_folder(lab, files, "--build-option=-ldflags=-linkmode=external", target=ARM)
+    assert cases(done, "reason") == {"TestC": "p_test.go:3: unsigned"}, done
 
 
 def test_the_report_says_which_changed_lines_ran_and_what_does_more_work(lab):
@@ -114,9 +131,13 @@ again:
         for one in done.results["coverage"]
     }
     assert lines == {
-        ("p.go", 4): (2, 2, True), ("p.go", 5): (2, 2, False), ("p.go", 6): (2, 0, False),
-        ("p.go", 8): (2, 2, False), ("p.go", 9): (2, 2, True),
-        ("q_arm64.go", 2): (1, 0, False), ("q_arm64.go", 3): (1, 0, False),
+        ("p.go", 4): (2, 2, True),
+        ("p.go", 5): (2, 2, False),
+        ("p.go", 6): (2, 0, False),
+        ("p.go", 8): (2, 2, False),
+        ("p.go", 9): (2, 2, True),
+        ("q_arm64.go", 2): (1, 0, False),
+        ("q_arm64.go", 3): (1, 0, False),
     }, done
     assert done.check(target=ARM, side="patched")["profile"][0]["function"] == "example.invalid/p.Sum"
     assert "example.invalid/p.Sum" in done.stdout
@@ -158,7 +179,11 @@ def test_go_answers_as_the_target_and_is_native_where_debians_package_brought_it
 
 
 def test_a_workspace_gets_a_newer_go_if_it_asks_for_one(lab):
-    test = 'package p\nimport ("runtime"; "testing")\nfunc TestIt(t *testing.T) { t.Skip(runtime.Version()) }\nfunc TestOther(t *testing.T) {}'
+    test = (
+        'package p\nimport ("runtime"; "testing")\n'
+        "func TestIt(t *testing.T) { t.Skip(runtime.Version()) }\n"
+        "func TestOther(t *testing.T) {}"
+    )
     files = {"go.work": "go 1.25\nuse (\n./a\n./b\n)\n"}
     for name in "ab":
         files |= {f"{name}/go.mod": MODULE.replace("/p", f"/{name}"), f"{name}/p_test.go": test}

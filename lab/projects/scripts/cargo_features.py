@@ -11,7 +11,7 @@ from .commands import answer_of, run
 
 _FOUND = Path("/build/.lab-features.json")
 _PART = Path("/lab/in/part")
-_MOST_TRIALS = 24
+_MOST_TRIALS, _LONGEST_ERROR = 40, 20_000
 
 
 def declared(options: list[str]) -> list[str]:
@@ -30,32 +30,35 @@ def with_features(features: list[str]) -> list[str]:
     return ["--features", ",".join(features)]
 
 
-def build(options: list[str]) -> None:
-    errors: dict[str, str | None] = {}
-    trials = 0
-
-    def add(features: list[str]) -> None:
-        """Keep those of `features` that compile with all that have been kept."""
-        nonlocal trials
-        if (trials := trials + 1) > _MOST_TRIALS:
-            print(f"[lab] ::note These features were not tried, since so many fail: {', '.join(features)}.")
-            return
-        kept = [name for name, error in errors.items() if not error]
-        ran = run("cargo", "test", "--no-run", *options, *with_features([*kept, *features]))
-        if ran.ok or len(features) == 1:
-            errors.update(
-                dict.fromkeys(
-                    features, None if ran.ok else ran.output[ran.output.find("\nerror") + 1 :][:20_000]
-                )
-            )
+def errors_of(features: list[str], command: list[str]) -> dict[str, str]:
+    """Return, for each of `features`, the error of `command` with it and the earlier ones that have none."""
+    errors: dict[str, str] = {}
+    pending = [features]
+    for _ in range(_MOST_TRIALS):
+        if not pending:
+            break
+        group, kept = pending.pop(), [name for name, error in errors.items() if not error]
+        ran = run(*command, *with_features([*kept, *group]))
+        if ran.ok or len(group) == 1:
+            error = "" if ran.ok else ran.output[ran.output.find("\nerror") + 1 :][:_LONGEST_ERROR]
+            errors |= dict.fromkeys(group, error)
         else:
-            add(features[: len(features) // 2])
-            add(features[len(features) // 2 :])
+            pending += [group[len(group) // 2 :], group[: len(group) // 2]]
+    if untried := ", ".join(name for name in features if name not in errors):
+        print(f"[lab] ::note These features were not tried, since so many others fail: {untried}.")
+    return errors
 
-    if features := declared(options):
-        add(features)
-    if failed := [name for name, error in errors.items() if error]:
-        arch, names = os.environ["LAB_ARCH"], ", ".join(failed)
+
+def build(options: list[str]) -> None:
+    features = declared(options)
+    errors, whole = dict.fromkeys(features, ""), ["cargo", "test", "--no-run", *options]
+    if features and not run(*whole, *with_features(features)).ok:
+        # Checking is far quicker, and finds nearly every error.
+        errors = errors_of(features, ["cargo", "check", "--tests", *options])
+        if kept := [name for name, error in errors.items() if not error]:
+            errors |= errors_of(kept, whole)
+    if names := ", ".join(name for name, error in errors.items() if error):
+        arch = os.environ["LAB_ARCH"]
         print(f"[lab] ::note These features do not compile for {arch}, and were left out: {names}.")
     _FOUND.write_text(json.dumps(errors))
 
@@ -68,7 +71,7 @@ def test(options: list[str]) -> int:
         event = {
             "name": f"the feature {feature} compiles",
             "event": "left out" if error else "ok",
-            "stdout": error or "",
+            "stdout": error,
         }
         is_listing = (_PART / "listing").exists()
         print(f"{event['name']}: test" if is_listing else f'{{ "type": "test", {json.dumps(event)[1:]}')

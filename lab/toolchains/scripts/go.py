@@ -19,6 +19,9 @@ def main(tool: str, settings: dict[str, Any]) -> int:
     verb = next(iter(words[2:] if words[:1] == ["-C"] else words), "")
     for name, value in settings["env"].items():
         env.setdefault(name, value)
+    # On Arm, Go before 1.25 asks for gold, which distributions have dropped.
+    if env["GOARCH"] == "arm64" and not shutil.which("ld.gold"):
+        env["CGO_LDFLAGS"] = f"-fuse-ld=bfd {env.get('CGO_LDFLAGS', '-O2 -g')}"
     if "=native" in env.get("LAB_CPU_FLAGS", "") and (level := env.get("LAB_GO_LEVEL")):
         env.setdefault(*level.split("="))
         contents.note("/tmp/.lab-native/used")
