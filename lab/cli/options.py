@@ -72,7 +72,7 @@ building = _combined(
         "build_options",
         multiple=True,
         metavar="WORD",
-        help="A word for configure, make or pip.",
+        help="A word for configure, make, pip, cargo or go.",
     ),
     click.option("--preset", metavar="NAME", help="A CMake preset."),
     click.option("--test-command", metavar="COMMAND", help="Run this in place of the tests that are found."),
