@@ -13,10 +13,12 @@ _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LARGEST_POINTER = 1024
 
 
-def absent_files(layers: Sequence[Path]) -> dict[str, str]:
+def absent_files(layers: Sequence[Path], steps: str) -> dict[str, str]:
     """Return what to do about each such file or folder of one side, by its name in an error."""
     found = {}
-    for folder in _empty_submodules(layers):
+    # One of the `steps` may put a copy of the submodule in its place.
+    filled = re.findall(r"(?m)/\. \$SRC/[^/\s]+/'?(.+?)'?(?: &&|$)", steps)
+    for folder in (one for one in _empty_submodules(layers) if one not in filled):
         found[folder] = (
             f"the submodule {folder} is not checked out; run `git submodule update --init --recursive`"
         )

@@ -106,7 +106,8 @@ class Suggestions:
 
     def _absent(self, side_spec: SideSpec) -> dict[str, str]:
         layers = self.context.source_layers(side_spec, side_spec.sources)
-        return self.context.memo.get(("absent files", side_spec.side), partial(absent_files, layers))
+        steps = "\n".join(side_spec.scenario.code)
+        return self.context.memo.get(("absent files", side_spec.side), partial(absent_files, layers, steps))
 
     def _packages(self, needs: list[Need], excerpt: str) -> Iterator[Fact]:
         context, suite = self.context, self.image.definition.suite

@@ -28,6 +28,7 @@ from lab.toolchains.languages.rust import Rust
 
 MANIFEST = "Cargo.toml"
 _CHOOSES_FEATURES = re.compile(r"--(?:all-|no-default-)?features|-F")
+_CRATES_IO = "https://github.com/rust-lang/crates.io-index"
 _VERSION = re.compile(r"\d+\.\d+(?:\.\d+)?")
 
 
@@ -69,15 +70,12 @@ class Crates(PackageManager):
             elif key in ("git", "index", "registry", "registry-index", "source") and ":" in str(value):
                 yield re.sub(r"^(?:git|registry|sparse)\+|[?#].*", "", value)
 
-        for pattern in self.pinning_files:
-            for file in tree.glob(f"*{pattern}"):
-                # What Cargo reads and this parser can't might name any server.
-                found = within(read) if (read := _toml(file)) or not text_of(file).strip() else _urls(file)
-                yield from (one for one in found if one != "https://github.com/rust-lang/crates.io-index")
-
-
-def _urls(file: Path) -> list[str]:
-    return [f"what {file.name} names, which is not TOML 1.0 ({hash(text_of(file)):x})"]
+        for file in (file for pattern in self.pinning_files for file in tree.glob(f"*{pattern}")):
+            text = text_of(file) if file.resolve().is_relative_to(tree.resolve()) else ""
+            try:
+                yield from (one for one in within(tomllib.loads(text)) if one != _CRATES_IO)
+            except tomllib.TOMLDecodeError:  # Cargo may read more than this parser does.
+                yield from (line.strip() for line in text.splitlines() if re.search(r"[:\\]", line))
 
 
 def _users_file(home: Path, name: str) -> dict[str, Any]:

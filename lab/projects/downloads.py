@@ -40,12 +40,12 @@ class Fetched(BaseModel, frozen=True):
         return f"mkdir -p {into} && cp -a $SRC/{self.name}/. {into}"
 
 
-def fetch(download: Download, fetcher: Fetcher, allow: Callable[[Fetched], None]) -> Fetched | None:
-    """Return `download` from upstream, or else Debian's copy of it. `allow` raises to refuse a place."""
+def fetch(download: Download, fetcher: Fetcher, allow: Callable[[Fetched], None]) -> Iterator[Fetched]:
+    """Yield `download` from upstream, and then Debian's copies of it. `allow` raises to refuse a place."""
     # Over SSH, git would log in as the user. A local path would give the build any of the user's files.
     address = re.sub(r"^(?:ssh://)?git@([^:/]+)[:/]|^git://([^/]+)/", r"https://\1\2/", download.address)
     if not address.startswith(("https://", "http://")):
-        return None
+        return
     version = (download.ref or "") if download.git else Path(urlsplit(address).path).name
     wanted = f"{download.name} {version}".strip()
     for source in _candidates(download, address, wanted, fetcher):
@@ -53,8 +53,7 @@ def fetch(download: Download, fetcher: Fetcher, allow: Callable[[Fetched], None]
         with suppress(LabError):
             pinned = fetcher.pin(download.name, source, Path())
             exact = {"ref": pinned.commit} if source.git else {"sha256": pinned.sha256}
-            return Fetched(download=download, source=source.model_copy(update=exact))
-    return None
+            yield Fetched(download=download, source=source.model_copy(update=exact))
 
 
 def _candidates(download: Download, address: str, wanted: str, fetcher: Fetcher) -> Iterator[Source]:
@@ -75,4 +74,6 @@ def _candidates(download: Download, address: str, wanted: str, fetcher: Fetcher)
         # Another major version seldom has the same interface.
         major = re.findall(r"(?<![\da-f])(\d+)\.\d|$", download.ref or urlsplit(address).path)[0]
         copies.sort(key=lambda copy: not re.search(rf"=(?:\d+:)?{major}\.", copy))
-        yield from (Source(debian=copy, auxiliary=True, stands_in_for=wanted) for copy in copies[:1])
+        yield from (
+            Source(debian=copy, auxiliary=True, stands_in_for=wanted) for copy in dict.fromkeys(copies)
+        )

@@ -178,7 +178,8 @@ def _notes(half: Half, *, has_command: bool) -> Iterator[str]:
         yield f"The lab gave {series(survey.answer.options)}, to have the project's tests."
     if guesses := [word for word in survey.refused if word.startswith("-")]:
         yield f"It can't be configured here with {series(guesses)}, so any tests of that were left out."
-    if absent := [name for name in survey.refused if not name.startswith("-")]:
+    unfetched = dict.fromkeys((*survey.refused, *survey.answer.details.get("spared", ())))
+    if absent := [name for name in unfetched if not name.startswith("-")]:
         yield f"{series(absent)} could not be fetched, so what needs that was not tested."
     if survey.answer.ok and not half.part.checks and survey.answer.lacks:
         names = dict.fromkeys(need.name for need in survey.answer.lacks)

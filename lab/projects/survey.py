@@ -219,7 +219,7 @@ class Surveyor:
             if download.name in (*survey.refused, *(one.download.name for one in survey.fetched)):
                 continue
             survey = survey.model_copy(update={"addresses": (*survey.addresses, download.address)})
-            if one := downloads.fetch(download, self.services.online, allow):
+            if one := next(downloads.fetch(download, self.services.online, allow), None):
                 survey = survey.model_copy(update={"fetched": (*survey.fetched, one)})
             else:
                 survey = survey.model_copy(update={"refused": (*survey.refused, download.name)})
@@ -322,7 +322,19 @@ class _Search:
         given = self.surveyor.with_downloads(self.question, survey, list(answer.downloads))
         if given != survey:
             return self._ask(given)
+        if other := next((trial for trial in self._with_other_copies(survey) if trial.answer.ok), None):
+            return other
         return self._ask(given, refused=(*given.refused, answer.guess)) if answer.guess else None
+
+    def _with_other_copies(self, survey: Survey) -> Iterator[Survey]:
+        """Yield surveys in which another of Debian's versions takes the place of one stand-in."""
+        for one in (one for one in survey.fetched if one.source.debian):
+            # Its address has been allowed already.
+            for other in downloads.fetch(one.download, self.surveyor.services.online, lambda _: None):
+                if other != one:
+                    yield self._ask(
+                        survey, fetched=tuple(other if it == one else it for it in survey.fetched)
+                    )
 
     def _suggested(self, answer: Answer, error: str) -> Iterator[dict[str, str]]:
         """Yield the sets of packages that may mend `error`, the likeliest first."""

@@ -174,6 +174,24 @@ def test_the_project_is_not_blamed_for_a_file_that_its_stand_in_lacks(lab, upstr
     assert (done.status, "may be at fault" in done.build()["reason"]) == (3, True), done
 
 
+def test_each_of_debians_versions_is_tried(lab, upstream):
+    fetch = f"FetchContent_Declare(Catch2 GIT_REPOSITORY {upstream}/catchorg/Catch2.git SOURCE_SUBDIR none)"
+    lists = f"{CMAKE}include(FetchContent)\n{fetch}\nFetchContent_MakeAvailable(Catch2)\n"
+    lists += "include(${catch2_SOURCE_DIR}/contrib/Catch.cmake)\n"  # Version 3 has moved it.
+    done = run_folder(lab, {"CMakeLists.txt": lists, "t.c": PASSES})
+    assert (done.status, "Debian catch2=2." in done.stdout) == (0, True), done
+
+
+def test_only_the_options_that_an_external_project_needs_are_turned_off(lab, upstream):
+    external = f"include(ExternalProject)\nExternalProject_Add(rival URL {upstream}/rival.tar.gz)\n"
+    options = "".join(f'option({name} "" ON)\n' for name in ("P_SPEED", "P_PLOTS", "P_SIMD"))
+    lists = f"{CMAKE}{options}if(P_SPEED OR P_PLOTS)\n{external}endif()\n"
+    done = run_folder(lab, {"CMakeLists.txt": lists, "t.c": PASSES})
+    assert (done.status, "rival could not be fetched" in done.stdout) == (0, True), done
+    lab.write("p/CMakeLists.txt", f"{CMAKE}{options}if(P_SIMD)\nendif()\n{external}")
+    assert "=OFF" not in lab("init", "p", "--print").stdout
+
+
 def test_of_two_sources_with_one_home_page_the_namesake_comes_first(lab):
     copies = copies_of("https://github.com/catchorg/Catch2", "tests", Inputs(Cache(cache_root())))
     assert [copy.partition("=")[0] for copy in copies[:2]] == ["catch2", "catch"]

@@ -6,9 +6,11 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
+from lab.logs.excerpt_rules import Rank
 from lab.logs.signature import signature
 from lab.results.finding import Finding
 from lab.results.model import Case, Fact, Metrics, Symptoms, has_fact
+from lab.system.text import shorten
 
 if TYPE_CHECKING:
     from lab.logs.excerpt import Excerpt
@@ -27,6 +29,13 @@ class Fault:
     """The command succeeded, and ran no test."""
     cut_short: bool = False
     """It may have kept tests from starting."""
+
+    @property
+    def explained(self) -> str:
+        """`reason`, after the error that stopped the command, such as a compiler's."""
+        rule = self.excerpt.rule
+        is_clear = rule is not None and rule.rank <= Rank.LIKELY and not self.idle
+        return f"{shorten(self.excerpt.headline or '', 160)}; {self.reason}" if is_clear else self.reason
 
     @property
     def cause(self) -> str:
@@ -124,7 +133,7 @@ def _failed(finding: Finding, run: SuiteRun, failed: list[Case], faults: tuple[F
         excerpt = f"{first.name}\n{first.excerpt or first.reason}"
     else:
         excerpt = faults[0].excerpt.text or faults[0].reason
-    reasons += [fault.reason for fault in faults[:1]]
+    reasons += [fault.explained if not run.cases else fault.reason for fault in faults[:1]]
     if run.not_run:
         reasons.append(f"{run.not_run} did not run")
     signals = [fault.signal for fault in faults] + [case.signal for case in failed]

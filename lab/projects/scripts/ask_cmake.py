@@ -19,6 +19,7 @@ _CALLS = (
     *_SOUGHT,
     "fetchcontent_declare",
     "fetchcontent_populate",
+    "externalproject_add",
     "add_custom_target",
     "add_test",
     "file",
@@ -39,6 +40,8 @@ class _Project:
         self._question, self._generator = question, "Ninja"
         self._preset = question.settings["preset"] or self._only_preset()
         self._last: list[str] = []
+        self._tried: set[str] = set()
+        """The words that were given to spare a download, and did not."""
         # CMake would try each download for a minute and a half.
         self._is_disconnected = True
 
@@ -57,20 +60,29 @@ class _Project:
             result.guess = f"--preset={self._preset}"
         return result
 
-    def _without_downloads(self, result: Configured, calls: list[dict[str, Any]]) -> Iterator[str]:
-        """For each download that can't be had, yield what turns off the last option tested before it."""
+    def _unfetchable(
+        self, result: Configured, calls: list[dict[str, Any]]
+    ) -> Iterator[tuple[str, str | None]]:
+        """Yield each download that can't be had, with what turns off the last option tested before it."""
         refused = {one["name"] for one in result.downloads}.intersection(self._question.refused)
         switches, last = {one.name: one for one in result.switches}, None
         for call in calls:
+            name, given = call["words"][0], dict(pairwise(call["words"]))
+            # An external project is downloaded by the build itself, which has no network.
+            is_external = call["name"] == "externalproject_add" and _is_remote(
+                given.get("GIT_REPOSITORY") or given.get("URL")
+            )
             if call["name"] == "if":
-                last = next((switches[word] for word in call["words"] if word in switches), last)
-            elif call["name"].startswith("fetch") and call["words"][0] in refused and last and last.is_on:
-                yield from () if last.name in " ".join(self._question.words) else [last.word]
+                named = [switches[word] for word in call["words"] if word in switches]
+                last = next((one for one in named if one.is_on), next(iter(named), last))
+            elif is_external or (call["name"].startswith("fetch") and name in refused):
+                is_free = last and last.is_on and last.name not in " ".join(self._question.words)
+                yield name, last.word if last and is_free else None
 
     def _configure(self, options: list[str]) -> Configured:
         # The cache would keep an option that is no longer given.
         if not set(self._last) <= set(options):
-            shutil.rmtree(_BUILD)
+            shutil.rmtree(_BUILD, ignore_errors=True)
         self._last, model = options, Model(_BUILD)
         model.request()
         for file in self._question.files:
@@ -84,7 +96,7 @@ class _Project:
         )
         cache, calls = _cache(), list(_calls())
         downloads = list(_downloads(calls, cache if self._is_disconnected else {}, ran.output))
-        remote = [one for one in downloads if ":" in (one["git"] or one["url"] or "").removeprefix("file:")]
+        remote = [one for one in downloads if _is_remote(one["git"] or one["url"])]
         if downloads and not remote and self._is_disconnected:
             self._is_disconnected = False
             return self._configure(options)
@@ -94,20 +106,32 @@ class _Project:
             return self._configure(options)
         result = Configured(ran.ok and not remote, "" if remote else ran.output, options, downloads=remote)
         result.switches = list(_switches(cache, calls))
-        if offs := [word for word in self._without_downloads(result, calls) if word not in options]:
+        lacking = dict(self._unfetchable(result, calls))
+        if offs := list(
+            dict.fromkeys(word for word in lacking.values() if word and word not in (*options, *self._tried))
+        ):
             shutil.rmtree(_BUILD)  # CMake would leave the lists of the tests that are gone.
             without = self._configure([*options, *offs])
+            spared = [name for name in lacking if name not in without.details["unfetchable"]]
             # To give up all the tests would turn the lab's trouble into `BUILT`.
-            if without.tests or not any("test" in word.lower() for word in offs):
+            if spared and (without.tests or not any("test" in word.lower() for word in offs)):
+                without.details["spared"] = [*spared, *without.details.get("spared", ())]
                 return without
+            shutil.rmtree(_BUILD)
+            self._tried.update(offs)
+            return self._configure(options)
         result.downloads += [one for one in _files(calls) if one["file"] not in self._question.files]
         result.lacks = list(_lacks(cache, calls, ran.output))
-        result.details = {"generator": self._generator, "preset": self._preset}
+        result.details = {"generator": self._generator, "preset": self._preset, "unfetchable": list(lacking)}
         if result.ok:
             _add_tests(result, model, calls)
         elif not ran.ok and "No project() command is present" in ran.output:
             result.details["ctest_folders"] = []  # It is only for another project to include.
         return result
+
+
+def _is_remote(address: str | None) -> bool:
+    return ":" in (address or "").removeprefix("file:")
 
 
 def _test_preset(source: Path, name: str, tests: list[str]) -> dict[str, Any]:
