@@ -12,7 +12,7 @@ from typing import Any
 from .fetching import Debian
 
 REGISTRY = Path("/tmp/registry")
-_UNPACKED = Path("/tmp/debian")
+_NO_FEATURE = re.compile(r"`([\w-]+)` does not have (?:that|these) feature")
 _UNMET = re.compile(
     r'no matching package (?:named `|found\nsearched package name: `)([\w-]+)|requirement `([\w-]+) = "(.*?)"'
 )
@@ -40,35 +40,37 @@ class DebianCrates:
                     rf"(?<!\S){re.escape(one['rename'] or one['name'])}\??/(\S+)", enabled
                 )
                 self._features[one["name"]].update(one["features"], by_features)
-        self._debian = Debian("librust-")
         names = "|".join(re.escape(name.lower().replace("_", "-")) for name in self._required)
-        self._debian.unpack(
-            self._debian.matching(rf"librust-(?:{names})(?:-[\d.]+)?(?:\+.*)?-dev"), _UNPACKED
-        )
         REGISTRY.mkdir()
-        for folder in _UNPACKED.glob("*/usr/share/cargo/registry/*"):
-            self._add(folder.rename(REGISTRY / folder.name))
+        for debian in Debian.suites("librust-"):
+            packages = debian.unpack(debian.matching(rf"librust-(?:{names})(?:-[\d.]+)?(?:\+.*)?-dev"))
+            for folder in (
+                one for top in packages.values() for one in top.glob("usr/share/cargo/registry/*")
+            ):
+                if not (REGISTRY / folder.name).exists():
+                    _unchecked(folder.rename(REGISTRY / folder.name))
 
-    def _add(self, folder: Path) -> None:
+    def _with_features(self, folder: Path) -> bool:
         """Give a crate the features that the workspace asks of it. Debian drops those that it can't build."""
-        text = (file := folder / "Cargo.toml").read_text()
-        manifest = tomllib.loads(text)
-        tables = (manifest, *manifest.get("target", {}).values())
-        known = {
-            *manifest.get("features", {}),
-            *(name for one in tables for name in one.get("dependencies", {})),
-        }
-        if lacking := sorted(self._features[manifest["package"]["name"]] - known):
+        manifest = tomllib.loads(text := (folder / "Cargo.toml").read_text())
+        name, version = manifest["package"]["name"], manifest["package"]["version"]
+        known = set(manifest.get("features", {}))
+        for table in (manifest, *manifest.get("target", {}).values()):
+            optional = (one for one, given in table.get("dependencies", {}).items() if "optional" in given)
+            known.update(one for one in optional if f'"dep:{one}"' not in text)
+        if lacking := sorted(self._features[name] - known):
             text += "" if "\n[features]\n" in text else "\n[features]\n"
-            added = "".join(f"{json.dumps(name)} = []\n" for name in lacking)
-            file.write_text(text.replace("\n[features]\n", f"\n[features]\n{added}"))
-            self._made_up[manifest["package"]["name"], manifest["package"]["version"]] = (
-                f"Debian's {folder.name}, which lacks its {', '.join(lacking)}"
+            added = "".join(f"{json.dumps(one)} = []\n" for one in lacking)
+            (folder / "Cargo.toml").write_text(text.replace("\n[features]\n", f"\n[features]\n{added}"))
+            self._made_up.setdefault(
+                (name, version), f"Debian's {folder.name}, without its {', '.join(lacking)}"
             )
-        (folder / ".cargo-checksum.json").write_text('{"files": {}, "package": null}')
+        return bool(lacking)
 
     def supply(self, error: str) -> bool:
-        """Make up the crate that Cargo's `error` asks for. Return whether there is one to try."""
+        """Make up the crate or feature that Cargo's `error` asks for. Return whether there was one."""
+        if featureless := _NO_FEATURE.search(error):
+            return sum(map(self._with_features, _copies(featureless[1]))) > 0
         if not (unmet := _UNMET.search(error)):
             return False
         name = unmet[1] or unmet[2]
@@ -76,13 +78,14 @@ class DebianCrates:
         version = ".".join([*numbers, "0", "0", "0"][:3])
         if (folder := REGISTRY / f"{name}-{version}").exists():
             return False
-        others = [one for one in REGISTRY.glob(f"{name}-[0-9]*") if (one / "src").is_dir()]
+        others = [one for one in _copies(name) if (name, one.name[len(name) + 1 :]) not in self._made_up]
         if others:
-            newest = max(others, key=lambda one: [int(number) for number in re.findall(r"\d+", one.name)])
-            text = (shutil.copytree(newest, folder, symlinks=True) / "Cargo.toml").read_text()
+            later = [one for one in others if _numbers(one) > _numbers(folder)]
+            nearest = min(later, key=_numbers) if later else max(others, key=_numbers)
+            text = (shutil.copytree(nearest, folder, symlinks=True) / "Cargo.toml").read_text()
             text, used = (
                 re.sub(r'(?m)^version = ".*"', f'version = "{version}"', text, count=1),
-                f"Debian's {newest.name}",
+                f"Debian's {nearest.name}",
             )
         else:
             folder.mkdir()
@@ -92,7 +95,7 @@ class DebianCrates:
                 "an empty crate",
             )
         (folder / "Cargo.toml").write_text(text)
-        self._add(folder)
+        _unchecked(folder)
         self._made_up[name, version] = used
         return True
 
@@ -113,6 +116,18 @@ class DebianCrates:
                     yield wanted, used, False
                 elif name in self._required:
                     yield wanted, f"Debian's {name}-{version}", True
+
+
+def _copies(name: str) -> list[Path]:
+    return [one for one in REGISTRY.iterdir() if re.fullmatch(rf"{re.escape(name)}-\d+\.\d+\..*", one.name)]
+
+
+def _numbers(crate: Path) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", crate.name)]
+
+
+def _unchecked(crate: Path) -> None:
+    (crate / ".cargo-checksum.json").write_text('{"files": {}, "package": null}')
 
 
 def _versions(lock: str) -> dict[str, list[str]]:

@@ -11,7 +11,7 @@ from typing import Any
 from .commands import answer_of, run, text_of
 from .fetching import TREE, Debian, Request, begin, finish, is_in_reach, keep, required
 
-_MODULES, _UNPACKED = Path("/tmp/modules"), Path("/tmp/debian")
+_MODULES = Path("/tmp/modules")
 _GOPATH = "usr/share/gocode/src"
 _HOSTS = {"golang.org": "golang", "gopkg.in": "gopkg"}
 
@@ -35,11 +35,31 @@ def debian_pattern(path: str) -> str:
     return rf"golang-{re.escape('-'.join(names[:2]))}{tails}(?:[.-]v\d+)?-dev"
 
 
-def debians_modules(debian: Debian, wanted: dict[str, str]) -> Iterator[tuple[str, str, Path]]:
-    """Yield the path, package and folder of each module that Debian has for the `wanted` ones."""
-    packages = debian.unpack(debian.matching("|".join(map(debian_pattern, wanted))), _UNPACKED)
-    for package in packages:
-        top = _UNPACKED / package / _GOPATH
+def debians_modules(wanted: dict[str, str]) -> dict[str, tuple[str, Path]]:
+    """Return the name and folder of Debian's module for each path. Stable's is taken unless it is too old."""
+    found: dict[str, tuple[str, Path]] = {}
+    lacking = wanted
+    for debian in Debian.suites("golang-"):
+        old = {}
+        for path, package, folder in _modules_of(debian, lacking) if lacking else ():
+            if path in lacking or path not in found:
+                found[path] = f"Debian's {package} {debian.version(package)}", folder
+                old[path] = (
+                    numbers(debian.version(package).rpartition(":")[2])[:2]
+                    < numbers(wanted.get(path, ""))[:2]
+                )
+        lacking = {path: version for path, version in lacking.items() if old.get(path, True)}
+    return found
+
+
+def numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
+
+
+def _modules_of(debian: Debian, wanted: dict[str, str]) -> Iterator[tuple[str, str, Path]]:
+    """Yield the path, package and folder of each module that a suite has for the `wanted` ones."""
+    for package, root in debian.unpack(debian.matching("|".join(map(debian_pattern, wanted)))).items():
+        top = root / _GOPATH
         declared = {
             file.parent: _module_in(file) for file in top.rglob("go.mod") if "testdata" not in file.parts
         }
@@ -58,10 +78,6 @@ def _module_in(file: Path) -> str:
 
 def language_line(manifest: str, least: str) -> str:
     """Return a module's `go` line. From 1.21 on, it may be no later than the `least` of its users'."""
-
-    def numbers(version: str) -> list[int]:
-        return [int(number) for number in re.findall(r"\d+", version)]
-
     own = re.findall(r"(?m)^go ([\d.]+)", manifest)
     return f"go {min(own[0], max(least, '1.20', key=numbers), key=numbers)}" if own else ""
 
@@ -76,8 +92,7 @@ def stand_in(request: Request, modules: dict[Path, Any]) -> Iterator[tuple[str, 
         {one["Path"]: one["Version"] for one in listed},
         min(one.get("Go", "") for one in modules.values()),
     )
-    debian = Debian("golang-")
-    found = {one[0]: one[1:] for one in debians_modules(debian, wanted) if one[0] not in own}
+    found = {path: one for path, one in debians_modules(wanted).items() if path not in own}
     edits = []
     for number, path in enumerate({**wanted, **found}):
         copy = TREE / f"debian/{number}"
@@ -94,12 +109,7 @@ def stand_in(request: Request, modules: dict[Path, Any]) -> Iterator[tuple[str, 
         required(run("go", "mod", "edit", *edits, cwd=folder))
         keep(folder / "go.mod")
     for path in dict.fromkeys(one["Path"] for one in listed if not one.get("Indirect")):
-        package = found[path][0] if path in found else ""
-        yield (
-            f"{path} {wanted[path]}",
-            f"Debian's {package} {debian.version(package)}" if package else "an empty module",
-            False,
-        )
+        yield f"{path} {wanted[path]}", found[path][0] if path in found else "an empty module", False
 
 
 def main() -> None:

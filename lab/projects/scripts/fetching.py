@@ -10,7 +10,9 @@ import tempfile
 import urllib.error
 import urllib.request
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
@@ -73,14 +75,31 @@ def is_in_reach(url: str) -> bool:
 
 
 class Debian:
-    """Debian's packages whose names start with `prefix`. They hold the sources of libraries."""
+    """The packages of one suite whose names start with `prefix`. They hold the sources of libraries."""
 
-    def __init__(self, prefix: str) -> None:
-        Path("/tmp/lists/partial").mkdir(parents=True, exist_ok=True)
-        required(run("apt-get", "update", "-q", "--error-on=any"))
+    @classmethod
+    def suites(cls, prefix: str) -> list["Debian"]:
+        """Return the image's own suite, and then the unstable one if the mirror has that."""
+        own = Path("/lab/site/sources.list").read_text()
+        with ThreadPoolExecutor() as pool:
+            stable, unstable = pool.map(partial(cls, prefix), (own, re.sub(r"\S+(?= main)", "sid", own)))
+        required(stable.update)
+        return [stable, unstable] if unstable.update.ok else [stable]
+
+    def __init__(self, prefix: str, source: str) -> None:
+        (folder := Path(tempfile.mkdtemp())).joinpath("lists/partial").mkdir(parents=True)
+        (folder / "sources.list").write_text(source)
+        places = {
+            "Etc::SourceList": "sources.list",
+            "State::Lists": "lists",
+            "State::status": "none",
+            "Cache": "",
+        }
+        self._options = [f"-oDir::{name}={folder / path}" for name, path in places.items()]
+        self.update = run("apt-get", *self._options, "update", "-q", "--error-on=any")
         paragraphs = (
             one
-            for one in answer_of("apt-cache", "dumpavail").split("\n\n")
+            for one in answer_of("apt-cache", *self._options, "dumpavail").split("\n\n")
             if one.startswith(f"Package: {prefix}")
         )
         self._entries = {
@@ -99,19 +118,18 @@ class Debian:
     def version(self, package: str) -> str:
         return str(self._entries[package]["Version"])
 
-    def unpack(self, packages: Iterable[str], root: Path) -> list[str]:
-        """Unpack each of `packages`, and all of their kind that they need, in its own folder of `root`."""
+    def unpack(self, packages: Iterable[str]) -> dict[str, Path]:
+        """Unpack `packages`, and all of their kind that they need, and return the folder of each."""
         names = list(dict.fromkeys(packages))
         for name in names:
             needs = filter(None, map(self._providers.get, _names(self._entries[name].get("Depends", ""))))
             names += dict.fromkeys(one for one in needs if one not in names)
-        root.mkdir(exist_ok=True)
         folder = Path(tempfile.mkdtemp())
         if names:
-            required(run("apt-get", "download", "-q", *names, cwd=folder))
-        for file in folder.iterdir():
-            subprocess.run(["dpkg", "-x", file, root / file.name.partition("_")[0]], check=True)
-        return names
+            required(run("apt-get", *self._options, "download", "-q", *names, cwd=folder))
+        for file in sorted(folder.iterdir()):
+            subprocess.run(["dpkg", "-x", file, folder / file.name.partition("_")[0]], check=True)
+        return {name: folder / name for name in names}
 
 
 def _names(relations: str) -> list[str]:
