@@ -40,9 +40,10 @@ class End:
 
     @property
     def compiler(self) -> str | None:
-        """The compiler that the scenario chooses, by its key or by a variable of its own."""
+        """The C compiler that the scenario chooses, by its key or by a variable of its own."""
         named = (value for value in self.variables.values() if value and COMPILER.fullmatch(value))
-        return self.choice("compiler") or next(named, None)
+        chosen = self.choice("compiler")
+        return chosen if chosen and COMPILER.fullmatch(chosen) else next(named, None)
 
     @property
     def compilers(self) -> tuple[str | None, ...]:

@@ -28,7 +28,7 @@ def prepare(folder: Path, layers: Sequence[Path], needs: list[str]) -> list[str]
     """
     (folder / "src").mkdir(parents=True, exist_ok=True)
     make_accessible(folder)
-    files = {name: Path(entry) for layer in layers for name, entry in files_in(layer).items()}
+    files = {name: Path(entry) for layer in reversed(layers) for name, entry in files_in(layer).items()}
     state = digest(sorted(files), _order(files), needs)
     there = files_in(folder / "src")
     edited = [name for name in files if name not in there or not same_file(files[name], Path(there[name]))]
@@ -43,7 +43,7 @@ def prepare(folder: Path, layers: Sequence[Path], needs: list[str]) -> list[str]
         for part in folder.iterdir():
             remove(part)
         (folder / "src").mkdir()
-        for layer in layers:
+        for layer in reversed(layers):
             shutil.copytree(layer, folder / "src", symlinks=True, dirs_exist_ok=True)
     (folder / _STATE).write_text(state)
     return edited if goes_on else None

@@ -52,12 +52,13 @@ class Crates(PackageManager):
                 source[key] = mounted(len(folders))
                 folders.append(folder)
         values: dict[str, Any] = {
-            "config": {name: config[name] for name in ("source", "registries", "net") if name in config},
+            "config": {name: config[name] for name in ("source", "registries") if name in config},
             "credentials": credentials,
             "env": {
                 name: value for name, value in os.environ.items() if name.startswith("CARGO_REGISTRIES_")
             },
         }
+        values["config"]["registry"] = {"global-credential-providers": ["cargo:token"]}
         if proxy := config.get("http", {}).get("proxy"):
             values["config"]["http"] = {"proxy": proxy}
         return UserSettings(values, tuple(folders))

@@ -28,14 +28,12 @@ class Place(Strict):
     path: str | None = None
     cached: str | None = None
     """Where a file came from that expanding a recipe has put in the cache. It is found by its `sha256`."""
-    dependencies_of: Annotated[str, Field(pattern=r"^[^/]+/.+")] | None = None
-    """The path in `$SRC` of a manifest, such as `project/Cargo.toml`, whose package manager fetches them."""
     sha256: Sha256 | None = None
 
     @model_validator(mode="after")
     def _is_one_place(self) -> Self:
         keys = ("url", "git", "debian", "path", "cached", "dependencies_of")
-        given = [key for key in keys if getattr(self, key) is not None]
+        given = [key for key in keys if getattr(self, key, None) is not None]
         given += ["from"] if getattr(self, "alternatives", ()) else []
         if len(given) != 1:
             found = f", not {' and '.join(given)}" if given else ""
@@ -53,6 +51,8 @@ class Source(Place):
     """Where to get a source from, and the patches that both sides get."""
 
     alternatives: Many[Place] = Field(default=(), alias="from")
+    dependencies_of: Annotated[str, Field(pattern=r"^[^/]+/.+")] | None = None
+    """The path in `$SRC` of a manifest, such as `project/Cargo.toml`, whose package manager fetches them."""
     patches: Patches = ()
     unpack: bool = True
     """Without it, the source's folder holds the archive itself."""

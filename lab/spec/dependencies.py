@@ -40,7 +40,7 @@ def side_with_dependencies(side: SideSpec, images: Images, fetcher: Fetcher) -> 
     fetched = {
         name: _Fetch(name, source.dependencies_of, side, images, fetcher).pinned()
         for name, source in side.scenario.sources.items()
-        if source.dependencies_of
+        if source.dependencies_of and not side.sources[name].is_local
     }
     return side.model_copy(update={"sources": side.sources | fetched}) if fetched else side
 

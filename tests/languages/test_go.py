@@ -75,6 +75,14 @@ func ExampleMulAdd() {
     assert cases(own, "outcome") == {"asm.TestData": "failed", "asm.TestLater": "passed"}, own
 
 
+def test_the_users_own_choice_of_tests_holds(lab):
+    tests = "func TestLong(t *testing.T) { if !testing.Short() { t.Fail() } }\n"
+    tests += "func TestLost(t *testing.T) { t.Fail() }\nfunc TestOther(t *testing.T) { t.Fail() }\n"
+    options = (f"--build-option={word}" for word in ("-short", "-run=TestLo", "-skip=Lost"))
+    done = run_folder(lab, {"go.mod": MODULE, "p_test.go": TESTING + tests}, *options)
+    assert (done.status, cases(done, "outcome")) == (0, {"TestLong": "passed"}), done
+
+
 def test_a_compile_error_in_arm_code_is_a_regression_with_gos_words(lab):
     before = {"go.mod": MODULE, "p.go": "package p\n", "sub/s_arm64.go": "package s\nvar N = 1\n"}
     done = run_change(lab, before, {"sub/s_arm64.go": "package s\nvar N = M\n"}, "--target", ARM)

@@ -8,7 +8,10 @@ build)
     exec go test -count=1 -exec 'lab-go-tests keep' -ldflags='-s=false -w=false' "${@:2}"
     ;;
 keep)
-    mkdir -p "$kept$PWD" && exec cp "$2" "$kept$PWD"
+    mkdir -p "$kept$PWD" || exit
+    # The lab has its own time limits, and Go's temporary folders will be gone.
+    printf '%s\n' "${@:3}" | grep -vE '^-test\.(timeout|.*(dir|profile|file))=' > "$kept$PWD/${2##*/}.options"
+    exec cp "$2" "$kept$PWD"
     ;;
 run)
     shopt -s globstar nullglob dotglob
@@ -16,7 +19,8 @@ run)
     for program in "$kept"/**/*.test; do
         [[ -f $program ]] || continue
         folder=${program%/*}
-        cd "${folder#"$kept"}" && $LAB_GO_HOOK "$program" -test.paniconexit0 "${@:2}" || status=1
+        mapfile -t options < "$program.options"
+        cd "${folder#"$kept"}" && $LAB_GO_HOOK "$program" "${options[@]}" "${@:2}" || status=1
     done
     exit $status
     ;;

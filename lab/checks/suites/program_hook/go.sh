@@ -5,6 +5,17 @@ export GOFLAGS=$LAB_GOFLAGS
 [[ $1 == *.test ]] || exec "$@"
 [[ $PWD =~ ^/(build|src/[^/]+)/(.+) ]] && name=${BASH_REMATCH[2]} || name=.
 choose "$name" || exit 0
-is_listing && marked "$name" "$@" -test.list=.
+# The command's own choice of tests holds too. Go's listing would ignore it.
+run=. skip='^$'
+for word; do
+    case $word in
+    -test.run=?*) run=${word#*=} ;;
+    -test.skip=*/*) ;;
+    -test.skip=?*) skip=${word#*=} ;;
+    esac
+done
+list() { "$@" "-test.list=${run%%/*}" | grep -vP -- "$skip"; return "${PIPESTATUS[0]}"; }
+is_listing && marked "$name" list "$@"
+[[ $run != */* || ! $chosen ]] || chosen+=/${run#*/}
 # With this value the program marks its own lines, as it does for `go test -json`.
 marked "$name" "$@" -test.v=test2json "${chosen[@]}"
