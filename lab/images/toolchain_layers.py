@@ -1,5 +1,6 @@
 """The layers of an image's toolchains: Debian's where its version will do, and else conda-forge's."""
 
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -46,6 +47,7 @@ def _beside_debian(label: str, text: str, family: Family, request: ImageRequest)
     machine = ARCHITECTURES[request.platform.tools]
     env = {
         "SUITE": request.definition.suite or "",
+        "FOLDER": family.folders[0],
         "PACKAGE": family.debian_package,
         "DEBIAN_ARCH": machine.debian,
         "TRIPLET": machine.triplet,
@@ -70,6 +72,7 @@ def _from_debian(family: Family, request: ImageRequest) -> Layer:
     def arrange(made: Path, root: Path) -> dict[str, str]:
         (folder := root / family.folders[0][1:]).parent.mkdir(parents=True)
         (made / "root").rename(folder)
+        shutil.copytree(made / "layer", root, symlinks=True, dirs_exist_ok=True)
         _keep_from_qemu(folder, request.platform)
         listed = (line.split() for line in (made / "versions").read_text().splitlines())
         return {f"{toolchains.LABEL}{family.name}:{name}": version for name, version in listed}

@@ -178,11 +178,10 @@ def test_go_answers_as_the_target_and_is_native_where_debians_package_brought_it
             "main.go": 'package main\nimport "runtime"\nfunc main() { println("on", runtime.GOARCH) }\n',
         },
     )
-    script = (
-        "cd p; go version; go env GOHOSTARCH; GOBIN=/tmp/bin go install && /tmp/bin/p; cat /lab/run/programs"
-    )
+    script = "cd p; go version; go env GOHOSTARCH GOROOT; GOBIN=/tmp/bin go install && /tmp/bin/p"
+    script += "; cat /lab/run/programs"
     done = lab("exec", "--package", "golang-go", "--target", ARM, "--", script)
-    assert "linux/arm64\narm64\non arm64\n" in done.stdout, done
+    assert "linux/arm64\narm64\n/usr/lib/go-1.24\non arm64\n" in done.stdout, done
     assert "/tmp/bin/p" in done.stdout and "/compile" not in done.stdout
 
 

@@ -1,7 +1,8 @@
 # For a script that unpacks a toolchain in /out/root. Its programs are for $DEBIAN_ARCH, whose GNU name is $TRIPLET,
-# and compile for $TARGET_DEBIAN_ARCH. $PACKAGE has the distribution's own version.
+# and compile for $TARGET_DEBIAN_ARCH. $PACKAGE has the distribution's own version. The image gets /out/root as
+# $FOLDER, and /out/layer as it is.
 read_lists
-mkdir /out/root
+mkdir /out/root /out/layer
 : > /out/versions
 
 # Prints the package that Debian's name for the current version leads to.

@@ -59,7 +59,7 @@ def build(options: list[str]) -> None:
             errors |= errors_of(kept, whole)
     if names := ", ".join(name for name, error in errors.items() if error):
         arch = os.environ["LAB_ARCH"]
-        print(f"[lab] ::note These features do not compile for {arch}, and were left out: {names}.")
+        print(f"[lab] ::note These features could not be compiled for {arch}, and were left out: {names}.")
     _FOUND.write_text(json.dumps(errors))
 
 

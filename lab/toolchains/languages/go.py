@@ -42,11 +42,15 @@ class Go(Language):
     def files(self, image: Image, env: Mapping[str, str], emulated: Target | None) -> dict[str, str]:
         if not (folder := image.toolchain(self.family)):
             return {}
+        # Go turns cgo off in a cross build.
+        own = {"GOARCH": _goarch(image.arch), "CGO_ENABLED": "1", "GOTOOLCHAIN": "local"}
+        # Debian's packaging asks dpkg who owns each file that was compiled.
+        if folder == self.family.folders[0] and (debians := image.real("/usr/bin/go")):
+            own["GOROOT"] = debians.removesuffix("/bin/go")
         settings = {
             "folder": folder,
             "machine": _goarch(image.platform.tools),
-            # Go turns cgo off in a cross build.
-            "env": {"GOARCH": _goarch(image.arch), "CGO_ENABLED": "1", "GOTOOLCHAIN": "local"},
+            "env": own,
             "c_suffixes": (*commands.CODE, *commands.HEADERS, ".inc", ".def", ".a", ".so"),
         }
         return launchers.wrapped("go", ["go"], settings, host_python(image)) | launchers.plain(
