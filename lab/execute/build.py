@@ -100,9 +100,10 @@ class Builder:
         """Return which of an instrument's `builds` failed, although the ordinary build passed."""
         for build in builds:
             if build.original and self[build.original].ok and not (made := self[build]).ok:
-                return NotRun(
-                    "lab", f"its build {build.id.name} failed: {made.record.reason}", made.record.log
-                )
+                # What the copy alone lacks, such as a sanitizer's library, is then installed.
+                needs = tuple(fact for fact in made.record.facts if fact.packages)
+                why = f"its build {build.id.name} failed: {made.record.reason}"
+                return NotRun("lab", why, made.record.log, needs)
         return None
 
     def prefixes(self, builds: tuple[BuildPlan, ...]) -> Iterator[Mount]:

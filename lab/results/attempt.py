@@ -11,7 +11,7 @@ from lab.results import symptoms
 from lab.results.difference import MEASURES
 from lab.results.exit import Exit, Stopped
 from lab.results.finding import Finding
-from lab.results.model import BuildResult, Case, CheckResult, Outcome, RecordT, Symptoms
+from lab.results.model import BuildResult, Case, CheckResult, Fact, Outcome, RecordT, Symptoms
 
 # Left out of a signature, so that one crash is one cause, emulated or not.
 _DEATH_NOTICE = re.compile(r"^.*(qemu: uncaught target signal|: line \S+ +\S+ [A-Z]).*\n?", re.MULTILINE)
@@ -25,6 +25,7 @@ class NotRun:
     cause: Literal["skip", "build", "lab"]
     reason: str
     log: str | None = None
+    facts: tuple[Fact, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +107,8 @@ def settle_check(runs: Sequence[Repetition]) -> CheckResult:
 
 def without_evidence(record: RecordT, why: NotRun) -> RecordT:
     """Return the record of a build or check that did not run, or that a lab error spoiled."""
-    return replace(record, outcome=_WITHOUT_EVIDENCE[why.cause], reason=why.reason, log=why.log or record.log)
+    outcome, facts = _WITHOUT_EVIDENCE[why.cause], (*record.facts, *why.facts)
+    return replace(record, outcome=outcome, reason=why.reason, log=why.log or record.log, facts=facts)
 
 
 def settle_build(record: BuildResult, failure: FailedStep | None) -> BuildResult:

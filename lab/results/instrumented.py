@@ -108,7 +108,10 @@ def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
             how = "could not run" if record.outcome == "error" else "reported no fault, yet the check failed"
             why = f"`{one.instrument}` {how}: {record.reason}"
             if ordinary.outcome == "passed":
-                return replace(result, outcome="error", reason=why, excerpt=record.excerpt, log=record.log)
+                facts = (*result.facts, *(fact for fact in record.facts if fact.packages))
+                return replace(
+                    result, outcome="error", reason=why, excerpt=record.excerpt, log=record.log, facts=facts
+                )
             result = replace(result, notes=(*result.notes, why))
     return result
 

@@ -155,3 +155,13 @@ def test_the_meson_tests_that_did_not_run_are_listed(lab):
     lab.run("p", "--target", "x86_64", "--dry-run")
     done = lab.run("p", "--target", "x86_64", "--budget", "20s")
     assert outcomes(done.check()) == {"p.quick": "passed", "p.endless": "skipped", "p.last": "skipped"}, done
+
+
+def test_the_make_tests_that_did_not_run_are_listed(lab):
+    for name, script in {"quick": "true", "endless": ENDLESS, "last": "true"}.items():
+        lab.write(f"p/{name}.sh", script)
+    lab.write("p/Makefile", b"all:\ncheck:\n\tsh quick.sh\n\tsh endless.sh\n\tsh last.sh\n")
+    lab.run("p", "--target", "x86_64", "--dry-run")
+    done = lab.run("p", "--target", "x86_64", "--budget", "10s")
+    left = dict.fromkeys(("sh endless.sh", "sh last.sh"), "skipped")
+    assert outcomes(done.check()) == {"sh quick.sh": "passed", **left}, done

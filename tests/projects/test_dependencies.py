@@ -354,9 +354,7 @@ def test_a_program_that_a_cmake_package_lacks_is_installed(lab):
     assert (done.status, [one["package"] for one in done.results["installed"]]) == (0, ["xxd"]), done
 
 
-def test_a_makefiles_own_clang_is_told_the_package_with_its_sanitizers(lab):
+def test_a_makefiles_own_clang_gets_the_package_with_its_sanitizers(lab):
     files = {"Makefile": "t: t.c\n\tclang $< -o $@\ncheck: t\n\t./t\n", "t.c": PASSES}
     done = run_folder(lab, files, "--instrument", "undefined")
-    assert (done.status, "add `--package libclang-rt-dev`" in done.stdout) == (3, True), done
-    done = run_folder(lab, files, "--instrument", "undefined", "--package", "libclang-rt-dev")
     assert (done.status, done.check()["instruments"]) == (0, ["undefined"]), done

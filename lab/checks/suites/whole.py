@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
@@ -179,22 +180,32 @@ class _Make(_Suite):
     resumes = shares_files = True
 
     def command(self) -> Command:
+        if self.cell.has_budget:  # There may be no time to ask later.
+            self.cell.in_order(self._recipe_lines)
         return self._hooked("%", "recipe.sh")
 
     def read_so_far(self) -> ParsedRun:
-        return make.read_make(lines(self.output))
+        parsed = make.read_make(lines(self.output))
+        if self.cell.has_budget:  # Make keeps its own order, but the report can name what a budget left out.
+            self.cell.in_order([*parsed.cases, *parsed.running, *self._not_started(parsed)])
+        return parsed
 
     def read(self, reports: dict[str, Path], exit: Exit) -> ParsedRun:
-        parsed = self.read_so_far()
-        if parsed.cases and not exit.ok:
-            # Make gives up on a recipe at its first failure, and on all that depends on it.
-            listed = make.read_dry_run(self.cell.ask(f"export MAKEFLAGS=nk; {self.script}", fresh=True))
-            started = [re.sub(r" \(in [^()]*\)(?=(?: #\d+)?$)", "", line) for line in parsed.listed]
-            # A line may differ from one run to the next, so the count tells whether any is new.
-            for name in listed if len(listed) > len(started) else ():
-                if name not in started:
-                    parsed.cases.add(not_run(name, "make stopped before it"))
+        parsed = make.read_make(lines(self.output))
+        # Make gives up on a recipe at its first failure, and on all that depends on it.
+        for name in self._not_started(parsed) if parsed.cases and not exit.ok else ():
+            parsed.cases.add(not_run(name, "make stopped before it"))
         return parsed
+
+    @cached_property
+    def _recipe_lines(self) -> list[str]:
+        return make.read_dry_run(self.cell.ask(f"export MAKEFLAGS=nk; {self.script}", fresh=True))
+
+    def _not_started(self, parsed: ParsedRun) -> list[str]:
+        started = [re.sub(r" \(in [^()]*\)(?=(?: #\d+)?$)", "", line) for line in parsed.listed]
+        # A line may differ from one run to the next, so the count tells whether any is new.
+        listed = self._recipe_lines if len(self._recipe_lines) > len(started) else []
+        return [name for name in listed if name not in started]
 
 
 @dataclass
