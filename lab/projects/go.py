@@ -70,7 +70,9 @@ class Go(BuildSystem):
 
     def part(self, survey: Survey, surveyor: Surveyor) -> Part:
         said = survey.answer.details
-        words = [*users_words(surveyor, self), *said.get("patterns", ["./..."])]
+        given = users_words(surveyor, self)
+        names_packages = any(word.startswith(".") for word in given)
+        words = [*given, *(() if names_packages else said.get("patterns", ["./..."]))]
         # `go test` compiles and vets the packages without tests too.
         steps = {"copy": COPY, "compile": surveyor.inside(command("lab-go-tests build -p $JOBS", words))}
         check = {"suite": {"run": "lab-go-tests run", "format": "go", "no_tests": "skipped"}}

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from tree_sitter import Node
 
-_NO_CODE = {*"{}()[],;", "else", "\n"}
+_NO_CODE = {b"", b"else", *b"{ } ( ) [ ] , ;".split()}
 
 
 @dataclass(frozen=True)
@@ -68,4 +68,8 @@ class Statements(ABC):
 
 
 def is_token(node: Node) -> bool:
-    return not node.children and node.type not in _NO_CODE and not node.is_extra
+    return not node.children and (node.text or b"").strip() not in _NO_CODE and not is_comment(node)
+
+
+def is_comment(node: Node) -> bool:
+    return node.is_extra and not node.is_error

@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .commands import answer_of, run, text_of
 from .fetching import TREE, Debian, Request, begin, finish, is_in_reach, keep, required
@@ -14,6 +14,15 @@ from .fetching import TREE, Debian, Request, begin, finish, is_in_reach, keep, r
 _MODULES = Path("/tmp/modules")
 _GOPATH = "usr/share/gocode/src"
 _HOSTS = {"golang.org": "golang", "gopkg.in": "gopkg"}
+
+
+class Module(NamedTuple):
+    """One of Debian's."""
+
+    title: str
+    folder: Path
+    fits: bool
+    """A requirement names the oldest version that will do."""
 
 
 def write_settings(**settings: str) -> None:
@@ -35,21 +44,25 @@ def debian_pattern(path: str) -> str:
     return rf"golang-{re.escape('-'.join(names[:2]))}{tails}(?:[.-]v\d+)?-dev"
 
 
-def debians_modules(wanted: dict[str, str]) -> dict[str, tuple[str, Path]]:
-    """Return the name and folder of Debian's module for each path. Stable's is taken unless it is too old."""
-    found: dict[str, tuple[str, Path]] = {}
+def debians_modules(wanted: dict[str, str]) -> dict[str, Module]:
+    """Return Debian's module for each path. Stable's is taken unless it is too old."""
+    found: dict[str, Module] = {}
     lacking = wanted
     for debian in Debian.suites("golang-"):
-        old = {}
         for path, package, folder in _modules_of(debian, lacking) if lacking else ():
             if path in lacking or path not in found:
-                found[path] = f"Debian's {package} {debian.version(package)}", folder
-                old[path] = (
-                    numbers(debian.version(package).rpartition(":")[2])[:2]
-                    < numbers(wanted.get(path, ""))[:2]
-                )
-        lacking = {path: version for path, version in lacking.items() if old.get(path, True)}
+                version = debian.version(package)
+                upstream = re.sub(r"^\d+:|-[^-]*$", "", version)
+                fits = _is_as_new(upstream, wanted.get(path, ""))
+                found[path] = Module(f"Debian's {package} {version}", folder, fits)
+        lacking = {path: one for path, one in lacking.items() if not (path in found and found[path].fits)}
     return found
+
+
+def _is_as_new(debians: str, wanted: str) -> bool:
+    """Compare the versions, or their dates if both are of a commit with no tag."""
+    dates = [re.findall(r"20\d{6}", one)[:1] for one in (debians, wanted)]
+    return dates[0] >= dates[1] if all(dates) else numbers(debians)[:3] >= numbers(wanted)[:3]
 
 
 def numbers(version: str) -> list[int]:
@@ -97,7 +110,7 @@ def stand_in(request: Request, modules: dict[Path, Any]) -> Iterator[tuple[str, 
     for number, path in enumerate({**wanted, **found}):
         copy = TREE / f"debian/{number}"
         if path in found:
-            shutil.copytree(found[path][1], copy, symlinks=True)
+            shutil.copytree(found[path].folder, copy, symlinks=True)
         copy.mkdir(parents=True, exist_ok=True)
         language = language_line(text_of(copy / "go.mod"), least)
         (copy / "go.mod").unlink(missing_ok=True)
@@ -108,8 +121,10 @@ def stand_in(request: Request, modules: dict[Path, Any]) -> Iterator[tuple[str, 
     for folder in modules:
         required(run("go", "mod", "edit", *edits, cwd=folder))
         keep(folder / "go.mod")
+    # An indirect one that Debian's own modules don't need is never compiled.
     for path in dict.fromkeys(one["Path"] for one in listed if not one.get("Indirect")):
-        yield f"{path} {wanted[path]}", found[path][0] if path in found else "an empty module", False
+        used = found.get(path, Module("an empty module", TREE, fits=False))
+        yield f"{path} {wanted[path]}", used.title, used.fits
 
 
 def main() -> None:
