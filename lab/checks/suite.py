@@ -54,8 +54,10 @@ class Suite(CommandKind[SuiteRun]):
             runner = ctest.Ctest.in_cell(self.run, cell)
         elif self.format == "gtest":
             runner = gtest.Gtest(self.run)
-        elif self.format in ("cargo", "go"):
-            runner = (cargo.Cargo if self.format == "cargo" else gotest.GoTest)(self.run, cell.env)
+        elif self.format == "cargo":
+            runner = cargo.Cargo(self.run, cell.env)
+        elif self.format == "go":
+            runner = gotest.GoTest(self.run, cell.env, skips=cell.skips, skipped=cell.skipped_cases)
         else:
             runner = benchdnn.Benchdnn(benchdnn.with_driver(self.run, cell.env))
         return driver.SuiteDriver(cell, runner).run(self.split)

@@ -96,11 +96,14 @@ class Suggestions:
                 yield Fact("missing-file" if name in on_base else "declared-file", advice)
 
     def _uncopied_files(self, error: str) -> Iterator[Fact]:
-        sought = {Path(path).name for path in missing.files_in(error)}
+        paths = [Path(path) for path in missing.files_in(error)]
+        sought = {path.name for path in paths}
         for source in self.side_spec.sources.values():
             for file in (file for file in source.withheld if Path(file).name in sought):
                 yield Fact("missing-file", f"the bundle lacks {file}; its maker can add that with --include")
-            for file in (file for file in source.left_behind if Path(file).name in sought):
+            top = (self.context.spec.folder or Path()) / Path(source.path or "").expanduser()
+            inside = (file for path in paths for file in _in_ignored_folders(path, source.left_behind, top))
+            for file in (*(file for file in source.left_behind if Path(file).name in sought), *inside):
                 advice = "add it with `git add -f`, or have the build make it"
                 yield Fact("missing-file", f"git ignores {file}, so a clean checkout lacks it; {advice}")
 
@@ -164,6 +167,14 @@ class Suggestions:
         if recipe and recipe.kind == "debian":
             return f"add {package} to Build-Depends, or to the test's Depends", (package,)
         return f"add `--package {package}`, or list it under `packages`", (package,)
+
+
+def _in_ignored_folders(path: Path, ignored: tuple[str, ...], top: Path) -> Iterator[str]:
+    """Yield the user's file that the relative `path` means, if it lies in one of the `ignored` folders."""
+    for folder in (Path(one) for one in ignored if one.endswith("/") and not path.is_absolute()):
+        if folder.name in path.parts[:-1]:
+            file = folder.joinpath(*path.parts[path.parts.index(folder.name) + 1 :])
+            yield from [str(file)] if any(top.glob(str(file))) else ()
 
 
 def _is_named_for(header: Need, package: str) -> bool:

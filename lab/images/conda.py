@@ -30,6 +30,8 @@ class Environment:
     arch: str
     packages: tuple[str, ...]
     optional: tuple[str, ...] = ()
+    is_toolchain: bool = False
+    """Its packages must all have one version, and it needs no manuals."""
 
     def description(self, pins: Mapping[str, str], glibc: str) -> str:
         """Return what `conda-install.py` reads. `pins` are a recorded image's versions."""
@@ -41,7 +43,9 @@ class Environment:
                 "platform": platform(self.arch),
                 "glibc": glibc,
                 "packages": [*self.packages, *exact],
+                "pins": bool(exact),
                 "optional": self.optional,
+                "is_toolchain": self.is_toolchain,
             }
         )
 

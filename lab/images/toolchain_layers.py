@@ -1,6 +1,7 @@
 """The layers of an image's toolchains: Debian's where its version will do, and else conda-forge's."""
 
 import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -25,14 +26,16 @@ def toolchain_layers(
     """Yield the layers. `image` gives the image so far, with those that have been yielded."""
     platform = request.platform
     for toolchain in _wanted(request, families, image()):
-        family, is_debians = toolchain.family, bool(request.definition.suite)
+        family, is_debians = toolchain.family, bool(request.definition.suite) and not toolchain.is_latest
         if is_debians and toolchain.version:
             yield _asking_debian(family, request)
             is_debians = any(map(toolchain.admits, image().names_in(f"{_OFFERED}/{family.name}")))
         if is_debians:
             yield _from_debian(family, request)
         elif layer := conda_layer(request, image(), toolchain.environment(platform.tools, platform.target)):
-            yield replace(layer, arrange=partial(_arrange_condas, layer, family, platform))
+            # Projects come to need what is newer, so an open version is looked up again each month.
+            env = layer.env | ({"MONTH": time.strftime("%Y-%m")} if toolchain.or_later else {})
+            yield replace(layer, env=env, arrange=partial(_arrange_condas, layer, family, platform))
 
 
 def _wanted(request: ImageRequest, families: Iterable[Family], image: Image) -> Iterable[Toolchain]:

@@ -42,13 +42,19 @@ class Family:
 
 @dataclass(frozen=True)
 class Toolchain:
-    """A toolchain as a scenario names it: `rust`, `rust-1.85`, or `rust-1.85+` for that or a later one."""
+    """A toolchain as a scenario names it: `rust`, `rust-1.85`, `rust-1.85+` or `rust-latest`."""
 
     family: Family
     version: str = ""
     or_later: bool = False
 
+    @property
+    def is_latest(self) -> bool:
+        return self.or_later and not self.version
+
     def __str__(self) -> str:
+        if self.is_latest:
+            return f"{self.family.name}-latest"
         return self.family.name + (f"-{self.version}" if self.version else "") + "+" * self.or_later
 
     def admits(self, version: str) -> bool:
@@ -58,12 +64,15 @@ class Toolchain:
     def environment(self, machine: str, target: str) -> conda.Environment:
         """Return it as conda-forge has it, to run on `machine` and compile for `target`."""
         family = self.family
-        names = [family.conda_package + (">" * self.or_later + f"={self.version}" if self.version else "")]
+        version = ">" * self.or_later + f"={self.version}" if self.version else ""
         # An open version must be one for the usual architectures, or it would pass for their effect.
         usual = ("x86_64", "aarch64") if self.or_later or not self.version else ()
         others = sorted({target, *usual} - {machine}) if family.conda_target_package else ()
-        names += map(family.conda_target_package.format, others)
-        return conda.Environment(family.conda_name, machine, tuple(names))
+        names = [
+            name + version
+            for name in (family.conda_package, *map(family.conda_target_package.format, others))
+        ]
+        return conda.Environment(family.conda_name, machine, tuple(names), is_toolchain=True)
 
 
 def numbers(version: str) -> tuple[int, ...]:

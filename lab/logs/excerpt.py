@@ -28,6 +28,7 @@ _HEADLINES = {
     rules.SANITIZER: excerpt_headlines.of_sanitizer,
     rules.CMAKE: excerpt_headlines.of_cmake,
     rules.RUSTC: excerpt_headlines.of_rustc,
+    rules.CARGO: excerpt_headlines.of_cargo,
     rules.PANIC: excerpt_headlines.of_panic,
 }
 _WORDS = frozenset(word for rule in rules.RULES for word in rule.words) | frozenset(excerpt_signals.WORDS)
@@ -136,7 +137,7 @@ class _Search:
             if status and status[1]:  # make was told to ignore this command's failure
                 continue
             message = _message(rule, _lines(block.text(end, end + REACH))[1:]) if rule.message else []
-            if rule.needs_message and not message:
+            if rule.needs and not re.search(rule.needs, block.text(end, end + REACH)):
                 continue
             if rule not in self.first:
                 self.first[rule] = self._hit(block, (start, end))

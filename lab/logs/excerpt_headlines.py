@@ -1,7 +1,7 @@
 """Headlines for errors whose first line doesn't say enough. Each is given as parts to be joined."""
 
 import re
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import PurePosixPath
 
 _REPORT = re.compile(r"\w+Sanitizer: .*?(?= on (?:unknown )?(?:address|0x)|:? \(pid=|: 0x| in thread |$)")
@@ -42,9 +42,21 @@ def of_cmake(line: str, below: list[str]) -> list[str]:
 
 def of_rustc(line: str, below: list[str]) -> list[str]:
     """Return the place, the error, and what rustc writes under the code at fault."""
-    quote = takewhile(lambda text: re.match(r"[\s\d.]", text), below)
+    at = next((number for number, text in enumerate(below[:3]) if "--> " in text), 0)
+    line = " ".join([line, *below[:at]])
+    quote = takewhile(lambda text: re.match(r"[\s\d.]", text), below[at:])
     label = next((found[1] for text in quote if (found := re.search(r"\|.*\^[-\s^]* (\w.*)", text))), "")
-    return [f"{below[0].strip().removeprefix('--> ')}:", f"{line}: {label}" if label else line]
+    return [
+        f"{''.join(below[at : at + 1]).strip().removeprefix('--> ')}:",
+        f"{line}: {label}" if label else line,
+    ]
+
+
+def of_cargo(line: str, below: list[str]) -> list[str]:
+    """Return what Cargo failed to do, and the last of its causes."""
+    chain = list(takewhile(lambda text: re.match(r"\s|$|Caused by:", text), below))
+    causes = [after for text, after in pairwise(chain) if text == "Caused by:"]
+    return [f"{line}:", *causes[-1:]]
 
 
 def of_panic(line: str, below: list[str]) -> list[str]:

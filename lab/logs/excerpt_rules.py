@@ -22,7 +22,7 @@ class Rule:
     a search. `pattern` matches from the line's start; its group `cause`, if any, names the fault. `lead` and
     `trail` match the lines above and below that belong to the error; None takes a few, whatever they are.
     `message` matches the lines right below that hold the message, where the error line only announces it.
-    With `needs_message`, a line that has none below it is no such error.
+    `needs` must be found in the lines below, or the line is no such error.
     """
 
     def __init__(
@@ -34,9 +34,9 @@ class Rule:
         lead: str | None = None,
         trail: str | None = None,
         message: str | None = None,
-        needs_message: bool = False,
+        needs: str = "",
     ) -> None:
-        self.rank, self.needs_message = rank, needs_message
+        self.rank, self.needs = rank, needs
         self.words = words.encode().split(b"|")
         self._pattern, self._lead, self._trail, self._message = pattern, lead, trail, message
 
@@ -114,9 +114,12 @@ RUSTC = Rule(
     "\nerror: |\nerror[E",
     r"error(?:\[E\d+\])?: ",
     lead=r"(?!)",
-    trail=r"\s|\d+ +[|+~-]|\.\.\.|note: |help: ",
+    trail=r"\s|\d+ +[|+~-]|\.\.\.|note: |help: |expected ",
     message=r" +--> ",
-    needs_message=True,
+    needs=r"\A(?:\n(?!error|warning).+){0,2}\n +--> ",
+)
+CARGO = Rule(
+    Rank.LIKELY, "\nerror: ", r"error: ", lead=r"(?!)", trail=r"\s|$|Caused by", needs=r"\A\n\nCaused by:"
 )
 PANIC = Rule(
     Rank.CERTAIN,
@@ -200,13 +203,14 @@ RULES = (
     ),
     Rule(Rank.CERTAIN, " Check failed: ", r"F.*?(?P<cause>Check failed: .*)"),
     RUSTC,
+    CARGO,
     PANIC,
     Rule(Rank.CERTAIN, " has overflowed its stack", r"thread '.*(?P<cause>has overflowed its stack)"),
     # Go's compiler, vet and assembler.
     Rule(
         Rank.CERTAIN,
-        ".go:|.s:|go.mod:",
-        r"(?:vet: )?\S+(?:\.go:\d+:\d+|\.s:\d+|go\.mod:\d+): (?!warning|note|Warning)",
+        ".go:|.s:|go.mod:|go.work:",
+        r"(?:vet: )?\S*(?:\.go:\d+:\d+|\.s:\d+|go\.(?:mod|work):\d+(?::\d+)?): (?!warning|note|Warning)",
         lead=r"# ",
         trail=r"\s|\S+:\d+:",
     ),
@@ -227,6 +231,12 @@ RULES = (
         Rank.LIKELY,
         "\nnot ok |:FAILED |\nFAIL: |:FAIL: |Bail out!",
         r"not ok (?!.*(?i:# *todo))|\d+:(?P<cause>FAILED .*)|(?:\S+:\d+:\w+:)?FAIL: |Bail out!",
+    ),
+    Rule(
+        Rank.LIKELY,
+        "\ngo: |\nfound packages |\npattern |\npackage |: import cycle",
+        r"go: (?!downloading|finding|found|added|upgraded|warning|creating|to add)|found packages "
+        r"|(?:pattern|package) \S+: |.*: import cycle not allowed",
     ),
     Rule(Rank.LIKELY, ": Error: ", r"\{standard input\}:\d+: Error: ", lead=_CHAIN),
     Rule(

@@ -83,8 +83,9 @@ _COMPILER_ERROR = re.compile(
     r":\d+:\d+: error: |(?:cc|cc1\w*|\+\+|clang): error: un|: undefined reference to "
 )
 _NO_FILE = re.compile(
-    r"([\w./+-]+)['\"]?:? (?:No such file|file not found|does not exist)"
-    r"|(?:No rule to make target|No such file or directory:|Cannot find source file:|requested file:)"
+    r"([\w./+*-]+)['\"`]?:? (?:No such file|file not found|does not exist|no matching files)"
+    r"|(?:No rule to make target|No such file or directory:|Cannot find source file:|requested file:"
+    r"|, create file)"
     r"\s+['\"]?([\w./+-]+)"
 )
 _STATUS = re.compile(r"(?m)^-- .*")
@@ -92,6 +93,7 @@ _VERSION = re.compile(
     r"(?:CMake|Autoconf version) [\d.]+ or higher is required|require Automake [\d.]+, but have [\d.]*\d"
     r"|Meson version is \S+ but project requires .*|requires a different Python: .*"
     r"|Package '\S+' has version '\S+', required version is '[^']*'|Invalid version, need .*'"
+    r"|\S+ requires (?:rustc|go >=) [\d.]*\d"
     r'|Could NOT find \S+ Found unsuitable version "[^"]*"'
 )
 _DECLARED = re.compile(r"CMake Error|configure: error|meson\.build:\d+:\d+: ERROR")

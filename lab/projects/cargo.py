@@ -5,12 +5,10 @@ import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from lab.errors import UsageError
-from lab.images.toolchains import numbers
 from lab.projects.build_system import (
     BuildSystem,
     Part,
@@ -102,22 +100,15 @@ class Cargo(BuildSystem):
     test_formats = {r"cargo test\b": "cargo"}  # noqa: RUF012
     manager = Crates()
 
-    def tooling(self, surveyor: Surveyor, below: str = "", *, needed: tuple[str, ...] = ()) -> Tooling:
-        """`needed` are the versions of Rust that its dependencies need."""
+    def tooling(self, surveyor: Surveyor, below: str = "") -> Tooling:
         folder, manifest = (
             surveyor.folder / below,
             os.path.normpath(Path("project", surveyor.within, below, MANIFEST)),
         )
         above = [one for one in (folder, *folder.parents) if one.is_relative_to(surveyor.top)]
         channel = next(filter(None, map(_channel, above)), "")
-        declared = (_toml(one / MANIFEST) for one in above)
-        packages = (table.get("package", {}) for one in declared for table in (one, one.get("workspace", {})))
-        least = [
-            found[0]
-            for one in (*(str(p.get("rust-version")) for p in packages), *needed)
-            if (found := _VERSION.match(one))
-        ]
-        name = f"rust-{max(least, key=numbers)}+" if least else "rust"
+        # `rust-version` is only the least that the library needs. Its tests are run with stable Rust.
+        name = "rust-latest"
         source = "crates" if Path(below) == Path() else "more-crates"
         env, placing = {"CARGO_HOME": f"$SRC/{source}"}, [f"cp -R $SRC/{source}/tree/. $SRC/project"]
         if exact := _VERSION.match(channel):
@@ -136,11 +127,7 @@ class Cargo(BuildSystem):
         return declares(surveyor.folder, ("*.rs",), r"^\s*#\[[\w:]*test\b")
 
     def survey(self, surveyor: Surveyor) -> Survey:
-        survey = surveyor.survey(question := Question(self.name, tooling=self.tooling(surveyor)))
-        needed = tuple(survey.answer.details.get("rust_versions", ()))
-        return survey.model_copy(
-            update={"question": replace(question, tooling=self.tooling(surveyor, needed=needed))}
-        )
+        return surveyor.survey(Question(self.name, tooling=self.tooling(surveyor)))
 
     def part(self, survey: Survey, surveyor: Surveyor) -> Part:
         said, given = survey.answer.details, users_words(surveyor, self)
@@ -163,7 +150,7 @@ class Cargo(BuildSystem):
         return Part(
             steps=steps,
             checks=tuple(checks) if survey.answer.tests or not survey.answer.ok else (),
-            tooling=survey.question.tooling if survey.question else self.tooling(surveyor),
+            tooling=self.tooling(surveyor),
             notes=left_out_modules(surveyor, MANIFEST, built),
         )
 

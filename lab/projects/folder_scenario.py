@@ -107,7 +107,7 @@ def _newest(names: Iterable[str]) -> list[str]:
     """Return one toolchain of each language: the one whose version is given exactly, or else the newest."""
     named = sorted(
         filter(None, map(toolchain_named, names)),
-        key=lambda one: (bool(one.version) and not one.or_later, numbers(one.version)),
+        key=lambda one: (bool(one.version) and not one.or_later, one.is_latest, numbers(one.version)),
     )
     return list({one.family: str(one) for one in named}.values())
 

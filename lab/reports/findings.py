@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from lab.checks.suites.parsing import SUBTEST_FAILED
 from lab.logs.signature import normalize
 from lab.reports.cells import Pair, cell_of, pairs
 from lab.reports.grid import Tone
@@ -244,7 +245,8 @@ def _error(seen: Occurrence) -> float:
 def _notable(record: AnyRecord) -> Iterator[tuple[Standing, Occurrence]]:
     """Yield the cases to report, and `record` itself unless those cases explain its outcome."""
     covered = set()
-    for case in record.cases:
+    # A subtest's own cause says more than its parent's.
+    for case in sorted(record.cases, key=lambda case: case.reason == SUBTEST_FAILED):
         if (section := standing(case)) and section != "lab":
             covered.add(section)
             yield section, Occurrence(record, case)

@@ -2,6 +2,7 @@ import pytest
 
 from tests.languages.registries import serving
 
+DEBIANS_RUST = {"rust-toolchain": "1.85\n"}
 NOWHERE = "http://127.0.0.1:1"
 
 

@@ -1,17 +1,38 @@
 """`lab run` on Cargo projects."""
 
-from tests.projects.changes import cases, run_change, run_folder, write
+from tests.languages.conftest import DEBIANS_RUST
+from tests.projects import changes
+from tests.projects.changes import cases, write
 from tests.support import commit_all
 
 ARM = "aarch64/neoverse-n1"
+COMPILES_C = """\
+fn main() {
+    println!("cargo:rerun-if-changed=build.rs");
+    let out = std::env::var("OUT_DIR").unwrap();
+    let compile = format!("cc -fPIC -c c.c -o {out}/c.o && ar rcs {out}/libc_part.a {out}/c.o");
+    assert!(std::process::Command::new("sh").args(["-c", &compile]).status().unwrap().success());
+    println!("cargo:rustc-link-search=native={out}\\ncargo:rustc-link-lib=static=c_part");
+}"""
 
 
 def package(name="p", more=""):
     return f'[package]\nname = "{name}"\nversion = "0.1.0"\nedition = "2021"\n{more}'
 
 
+def run_folder(lab, files, *options, **target):
+    return changes.run_folder(lab, DEBIANS_RUST | files, *options, **target)
+
+
+def run_change(lab, before, *rest, **target):
+    return changes.run_change(lab, DEBIANS_RUST | before, *rest, **target)
+
+
 def test_each_test_of_a_workspace_is_a_case_with_its_own_cause(lab):
     library = """\
+/// ```ignore
+/// sketch
+/// ```
 /// ```
 /// assert_eq!(a::two(), 2);
 /// ```
@@ -23,6 +44,8 @@ pub fn two() -> i32 { 2 }
 #[test] fn b_is_signed() { print!("no newline"); assert_eq!(200u8 as std::ffi::c_char as i32, -56); }
 #[test] #[ignore = "slow"] fn c_waits() {}
 #[test] #[should_panic] fn d_panics() { panic!("as it should") }
+#[test] fn caught() { let _ = std::panic::catch_unwind(|| panic!("harmless")); panic!("the real one") }
+#[test] #[should_panic(expected = "boom")] fn other_words() { panic!("bang") }
 #[test] fn e_errs() -> Result<(), String> { Err("no such key".into()) }
 """
     files = {
@@ -43,6 +66,9 @@ pub fn two() -> i32 { 2 }
         "a/src/lib.rs::c_waits": "skipped",
         "a/src/lib.rs::d_panics": "passed",
         "a/src/lib.rs::e_errs": "failed",
+        "a/src/lib.rs::caught": "failed",
+        "a/src/lib.rs::other_words": "failed",
+        "a/src/lib.rs - two #3": "skipped",
         "b/src/main.rs::here": "passed",
         "b/tests/own.rs": "passed",
         "a/src/lib.rs - two": "passed",
@@ -57,6 +83,10 @@ pub fn two() -> i32 { 2 }
         "SIGSEGV" in reasons["a/src/lib.rs::a_crashes"] and "no such key" in reasons["a/src/lib.rs::e_errs"]
     )
     assert "the second example" in reasons["a/src/lib.rs - two #2"] and "no port" in reasons["b/tests/own.rs"]
+    assert (
+        reasons["a/src/lib.rs::caught"].endswith("the real one")
+        and "boom" in reasons["a/src/lib.rs::other_words"]
+    )
     assert "a::a_crashes" in done.check(target=ARM)["backtrace"]
     assert "were not tested: fuzz." in done.stdout
     assert "Compiling" not in done.log(done.check(target=ARM))
@@ -78,7 +108,12 @@ def test_a_compile_error_on_one_cpu_is_a_regression_with_rustcs_words(lab):
 
 def test_a_crate_without_tests_is_only_built(lab):
     done = run_folder(
-        lab, {"Cargo.toml": package(), "src/lib.rs": "pub fn f() {}", "Makefile": "test:\n\tcargo test"}
+        lab,
+        {
+            "Cargo.toml": package(more="[features]\nmore = []\n"),
+            "src/lib.rs": "pub fn f() {}",
+            "Makefile": "test:\n\tcargo test",
+        },
     )
     assert (done.status, "for p: BUILT" in done.stdout) == (0, True), done
 
@@ -145,6 +180,33 @@ def test_build_scripts_and_macros_run_natively_unless_they_could_tell(lab):
     assert (done.status, list(cases(done, "outcome").values())) == (0, ["passed"] * 5), done
 
 
+def test_an_example_of_edition_2024_has_its_own_words_as_its_cause(lab):
+    library = '//! ```\n//! assert!(false, "it\'s wrong");\n//! ```'
+    done = run_folder(lab, {"Cargo.toml": package().replace("2021", "2024"), "src/lib.rs": library})
+    assert cases(done, "reason") == {"src/lib.rs": "the example: it's wrong"}, done
+
+
+def test_a_mistake_in_the_manifest_and_a_file_that_git_ignores_are_named(lab):
+    files = {"Cargo.toml": package(), "src/lib.rs": "", ".gitignore": "gen\n", "gen/x.txt": ""}
+    done = run_change(lab, files, {"Cargo.toml": package(more="license = MIT\n")})
+    assert (done.status, done.build(side="patched")["reason"][:25]) == (1, "Cargo.toml:5:11: error: i"), done
+    done = run_folder(lab, files | {"src/lib.rs": 'pub const X: &str = include_str!("../gen/x.txt");'})
+    assert (done.status, "git ignores gen/x.txt" in done.stdout) == (3, True), done
+
+
+def test_a_sanitizer_watches_the_c_part_and_claims_no_more(lab):
+    files = {"Cargo.toml": package(), "src/lib.rs": "#[test] fn t() {}"}
+    done = run_folder(lab, files, "--instrument", "address")
+    assert "address" not in done.check()["instruments"] and "no program was built" in done.stdout, done
+    files |= {
+        "build.rs": COMPILES_C,
+        "c.c": "#include <stdlib.h>\nint from_c(void) { volatile char *p = malloc(4); return p[4] & 0; }\n",
+        "src/lib.rs": 'extern "C" { fn from_c() -> i32; }\n#[test] fn t() { unsafe { from_c() }; }',
+    }
+    done = run_folder(lab, files, "--instrument", "address")
+    assert (done.status, "heap-buffer-overflow" in done.stdout) == (1, True), done
+
+
 def test_native_means_each_target(lab):
     files = {
         "Cargo.toml": package(),
@@ -194,7 +256,7 @@ pub fn absent() { sign(1); }
 #[test] fn t() { assert_eq!(sign(5) + seven() as i32, 8) }
 """
     before, after = {"Cargo.toml": package(), "src/lib.rs": start}, {"src/lib.rs": start + added}
-    write(lab, before)
+    write(lab, DEBIANS_RUST | before)
     commit_all(lab.folder / "p")
     write(lab, after)
     done = lab.run("p", "--base", "main", "--target", "x86_64", "--target", ARM)
@@ -220,14 +282,6 @@ pub fn absent() { sign(1); }
 
 def test_the_patched_side_reuses_objects_but_none_that_is_stale(lab, registry):
     registry.add_crate("slow", "1.0.0", {"src/lib.rs": "pub fn one() -> i32 { 1 }"})
-    script = """\
-fn main() {
-    println!("cargo:rerun-if-changed=build.rs");
-    let out = std::env::var("OUT_DIR").unwrap();
-    let compile = format!("cc -fPIC -c c.c -o {out}/c.o && ar rcs {out}/libc_part.a {out}/c.o");
-    assert!(std::process::Command::new("sh").args(["-c", &compile]).status().unwrap().success());
-    println!("cargo:rustc-link-search=native={out}\\ncargo:rustc-link-lib=static=c_part");
-}"""
     library = """\
 extern "C" { fn from_c() -> i32; }
 #[test] fn header() { assert_eq!(unsafe { from_c() }, slow::one()) }
@@ -235,7 +289,7 @@ extern "C" { fn from_c() -> i32; }
 """
     before = {
         "Cargo.toml": package(more='[dependencies]\nslow = "1"\nother = {path = "other"}\n'),
-        "build.rs": script,
+        "build.rs": COMPILES_C,
         "src/lib.rs": library,
         "c.h": "#define N 1\n",
         "c.c": '#include "c.h"\nint from_c(void) { return N; }\n',
@@ -253,10 +307,10 @@ extern "C" { fn from_c() -> i32; }
     assert "libother" in compiled and "libslow" not in compiled
 
 
-def test_a_project_gets_the_toolchain_that_it_names(lab):
+def test_a_project_that_names_no_version_gets_the_newest_rust(lab):
     files = {
         "Cargo.toml": package(more='[dependencies]\nm = {path = "m"}\n'),
-        "rust-toolchain.toml": '\ufeff[toolchain]\r\nchannel = "1.90"\r\n',
+        "rust-toolchain.toml": '\ufeff[toolchain]\r\nchannel = "stable"\r\n',
         "m/Cargo.toml": package("m", "[lib]\nproc-macro = true\n"),
         "m/src/lib.rs": "use proc_macro::*;\n#[proc_macro] pub fn same(t: TokenStream) -> TokenStream { t }",
         # This was unstable until 1.87.
@@ -265,7 +319,7 @@ def test_a_project_gets_the_toolchain_that_it_names(lab):
             "pub fn even() -> bool { m::same!(4u32.is_multiple_of(2)) }"
         ),
     }
-    done = run_folder(lab, files, target=ARM)
+    done = changes.run_folder(lab, files, target=ARM)
     assert (done.status, cases(done, "outcome")) == (0, {"src/lib.rs - even": "passed"}), done
 
 

@@ -3,10 +3,10 @@
 import pytest
 
 from tests.forges.conftest import github  # noqa: F401
-from tests.languages.conftest import NOWHERE, use_mirror
-from tests.languages.test_cargo import ARM, package
+from tests.languages.conftest import DEBIANS_RUST, NOWHERE, use_mirror
+from tests.languages.test_cargo import ARM, package, run_change, run_folder
 from tests.languages.test_go import MODULE
-from tests.projects.changes import cases, run_change, run_folder
+from tests.projects.changes import cases
 
 USES_CRATE = {
     "Cargo.toml": package(more='[dependencies]\nnumber = "1"\n'),
@@ -130,7 +130,7 @@ def test_debians_modules_stand_in(lab):
 
 def test_a_pull_request_can_neither_name_a_server_nor_run_code_while_it_is_fetched(lab, registry, github):  # noqa: F811
     files = pinned("cargo", registry)
-    github.push_main(files)
+    github.push_main(files | DEBIANS_RUST)
     github.push(1, {"Cargo.toml": files["Cargo.toml"] + f'other = {{git = "{registry.url}/other.git"}}\n'})
     refused = lab.run("--pr", github.pull_url(), "--target", "x86_64")
     assert (refused.status, "--trust-pr" in refused.stderr) == (2, True), refused
@@ -180,3 +180,4 @@ def test_a_python_package_with_a_rust_part(lab, registry, backend):
         ("python-tests", "x86_64"): "passed",
         ("python-tests", ARM): "failed",
     }, done
+    assert not done.results["installed"]

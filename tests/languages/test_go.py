@@ -24,11 +24,12 @@ func TestTable(t *testing.T) {
     t.Run("good one", func(t *testing.T) { t.Parallel(); fmt.Println("--- FAIL: TestTable (0.00s)") })
     t.Run("fused", func(t *testing.T) {
         t.Parallel()
-        t.Log("starting")
+        t.Log("no error so far")
         if x := MulAdd(0.1, 10, -1); x != 0 { t.Errorf("got %g, want 0", x) }
     })
 }
-func TestPanics(t *testing.T) { t.Run("inner", func(t *testing.T) { var m map[int]int; m[1] = 1 }) }
+func TestPanics(t *testing.T) { t.Run("inner", crash); t.Run("late", func(*testing.T) {}) }
+func crash(*testing.T) { var m map[int]int; m[1] = 1 }
 func TestExits(t *testing.T) { os.Exit(3) }
 func TestSkips(t *testing.T) { t.Skip("needs a GPU") }
 func TestData(t *testing.T) { if _, err := os.Stat("testdata/a"); err != nil { t.Fatal(err) } }
@@ -59,18 +60,22 @@ func ExampleMulAdd() {
         "asm.TestData",
     )
     outcomes = dict.fromkeys((*passed, "asm.TestLater"), "passed") | {"TestSkips": "skipped"}
-    outcomes |= dict.fromkeys(("TestPanics", "TestPanics/inner", "TestExits", "start.TestMain"), "failed")
+    outcomes |= dict.fromkeys(("TestPanics", "TestPanics/inner", "TestExits", "start.(package)"), "failed")
     assert (done.status, cases(done, "outcome", target="x86_64")) == (1, outcomes), done
     on_arm = dict.fromkeys(("TestTable", "TestTable/fused", "asm.TestData"), "failed")
     assert cases(done, "outcome", target=ARM) == outcomes | on_arm, done
     reasons = cases(done, "reason", target=ARM)
     assert reasons["TestTable/fused"] == "p_test.go:8: got 5.551115123125783e-17, want 0"
     assert reasons["TestPanics/inner"].startswith("panic: assignment to entry in nil map")
-    assert "SIGILL" in reasons["asm.TestData"] and "no start" in reasons["start.TestMain"], reasons
-    assert "p_test.go:11" in cases(done, "excerpt", target=ARM)["TestPanics/inner"]
+    assert "SIGILL" in reasons["asm.TestData"] and "no start" in reasons["start.(package)"], reasons
+    assert "p_test.go:12" in cases(done, "excerpt", target=ARM)["TestPanics/inner"]
 
     one = lab.run("p", "--target", ARM, "--case", "TestTable/good_one")
     assert (one.status, cases(one, "outcome")) == (0, {"TestTable/good_one": "passed"}), one
+    unreached = lab.run("p", "--target", ARM, "--case", "TestPanics/late")
+    assert (unreached.status, "a subtest ended the process" in unreached.stdout) == (1, True), unreached
+    rest = lab.run("p", "--target", ARM, "--case", "TestPanics", "--skip-case", "TestPan*/inn*")
+    assert cases(rest, "outcome") == {"TestPanics": "passed", "TestPanics/late": "passed"}, rest
     own = lab.run("p", "--target", ARM, "--test-command", "go test -json ./asm")
     assert cases(own, "outcome") == {"asm.TestData": "failed", "asm.TestLater": "passed"}, own
 
@@ -78,9 +83,15 @@ func ExampleMulAdd() {
 def test_the_users_own_choice_of_tests_holds(lab):
     tests = "func TestLong(t *testing.T) { if !testing.Short() { t.Fail() } }\n"
     tests += "func TestLost(t *testing.T) { t.Fail() }\nfunc TestOther(t *testing.T) { t.Fail() }\n"
-    options = (f"--build-option={word}" for word in ("-short", "-run=TestLo", "-skip=Lost"))
+    tests += 'func BenchmarkGood(*testing.B) {}\nfunc BenchmarkBad(b *testing.B) { b.Fatal("broken") }\n'
+    words = ("-short", "-run=TestLo", "-skip=Lost", "-bench=.", "-benchtime=1x")
+    options = (f"--build-option={word}" for word in words)
     done = run_folder(lab, {"go.mod": MODULE, "p_test.go": TESTING + tests}, *options)
-    assert (done.status, cases(done, "outcome")) == (0, {"TestLong": "passed"}), done
+    assert cases(done, "reason") == {
+        "TestLong": None,
+        "BenchmarkGood": None,
+        "BenchmarkBad": "p_test.go:7: broken",
+    }, done
 
 
 def test_a_compile_error_in_arm_code_is_a_regression_with_gos_words(lab):
@@ -116,6 +127,22 @@ def test_a_package_with_c_files_links_by_the_c_compiler(lab):
     }
     done = run_folder(lab, files, "--build-option=-ldflags=-linkmode=external", target=ARM)
     assert cases(done, "reason") == {"TestC": "p_test.go:3: unsigned"}, done
+    overflow = "int is_signed(void) { volatile int n = 2147483647; n += 1; return 1; }\n"
+    done = run_folder(lab, {"c.c": overflow}, "--instrument", "undefined")
+    assert (done.status, "signed integer overflow" in done.stdout) == (1, True), done
+
+
+def test_a_mistake_in_go_mod_and_a_file_that_git_ignores_are_named(lab):
+    files = {"go.mod": MODULE, "p.go": "package p\n", ".gitignore": "dist\n", "dist/x.html": ""}
+    done = run_change(lab, files, {"go.mod": MODULE + "requre x v1.0.0\n"})
+    assert (done.status, done.build(side="patched")["reason"]) == (
+        1,
+        "go.mod:4: unknown directive: requre",
+    ), done
+    done = run_folder(
+        lab, files | {"p.go": 'package p\nimport _ "embed"\n//go:embed dist/*.html\nvar X string\n'}
+    )
+    assert (done.status, "git ignores dist/" in done.stdout) == (3, True), done
 
 
 def test_the_report_says_which_changed_lines_ran_and_what_does_more_work(lab):

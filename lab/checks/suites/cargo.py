@@ -9,12 +9,16 @@ from typing import Any
 
 from lab.checks.suites.parsing import Output, ParsedRun, UniqueNames, failure, one_line
 from lab.checks.suites.programs import HOOKS, Program, ProgramsRunner
-from lab.results.model import Case
+from lab.results.model import Case, Fact
 from lab.toolchains.languages.rust import triple
 
 FEATURES = "features"
 """The program by which `lab-cargo-features` tells which features compile."""
 _EXAMPLE = re.compile(r"(.*?)(?: -)? \(line (\d+)\)")
+_OWN_PANIC = re.compile(
+    r"thread '.* panicked at (?!.*\n.*(?:Any \{|PoisonError|thread panicked|cannot unwind))"
+)
+"""One that does not only pass on another's."""
 _EVENT = '{ "type": '
 
 
@@ -30,13 +34,12 @@ class Cargo(ProgramsRunner):
         }
 
     def listed(self, program: Program) -> Iterator[tuple[str, str]]:
-        tests = [
-            found[1] for line in program.lines if (found := re.fullmatch(r"(.+): (?:test|bench\w*)", line))
-        ]
-        # An example's name must not change when a line is added above it.
-        numbering = UniqueNames()
-        for test in sorted(tests, key=_line) if _has_examples(program.name) else tests:
-            yield numbering.unique(_plain_name(program.name, test)), test
+        numbering, (every, _, ignored) = UniqueNames(), "\n".join(program.lines).partition("[lab] ignored")
+        tests, is_ignored = (re.findall(r"(?m)^(.+): (?:test|bench\w*)$", one) for one in (every, ignored))
+        # An example's name must not change when a line, or an example that is not run, is added above it.
+        if _has_examples(program.name):
+            tests.sort(key=lambda test: (test in is_ignored, _line(test)))
+        return ((numbering.unique(_plain_name(program.name, test)), test) for test in tests)
 
     def selecting(self, program: str, tests: list[str]) -> list[str]:
         # rustdoc splits its arguments at spaces, so only the end of a name can be given.
@@ -57,7 +60,10 @@ class Cargo(ProgramsRunner):
                 continue
             for more in f"{event.get('stdout', '')}\n{event.get('message', '')}".split("\n"):
                 printed.add(more)
-            parsed.cases.add(_case(name, event, str(printed)))
+            case = _case(name, event, str(printed))
+            parsed.cases.add(
+                replace(case, facts=(Fact("ran-no-tests"),)) if program.name == FEATURES else case
+            )
             current = None
         if current:
             parsed.running[current] = str(printed)
@@ -87,14 +93,25 @@ def _event(line: str) -> tuple[str, dict[str, Any]]:
     return line, {}
 
 
+def _from_fatal_panic(printed: str) -> str:
+    """Leave out the panics that the test caught, and undo what rustdoc does to an example's output."""
+    quoted = r'(?m)^Error: ("(?:[^"\\]|\\.)*panicked at.*")$'
+    with suppress(ValueError):
+        printed = re.sub(quoted, lambda found: str(json.loads(found[1].replace("\\'", "'"))), printed)
+    printed = re.sub(r"/tmp/rustdoctest\S+?\.rs:\d+:\d+", "the example", printed)
+    panics = [found.start() for found in _OWN_PANIC.finditer(printed)]
+    return printed[panics[-1] :] if panics[1:] else printed
+
+
 def _case(name: str, event: dict[str, Any], printed: str) -> Case:
     if event["event"] == "ok":
         return Case(name=name, outcome="passed")
     if event["event"] == "ignored":
         return Case(name=name, outcome="skipped", reason=one_line(event.get("message", "ignored")))
-    case = failure(name, printed)
-    if case.reason == "failed" and (said := event.get("message") or printed.strip()):
-        case = replace(case, reason=one_line(said.rpartition("\n")[2]))
+    case = failure(name, _from_fatal_panic(printed))
+    # The harness speaks only of a test that should have panicked, or panicked in other words.
+    if said := event.get("message") or (case.reason == "failed" and printed.strip().rpartition("\n")[2]):
+        case = replace(case, reason=one_line(said))
     if event["event"] == "left out":  # Which of its errors comes first is chance.
         return replace(case, outcome="xfailed", signature=None, symptoms=())
     return case

@@ -66,8 +66,15 @@ def judge_suite(run: SuiteRun, no_tests: NoTests = "failed") -> Finding:
         return Finding(outcome="skipped", reason="none of its cases is selected")
     idle = all(case.outcome == "skipped" for case in run.cases) and all(fault.idle for fault in run.faults)
     not_run, facts = run.not_run, []
-    if no_tests == "skipped" and idle and not run.cases:
-        return Finding(outcome="skipped", reason="the project has no tests", facts=(Fact("ran-no-tests"),))
+    # A case may only tell whether something compiles.
+    if (
+        no_tests == "skipped"
+        and all(has_fact(case, "ran-no-tests") for case in run.cases)
+        and all(fault.idle for fault in run.faults)
+    ):
+        return Finding(
+            outcome="skipped", reason="it has no tests", cases=run.cases, facts=(Fact("ran-no-tests"),)
+        )
     if no_tests != "failed" and idle and not not_run:
         what = f"every test was skipped ({len(run.cases)})" if run.cases else "the command ran no test"
         advice = "`lab init` writes the scenario, where you can say how to run the tests"

@@ -70,9 +70,7 @@ class ProgramsRunner(Runner):
             (folder / "selected").mkdir()
             for program, own in tests.items():
                 words = self.selecting(program, own) if all(own) else []
-                (folder / "selected" / f"{program.replace('/', '%')}.txt").write_text(
-                    "".join(f"{w}\n" for w in words)
-                )
+                (folder / "selected" / file_name(program)).write_text("".join(f"{w}\n" for w in words))
         return self._command()
 
     def _command(self) -> Command:
@@ -111,6 +109,10 @@ class ProgramsRunner(Runner):
         for case in own.cases.values():
             parsed.cases.add(case)
         parsed.parents |= own.parents
+
+
+def file_name(program: str) -> str:
+    return f"{program.replace('/', '%')}.txt"
 
 
 def _programs(output: Path) -> list[Program]:

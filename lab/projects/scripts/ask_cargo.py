@@ -19,7 +19,6 @@ def ask(question: Question) -> Configured:
     details = {
         "is_workspace": len(own) > 1,
         "has_features": any(optional_features(one["features"]) for one in own),
-        "rust_versions": [one["rust_version"] for one in said["packages"] if one.get("rust_version")],
         "manifests": [one["manifest_path"] for one in members],
         "default_manifests": [
             one["manifest_path"]

@@ -1,6 +1,8 @@
 """Run a tool of the image, and keep what it printed."""
 
+import os
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,3 +29,12 @@ def answer_of(*words: str | Path, cwd: Path | None = None) -> str:
 
 def text_of(file: Path) -> str:
     return file.read_text(errors="replace") if file.is_file() else ""
+
+
+def find_backends_programs() -> None:
+    """Put last on `$PATH` the compiled programs that came in the target's wheels, such as maturin."""
+    folder = Path(tempfile.mkdtemp())
+    for program in Path(os.environ["PYTHON"]).parent.parent.glob("lib/python*/site-packages/bin/*"):
+        if program.is_file() and program.read_bytes().startswith(b"\x7fELF"):
+            (folder / program.name).symlink_to(program)
+    os.environ["PATH"] += f":{folder}"

@@ -9,8 +9,8 @@ build)
     ;;
 keep)
     mkdir -p "$kept$PWD" || exit
-    # The lab has its own time limits, and Go's temporary folders will be gone.
-    printf '%s\n' "${@:3}" | grep -vE '^-test\.(timeout|.*(dir|profile|file))=' > "$kept$PWD/${2##*/}.options"
+    # Go's default time limit is too short under emulation, and its temporary folders will be gone.
+    printf '%s\n' "${@:3}" | grep -vE '^-test\.(timeout=10m0s|[a-z]*(dir|profile|file)=)' > "$kept$PWD/${2##*/}.options"
     exec cp "$2" "$kept$PWD"
     ;;
 run)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from .commands import find_backends_programs
 from .installed import use_installed
 
 _OPTIONS = ("--verbose", "--no-index", "--no-deps", "--no-build-isolation", "--no-compile")
@@ -43,6 +44,7 @@ def install(prefix: Path) -> bool:
 
 
 def main() -> int:
+    find_backends_programs()
     prefix = Path(sys.argv[1])
     if not install(prefix):
         return 1

@@ -19,10 +19,10 @@ TWINS = Twins(
 )
 SUFFIXES = tuple(suffix for one in LANGUAGES for suffix in one.suffixes)
 FAMILIES = tuple(one.family for one in LANGUAGES if one.family)
-TOOLCHAIN = rf"({'|'.join(one.name for one in FAMILIES)})(?:-(\d+(?:\.\d+){{0,2}})(\+)?)?"
+TOOLCHAIN = rf"({'|'.join(one.name for one in FAMILIES)})(?:-(\d+(?:\.\d+){{0,2}})(\+)?|-(latest))?"
 
 
 def toolchain_named(name: str) -> Toolchain | None:
     found = re.fullmatch(TOOLCHAIN, name)
     family = found and next(one for one in FAMILIES if one.name == found[1])
-    return Toolchain(family, found[2] or "", bool(found[3])) if found and family else None
+    return Toolchain(family, found[2] or "", bool(found[3] or found[4])) if found and family else None

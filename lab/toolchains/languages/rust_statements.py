@@ -108,6 +108,8 @@ def _site_of(node: Node, parent: Node, text: _Text) -> Site | None:
             return text.site(body.start_byte, _span(body), wraps=True)
         first = max(one.end_byte for one in body.children if one.type in ("{", "inner_attribute_item"))
         return text.site(first, _span(body))
+    if parent.type == "match_pattern" and node == parent.child_by_field_name("condition"):
+        return None if node.type.startswith("let_") else text.site(node.start_byte, _span(node), wraps=True)
     if node.type == "if_expression" and parent.type == "else_clause":
         return text.site(node.start_byte, _span(node), wraps=True)
     if parent.type != "block" or not node.is_named:

@@ -19,6 +19,8 @@ def main(tool: str, settings: dict[str, Any]) -> int:
     verb = next(iter(words[2:] if words[:1] == ["-C"] else words), "")
     for name, value in settings["env"].items():
         env.setdefault(name, value)
+    if flags := env.get("LAB_COMPILER_FLAGS"):  # cgo reads C's types from the debugging information.
+        env["LAB_COMPILER_FLAGS"] = re.sub(r"-g[01]\b", "-g", flags)
     # On Arm, Go before 1.25 asks for gold, which distributions have dropped.
     if env["GOARCH"] == "arm64" and not shutil.which("ld.gold"):
         env["CGO_LDFLAGS"] = f"-fuse-ld=bfd {env.get('CGO_LDFLAGS', '-O2 -g')}"

@@ -20,6 +20,7 @@ def main(tool: str, settings: dict[str, Any]) -> int:
         said = subprocess.run([program, *sys.argv[1:]], stdout=subprocess.PIPE, text=True, check=False)
         print(re.sub(r"\w+-unknown-linux-gnu", sides.target, said.stdout), end="")
         return said.returncode
+    command = _for_sanitizers(command)
     for_machine = bool(sides and tool == "rustc" and sides.is_for_machine(command))
     try:
         if tool == "rustc" and command.is_cargos:
@@ -44,6 +45,18 @@ def _for_the_cpu(command: Command, native: list[str] | None) -> Command:
     # The command's own features come later, and so win.
     options = [*(["-C", one] for one in native), *command.without("-C", "target-cpu=").options]
     return Command(options, command.cwd, command.env)
+
+
+def _for_sanitizers(command: Command) -> Command:
+    """Link a sanitizer's library where there is C code for it to watch, and nowhere else."""
+    flags = command.env.get("LAB_COMPILER_FLAGS", "")
+    if "-fsanitize=" in flags and command.values("-L", "native="):
+        return command.adding("-C", "default-linker-libraries=yes")
+    if "-fsanitize=" in flags:
+        os.environ["LAB_COMPILER_FLAGS"] = command.env["LAB_COMPILER_FLAGS"] = re.sub(
+            r"-fsanitize=\S+", "", flags
+        )
+    return command
 
 
 def _compile(rustc: str, command: Command, sides: Sides | None, *, for_machine: bool) -> int:

@@ -17,5 +17,10 @@ done
 list() { "$@" "-test.list=${run%%/*}" | grep -vP -- "$skip"; return "${PIPESTATUS[0]}"; }
 is_listing && marked "$name" list "$@"
 [[ $run != */* || ! $chosen ]] || chosen+=/${run#*/}
+file=/lab/in/part/skipped-${name//\//%}.txt own=
+if [[ -f $file ]]; then
+    for word; do [[ $word != -test.skip=?* ]] || own=${word#*=}; done
+    chosen+=("-test.skip=$(paste -sd '|' "$file")${own:+|$own}")
+fi
 # With this value the program marks its own lines, as it does for `go test -json`.
 marked "$name" "$@" -test.v=test2json "${chosen[@]}"
