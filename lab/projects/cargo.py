@@ -101,10 +101,8 @@ class Cargo(BuildSystem):
     manager = Crates()
 
     def tooling(self, surveyor: Surveyor, below: str = "") -> Tooling:
-        folder, manifest = (
-            surveyor.folder / below,
-            os.path.normpath(Path("project", surveyor.within, below, MANIFEST)),
-        )
+        folder = surveyor.folder / below
+        manifest = os.path.normpath(Path("project", surveyor.within, below, MANIFEST))
         above = [one for one in (folder, *folder.parents) if one.is_relative_to(surveyor.top)]
         channel = next(filter(None, map(_channel, above)), "")
         # `rust-version` is only the least that the library needs. Its tests are run with stable Rust.

@@ -45,7 +45,11 @@ def systems_in(folder: Path) -> list[BuildSystem]:
 def build_folder(folder: Path, systems: Sequence[BuildSystem] = SYSTEMS) -> str | None:
     """Return where `folder` has the files of one of `systems`. A library of headers only builds its tests."""
     for below in ("", "test", "tests"):
-        if any(one.has_marker(folder / below) for one in systems if not below or one is not _PYTHON):
+        if any(
+            one.has_marker(folder / below)
+            for one in systems
+            if not below or not (one is _PYTHON or one.manager)
+        ):
             return below
     return None
 

@@ -19,7 +19,6 @@ from lab.projects.build_system import files, text_of
 _TEST_GROUPS = ("test", "tests", "testing")
 _TEST_FILES = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt")
 _TEST_FILES_BELOW = ("requirements/{}.txt", "{}/requirements.txt")
-_RUST_BUILDERS = ("maturin", "setuptools-rust")
 _HINT = "Correct it, and try again."
 
 
@@ -30,7 +29,13 @@ def is_package(folder: Path) -> bool:
 
 def drives_native_build(folder: Path) -> bool:
     """Return whether the project's CMake, Meson or Cargo files are meant to be run by pip."""
-    return _requires_one(folder, "scikit-build", "scikit-build-core", "meson-python", *_RUST_BUILDERS)
+    return _requires_one(folder, "scikit-build", "scikit-build-core", "meson-python") or _builds_rust(folder)
+
+
+def _builds_rust(folder: Path) -> bool:
+    return _requires_one(folder, "maturin", "setuptools-rust") or "setuptools_rust" in text_of(
+        folder / "setup.py"
+    )
 
 
 def _requires_one(folder: Path, *names: str) -> bool:
@@ -39,7 +44,7 @@ def _requires_one(folder: Path, *names: str) -> bool:
 
 def cargo_manifest(folder: Path) -> Path | None:
     """Return the Cargo.toml that the project's backend builds, if it is one for Rust."""
-    if not _requires_one(folder, *_RUST_BUILDERS):
+    if not _builds_rust(folder):
         return None
     named = (folder / path for path in _strings(_pyproject(folder), "tool", "maturin", "manifest-path"))
     found = sorted(files(folder, "Cargo.toml"), key=lambda file: len(file.parts))
@@ -63,7 +68,8 @@ def backend(folder: Path) -> Backend:
         "backend_path": _strings(pyproject, "build-system", "backend-path"),
         "wants_metadata": "project" not in pyproject or any("dependencies" in name for name in dynamic),
     }
-    return Backend(["pip", *(_strings(pyproject, "build-system", "requires") or ["setuptools"])], settings)
+    usual = ["setuptools", *["setuptools-rust"] * _builds_rust(folder)]
+    return Backend(["pip", *(_strings(pyproject, "build-system", "requires") or usual)], settings)
 
 
 def requirements(folder: Path, said: dict[str, Any]) -> list[str]:

@@ -50,7 +50,7 @@ class GoTest(ProgramsRunner):
             for glob in self.skipped:
                 cuts = (found.start() for found in re.finditer("/", glob))
                 for rest in (glob[cut + 1 :] for cut in cuts if test and fnmatchcase(name, glob[:cut])):
-                    self.skips(f"{name}/{rest}")
+                    self.skips(glob)
                     levels = (
                         re.escape(one).replace(r"\*", ".*").replace(r"\?", ".") for one in rest.split("/")
                     )
