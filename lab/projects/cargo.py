@@ -78,7 +78,10 @@ class Crates(PackageManager):
 
 
 def _users_file(home: Path, name: str) -> dict[str, Any]:
-    file = next((one for one in (home / name, home / f"{name}.toml") if one.is_file()), home / name)
+    return _strictly(home / name if (home / name).is_file() else home / f"{name}.toml")
+
+
+def _strictly(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text_of(file))
     except tomllib.TOMLDecodeError as error:
@@ -160,7 +163,8 @@ def _suite(run: str) -> dict[str, Any]:
 def _channel(folder: Path) -> str:
     """Return the toolchain that rustup would take in `folder`, if a file there chooses one."""
     for file in (folder / "rust-toolchain", folder / "rust-toolchain.toml"):
-        text, read = text_of(file).strip(), _toml(file)
-        if channel := read.get("toolchain", {}).get("channel") if read else text:
+        if re.fullmatch(r"[\w.-]+", text := text_of(file).strip()):
+            return text
+        if channel := _strictly(file).get("toolchain", {}).get("channel"):
             return str(channel)
     return ""

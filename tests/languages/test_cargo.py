@@ -194,6 +194,14 @@ def test_a_mistake_in_the_manifest_and_a_file_that_git_ignores_are_named(lab):
     assert (done.status, "git ignores gen/x.txt" in done.stdout) == (3, True), done
 
 
+def test_a_toolchain_file_with_a_mistake_is_refused(lab):
+    write(lab, {"Cargo.toml": package(), "rust-toolchain.toml": "[toolchain]\nchannel = 1.80.1\n"})
+    done = lab.run("p")
+    assert (done.status, "rust-toolchain.toml" in done.stderr, "line 2" in done.stderr) == (2, True, True), (
+        done
+    )
+
+
 def test_a_sanitizer_watches_the_c_part_and_claims_no_more(lab):
     files = {"Cargo.toml": package(), "src/lib.rs": "#[test] fn t() {}"}
     done = run_folder(lab, files, "--instrument", "address")
