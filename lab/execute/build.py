@@ -212,8 +212,10 @@ def _with_stand_ins(built: Built, plan: BuildPlan) -> Built:
     for name in plan.build.sources:
         source = side_spec.sources[name]
         listed = (Substitution(wanted=one.wanted, used=one.used) for one in source.stand_ins)
-        suspects = series([f"{one.used} for {one.wanted}" for one in source.misfits], most=3)
-        facts = [Fact(SUSPECTED, suspects)] if source.misfits and not built.ok else []
+        is_in_theirs = f"/src/{name}/" in (record.reason or "")
+        doubted = () if built.ok else source.stand_ins if is_in_theirs else source.misfits
+        suspects = series([f"{one.used} for {one.wanted}" for one in doubted], most=3)
+        facts = [Fact(SUSPECTED, suspects)] if doubted else []
         record = replace(
             record, substitutions=(*record.substitutions, *listed), facts=(*record.facts, *facts)
         )

@@ -56,7 +56,8 @@ class Suggestions:
             advice = "set `image`, `conda` or `python`"
             yield Fact("declared-version", f"the project needs another version ({wanted}); {advice}")
         # The examples of a crate's documentation are compiled only by its check.
-        for one in self.side_spec.misfits if self.case and excerpt.rule is excerpt_rules.RUSTC else ():
+        misfits = (one for one in self.side_spec.stand_ins if not one.fits)
+        for one in misfits if self.case and excerpt.rule is excerpt_rules.RUSTC else ():
             yield Fact("stand-in", f"{one.used} stands in for {one.wanted}, and may be at fault")
         needs = missing.needs_in(text)[:_MOST_NEEDS]
         # The lines around an error name much that it is not about, unless it says that something is lacking.

@@ -80,7 +80,9 @@ class _Planner:
     def _controls(self, sides: list[SideSpec]) -> dict[RecordKey, BuildPlan]:
         """Return the same build on x86_64 for each build that may fail for its stand-ins."""
         controls: dict[RecordKey, BuildPlan] = {}
-        by_side = {side_spec.side: side_spec for side_spec in sides if side_spec.recipe or side_spec.misfits}
+        by_side = {
+            side_spec.side: side_spec for side_spec in sides if side_spec.recipe or side_spec.stand_ins
+        }
         for id, build in list(self._builds.items()):
             if side_spec := by_side.get(id.side):
                 axes = {axis: values[0] for axis, values in self._values(side_spec.scenario.matrix).items()}

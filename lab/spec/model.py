@@ -37,9 +37,8 @@ class SideSpec(Strict):
         return Scenario.model_validate(self.document)
 
     @property
-    def misfits(self) -> list[StandIn]:
-        """The stand-ins for dependencies that its manifests would not allow."""
-        return [one for source in self.sources.values() for one in source.misfits]
+    def stand_ins(self) -> list[StandIn]:
+        return [one for source in self.sources.values() for one in source.stand_ins]
 
     @property
     def is_checkout(self) -> bool:

@@ -128,6 +128,14 @@ def test_debians_modules_stand_in(lab):
     assert "golang-golang-x-sys-dev" in str(done.results["substitutions"])
 
 
+def test_a_stand_in_may_use_a_later_go_than_the_project(lab):
+    module = MODULE.replace("1.21", "1.13") + "require gonum.org/v1/gonum v0.1.0\n"
+    test = 'package p\nimport ("testing"; "gonum.org/v1/gonum/mathext")\n'
+    test += "func TestIt(*testing.T) { mathext.AiryAi(1) }\n"
+    assert (done := run_folder(lab, {"go.mod": module, "p_test.go": test})).status == 0, done
+    assert run_folder(lab, {"p_test.go": test.replace("AiryAi", "Gone")}).status == 3
+
+
 def test_a_pull_request_can_neither_name_a_server_nor_run_code_while_it_is_fetched(lab, registry, github):  # noqa: F811
     files = pinned("cargo", registry)
     github.push_main(files | DEBIANS_RUST)

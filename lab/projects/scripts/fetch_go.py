@@ -21,7 +21,7 @@ class Module(NamedTuple):
 
     title: str
     folder: Path
-    fits: bool
+    is_as_new: bool
     """A requirement names the oldest version that will do."""
 
 
@@ -55,7 +55,9 @@ def debians_modules(wanted: dict[str, str]) -> dict[str, Module]:
                 upstream = re.sub(r"^\d+:|-[^-]*$", "", version)
                 fits = _is_as_new(upstream, wanted.get(path, ""))
                 found[path] = Module(f"Debian's {package} {version}", folder, fits)
-        lacking = {path: one for path, one in lacking.items() if not (path in found and found[path].fits)}
+        lacking = {
+            path: one for path, one in lacking.items() if not (path in found and found[path].is_as_new)
+        }
     return found
 
 
@@ -89,22 +91,25 @@ def _module_in(file: Path) -> str:
     return "".join(re.findall(r'(?m)^module\s+"?([^\s"]+)', text_of(file))[:1])
 
 
-def language_line(manifest: str, least: str) -> str:
-    """Return a module's `go` line. From 1.21 on, it may be no later than the `least` of its users'."""
-    own = re.findall(r"(?m)^go ([\d.]+)", manifest)
-    return f"go {min(own[0], max(least, '1.20', key=numbers), key=numbers)}" if own else ""
+def allow_later_go(folder: Path, newest: str) -> None:
+    """Let stand-ins name a later Go than the project, whose own language and defaults stay as they are."""
+    work = Path(answer_of("go", "env", "GOWORK", cwd=folder).strip() or folder / "go.work")
+    own = "".join(re.findall(r"(?m)^go (\d+\.\d+)", text_of(work) or text_of(folder / "go.mod"))[:1])
+    if not work.exists():
+        work.write_text("use .\n")
+    defaults = f"-godebug=default=go{max(own, '1.20', key=numbers)}"
+    required(run("go", "work", "edit", f"-go={newest}", defaults, work))
+    keep(work)
 
 
-def stand_in(request: Request, modules: dict[Path, Any]) -> Iterator[tuple[str, str, bool]]:
+def stand_in(request: Request, modules: dict[Path, Any]) -> list[tuple[str, str, bool]]:
     """Have Debian's modules replace those that the project's `modules` require, or else empty ones."""
     own = {one["Module"]["Path"] for one in modules.values()}
     replaced = (one for each in modules.values() for one in each["Replace"] or ())
     own |= {one["Old"]["Path"] for one in replaced if not one["New"].get("Version")}
     listed = [one for each in modules.values() for one in each["Require"] or () if one["Path"] not in own]
-    wanted, least = (
-        {one["Path"]: one["Version"] for one in listed},
-        min(one.get("Go", "") for one in modules.values()),
-    )
+    wanted = {one["Path"]: one["Version"] for one in listed}
+    newest = answer_of("go", "env", "GOVERSION").strip().removeprefix("go")
     found = {path: one for path, one in debians_modules(wanted).items() if path not in own}
     edits = []
     for number, path in enumerate({**wanted, **found}):
@@ -112,19 +117,26 @@ def stand_in(request: Request, modules: dict[Path, Any]) -> Iterator[tuple[str, 
         if path in found:
             shutil.copytree(found[path].folder, copy, symlinks=True)
         copy.mkdir(parents=True, exist_ok=True)
-        language = language_line(text_of(copy / "go.mod"), least)
+        language = "".join(re.findall(r"(?m)^go (\d+\.\d+)", text_of(copy / "go.mod"))[:1]) or "1.16"
         (copy / "go.mod").unlink(missing_ok=True)
-        (copy / "go.mod").write_text(f"module {path}\n{language}\n")
+        (copy / "go.mod").write_text(f"module {path}\ngo {min(language, newest, key=numbers)}\n")
         major = "".join(re.findall(r"[./]v(\d+)$", path)) or "0"
         edits += [] if path in wanted else [f"-require={path}@v{major}.0.0"]
         edits.append(f"-replace={path}={request.place}/debian/{number}")
     for folder in modules:
         required(run("go", "mod", "edit", *edits, cwd=folder))
         keep(folder / "go.mod")
-    # An indirect one that Debian's own modules don't need is never compiled.
-    for path in dict.fromkeys(one["Path"] for one in listed if not one.get("Indirect")):
-        used = found.get(path, Module("an empty module", TREE, fits=False))
-        yield f"{path} {wanted[path]}", used.title, used.fits
+    allow_later_go(request.manifest.parent, newest)
+    direct = {one["Path"]: found.get(one["Path"]) for one in listed if not one.get("Indirect")}
+    return [
+        # Before version 1, a module promises nothing of its later versions.
+        (
+            f"{path} {wanted[path]}",
+            used.title if used else "an empty module",
+            bool(used and used.is_as_new and not wanted[path].startswith("v0.")),
+        )
+        for path, used in direct.items()
+    ]
 
 
 def main() -> None:
