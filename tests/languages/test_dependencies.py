@@ -102,12 +102,12 @@ def test_a_vendored_folder_and_a_local_mirror_need_no_registry(lab):
 
 def test_debians_crates_stand_in_and_are_blamed_only_if_they_fail_on_x86_too(lab):
     needs = (
-        '[dependencies]\nitoa = "1"\n[dev-dependencies]\nno-such-crate = {version = "2", features = ["x"]}\n'
+        '[dependencies]\nitoa = "1"\n[dev-dependencies]\nno-such-crate = {version = "<2", features = ["x"]}\n'
     )
     library = '#[test] fn t() { assert_eq!(itoa::Buffer::new().format(7), "7") }\n'
     done = run_folder(lab, {"Cargo.toml": package(more=needs), "src/lib.rs": library})
     used = {one["wanted"]: one["used"].partition("-1.")[0] for one in done.results["substitutions"]}
-    assert (done.status, used) == (0, {"itoa ^1": "Debian's itoa", "no-such-crate ^2": "an empty crate"}), (
+    assert (done.status, used) == (0, {"itoa ^1": "Debian's itoa", "no-such-crate <2": "an empty crate"}), (
         done
     )
     lacking = run_folder(lab, {"src/lib.rs": library + "#[cfg(test)] use no_such_crate::f;"})
@@ -119,13 +119,21 @@ def test_debians_crates_stand_in_and_are_blamed_only_if_they_fail_on_x86_too(lab
 def test_debians_modules_stand_in(lab):
     module = (
         f"{MODULE}\nrequire (\n\tgolang.org/x/sys v0.1.0\n"
-        "\tgithub.com/stretchr/testify v1.8.0\n\texample.invalid/tool v1.0.0\n)\n"
+        "\tgithub.com/stretchr/testify v1.8.0\n\texample.invalid/tool v1.0.0 // indirect\n)\n"
     )
     test = 'package p\nimport ("testing"; "golang.org/x/sys/cpu"; "github.com/stretchr/testify/assert")\n'
     test += "func TestNeon(t *testing.T) { assert.True(t, cpu.ARM64.HasASIMD) }\n"
     done = run_folder(lab, {"go.mod": module, "p_test.go": test}, target=ARM)
     assert (done.status, cases(done, "outcome")) == (0, {"TestNeon": "passed"}), done
-    assert "golang-golang-x-sys-dev" in str(done.results["substitutions"])
+    assert [one["wanted"].split()[0].split("/")[-1] for one in done.results["substitutions"]] == [
+        "sys",
+        "testify",
+        "tool",
+    ]
+    lacking = run_folder(lab, {"p.go": 'package p\nimport _ "example.invalid/tool"\n'})
+    assert (lacking.status, "an empty module for example.invalid/tool" in lacking.stdout) == (3, True), (
+        lacking
+    )
 
 
 def test_a_stand_in_may_use_a_later_go_than_the_project(lab):

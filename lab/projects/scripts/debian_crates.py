@@ -74,8 +74,7 @@ class DebianCrates:
         if not (unmet := _UNMET.search(error)):
             return False
         name = unmet[1] or unmet[2]
-        numbers = re.findall(r"\d+", (unmet[3] or self._required.get(name, "")).partition(",")[0])
-        version = ".".join([*numbers, "0", "0", "0"][:3])
+        version = _one_that_meets(unmet[3] or self._required.get(name, ""))
         if (folder := REGISTRY / f"{name}-{version}").exists():
             return False
         others = [one for one in _copies(name) if (name, one.name[len(name) + 1 :]) not in self._made_up]
@@ -116,6 +115,16 @@ class DebianCrates:
                     yield wanted, used, False
                 elif name in self._required:
                     yield wanted, f"Debian's {name}-{version}", True
+
+
+def _one_that_meets(requirement: str) -> str:
+    first = requirement.partition(",")[0].strip()
+    numbers = [int(one) for one in re.findall(r"\d+", first)[:3]]
+    if re.match("<[^=]", first) and any(numbers):
+        numbers[max(place for place, one in enumerate(numbers) if one)] -= 1
+    elif re.match(">[^=]", first):
+        numbers[-1] += 1
+    return ".".join(map(str, [*numbers, 0, 0, 0][:3]))
 
 
 def _copies(name: str) -> list[Path]:

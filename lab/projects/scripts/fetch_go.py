@@ -127,7 +127,8 @@ def stand_in(request: Request, modules: dict[Path, Any]) -> list[tuple[str, str,
         required(run("go", "mod", "edit", *edits, cwd=folder))
         keep(folder / "go.mod")
     allow_later_go(request.manifest.parent, newest)
-    direct = {one["Path"]: found.get(one["Path"]) for one in listed if not one.get("Indirect")}
+    # One that is marked as indirect may be imported all the same.
+    needed = {path: found.get(path) for path in wanted}
     return [
         # Before version 1, a module promises nothing of its later versions.
         (
@@ -135,7 +136,7 @@ def stand_in(request: Request, modules: dict[Path, Any]) -> list[tuple[str, str,
             used.title if used else "an empty module",
             bool(used and used.is_as_new and not wanted[path].startswith("v0.")),
         )
-        for path, used in direct.items()
+        for path, used in needed.items()
     ]
 
 
