@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,7 +49,7 @@ def debians_modules(wanted: dict[str, str]) -> dict[str, Module]:
     found: dict[str, Module] = {}
     lacking = wanted
     for debian in Debian.suites("golang-"):
-        for path, package, folder in _modules_of(debian, lacking) if lacking else ():
+        for path, package, folder in _modules_of(debian, lacking, wanted) if lacking else ():
             if path in lacking or path not in found:
                 version = debian.version(package)
                 upstream = re.sub(r"^\d+:|-[^-]*$", "", version)
@@ -71,9 +71,14 @@ def numbers(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)]
 
 
-def _modules_of(debian: Debian, wanted: dict[str, str]) -> Iterator[tuple[str, str, Path]]:
-    """Yield the path, package and folder of each module that a suite has for the `wanted` ones."""
-    for package, root in debian.unpack(debian.matching("|".join(map(debian_pattern, wanted)))).items():
+def _modules_of(
+    debian: Debian, sought: Iterable[str], wanted: dict[str, str]
+) -> Iterator[tuple[str, str, Path]]:
+    """Yield the path, package and folder of each module that a suite has for the `sought` ones.
+
+    Those that have no go.mod take their paths from all that are `wanted`.
+    """
+    for package, root in debian.unpack(debian.matching("|".join(map(debian_pattern, sought)))).items():
         top = root / _GOPATH
         declared = {
             file.parent: _module_in(file) for file in top.rglob("go.mod") if "testdata" not in file.parts
