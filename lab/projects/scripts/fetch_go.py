@@ -58,7 +58,14 @@ def debians_modules(wanted: dict[str, str]) -> dict[str, Module]:
         lacking = {
             path: one for path, one in lacking.items() if not (path in found and found[path].is_as_new)
         }
-    return found
+    return {path: one for path, one in found.items() if path in wanted or not _is_inside(path, found)}
+
+
+def _is_inside(path: str, modules: dict[str, Module]) -> bool:
+    """Return whether another of `modules` has the package `path`, as a suite may divide it otherwise."""
+    others = ((one, module) for one, module in modules.items() if path.startswith(f"{one}/"))
+    folders = (module.folder / path.removeprefix(f"{one}/") for one, module in others)
+    return any(any(one.glob("*.go")) and not (one / "go.mod").exists() for one in folders)
 
 
 def _is_as_new(debians: str, wanted: str) -> bool:
