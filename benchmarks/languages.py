@@ -18,7 +18,7 @@ _RUST = {
 _GO = {
     "sources": {"project": {"debian": "golang-github-klauspost-compress"}},
     "env": {"GOCACHE": "/tmp/cache"},
-    "build": "cd $SRC/project; go test -exec true ./flate ./zstd ./huff0 ./s2",
+    "build": "cd $SRC/project; go test -c -o $BUILD/ ./flate ./huff0 ./fse",
 }
 _BY_HAND = {
     "rust": {
