@@ -46,7 +46,7 @@ from lab.scenario.load import Loaded, default_name, is_here, load, locate
 from lab.scenario.model import Scenario
 from lab.sources.fetch import Fetcher
 from lab.spec.base_change import base_change
-from lab.spec.dependencies import with_dependencies
+from lab.spec.dependencies import new_servers, with_dependencies
 from lab.spec.model import RunSpec
 from lab.spec.patch_change import patch_change
 from lab.spec.pull_change import PullChange
@@ -196,6 +196,10 @@ def _resolve(subject: Subject, services: SessionServices) -> RunSpec:
     spec = resolve(
         expand(found) if isinstance(found, Loaded) else found.map(expand), request, services.fetcher
     )
+    if request.pulls and not request.trust_pulls and (servers := new_servers(spec, session.inputs)):
+        from lab.forges.trust import HINT
+
+        raise UsageError(f"the pull request adds a dependency from {series(sorted(servers))}", hint=HINT)
     spec = with_dependencies(spec, session.images, services.fetcher)
     if (request.upstream_tests or request.allow_fetch) and not spec.sides[-1].recipe:
         raise UsageError("--upstream-tests and --allow-fetch are for an easyconfig or a Debian package")

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -19,6 +20,7 @@ from lab.runtimes.job import Mount
 from lab.sources import archive, trees
 from lab.sources.download import without_password
 from lab.sources.fetch import Fetcher
+from lab.sources.inputs import Inputs
 from lab.sources.pinned import NOT_FETCHED, Pinned
 from lab.spec.model import RunSpec, SideSpec
 from lab.system.digests import digest, file_digest
@@ -34,6 +36,18 @@ def with_dependencies(spec: RunSpec, images: Images, fetcher: Fetcher) -> RunSpe
     return spec.model_copy(
         update={"sides": tuple(side_with_dependencies(one, images, fetcher) for one in spec.sides)}
     )
+
+
+def new_servers(spec: RunSpec, inputs: Inputs) -> set[str]:
+    """Return the addresses that a package manager would contact for the change, and not for base."""
+
+    def addresses(side: SideSpec) -> Iterator[str]:
+        for manifest in filter(None, (one.dependencies_of for one in side.scenario.sources.values())):
+            source, manager = side.sources.get(owner := manifest.partition("/")[0]), manager_of(manifest)
+            if manager and source and NOT_FETCHED not in source.files:
+                yield from manager.addresses(trees.layer(owner, source, inputs))
+
+    return set(addresses(spec.sides[-1])).difference(addresses(spec.sides[0]))
 
 
 def side_with_dependencies(side: SideSpec, images: Images, fetcher: Fetcher) -> SideSpec:

@@ -77,6 +77,17 @@ def test_a_change_of_the_lock_file_is_tested(lab, registry):
     assert cases(done) == {"src/lib.rs::one": "regressed"}, done
 
 
+def test_a_manifest_may_name_a_registry_that_only_the_user_defines(lab, registry):
+    registry.add_crate("number", "1.0.0", {"src/lib.rs": "pub const N: u8 = 1;"})
+    with (lab.folder / "cargo/config.toml").open("a") as config:
+        config.write(
+            f'[registries.ours]\nindex = "sparse+{registry.url.replace("127.0.0.1", "localhost")}/"\n'
+        )
+    manifest = USES_CRATE["Cargo.toml"].replace('= "1"', '= {version = "1", registry = "ours"}')
+    done = run_folder(lab, USES_CRATE | {"Cargo.toml": manifest})
+    assert (done.status, done.results["substitutions"]) == (0, []), done
+
+
 def test_a_vendored_folder_and_a_local_mirror_need_no_registry(lab):
     crate = {
         "Cargo.toml": package("number").replace("0.1.0", "1.0.0"),
@@ -150,6 +161,11 @@ def test_a_pull_request_can_neither_name_a_server_nor_run_code_while_it_is_fetch
     github.push(1, {"Cargo.toml": files["Cargo.toml"] + f'other = {{git = "{registry.url}/other.git"}}\n'})
     refused = lab.run("--pr", github.pull_url(), "--target", "x86_64")
     assert (refused.status, "--trust-pr" in refused.stderr) == (2, True), refused
+
+    source = f"{{git: '{github.url}.git'}}"
+    written = f"sources:\n  p: {source}\n  crates: {{dependencies_of: p/Cargo.toml}}\nbuild: 'true'\n"
+    refused = lab.run(written, "--pr", github.pull_url(), "--target", "x86_64")
+    assert (refused.status, "adds a dependency from" in refused.stderr) == (2, True), refused
 
     spy = (
         "#!/bin/sh\n"

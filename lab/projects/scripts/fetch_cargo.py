@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -64,7 +65,17 @@ def cargo(request: Request, settings: dict[str, Any], *words: str) -> Ran:
     return run("cargo", *given, *words, cwd=request.manifest.parent)
 
 
-def write_home(request: Request, said: str, own: dict[str, Any]) -> None:
+def used_registries(request: Request, lock: str) -> dict[str, Any]:
+    """Return those of the user's registries that `lock` has crates from. The manifests know them by name."""
+    user = request.user
+    indexes = {name: one.get("index") for name, one in user["config"].get("registries", {}).items()}
+    for variable, index in user["env"].items():
+        if name := re.fullmatch(r"CARGO_REGISTRIES_(\w+)_INDEX", variable):
+            indexes |= dict.fromkeys((name[1].lower(), name[1].lower().replace("_", "-")), index)
+    return {name: {"index": index} for name, index in indexes.items() if index and index in lock}
+
+
+def write_home(request: Request, said: str, own: dict[str, Any], lock: str) -> None:
     sources = tomllib.loads(said[said.index("[source.") :]).get("source", {}) if "[source." in said else {}
     sources[_VENDORED] = {"directory": f"{request.place}/vendor"}
     # The project's own choice of a mirror would come before this file's.
@@ -72,7 +83,8 @@ def write_home(request: Request, said: str, own: dict[str, Any]) -> None:
         if name == "crates-io" or "registry" in own["source"][name]:
             sources[name] = {"replace-with": _VENDORED}
     (TREE / "vendor").mkdir(exist_ok=True)
-    (TREE / "config.toml").write_text("".join(dotted({"net": {"offline": True}, "source": sources})))
+    settings = {"net": {"offline": True}, "source": sources, "registries": used_registries(request, lock)}
+    (TREE / "config.toml").write_text("".join(dotted(settings)))
 
 
 def main() -> None:
@@ -84,9 +96,10 @@ def main() -> None:
     # Without a lock file, the newest crates would often need a newer compiler.
     os.environ["CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS"] = "fallback"
     own = own_settings(request.manifest)
-    if not (
-        listed := answer_of("cargo", "metadata", "--format-version=1", "--no-deps", "--offline", cwd=folder)
-    ):
+    # A manifest may name the user's registries. Their mirror would hide whether it has its crates itself.
+    (_HOME / "config.toml").write_text("".join(dotted({"registries": user["config"].get("registries", {})})))
+    listed = answer_of("cargo", "metadata", "--format-version=1", "--no-deps", "--offline", cwd=folder)
+    if not listed:
         finish("now")  # The build reports what is wrong with it.
     workspace = json.loads(listed)
     locked = text_of(lock := Path(workspace["workspace_root"], "Cargo.lock"))
@@ -98,7 +111,7 @@ def main() -> None:
     os.environ |= {} if is_reached else {"CARGO_NET_RETRY": "0"}
     vendor = ("vendor", "--respect-source-config", "--versioned-dirs", str(TREE / "vendor"))
     if (ran := cargo(request, user["config"], *vendor)).ok or is_reached:
-        write_home(request, required(ran), own)
+        write_home(request, required(ran), own, text_of(lock))
         if not locked:
             keep(lock)
         finish("always" if text_of(lock) == locked else "today")
@@ -108,7 +121,7 @@ def main() -> None:
     settings = {"source": {"crates-io": {"replace-with": "debian"}, "debian": {"directory": str(REGISTRY)}}}
     while not (ran := cargo(request, settings, "generate-lockfile")).ok and debian.supply(ran.output):
         pass
-    write_home(request, required(ran), own)
+    write_home(request, required(ran), own, text_of(lock))
     debian.move(text_of(lock), TREE / "vendor")
     keep(lock)
     finish("today", debian.stand_ins(text_of(lock)))
