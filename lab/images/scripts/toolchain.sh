@@ -19,4 +19,8 @@ unpack() {
     mkdir -p "$1"
     printf '%s\n' /tmp/debs/*.deb | xargs -P "$(nproc)" -I @ dpkg -x @ "$1"
     rm /tmp/debs/*.deb
+    # Debian 12 still has files in /lib.
+    for folder in "$1"/lib "$1"/lib64; do
+        if [ -d "$folder" ]; then cp -a "$folder" "$1/usr" && rm -r "$folder"; fi
+    done
 }

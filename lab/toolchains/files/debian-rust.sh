@@ -11,13 +11,14 @@ if [ "$DEBIAN_ARCH" != "$TARGET_DEBIAN_ARCH" ]; then
     gcc=$(apt-cache "${as_if_empty[@]}" depends gcc | sed -n 's/.*Depends: gcc-\([0-9]\+\)$/\1/p')
     unpack /tmp/rust $(with_libraries "binutils-${TRIPLET/_/-}" | grep -vx libc6)
     mv "/tmp/rust/usr/bin/$TRIPLET-ld.bfd" "$root/bin/ld"
-    unpack /tmp/gcc "gcc-$gcc-${TRIPLET/_/-}"
+    unpack /tmp/gcc $(existing "gcc-$gcc" "gcc-$gcc-${TRIPLET/_/-}")
     mv "/tmp/gcc/usr/bin/$TRIPLET-gcc-$gcc" "$root/bin/gcc"
     programs=("$root"/bin/*)
     unpack "$root/sysroot" libc6 libc6-dev libgcc-s1 "libgcc-$gcc-dev"
     rm -rf "$root/sysroot/usr"/{share,include,lib/*/gconv,lib/gcc/*/*/{include,lib*san*}}
     ln -s usr/lib "$root/sysroot/lib"
     ln -s usr/lib64 "$root/sysroot/lib64"
+    find "$root/sysroot" -lname '/*' | while read -r link; do ln -sfr "$root/sysroot$(readlink "$link")" "$link"; done
     cat > "$root/bin/machine-gcc" << END
 #!/bin/sh
 root=\${0%/bin/*}
