@@ -105,7 +105,7 @@ def test_a_base_that_does_not_fit_is_said_to_be_what_was_left_out(lab, gate):
 
 
 def test_a_suite_that_cannot_be_listed_keeps_its_cases(lab):
-    scenario = suite_of_scripts(lab, "make", {"good": "true", "waits": ENDLESS})
+    scenario = suite_of_scripts(lab, "automake", {"good": "true", "waits": ENDLESS})
     lab.run(scenario, "--skip-case", "*waits*")
     done = lab.run(scenario, "--budget", "10s")
     assert (done.status, list(outcomes(done.check()).values())) == (3, ["passed"]), done
