@@ -59,8 +59,7 @@ class RunContext:
 
     def own_sources_mention(self, side_spec: SideSpec, pattern: str) -> bool:
         """Like `sources_mention`, without what a package manager has fetched."""
-        own = (name for name, source in side_spec.scenario.sources.items() if not source.dependencies_of)
-        return self._mention(self.source_layers(side_spec, own), pattern)
+        return self._mention(self.source_layers(side_spec, side_spec.scenario.own_sources), pattern)
 
     def _mention(self, layers: tuple[Path, ...], pattern: str) -> bool:
         def search() -> bool:

@@ -284,6 +284,11 @@ class Scenario(Strict):
 
         return data | {"matrix": axes | matrix, "builds": {name: declaring(b) for name, b in builds.items()}}
 
+    @property
+    def own_sources(self) -> dict[str, Source]:
+        """The sources, without those that a package manager fetches."""
+        return {name: source for name, source in self.sources.items() if not source.dependencies_of}
+
     def choice(self, key: str, variables: Env) -> str | None:
         """Return what `key`, one of CHOICES, is in a cell with these axes and variables of the change."""
         own: tuple[str, ...] = getattr(self, key)

@@ -149,11 +149,7 @@ def _named_source(option: str, text: str, scenario: Scenario) -> tuple[str, str]
     if equals and re.fullmatch(r"[\w.+-]+", name) and not Path(text).exists():
         raise UsageError(f"{option}: {unknown('source', name, scenario.sources)}")
     # Folders beside an upstream source are the scenario's own probes.
-    software = {
-        name: source
-        for name, source in scenario.sources.items()
-        if not (source.auxiliary or source.dependencies_of)
-    }
+    software = {name: source for name, source in scenario.own_sources.items() if not source.auxiliary}
     candidates = [name for name, source in software.items() if source.path is None] or list(software)
     if not candidates:
         raise UsageError(f"{option}: the scenario has no source to change; add one under `sources`")

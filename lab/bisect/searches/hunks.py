@@ -89,7 +89,7 @@ class Hunks(Search):
 def _changed_sources(start: Start) -> dict[str, Pinned]:
     """Return base's copy of each source that the failing side has changed."""
     before, after = start.base.sources if start.base else {}, start.side.sources
-    own = (name for name, source in start.side.scenario.sources.items() if not source.dependencies_of)
+    own = start.side.scenario.own_sources
     return {
         name: before[name] for name in own if name in before and after[name].contents != before[name].contents
     }
