@@ -22,7 +22,7 @@ from lab.scenario.variables import literally, mentioned
 from lab.spec.model import RunSpec, SideSpec
 from lab.targets.choose import Cpu
 from lab.targets.platform import Platform
-from lab.toolchains.languages import toolchain_named
+from lab.toolchains.languages import chosen_toolchains, toolchain_named
 
 MAX_CELLS = 200_000
 
@@ -213,8 +213,6 @@ class _Planner:
             second = None if for_host else side_spec.env.get(SECOND_COMPILER)
             needs = ImplicitNeeds.of(side_spec, self._selection)
 
-            toolchains = filter(None, map(toolchain_named, (*scenario.toolchains, compiler or "")))
-
             def wanted(names: Iterable[str]) -> tuple[str, ...]:
                 return tuple(sorted({name for name in names if not (for_host and name.endswith(":target"))}))
 
@@ -222,7 +220,7 @@ class _Planner:
                 definition=side_spec.image,
                 platform=platform,
                 compiler=Compiler.named(compiler) if compiler and not toolchain_named(compiler) else None,
-                toolchains=tuple({one.family: one for one in toolchains}.values()),
+                toolchains=chosen_toolchains(scenario.toolchains, compiler),
                 second_compiler=Compiler.named(second) if second else None,
                 conda=wanted(_meant_for(scenario.conda, arch, side_spec.side)),
                 conda_python=python,

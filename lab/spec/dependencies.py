@@ -26,7 +26,7 @@ from lab.spec.model import RunSpec, SideSpec
 from lab.system.digests import digest, file_digest
 from lab.system.files import files_in, make_accessible, walk
 from lab.targets.platform import Platform
-from lab.toolchains.languages import toolchain_named
+from lab.toolchains.languages import chosen_toolchains
 
 _START = "python3 -IB -c 'import sys; sys.path.append(\"/lab/site\"); import helpers.fetch_{}'"
 
@@ -107,9 +107,8 @@ class _Fetch:
 
     def _toolchain(self, manager: PackageManager) -> Toolchain:
         scenario = self.side.scenario
-        names = (*scenario.toolchains, scenario.choice("compiler", self.side.env) or "")
-        named = {one.family: one for one in map(toolchain_named, names) if one}
-        return named.get(manager.family, Toolchain(manager.family))
+        chosen = chosen_toolchains(scenario.toolchains, scenario.choice("compiler", self.side.env))
+        return next((one for one in chosen if one.family == manager.family), Toolchain(manager.family))
 
     def _fetch(self, manager: PackageManager, layer: Path) -> tuple[Pinned, str]:
         """Run the manager's script, which starts none of the project's code. Say how long that holds."""

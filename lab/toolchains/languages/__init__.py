@@ -1,6 +1,7 @@
 """The languages. To add one, write its file and list it here."""
 
 import re
+from collections.abc import Iterable
 
 from lab.images.host_tools import Twins
 from lab.images.toolchains import Toolchain
@@ -20,6 +21,12 @@ TWINS = Twins(
 SUFFIXES = tuple(suffix for one in LANGUAGES for suffix in one.suffixes)
 FAMILIES = tuple(one.family for one in LANGUAGES if one.family)
 TOOLCHAIN = rf"({'|'.join(one.name for one in FAMILIES)})(?:-(\d+(?:\.\d+){{0,2}})(\+)?|-(latest))?"
+
+
+def chosen_toolchains(names: Iterable[str], compiler: str | None) -> tuple[Toolchain, ...]:
+    """Return one toolchain of each family. A cell's `compiler` wins over the scenario's `toolchains`."""
+    named = filter(None, map(toolchain_named, (*names, compiler or "")))
+    return tuple({one.family: one for one in named}.values())
 
 
 def toolchain_named(name: str) -> Toolchain | None:
