@@ -33,6 +33,54 @@ class Follower(Protocol):
         """Return the limit at which to stop the command, if it has passed one. This is called often."""
 
 
+class Cases(Protocol):
+    """Which of a check's cases are to run, and how far they have come."""
+
+    def wants(self, case: str) -> bool:
+        """Whether `--case` selects this case, and `--skip-case` does not."""
+
+    def wants_part_of(self, test: str) -> bool:
+        """Whether `--case` names a subtest of `test`."""
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        """The globs of `--skip-case`."""
+
+    def skips(self, case: str) -> bool:
+        """Whether `--skip-case` names this case. The report then lists it."""
+
+    @property
+    def narrowed(self) -> bool:
+        """Whether `--case` or `--skip-case` was given."""
+
+    def last_times(self) -> Mapping[str, float]:
+        """Return the seconds that each case took when this cell last ran, where that is known."""
+
+    @property
+    def finished_earlier(self) -> Mapping[str, Case]:
+        """The cases that this try had finished when its run was stopped. They need not run again."""
+
+    def time_limit(self, case: str | None) -> float | None:
+        """Return the seconds that base's time allows `case`, or for None the wait between two cases."""
+
+    def so_far(self, command: object, finished: Iterable[Case], running: Collection[str] = ()) -> None:
+        """Record how far one `command` has come, in case the run is stopped."""
+
+    @property
+    def has_budget(self) -> bool:
+        """Whether a command may be stopped for `--budget`, so that the order of the cases matters."""
+
+    def in_order(self, cases: Sequence[str]) -> list[list[str]]:
+        """Take note of all the suite's cases, and return them in groups, to be run one after the other."""
+
+    def out_of_order(self) -> AbstractContextManager[None]:
+        """While it lasts, cases run without some that come before them, which they may need."""
+
+    @property
+    def has_suspects(self) -> bool:
+        """Whether a case has failed out of order under a budget. That counts only once it does in order."""
+
+
 class Cell(Protocol):
     """Where one check runs: a CPU, an image, and a writable view of the build."""
 
@@ -65,22 +113,8 @@ class Cell(Protocol):
     def env(self) -> Mapping[str, str]:
         """The variables that its commands get."""
 
-    def wants(self, case: str) -> bool:
-        """Whether `--case` selects this case, and `--skip-case` does not."""
-
-    def wants_part_of(self, test: str) -> bool:
-        """Whether `--case` names a subtest of `test`."""
-
     @property
-    def skipped_cases(self) -> tuple[str, ...]:
-        """The globs of `--skip-case`."""
-
-    def skips(self, case: str) -> bool:
-        """Whether `--skip-case` names this case. The report then lists it."""
-
-    @property
-    def narrowed(self) -> bool:
-        """Whether `--case` or `--skip-case` was given."""
+    def cases(self) -> Cases: ...
 
     def expand(self, text: str) -> str:
         """Replace `$NAME` and `${NAME}` from the check's environment."""
@@ -141,33 +175,6 @@ class Cell(Protocol):
 
     def spare_cores(self, most: int) -> AbstractContextManager[int]:
         """Borrow up to `most` idle job slots, and give their number. The check's own is not counted."""
-
-    def last_times(self) -> Mapping[str, float]:
-        """Return the seconds that each case took when this cell last ran, where that is known."""
-
-    @property
-    def finished_earlier(self) -> Mapping[str, Case]:
-        """The cases that this try had finished when its run was stopped. They need not run again."""
-
-    def time_limit(self, case: str | None) -> float | None:
-        """Return the seconds that base's time allows `case`, or for None the wait between two cases."""
-
-    def so_far(self, command: object, finished: Iterable[Case], running: Collection[str] = ()) -> None:
-        """Record how far one `command` has come, in case the run is stopped."""
-
-    @property
-    def has_budget(self) -> bool:
-        """Whether a command may be stopped for `--budget`, so that the order of the cases matters."""
-
-    def in_order(self, cases: Sequence[str]) -> list[list[str]]:
-        """Take note of all the suite's cases, and return them in groups, to be run one after the other."""
-
-    def out_of_order(self) -> AbstractContextManager[None]:
-        """While it lasts, cases run without some that come before them, which they may need."""
-
-    @property
-    def has_suspects(self) -> bool:
-        """Whether a case has failed out of order under a budget. That counts only once it does in order."""
 
     def log(self, line: str) -> None:
         """Add a line to the check's log."""

@@ -57,7 +57,7 @@ class Suite(CommandKind[SuiteRun]):
         elif self.format == "cargo":
             runner = cargo.Cargo(self.run, cell.env)
         elif self.format == "go":
-            runner = gotest.GoTest(self.run, cell.env, skips=cell.skips, skipped=cell.skipped_cases)
+            runner = gotest.GoTest(self.run, cell.env, skips=cell.cases.skips, skipped=cell.cases.skipped)
         else:
             runner = benchdnn.Benchdnn(benchdnn.with_driver(self.run, cell.env))
         return driver.SuiteDriver(cell, runner).run(self.split)

@@ -103,7 +103,9 @@ class Ulp(CheckKind[Accuracy]):
         if harness.failure:
             return Accuracy(failure=harness.failure)
 
-        plan = {name: item for name, item in self._plan(patterns, symbols, cell).items() if cell.wants(name)}
+        plan = {
+            name: item for name, item in self._plan(patterns, symbols, cell).items() if cell.cases.wants(name)
+        }
         functions = [item for item in plan.values() if isinstance(item, Function)]
         if self.exhaustive:
             measurements = [harness.sweep(function) for function in functions]

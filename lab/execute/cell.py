@@ -3,12 +3,11 @@
 import re
 import threading
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 from typing import Any, Literal, Self
 
 from lab.checks.kind import Follower
@@ -19,15 +18,15 @@ from lab.errors import Interrupted, LabError
 from lab.execute import faults, hang, sinks
 from lab.execute.budget import OutOfTime
 from lab.execute.build import Builder
-from lab.execute.changed_code import build_setup
+from lab.execute.cases import LiveCases
+from lab.execute.check_view import CheckView
 from lab.execute.conditions import CommandsSummary, Conditions
 from lab.execute.context import RunContext
 from lab.execute.log import Log
-from lab.execute.options import granted_mounts
 from lab.execute.probe import Probed, on_cpu
 from lab.execute.strays import foreign_libraries, stray_watch
 from lab.execute.tools import input_mounts
-from lab.execute.view import Files, keep_plain, move_contents, writable, written_files
+from lab.execute.view import Files, keep_plain, written_files
 from lab.execute.watchdog import Watchdog
 from lab.execute.watches import Watches
 from lab.images.image import Image
@@ -35,12 +34,10 @@ from lab.logs.excerpt import Excerpt, find_excerpt
 from lab.plan.model import CheckPlan, is_for_target
 from lab.projects import helpers
 from lab.results.exit import Exit, Stopped
-from lab.results.model import Case, Fact, has_fact
+from lab.results.model import Fact
 from lab.results.progress import Detail
 from lab.runtimes.job import Job, Mount, Runtime, Sink
 from lab.scenario.variables import assign, expand, literally
-from lab.spec.model import selects
-from lab.system.text import shorten
 from lab.targets.model import Target, length_fields
 from lab.toolchains import environment, sanitizers, wrappers
 
@@ -48,17 +45,9 @@ _LONGEST_ANSWER = 1 << 28
 
 
 @dataclass
-class _Progress:
-    """All that changes while a check runs."""
-
+class _Clock:
     began: float = field(default_factory=time.monotonic)
     """It moves on by the time of the lab's own work, which the check is not charged for."""
-    facts: CommandsSummary = field(default_factory=CommandsSummary)
-    finished: dict[str, Case] = field(default_factory=dict)
-    running: dict[object, tuple[str, ...]] = field(default_factory=dict)
-    listed: Sequence[str] | None = None
-    is_out_of_order: bool = False
-    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,29 +60,49 @@ class LiveCell:
     _stack: ExitStack
     _log: Log
     out: Path
-    _detail: Detail = lambda _: None
-    _conditions: Conditions = field(default_factory=Conditions)
-    reference: "LiveCell | None" = None
+    _detail: Detail
+    _conditions: Conditions
+    reference: "LiveCell | None"
+    facts: CommandsSummary
+    cases: LiveCases
     _watches: Watches = field(default_factory=Watches)
-    _state: _Progress = field(default_factory=_Progress)
+    _clock: _Clock = field(default_factory=_Clock)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def __post_init__(self) -> None:
-        with self._off_the_clock():
-            if self._probed.problem:
-                raise LabError(self._probed.problem)
-        self.out.mkdir(parents=True, exist_ok=True)
+    @classmethod
+    def open(
+        cls,
+        plan: CheckPlan,
+        context: RunContext,
+        builder: Builder,
+        stack: ExitStack,
+        log: Log,
+        out: Path,
+        detail: Detail = lambda _: None,
+        conditions: Conditions | None = None,
+        reference: "LiveCell | None" = None,
+    ) -> Self:
+        """Raises LabError if the probe finds that the CPU is not the planned one."""
+        conditions, facts = conditions or Conditions(), CommandsSummary()
+        cases = LiveCases(plan.id, context, conditions, detail, facts)
+        cell = cls(plan, context, builder, stack, log, out, detail, conditions, reference, facts, cases)
+        with cell._off_the_clock():
+            if cell._probed.problem:
+                raise LabError(cell._probed.problem)
+        out.mkdir(parents=True, exist_ok=True)
+        return cell
 
     def watched_by(self, observers: Iterable[Observer[Any]]) -> Self:
         """Return this cell with `observers` watching each of its commands."""
-        return replace(self, _watches=Watches.of(self, observers, self._new_folder()))
+        return replace(self, _watches=Watches.of(self, observers, self._view.new_folder()))
 
     def observations(self) -> dict[Observer[Any], Any]:
         """Return what each observer has seen."""
         return self._watches.read(self, self._log.path)
 
-    @property
-    def facts(self) -> CommandsSummary:
-        return self._state.facts
+    @cached_property
+    def _view(self) -> CheckView:
+        return CheckView(self.plan, self._context, self._builder, self._stack, self.out)
 
     @property
     def seed(self) -> int:
@@ -127,111 +136,28 @@ class LiveCell:
         env = assign(given, literally(dict(plan.id.axes)), side.scenario.env, side.env, plan.check.env)
         return sanitizers.under_emulation(env) if self.emulated else env
 
-    @property
-    def finished_earlier(self) -> Mapping[str, Case]:
-        return self._conditions.finished_earlier
-
-    @property
-    def skipped_cases(self) -> tuple[str, ...]:
-        return self._context.spec.selection.skipped_cases
-
-    @property
-    def _cases(self) -> tuple[str, ...]:
-        return self._context.spec.selection.cases
-
-    @property
-    def narrowed(self) -> bool:
-        return bool(self._cases or self._conditions.cases or self.skipped_cases)
-
     @cached_property
     def folder(self) -> Path:
         folder = self.out.with_name(f"{self.out.name}.lab")
         folder.mkdir(exist_ok=True)
         return folder
 
-    def wants(self, case: str) -> bool:
-        only = self._conditions.cases
-        return (case in only if only else selects(self._cases, case)) and not self.skips(case)
-
-    def wants_part_of(self, test: str) -> bool:
-        names = self._conditions.cases or self._cases
-        return any(name.startswith((f"{test}.", f"{test}/")) for name in names) and not self.skips(test)
-
-    def skips(self, case: str) -> bool:
-        if is_named := bool(self.skipped_cases) and selects(self.skipped_cases, case):
-            self.facts.skipped[case] = None
-        return is_named
-
-    def time_limit(self, case: str | None) -> float | None:
-        return limits.limit(case) if (limits := self._conditions.limits) else None
-
-    def so_far(self, command: object, finished: Iterable[Case], running: Collection[str] = ()) -> None:
-        with (state := self._state).lock:
-            state.finished |= {one.name: self._marked(one) for one in finished if self.wants(one.name)}
-            state.running[command] = tuple(running)
-            done = self.finished
-            self._detail(_how_far(done, state.listed, self.running))
-            if on_progress := self._conditions.on_progress:
-                on_progress(tuple(done.values()), self.running)
-
-    def _marked(self, case: Case) -> Case:
-        turn, is_new = self._conditions.turn, case.name not in self.finished_earlier
-        may_be_order = turn and self._state.is_out_of_order and case.name not in turn.passed_on_base
-        if may_be_order and is_new and case.outcome in ("failed", "xpassed"):
-            return replace(case, facts=(*case.facts, Fact("provisional"), Fact("out-of-order")))
-        return case
-
-    @contextmanager
-    def out_of_order(self) -> Iterator[None]:
-        self._state.is_out_of_order = True
-        try:
-            yield
-        finally:
-            self._state.is_out_of_order = False
-            if self.has_suspects and self._context.budget:
-                self._context.budget.keep_order.add(self.plan.id.name)
-
-    @property
-    def has_suspects(self) -> bool:
-        return any(has_fact(case, "out-of-order") for case in self._state.finished.values())
-
-    @property
-    def finished(self) -> dict[str, Case]:
-        return {**self.finished_earlier, **self._state.finished}
-
-    @property
-    def running(self) -> tuple[str, ...]:
-        names = dict.fromkeys(name for group in self._state.running.values() for name in group)
-        return tuple(name for name in names if name not in self._state.finished)
-
-    @property
-    def listed(self) -> Sequence[str] | None:
-        return self._state.listed
-
-    @property
-    def has_budget(self) -> bool:
-        return self._conditions.turn is not None
-
-    def in_order(self, cases: Sequence[str]) -> list[list[str]]:
-        self._state.listed = cases
-        return turn.in_order(cases) if (turn := self._conditions.turn) else [list(cases)]
-
     def expand(self, text: str) -> str:
         return expand(text, self.env)
 
     def find(self, pattern: str) -> dict[str, Path]:
-        files = Files((self._root, *self._shared_view))
+        files = Files((self._view.root, *self._view.shared))
         return files.glob(str(PurePosixPath("/build", self.expand(pattern))))
 
     @property
     def compiles(self) -> tuple[wrappers.Compile, ...]:
         """Those that its commands have made."""
-        (tmp,) = (mount.changes for mount in self._shared_view if mount.where == "/tmp" and mount.changes)
+        (tmp,) = (mount.changes for mount in self._view.shared if mount.where == "/tmp" and mount.changes)
         return wrappers.compiles(tmp)
 
     def written(self) -> dict[str, str]:
         """Return the sum of each file that its commands have left, but for the test runners' own."""
-        folders = ((mount.where, mount.changes) for mount in self._shared_view if mount.changes)
+        folders = ((mount.where, mount.changes) for mount in self._view.shared if mount.changes)
         return written_files(folders)
 
     def cached(
@@ -244,7 +170,7 @@ class LiveCell:
     def ask(self, script: str, *, fresh: bool = False) -> str:
         output = bytearray()
         with self._off_the_clock(), ExitStack() as stack:
-            view = stack.enter_context(self._fresh_view(keep_out=False)) if fresh else None
+            view = stack.enter_context(self._view.fresh(keep_out=False)) if fresh else None
             job = replace(self.job(script, view=view), timeout=300, max_output=_LONGEST_ANSWER)
             self.runtime.run(job, lambda _: None, output.extend)
         return output.decode(errors="replace")
@@ -268,9 +194,6 @@ class LiveCell:
     def spare_cores(self, most: int) -> AbstractContextManager[int]:
         return self._context.scheduler.borrow(most)
 
-    def last_times(self) -> Mapping[str, float]:
-        return self._context.times.cases(self.plan.id)
-
     def log(self, line: str) -> None:
         self._log.note(line)
 
@@ -284,8 +207,8 @@ class LiveCell:
         cpus = self.plan.check.cpus or self.target.cpus
         job = Job(
             script=scenario.unexporting(script) if self.plan.check.kind.key == "suite" else script,
-            root=self._root,
-            mounts=view or self._shared_view,
+            root=self._view.root,
+            mounts=view or self._view.shared,
             files=environment.toolchain_files(self.image, variables, self.plan.cpu, for_check=True)
             | helpers.files_for([self.plan.check.kind.command() or ""]),
             env=variables,
@@ -294,27 +217,15 @@ class LiveCell:
             cpu_files=self._probed.cpu_files(cpus),
             cpus=cpus,
             network=scenario.network,
-            timeout=self._state.began + self.plan.check.timeout - time.monotonic(),
+            timeout=self._clock.began + self.plan.check.timeout - time.monotonic(),
             max_output=scenario.limits.output - self._log.size,
             max_processes=scenario.limits.processes,
             max_memory=scenario.limits.memory,
-            strays=stray_watch(self.image, view or self._shared_view, self._tool_folders),
+            strays=stray_watch(self.image, view or self._view.shared, self._view.tool_folders),
             tells_requests=self._conditions.tells_requests,
             tells_writes=self._conditions.tells_writes,
         )
         return on_cpu(job, self.plan.cpu, self._probed.qemu)
-
-    @cached_property
-    def _root(self) -> Mount:
-        installed = self._builder.prefixes(tuple(one for one in self.plan.builds if one.build.over_root))
-        return Mount("/", (*(layer for prefix in installed for layer in prefix.layers), *self.image.layers))
-
-    @cached_property
-    def _tool_folders(self) -> set[str]:
-        """Where the check sees the work of builds for the build machine."""
-        tools = [build for build in self.plan.builds if build.arch != self.target.arch]
-        runs_there = tools and tools[-1] is self.plan.builds[-1]
-        return {*(f"/prefix/{build.id.name}" for build in tools), *(("/build", "/src") if runs_there else ())}
 
     def run(
         self,
@@ -330,7 +241,7 @@ class LiveCell:
         follower: Follower | None = None,
     ) -> Exit:
         with ExitStack() as stack:
-            view = stack.enter_context(self._fresh_view(keep_out=True)) if fresh else self._shared_view
+            view = stack.enter_context(self._view.fresh(keep_out=True)) if fresh else self._view.shared
             mounts = (*view, *input_mounts(inputs or {}), *self._watches.mounts())
             job = self.job(script, {**self._watches.env, **(env or {})}, mounts)
             job = replace(self._watches.added_to(job, self.target), sample_memory=sample_memory)
@@ -345,7 +256,9 @@ class LiveCell:
             finally:
                 if not fresh:
                     keep_plain(self.out)
-            cores = hang.take_cores(folders["/tmp"], self._new_folder() / "cores") if exit.stopped else None
+            cores = (
+                hang.take_cores(folders["/tmp"], self._view.new_folder() / "cores") if exit.stopped else None
+            )
             excerpt = Excerpt(text="") if exit.ok else find_excerpt(self._log.path, start)
             # Now, since what the check wrote is about to be removed.
             if not exit.ok:
@@ -365,21 +278,18 @@ class LiveCell:
             error=excerpt.text,
             inputs=inputs or {},
             runtime=self.runtime,
-            job=replace(job, mounts=(*self._shared_view, *job.mounts[len(mounts) :])),
+            job=replace(job, mounts=(*self._view.shared, *job.mounts[len(mounts) :])),
             afresh=partial(self._afresh, job, job.mounts[len(view) :]),
             cores=cores,
-            running=self._state.running.get(follower, ()),
+            running=self.cases.running_in(follower),
         )
         with self._off_the_clock() if cores else nullcontext():
             self._watches.on_failure(self, command)
         return exit
 
-    def _new_folder(self) -> Path:
-        return self._stack.enter_context(self._context.cache.scratch())
-
     @contextmanager
     def _afresh(self, job: Job, extra: tuple[Mount, ...]) -> Iterator[Job]:
-        with self._off_the_clock(), self._fresh_view(keep_out=False) as view:
+        with self._off_the_clock(), self._view.fresh(keep_out=False) as view:
             yield replace(job, mounts=(*view, *extra))
 
     def _followed(
@@ -401,7 +311,7 @@ class LiveCell:
 
         watchdog = Watchdog(
             timeout=job.timeout,
-            hang_limit=self.time_limit(None),
+            hang_limit=self.cases.time_limit(None),
             follower=follower,
             out=out,
             turn=self._conditions.turn,
@@ -418,8 +328,8 @@ class LiveCell:
         if follower:
             follower.look(out)
         self.log("its share of the budget has run out")
-        with self._state.lock:
-            has_failed = any(case.outcome == "failed" for case in self.finished.values())
+        with self._lock:
+            has_failed = any(case.outcome == "failed" for case in self.cases.finished.values())
             self.facts.add(replace(exit, stopped=None, signal=None, status=int(has_failed)), exit.seconds)
         raise OutOfTime
 
@@ -428,7 +338,7 @@ class LiveCell:
         whole = {"time": self.plan.check.timeout, "output": self.plan.side_spec.scenario.limits.output}
         if exit.stopped and exit.stopped.limit in whole:
             exit = replace(exit, stopped=Stopped(exit.stopped.limit, whole[exit.stopped.limit]))
-        with self._state.lock:
+        with self._lock:
             self.facts.add(exit, longest_wait)
         if not exit.ok:
             self.log(exit.reason or "")
@@ -441,35 +351,7 @@ class LiveCell:
         try:
             yield
         finally:
-            self._state.began += time.monotonic() - began
-
-    def _view(self, scratch: Path, out: Path) -> tuple[Mount, ...]:
-        side_spec = self.plan.side_spec
-        instrument = self.plan.check.env.get("LAB_INSTRUMENT")
-        sources = build_setup(instrument, self._context).sources
-        sources += self._context.source_layers(side_spec, side_spec.sources)
-        last = [self._builder[build].folder for build in self.plan.builds[-1:]]
-        layers = {"/build": tuple(f / "build" for f in last), "/src": (*(f / "src" for f in last), *sources)}
-        return (
-            *writable(layers, scratch),
-            Mount("/out", changes=out),
-            *self._builder.prefixes(self.plan.builds),
-            *granted_mounts(side_spec.scenario, self._context.options),
-        )
-
-    @cached_property
-    def _shared_view(self) -> tuple[Mount, ...]:
-        return self._view(self._new_folder(), self.out)
-
-    @contextmanager
-    def _fresh_view(self, *, keep_out: bool) -> Iterator[tuple[Mount, ...]]:
-        """Yield new mounts with their own `$OUT`, where no other job can swap a file for a link."""
-        with self._context.cache.scratch() as scratch, TemporaryDirectory(dir=self.out.parent) as out:
-            yield self._view(scratch, Path(out))
-            if keep_out:
-                keep_plain(Path(out))
-                with self._state.lock:
-                    move_contents(Path(out), self.out)
+            self._clock.began += time.monotonic() - began
 
     def _sinks(self, stack: ExitStack, output: Path | None, stdout: Path | None) -> tuple[Sink, Sink | None]:
         """Return the sink for both of a command's streams, and the one for its standard output alone."""
@@ -485,11 +367,3 @@ class LiveCell:
         if self.plan.check.stdout is not None:
             only.append(stack.enter_context(sinks.matching(re.compile(self.plan.check.stdout), note_match)))
         return sinks.all_of(both), sinks.all_of(only) if only else None
-
-
-def _how_far(done: Mapping[str, Case], listed: Sequence[str] | None, running: Sequence[str]) -> str:
-    count = f"{sum(name in done for name in listed):,} of {len(listed):,}" if listed else f"{len(done):,}"
-    failed = [name for name, case in done.items() if case.outcome == "failed"]
-    parts = [f"{count} cases done"]
-    parts += [f"{len(failed):,} failed ({shorten(failed[-1], 40)})"] if failed else []
-    return ", ".join([*parts, *(f"running {shorten(name, 60)}" for name in running[:1])])

@@ -218,8 +218,8 @@ class Checker:
         reference = None
         if plan.check.kind.exclusive and plan.reference and plan.reference != plan.id:
             scratch = stack.enter_context(self._context.cache.scratch())
-            reference = LiveCell(self._plan.references[plan.reference], *parts, scratch / "out")
-        return LiveCell(plan, *parts, out, detail, conditions, reference)
+            reference = LiveCell.open(self._plan.references[plan.reference], *parts, scratch / "out")
+        return LiveCell.open(plan, *parts, out, detail, conditions, reference)
 
     def collect(
         self, plan: CheckPlan, name: str, conditions: Conditions, observers: Sequence[Observer[Any]] = ()
@@ -244,20 +244,24 @@ class Checker:
 
     def _keep_finished(self, collected: Collected, cell: LiveCell) -> None:
         """Make the cases that a suite has finished its evidence."""
-        done = {name: case for name, case in cell.finished.items() if not has_fact(case, "provisional")}
+        done = {name: case for name, case in cell.cases.finished.items() if not has_fact(case, "provisional")}
         collected.is_cut, collected.evidence = True, SuiteRun(cases=tuple(done.values()))
         if all(case.outcome == "skipped" for case in done.values()):
             collected.evidence, done = SuiteRun(unselected=True), {}
-        collected.suspects = [name for name, case in cell.finished.items() if has_fact(case, "out-of-order")]
-        if cell.listed is not None:
-            collected.left_out = [name for name in cell.listed if name not in done]
+        collected.suspects = [
+            name for name, case in cell.cases.finished.items() if has_fact(case, "out-of-order")
+        ]
+        if cell.cases.listed is not None:
+            collected.left_out = [name for name in cell.cases.listed if name not in done]
         if budget := self._context.budget:
-            budget.stopped_in.setdefault(cell.plan.id.name, set()).update(cell.running)
+            budget.stopped_in.setdefault(cell.plan.id.name, set()).update(cell.cases.running)
 
     def _add_record(self, collected: Collected, record: Record, cell: LiveCell) -> None:
         """Add `record`, and all that follows from it and needs the cell's files."""
         plan, collected.record = cell.plan, record
-        if cell.finished_earlier or any(name and usage.is_particular for name, usage in record.cases.items()):
+        if cell.cases.finished_earlier or any(
+            name and usage.is_particular for name, usage in record.cases.items()
+        ):
             collected.files = cell.written()
         if plan.check.expect_isa:
             collected.isa = expect_isa.judge(plan.check.expect_isa, record)

@@ -88,7 +88,7 @@ def _opened(cell: CheckPlan, script: str, layer: Path, context: RunContext) -> I
     with ExitStack() as stack:
         scratch = stack.enter_context(context.cache.scratch())
         log = stack.enter_context(closing(Log(scratch / "log")))
-        live = LiveCell(cell, context, Builder(context), stack, log, scratch / "unused")
+        live = LiveCell.open(cell, context, Builder(context), stack, log, scratch / "unused")
         yield live, live.job(script, view=writable({"/build": (layer,), "/out": ()}, scratch))
 
 

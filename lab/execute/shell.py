@@ -65,7 +65,7 @@ def open_shell(
                 )
             )
         if job is None:
-            what = "what --case selects" if cell.narrowed else f"the check {chosen.id.name}"
+            what = "what --case selects" if cell.cases.narrowed else f"the check {chosen.id.name}"
             raise UsageError(f"{what} starts no program that crashes; leave out --gdb")
         return cell.runtime.interact(_under_gdb(job, cell, crash.program if crash else program))
 
@@ -92,7 +92,7 @@ class _FailedJob(Observer[Job | None]):
 def _command_of(cell: LiveCell, context: RunContext) -> tuple[Job | None, Crash | None]:
     """Return the user's command, or the failing one among those that the lab makes, as for `--case`."""
     kind = cell.plan.check.kind
-    if (command := kind.command()) and not (cell.narrowed and kind.has_cases):
+    if (command := kind.command()) and not (cell.cases.narrowed and kind.has_cases):
         return cell.job(command), None
     failed, backtraces = _FailedJob(context.cache.new_folder()), Backtraces(context, cell.plan.image)
     kind.collect(watched := cell.watched_by([failed, backtraces]))

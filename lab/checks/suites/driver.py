@@ -51,28 +51,30 @@ class SuiteDriver:
     lock: Lock = field(default_factory=Lock)
 
     def run(self, split: bool | None) -> SuiteRun:
-        earlier = self.cell.finished_earlier
+        earlier = self.cell.cases.finished_earlier
         listed = None if self._lists_later(split) and not earlier else self._list()
         if listed is None:
             return self._run_unlisted()
-        selected = [name for name in listed if self.cell.wants(name) or self.cell.wants_part_of(name)]
+        selected = [
+            name for name in listed if self.cell.cases.wants(name) or self.cell.cases.wants_part_of(name)
+        ]
         if not selected:
             return SuiteRun(unselected=True)
-        groups = self.cell.in_order(selected)
+        groups = self.cell.cases.in_order(selected)
         if split is False:
             groups = [selected]
         if not earlier and len(groups) == 1:
             return self._run_listed(listed, selected, split)
         again = replace(self, cases=Cases(self.cases), faults=[], notes=[], statuses=set())
-        again.crashed, again.is_fresh = set(), self.cell.has_budget
+        again.crashed, again.is_fresh = set(), self.cell.cases.has_budget
         parents = tuple(name + mark for name in selected if name in earlier for mark in "./")
         others = set(listed)
         self.cases.update({name: earlier[name] for name in selected if name in earlier})
         self.cases.update(
             {n: case for n, case in earlier.items() if n.startswith(parents) and n not in others}
         )
-        with self.cell.out_of_order():
-            for group in takewhile(lambda _: not self.cell.has_suspects, groups):
+        with self.cell.cases.out_of_order():
+            for group in takewhile(lambda _: not self.cell.cases.has_suspects, groups):
                 self._run_cases(group, split, whole=False)
         run = self._result(selected)
         if must_run_again(run, self.cell, shares_files=split is False or self.runner.shares_files):
@@ -100,7 +102,7 @@ class SuiteDriver:
 
     def _lists_later(self, split: bool | None) -> bool:
         """Whether to skip the listing. An emulated Python starts slowly, so list only if it helps."""
-        if not self.runner.lists_first or self.cell.narrowed or self.cell.has_budget:
+        if not self.runner.lists_first or self.cell.cases.narrowed or self.cell.cases.has_budget:
             return False
         with self.cell.spare_cores(0 if split is False else 1) as idle:
             return not idle
@@ -122,7 +124,7 @@ class SuiteDriver:
         if ran or parsed.problem or not parsed.listed or not (exit.ok or parsed.shared):
             return None
         for name, case in parsed.cases.items():  # files that were skipped whole, or can't be imported
-            if name in parsed.shared or self.cell.wants(name):
+            if name in parsed.shared or self.cell.cases.wants(name):
                 self.cases.add(case)
         return list(dict.fromkeys(parsed.listed))
 
@@ -130,16 +132,18 @@ class SuiteDriver:
         reported = [] if self.stopped else self._run_command(None)
         if reported:
             self._run_all(reported, fresh=True)
-        elif not self.runner.lists_first and (self.cell.narrowed or self.crashed):
+        elif not self.runner.lists_first and (self.cell.cases.narrowed or self.crashed):
             self.notes.append(
                 "The lab could not list this suite, so it can't run a case alone or go on after a crash. "
                 'Make `run` one command, or put "$@" where the test program takes options.'
             )
         # A crash may have kept a selected case from running, so it is shown even if it wasn't selected.
-        names = [name for name in reported or self.cases if self.cell.wants(name) or name in self.crashed]
+        names = [
+            name for name in reported or self.cases if self.cell.cases.wants(name) or name in self.crashed
+        ]
         if self.cases and not names and not self.faults:
             return SuiteRun(unselected=True)
-        if self.cell.narrowed:
+        if self.cell.cases.narrowed:
             self.cases = Cases({name: self.cases[name] for name in names if name in self.cases})
         return self._result(names)
 
@@ -159,7 +163,7 @@ class SuiteDriver:
         return list(dict.fromkeys(parsed.listed)) if self.runner.lists_first else []
 
     def _run_split(self, names: list[str], parts: int) -> None:
-        shares = split_cases(names, parts, self.cell.last_times())
+        shares = split_cases(names, parts, self.cell.cases.last_times())
         self.cell.log(f"splitting {len(names)} cases across {parts} cores")
         with ThreadPoolExecutor(parts) as pool:
             list(pool.map(lambda share: self._run_all(share, fresh=True), shares))
@@ -191,7 +195,7 @@ class SuiteDriver:
             for case in kept:
                 self.cases.add(case)
             self.parents |= parsed.parents
-            self.cell.so_far(None, self.cases.values())
+            self.cell.cases.so_far(None, self.cases.values())
             if fault:
                 self.faults.append(fault)
             self.statuses.add(exit.status)

@@ -60,13 +60,15 @@ def command_fault(parsed: ParsedRun, exit: Exit, output: Path) -> Fault | None:
 
 def must_run_again(run: SuiteRun, cell: Cell, *, shares_files: bool) -> bool:
     """Return whether a resumed or reordered suite has a failure that its order may explain."""
-    if any(case.same_as for case in cell.finished_earlier.values()):
+    if any(case.same_as for case in cell.cases.finished_earlier.values()):
         return False  # The executor then runs it all, in a new cell.
-    if cell.has_budget:
-        found = bool(run.faults) or cell.has_suspects
+    if cell.cases.has_budget:
+        found = bool(run.faults) or cell.cases.has_suspects
     else:
         failed = (case.name for case in run.cases if case.outcome == "failed")
-        found = shares_files and bool(run.faults or any(name not in cell.finished_earlier for name in failed))
+        found = shares_files and bool(
+            run.faults or any(name not in cell.cases.finished_earlier for name in failed)
+        )
     if found:
         cell.log("a case may have failed for want of an earlier one, so all run again, in order")
     return found
@@ -77,7 +79,7 @@ def selected_cases(cases: list[Case], parents: Mapping[str, str], cell: Cell) ->
     kept = {
         name
         for name, parent in parents.items()
-        if cell.wants(name) or (cell.wants(parent) and not cell.skips(name))
+        if cell.cases.wants(name) or (cell.cases.wants(parent) and not cell.cases.skips(name))
     }
     failed = [case.name for case in cases if case.outcome == "failed" and case.name in parents]
     excused = {parents[name] for name in failed} - {parents[name] for name in failed if name in kept}

@@ -35,7 +35,7 @@ class SuiteFollower:
             self._finished, self._longest_wait = len(parsed.cases), self.longest_wait
             self._last_progress = began
         self._running_since = {name: self._running_since.get(name, began) for name in parsed.running}
-        self._cell.so_far(self, parsed.cases.values(), parsed.running)
+        self._cell.cases.so_far(self, parsed.cases.values(), parsed.running)
         now = time.monotonic()
         self._next_look = now + max(_PAUSE, (now - began) / _LOOKING_SHARE)
 
@@ -51,6 +51,6 @@ class SuiteFollower:
         """Return the case that has passed its limit, or None for the wait between cases, and the limit."""
         waits: list[tuple[str | None, float]] = list(self._running_since.items())
         for name, since in waits or [(None, self._last_progress)]:
-            if (limit := self._cell.time_limit(name)) and time.monotonic() - since > limit:
+            if (limit := self._cell.cases.time_limit(name)) and time.monotonic() - since > limit:
                 return name, limit
         return None

@@ -38,10 +38,10 @@ def run_whole(cell: Cell, script: str, format: str, report: str | None, split: b
     if format == "junit" and (mesons := _MESONS_JUNIT.fullmatch(report or "")):
         format, report = "meson", f"{mesons[1]}.json"
     kind = _FORMATS[format]
-    earlier = cell.finished_earlier if kind.resumes else {}
-    with scratch_output(cell) as output, cell.out_of_order() if earlier else nullcontext():
+    earlier = cell.cases.finished_earlier if kind.resumes else {}
+    with scratch_output(cell) as output, cell.cases.out_of_order() if earlier else nullcontext():
         run = kind(cell, script, report, output, earlier).run()
-        cell.so_far(None, run.cases)
+        cell.cases.so_far(None, run.cases)
     if earlier and must_run_again(run, cell, shares_files=split is False or kind.shares_files):
         with scratch_output(cell) as output:
             return kind(cell, script, report, output, {}).run(fresh=True)
@@ -111,7 +111,9 @@ class _Suite(ABC):
         for name in parsed.running.keys() - parsed.cases.keys():
             parsed.cases.add(not_run(name, "it was stopped with a case that hung"))
         wanted = [
-            case for case in parsed.cases.values() if case.name in parsed.parents or cell.wants(case.name)
+            case
+            for case in parsed.cases.values()
+            if case.name in parsed.parents or cell.cases.wants(case.name)
         ]
         cases = list(selected_cases(wanted, parsed.parents, cell))
         return SuiteRun(
@@ -132,7 +134,7 @@ class _Suite(ABC):
             self.output.with_name(outcome).write_text(
                 "".join(f"{name}\n" for name in names), encoding="utf-8"
             )
-        globs = "".join(f"{glob}\n" for glob in self.cell.skipped_cases)
+        globs = "".join(f"{glob}\n" for glob in self.cell.cases.skipped)
         self.output.with_name("skipped").write_text(globs, encoding="utf-8")
         inputs = {"make": make.HOOK, "frameworks": frameworks.HOOK, PART: self.output.parent}
         return Command(self.script, make.hook_env(targets, hook), inputs)
@@ -180,14 +182,15 @@ class _Make(_Suite):
     resumes = shares_files = True
 
     def command(self) -> Command:
-        if self.cell.has_budget:  # There may be no time to ask later.
-            self.cell.in_order(self._recipe_lines)
+        if self.cell.cases.has_budget:  # There may be no time to ask later.
+            self.cell.cases.in_order(self._recipe_lines)
         return self._hooked("%", "recipe.sh")
 
     def read_so_far(self) -> ParsedRun:
         parsed = make.read_make(lines(self.output))
-        if self.cell.has_budget:  # Make keeps its own order, but the report can name what a budget left out.
-            self.cell.in_order([*parsed.cases, *parsed.running, *self._not_started(parsed)])
+        # Make keeps its own order, but the report can name what a budget left out.
+        if self.cell.cases.has_budget:
+            self.cell.cases.in_order([*parsed.cases, *parsed.running, *self._not_started(parsed)])
         return parsed
 
     def read(self, reports: dict[str, Path], exit: Exit) -> ParsedRun:
@@ -278,17 +281,17 @@ class _Meson(_Suite):
 
     def _left(self) -> list[str]:
         """Return the arguments that select the tests which are not skipped, and not finished yet."""
-        is_whole = not (self.earlier or self.cell.skipped_cases)
-        if is_whole and not self.cell.has_budget:
+        is_whole = not (self.earlier or self.cell.cases.skipped)
+        if is_whole and not self.cell.cases.has_budget:
             return []
         listed = self.cell.ask(with_options(self.script, ["--list"])).splitlines()
         counts = Counter(test for test in map(self._tests.shown_as, listed) if test.project)
         if counts:  # Meson keeps its own order, but the report can name what a budget left out.
-            self.cell.in_order([test.case for test in counts if self.cell.wants(test.case)])
+            self.cell.cases.in_order([test.case for test in counts if self.cell.cases.wants(test.case)])
         if is_whole:
             return []
         left = [test for test, count in counts.items() if count > 1 or test.case not in self.earlier]
-        left = [test for test in left if not self.cell.skips(test.case)]
+        left = [test for test in left if not self.cell.cases.skips(test.case)]
         return [glob.escape(f"{test.project}:{test.name}") for test in left]
 
     def read_so_far(self) -> ParsedRun:
