@@ -28,14 +28,9 @@ def _compare_sides(context: RunContext) -> list[ChangedFile]:
         return []
     with suppress(LabError):  # The build or check that needs a lost source reports it.
         base, patched = (
-            {name: context.source_layers(side, (name,))[0] / name for name in side.sources} for side in sides
+            {name: context.source_layers(side, (name,))[0] / name for name in side.scenario.own_sources}
+            for side in sides
         )
         declared = (item for side in sides for item in side.scenario.sources.items())
-        fetched = {
-            name for side in sides for name, one in side.scenario.sources.items() if one.dependencies_of
-        }
-        base, patched = (
-            {name: tree for name, tree in one.items() if name not in fetched} for one in (base, patched)
-        )
         return changed_files(base, patched, (name for name, source in declared if source.auxiliary))
     return []

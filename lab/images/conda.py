@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.images.host_tools import is_program, with_own_loader
-from lab.system.files import walk
+from lab.images.host_tools import with_own_loader
+from lab.images.programs import rewrite_programs
 
 FOLDER = "/opt/lab/conda"
 """Holds the environments `host` and `target`, and one for a compiler that Debian lacks."""
@@ -54,12 +54,8 @@ class Environment:
         prefix = root / FOLDER[1:] / self.name
         prefix.parent.mkdir(parents=True)
         (made / self.name).rename(prefix)
-        for file in (Path(entry.path) for entry in walk(prefix) if host_loader):
-            if file.is_file() and is_program(file):
-                mode, program = file.stat().st_mode, file.read_bytes()
-                file.unlink()
-                file.write_bytes(with_own_loader(program))
-                file.chmod(mode)
+        if host_loader:
+            rewrite_programs(prefix, with_own_loader)
         _validate_bytecode(prefix)
         records = (record.stem.rsplit("-", 2) for record in prefix.glob("conda-meta/*.json"))
         return {f"{_LABEL}{self.name}:{name}": f"{version}={build}" for name, version, build in records}

@@ -12,8 +12,8 @@ from lab.images.image import Image, ImageRequest
 from lab.images.installer import script
 from lab.images.layer import Layer
 from lab.images.layers import conda_layer
+from lab.images.programs import rewrite_programs
 from lab.images.toolchains import Family, Toolchain
-from lab.system.files import walk
 from lab.targets.architectures import ARCHITECTURES
 from lab.targets.platform import Platform
 
@@ -95,10 +95,11 @@ def _arrange_condas(
 
 def _keep_from_qemu(folder: Path, platform: Platform) -> None:
     """Have the machine's programs in `folder` run natively, whichever CPU a job has."""
-    for file in (Path(entry.path) for entry in walk(folder) if platform.tools == platform.build):
-        if file.is_file() and host_tools.is_program(file):
-            mode, program = file.stat().st_mode, file.read_bytes()
-            program = host_tools.with_own_loader(program) if platform.has_foreign_root else program
-            file.unlink()
-            file.write_bytes(host_tools.marked(program))
-            file.chmod(mode)
+
+    def edit(program: bytes) -> bytes:
+        return host_tools.marked(
+            host_tools.with_own_loader(program) if platform.has_foreign_root else program
+        )
+
+    if platform.tools == platform.build:
+        rewrite_programs(folder, edit)

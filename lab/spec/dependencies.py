@@ -15,7 +15,7 @@ from lab.images.store import Images
 from lab.images.toolchains import Toolchain
 from lab.projects import helpers
 from lab.projects.folder import manager_of
-from lab.projects.package_manager import PackageManager, mounted
+from lab.projects.package_manager import PackageManager, UserSettings, mounted
 from lab.runtimes.job import Mount
 from lab.sources import archive, trees
 from lab.sources.download import without_password
@@ -98,7 +98,7 @@ class _Fetch:
             inputs.cache.discard(inputs.cache.root / "inputs" / note)
         if self.fetcher.dry:
             return self.side.sources[self.name]
-        pinned, lasts = self._fetch(manager, layer)
+        pinned, lasts = self._fetch(manager, settings, layer)
         if lasts in ("always", "today"):
             pinned = pinned.model_copy(update={"manifests": digest(pins)})
             stored = pinned.model_dump_json()
@@ -110,9 +110,9 @@ class _Fetch:
         chosen = chosen_toolchains(scenario.toolchains, scenario.choice("compiler", self.side.env))
         return next((one for one in chosen if one.family == manager.family), Toolchain(manager.family))
 
-    def _fetch(self, manager: PackageManager, layer: Path) -> tuple[Pinned, str]:
+    def _fetch(self, manager: PackageManager, settings: UserSettings, layer: Path) -> tuple[Pinned, str]:
         """Run the manager's script, which starts none of the project's code. Say how long that holds."""
-        images, inputs, settings = self.images, self.fetcher.inputs, manager.user_settings()
+        images, inputs = self.images, self.fetcher.inputs
         request = ImageRequest(
             definition=load_definition(TOOLS_IMAGE),
             platform=Platform.of(images.machine, images.machine),

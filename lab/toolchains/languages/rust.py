@@ -13,6 +13,7 @@ from lab.toolchains import launchers
 from lab.toolchains.drivers import HOST_TOOL
 from lab.toolchains.languages.language import Language
 from lab.toolchains.languages.python import host_python
+from lab.toolchains.scripts.rust_command import MARK
 
 if TYPE_CHECKING:
     from lab.toolchains.statements import Statements
@@ -28,7 +29,6 @@ FEATURES = {name: name for name in _SAME_NAMES.split()} | {
     "pclmul": "pclmulqdq",
 }
 """Rust's names for those of the lab's features that it has."""
-_BUILD_UNITS = "251"  # As `MARK` in `scripts/rust_sides.py`.
 
 
 def triple(arch: str) -> str:
@@ -56,9 +56,7 @@ class Rust(Language):
     def variables(self, image: Image, target: Target | None) -> dict[str, str]:
         if not (image.toolchain(self.family) and _has_two_sides(image)):
             return {}
-        return {
-            f"CARGO_PROFILE_{one}_BUILD_OVERRIDE_CODEGEN_UNITS": _BUILD_UNITS for one in ("DEV", "RELEASE")
-        }
+        return {f"CARGO_PROFILE_{one}_BUILD_OVERRIDE_CODEGEN_UNITS": MARK for one in ("DEV", "RELEASE")}
 
     def files(self, image: Image, env: Mapping[str, str], emulated: Target | None) -> dict[str, str]:
         if not (folder := image.toolchain(self.family)):

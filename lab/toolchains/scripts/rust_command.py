@@ -4,6 +4,8 @@ import os
 import re
 from dataclasses import dataclass, replace
 
+MARK = "251"
+"""The number of codegen units by which the lab has Cargo mark what is built for the build's own use."""
 _TAKES_VALUE = re.compile(
     r"-[CLlo]|--(?:codegen|extern|target|crate-name|crate-type|out-dir|emit|print|cap-lints|error-format|json"
     r"|cfg|check-cfg|edition|sysroot|test-args|test-run-directory)"

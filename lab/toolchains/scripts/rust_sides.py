@@ -17,10 +17,8 @@ from typing import Any
 
 from . import contents
 from .rust_cache import compile_unit
-from .rust_command import Command
+from .rust_command import MARK, Command
 
-MARK = "251"
-"""The number of codegen units by which the lab has Cargo mark what is built for the build's own use."""
 _OTHER = "other-side"
 _SEES_THE_CPU = re.compile(
     rb"target_(?:arch|feature)|consts::(?:ARCH|[{*])|feature_detected|c_char|asm!|(?:core|std)::arch"
