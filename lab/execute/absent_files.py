@@ -1,27 +1,19 @@
 """What the user's sources have, and the lab's copy of them lacks."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lab.sources.trees import links_out
 from lab.system.files import files_in
-from lab.system.text import decode
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LARGEST_POINTER = 1024
 
 
-def absent_files(layers: Sequence[Path], steps: str) -> dict[str, str]:
-    """Return what to do about each such file or folder of one side, by its name in an error."""
+def absent_files(layers: Sequence[Path]) -> dict[str, str]:
+    """Return what to do about each such file of one side, by its name in an error."""
     found = {}
-    # One of the `steps` may put a copy of the submodule in its place.
-    filled = re.findall(r"(?m)/\. \$SRC/[^/\s]+/'?(.+?)'?(?: &&|$)", steps)
-    for folder in (one for one in _empty_submodules(layers) if one not in filled):
-        found[folder] = (
-            f"the submodule {folder} is not checked out; run `git submodule update --init --recursive`"
-        )
     for link, target in _dangling_links(layers):
         found[Path(link).name] = (
             f"$SRC/{link} is a link to {target}, which is outside the source and so is not there; "
@@ -30,13 +22,6 @@ def absent_files(layers: Sequence[Path], steps: str) -> dict[str, str]:
     for file in _lfs_pointers(layers):
         found[Path(file).name] = f"$SRC/{file} is in Git LFS; test a checkout in which `git lfs pull` has run"
     return found
-
-
-def _empty_submodules(layers: Sequence[Path]) -> Iterator[str]:
-    for file in (file for layer in layers for file in layer.glob("*/.gitmodules")):
-        text = "" if file.is_symlink() else decode(file.read_bytes(), "replace")
-        paths = re.findall(r"(?m)^\s*path\s*=\s*(\w.*?)\s*$", text)
-        yield from (path for path in paths if not any((file.parent / path).glob("*")))
 
 
 def _dangling_links(layers: Sequence[Path]) -> Iterator[tuple[str, str]]:

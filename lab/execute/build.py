@@ -1,6 +1,5 @@
 """Find each build in the cache, or have it made."""
 
-import re
 import shutil
 import threading
 from collections.abc import Iterator
@@ -16,13 +15,13 @@ from lab.execute.build_steps import BuildRunner, Built, build_record
 from lab.execute.context import RunContext
 from lab.execute.faults import emulator_limit
 from lab.execute.log import file_name
+from lab.execute.stand_ins import with_stand_ins
 from lab.logs.directives import read_directives
 from lab.plan.model import BuildPlan
 from lab.results.attempt import NotRun, settle_build, without_evidence
-from lab.results.blame import SUSPECTED, Base, with_blame
+from lab.results.blame import Base, with_blame
 from lab.results.key import RecordKey
 from lab.results.model import BuildResult, Fact, Substitution
-from lab.results.patterns import series
 from lab.runtimes.job import Mount
 from lab.system.digests import digest, tree_digest
 from lab.system.file_systems import explain
@@ -73,7 +72,7 @@ class Builder:
             runner = self._runner(plan, jobs, log)
             out, in_place = context.folder / "out" / name, is_incremental(plan, context.spec)
             built = self._incrementally(runner) if in_place else self._cleanly(runner, out)
-            built = _with_stand_ins(_with_directives(built, context.folder / log), plan)
+            built = with_stand_ins(_with_directives(built, context.folder / log), plan)
             built = self._with_blame(built, runner)
             return _with_products(built, plan, out) if built.ok else built
         except (LabError, OSError) as error:
@@ -95,6 +94,10 @@ class Builder:
             base = Base(True, tuple(map(emulator_limit, asked)))
         record = replace(record, facts=(*record.facts, *requests))
         return replace(built, record=with_blame(record, base, self._context.spec.refuted))
+
+    def sought(self, plan: BuildPlan, jobs: int, submodules: tuple[str, ...]) -> tuple[str, ...]:
+        """Make the build again, and return what it looks for in the empty `submodules`."""
+        return self._runner(plan, jobs, "").sought(submodules)
 
     def broken_copy(self, builds: tuple[BuildPlan, ...]) -> NotRun | None:
         """Return which of an instrument's `builds` failed, although the ordinary build passed."""
@@ -205,31 +208,6 @@ def _with_directives(built: Built, log: Path) -> Built:
     notes = (*built.record.notes, *said.notes)
     facts = (*built.record.facts, *(Fact(kind, text) for kind, text in said.facts))
     return replace(built, record=replace(built.record, notes=notes, facts=facts, substitutions=substitutions))
-
-
-def _with_stand_ins(built: Built, plan: BuildPlan) -> Built:
-    record, side_spec = built.record, plan.side_spec
-    for name in plan.build.sources:
-        source = side_spec.sources[name]
-        listed = (Substitution(wanted=one.wanted, used=one.used) for one in source.stand_ins)
-        is_in_theirs = f"/src/{name}/" in (record.reason or "")
-        doubted = () if built.ok else source.stand_ins if is_in_theirs else source.misfits
-        suspects = series([f"{one.used} for {one.wanted}" for one in doubted], most=3)
-        facts = [Fact(SUSPECTED, suspects)] if doubted else []
-        record = replace(
-            record, substitutions=(*record.substitutions, *listed), facts=(*record.facts, *facts)
-        )
-        if wanted := side_spec.scenario.sources[name].stands_in_for:
-            used = side_spec.sources[name].origin
-            substitutions = (*record.substitutions, Substitution(wanted=wanted, used=used))
-            record = replace(record, substitutions=substitutions)
-            errors = re.findall(r"(?im)^.*(?:error|note:|included from|undefined).*", record.excerpt or "")
-            # Catch2's files are called Catch, and a headline may join an error's later lines.
-            stem = re.sub(r"(?<=\D{3})\d+$", "", wanted.split()[0])
-            if stem.lower() in " ".join([record.reason or "", *errors]).lower():
-                fact = Fact("stand-in", f"{used} stands in for {wanted}, and may be at fault")
-                record = replace(record, facts=(*record.facts, fact))
-    return replace(built, record=record)
 
 
 def _not_built(plan: BuildPlan, why: NotRun) -> Built:

@@ -50,6 +50,7 @@ class Built:
     failing_job: Job | None = None
     may_need_more: bool = False
     """It failed under QEMU, in words that suggest that it asked for what QEMU lacks."""
+    sought: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -79,6 +80,7 @@ class BuildRunner:
     keep_tmp: bool
     """Whether its `/tmp` and `$HOME` last until the session ends, for `lab shell`."""
     tells_requests: bool = False
+    submodules: tuple[str, ...] = ()
 
     def requests(self) -> set[str]:
         """Build once more, and return what programs asked of QEMU that it can't give."""
@@ -87,6 +89,13 @@ class BuildRunner:
             watched = replace(self, log=str(log := logs / "log"), keep_tmp=False, tells_requests=True)
             watched._run_once(folder, self.inputs.ccache_direct_mode_key(), self.inputs.layers)
             return requests_in(output_of(log, 0))
+
+    def sought(self, submodules: tuple[str, ...]) -> tuple[str, ...]:
+        """Build once more, and return what it sought in the empty `submodules`; if it fails, in that step."""
+        cache = self.inputs.context.cache
+        with cache.scratch() as folder, cache.scratch() as logs:
+            watched = replace(self, log=str(logs / "log"), keep_tmp=False, submodules=submodules)
+            return watched._run_once(folder, self.inputs.ccache_direct_mode_key(), self.inputs.layers).sought
 
     def run(self, folder: Path) -> Built:
         """Build in `folder`. Build once more, from nothing, if the result may rest on a stale object."""
@@ -114,7 +123,7 @@ class BuildRunner:
         for name in own.values():
             (folder / name).mkdir(exist_ok=True)
         label, failure = f"build {str(plan.id).removeprefix('build ')}", None
-        facts, output = list[Fact](), ""
+        facts, output, sought = list[Fact](), "", list[str]()
         with (
             closing(Log(context.folder / self.log)) as log,
             context.progress.doing(label) as detail,
@@ -139,7 +148,7 @@ class BuildRunner:
             is_clean, steps = not is_incremental(plan, context.spec), plan.steps
             for number in range(checkpoint.restore(log) if is_clean else 0, len(steps)):
                 job, kills = self._job(step := steps[number], mounts, scope), faults.kills_for_memory()
-                if failure := self._step(step, job, log, detail):
+                if failure := self._step(step, job, log, detail, sought):
                     exit, excerpt, output = failure.exit, failure.excerpt, output_of(log.path, failure.start)
                     facts += context.faults.after_failure(exit, excerpt, kills, context.folder)
                     facts += BuildFacts(self.inputs).of_failure(step, exit, excerpt, output)
@@ -157,9 +166,9 @@ class BuildRunner:
         record = build_record(plan, log=self.log, seconds=time.monotonic() - began, facts=tuple(facts))
         built = Built(settle_build(record, failure), "", folder, products)
         if failure is None:
-            return built
+            return replace(built, sought=tuple(sought))
         may_need_more = failure.exit.used_emulator and mentions_emulator_limit(output)
-        return replace(built, failing_job=job, may_need_more=may_need_more)
+        return replace(built, failing_job=job, may_need_more=may_need_more, sought=failure.exit.sought)
 
     @contextmanager
     def _ccache_mount(self) -> Iterator[Mount]:
@@ -203,6 +212,7 @@ class BuildRunner:
             # A cross build runs the tools that it makes for the build machine.
             strays=None if image.platform.is_cross else stray_watch(image, mounts),
             tells_requests=self.tells_requests,
+            submodules=self.submodules,
         )
         probes = self.inputs.context.probes
         if not image.platform.is_hybrid:
@@ -212,7 +222,7 @@ class BuildRunner:
             raise LabError(probed.problem)
         return replace(on_cpu(job, plan.native, probed.qemu), cpu_files=probed.cpu_files(None))
 
-    def _step(self, step: Step, job: Job, log: Log, detail: Detail) -> FailedStep | None:
+    def _step(self, step: Step, job: Job, log: Log, detail: Detail, sought: list[str]) -> FailedStep | None:
         how_far = HowFar()
 
         def output(chunk: bytes) -> None:
@@ -226,6 +236,7 @@ class BuildRunner:
         log.note(f"step {step.label}\n$ {step.run.strip()}")
         start = log.size
         if (exit := self.inputs.context.runtime.run(job, output)).ok:
+            sought += exit.sought
             return None
         log.note(f"step {step.label}: {exit.reason}")
         said = read_directives(log.path, start)

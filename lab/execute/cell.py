@@ -223,6 +223,7 @@ class LiveCell:
             max_memory=scenario.limits.memory,
             strays=stray_watch(self.image, view or self._view.shared, self._view.tool_folders),
             tells_requests=self._conditions.tells_requests,
+            submodules=self._conditions.submodules,
             tells_writes=self._conditions.tells_writes,
         )
         return on_cpu(job, self.plan.cpu, self._probed.qemu)

@@ -24,8 +24,9 @@ from lab.execute.executed import is_recorded, with_executed
 from lab.execute.faults import emulator_limit
 from lab.execute.hang import Hang, Hangs, with_hangs
 from lab.execute.log import Log, discard, file_name
+from lab.execute.submodules import EmptySubmodules
 from lab.execute.work import with_profile
-from lab.logs.requests import requests_in
+from lab.logs.requests import requests_in, sought_in
 from lab.plan.model import CheckPlan, Plan
 from lab.results.attempt import NotRun, Repetition, settle_check
 from lab.results.finding import Finding
@@ -164,21 +165,33 @@ class Checker:
         note = "`expect_isa` was judged from a second run, under QEMU."
         return replace(collected, isa=replace(finding, notes=(*finding.notes, note)))
 
-    def requests(self, plan: CheckPlan, cases: frozenset[str]) -> dict[str | None, tuple[Fact, ...]]:
-        """Run the check again, or only its `cases`, and return what they asked for that QEMU can't give.
+    def requests(self, plan: CheckPlan, failure: CheckResult) -> dict[str | None, tuple[Fact, ...]]:
+        """Run again what failed in `failure`, and return what each case asked for that the lab can't give.
 
-        The key None has all that was asked. The ordinary run is not watched, since QEMU's log would take
+        The key None is for the whole check. The ordinary run is not watched, since QEMU's log would take
         one of each program's descriptors.
         """
-        name = f"checks/{file_name(plan.id, '.requests')}"
-        conditions = Conditions(cases=cases or None, tells_requests=True)
+        name, empty = (
+            f"checks/{file_name(plan.id, '.requests')}",
+            EmptySubmodules.of(plan.side_spec, self._context),
+        )
+        cases = frozenset(case.name for case in failure.cases if case.outcome == "failed")
+        conditions = Conditions(cases=cases or None, tells_requests=True, submodules=empty.paths)
         collected = self.collect(plan, name, conditions)
-        asked: dict[str | None, set[str]] = {None: collected.facts.requests}
-        if collected.facts.requests and cases:
+        seen, errors = collected.facts, {case.name: case.excerpt or "" for case in failure.cases}
+
+        def facts(requests: set[str], sought: list[str], error: str | None) -> tuple[Fact, ...]:
+            return (*map(emulator_limit, sorted(requests)), *empty.facts(sought, error))
+
+        # All that base asks for counts, since it has no error to go by.
+        error = failure.excerpt or "" if failure.side == plan.id.side else None
+        asked: dict[str | None, tuple[Fact, ...]] = {None: facts(seen.requests, seen.sought, error)}
+        if (seen.requests or seen.sought) and cases and not collected.not_run:
             for case in plan.check.kind.judge(collected.evidence, None).cases:
-                asked[case.name] = requests_in("\n".join(run.text for run in case.symptoms))
+                said = "\n".join(run.text for run in case.symptoms)
+                asked[case.name] = facts(requests_in(said), sought_in(said), errors.get(case.name, ""))
         discard(self._folder, name, log=True)
-        return {name: tuple(map(emulator_limit, sorted(requests))) for name, requests in asked.items()}
+        return asked
 
     def profile(self, plan: CheckPlan, conditions: Conditions) -> Profile | None:
         """Run the check again, only for its profile."""

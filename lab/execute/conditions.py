@@ -27,6 +27,7 @@ class CommandsSummary:
     """Whether it compiled with `-march=native`."""
     strays: dict[Stray, None] = field(default_factory=dict)
     requests: set[str] = field(default_factory=set)
+    sought: list[str] = field(default_factory=list)
     trouble: list[Fact] = field(default_factory=list)
     longest_wait: float = 0.0
     skipped: dict[str, None] = field(default_factory=dict)
@@ -42,6 +43,7 @@ class CommandsSummary:
         self.wrote += exit.wrote
         self.strays |= dict.fromkeys(exit.strays)
         self.requests |= exit.requests
+        self.sought += exit.sought
         self.longest_wait = max(self.longest_wait, longest_wait)
 
 
@@ -55,6 +57,7 @@ class Conditions:
     limits: TimeLimits | None = None
     turn: Turn | None = None
     tells_requests: bool = False
+    submodules: tuple[str, ...] = ()
     tells_writes: bool = False
     on_progress: Callable[[tuple[Case, ...], tuple[str, ...]], None] | None = None
     """Gets the cases that have finished, and the names of those that are running."""

@@ -1,9 +1,11 @@
-"""The experiment that tells whether stand-ins made a build fail: build it on x86_64 too."""
+"""The experiments that tell whether stand-ins or an empty submodule made a build fail."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from lab.execute.build import Builder
+from lab.execute.context import RunContext
+from lab.execute.submodules import EmptySubmodules
 from lab.plan.model import BuildPlan, Plan
 from lab.results.blame import SUSPECTED, with_blame
 from lab.results.model import BuildResult, Fact, has_fact
@@ -35,6 +37,33 @@ def settle_stand_ins(sides: Sequence[BuildPlan], plan: Plan, builder: Builder, j
         if record.outcome == "failed":
             facts = (*record.facts, Fact("stand-ins-fail", text))
             builder.adopt(side, with_blame(replace(record, facts=facts)), jobs)
+
+
+def settle_submodules(
+    sides: Sequence[BuildPlan], plan: Plan, builder: Builder, context: RunContext, jobs: int
+) -> None:
+    """Turn a failure into a lab error if it sought a submodule's file that no passing build did without."""
+    for side in (side for side in sides if builder[side].record.outcome == "failed"):
+        record, empty = builder[side].record, EmptySubmodules.of(side.side_spec, context)
+        sought = builder.sought(side, jobs, empty.paths) if empty.paths else ()
+        facts = empty.facts(sought, record.excerpt or "")
+        passing = (
+            one
+            for one in (sides[0], *_elsewhere(side, plan))
+            if all(builder.obtain(build, jobs).ok for build in (*one.needs, one))
+        )
+        if facts and not any(
+            facts[0] in empty.facts(builder.sought(one, jobs, empty.paths)) for one in passing
+        ):
+            builder.adopt(side, with_blame(replace(record, facts=(*record.facts, facts[0]))), jobs)
+
+
+def _elsewhere(build: BuildPlan, plan: Plan) -> list[BuildPlan]:
+    """Return the same build for each other architecture. Base comes first, since blame needs it."""
+    name, _, axes, _ = build.id
+    same = (one for one in plan.builds.values() if (one.id.name, one.id.axes) == (name, axes))
+    others = {(one.id.side or "", one.arch): one for one in same if one.arch != build.arch}
+    return [others[key] for key in sorted(others)]
 
 
 def _lacking(record: BuildResult) -> set[str]:

@@ -11,7 +11,7 @@ from lab.execute.budget import is_benchmark
 from lab.execute.build import Builder
 from lab.execute.check import Checker
 from lab.execute.context import RunContext
-from lab.execute.controls import settle_stand_ins
+from lab.execute.controls import settle_stand_ins, settle_submodules
 from lab.execute.coverage import Coverage
 from lab.execute.executed import is_recorded
 from lab.execute.inference import Inference
@@ -163,6 +163,7 @@ class Execution:
         for side in sides:
             self._builder.obtain(side, jobs)
         settle_stand_ins(sides, self._plan, self._builder, jobs)
+        settle_submodules(sides, self._plan, self._builder, self._context, jobs)
         tries = [self._as_tried(side, self._builder[side].record) for side in sides]
         # A build that passed has shown that it can, so only a failure is tried again.
         failed = [side for side, first in zip(sides, tries, strict=True) if first.outcome == "failed"]

@@ -93,7 +93,7 @@ class Suggestions:
         absent, on_base = self._absent(self.side_spec), self._absent(self.context.spec.sides[0])
         for name, advice in absent.items():
             if re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", error):
-                # A change that adds a submodule, say, has declared it.
+                # A change that adds such a file has declared it.
                 yield Fact("missing-file" if name in on_base else "declared-file", advice)
 
     def _uncopied_files(self, error: str) -> Iterator[Fact]:
@@ -110,8 +110,7 @@ class Suggestions:
 
     def _absent(self, side_spec: SideSpec) -> dict[str, str]:
         layers = self.context.source_layers(side_spec, side_spec.sources)
-        steps = "\n".join(side_spec.scenario.code)
-        return self.context.memo.get(("absent files", side_spec.side), partial(absent_files, layers, steps))
+        return self.context.memo.get(("absent files", side_spec.side), partial(absent_files, layers))
 
     def _packages(self, needs: list[Need], excerpt: str) -> Iterator[Fact]:
         context, suite = self.context, self.image.definition.suite
@@ -162,7 +161,15 @@ class Suggestions:
         # A Python that has wheels sees Debian's modules only once one has been asked for.
         may_be_unseen = need.what == "Python module" and has_wheels
         is_there = any(f"{name}:{kind}" in image.packages for name in packages for kind in (arch, "all"))
-        if is_there and not may_be_unseen:
+        # The compiler misses the architecture's own headers when it is told to compile for another, by -m32.
+        if (
+            is_there
+            and arch == "amd64"
+            and contents.is_of_one_abi(need)
+            and "g++-multilib:amd64" not in image.packages
+        ):
+            packages = ["g++-multilib"]
+        elif is_there and not may_be_unseen:
             return "", ()
         package = packages[0] + target * is_for_target
         if recipe and recipe.kind == "debian":

@@ -22,6 +22,7 @@ from lab.execute.coverage import Coverage
 from lab.execute.inference import Inference, Inferred, Spared
 from lab.execute.log import discard, file_name
 from lab.execute.passes import Passes
+from lab.execute.submodules import EmptySubmodules
 from lab.execute.time_limits import TimeLimits
 from lab.execute.work import WorkComparison
 from lab.logs.moved_lines import MovedLines
@@ -62,7 +63,7 @@ class Tries:
     """What the commands of each side's last try did."""
     _ordinary: list[tuple[CheckResult, Collected]] = field(default_factory=list)
     """Each whole run with no instrument."""
-    _requests: dict[RecordKey, dict[str | None, tuple[Fact, ...]]] = field(default_factory=dict)
+    _requests: dict[object, dict[str | None, tuple[Fact, ...]]] = field(default_factory=dict)
     _profiles: dict[RecordKey, Profile | None] = field(default_factory=dict)
     """Those of the first try."""
     _limits: TimeLimits | None = None
@@ -304,23 +305,25 @@ class Tries:
         blamed = check_with_blame(record, base, refuted)
         failed = frozenset(case.name for case in record.cases if case.outcome == "failed")
         # A search follows a failure that is known to be the software's.
-        is_in_doubt = seen.used_emulator and seen.failed_status is not None and not self.context.search
-        if blamed.outcome != "failed" or not is_in_doubt or seen.stopped or not self._is_user_mode(side):
+        if blamed.outcome != "failed" or seen.failed_status is None or seen.stopped or self.context.search:
             return blamed
-        record = _with_requests(record, self._asked(side, failed))
-        if base and self._requests[side.id][None]:
+        may_want_more = seen.used_emulator and self._is_user_mode(side)
+        if not (may_want_more or EmptySubmodules.of(side.side_spec, self.context).paths):
+            return blamed
+        watched = _with_requests(record, self._asked(side, record))
+        if base and watched != record:
             # A case that passes keeps no output, so all that base's run asked for stands for each.
-            asked = self._asked(self.sides[0], failed)[None]
+            asked = self._asked(self.sides[0], record)[None]
             base = _with_requests(base, dict.fromkeys([None, *failed], asked))
-        return check_with_blame(record, base, refuted)
+        return check_with_blame(watched, base, refuted)
 
     def _is_user_mode(self, side: CheckPlan) -> bool:
         return self.context.probes.get(side.cpu, self.context.image(side.image)).runtime.name != "vm"
 
-    def _asked(self, side: CheckPlan, cases: frozenset[str]) -> dict[str | None, tuple[Fact, ...]]:
-        if side.id not in self._requests:
-            self._requests[side.id] = self.checker.requests(side, cases)
-        return self._requests[side.id]
+    def _asked(self, side: CheckPlan, failure: CheckResult) -> dict[str | None, tuple[Fact, ...]]:
+        if (key := (side.id, failure.side)) not in self._requests:
+            self._requests[key] = self.checker.requests(side, failure)
+        return self._requests[key]
 
     def _instrumented(
         self,

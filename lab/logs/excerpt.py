@@ -129,6 +129,8 @@ class _Search:
 
     def _apply(self, rule: Rule, block: Block, spans: list[tuple[int, int]]) -> None:
         for start, end in spans:
+            if rule.skip and (skipped := re.compile(rule.skip + b"(?P<line>.*)").match(block.data, start)):
+                start, end = skipped.span("line")
             line = block.text(start, end)
             match = rule.pattern.match(line)
             if not match or rules.QUOTED_SOURCE.match(line):

@@ -23,6 +23,7 @@ class Rule:
     `trail` match the lines above and below that belong to the error; None takes a few, whatever they are.
     `message` matches the lines right below that hold the message, where the error line only announces it.
     `needs` must be found in the lines below, or the line is no such error.
+    `skip` matches from the line's start to the error's own line, where that has no word to be found by.
     """
 
     def __init__(
@@ -35,8 +36,9 @@ class Rule:
         trail: str | None = None,
         message: str | None = None,
         needs: str = "",
+        skip: bytes = b"",
     ) -> None:
-        self.rank, self.needs = rank, needs
+        self.rank, self.needs, self.skip = rank, needs, skip
         self.words = words.encode().split(b"|")
         self._pattern, self._lead, self._trail, self._message = pattern, lead, trail, message
 
@@ -226,6 +228,13 @@ RULES = (
         "Error: |Exception: ",
         r" *+[\w.]+(?:Error|Exception): ",  # pip and others indent their child's output.
         lead=r"\s|Traceback \(most",
+    ),
+    Rule(
+        Rank.LIKELY,
+        "Traceback (most recent call last)",
+        r" *+(?![\w.]+(?:Error|Exception): )[\w.]+(?:: |$)",
+        lead=r"\s|Traceback \(most",
+        skip=rb"( *)Traceback.*\n(?:\1 .*\n)++",
     ),
     Rule(
         Rank.LIKELY,

@@ -130,6 +130,13 @@ def needs_in(excerpt: str) -> list[Need]:
     return list(dict.fromkeys((*_said(_STATUS.sub("", excerpt)), *blamed)))
 
 
+def is_compilers(excerpt: str) -> bool:
+    """Return whether a failure's excerpt is an error of a compiler or a linker."""
+    return bool(
+        _COMPILER_ERROR.search(excerpt) or any(re.search(one, excerpt) for one in _SAYINGS["header"][:2])
+    )
+
+
 def module_skipped_for(reason: str) -> Need | None:
     """Return the Python module whose absence is a skipped test's `reason`."""
     absent = r"(?:^|, )(\w+) (?:is )?not (?:installed|available)"

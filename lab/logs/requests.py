@@ -1,13 +1,21 @@
-"""The line by which `libexec/facts.c` marks, in a program's own output, a request that QEMU can't meet."""
+"""The lines by which `libexec/enter` marks, in a program's own output, what it asked for in vain."""
 
 import re
+from collections.abc import Iterator
 
-_LEAD = "lab: a program asked the emulator for "
+from lab.results.exit import Exit
+
+_ASKED, _SOUGHT = "lab: a program asked the emulator for ", "lab: a program looked in vain for "
 
 
-def line_for(request: str) -> str:
-    return _LEAD + request
+def lines_for(exit: Exit) -> Iterator[str]:
+    yield from (_ASKED + request for request in exit.requests)
+    yield from (_SOUGHT + path for path in exit.sought)
 
 
 def requests_in(output: str) -> set[str]:
-    return set(re.findall(rf"{_LEAD}(\w+)", output))
+    return set(re.findall(rf"{_ASKED}(\w+)", output))
+
+
+def sought_in(output: str) -> list[str]:
+    return re.findall(rf"{_SOUGHT}(.+)", output)

@@ -16,7 +16,7 @@ _COMMANDS = {
     "lab-go-tests": "go_tests.sh",
     "lab-make": "make.sh",
     "lab-pip-install": "pip_install.py",
-    "lab-test-programs": "test_programs.sh",
+    "lab-test-programs": "test_programs.py",
     "lab-use-installed": "use_installed.py",
 }
 # Not by PYTHONPATH, which the programs that a helper starts would inherit.

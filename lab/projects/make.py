@@ -6,6 +6,7 @@ from typing import Any
 
 from lab.checks.suites.make import read_dry_run
 from lab.projects.build_system import BuildSystem, Part, command, declares, suite, users_words
+from lab.projects.scripts.named_tests import is_makes_test
 from lab.projects.survey import Question, Survey, Surveyor
 from lab.toolchains.commands import is_source
 
@@ -13,9 +14,7 @@ _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _LINT = re.compile(
     r"\b(?:py|cpp)?lint|clang-(?:format|tidy)|cppcheck|\bstyle|spell|flake8|(?<![W-])\b(?:ruff|mypy|format)\b"
 )
-_LINKS_A_TEST = re.compile(
-    r"\s-o\s*(?:\S*/)?(check|unit|(?:unit|run)?_?tests?|[\w-]*[_-]tests?|[\w-]+\.test|tests?[_-][\w-]*)(?!\S)"
-)
+_LINKED = re.compile(r"\s-o\s*(?:\S*/)?([\w-]+)(\.test)?(?!\S)")
 _RUNS_A_TEST = re.compile(r"(?i)(?:^|&&|;)\s*\S*(?:test|smoke|check|unit|spec)")
 
 
@@ -93,5 +92,7 @@ def _only_lints(commands: str) -> bool:
 
 def _links_tests(commands: str, folder: Path) -> bool:
     """Return whether `commands` link a program that is named like a test, and that waits for no input."""
-    sources = tuple(f"{name.removesuffix('.test')}.*" for name in _LINKS_A_TEST.findall(commands))
+    sources = tuple(
+        f"{name}.*" for name, end in _LINKED.findall(commands) if is_makes_test(name + end, folder)
+    )
     return bool(sources) and not declares(folder, sources, r"\b(stdin|cin|scanf|getchar)\b")

@@ -117,6 +117,10 @@ def process_settings(job: Job) -> Iterator[str]:
             yield from ("strays-in", folder)
     if job.tells_requests and job.emulation:
         yield from ("requests", str(ARCHITECTURES[job.emulation.arch].ptrace_call))
+    for path in job.submodules:
+        yield from ("submodule", path)
+    if job.submodules and job.tells_requests:
+        yield "aloud"
     if job.tells_writes:
         yield "writes"
     for name, value in job.env.items():
@@ -208,6 +212,7 @@ def read_report(report: str, job: Job, stopped: Stopped | None, seconds: float) 
         rss=tuple((float(time), int(size)) for time, size in map(str.split, said["rss"])),
         strays=tuple(map(_stray, said["stray"])),
         requests=frozenset(said["request"]),
+        sought=tuple(dict.fromkeys(said["sought"])),
         wanted_network=bool(said["unreachable"]) and not job.network,
         asked=frozenset(
             what for what, word in (("cpu", "cpu-files"), ("length", "length-file")) if said[word]

@@ -86,6 +86,8 @@ class Job:
     strays: StrayWatch | None = None
     tells_requests: bool = False
     """A program that asks for what QEMU can't give gets a line that says so on its standard error."""
+    submodules: tuple[str, ...] = ()
+    """Report what programs seek in these while they are empty. With `tells_requests`, a line says so too."""
     tells_writes: bool = False
     """Whether to report each file that is opened for writing."""
     watchdog: Callable[[], Stopped | None] = lambda: None

@@ -86,6 +86,13 @@ class Contents:
                 return sorted(found, key=lambda one: (name.partition(".")[0] not in one, len(one), one))
         return []
 
+    def is_of_one_abi(self, need: Need) -> bool:
+        """Return whether `need` is a header that each architecture has in a folder of its own."""
+        paths = (path for path, _ in self._with(need.name.lower())) if need.what == "header" else ()
+        return any(
+            re.fullmatch(rf"usr/include/[\w-]+-linux-gnu\w*/{re.escape(need.name)}", one) for one in paths
+        )
+
     def distribution_of(self, package: str) -> str | None:
         """Return the name on PyPI of what a Debian `package` holds."""
         pattern = re.compile(rf"{_PYTHON}([^/-]+)(?:-[^/]+)?\.(?:dist|egg)-info(?:/.*)?")

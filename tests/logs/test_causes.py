@@ -83,3 +83,19 @@ def test_a_failure_is_found_under_the_progress_that_follows_it(before):
         printed.add(line)
     case = failure("t", str(printed), exit_status=1)
     assert (case.reason, message in case.excerpt) == (f"{message} (exit status 1)", True)
+
+
+def test_an_exception_of_any_name_outranks_pips_summary():
+    lines = ["Traceback (most recent call last):", '  File "setup.py", line 2', "    setup()"]
+    lines += ["pkg.InvalidVersion: '1-g'", "error: subprocess-exited-with-error"]
+    assert failure("t", "".join(f"  {line}\n" for line in lines)).reason == "pkg.InvalidVersion: '1-g'"
+
+
+def test_a_message_that_starts_on_the_next_line_is_a_part_of_the_cause(lab):
+    lab.write("s/test_it.py", 'def test_it():\n    raise AssertionError("\\nArrays differ\\nin all")\n')
+    done = lab.run("""
+        sources: {s: {path: s}}
+        targets: x86_64
+        checks: {name: t, pytest: $SRC/s}
+    """)
+    assert done.check("t")["cases"][0]["reason"] == "AssertionError: Arrays differ", done

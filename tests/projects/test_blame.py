@@ -172,3 +172,54 @@ def test_a_timeout_command_excuses_a_test_only_under_emulation(lab):
     files = {"Makefile": "all: t\ncheck:\n\ttimeout 1 ./t\n", "t.c": waits}
     done = run_folder(lab, files, target="x86_64,aarch64")
     assert [check["outcome"] for check in done.checks()] == ["failed", "error"], done
+
+
+READS = '#include <stdio.h>\nint main(void) { return !fopen("%s", "r")%s; }\n'
+
+
+@pytest.mark.parametrize("target", ["x86_64", "aarch64/neoverse-n1"])
+def test_only_the_case_that_looks_in_an_empty_submodule_is_excused(lab, target):
+    more = "add_executable(u u.c)\nadd_test(NAME u COMMAND u WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/x)\n"
+    files = {
+        "CMakeLists.txt": CMAKE + more,
+        "t.c": FAILS,
+        "u.c": READS % ("../third_party/b/in.txt", ""),
+        "x/x": "",
+    }
+    done = run_folder(lab, {".gitmodules": SUBMODULE[".gitmodules"]} | files, target=target)
+    assert cases(done, "outcome") == {"t": "failed", "u": "error"}, done
+    assert "a program looked for third_party/b/in.txt" in cases(done, "reason")["u"]
+
+
+def test_a_build_that_names_a_submodules_file_by_another_path_is_excused(lab):
+    files = {"CMakeLists.txt": CMAKE + "add_subdirectory(third_party)\n", "t.c": PASSES}
+    files |= {"third_party/CMakeLists.txt": "add_library(b b/b.c)\n", ".gitmodules": SUBMODULE[".gitmodules"]}
+    done = run_folder(lab, files)
+    assert (done.status, "looked for third_party/b/b.c," in done.build()["reason"]) == (3, True), done
+
+
+def test_an_empty_submodule_that_base_does_without_hides_no_regression(lab):
+    before = SUBMODULE | {"t.c": READS % ("third_party/b/in.txt", " && 0")}
+    done = run_change(lab, before, {"t.c": READS % ("third_party/b/in.txt", " || 1")})
+    assert cases(done, side="patched") == {"./t": "regressed"}, done
+
+
+def test_the_headers_for_a_32_bit_build_are_installed(lab):
+    files = {"Makefile": f"all: old.o\nold.o: CFLAGS = -m32\n{MAKEFILE}", "old.c": "#include <string.h>\n"}
+    done = run_folder(lab, files | {"t.c": PASSES})
+    assert (done.status, installed(done)) == (0, ["g++-multilib"]), done
+
+
+@pytest.mark.parametrize(("header", "outcome"), [("immintrin.h", "failed"), ("sse2neon.h", "error")])
+def test_a_header_that_only_aarch64_lacks_may_be_the_submodules(lab, header, outcome):
+    source = f"#ifdef __aarch64__\n#include <{header}>\n#endif\n{PASSES}"
+    done = run_folder(lab, SUBMODULE | {"t.c": source}, target="x86_64,aarch64")
+    assert done.build(arch="aarch64")["outcome"] == outcome, done
+
+
+def test_an_empty_submodule_that_another_architecture_does_without_excuses_no_build(lab):
+    lists = "if(EXISTS ${PROJECT_SOURCE_DIR}/third_party/b/b.c)\nendif()\n"
+    lists += "if(CMAKE_SYSTEM_PROCESSOR MATCHES aarch64)\nmessage(FATAL_ERROR unsupported)\nendif()\n"
+    files = {".gitmodules": SUBMODULE[".gitmodules"], "CMakeLists.txt": CMAKE + lists, "t.c": PASSES}
+    done = run_folder(lab, files, target="x86_64,aarch64")
+    assert (done.status, done.build(arch="aarch64")["outcome"]) == (1, "failed"), done

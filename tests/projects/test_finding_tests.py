@@ -385,3 +385,15 @@ def test_an_option_of_the_labs_is_named_when_the_project_fails_with_it(lab):
     lists = START + 'option(VEC_USE_TEST "" OFF)\nif(VEC_USE_TEST)\n  add_subdirectory(test)\nendif()\n'
     done = run_folder(lab, {"CMakeLists.txt": lists})
     assert (done.status, "The lab gave -DVEC_USE_TEST=ON" in done.stdout) == (1, True), done
+
+
+def test_an_option_for_the_tests_may_take_a_word(lab):
+    option = 'set(P_TEST OFF CACHE STRING "")\nif(P_TEST STREQUAL "LIB")\nelseif(P_TEST STREQUAL "APP")\n'
+    lists = CMAKE.replace("enable_testing()", option + "enable_testing()") + "endif()\n"
+    assert cases(run_folder(lab, {"CMakeLists.txt": lists, "t.c": FAILS}), "outcome") == {"t": "failed"}
+
+
+def test_a_makefiles_program_with_test_in_its_name_runs_unless_it_is_a_tool(lab):
+    files = {"Makefile": "all: vectest testgen fastest\n", "vectest.c": PASSES, "fastest.c": FAILS}
+    done = run_folder(lab, files | {"testgen.c": "int main(int argc, char **argv) { return *argv[1]; }\n"})
+    assert cases(done, "outcome") == {"./vectest": "passed"}, done

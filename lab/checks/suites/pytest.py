@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -132,6 +133,6 @@ def _case(name: str, event: dict[str, str]) -> Case:
     seconds = int(time) / 1000 if time.isdecimal() and len(time) < 15 else None
     if outcome := _NOT_FAILED.get(event.get("outcome", "")):
         return Case(name=name, outcome=outcome, reason=one_line(reason) if reason else None, seconds=seconds)
-    return failure(
-        name, event.get("output", ""), reason=reason and reason.partition("\n")[0], seconds=seconds
-    )
+    # NumPy starts its messages on a new line.
+    first = re.sub(r"\A(\S+:) *\n\s*", r"\1 ", reason or "").partition("\n")[0]
+    return failure(name, event.get("output", ""), reason=first or None, seconds=seconds)

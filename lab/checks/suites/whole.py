@@ -26,7 +26,7 @@ from lab.checks.suites.junit import read_junit
 from lab.checks.suites.parsing import ParsedRun, lines, not_run
 from lab.checks.suites.runner import PART, Command, takes_options, with_options
 from lab.checks.suites.tap import read_tap
-from lab.logs.requests import line_for
+from lab.logs.requests import lines_for
 from lab.results.exit import Exit
 from lab.results.model import Case, Symptoms
 from lab.toolchains.time_limits import SLOWDOWN
@@ -146,9 +146,9 @@ def _modified(files: dict[str, Path]) -> set[tuple[str, int]]:
 
 def _with_requests(cases: list[Case], exit: Exit) -> tuple[Case, ...]:
     """Add what the command asked of the emulator to the output of its failed case, if there is just one."""
-    if not exit.requests or sum(case.outcome == "failed" for case in cases) != 1:
+    if not (exit.requests or exit.sought) or sum(case.outcome == "failed" for case in cases) != 1:
         return tuple(cases)
-    said = (Symptoms("\n".join(map(line_for, exit.requests))),)
+    said = (Symptoms("\n".join(lines_for(exit))),)
     return tuple(replace(case, symptoms=said) if case.outcome == "failed" else case for case in cases)
 
 

@@ -105,7 +105,7 @@ class _Project:
             shutil.rmtree(_BUILD)
             return self._configure(options)
         result = Configured(ran.ok and not remote, "" if remote else ran.output, options, downloads=remote)
-        result.switches = list(_switches(cache, calls))
+        result.switches = [*_switches(cache, calls), *_choices(cache, self._question.source)]
         lacking = dict(self._unfetchable(result, calls))
         if offs := list(
             dict.fromkeys(word for word in lacking.values() if word and word not in (*options, *self._tried))
@@ -181,6 +181,18 @@ def _switches(cache: dict[str, tuple[str, str]], calls: list[dict[str, Any]]) ->
         if not name.lower().startswith(("cmake_", "gtest_", "gmock_", "benchmark_", *fetched)):
             is_on = not _FALSE.fullmatch(value)
             yield Switch(name, is_on, f"-D{name}={'OFF' if is_on else 'ON'}")
+
+
+def _choices(cache: dict[str, tuple[str, str]], source: Path) -> Iterator[Switch]:
+    """Yield the values of each option for tests that is a string, and is off."""
+    for name, (type, value) in cache.items():
+        if type == "STRING" and value and _FALSE.fullmatch(value) and "test" in name.lower():
+            # The trace lacks the conditions that only another value leads to.
+            code = "\n".join(map(text_of, source.rglob("CMakeLists.txt")))
+            known = re.findall(rf'\b{re.escape(name)}}}?"?\s+STREQUAL\s+"?([\w-]+)', code)
+            known += cache.get(f"{name}-STRINGS", ("", ""))[1].split(";")
+            others = dict.fromkeys(one for one in known if not _FALSE.fullmatch(one)) or ["ON"]
+            yield from (Switch(name, False, f"-D{name}={one}", len(others) > 1) for one in others)
 
 
 def _lacks(

@@ -1,7 +1,6 @@
 """A configured CMake project, as its file API describes it."""
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from .commands import text_of
+from .named_tests import is_named_like_a_test, takes_input
 
 TEST_TARGETS = ("check", "test", "tests", "run_tests", "run-tests", "runtests", "unittest", "unittests")
-_NAMED_LIKE_A_TEST = re.compile(r"(?:^|[._-])(?i:(?:unit|run|self)?_?test)|[a-z\d]Test")
-_MEASURES = re.compile(r"(?i)bench|perf|speed|fuzz")
-_TAKES_INPUT = re.compile(r"\b(?:stdin|cin|scanf|getchar|fopen|ifstream)\b|\bargv\s*\[\s*[^0\s\]]")
 
 
 @dataclass(frozen=True)
@@ -77,13 +74,12 @@ class Model:
 
     def guessed_tests(self) -> list[Any]:
         """Return the programs that are named like tests, and need no argument, input or working directory."""
-        named = (one for one in self.programs if _NAMED_LIKE_A_TEST.search(one["name"]))
-        return [one for one in named if not _MEASURES.search(one["name"]) and not self._takes_input(one)]
+        named = (one for one in self.programs if is_named_like_a_test(one["name"]))
+        return [one for one in named if not takes_input(self._compiled(one))]
 
-    def _takes_input(self, program: Any) -> bool:
+    def _compiled(self, program: Any) -> Iterator[Path]:
         # A framework's header reads arguments and files, but requires none.
-        compiled = (self.source_path(one) for one in program["sources"] if "compileGroupIndex" in one)
-        return any(_TAKES_INPUT.search(text_of(file)) for file in compiled)
+        return (self.source_path(one) for one in program["sources"] if "compileGroupIndex" in one)
 
     def used_by_tests(self) -> list[Any]:
         """Return the programs and libraries that CTest's files name, or that a test target depends on."""

@@ -33,11 +33,12 @@ class Question:
 
 @dataclass(frozen=True)
 class Switch:
-    """A boolean option, and the word that gives it its other value."""
+    """An option, and a word that gives it another value."""
 
     name: str
     is_on: bool
     word: str
+    is_one_of_many: bool = False
 
 
 @dataclass
@@ -91,7 +92,9 @@ def _named_for_tests(result: Configured, project: str) -> Iterator[Switch]:
     own = {project.lower().replace("-", "_"), *(start for start in starts if starts.count(start) > 1)}
     for switch in result.switches:
         found = _TESTS.fullmatch(switch.name.replace("-", "_"))
-        if not found or switch.is_on or _is_opposite(switch) or _OTHER_TESTS.search(found[1] or ""):
+        if not found or switch.is_on or switch.is_one_of_many:
+            continue
+        if _is_opposite(switch) or _OTHER_TESTS.search(found[1] or ""):
             continue
         if not found[1] or found[1].lower() in own or found[2]:
             yield switch

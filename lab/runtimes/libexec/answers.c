@@ -34,7 +34,8 @@ void set_cpus(int count) {
 void watch_for(int machine) { watched_machine = machine; }
 
 int listen_to_calls(int with_exec) {
-    if (!pretended_cpus && !watched_machine && !with_exec && !telling_requests && !telling_writes) return -1;
+    int is_needed = pretended_cpus || watched_machine || telling_requests || telling_writes || telling_lookups;
+    if (!is_needed && !with_exec) return -1;
     unsigned on_exec = watched_machine || with_exec ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
     unsigned on_request = telling_requests ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
     struct sock_filter code[] = {
@@ -67,8 +68,10 @@ int listen_to_calls(int with_exec) {
         BPF_STMT(BPF_RET, on_request),
         BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
     };
-    int listener = install_filter(code, sizeof code / sizeof *code, SECCOMP_FILTER_FLAG_NEW_LISTENER);
-    int is_needed = pretended_cpus || watched_machine || telling_requests || telling_writes;
+    struct sock_filter all[64];
+    size_t first = filter_lookups(all, SECCOMP_RET_USER_NOTIF);
+    memcpy(all + first, code, sizeof code);
+    int listener = install_filter(all, first + sizeof code / sizeof *code, SECCOMP_FILTER_FLAG_NEW_LISTENER);
     need(listener >= 0 || !is_needed, "install", "a seccomp listener");
     return listener;
 }
@@ -110,9 +113,10 @@ void answer_call(int listener) {
     if (call.data.nr == SYS_sched_getaffinity) {
         answer_affinity(&call, &answer);
     } else {
+        int is_lookup = note_lookup(call.pid, call.data.nr, call.data.args);
         if (call.data.nr == SYS_execve || call.data.nr == SYS_execveat) answer.error = watch_exec(&call);
-        else if (call.data.nr == SYS_openat) note_write(call.pid, call.data.args[0], call.data.args[1]);
-        else note_request(call.pid, call.data.nr, call.data.args);
+        else if (call.data.nr == SYS_openat && !is_lookup) note_write(call.pid, call.data.args[0], call.data.args[1]);
+        else if (!is_lookup) note_request(call.pid, call.data.nr, call.data.args);
         if (!answer.error) answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     }
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);

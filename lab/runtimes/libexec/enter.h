@@ -21,6 +21,7 @@ struct launch {
     int is_host_tool; /* It was linked by $HOSTCC. */
 };
 int names_image_file(pid_t thread, unsigned long path_address);
+void path_of(pid_t thread, int folder, unsigned long path_address, char *whole); /* 2 * PATH_MAX bytes */
 void note_write(pid_t thread, int folder, unsigned long path_address);
 int starts_guest(pid_t thread, int machine, int folder, unsigned long path_address, struct launch *launch);
 
@@ -42,9 +43,16 @@ void add_stray_folder(const char *folder);
 int is_refused(const struct launch *launch);
 void tell_requests(int ptrace_number);
 size_t ptrace_message_size(void);
+void tell(pid_t thread, const char *lead, const char *text);
 void note_request(pid_t thread, int call, const unsigned long long *arguments);
 void sample_disk(void);
 void report_facts(void);
+
+/* lookups.c: what programs sought in submodules that are not checked out. */
+extern int telling_lookups, lookups_aloud;
+void add_submodule(const char *path);
+size_t filter_lookups(struct sock_filter *code, unsigned action);
+int note_lookup(pid_t thread, int call, const unsigned long long *arguments);
 
 /* hang.c and core.c: cores of a job that the lab is about to stop. */
 void keep_cores_if_asked(void);

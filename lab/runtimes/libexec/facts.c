@@ -62,7 +62,7 @@ static int read_memory(pid_t thread, unsigned long long address, void *data, siz
 }
 
 /* On the program's own standard error, the line becomes a part of the output of the case that asked. */
-static void tell(pid_t thread, const char *request) {
+void tell(pid_t thread, const char *lead, const char *text) {
     char line[256];
     pid_t process = thread;
     snprintf(line, sizeof line, "/proc/%d/status", thread);
@@ -70,8 +70,12 @@ static void tell(pid_t thread, const char *request) {
     while (status && fgets(line, sizeof line, status)) sscanf(line, "Tgid: %d", &process);
     if (status) fclose(status);
     int handle = syscall(PIDFD_OPEN, process, 0), errors = syscall(PIDFD_GETFD, handle, 2, 0);
-    dprintf(errors, "\nlab: a program asked the emulator for %s\n", request);
+    dprintf(errors, "\n%s%s\n", lead, text);
     close(errors), close(handle);
+}
+
+static void tell_request(pid_t thread, const char *request) {
+    tell(thread, "lab: a program asked the emulator for ", request);
     dprintf(report, "request %s\n", request);
 }
 
@@ -79,13 +83,14 @@ void note_request(pid_t thread, int call, const unsigned long long *arguments) {
     char text[sizeof ptrace_message] = "";
     if (call == SYS_write) {
         if (read_memory(thread, arguments[1], text, ptrace_message_size()) && !strcmp(text, ptrace_message))
-            tell(thread, "ptrace");
+            tell_request(thread, "ptrace");
         return;
     }
     /* QEMU drops the new limit from its guest's prlimit call, which then neither sets nor gets one. */
     struct rlimit64 limit = {0};
     int sets = arguments[2] ? read_memory(thread, arguments[2], &limit, sizeof limit) : !arguments[3];
-    if (sets && limit.rlim_cur != RLIM64_INFINITY) tell(thread, arguments[1] == RLIMIT_AS ? "RLIMIT_AS" : "RLIMIT_DATA");
+    if (sets && limit.rlim_cur != RLIM64_INFINITY)
+        tell_request(thread, arguments[1] == RLIMIT_AS ? "RLIMIT_AS" : "RLIMIT_DATA");
 }
 
 /* A compiler that fills the disk removes its file before it exits, so the disk is watched all along. */

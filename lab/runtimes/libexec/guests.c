@@ -95,11 +95,17 @@ static void name_by_descriptor(pid_t thread, int folder, const char *path, char 
     sprintf(named, "%s%s%s", base, *path ? "/" : "", path);
 }
 
-void note_write(pid_t thread, int folder, unsigned long path_address) {
+void path_of(pid_t thread, int folder, unsigned long path_address, char *whole) {
     char path[PATH_MAX] = "", link[64], base[PATH_MAX] = "";
     snprintf(link, sizeof link, folder == AT_FDCWD ? "/proc/%d/cwd" : "/proc/%d/fd/%d", thread, folder);
     if (!read_path(thread, path_address, path) || (*path != '/' && readlink(link, base, sizeof base - 1) < 0)) *path = 0;
-    dprintf(report, "wrote %s%s%.*s\n", base, *base ? "/" : "", (int)strcspn(path, "\n"), path);
+    sprintf(whole, "%s%s%.*s", base, *base ? "/" : "", (int)strcspn(path, "\n"), path);
+}
+
+void note_write(pid_t thread, int folder, unsigned long path_address) {
+    char path[2 * PATH_MAX];
+    path_of(thread, folder, path_address, path);
+    dprintf(report, "wrote %s\n", path);
 }
 
 /* Under Apptainer no process may change its root, so all have the same one. */
