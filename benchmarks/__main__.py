@@ -1,9 +1,12 @@
 """Run the benchmarks, and print each ratio with its spread."""
 
 import argparse
+import compileall
 import platform
 from importlib import import_module
+from pathlib import Path
 
+import lab
 from benchmarks.measure import bench
 from lab.system.cores import usable_cores
 from lab.targets.cpuinfo import this_machine
@@ -39,6 +42,8 @@ arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(NAMES):
     parser.error(f"no benchmark is called {', '.join(unknown)}")
 
+# An installed lab has its bytecode.
+compileall.compile_dir(Path(lab.__file__).parent, quiet=1)
 print(f"{this_machine().model}, {usable_cores()} cores, Linux {platform.release()}")
 print("Medians, with the least and the greatest in brackets.")
 for name in arguments.names or NAMES:

@@ -7,7 +7,7 @@ from pathlib import Path
 from lab.checks.demangling import readable
 from lab.checks.kind import Cell, file_at
 from lab.checks.machinecode.record import Record
-from lab.checks.machinecode.symbols import FunctionNames
+from lab.checks.machinecode.symbols import FunctionNames, function_names
 from lab.checks.machinecode.work import Tally
 from lab.checks.observer import Observer, Setup
 from lab.targets.likeness import is_plain_arm
@@ -32,11 +32,11 @@ class Recording(Observer[Record]):
 
         @cache
         def functions(file: str) -> FunctionNames:
-            return FunctionNames(path_of(file))
+            return function_names(path_of(file))
 
         @cache
         def with_exported(file: str) -> FunctionNames:
-            return functions(file) or FunctionNames(path_of(file), exported=True)
+            return functions(file) or function_names(path_of(file), exported=True)
 
         target = cell.target
         lacking = set(target.known) - set(target.features) if cell.emulated else ()

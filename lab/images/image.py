@@ -99,9 +99,16 @@ class Image:
 
     def has(self, path: str, *, follow: bool = False) -> bool:
         """Return whether `path` exists. Without `follow`, any link counts: it may lead to another layer."""
-        parent, _, name = path.rpartition("/")
-        places = (inside(layer, path) if follow else inside(layer, parent) / name for layer in self.layers)
-        return any(map(os.path.lexists, places))
+        if (path, follow) not in self._has:
+            parent, _, name = path.rpartition("/")
+            places = (inside(one, path) if follow else inside(one, parent) / name for one in self.layers)
+            self._has[path, follow] = any(map(os.path.lexists, places))
+        return self._has[path, follow]
+
+    @cached_property
+    def _has(self) -> dict[tuple[str, bool], bool]:
+        """Each job asks for the same tools."""
+        return {}
 
     def has_compiler(self, compiler: Compiler) -> bool:
         """Return whether the distribution's own `compiler` is installed, for the architecture under test."""

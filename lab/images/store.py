@@ -135,12 +135,15 @@ class Images:
         if not image.has("/bin/bash", follow=True):
             raise UsageError(f"{image.name} has no /bin/bash", hint="Steps and checks are run by bash.")
         twins: dict[str, str] = {}
+        seen: dict[str, str] = {}
 
         def add_twins(_: ImageRequest, image: Image) -> Layer | None:
-            wanted = host_tools.wanted(image.packages, platform, self.twins) if platform.is_hybrid else {}
+            seen.update(fresh := dict(image.packages.items() - seen.items()))
+            wanted = host_tools.wanted(fresh, platform, self.twins) if platform.is_hybrid else {}
             twins.update(new := dict(wanted.items() - twins.items()))
-            present = host_tools.among(image.packages)
-            return host_tools_layer(new, platform, self.twins, present) if new else None
+            return (
+                host_tools_layer(new, platform, self.twins, host_tools.among(image.packages)) if new else None
+            )
 
         def layers() -> Iterator[Layer | None]:
             # Host tools come first, so that they speed up each later install.

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from lab.checks.machinecode.elf import Elf, Unreadable
@@ -41,3 +42,16 @@ class FunctionNames:
         index = bisect_right(self._functions, offset, key=lambda function: function[0])
         start, size, name = self._functions[index - 1] if index else (0, 0, "")
         return name if not size or offset < start + size else ""
+
+
+def function_names(path: Path | None, *, exported: bool = False) -> FunctionNames:
+    """Return those of `path`, which many checks may run."""
+    with suppress(OSError):
+        status = path and path.stat()
+        return _remembered(path, exported, status and (status.st_ino, status.st_size, status.st_ctime_ns))
+    return FunctionNames(None)
+
+
+@lru_cache(maxsize=16)
+def _remembered(path: Path | None, exported: bool, _version: object) -> FunctionNames:
+    return FunctionNames(path, exported=exported)
