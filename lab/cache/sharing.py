@@ -35,7 +35,8 @@ def share(entry: Path, model: Path, inputs: Iterable[Path]) -> None:
     for name in same:
         with suppress(OSError):  # The file system may have no hard links, or too many for this file.
             os.link(model / name, link := entry / ".link")
-            link.replace(entry / name)
+            (entry / name).unlink()
+            link.rename(entry / name)
 
 
 def share_copies(entry: Path, models: Iterable[Path]) -> None:
@@ -62,7 +63,8 @@ def share_copies(entry: Path, models: Iterable[Path]) -> None:
                     and filecmp.cmp(copy, original, shallow=False)
                 ):
                     os.link(original, link := f"{entry}/.link")
-                    os.replace(link, copy)
+                    os.unlink(copy)  # To rename a file onto another has ext4 write it to the disk.
+                    os.rename(link, copy)
                     del ours[name]
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,6 +12,7 @@ from lab.cache.sharing import is_large, share, share_copies
 from lab.errors import LabError
 from lab.execute.build_keys import BuildInputs, is_incremental
 from lab.execute.build_steps import BuildRunner, Built, build_record
+from lab.execute.checkpoint import SharedStart
 from lab.execute.context import RunContext
 from lab.execute.faults import emulator_limit
 from lab.execute.log import file_name
@@ -38,6 +39,13 @@ class Builder:
         self._locks: dict[str, threading.Lock] = {}
         self._on_base: dict[RecordKey, BuildPlan] = {}
         """The builds that have passed on base."""
+        self._starts: dict[str, SharedStart] = {}
+
+    def share_starts(self, copies: Iterable[BuildPlan]) -> None:
+        """Let each of the `copies` go on from where its original had been configured."""
+        for copy in copies:
+            if copy.original:
+                self._starts |= dict.fromkeys((copy.key, copy.original.key), SharedStart(self._context.cache))
 
     def __getitem__(self, plan: BuildPlan) -> Built:
         return self._built[plan.key]
@@ -82,7 +90,9 @@ class Builder:
     def _runner(self, plan: BuildPlan, jobs: int, log: str) -> BuildRunner:
         context = self._context
         inputs = BuildInputs(context, plan, context.image(plan.image), [self[n].key for n in plan.needs])
-        return BuildRunner(inputs, tuple(self.prefixes(plan.needs)), jobs, log, self._keep_failed)
+        return BuildRunner(
+            inputs, tuple(self.prefixes(plan.needs)), jobs, log, self._keep_failed, self._starts.get(plan.key)
+        )
 
     def _with_blame(self, built: Built, runner: BuildRunner) -> Built:
         plan, record, base = runner.inputs.plan, built.record, None

@@ -12,7 +12,7 @@ from lab.errors import LabError
 from lab.execute import faults, incremental
 from lab.execute.build_facts import BuildFacts, output_of
 from lab.execute.build_keys import BuildInputs, is_incremental
-from lab.execute.checkpoint import Checkpoint
+from lab.execute.checkpoint import Checkpoint, SharedStart
 from lab.execute.how_far import HowFar
 from lab.execute.log import Log
 from lab.execute.options import granted_mounts
@@ -35,7 +35,7 @@ from lab.scenario.variables import assign
 from lab.system.digests import digest
 from lab.system.files import make_accessible, remove_tree
 from lab.toolchains import ccache, sanitizers, wrappers
-from lab.toolchains.products import Products, survey
+from lab.toolchains.products import Products, has_machine_code, survey
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,7 @@ class BuildRunner:
     log: str
     keep_tmp: bool
     """Whether its `/tmp` and `$HOME` last until the session ends, for `lab shell`."""
+    start: SharedStart | None = None
     tells_requests: bool = False
     submodules: tuple[str, ...] = ()
 
@@ -86,7 +87,9 @@ class BuildRunner:
         """Build once more, and return what programs asked of QEMU that it can't give."""
         context = self.inputs.context
         with context.cache.scratch() as folder, context.cache.scratch() as logs:
-            watched = replace(self, log=str(log := logs / "log"), keep_tmp=False, tells_requests=True)
+            watched = replace(
+                self, log=str(log := logs / "log"), keep_tmp=False, start=None, tells_requests=True
+            )
             watched._run_once(folder, self.inputs.ccache_direct_mode_key(), self.inputs.layers)
             return requests_in(output_of(log, 0))
 
@@ -94,7 +97,7 @@ class BuildRunner:
         """Build once more, and return what it sought in the empty `submodules`; if it fails, in that step."""
         cache = self.inputs.context.cache
         with cache.scratch() as folder, cache.scratch() as logs:
-            watched = replace(self, log=str(logs / "log"), keep_tmp=False, submodules=submodules)
+            watched = replace(self, log=str(logs / "log"), keep_tmp=False, start=None, submodules=submodules)
             return watched._run_once(folder, self.inputs.ccache_direct_mode_key(), self.inputs.layers).sought
 
     def run(self, folder: Path) -> Built:
@@ -146,7 +149,10 @@ class BuildRunner:
             state = {name: folder / name for name in own.values()} | {"scratch": scratch}
             checkpoint = Checkpoint(context.cache, digest(self.inputs.clean_key(), scope), state)
             is_clean, steps = not is_incremental(plan, context.spec), plan.steps
-            for number in range(checkpoint.restore(log) if is_clean else 0, len(steps)):
+            start, first = self.start if is_clean else None, checkpoint.restore(log) if is_clean else 0
+            if start and plan.instrument:
+                first, start = first or start.take(state, log), None
+            for number in range(first, len(steps)):
                 job, kills = self._job(step := steps[number], mounts, scope), faults.kills_for_memory()
                 if failure := self._step(step, job, log, detail, sought):
                     exit, excerpt, output = failure.exit, failure.excerpt, output_of(log.path, failure.start)
@@ -155,6 +161,10 @@ class BuildRunner:
                     break
                 if is_clean and number + 1 < len(steps):
                     checkpoint.save(number + 1, log)
+                    if start and has_machine_code(folder):
+                        start = None
+                    if start:
+                        start.keep(number + 1, state, time.monotonic() - began)
             if not any(fact.text == faults.OUT_OF_MEMORY for fact in facts):
                 checkpoint.discard()
             make_accessible(folder)

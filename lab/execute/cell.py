@@ -224,6 +224,7 @@ class LiveCell:
             strays=stray_watch(self.image, view or self._view.shared, self._view.tool_folders),
             tells_requests=self._conditions.tells_requests,
             submodules=self._conditions.submodules,
+            tells_lookups=self._conditions.tells_lookups,
             tells_writes=self._conditions.tells_writes,
         )
         return on_cpu(job, self.plan.cpu, self._probed.qemu)

@@ -21,10 +21,9 @@ from lab.execute.conditions import CommandsSummary, Conditions
 from lab.execute.context import RunContext
 from lab.execute.crash import Backtraces, Crash
 from lab.execute.executed import is_recorded, with_executed
-from lab.execute.faults import emulator_limit
 from lab.execute.hang import Hang, Hangs, with_hangs
 from lab.execute.log import Log, discard, file_name
-from lab.execute.submodules import EmptySubmodules
+from lab.execute.lookups import Lookups
 from lab.execute.work import with_profile
 from lab.logs.requests import requests_in, sought_in
 from lab.plan.model import CheckPlan, Plan
@@ -171,25 +170,21 @@ class Checker:
         The key None is for the whole check. The ordinary run is not watched, since QEMU's log would take
         one of each program's descriptors.
         """
-        name, empty = (
-            f"checks/{file_name(plan.id, '.requests')}",
-            EmptySubmodules.of(plan.side_spec, self._context),
-        )
+        name, lookups = f"checks/{file_name(plan.id, '.requests')}", Lookups(plan, self._context)
         cases = frozenset(case.name for case in failure.cases if case.outcome == "failed")
-        conditions = Conditions(cases=cases or None, tells_requests=True, submodules=empty.paths)
-        collected = self.collect(plan, name, conditions)
+        collected = self.collect(plan, name, lookups.conditions(cases))
         seen, errors = collected.facts, {case.name: case.excerpt or "" for case in failure.cases}
-
-        def facts(requests: set[str], sought: list[str], error: str | None) -> tuple[Fact, ...]:
-            return (*map(emulator_limit, sorted(requests)), *empty.facts(sought, error))
-
         # All that base asks for counts, since it has no error to go by.
         error = failure.excerpt or "" if failure.side == plan.id.side else None
-        asked: dict[str | None, tuple[Fact, ...]] = {None: facts(seen.requests, seen.sought, error)}
+        asked: dict[str | None, tuple[Fact, ...]] = {
+            None: lookups.of_check(seen.requests, seen.sought, error)
+        }
         if (seen.requests or seen.sought) and cases and not collected.not_run:
             for case in plan.check.kind.judge(collected.evidence, None).cases:
                 said = "\n".join(run.text for run in case.symptoms)
-                asked[case.name] = facts(requests_in(said), sought_in(said), errors.get(case.name, ""))
+                asked[case.name] = lookups.facts(
+                    requests_in(said), sought_in(said), errors.get(case.name, "")
+                )
         discard(self._folder, name, log=True)
         return asked
 

@@ -20,6 +20,35 @@ _WORTH_KEEPING = 5.0
 """The least work, in seconds."""
 _WORK_PER_BYTE, _WORK_PER_FILE = 20 / 300e6, 20 / 10e3
 """The seconds of work that make a copy cost about a twentieth of it."""
+_WORTH_SHARING = 0.5
+
+
+class SharedStart:
+    """A build's state before it made any machine code, for its copy with probes to go on from."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache, self._steps = cache, 0
+        self._kept: Path | None = None
+
+    def keep(self, steps: int, folders: Mapping[str, Path], seconds: float) -> None:
+        """Keep the state after that many `steps`, which took `seconds`, if that is worth two copies."""
+        with suppress(OSError, LabError):
+            if seconds > _WORTH_SHARING and seconds > _least_work(folders) / 4:
+                copy = self._cache.new_folder()
+                for name, folder in folders.items():
+                    _copy(folder, copy / name)
+                self._kept, self._steps = copy, steps
+
+    def take(self, folders: Mapping[str, Path], log: Log) -> int:
+        """Fill the empty `folders`, once, and return how many steps that spares."""
+        kept, self._kept = self._kept, None
+        if kept is None:
+            return 0
+        for part in kept.iterdir():
+            remove_tree(folders[part.name])
+            part.rename(folders[part.name])
+        log.note(f"This goes on from step {self._steps} of the build without probes.")
+        return self._steps
 
 
 class Checkpoint:
@@ -46,7 +75,7 @@ class Checkpoint:
         """Keep the state after that many `steps`, if the work since the last time is worth the copy."""
         # It is only a saving, so a full disk or an unreadable file must not end the build.
         with suppress(OSError, LabError):
-            if (work := time.monotonic() - self._since) < _WORTH_KEEPING or work < self._least_work():
+            if (work := time.monotonic() - self._since) < _WORTH_KEEPING or work < _least_work(self._folders):
                 return
             with self._cache.scratch() as copy:
                 for name, folder in self._folders.items():
@@ -59,9 +88,10 @@ class Checkpoint:
     def discard(self) -> None:
         self._cache.discard(self._cache.root / _KIND / self._key)
 
-    def _least_work(self) -> float:
-        entries = (entry for folder in self._folders.values() for entry in walk(folder))
-        return sum(_WORK_PER_FILE + _WORK_PER_BYTE * e.stat(follow_symlinks=False).st_size for e in entries)
+
+def _least_work(folders: Mapping[str, Path]) -> float:
+    entries = (entry for folder in folders.values() for entry in walk(folder))
+    return sum(_WORK_PER_FILE + _WORK_PER_BYTE * e.stat(follow_symlinks=False).st_size for e in entries)
 
 
 def _copy(folder: Path, to: Path) -> None:

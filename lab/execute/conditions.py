@@ -58,6 +58,7 @@ class Conditions:
     turn: Turn | None = None
     tells_requests: bool = False
     submodules: tuple[str, ...] = ()
+    tells_lookups: bool = False
     tells_writes: bool = False
     on_progress: Callable[[tuple[Case, ...], tuple[str, ...]], None] | None = None
     """Gets the cases that have finished, and the names of those that are running."""

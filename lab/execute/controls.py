@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from lab.execute.build import Builder
 from lab.execute.context import RunContext
-from lab.execute.submodules import EmptySubmodules
+from lab.execute.lookups import EmptySubmodules
 from lab.plan.model import BuildPlan, Plan
 from lab.results.blame import SUSPECTED, with_blame
 from lab.results.model import BuildResult, Fact, has_fact

@@ -87,6 +87,9 @@ class Coverage:
         self._stacks = [] if context.search else list(_stacks(plan))
         self._tally = Tally(changed_code(context) if self._stacks else [])
         self._is_on = any(file.takes_probes for file in self._tally.files)
+        # Where probes are in the sources themselves, even the first steps differ.
+        if self._is_on and not build_setup(COVERAGE, context).sources:
+            builder.share_starts(copy for copy in plan.copies.values() if copy.instrument == COVERAGE)
 
     def can_do_without(self, copy: BuildPlan) -> bool:
         """Return whether the planned `copy` of a build is for probes, and no changed line can take one."""
@@ -173,6 +176,8 @@ class Coverage:
             if not build.instrument or (build.key, cpu.name) in self._read:
                 continue
             self._read.add((build.key, cpu.name))
+            facts = self._builder[build.original or build].record.facts
+            tally.leftovers.update(one.text for one in facts if one.kind == "leftover")
             if not (built := self._builder[build]).ok:
                 log = f"; see {built.record.log}" if built.record.log else ""
                 tally.gaps.setdefault(cpu.name, f"the build {build.id.name} failed{log}")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -74,8 +74,16 @@ class Suggestions:
 
     def of_skip(self, reason: str) -> Iterator[Fact]:
         """Yield the package that would let a skipped test run, unless that is too large to add unasked."""
-        need, image = missing.module_skipped_for(reason), self.image
-        for fact in self._packages([need] if need else [], reason):
+        if need := missing.module_skipped_for(reason):
+            yield from (replace(fact, kind="optional-package") for fact in self._if_small(need, reason))
+
+    def of_command(self, name: str) -> Iterator[Fact]:
+        """Yield the package of a command that a failed test looked for, unless that is too large."""
+        return self._if_small(Need("program", name), "")
+
+    def _if_small(self, need: Need, text: str) -> Iterator[Fact]:
+        image = self.image
+        for fact in self._packages([need], text):
             with suppress(LabError):
                 arch, have = (
                     ARCHITECTURES[image.arch].debian,
@@ -83,7 +91,7 @@ class Suggestions:
                 )
                 binaries = BinaryPackages.of(image.definition.suite or "", arch, Inputs(self.context.cache))
                 if fact.packages and all(binaries.is_small(name, have) for name in fact.packages):
-                    yield Fact("optional-package", fact.text, fact.packages)
+                    yield fact
 
     def of_network(self, output: str) -> Iterator[Fact]:
         if self.wanted_network and missing.wants_network(output):

@@ -21,8 +21,8 @@ from lab.execute.context import RunContext
 from lab.execute.coverage import Coverage
 from lab.execute.inference import Inference, Inferred, Spared
 from lab.execute.log import discard, file_name
+from lab.execute.lookups import Lookups
 from lab.execute.passes import Passes
-from lab.execute.submodules import EmptySubmodules
 from lab.execute.time_limits import TimeLimits
 from lab.execute.work import WorkComparison
 from lab.logs.moved_lines import MovedLines
@@ -308,7 +308,7 @@ class Tries:
         if blamed.outcome != "failed" or seen.failed_status is None or seen.stopped or self.context.search:
             return blamed
         may_want_more = seen.used_emulator and self._is_user_mode(side)
-        if not (may_want_more or EmptySubmodules.of(side.side_spec, self.context).paths):
+        if not (may_want_more or Lookups(side, self.context).are_wanted):
             return blamed
         watched = _with_requests(record, self._asked(side, record))
         if base and watched != record:

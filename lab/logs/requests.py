@@ -18,4 +18,5 @@ def requests_in(output: str) -> set[str]:
 
 
 def sought_in(output: str) -> list[str]:
-    return re.findall(rf"{_SOUGHT}(.+)", output)
+    """Return what was sought, but for what the program then said that it does without."""
+    return re.findall(rf"(?m){_SOUGHT}(.+)$(?!\n+.*(?i:\bskip))", output)

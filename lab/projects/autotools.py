@@ -4,7 +4,16 @@ import re
 import shlex
 from pathlib import Path
 
-from lab.projects.build_system import BuildSystem, Part, command, files, suite, text_of, users_words
+from lab.projects.build_system import (
+    BuildSystem,
+    Part,
+    command,
+    files,
+    loses_asserts,
+    suite,
+    text_of,
+    users_words,
+)
 from lab.projects.make import COPY, in_folder, test_command
 from lab.projects.survey import Question, Survey, Surveyor
 
@@ -43,7 +52,9 @@ class Autotools(BuildSystem):
             checks.append(suite(f"{make} -k check", "make"))
         elif run := test_command(said, surveyor.folder, within):
             checks.append(suite(run, "make"))
-        return Part(steps=steps, checks=tuple(checks), runs_make=True)
+        return Part(
+            steps=steps, checks=tuple(checks), runs_make=True, loses_asserts=loses_asserts(survey, surveyor)
+        )
 
 
 def _generate(surveyor: Surveyor) -> str | None:

@@ -6,7 +6,7 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,6 +16,7 @@ from lab.results.patterns import series
 from lab.system.text import decode
 
 _CHECKS_BY_ASSERT = re.compile(r"(?m)^[^/\n]*(?<![\w.])assert\s*\(")
+_IS_AN_ASSERT = re.compile(r"#\s*define\s+(\w+)\(.*(?<![\w.])assert\s*\(")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,10 +86,23 @@ def suite(run: str, format: str) -> dict[str, Any]:
 
 
 def loses_asserts(survey: Survey, surveyor: Surveyor) -> bool:
-    sources = filter(None, map(surveyor.file_at, survey.answer.details.get("without_asserts", ())))
-    return any(
-        _CHECKS_BY_ASSERT.search(text) and "undef NDEBUG" not in text for text in map(text_of, sources)
+    sources = list(filter(None, map(surveyor.file_at, survey.answer.details.get("without_asserts", ()))))
+    headers = (
+        {file: text_of(file) for file in files(surveyor.folder, "*.h", "*.hh", "*.hpp")} if sources else {}
     )
+    macros = {name for text in headers.values() for name in _IS_AN_ASSERT.findall(text.replace("\\\n", " "))}
+
+    def checks_by_assert(source: Path) -> bool:
+        text = text_of(source)
+        # The helpers of tests lie beside them.
+        own = (source.parent / name for name in re.findall(r'#\s*include\s*"([^"./][^"]*)"', text))
+        whole = "\n".join(
+            [text, *(headers.get(file, "") for file in own if source.parent != surveyor.folder)]
+        )
+        is_used = _CHECKS_BY_ASSERT.search(whole) or not macros.isdisjoint(re.findall(r"\w+", text))
+        return bool(is_used) and "undef NDEBUG" not in whole
+
+    return any(map(checks_by_assert, sources))
 
 
 def left_out_modules(surveyor: Surveyor, manifest: str, built: Iterable[str] | None) -> tuple[str, ...]:
@@ -105,14 +119,13 @@ def left_out_modules(surveyor: Surveyor, manifest: str, built: Iterable[str] | N
 
 def files(folder: Path, *patterns: str) -> Iterator[Path]:
     """Yield the files that match `patterns`, outside hidden folders, build trees and virtual environments."""
+    is_wanted = re.compile("|".join(map(translate, patterns)) or "(?!)").match
     for parent, folders, names in os.walk(folder):
         if parent != str(folder) and {"CMakeCache.txt", "build.ninja", "pyvenv.cfg"} & set(names):
             folders.clear()
             continue
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            if any(fnmatchcase(name, pattern) for pattern in patterns) and Path(parent, name).is_file():
-                yield Path(parent, name)
+        yield from filter(Path.is_file, (Path(parent, name) for name in sorted(filter(is_wanted, names))))
 
 
 def text_of(file: Path) -> str:

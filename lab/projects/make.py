@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lab.checks.suites.make import read_dry_run
-from lab.projects.build_system import BuildSystem, Part, command, declares, suite, users_words
+from lab.projects.build_system import BuildSystem, Part, command, declares, loses_asserts, suite, users_words
 from lab.projects.scripts.named_tests import is_makes_test
 from lab.projects.survey import Question, Survey, Surveyor
 from lab.toolchains.commands import is_source
@@ -33,11 +33,21 @@ class Make(BuildSystem):
         # Tests must run on each CPU, and under a check's time limits, so the check does such a build.
         if _build_runs_all_tests(survey.answer.details) and not surveyor.services.asked.test_command:
             check = suite(command("make -k", [*in_folder(within), *words]), "make")
-            return Part(steps={"copy": COPY}, checks=(check,), runs_make=True)
+            return Part(
+                steps={"copy": COPY},
+                checks=(check,),
+                runs_make=True,
+                loses_asserts=loses_asserts(survey, surveyor),
+            )
         run = test_command(survey.answer.details, surveyor.folder, within, words)
         # No -j: many Makefiles do not state all their dependencies.
         steps = {"copy": COPY, "compile": command("lab-make", [*in_folder(within), *words])}
-        return Part(steps=steps, checks=(suite(run, "make"),) if run else (), runs_make=True)
+        return Part(
+            steps=steps,
+            checks=(suite(run, "make"),) if run else (),
+            runs_make=True,
+            loses_asserts=bool(run) and loses_asserts(survey, surveyor),
+        )
 
     def compiles(self, survey: Survey) -> bool:
         """Return whether it is a build, and not a list of a Python project's chores."""

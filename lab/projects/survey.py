@@ -151,14 +151,12 @@ class Surveyor:
     def _build_files(self) -> str:
         """A digest that stays the same while only the text of compiled sources changes."""
 
-        def contents(name: str, file: Path) -> object:
+        def contents(name: str, file: os.DirEntry[str]) -> object:
             if file.is_symlink() or name.endswith(PREPROCESSED + SUFFIXES):
                 return None
             return size if (size := file.stat().st_size) > _LARGEST_BUILD_FILE else file_digest(file)
 
-        return digest(
-            [(name, contents(name, Path(entry))) for name, entry in sorted(files_in(self.top).items())]
-        )
+        return digest([(name, contents(name, entry)) for name, entry in sorted(files_in(self.top).items())])
 
     def _remembered(self, question: Question, arch: str) -> Survey:
         inputs, asked = self.services.online.inputs, self.services.asked

@@ -56,7 +56,7 @@ class Exit:
     requests: frozenset[str] = frozenset()
     """What its programs asked for that QEMU can't give, if the job watched for that."""
     sought: tuple[str, ...] = ()
-    """The files of empty submodules that they looked for, if the job watched for that."""
+    """The commands, and the files of empty submodules, that they looked for, if the job watched for that."""
     wanted_network: bool = False
     """It tried to reach a network that it did not have."""
     asked: frozenset[str] = frozenset()

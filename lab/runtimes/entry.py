@@ -119,7 +119,7 @@ def process_settings(job: Job) -> Iterator[str]:
         yield from ("requests", str(ARCHITECTURES[job.emulation.arch].ptrace_call))
     for path in job.submodules:
         yield from ("submodule", path)
-    if job.submodules and job.tells_requests:
+    if job.tells_lookups:
         yield "aloud"
     if job.tells_writes:
         yield "writes"

@@ -87,7 +87,9 @@ class Job:
     tells_requests: bool = False
     """A program that asks for what QEMU can't give gets a line that says so on its standard error."""
     submodules: tuple[str, ...] = ()
-    """Report what programs seek in these while they are empty. With `tells_requests`, a line says so too."""
+    """Report what programs seek in these while they are empty."""
+    tells_lookups: bool = False
+    """Report the commands that are not found too, and say both on the standard error of who looked."""
     tells_writes: bool = False
     """Whether to report each file that is opened for writing."""
     watchdog: Callable[[], Stopped | None] = lambda: None

@@ -12,9 +12,13 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, default=repr).encode()).hexdigest()[:24]
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def file_digest(path: os.PathLike[str]) -> str:
+    # `hashlib.file_digest` clears a large buffer for each file, which is most of a small one's time.
+    sum = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:
+        while block := file.read(1 << 16):
+            sum.update(block)
+    return sum.hexdigest()
 
 
 def tree_digest(folder: Path, *, but: tuple[str, ...] = ()) -> str:
@@ -25,7 +29,7 @@ def tree_digest(folder: Path, *, but: tuple[str, ...] = ()) -> str:
                 name,
                 os.readlink(entry)
                 if entry.is_symlink()
-                else entry.is_file() and not name.endswith(but) and file_digest(Path(entry)),
+                else entry.is_file() and not name.endswith(but) and file_digest(entry),
             )
             for name, entry in files_in(folder).items()
         ]

@@ -4,6 +4,7 @@ import mmap
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from lab.config.fields import Strict
@@ -65,6 +66,13 @@ def survey(
         native=native,
         compiles=compiles,
     )
+
+
+def has_machine_code(folder: Path) -> bool:
+    """Return whether a build has compiled more than the probes of its configuration."""
+    parts = [folder / part for part in ("build", "src", "prefix")]
+    found = (path for part in parts for path, _ in chain(_objects(part), _binaries(part)))
+    return any(path.stat().st_mtime > _AFTER_SOURCES for path in found)
 
 
 def _binaries(folder: Path) -> Iterator[tuple[Path, str | None]]:

@@ -198,3 +198,24 @@ def test_the_scenarios_own_launcher_is_kept_for_the_verdict(lab):
     done = changed(lab, "return 3", "return 4", scenario)
     assert done.status == 0, done
     assert "was not seen to run" in done.stdout
+
+
+def test_the_copy_with_probes_is_not_configured_again(lab):
+    lab.write("s/t.c", "int main(void) {\n    return 0;\n}\n")
+    lab.write(
+        "a.patch",
+        diff("t.c", "int main(void) {\n    return 0;\n}\n", "int main(void) {\n    return 1 - 1;\n}\n"),
+    )
+    scenario = """
+        sources: {s: {path: s}}
+        targets: x86_64
+        build:
+          - sleep 1; cat $SRC/s/t.c > all.c; echo configured
+          - $CC -c all.c
+          - sleep 1; $CC all.o -o t
+        checks: {name: t, run: ./t}
+    """
+    done = lab.run(scenario, "--patch", "a.patch", "--instrument", "coverage")
+    (log,) = done.folder.glob("logs/builds/**/*coverage*.log")
+    assert "goes on from step 1 " in log.read_text() and "configured" not in log.read_text()
+    assert [line["ran"] for line in done.results["coverage"]] == [["x86_64"]], done

@@ -188,14 +188,14 @@ def test_only_the_case_that_looks_in_an_empty_submodule_is_excused(lab, target):
     }
     done = run_folder(lab, {".gitmodules": SUBMODULE[".gitmodules"]} | files, target=target)
     assert cases(done, "outcome") == {"t": "failed", "u": "error"}, done
-    assert "a program looked for third_party/b/in.txt" in cases(done, "reason")["u"]
+    assert "for want of third_party/b/in.txt" in cases(done, "reason")["u"]
 
 
 def test_a_build_that_names_a_submodules_file_by_another_path_is_excused(lab):
     files = {"CMakeLists.txt": CMAKE + "add_subdirectory(third_party)\n", "t.c": PASSES}
     files |= {"third_party/CMakeLists.txt": "add_library(b b/b.c)\n", ".gitmodules": SUBMODULE[".gitmodules"]}
     done = run_folder(lab, files)
-    assert (done.status, "looked for third_party/b/b.c," in done.build()["reason"]) == (3, True), done
+    assert (done.status, "want of third_party/b/b.c," in done.build()["reason"]) == (3, True), done
 
 
 def test_an_empty_submodule_that_base_does_without_hides_no_regression(lab):
@@ -223,3 +223,39 @@ def test_an_empty_submodule_that_another_architecture_does_without_excuses_no_bu
     files = {".gitmodules": SUBMODULE[".gitmodules"], "CMakeLists.txt": CMAKE + lists, "t.c": PASSES}
     done = run_folder(lab, files, target="x86_64,aarch64")
     assert (done.status, done.build(arch="aarch64")["outcome"]) == (1, "failed"), done
+
+
+LISTS_SUBMODULE = {
+    "make": {
+        "Makefile": f"{MAKEFILE}t: $(wildcard third_party/b/*.c)\n",
+        "t.c": "int b(void);\nint main(void) { b(); }",
+    },
+    "cmake": {
+        "CMakeLists.txt": CMAKE + "file(GLOB all third_party/b/*.c)\nadd_library(b ${all})\n",
+        "t.c": PASSES,
+    },
+    "test": {
+        "Makefile": "all:\ncheck:\n\t./t.sh\n",
+        "t.sh": "#!/bin/sh\nset -- third_party/b/*; test $# = 2\n",
+    },
+}
+
+
+@pytest.mark.parametrize("system", LISTS_SUBMODULE)
+def test_to_list_an_empty_submodule_is_to_look_in_it(lab, system):
+    (lab.folder / "p/third_party/b").mkdir(parents=True)
+    done = run_folder(lab, {".gitmodules": SUBMODULE[".gitmodules"]} | LISTS_SUBMODULE[system])
+    assert (done.status, "git submodule update" in done.stdout) == (3, True), done
+
+
+def test_a_file_that_a_test_says_it_skips_excuses_nothing(lab):
+    script = "#!/bin/sh\ntest -e third_party/b/in.txt || echo SKIP: more vectors\nexit 1\n"
+    done = run_folder(lab, SUBMODULE | {"Makefile": "all:\ncheck:\n\t./t.sh\n", "t.sh": script})
+    assert done.status == 1, done
+
+
+@pytest.mark.parametrize(("sum", "status"), [("4", 0), ("5", 1)])
+def test_a_command_that_a_test_looks_for_in_silence_is_installed(lab, sum, status):
+    script = f'#!/bin/sh\ntest "$(echo 2 + 2 | bc 2> /dev/null)" = {sum}\n'
+    done = run_folder(lab, {"Makefile": "all:\ncheck:\n\t./t.sh\n", "t.sh": script})
+    assert (done.status, installed(done)) == (status, ["bc"]), done

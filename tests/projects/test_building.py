@@ -223,3 +223,17 @@ def test_upstreams_checkout_is_not_taken_for_its_stale_packaging(lab, packagers,
 def test_a_cmake_file_gives_way_to_a_makefile_only_if_it_is_no_project(lab, start, status):
     files = {"CMakeLists.txt": f"{start}add_to_the_outer_project()\n", "Makefile": MAKEFILE, "t.c": PASSES}
     assert (done := run_folder(lab, files)).status == status, done
+
+
+def test_a_header_that_the_users_build_made_is_no_part_of_the_change(lab):
+    makefile = f"{MAKEFILE}t: t.c made.h\n\tcc t.c -o t\nmade.h:\n\techo 'int made = 0;' > $@\n"
+    write(lab, {"Makefile": makefile, "t.c": f'#include "made.h"\n{PASSES}'})
+    commit_all(lab.folder / "p")
+    done = run_folder(
+        lab,
+        {"made.h": "int made = 0;\n", "t.c": f'#include "made.h"\n{PASSES.replace("0", "made")}'},
+        "--base",
+        "main",
+    )
+    assert {line["file"] for line in done.results["coverage"]} == {"t.c"}, done
+    assert "from your own build, and were left out: made.h." in done.stdout

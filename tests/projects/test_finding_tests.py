@@ -397,3 +397,30 @@ def test_a_makefiles_program_with_test_in_its_name_runs_unless_it_is_a_tool(lab)
     files = {"Makefile": "all: vectest testgen fastest\n", "vectest.c": PASSES, "fastest.c": FAILS}
     done = run_folder(lab, files | {"testgen.c": "int main(int argc, char **argv) { return *argv[1]; }\n"})
     assert cases(done, "outcome") == {"./vectest": "passed"}, done
+
+
+def test_a_choice_of_meson_turns_the_tests_on_and_the_others_are_named(lab):
+    build = (
+        "project('p', 'c')\nif get_option('tests') != 'none'\n  test('t', executable('t', 't.c'))\nendif\n"
+    )
+    options = "option('tests', type: 'combo', choices: ['none', 'quick', 'full'])\n"
+    done = run_folder(lab, {"meson.build": build, "meson_options.txt": options, "t.c": PASSES})
+    assert len(cases(done)) == 1 and "may bring more tests: -Dtests=full." in done.stdout, done
+
+
+ASSERTING = {
+    "make": {"Makefile": f"CFLAGS = -DNDEBUG\n{MAKEFILE}"},
+    "cmake": {"CMakeLists.txt": CMAKE + "set(CMAKE_BUILD_TYPE Release)\n"},
+    "automake": {
+        "configure.ac": "AC_INIT([p], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CC\nAC_OUTPUT(Makefile)\n",
+        "Makefile.am": "AM_CFLAGS = -DNDEBUG\ncheck_PROGRAMS = t\nTESTS = t\n",
+    },
+}
+
+
+@pytest.mark.parametrize("system", ASSERTING)
+def test_a_macro_that_checks_by_assert_can_still_fail(lab, system):
+    header = "#include <assert.h>\n#define EXPECT(x) \\\n    assert(x)\n"
+    test = '#include "util.h"\nint main(void) { EXPECT(0); }\n'
+    done = run_folder(lab, ASSERTING[system] | {"util.h": header, "t.c": test})
+    assert sorted(check["outcome"] for check in done.results["checks"]) == ["failed", "passed"], done

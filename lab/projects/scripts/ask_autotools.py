@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from .ask_make import MAKEFILES, test_targets
+from .ask_make import MAKEFILES, test_targets, without_asserts
 from .commands import answer_of, run, text_of
 from .configured import Configured, Question, Switch, with_tests
 
@@ -60,6 +60,9 @@ def _configure(question: Question, switches: list[Switch], options: list[str]) -
     result.details = {"has_harness": bool(result.tests), "has_own_rules": has_own_rules}
     if not folders:
         result.details |= test_targets(top, [])
+    elif "NDEBUG" in "".join(text_of(folder.path / "Makefile") for folder in folders):
+        commands = answer_of("make", "-nk", "check", "V=1", "TESTS=", cwd=top)
+        result.details["without_asserts"] = sorted(set(without_asserts(top, commands)))
     result.tests += ["check"] if has_own_rules or result.details.get("targets") else []
     programs = [str(folder.path.relative_to(top) / name) for folder in folders for name in folder.programs]
     result.details["unlisted"] = [] if result.tests else programs

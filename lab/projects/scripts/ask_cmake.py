@@ -56,6 +56,11 @@ class _Project:
         if result.ok and self._preset and result.details["ctest_folders"] == ["."]:
             ctests = [name for name in result.tests if name != result.details["test_target"]]
             result.details |= _test_preset(self._question.source, self._preset, ctests)
+        if result.ok and not result.tests and not self._preset:
+            listed = answer_of("ctest", "--list-presets", cwd=self._question.source)
+            result.details["left_off"] = [
+                f"--preset={name}" for name in re.findall(r'(?m)^ +"(.+?)"', listed)
+            ]
         if not result.ok and not result.guess and self._preset and not self._question.settings["preset"]:
             result.guess = f"--preset={self._preset}"
         return result
@@ -184,15 +189,22 @@ def _switches(cache: dict[str, tuple[str, str]], calls: list[dict[str, Any]]) ->
 
 
 def _choices(cache: dict[str, tuple[str, str]], source: Path) -> Iterator[Switch]:
-    """Yield the values of each option for tests that is a string, and is off."""
+    """Yield the other values of each option for tests that is a string."""
     for name, (type, value) in cache.items():
-        if type == "STRING" and value and _FALSE.fullmatch(value) and "test" in name.lower():
+        if (
+            type == "STRING"
+            and value
+            and "test" in name.lower()
+            and not name.startswith(("CMAKE_", "CTEST_"))
+        ):
             # The trace lacks the conditions that only another value leads to.
             code = "\n".join(map(text_of, source.rglob("CMakeLists.txt")))
             known = re.findall(rf'\b{re.escape(name)}}}?"?\s+STREQUAL\s+"?([\w-]+)', code)
             known += cache.get(f"{name}-STRINGS", ("", ""))[1].split(";")
-            others = dict.fromkeys(one for one in known if not _FALSE.fullmatch(one)) or ["ON"]
-            yield from (Switch(name, False, f"-D{name}={one}", len(others) > 1) for one in others)
+            others = [one for one in dict.fromkeys(known) if one != value and not _FALSE.fullmatch(one)]
+            yield from (Switch(name, False, f"-D{name}={one}", is_one_of_many=True) for one in others)
+            if not others and _FALSE.fullmatch(value):
+                yield Switch(name, False, f"-D{name}=ON")
 
 
 def _lacks(

@@ -1,10 +1,11 @@
 """Ask make: by its database, and by what it would run."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .commands import answer_of, run
+from .commands import answer_of, run, text_of
 from .configured import Configured, Question
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
@@ -33,7 +34,20 @@ def test_targets(top: Path, words: list[str]) -> dict[str, Any]:
             if re.search(rf"(?m)^{name}::?(?!.*=)", rules):
                 commands = _commands(top / place, [*words, "--eval", f".PHONY: {name}", name])
                 found.append({"folder": place, "name": name, "is_phony": name in phony, **commands})
-    return {"targets": found, "default": _commands(top, words)["commands"]}
+    default = _commands(top, words)["commands"]
+    runs = [(top, default), *((top / one["folder"], one["commands"]) for one in found)]
+    sources = {file for folder, commands in runs for file in without_asserts(folder, commands)}
+    return {"targets": found, "default": default, "without_asserts": sorted(sources)}
+
+
+def without_asserts(folder: Path, commands: str) -> Iterator[str]:
+    """Yield the sources of the programs that `commands` compile with NDEBUG."""
+    for line in commands.replace("\\\n", " ").splitlines():
+        if re.findall(r"-([DU]) ?NDEBUG\b", line)[-1:] == ["D"]:
+            # A nested make has a folder of its own.
+            names = re.findall(r"([\w.+-]+\.(?:c|cc|cpp|cxx))(?![\w.])", line)
+            sources = (file for name in names for file in folder.rglob(name))
+            yield from (str(file) for file in sources if re.search(r"\bmain\s*\(|\bTEST", text_of(file)))
 
 
 def _commands(folder: Path, words: list[str]) -> dict[str, Any]:

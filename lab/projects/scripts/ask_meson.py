@@ -14,6 +14,7 @@ from .commands import answer_of, run, text_of
 from .configured import Configured, Question, Switch, with_tests
 
 _BUILD = Path("/build/meson")
+_NONE = ("none", "no", "off", "false", "disabled")
 _SOUGHT = {"dependency": "pkg-config module", "Program": "program", "Library": "library"}
 
 
@@ -62,8 +63,12 @@ def _switches(*, has_tests: bool) -> Iterator[Switch]:
     for option in _introspect("buildoptions"):
         name, value = option["name"], option["value"]
         is_own = option["section"] == "user" and ":" not in name
-        if is_own and option["type"] in ("boolean", "combo") and value in others:
+        is_switch = option["type"] == "boolean" or "enabled" in option.get("choices", ())
+        if is_own and is_switch and option["type"] != "array" and value in others:
             yield Switch(name, value is True, f"-D{name}={others[value]}")
+        elif is_own and option["type"] == "combo" and not is_switch and "test" in name.lower():
+            choices = (one for one in option["choices"] if one != value and one not in _NONE)
+            yield from (Switch(name, False, f"-D{name}={one}", is_one_of_many=True) for one in choices)
 
 
 def _chooses_build_type(source: Path) -> bool:

@@ -15,6 +15,7 @@ from .commands import text_of
 from .leftovers import leftovers
 
 _PACKS, _MANY_FILES, _LARGE_FILE = 64, 2000, 1 << 20
+_CODE = (".h", ".hpp", ".c", ".cc", ".cpp", ".f90")
 _WHO = {"NAME": "lab", "EMAIL": "lab@localhost", "DATE": f"@{os.environ['SOURCE_DATE_EPOCH']} +0000"}
 
 
@@ -64,9 +65,14 @@ def main() -> None:
     in_git = about["in_git"]
     names = about["untracked"] if in_git else (os.path.relpath(path, top) for path in top.rglob("*"))
     untracked = {name for name in names if (top / name).is_file()}
-    for name in sorted(leftovers(top, Path(about["folder"]), untracked, in_git=in_git)):
+    for name in (made := sorted(leftovers(top, Path(about["folder"]), untracked, in_git=in_git))):
         print(f"leaving out {name}, which a build made")
         (top / name).unlink()
+    if made and in_git:
+        some = ", ".join(made[:5]) + f" and {len(made) - 5} more" * (len(made) > 5)
+        print(f"[lab] ::note These untracked files are from your own build, and were left out: {some}.")
+    for name in (name for name in made if name.endswith(_CODE)):
+        print(f"[lab] ::fact leftover {sys.argv[1]}/{name}")
     if in_git and not (top / ".git/HEAD").exists():
         commit(top, about["tag"], about["distance"])
 

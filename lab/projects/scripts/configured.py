@@ -65,15 +65,15 @@ def with_tests(
     # One such option may bring another to light.
     while result.ok and (named := _unset(_named_for_tests(result, project), result, question)):
         result = configure([*result.options, *named])
-    if not result.ok or result.tests:
-        others = (one for one in _may_bring_tests(result.switches) if "test" in one.name.lower())
-        result.details["left_off"] = list(dict.fromkeys(_unset(others, result, question)))
-        return result
-    for word in _unset(_may_bring_tests(result.switches), result, question)[:_MOST_TRIALS]:
+    untried = _unset(_may_bring_tests(result.switches), result, question)
+    for word in untried[:_MOST_TRIALS] if result.ok and not result.tests else ():
         trial = configure([*result.options, word])
         if trial.tests or not trial.ok:
-            trial.guess = word
-            return trial
+            trial.guess, result = word, trial
+            break
+    others = (one for one in _may_bring_tests(result.switches) if "test" in one.name.lower())
+    if not result.ok or result.tests:
+        result.details["left_off"] = list(dict.fromkeys(_unset(others, result, question)))
     return result
 
 

@@ -13,7 +13,9 @@ _LOOSELY = re.compile(
     r"(?:^|[._-])(?i:(?:unit|run|self)?_?test)|[a-z\d]Test|(?<!la|as)(?<!con|pro|hor|rea)tests?$"
 )
 _MEASURES = re.compile(r"(?i)bench|perf|speed|fuzz")
-_TAKES_INPUT = re.compile(r"\b(?:stdin|cin|scanf|getchar|fopen|ifstream)\b|\bargv\s*\[\s*[^0\s\]]")
+_TAKES_INPUT = re.compile(
+    r"\b(?:stdin|cin|scanf|getchar|fopen|ifstream)\b|\bopen\s*\(|\bargv\s*\[\s*[^0\s\]]"
+)
 
 
 def is_named_like_a_test(name: str) -> bool:

@@ -48,7 +48,7 @@ void note_request(pid_t thread, int call, const unsigned long long *arguments);
 void sample_disk(void);
 void report_facts(void);
 
-/* lookups.c: what programs sought in submodules that are not checked out. */
+/* lookups.c: what programs looked for in vain. */
 extern int telling_lookups, lookups_aloud;
 void add_submodule(const char *path);
 size_t filter_lookups(struct sock_filter *code, unsigned action);

@@ -1,7 +1,8 @@
-/* Which files programs looked for in submodules that are not checked out. */
+/* What programs looked for in vain: in submodules that are not checked out, and among the commands. */
 #include "enter.h"
 #include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <linux/seccomp.h>
 #include <stdio.h>
@@ -23,7 +24,9 @@ static const int CALLS[] = {
 enum { CALLS_AT = 5, ALL_CALLS = sizeof CALLS / sizeof *CALLS };
 
 void add_submodule(const char *path) {
-    if (telling_lookups < MOST_SUBMODULES) submodules[telling_lookups++] = path;
+    static int count;
+    if (count < MOST_SUBMODULES) submodules[count++] = path;
+    telling_lookups = 1;
 }
 
 /* Write the start of a filter, and return its length. `enter` lies below 4 GiB, and must not wait for itself. */
@@ -69,20 +72,36 @@ static int starts_submodule(const char *path, const char *at, const char *submod
     return is_empty(other);
 }
 
+static int runs(pid_t thread, const char *pattern) {
+    char link[64], program[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/%d/exe", thread);
+    return readlink(link, program, sizeof program - 1) > 0 && !fnmatch(pattern, program, FNM_EXTMATCH);
+}
+
+static void note(pid_t thread, const char *path) {
+    static int count;
+    if (count++ > MOST_LOOKUPS) return;
+    if (lookups_aloud) tell(thread, "lab: a program looked in vain for ", path);
+    dprintf(report, "sought %s\n", path);
+}
+
 /* Return whether `call` is one that looks for a file. */
 int note_lookup(pid_t thread, int call, const unsigned long long *arguments) {
-    static int count;
-    char given[2 * PATH_MAX], path[2 * PATH_MAX];
+    char given[2 * PATH_MAX], path[2 * PATH_MAX + 2];
     int which = 0;
     while (which < ALL_CALLS && CALLS[which] != call) which++;
     if (!telling_lookups || which == ALL_CALLS) return 0;
     path_of(thread, which < CALLS_AT ? (int)arguments[0] : AT_FDCWD, arguments[which < CALLS_AT], given);
     normalize(given, path);
-    for (const char **one = submodules; *one && *path && count < MOST_LOOKUPS; one++)
+    /* A build's other tools list every folder, so that says nothing of what they want. */
+    int lists = call == SYS_openat && arguments[2] & O_DIRECTORY && (lookups_aloud || runs(thread, "*/*(g|c)make"));
+    if (!*path || !(lists || access(path, F_OK))) return 1;
+    if (lists) strcat(path, "/");
+    /* Compilers and build systems look for many tools that they don't need. */
+    if (!fnmatch("/usr/bin/?*", path, FNM_PATHNAME) && (call == SYS_execve || runs(thread, "*/@(ba|da)sh")))
+        note(thread, path);
+    for (const char **one = submodules; *one; one++)
         for (const char *at = path; (at = strstr(at + 1, *one));)
-            if (access(path, F_OK) && starts_submodule(path, at, *one)) {
-                if (lookups_aloud) tell(thread, "lab: a program looked in vain for ", at);
-                dprintf(report, "sought %s\n", at), count++;
-            }
+            if (starts_submodule(path, at, *one)) note(thread, at);
     return 1;
 }

@@ -20,6 +20,8 @@ class Tally:
         """For any architecture, the build machine's too."""
         self.gaps: dict[str, str] = {}
         """Why a target's lines may have run unseen."""
+        self.leftovers: set[str] = set()
+        """What the user's own build made, by paths in `$SRC`. It is no part of the change."""
         self._lines = [(file, line) for file in files for line in file.code]
         self._plain = {id for id, (file, line) in enumerate(self._lines) if file.code[line]}
 
@@ -36,7 +38,7 @@ class Tally:
         """Yield an entry for each line that can be followed."""
         gaps, left_out = self._gaps(), self._blank() | self._unmeasured()
         for id, (file, line) in enumerate(self._lines):
-            if id in left_out:
+            if id in left_out or f"{file.source}/{file.file}" in self.leftovers:
                 continue
             compiled = {t: seen for t, seen in self.seen.items() if id in seen.compiled or id in seen.probed}
             ran = [target for target, seen in compiled.items() if id in seen.ran and id in seen.probed]
@@ -58,7 +60,8 @@ class Tally:
             lines = tuple(line for id, line in enumerate(file.code, first) if id in unmeasured)
             first += len(file.code)
             hunks = "".join(map(str, file.hunks))
-            yield FileDiff(source=file.source, file=file.file, hunks=hunks, unmeasured=lines)
+            if f"{file.source}/{file.file}" not in self.leftovers:
+                yield FileDiff(source=file.source, file=file.file, hunks=hunks, unmeasured=lines)
 
     def notes(self) -> Iterator[str]:
         unsure = {target for line in self.lines() for target in line.unknown}
