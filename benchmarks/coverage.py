@@ -11,7 +11,7 @@ from benchmarks.measure import DATA, Bench
 from benchmarks.projects import PROJECTS, unpack
 from lab.system.files import remove_tree
 
-_GOAL = 1.3
+_GOAL = 1.2
 # Each is a file, a piece of it, and what takes that piece's place with the same effect.
 EDITS = {
     "libcerf": ("lib/erfcx.c", "return erfcx_y100(400/(4+x));", "return erfcx_y100(400/(x+4));"),
@@ -43,20 +43,22 @@ def prepare(bench: Bench, name: str) -> None:
 
 
 def cost(bench: Bench, work: str) -> str:
-    """Run `work` from nothing, then with coverage, then without. The last two differ by what it adds."""
+    """Run `work` from an empty cache of builds, without coverage and with it."""
 
     def seconds(instrument: str) -> float:
         remove_tree(bench.folder / "run")
+        bench.forget("builds", "ccache")
         before = _processor_seconds()
         bench.lab("run", *work.split(), "--instrument", instrument, "--jobs", "1", "--out", "run")
         return _processor_seconds() - before
 
-    bench.forget("builds", "ccache")
+    seconds("none")  # It fetches the sources, and makes the images and the survey.
     clean, covered = seconds("none"), seconds("coverage")
-    *_, found = (line for line in bench.said.read_text().splitlines() if " changed line" in line[:30])
-    added = covered - seconds("none")
-    ratio = 1 + added / clean
-    times = f"{clean:.3g} s, and {added:.3g} s more with coverage: {ratio:.2f} times"
+    ran = sum(
+        bool(line["ran"]) for line in json.loads((bench.folder / "run/results.json").read_text())["coverage"]
+    )
+    found, ratio = f"{ran} changed lines ran", covered / clean
+    times = f"{clean:.3g} s, and {covered:.3g} s with coverage: {ratio:.2f} times"
     return f"{work}: {found}. {times}; goal {_GOAL} {'met' if ratio <= _GOAL else 'MISSED'}"
 
 

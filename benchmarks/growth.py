@@ -38,7 +38,7 @@ def measure(bench: Bench) -> Iterator[str]:
 
 def checkouts(bench: Bench) -> Iterator[str]:
     """Edit one line of a git checkout twice, and test each edit against the commit."""
-    for count, size in ((100, 500_000), (100_000, 200)):
+    for count, size in ((100, 500_000), (1, 400_000_000), (100_000, 200)):
         top, draw = bench.folder / f"checkout{count}", random.Random(1)
         for number in range(count):
             (file := top / f"data/{number // 100}/{number}.txt").parent.mkdir(parents=True, exist_ok=True)

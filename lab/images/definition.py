@@ -57,6 +57,11 @@ class Definition(ImageFile):
         return (self.archive,) if self.archive else ()
 
     @property
+    def first_tools(self) -> tuple[str, ...]:
+        """The `tools` without Clang, which is a third of an image, and is added where a scenario names it."""
+        return tuple(name for name in self.tools if name != "clang")
+
+    @property
     def title(self) -> str:
         return self.base or self.name
 

@@ -99,7 +99,7 @@ def _for_second_compiler(stage: Stage, request: ImageRequest, image: Image) -> L
 
 def _own_packages(request: ImageRequest, image: Image) -> Layer | None:
     definition = request.definition
-    own = (*definition.packages, *(() if request.platform.has_foreign_root else definition.tools))
+    own = (*definition.packages, *(() if request.platform.has_foreign_root else definition.first_tools))
     return (
         _packages(f"install the packages of {definition.name}", own, image)
         if definition.base and own
@@ -112,8 +112,8 @@ def _cross_compilers(request: ImageRequest, image: Image) -> Layer | None:
 
 
 def _clang(request: ImageRequest, image: Image) -> Layer | None:
-    """Return a layer with Clang for a hybrid root that needs it, since such a root lacks the `tools`."""
-    wanted = request.platform.has_foreign_twins and request.clang and "clang" in request.definition.tools
+    is_emulated = request.platform.has_foreign_root and not request.platform.has_foreign_twins
+    wanted = request.clang and "clang" in request.definition.tools and not is_emulated
     return _packages(f"install Clang for {request.arch}", ("clang",), image) if wanted else None
 
 

@@ -125,7 +125,7 @@ class Images:
                 f"`build_mode: hybrid` needs an image with a Debian `suite`, and {definition.title} has none",
                 hint="Set `build_mode` to cross or emulated.",
             )
-        debian = (definition.suite, definition.mirror, definition.packages, definition.tools)
+        debian = (definition.suite, definition.mirror, definition.packages, definition.first_tools)
         key = digest(*([definition.base] if definition.base else debian), platform.root, platform.build)
         about = f"{definition.title} for {platform.root}"
         if (entry := obtain(key, partial(self._build_base, definition, platform.root), about)) is None:
@@ -185,7 +185,7 @@ class Images:
                 hint="Leave `build_mode` at cross, or name a docker:// image.",
             )
         tools = self.for_machine(here).tools() if definition.suite and arch != here else None
-        packages = (*definition.packages, *(definition.tools if arch == self.machine else ()))
+        packages = (*definition.packages, *(definition.first_tools if arch == self.machine else ()))
         debian = bootstrap.Bootstrap(definition, packages, arch, folder, self.cache)
         with self.announce(f"build the image {definition.title} for {arch} (once; it takes minutes)"):
             if definition.base:
