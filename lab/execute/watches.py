@@ -30,7 +30,10 @@ class Watches:
 
     @classmethod
     def of(cls, cell: Cell, observers: Iterable[Observer[Any]], scratch: Path) -> "Watches":
-        return cls(tuple(_Watch(one, one.prepare(cell), Path(mkdtemp(dir=scratch))) for one in observers))
+        def folder(observer: Observer[Any]) -> Path:
+            return Path(mkdtemp(dir=scratch)) if observer.records else scratch
+
+        return cls(tuple(_Watch(one, one.prepare(cell), folder(one)) for one in observers))
 
     @property
     def env(self) -> dict[str, str]:
@@ -69,6 +72,6 @@ class Watches:
 
     def read(self, cell: Cell, log: Path) -> dict[Observer[Any], Any]:
         """Return what each observer has seen."""
-        for watch in self._all:
+        for watch in (watch for watch in self._all if watch.observer.records):
             keep_plain(watch.records)
         return {watch.observer: watch.observer.read(cell, log, watch.records) for watch in self._all}

@@ -36,7 +36,7 @@ class Checkout:
         below = "" if part == self.folder else str(part.relative_to(self.folder))
         key = digest("git", self.commit, below) if below else git.commit_key(self.commit)
         if self.key:
-            sha256, *parts = _in_parts(part, digest(self.key, below), inputs)
+            sha256, *parts = in_parts(part, digest(self.key, below), inputs)
         else:
             names = (str(Path(entry.path).relative_to(part)) for entry in walk(part))
             sha256, parts = inputs.derive(key, lambda file: archive.pack(part, names, file)), []
@@ -51,12 +51,14 @@ class Checkout:
         )
 
 
-def _in_parts(folder: Path, key: str, inputs: Inputs) -> list[str]:
-    """Return the sums of archives that a working tree with the same files would have too."""
+def in_parts(folder: Path, key: str, inputs: Inputs) -> dict[str, list[str]]:
+    """Return the names in each of the archives that a working tree with the same files would have too."""
     files = {name: entry.stat(follow_symlinks=False) for name, entry in files_in(folder).items()}
     empty = (top for top, folders, names in os.walk(folder) if not folders + names and top != str(folder))
-    groups = divided(sizes(files) | {os.path.relpath(top, folder): 0 for top in empty})
-    return [
-        inputs.derive(digest(key, "part", number), partial(archive.pack, folder, names))
-        for number, names in enumerate(groups)
-    ]
+    parts = {}
+    for number, names in enumerate(
+        divided(sizes(files) | {os.path.relpath(top, folder): 0 for top in empty})
+    ):
+        sha256 = inputs.derive(digest(key, "part", number), partial(archive.pack, folder, names))
+        parts[sha256] = [name if name in files else f"{name}/" for name in names]
+    return parts

@@ -62,6 +62,18 @@ def assemble(sums: Sequence[str], ranks: Mapping[str, int], tree: Path, entry: P
             contents[sha256] = _move(work / "tree", tree)
             shutil.rmtree(work)
     _set_times(tree, ranks, linked)
+    _describe(tree, contents, entry)
+
+
+def offer(tree: Path, contents: Mapping[str, list[str]], entry: Path) -> None:
+    """Let `assemble` share the files of `tree`, in the new cache `entry`, as if it had unpacked them."""
+    for file in (file for file in files_in(tree).values() if not file.is_symlink()):
+        os.chmod(file, 0o755 if file.stat().st_mode & 0o100 else 0o644)
+        os.utime(file, (archive.EPOCH,) * 2)
+    _describe(tree, contents, entry)
+
+
+def _describe(tree: Path, contents: Mapping[str, list[str]], entry: Path) -> None:
     (entry / _CONTENTS).write_text(json.dumps({"tree": str(tree.relative_to(entry)), "parts": contents}))
 
 

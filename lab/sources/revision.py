@@ -9,7 +9,9 @@ from urllib.parse import urljoin
 
 from lab.cache.store import Cache
 from lab.errors import LabError, UsageError
-from lab.sources.checkout import Checkout
+from lab.sources.checkout import Checkout, in_parts
+from lab.sources.inputs import Inputs
+from lab.sources.parts import offer
 from lab.sources.snapshot import GIT
 from lab.system import process
 from lab.system.digests import digest
@@ -57,7 +59,7 @@ def merge_base(top: Path, ref: str) -> str:
     return found
 
 
-def check_out(top: Path, commit: str, cache: Cache) -> Checkout:
+def check_out(top: Path, commit: str, cache: Cache, *, is_a_source: bool = False) -> Checkout:
     """Return the files of `commit`, with those submodules that the working tree at `top` has."""
     parts = list(_with_submodules(top, commit))
 
@@ -71,6 +73,8 @@ def check_out(top: Path, commit: str, cache: Cache) -> Checkout:
                 command = [*GIT, *settings, "-c", "core.hooksPath=/dev/null", *words]
                 if (done := process.run(command, cwd=repository, env=env, timeout=3600, check=False)).status:
                     raise LabError(f"--base: can't check out {commit[:12]}: {done.complaint}")
+        if is_a_source:
+            offer(entry / "tree", in_parts(entry / "tree", digest(key, ""), Inputs(cache)), entry)
 
     key = digest("revision", [(str(repository), its_commit) for repository, its_commit in parts])
     folder = cache.entry("sources", key, make, about=f"the commit {commit[:12]} of {top}") / "tree"

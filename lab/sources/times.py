@@ -15,20 +15,19 @@ from lab.sources.inputs import Inputs
 from lab.system.digests import digest
 from lab.system.files import files_in
 
-_CHECKOUT_PAUSE_NS = 1_000_000_000
-
 
 def record_order(times: Mapping[str, int], committed: Collection[str], inputs: Inputs) -> str | None:
     """Return the sum of a file that ranks the names by their `times`, or None if all are equally old.
 
-    Git writes the `committed` files of a checkout one after another by name. That order means nothing, and
-    would have Autotools run again, so those files get one rank.
+    The order among the `committed` files means nothing, would have Autotools run again, and is not base's.
+    So those with no other file between them get one rank.
     """
-    names = sorted((time, name) for name, time in times.items() if not Path(name).name.startswith(".git"))
+    names = sorted(
+        (time, name) for name, time in times.items() if not name.rpartition("/")[2].startswith(".git")
+    )
     ranks, rank = {}, 0
     for (earlier, before), (time, name) in pairwise(names):
-        in_checkout = before in committed and name in committed and before < name
-        rank += time - earlier > (_CHECKOUT_PAUSE_NS if in_checkout else 0)
+        rank += time > earlier and not (before in committed and name in committed)
         if rank:
             ranks[name] = rank
     text = json.dumps(ranks, sort_keys=True)

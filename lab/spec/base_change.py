@@ -29,7 +29,8 @@ def base_change(subject: Loaded | Named, ref: str, services: Services) -> PullCh
             hint="Give the change with --patch instead.",
         )
     (top,) = tops
-    checkout = check_out(top, merge_base(top, ref), services.fetcher.inputs.cache)
+    is_a_source = isinstance(subject, Named) or top in places.values()
+    checkout = check_out(top, merge_base(top, ref), services.fetcher.inputs.cache, is_a_source=is_a_source)
     then = {n: checkout.folder / p.relative_to(top) for n, p in places.items() if p.is_relative_to(top)}
     then = {name: place for name, place in then.items() if place.exists()}
     if not then:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 
 from lab.errors import Interrupted, LabError
@@ -20,7 +21,7 @@ def walk(folder: Path) -> Iterator[os.DirEntry[str]]:
     pending = [str(folder)]
     while pending:
         with os.scandir(pending.pop()) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
+            entries = sorted(listing, key=attrgetter("name"))
         for entry in entries:
             yield entry
             if entry.is_dir(follow_symlinks=False):

@@ -65,8 +65,8 @@ def test_an_edit_of_a_large_folder_costs_little_and_replays(lab, make_lab):
     arguments = ("p", "--base", "HEAD", "--target", "x86_64")
     lab.write("p/t.c", "int main(void) { return 1 - 1; }\n")
     assert lab.run(*arguments).status == 0
-    # The commit's checkout, the archives, git's objects, and each side's files, whose times differ.
-    assert (before := disk(lab.cache)) < 5.5 * 30 * MEGABYTE
+    # The archives, git's objects, and the files, which the commit's checkout and both sides share.
+    assert (before := disk(lab.cache)) < 3.5 * 30 * MEGABYTE
 
     lab.write("p/t.c", "int main(void) { return 1; }\n")
     lab.write("p/data/notes.txt", "private")
