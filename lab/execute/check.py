@@ -1,9 +1,11 @@
 """Run one side of a check once, with its repeats, and make the record of that try."""
 
+import re
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 from lab.checks import expect_isa
@@ -35,6 +37,10 @@ from lab.results.patterns import series
 from lab.system.file_systems import explain
 from lab.system.files import remove_tree
 from lab.toolchains import environment
+
+_MOST_HANGS = 3
+_LONG_ENOUGH = 30.0
+"""The seconds after which a case that is known to hang is taken to have got there."""
 
 
 @dataclass
@@ -187,6 +193,19 @@ class Checker:
                 )
         discard(self._folder, name, log=True)
         return asked
+
+    def with_runners_hangs(self, plan: CheckPlan, check: CheckResult) -> CheckResult:
+        """Run again the first cases that the runner's limit killed, and stop them sooner for a backtrace."""
+        name = f"checks/{file_name(plan.id, '.hang')}"
+        killed = (one for one in check.cases if re.search(r"timed out\)?$", one.reason or ""))
+        for case in islice((one for one in killed if one.outcome == "failed" and one.seconds), _MOST_HANGS):
+            timeout = min(0.8 * (case.seconds or 0), _LONG_ENOUGH)
+            sooner = replace(plan, check=plan.check.model_copy(update={"timeout": timeout}))
+            hangs, only = Hangs(self._context, plan.image), frozenset([case.name])
+            seen = self.collect(sooner, name, Conditions(cases=only), [hangs]).observations.get(hangs)
+            discard(self._folder, name, log=True)
+            check = with_hangs(check, [replace(seen[0], running=(case.name,))]) if seen else check
+        return check
 
     def profile(self, plan: CheckPlan, conditions: Conditions) -> Profile | None:
         """Run the check again, only for its profile."""

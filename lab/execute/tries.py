@@ -244,6 +244,8 @@ class Tries:
             seen = self._seen[side.id] = collected[0].facts
             record = self._with_blame(side, self._concluded(collected, conditions), base, seen)
             record = _unless_built_for_more(record, collected[0], base)
+            if number == 1 and not (self.context.search or self.context.budget):
+                record = self.checker.with_runners_hangs(side, record)
         if has_fact(record, OVER_BUDGET):
             return record
         run = partial(self._instrumented, side)

@@ -35,8 +35,9 @@ def test_a_run_prunes_what_was_used_least_and_no_run(lab):
 def test_a_cache_in_a_folder_with_the_users_own_files_leaves_them_alone(lab):
     names = ("thesis/data", "builds/release", f"results/{'ab' * 20}", "scratch/tmp_notes")
     files = [lab.write(lab.cache / name / "file", bytes(MEGABYTE)) for name in names]
-    for name in ("first", "second"):
-        done = lab("run", lab.write(f"{name}.yaml", BIG.format(name)), env={"LAB_CACHE_SIZE": "1M"})
+    # A new limit has the cache measured, even if other tests have freed disk space meanwhile.
+    for name, limit in (("first", "2M"), ("second", "1M")):
+        done = lab("run", lab.write(f"{name}.yaml", BIG.format(name)), env={"LAB_CACHE_SIZE": limit})
     assert "pruned" in done.stderr and lab("cache", "--max-size", "1K").status == 0
     assert [file for file in files if not file.exists()] == []
 

@@ -26,3 +26,12 @@ def test_native_threads_that_outlive_main_have_a_backtrace_too(lab):
     lab.copy("instruments/hang", "src")
     done = lab.run(SCENARIO.replace("stuck", "main ends"), "--target", "x86_64", "--check", "piped")
     assert "backward (" in done.log(done.check()), done
+
+
+def test_a_case_that_its_runner_kills_has_a_backtrace_too(lab):
+    lab.copy("instruments/hang", "src")
+    scenario = SCENARIO.replace("run: ctest,", "run: ctest --timeout 4,").replace("5s", "5m")
+    done = lab.run(scenario, "--target", "x86_64", "--check", "suite")
+    passed, stuck = done.check()["cases"]
+    assert (passed["backtrace"], stuck["reason"]) == (None, "timed out"), done
+    assert "backward (" in stuck["backtrace"] and "backward (" in done.stdout
