@@ -103,6 +103,9 @@ def mark(item: Record | Case) -> Mark:
         return plain
     if item.outcome == "xpassed" and status != "broke" and status != "failed":
         plain = Mark(plain.word, "warn")
+    if isinstance(item, CheckResult) and item.verdict == "failing-differently":
+        has_regressed = any(case.verdict == "regressed" for case in item.cases)
+        return _BY_VERDICT["regressed" if has_regressed else item.verdict]
     if item.verdict in _BY_VERDICT:
         return _BY_VERDICT[item.verdict]
     if item.verdict == "unknown":

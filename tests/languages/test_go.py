@@ -155,6 +155,10 @@ def test_the_report_says_which_changed_lines_ran_and_what_does_more_work(lab):
 \t}
 again:
 \tfor i := 0; i < 9*n; i++ { if i < 0 { continue again }; s ^= i }
+\tswitch {
+\tcase n == 1 || n == 2:
+\t\treturn 1
+\t}
 """
     test = TESTING + "func TestSum(t *testing.T) { Sum(30_000_000) }\n"
     write(lab, {"go.mod": MODULE, "p.go": start + end, "p_test.go": test})
@@ -171,6 +175,9 @@ again:
         ("p.go", 6): (2, 0, False),
         ("p.go", 8): (2, 2, False),
         ("p.go", 9): (2, 2, True),
+        ("p.go", 10): (2, 2, False),
+        ("p.go", 11): (2, 2, True),
+        ("p.go", 12): (2, 0, False),
         ("q_arm64.go", 2): (1, 0, False),
         ("q_arm64.go", 3): (1, 0, False),
     }, done
@@ -224,3 +231,10 @@ def test_a_workspace_gets_a_newer_go_if_it_asks_for_one(lab):
     done = run_folder(lab, files, target=ARM)
     assert (done.status, len(reasons := cases(done, "reason"))) == (0, 4), done
     assert reasons["b.TestIt"] >= "go1.25"
+
+
+def test_the_grid_shows_a_regression_beside_an_old_failure(lab):
+    tests = TESTING + "func TestOld(t *testing.T) { t.Fail() }\nfunc TestNew(t *testing.T) {}\n"
+    after = {"p_test.go": tests.replace("{}", "{ t.Fail() }")}
+    done = run_change(lab, {"go.mod": MODULE, "p_test.go": tests}, after)
+    assert "tests  REGRESSED" in done.stdout, done

@@ -30,7 +30,13 @@ g     let Some(y) = x.checked_add(1) else {
 h         return p;
       };
 -     const M: u8 = 1;
-i     p
+i     assert_eq!(
+i         x,
+i         y,
+-         "{}",
+-         z()
+      );
+j     p
   }
 """
 GO = """\

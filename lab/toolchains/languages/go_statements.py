@@ -56,6 +56,9 @@ def _site_of(node: Node, parent: Node) -> Site | None:
         return None
     if node.type in _CASES:
         return Site(next(child.end_byte for child in node.children if child.type == ":"))
+    # A condition runs even where its case is not taken.
+    if parent.type == "expression_case" and node.type == "expression_list" and _has_no_value(parent.parent):
+        return Site(node.start_byte, b"func() bool { ", b" return true }() && ")
     if node.type in ("function_declaration", "method_declaration"):
         return Site(body.start_byte + 1) if (body := node.child_by_field_name("body")) else None
     if node.type == "if_statement" and parent.type == "if_statement":
@@ -64,3 +67,7 @@ def _site_of(node: Node, parent: Node) -> Site | None:
     if node.type == "labeled_statement" and node.children[-1].type not in _LABELLED:
         return Site(node.children[1].end_byte)
     return Site(node.start_byte) if parent.type == "statement_list" else None
+
+
+def _has_no_value(switch: Node | None) -> bool:
+    return switch is not None and switch.child_by_field_name("value") is None

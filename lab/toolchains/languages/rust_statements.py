@@ -59,8 +59,9 @@ class RustStatements(Statements):
                 if inner := (is_branch or _holds_items(node)) and _as_code(node, text, is_block=is_branch):
                     yield from self._tokens(*inner, runs=is_branch)
                     continue
+            message = _message_start(node)
             for child in (one for one in reversed(node.children) if not is_comment(one)):
-                is_run = _is_run(child, node, runs)
+                is_run = _is_run(child, node, runs) and child.start_byte < message
                 own = _site_of(child, node, text) if is_run else None
                 pending.append(
                     (child, own or (site if is_run and not _is_conditional(child) else None), is_run)
@@ -75,6 +76,16 @@ def _is_run(node: Node, parent: Node, is_parent_run: bool) -> bool:
     is_declaration = node.type.endswith(_DECLARATIONS) and node.type != "attribute_item"
     is_constant = node.type in _CONSTANT or node == parent.child_by_field_name("length")
     return is_parent_run and not (is_declaration or is_constant)
+
+
+def _message_start(node: Node) -> int:
+    """Return where an assertion's arguments start that only a failure evaluates, or else the node's end."""
+    call = node.parent if node.type == "token_tree" else None
+    name = call.child_by_field_name("macro") if call else None
+    if not (found := re.fullmatch(rb"(?:\w+::)?(?:debug_)?assert(_eq|_ne)?", (name and name.text) or b"")):
+        return node.end_byte
+    commas = [one.end_byte for one in node.children if one.type == ","]
+    return [*commas[bool(found[1]) :], node.end_byte][0]
 
 
 def _is_conditional(node: Node) -> bool:
