@@ -111,7 +111,7 @@ class Cargo(BuildSystem):
         # `rust-version` is only the least that the library needs. Its tests are run with stable Rust.
         name = "rust-latest"
         source = "crates" if Path(below) == Path() else "more-crates"
-        env, placing = {"CARGO_HOME": f"$SRC/{source}"}, [f"cp -R $SRC/{source}/tree/. $SRC/project"]
+        env, placing = {"CARGO_HOME": f"$SRC/{source}"}, [f"lab-use-crates $SRC/{source} $SRC/project"]
         if exact := _VERSION.match(channel):
             name = f"rust-{exact[0]}"
         elif unstable := re.match(r"(?:nightly|beta)[\d-]*", channel):

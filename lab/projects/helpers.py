@@ -17,6 +17,7 @@ _COMMANDS = {
     "lab-make": "make.sh",
     "lab-pip-install": "pip_install.py",
     "lab-test-programs": "test_programs.py",
+    "lab-use-crates": "use_crates.sh",
     "lab-use-installed": "use_installed.py",
 }
 # Not by PYTHONPATH, which the programs that a helper starts would inherit.

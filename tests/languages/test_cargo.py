@@ -347,3 +347,15 @@ def test_exec_and_a_cross_build_answer_as_the_target(lab):
         "checks: [{name: t, suite: {run: cd $SRC/p && cargo test, format: cargo}}]\n"
     )
     assert cases(lab.run(scenario, "--target", ARM), "outcome") == {"src/lib.rs": "failed"}
+
+
+def test_a_feature_that_rules_out_another_is_tested_without_it(lab):
+    library = '#[cfg(all(feature = "f32", feature = "f64"))] compile_error!("one of them");\n'
+    library += '#[test] fn narrow() { assert!(!cfg!(feature = "f64")) }\n'
+    files = {"Cargo.toml": package(more="[features]\nf32 = []\nf64 = []\n"), "src/lib.rs": library}
+    assert cases(run_folder(lab, files), "outcome", name="features") == {
+        "the feature f32 compiles": "passed",
+        "the feature f64 compiles": "passed",
+        "src/lib.rs::narrow": "passed",
+        "src/lib.rs with f64::narrow": "failed",
+    }

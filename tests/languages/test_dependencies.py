@@ -213,3 +213,16 @@ def test_a_python_package_with_a_rust_part(lab, registry, backend):
         ("python-tests", ARM): "failed",
     }, done
     assert not done.results["installed"]
+
+
+@pytest.mark.parametrize("place", ['version = "1"', 'path = "number"'])
+def test_to_ask_for_a_feature_that_a_crate_lacks_is_a_regression(lab, registry, place):
+    registry.add_crate("number", "1.0.0", {"src/lib.rs": "pub const N: u8 = 1;"})
+    if "path" in place:
+        use_mirror(lab, NOWHERE)
+    manifest = package(more=f"[dependencies]\nnumber = {{{place}}}\n")
+    own = {"number/Cargo.toml": package("number"), "number/src/lib.rs": "pub const N: u8 = 1;"}
+    after = {"Cargo.toml": manifest.replace("}", ', features = ["fast"]}')}
+    done = run_change(lab, USES_CRATE | own | {"Cargo.toml": manifest}, after)
+    assert (done.status, done.build(side="patched")["verdict"]) == (1, "regressed"), done
+    assert "features: `fast`" in done.stdout

@@ -238,3 +238,13 @@ def test_the_grid_shows_a_regression_beside_an_old_failure(lab):
     after = {"p_test.go": tests.replace("{}", "{ t.Fail() }")}
     done = run_change(lab, {"go.mod": MODULE, "p_test.go": tests}, after)
     assert "tests  REGRESSED" in done.stdout, done
+
+
+def test_native_means_the_level_of_the_target_and_a_tag_for_tests_is_named(lab):
+    files = {"go.mod": MODULE, "p_test.go": "package p\n"}
+    for tag in ("arm64.v8.2", "arm64.v8.3", "slow", "windows"):
+        name = tag.replace(".", "")
+        files[f"{name}x_test.go"] = f"//go:build {tag}\n\n{TESTING}func Test_{name}(*testing.T) {{}}\n"
+    done = run_folder(lab, files, "--native", target=ARM)
+    assert list(cases(done)) == ["Test_arm64v82"], done
+    assert "may bring more tests: --build-option=-tags=slow." in done.stdout

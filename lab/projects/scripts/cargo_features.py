@@ -11,7 +11,7 @@ from .commands import answer_of, run
 
 _FOUND = Path("/build/.lab-features.json")
 _PART = Path("/lab/in/part")
-_MOST_TRIALS, _LONGEST_ERROR = 40, 20_000
+_MOST_TRIALS, _MOST_GROUPS, _LONGEST_ERROR = 40, 4, 20_000
 
 
 def declared(options: list[str]) -> list[str]:
@@ -49,23 +49,36 @@ def errors_of(features: list[str], command: list[str]) -> dict[str, str]:
     return errors
 
 
-def build(options: list[str]) -> None:
-    features = declared(options)
+def compiled(features: list[str], options: list[str]) -> dict[str, str]:
+    """Return the error of each of `features`. Those with none have been compiled together."""
     errors, whole = dict.fromkeys(features, ""), ["cargo", "test", "--no-run", *options]
-    if features and not run(*whole, *with_features(features)).ok:
+    if not run(*whole, *with_features(features)).ok:
         # Checking is far quicker, and finds nearly every error.
         errors = errors_of(features, ["cargo", "check", "--tests", *options])
         if kept := [name for name, error in errors.items() if not error]:
             errors |= errors_of(kept, whole)
+    return errors
+
+
+def build(options: list[str]) -> None:
+    errors: dict[str, str] = {}
+    left, groups = declared(options), list[list[str]]()
+    # One that rules out another, as `f64` does `f32`, compiles in a later group.
+    while left and len(groups) < _MOST_GROUPS:
+        errors |= (found := compiled(left, options))
+        if not (kept := [name for name, error in found.items() if not error]):
+            break
+        groups.append(kept)
+        left = [name for name, error in found.items() if error]
     if names := ", ".join(name for name, error in errors.items() if error):
         arch = os.environ["LAB_ARCH"]
         print(f"[lab] ::note These features could not be compiled for {arch}, and were left out: {names}.")
-    _FOUND.write_text(json.dumps(errors))
+    _FOUND.write_text(json.dumps([errors, groups]))
 
 
 def test(options: list[str]) -> int:
     """Report each feature as a case, so that one which a change breaks is seen, and then run the tests."""
-    errors = json.loads(_FOUND.read_text())
+    errors, groups = json.loads(_FOUND.read_text())
     print("[lab] program features")
     for feature, error in errors.items():
         event = {
@@ -76,8 +89,13 @@ def test(options: list[str]) -> int:
         is_listing = (_PART / "listing").exists()
         print(f"{event['name']}: test" if is_listing else f'{{ "type": "test", {json.dumps(event)[1:]}')
     print("[lab] program ended 0", flush=True)
-    kept = [name for name, error in errors.items() if not error]
-    return subprocess.call(["cargo", "test", "--no-fail-fast", *options, *with_features(kept)]) if kept else 0
+    status = 0
+    for number, group in enumerate(groups):
+        # The cases of a later group get names of their own, which examples can't.
+        env, only = ({"LAB_FEATURES": group[0]}, ["--tests"]) if number else ({}, [])
+        command = ["cargo", "test", "--no-fail-fast", *only, *options, *with_features(group)]
+        status = subprocess.call(command, env=os.environ | env) or status
+    return status
 
 
 sys.exit((build if sys.argv[1] == "build" else test)(sys.argv[2:]))

@@ -87,6 +87,18 @@ def write_home(request: Request, said: str, own: dict[str, Any], lock: str) -> N
     (TREE / "config.toml").write_text("".join(dotted(settings)))
 
 
+def stop_if_unsolvable(ran: Ran, own: str = r"[^`]+") -> None:
+    """Leave it to the build to fail, if the manifests ask of a crate that is there what it can't give."""
+    if not ran.ok and re.search(
+        rf"failed to select a version for `({own})`|(?s:failed to select.*location searched: /src/)",
+        ran.output,
+    ):
+        (TREE / "error").write_text(
+            "error: " + re.sub(r"\n\s*\n", "\n", ran.output[ran.output.find("failed to select") :])
+        )
+        finish("now")
+
+
 def main() -> None:
     request = begin()
     folder, user = request.manifest.parent, request.user
@@ -111,6 +123,7 @@ def main() -> None:
     os.environ |= {} if is_reached else {"CARGO_NET_RETRY": "0"}
     vendor = ("vendor", "--respect-source-config", "--versioned-dirs", str(TREE / "vendor"))
     if (ran := cargo(request, user["config"], *vendor)).ok or is_reached:
+        stop_if_unsolvable(ran)
         write_home(request, required(ran), own, text_of(lock))
         if not locked:
             keep(lock)
@@ -121,6 +134,9 @@ def main() -> None:
     settings = {"source": {"crates-io": {"replace-with": "debian"}, "debian": {"directory": str(REGISTRY)}}}
     while not (ran := cargo(request, settings, "generate-lockfile")).ok and debian.supply(ran.output):
         pass
+    # Debian's crates may lack what the real ones have.
+    needs = (one for package in workspace["packages"] for one in package["dependencies"])
+    stop_if_unsolvable(ran, "|".join(re.escape(one["name"]) for one in needs if "path" in one))
     write_home(request, required(ran), own, text_of(lock))
     debian.move(text_of(lock), TREE / "vendor")
     keep(lock)

@@ -1,5 +1,6 @@
 """Go."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from lab.toolchains.statements import Statements
 
 # A feature that sets each level apart, from the highest down.
-_LEVELS = {"avx512f": "GOAMD64=v4", "avx2": "GOAMD64=v3", "sse4.2": "GOAMD64=v2", "lse": "GOARM64=v8.1"}
+_LEVELS = {"avx512f": "GOAMD64=v4", "avx2": "GOAMD64=v3", "sse4.2": "GOAMD64=v2"}
 
 
 class Go(Language):
@@ -36,8 +37,12 @@ class Go(Language):
         return GoStatements(text)
 
     def variables(self, image: Image, target: Target | None) -> dict[str, str]:
-        features = target.features if target and image.toolchain(self.family) else ()
-        return next(({"LAB_GO_LEVEL": level} for name, level in _LEVELS.items() if name in features), {})
+        if not (target and image.toolchain(self.family)):
+            return {}
+        if arm := re.match(r"armv(\d)(\.\d)?", target.march):
+            return {"LAB_GO_LEVEL": f"GOARM64=v{arm[1]}{arm[2] or '.0'}"}
+        levels = (level for name, level in _LEVELS.items() if name in target.features)
+        return next(({"LAB_GO_LEVEL": level} for level in levels), {})
 
     def files(self, image: Image, env: Mapping[str, str], emulated: Target | None) -> dict[str, str]:
         if not (folder := image.toolchain(self.family)):

@@ -4,6 +4,7 @@ source "${0%/*}/shared.sh"
 unset "${LAB_RUNNER_VARIABLE:-_}" RUSTDOC
 [[ -f $1.d && $1 == */deps/* || -f $1.d && $1 == */examples/*-* ]] || exec "$@"
 read -r _ name _ < "$1.d"
+name+=${LAB_FEATURES:+ with $LAB_FEATURES}
 choose "$name" || exit 0
 # A program without Rust's own harness would take any option for a reason to run.
 if ! grep -qF RUST_TEST_NOCAPTURE "$1"; then
