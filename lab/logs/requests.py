@@ -1,16 +1,14 @@
 """The lines by which `libexec/enter` marks, in a program's own output, what it asked for in vain."""
 
 import re
-from collections.abc import Iterator
-
-from lab.results.exit import Exit
+from collections.abc import Iterable, Iterator
 
 _ASKED, _SOUGHT = "lab: a program asked the emulator for ", "lab: a program looked in vain for "
 
 
-def lines_for(exit: Exit) -> Iterator[str]:
-    yield from (_ASKED + request for request in exit.requests)
-    yield from (_SOUGHT + path for path in exit.sought)
+def lines_for(requests: Iterable[str], sought: Iterable[str]) -> Iterator[str]:
+    yield from (_ASKED + request for request in requests)
+    yield from (_SOUGHT + path for path in sought)
 
 
 def requests_in(output: str) -> set[str]:

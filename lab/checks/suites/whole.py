@@ -148,7 +148,7 @@ def _with_requests(cases: list[Case], exit: Exit) -> tuple[Case, ...]:
     """Add what the command asked of the emulator to the output of its failed case, if there is just one."""
     if not (exit.requests or exit.sought) or sum(case.outcome == "failed" for case in cases) != 1:
         return tuple(cases)
-    said = (Symptoms("\n".join(lines_for(exit))),)
+    said = (Symptoms("\n".join(lines_for(exit.requests, exit.sought))),)
     return tuple(replace(case, symptoms=said) if case.outcome == "failed" else case for case in cases)
 
 
