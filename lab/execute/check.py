@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Any
 
 from lab.checks import expect_isa
@@ -197,14 +196,20 @@ class Checker:
     def with_runners_hangs(self, plan: CheckPlan, check: CheckResult) -> CheckResult:
         """Run again the first cases that the runner's limit killed, and stop them sooner for a backtrace."""
         name = f"checks/{file_name(plan.id, '.hang')}"
-        killed = (one for one in check.cases if re.search(r"timed out\)?$", one.reason or ""))
-        for case in islice((one for one in killed if one.outcome == "failed" and one.seconds), _MOST_HANGS):
+        failed = (one for one in check.cases if one.outcome == "failed" and one.seconds)
+        killed = [one for one in failed if re.search(r"timed out\)?$", one.reason or "")]
+        for case in killed[:_MOST_HANGS]:
             timeout = min(0.8 * (case.seconds or 0), _LONG_ENOUGH)
             sooner = replace(plan, check=plan.check.model_copy(update={"timeout": timeout}))
             hangs, only = Hangs(self._context, plan.image), frozenset([case.name])
             seen = self.collect(sooner, name, Conditions(cases=only), [hangs]).observations.get(hangs)
             discard(self._folder, name, log=True)
-            check = with_hangs(check, [replace(seen[0], running=(case.name,))]) if seen else check
+            if not seen:
+                continue
+            # A runner that can't run one case alone shows all that hang, which is no case's own backtrace.
+            if killed[1:] and seen[0].running != (case.name,):
+                return replace(check, backtrace=check.backtrace or seen[0].backtrace)
+            check = with_hangs(check, [replace(seen[0], running=(case.name,))])
         return check
 
     def profile(self, plan: CheckPlan, conditions: Conditions) -> Profile | None:

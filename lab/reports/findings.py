@@ -107,6 +107,9 @@ class Occurrence:
         if not (isinstance(self.record, CheckResult) and self.record.backtrace):
             return ""
         crashed = [case.name for case in self.record.cases if case.signal]
+        hung = [case for case in self.record.cases if "timed out" in (case.reason or "")]
+        if self.case in hung and not crashed and not any(case.backtrace for case in hung):
+            return f"The backtraces of the cases that hung:\n{self.record.backtrace}"
         if self.case and [self.case.name] != crashed[:1]:
             return ""
         whose = f"The backtrace of one of the {len(crashed):,} cases that crashed:\n" * (len(crashed) > 1)

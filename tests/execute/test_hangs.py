@@ -35,3 +35,17 @@ def test_a_case_that_its_runner_kills_has_a_backtrace_too(lab):
     passed, stuck = done.check()["cases"]
     assert (passed["backtrace"], stuck["reason"]) == (None, "timed out"), done
     assert "backward (" in stuck["backtrace"] and "backward (" in done.stdout
+
+
+def test_a_case_of_meson_is_not_given_the_backtrace_of_another(lab):
+    loops = "void a(void) { for (;;); }\nvoid b(void) { for (;;); }\n"
+    lab.write("p/t.c", loops + "int main(int n, char **) { n > 1 ? a() : b(); }\n")
+    tests = "test('a', t, args: 'a', timeout: 2)\ntest('b', t, timeout: 2)\n"
+    lab.write(
+        "p/meson.build",
+        f"project('p', 'c', default_options: 'buildtype=debug')\nt = executable('t', 't.c')\n{tests}",
+    )
+    check = (done := lab.run("p", "--target", "x86_64", "--jobs", "2")).check()
+    backtraces = {case["name"]: case["backtrace"] or "" for case in check["cases"]}
+    assert "b ()" not in backtraces["p.a"] and "a ()" not in backtraces["p.b"]
+    assert " main (" in done.stdout, done

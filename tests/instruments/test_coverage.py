@@ -219,3 +219,17 @@ def test_the_copy_with_probes_is_not_configured_again(lab):
     (log,) = done.folder.glob("logs/builds/**/*coverage*.log")
     assert "goes on from step 1 " in log.read_text() and "configured" not in log.read_text()
     assert [line["ran"] for line in done.results["coverage"]] == [["x86_64"]], done
+
+
+def test_a_copy_that_keeps_its_sources_time_is_followed(lab):
+    before = "int main(void) {\n    int n = 0;\n    return n;\n}\n"
+    lab.write("s/t.c", before)
+    lab.write("a.patch", diff("t.c", before, before.replace("return n", "return n * 2")))
+    scenario = """
+        sources: {s: {path: s}}
+        targets: x86_64
+        build: cp -p $SRC/s/t.c other.c && $CC other.c -o t
+        checks: {name: t, run: ./t}
+    """
+    done = lab.run(scenario, "--patch", "a.patch", "--instrument", "coverage")
+    assert [line["ran"] for line in done.results["coverage"]] == [["x86_64"]], done

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import json
 import os
 import re
@@ -11,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from lab.toolchains import commands
 
@@ -89,10 +91,11 @@ class _Command:
     def watched(self, name: str) -> dict[int, Ids]:
         """Return the changed lines that each line of the file `name` stands for."""
         if name not in self._watched:
-            files, is_made = self.change["files"].get(os.path.basename(name), []), _is_generated(name)
+            files = self.change["files"].get(os.path.basename(name), [])
+            every = [file for named in self.change["files"].values() for file in named]
+            is_made = _is_generated(name) or (not files and _is_copy(name, every))
             data = Path(name).read_bytes() if (files or is_made) and os.path.isfile(name) else b""
             self._watched[name] = lines = changed_lines(name, data, files) if data else {}
-            every = [file for named in self.change["files"].values() for file in named]
             within = {path for file in files for path in file["holds"]} if lines else ()
             copied = every if is_made and not files else [file for file in every if file["path"] in within]
             for line, ids in copied_lines(data, copied).items() if copied else ():
@@ -215,6 +218,13 @@ def _is_generated(name: str) -> bool:
     """Return whether the build wrote the file. The sources are older than the lab's own files."""
     is_own = not name.startswith("/usr/") and os.path.isfile(name)
     return is_own and os.path.getmtime(name) > os.path.getmtime(_HERE.parent / "names")
+
+
+def _is_copy(name: str, changed: list[Any]) -> bool:
+    """Return whether the file has the very bytes of a `changed` one. A copy may keep its source's time."""
+    sources = filter(os.path.isfile, (f"/src/{file['path']}" for file in changed))
+    is_in_build = os.path.realpath(name).startswith("/build/") and os.path.isfile(name)
+    return is_in_build and any(filecmp.cmp(name, source, shallow=False) for source in sources)
 
 
 def _options(words: list[str]) -> Iterator[tuple[str, ...]]:

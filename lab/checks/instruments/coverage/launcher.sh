@@ -39,7 +39,11 @@ has_change() {
     local - file made=()
     grep -qFf "$here/names" <<< "$1" && return
     set -f
-    for file in $1; do [[ $file == /usr/* || ! $file -nt $here/names ]] || made+=("$file"); done
+    for file in $1; do
+        [[ $file == /usr/* || ! -f $file ]] && continue
+        # A copy may keep the time of its source.
+        [[ $file == @(/src|*../src)/* && ! $file -nt $here/names ]] || made+=("$file")
+    done
     [[ $made ]] && grep -sqFf "$here/marks" -- "${made[@]}"
 }
 
