@@ -424,3 +424,8 @@ def test_a_macro_that_checks_by_assert_can_still_fail(lab, system):
     test = '#include "util.h"\nint main(void) { EXPECT(0); }\n'
     done = run_folder(lab, ASSERTING[system] | {"util.h": header, "t.c": test})
     assert sorted(check["outcome"] for check in done.results["checks"]) == ["failed", "passed"], done
+
+
+def test_a_makefiles_program_that_is_plainly_a_test_runs_whatever_else_its_name_says(lab):
+    done = run_folder(lab, {"Makefile": "all: test_speed\n", "test_speed.c": FAILS})
+    assert cases(done, "outcome") == {"./test_speed": "failed"}, done

@@ -30,4 +30,4 @@ def takes_input(sources: Iterable[Path]) -> bool:
 def is_makes_test(name: str, top: Path) -> bool:
     """Return whether a Makefile's program is one. It starts in the sources, so it may read their files."""
     sources = (file for file in top.rglob(f"{glob.escape(name)}.*") if file.suffix in (".c", ".cc", ".cpp"))
-    return is_named_like_a_test(name) and bool(_PLAINLY.search(name) or not takes_input(sources))
+    return bool(_PLAINLY.search(name)) or (is_named_like_a_test(name) and not takes_input(sources))
