@@ -44,11 +44,12 @@ def was_copied(folder: Path) -> bool:
 
 def _fingerprint(folder: Path) -> str:
     """Return a digest of the names, kinds, sizes and times of the files in `folder`, without reading any."""
-    prefix, lines = len(str(folder)) + 1, []
+    fingerprint = hashlib.sha256()
+    prefix = len(str(folder)) + 1
     for entry in walk(folder):
         status, name = entry.stat(follow_symlinks=False), entry.path[prefix:]
         if name != SEAL:
-            kind = stat.S_IFMT(mode := status.st_mode)
-            facts = f"({status.st_size}, {status.st_mtime_ns})" if kind == stat.S_IFREG else "()"
-            lines.append(f"{name}\0{kind | mode & stat.S_IXUSR}\0{facts}\0")
-    return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
+            kind = stat.S_IFMT(status.st_mode) | status.st_mode & stat.S_IXUSR
+            facts = (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else ()
+            fingerprint.update(os.fsencode(f"{name}\0{kind}\0{facts}\0"))
+    return fingerprint.hexdigest()

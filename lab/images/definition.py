@@ -58,7 +58,7 @@ class Definition(ImageFile):
 
     @property
     def first_tools(self) -> tuple[str, ...]:
-        """The `tools` without Clang, which is a third of an image, and is added where a scenario names it."""
+        """The `tools` without Clang, which is a fifth of an image, and is added where a scenario names it."""
         return tuple(name for name in self.tools if name != "clang")
 
     @property

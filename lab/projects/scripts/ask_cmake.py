@@ -11,7 +11,7 @@ from typing import Any
 
 from .cmake_model import Model
 from .commands import answer_of, run, text_of
-from .configured import Configured, Question, Switch, with_tests
+from .configured import Configured, Question, Switch, turns_asserts_off, with_tests
 
 _BUILD, _TRACE = Path("/build/cmake"), Path("/tmp/trace.json")
 _SOUGHT = {"find_library": "library", "find_path": "header", "find_file": "header", "find_program": "program"}
@@ -45,9 +45,11 @@ class _Project:
         # CMake would try each download for a minute and a half.
         self._is_disconnected = True
 
+    def _presets(self, tool: str) -> list[str]:
+        return re.findall(r'(?m)^ +"(.+?)"', answer_of(tool, "--list-presets", cwd=self._question.source))
+
     def _only_preset(self) -> str | None:
-        listed = answer_of("cmake", "--list-presets", cwd=self._question.source)
-        names: list[str] = re.findall(r'(?m)^ +"(.+?)"', listed)
+        names = self._presets("cmake")
         name = names[0] if len(names) == 1 else next((one for one in names if one.lower() == "default"), None)
         return None if f"--preset={name}" in self._question.refused else name
 
@@ -57,10 +59,7 @@ class _Project:
             ctests = [name for name in result.tests if name != result.details["test_target"]]
             result.details |= _test_preset(self._question.source, self._preset, ctests)
         if result.ok and not result.tests and not self._preset:
-            listed = answer_of("ctest", "--list-presets", cwd=self._question.source)
-            result.details["left_off"] = [
-                f"--preset={name}" for name in re.findall(r'(?m)^ +"(.+?)"', listed)
-            ]
+            result.details["left_off"] = [f"--preset={name}" for name in self._presets("ctest")]
         if not result.ok and not result.guess and self._preset and not self._question.settings["preset"]:
             result.guess = f"--preset={self._preset}"
         return result
@@ -308,6 +307,6 @@ def _without_asserts(model: Model, targets: list[Any]) -> set[str]:
         for group in target.get("compileGroups", ()):
             flags = [f"-D{one['define']}" for one in group.get("defines", ())]
             flags += [one["fragment"] for one in group.get("compileCommandFragments", ())]
-            if re.findall(r"-([DU]) ?NDEBUG\b", " ".join(flags))[-1:] == ["D"]:
+            if turns_asserts_off(" ".join(flags)):
                 found |= {str(model.source_path(target["sources"][n])) for n in group["sourceIndexes"]}
     return found

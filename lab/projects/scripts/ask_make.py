@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .commands import answer_of, run, text_of
-from .configured import Configured, Question
+from .configured import Configured, Question, turns_asserts_off
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _TARGETS = ("check", "test", "tests", "run-tests", "run_tests", "runtests")
@@ -42,12 +42,11 @@ def test_targets(top: Path, words: list[str]) -> dict[str, Any]:
 
 def without_asserts(folder: Path, commands: str) -> Iterator[str]:
     """Yield the sources of the programs that `commands` compile with NDEBUG."""
-    for line in commands.replace("\\\n", " ").splitlines():
-        if re.findall(r"-([DU]) ?NDEBUG\b", line)[-1:] == ["D"]:
-            # A nested make has a folder of its own.
-            names = re.findall(r"([\w.+-]+\.(?:c|cc|cpp|cxx))(?![\w.])", line)
-            sources = (file for name in names for file in folder.rglob(name))
-            yield from (str(file) for file in sources if re.search(r"\bmain\s*\(|\bTEST", text_of(file)))
+    lines = " ".join(filter(turns_asserts_off, commands.replace("\\\n", " ").splitlines()))
+    # A nested make has a folder of its own, so only the names count.
+    names = set(re.findall(r"([\w.+-]+\.(?:c|cc|cpp|cxx))(?![\w.])", lines))
+    sources = (file for file in folder.rglob("*") if file.name in names) if names else ()
+    return (str(file) for file in sources if re.search(r"\bmain\s*\(|\bTEST", text_of(file)))
 
 
 def _commands(folder: Path, words: list[str]) -> dict[str, Any]:

@@ -57,6 +57,10 @@ class Configured:
     switches: list[Switch] = field(default_factory=list)
 
 
+def turns_asserts_off(flags: str) -> bool:
+    return re.findall(r"-([DU]) ?NDEBUG\b", flags)[-1:] == ["D"]
+
+
 def with_tests(
     configure: Callable[[list[str]], Configured], question: Question, project: str = ""
 ) -> Configured:
