@@ -236,4 +236,5 @@ def test_a_header_that_the_users_build_made_is_no_part_of_the_change(lab):
         "main",
     )
     assert {line["file"] for line in done.results["coverage"]} == {"t.c"}, done
+    assert [one["file"] for one in done.results["diffs"]] == ["t.c"]
     assert "from your own build, and were left out: made.h." in done.stdout
