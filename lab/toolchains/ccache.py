@@ -16,6 +16,7 @@ from pathlib import Path
 from lab.cache.store import Cache
 from lab.system.digests import digest, tree_digest
 from lab.system.files import files_in
+from lab.toolchains.bazel import OUTPUT_ROOT
 from lab.toolchains.commands import CXX, HEADERS, C
 from lab.toolchains.templates import template
 
@@ -68,7 +69,8 @@ def generated_headers(folder: Path, layers: Sequence[Path]) -> list[str]:
     endings = (*HEADERS, ".inc", ".def", ".gch", ".pch")
     made = [f"{part}/{name}" for part in ("build", "prefix") for name in files_in(folder / part)]
     made += [name for name in files_in(folder / "src") if not any(os.path.lexists(x / name) for x in layers)]
-    return [name for name in made if name.endswith(endings)]
+    # Bazel uses no ccache, and what it leaves in its sandboxes differs from one build to the next.
+    return [name for name in made if name.endswith(endings) and not name.startswith(f"build/{OUTPUT_ROOT}/")]
 
 
 def is_in_scope(key: str, headers: list[str], cache: Cache, *, finished: bool) -> bool:

@@ -1,6 +1,7 @@
 """The instruments in folders and recipes, which have coverage by default."""
 
 from lab.config.places import bundled
+from lab.system.files import remove_tree
 from tests.recipes import tally
 from tests.support import commit_all, diff
 
@@ -65,5 +66,15 @@ def test_a_patch_that_a_debian_package_adds(lab):
 def test_bazels_cache_does_not_stand_in_for_a_build_with_probes(lab):
     old = (bundled("scenarios") / "bazel-example/sum_plain.cc").read_text()
     patch = lab.write("new.patch", diff("sum_plain.cc", old, old.replace("0L", "long()")))
-    done = lab.run("bazel-example", "--patch", patch, "--instrument", "coverage", "--target", "x86_64")
-    assert [one["ran"] for one in done.results["coverage"]] == [["x86_64"]], done
+    for _ in range(2):
+        done = lab.run("bazel-example", "--patch", patch, "--instrument", "coverage", "--target", "x86_64")
+        assert [one["ran"] for one in done.results["coverage"]] == [["x86_64"]], done
+        remove_tree(lab.cache / "builds")  # As pruning would.
+
+
+def test_what_bazel_leaves_in_its_sandboxes_makes_no_build_start_again(lab):
+    old = (bundled("scenarios") / "bazel-example/sum_plain.cc").read_text()
+    patch = lab.write("new.patch", diff("sum_plain.cc", old, old.replace("0L", "long()")))
+    done = lab.run("bazel-example", "--patch", patch, "--instrument", "none", "--target", "x86_64")
+    # A second build would have all from the first one's cache.
+    assert "-sandbox" in done.log(done.build(side="patched"))

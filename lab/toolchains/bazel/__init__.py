@@ -12,10 +12,12 @@ FOLDER = "/lab/bazel"
 OWN_PROGRAMS = ("/tmp/.lab-bazel/", "/home/lab/.cache/bazel/_bazel_lab/install/")
 """Where Bazel unpacks its helpers, which are for the build machine."""
 BAZELRC = f"{FOLDER}/bazelrc"
+OUTPUT_ROOT = ".bazel"
+"""Bazel's own folder in `$BUILD`."""
 
 _HERE = Path(__file__).parent
 _FLAGS = {"CPPFLAGS": "copt", "CFLAGS": "conlyopt", "CXXFLAGS": "cxxopt", "LDFLAGS": "linkopt"}
-_FOR_THE_WRAPPER = ("LAB_COMPILER_FLAGS", "LAB_COMPILER_LAUNCHER", "LAB_COVERAGE")
+_FOR_THE_WRAPPER = ("LAB_COMPILER_FLAGS", "LAB_COMPILER_LAUNCHER")
 # Bazel's names, where they differ from ours: for --cpu, and under @platforms//cpu.
 _CPU = {"x86_64": "k8", "ppc64le": "ppc"}
 _CONSTRAINT = {"ppc64le": "ppc"}
@@ -41,9 +43,10 @@ def bazel_files(
         for role, name in (("target", arch), ("host", own_arch))
     )
     options = [f"--cpu={_cpu(arch)}", f"--host_cpu={_cpu(own_arch)}"]
-    if cache := env.get("LAB_BUILD_CACHE"):
+    # Coverage learns what a file holds only while it is compiled, so no cache may stand in for that.
+    if (cache := env.get("LAB_BUILD_CACHE")) and "LAB_COVERAGE" not in env:
         # Bazel doesn't hash the compiler or the system's headers, so each image has its own disk cache.
-        # Nor does it see what the compiler's wrapper adds, such as a sanitizer's flags or coverage's probes.
+        # Nor does it see what the compiler's wrapper adds, such as a sanitizer's flags.
         added = [env[name] for name in _FOR_THE_WRAPPER if env.get(name)]
         options.append(
             f"--disk_cache={cache}/bazel/disk/{digest(image_digest, added) if added else image_digest}"
@@ -52,7 +55,7 @@ def bazel_files(
     options += [f"--{option}={flag}" for name, option in _FLAGS.items() for flag in _words(env.get(name, ""))]
     lines = [
         # Bazel's outputs are links into its output root, and checks see only the build's folder.
-        f"startup {_quoted('--output_user_root=' + env['BUILD'] + '/.bazel')}",
+        f"startup {_quoted('--output_user_root=' + env['BUILD'] + '/' + OUTPUT_ROOT)}",
         f"build {_quoted('--symlink_prefix=' + env['BUILD'] + '/bazel-')}",
         *(f"build {_quoted(option)}" for option in options),
     ]
