@@ -68,7 +68,8 @@ def check_out(top: Path, commit: str, cache: Cache, *, is_a_source: bool = False
         for number, (repository, its_commit) in enumerate(parts):
             (tree := entry / "tree" / repository.relative_to(top)).mkdir(parents=True, exist_ok=True)
             env = {"GIT_INDEX_FILE": str(entry / f"index{number}"), "GIT_WORK_TREE": str(tree)}
-            settings = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
+            settings: tuple[str, ...] = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
+            settings += ("-c", "checkout.workers=0")
             for words in (("read-tree", its_commit), ("checkout-index", "--all", "--force")):
                 command = [*GIT, *settings, "-c", "core.hooksPath=/dev/null", *words]
                 if (done := process.run(command, cwd=repository, env=env, timeout=3600, check=False)).status:

@@ -36,7 +36,7 @@ def files_in(folder: Path) -> dict[str, os.DirEntry[str]]:
 
 def newest_time(folders: Iterable[Path]) -> int:
     """Return the latest modification time of a file below the `folders`, in nanoseconds."""
-    files = (entry for folder in folders for entry in files_in(folder).values())
+    files = (entry for folder in folders for entry in walk(folder) if not entry.is_dir(follow_symlinks=False))
     return max((entry.stat(follow_symlinks=False).st_mtime_ns for entry in files), default=0)
 
 

@@ -27,13 +27,15 @@ def pack(top: Path) -> None:
         groups.setdefault(zlib.crc32(os.fsencode(folder)) % _PACKS, []).extend(
             f"{folder}/{name}" for name in names
         )
+    # Else malloc gives zlib's memory back to the kernel after each file, which is most of the time.
+    env = os.environ | {"MALLOC_TOP_PAD_": str(4 << 20)}
     for paths in groups.values() if sum(map(len, groups.values())) > _MANY_FILES else ():
         command = ["git", "-c", "pack.compression=1", "fast-import", "--quiet", "--depth=0"]
-        with subprocess.Popen(command, cwd=top, stdin=subprocess.PIPE) as packer:
+        with subprocess.Popen(command, cwd=top, env=env, stdin=subprocess.PIPE) as packer:
             assert packer.stdin
             for path in sorted(paths):
                 if stat.S_ISREG((status := os.lstat(path)).st_mode) and status.st_size < _LARGE_FILE:
-                    with open(path, "rb") as file:
+                    with open(path, "rb", buffering=0) as file:
                         packer.stdin.write(b"blob\ndata %d\n%s\n" % (status.st_size, file.read()))
 
 
