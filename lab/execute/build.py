@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lab.cache.sharing import is_large, share, share_copies
 from lab.errors import LabError
+from lab.execute import lazy_copy
 from lab.execute.build_keys import BuildInputs, is_incremental
 from lab.execute.build_steps import BuildRunner, Built, build_record
 from lab.execute.checkpoint import SharedStart
@@ -82,6 +83,7 @@ class Builder:
             built = self._incrementally(runner) if in_place else self._cleanly(runner, out)
             built = with_stand_ins(_with_directives(built, context.folder / log), plan)
             built = self._with_blame(built, runner)
+            built = replace(built, below=lazy_copy.below(built.folder, runner.inputs.layers))
             return _with_products(built, plan, out) if built.ok else built
         except (LabError, OSError) as error:
             why = NotRun("lab", str(explain(error)), log if (context.folder / log).exists() else None)

@@ -9,7 +9,7 @@ from typing import Any
 
 from lab.checks.observer import RECORDS
 from lab.errors import LabError
-from lab.execute import faults, incremental
+from lab.execute import faults, incremental, lazy_copy
 from lab.execute.build_facts import BuildFacts, output_of
 from lab.execute.build_keys import BuildInputs, is_incremental
 from lab.execute.checkpoint import Checkpoint, SharedStart
@@ -51,6 +51,8 @@ class Built:
     may_need_more: bool = False
     """It failed under QEMU, in words that suggest that it asked for what QEMU lacks."""
     sought: tuple[str, ...] = ()
+    below: tuple[Path, ...] = ()
+    """The layers below `build`."""
 
     @property
     def ok(self) -> bool:
@@ -82,6 +84,7 @@ class BuildRunner:
     start: SharedStart | None = None
     tells_requests: bool = False
     submodules: tuple[str, ...] = ()
+    copies_lazily: bool = False
 
     def requests(self) -> set[str]:
         """Build once more, and return what programs asked of QEMU that it can't give."""
@@ -101,7 +104,17 @@ class BuildRunner:
             return watched._run_once(folder, self.inputs.ccache_direct_mode_key(), self.inputs.layers).sought
 
     def run(self, folder: Path) -> Built:
-        """Build in `folder`. Build once more, from nothing, if the result may rest on a stale object."""
+        """Build in `folder`. Build once more if it may have failed for want of a real copy of a source."""
+        is_clean = not is_incremental(self.inputs.plan, self.inputs.context.spec)
+        built = replace(self, copies_lazily=is_clean)._run_in_scope(folder)
+        if built.ok or not lazy_copy.below(folder, self.inputs.layers):
+            return built
+        remove_tree(folder)
+        folder.mkdir()
+        return replace(self, start=None)._run_in_scope(folder)
+
+    def _run_in_scope(self, folder: Path) -> Built:
+        """Build once more, from nothing, if the result may rest on a stale object."""
         inputs, scope = self.inputs, self.inputs.ccache_direct_mode_key()
         in_place = is_incremental(inputs.plan, inputs.context.spec)
         for is_first in (True, False):
@@ -123,8 +136,9 @@ class BuildRunner:
         began = time.monotonic()
         own = {"/src": "src", "/build": "build", "/out": "out", f"/prefix/{plan.id.name}": "prefix"}
         own |= {RECORDS: "records"} if plan.instrument else {}
-        for name in own.values():
-            (folder / name).mkdir(exist_ok=True)
+        state = {name: folder / name for name in (*own.values(), lazy_copy.MARKS)}
+        for part in state.values():
+            part.mkdir(exist_ok=True)
         label, failure = f"build {str(plan.id).removeprefix('build ')}", None
         facts, output, sought = list[Fact](), "", list[str]()
         with (
@@ -135,26 +149,26 @@ class BuildRunner:
             scratch = (
                 context.cache.new_folder() if self.keep_tmp else stack.enter_context(context.cache.scratch())
             )
-            mounts = (
-                *(
-                    Mount(where, sources if where == "/src" else (), folder / name)
-                    for where, name in own.items()
-                ),
+            others = (
                 *writable({}, scratch),
                 *self.prefixes,
                 *input_mounts(self.inputs.setup.inputs),
                 *granted_mounts(plan.side_spec.scenario, context.options),
                 stack.enter_context(self._ccache_mount()),
             )
-            state = {name: folder / name for name in own.values()} | {"scratch": scratch}
+            state["scratch"] = scratch
             checkpoint = Checkpoint(context.cache, digest(self.inputs.clean_key(), scope), state)
             is_clean, steps = not is_incremental(plan, context.spec), plan.steps
             start, first = self.start if is_clean else None, checkpoint.restore(log) if is_clean else 0
             if start and plan.instrument:
                 first, start = first or start.take(state, log), None
             for number in range(first, len(steps)):
+                below = {"/src": sources, "/build": lazy_copy.below(folder, sources)}
+                mounts = (*(Mount(at, below.get(at, ()), state[name]) for at, name in own.items()), *others)
                 job, kills = self._job(step := steps[number], mounts, scope), faults.kills_for_memory()
-                if failure := self._step(step, job, log, detail, sought):
+                if self.copies_lazily and lazy_copy.stand_in_for(step.run, folder, sources):
+                    log.note(f"step {step.label}: the source is large, so $BUILD is an overlay on it")
+                elif failure := self._step(step, job, log, detail, sought):
                     exit, excerpt, output = failure.exit, failure.excerpt, output_of(log.path, failure.start)
                     facts += context.faults.after_failure(exit, excerpt, kills, context.folder)
                     facts += BuildFacts(self.inputs).of_failure(step, exit, excerpt, output)

@@ -63,8 +63,10 @@ class CheckView:
         side_spec = self.plan.side_spec
         sources = build_setup(self.plan.check.env.get("LAB_INSTRUMENT"), self.context).sources
         sources += self.context.source_layers(side_spec, side_spec.sources)
-        last = [self.builder[build].folder for build in self.plan.builds[-1:]]
-        layers = {"/build": tuple(f / "build" for f in last), "/src": (*(f / "src" for f in last), *sources)}
+        layers = {"/build": tuple[Path, ...](), "/src": sources}
+        if self.plan.builds:
+            last = self.builder[self.plan.builds[-1]]
+            layers = {"/build": (last.folder / "build", *last.below), "/src": (last.folder / "src", *sources)}
         return (
             *writable(layers, scratch),
             Mount("/out", changes=out),
