@@ -27,7 +27,7 @@ from lab.hosts.shards import Shard, narrowed, with_both_sides
 from lab.plan.model import Plan
 from lab.projects import registry
 from lab.projects.folder import Folder
-from lab.projects.kind import SCENARIO_FILE, Project, Services
+from lab.projects.kind import SCENARIO_FILE, Services
 from lab.projects.registry import Named
 from lab.reports import render
 from lab.results.caveats import caveats
@@ -42,7 +42,7 @@ from lab.results.replay import Comparison, compare
 from lab.runs import folders
 from lab.runs.folders import open_run
 from lab.scenario.axes import idle_axes
-from lab.scenario.load import Loaded, default_name, is_here, load, locate
+from lab.scenario.load import Loaded, load
 from lab.scenario.model import Scenario
 from lab.sources.fetch import Fetcher
 from lab.spec.base_change import base_change
@@ -52,6 +52,7 @@ from lab.spec.patch_change import patch_change
 from lab.spec.pull_change import PullChange
 from lab.spec.request import Request, select
 from lab.spec.resolve import resolve
+from lab.spec.subjects import Subject, outline, read
 from lab.system.digests import digest
 from lab.system.file_systems import explain
 
@@ -76,9 +77,6 @@ __all__ = [
     "run",
     "validate",
 ]
-
-Subject = Loaded | Named | Path
-"""What one run tests: a scenario, a project, or the path of a scenario that only a pull request has."""
 
 _AS_WRITTEN, _DEFAULTS, _WHAT_FITS = Request(), Options(), Question()
 
@@ -123,39 +121,6 @@ def run(
         plan, results = narrowed(plan, replace(results, seconds=time.monotonic() - began))
         with folders.new_folder(spec.scenario.name, out) as folder:
             return _execute(plan, executor, session, Run(folder, with_spec(results, spec)))
-
-
-def read(scenario: str | Subject, request: Request) -> Subject:
-    """Load a scenario or recognise a project, unless that is done. Nothing is fetched."""
-    if isinstance(scenario, Loaded | Named):
-        return scenario
-    if named := registry.recognise(str(scenario), request.kind):
-        return named
-    if request.kind:
-        raise UsageError(f"--kind: {scenario} is no {request.kind} project")
-    return Path(scenario) if request.pulls and not is_here(scenario) else load(locate(scenario))
-
-
-def read_all(names: Sequence[str], request: Request) -> list[Subject]:
-    """Return a subject for each run that `names` ask for, or raise one UsageError with all their problems."""
-    if not names and request.pulls:
-        return [Named(Project(title="pull-request"), registry.kind_named(request.kind))]
-    subjects, problems = [], []
-    for name in names:
-        try:
-            subjects.append(read(name, request))
-        except UsageError as error:
-            problems.append(str(error))
-    if problems:
-        raise UsageError("\n".join(problems))
-    return registry.together(subjects)
-
-
-def outline(subject: Subject) -> Scenario:
-    """Return the scenario as it is here. Of one that is still to be fetched or made, there is just a name."""
-    if isinstance(subject, Loaded):
-        return subject.scenario
-    return Scenario(name=subject.project.title if isinstance(subject, Named) else default_name(subject))
 
 
 def scenario_text(named: Named, request: Request = _AS_WRITTEN, progress: Progress | None = None) -> str:

@@ -75,6 +75,7 @@ def command(
     from lab import api
     from lab.cli.progress import shown
     from lab.reports.terminal import show
+    from lab.spec.subjects import outline, read_all
 
     options = shared.options(given)
     sources = shared.paths("--source", given["sources"])
@@ -90,12 +91,12 @@ def command(
             run = api.resume(api.open_run(resume), options, progress=progress)
         show(run)
         return exit_status([run])
-    if not (loaded := api.read_all(scenarios, request)):
+    if not (loaded := read_all(scenarios, request)):
         raise UsageError(
             "name a scenario to run, or a project's folder",
             hint="`lab run .` tests the project in this folder, and `lab list` shows the bundled scenarios.",
         )
-    names = [api.outline(scenario).name for scenario in loaded]
+    names = [outline(scenario).name for scenario in loaded]
     if given["publish"]:
         publishing.check_before_run(request.pulls, given["upload"])
     elif given["upload"] is not None:

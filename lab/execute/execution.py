@@ -58,6 +58,9 @@ class Execution:
             dict.fromkeys([*(b.image for b in plan.builds.values()), *(c.image for c in running)])
         )
 
+        with suppress(LabError):
+            failing = dict.fromkeys(cell.image for cell in running if cell.check.xfail)
+            self._context.faults.expect_failure_in(list(map(self._context.image, failing)))
         for cpu in plan.cpus:
             self._targets.setdefault(cpu.name, unprobed(cpu))
         probed = {cell.cpu.name: cell for cell in running}

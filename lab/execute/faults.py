@@ -2,12 +2,15 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from lab.cache.seals import is_intact
 from lab.cache.store import Cache
+from lab.errors import LabError
 from lab.images.image import Image
 from lab.logs.excerpt import Excerpt
 from lab.logs.excerpt_signals import signal_mentioned
@@ -48,6 +51,16 @@ class Faults:
             yield Fact(
                 "damaged-image", f"the cached image {image.name} is damaged; the next run makes it again"
             )
+
+    def expect_failure_in(self, images: Collection[Image]) -> None:
+        """Begin to verify the `images`, so that `of_image` need not wait."""
+
+        def verify() -> None:
+            with suppress(LabError):  # It is kept for `of_image`.
+                for image in images:
+                    list(self.of_image(image))
+
+        threading.Thread(target=verify, daemon=True).start()
 
     def find(self, image: Image) -> str | None:
         """Return what may have made one of the lab's own jobs fail."""

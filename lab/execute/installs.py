@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter
 
 from lab.cache.store import Cache
 from lab.results.blame import hints
@@ -12,7 +12,7 @@ from lab.spec.model import RunSpec
 from lab.system.digests import digest
 
 _KIND = "installs"
-_LIST = TypeAdapter(list[Installed])
+_LIST = TypeAdapter(list[Installed], config=ConfigDict(defer_build=True))
 
 
 def to_install(results: Results) -> tuple[Installed, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Annotated, Literal
 from urllib.parse import unquote, urlsplit
 
-from pydantic import AfterValidator, RootModel, ValidationError
+from pydantic import AfterValidator, ConfigDict, RootModel, ValidationError
 
 from lab.config.document import Document
 from lab.config.fields import Many, Strict
@@ -72,6 +72,8 @@ def parse(text: str) -> Address:
 
 class _HostsFile(RootModel[dict[str, Many[Annotated[str, AfterValidator(lambda text: parse(text).text)]]]]):
     """The contents of hosts.yaml: the addresses that each name stands for."""
+
+    model_config = ConfigDict(defer_build=True)
 
 
 def _named() -> dict[str, tuple[str, ...]]:

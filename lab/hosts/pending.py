@@ -9,7 +9,7 @@ from lab.errors import UsageError
 from lab.runs.folders import HANDLES_FILE
 
 
-class Batch(BaseModel):
+class Batch(BaseModel, defer_build=True):
     """Parts that were sent to a host together."""
 
     host: str
@@ -19,7 +19,7 @@ class Batch(BaseModel):
     jobs: dict[str, str]
 
 
-class _Stored(BaseModel):
+class _Stored(BaseModel, defer_build=True):
     """The contents of hosts.json."""
 
     hosts: tuple[str, ...] = ()

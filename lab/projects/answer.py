@@ -8,7 +8,7 @@ from lab.config.fields import Sha256
 from lab.logs.missing import Need
 
 
-class Download(BaseModel, frozen=True):
+class Download(BaseModel, frozen=True, defer_build=True):
     """What the build would download: by FetchContent or `file(DOWNLOAD)`, as a wrap or as a submodule."""
 
     name: str
@@ -31,7 +31,7 @@ class Download(BaseModel, frozen=True):
         return self.git or self.url or ""
 
 
-class Answer(BaseModel, frozen=True):
+class Answer(BaseModel, frozen=True, defer_build=True):
     """The outcome of configuring a project with its tests turned on."""
 
     ok: bool = False

@@ -16,7 +16,7 @@ from lab.sources.fetch import Fetcher
 from lab.sources.model import Source
 
 
-class Fetched(BaseModel, frozen=True):
+class Fetched(BaseModel, frozen=True, defer_build=True):
     """A download, as a source of the scenario."""
 
     download: Download

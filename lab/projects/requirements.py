@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from typing import TYPE_CHECKING, Any
 
 from lab.errors import UsageError
 from lab.projects.build_system import files, text_of
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 _TEST_GROUPS = ("test", "tests", "testing")
 _TEST_FILES = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt")
@@ -39,7 +39,7 @@ def _builds_rust(folder: Path) -> bool:
 
 
 def _requires_one(folder: Path, *names: str) -> bool:
-    return any(_name(one) in names for one in _strings(_pyproject(folder), "build-system", "requires"))
+    return any(name_in(one) in names for one in _strings(_pyproject(folder), "build-system", "requires"))
 
 
 def cargo_manifest(folder: Path) -> Path | None:
@@ -88,33 +88,39 @@ def requirements(folder: Path, said: dict[str, Any]) -> list[str]:
         for name in (*_TEST_FILES, *_TEST_FILES_BELOW):
             found += _file(folder / name.format(group), folder)
     # An extra may name the project itself, which must not come from an index, to get its other extras.
-    own = set(map(_name, (*_strings(pyproject, "project", "name"), *_strings(said, "name"))))
+    own = set(map(name_in, (*_strings(pyproject, "project", "name"), *_strings(said, "name"))))
     for requirement in found:
-        if _name(requirement) in own and (extras := re.search(r"\[(.*?)\]", requirement)):
+        if name_in(requirement) in own and (extras := re.search(r"\[(.*?)\]", requirement)):
             more = (one for name in extras[1].split(",") for one in extra(name.strip()))
             found += [one for one in more if one not in found]
-    return [requirement for requirement in dict.fromkeys(found) if _name(requirement) not in ("", *own)]
+    return [requirement for requirement in dict.fromkeys(found) if name_in(requirement) not in ("", *own)]
 
 
 def for_tests(folder: Path) -> list[str]:
     """Return the requirements that the project's files list for its tests."""
     others = {*backend(folder).requires, *_strings(_pyproject(folder), "project", "dependencies")}
-    found = []
-    for text in requirements(folder, {}):
-        with suppress(InvalidRequirement):
-            found += [text] if text not in others and not Requirement(text).url else []
-    return found
+    return [text for text in requirements(folder, {}) if text not in others and _is_on_an_index(text)]
+
+
+def _parsed(text: str) -> "Requirement | None":
+    from packaging.requirements import InvalidRequirement, Requirement  # It is slow to load.
+
+    with suppress(InvalidRequirement):
+        return Requirement(text)
+    return None
+
+
+def _is_on_an_index(text: str) -> bool:
+    return bool((requirement := _parsed(text)) and not requirement.url)
 
 
 def _tox(folder: Path) -> Iterator[str]:
-    """Yield the requirements of tox's ordinary environment, but for those with a condition or a variable."""
+    """Return the requirements of tox's ordinary environment, but for those with a condition or a variable."""
     settings = configparser.ConfigParser(interpolation=None, strict=False)
     with suppress(configparser.Error):
         settings.read_string(text_of(folder / "tox.ini"))
-    for line in map(_without_options, settings.get("testenv", "deps", fallback="").splitlines()):
-        with suppress(InvalidRequirement):
-            if not Requirement(line).url:
-                yield line
+    lines = settings.get("testenv", "deps", fallback="").splitlines()
+    return filter(_is_on_an_index, map(_without_options, lines))
 
 
 def _by_extra(requires_dist: list[str]) -> dict[str, list[str]]:
@@ -128,7 +134,9 @@ def _by_extra(requires_dist: list[str]) -> dict[str, list[str]]:
     return found
 
 
-def _name(requirement: str) -> str:
+def name_in(requirement: str) -> str:
+    from packaging.utils import canonicalize_name
+
     match = re.match(r"[A-Za-z0-9][\w.-]*", requirement)
     return canonicalize_name(match[0]) if match else ""
 
@@ -178,10 +186,8 @@ def _file(path: Path, top: Path, above: tuple[Path, ...] = ()) -> list[str]:
         if included := re.match(r"\s*(?:-r|--requirement)[\s=]*(\S+)", line):
             found += _file(path.parent / included[1], top, (*above, path))
         elif (text := _without_options(line)) and not re.match(r"[./]|[\w+]+://", text):
-            try:
-                Requirement(text)
-            except InvalidRequirement:
+            if not _parsed(text):
                 place = f"{path.relative_to(top.resolve())}:{number}"
-                raise UsageError(f"{place}: {text[:80]!r} is not a requirement", hint=_HINT) from None
+                raise UsageError(f"{place}: {text[:80]!r} is not a requirement", hint=_HINT)
             found.append(text)
     return found

@@ -64,7 +64,7 @@ class Question:
     tooling: Tooling = field(default_factory=Tooling)
 
 
-class Survey(BaseModel, frozen=True):
+class Survey(BaseModel, frozen=True, defer_build=True):
     """A build system's answer, and what it had been given by then."""
 
     arch: str

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from lab.errors import LabError, UsageError, unknown
@@ -131,9 +132,10 @@ def command(job: Job) -> tuple[str, ...]:
     return ("--", "/bin/bash", "-eo", "pipefail", "-c", job.script)
 
 
-def _system_accounts(job: Job, path: str) -> str:
+@lru_cache(maxsize=64)
+def _system_accounts(layers: tuple[Path, ...], path: str) -> str:
     """Return the image's own users or groups, such as `games`, to which a package may give its files."""
-    places = (inside(layer, path) for layer in job.root.layers)
+    places = (inside(layer, path) for layer in layers)
     file = next((place for place in places if place.is_file()), None)
     lines = file.read_text(errors="replace").splitlines() if file else []
     return "".join(f"{line}\n" for line in lines if re.match(r"[^:]+:[^:]*:[1-9]\d{0,2}:", line))
@@ -142,7 +144,7 @@ def _system_accounts(job: Job, path: str) -> str:
 def added_files(job: Job) -> dict[str, str]:
     files = {} if job.root.changes else dict(_USER_FILES)
     for path in ("/etc/passwd", "/etc/group") if files else ():
-        files[path] += _system_accounts(job, path)
+        files[path] += _system_accounts(job.root.layers, path)
     if emulation := job.emulation:
         kind = "cpuinfo/" if job.cpu_files and emulation.arch == "aarch64" else ""  # See programs.sh.
         lines = (f"{emulation.folder}/{kind}qemu-{emulation.arch}", "-cpu", emulation.cpu, *emulation.options)

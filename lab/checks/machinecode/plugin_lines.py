@@ -14,5 +14,7 @@ def plugin_lines(folder: Path) -> list[list[str]]:
     with path.open("rb") as file:
         if any(file.read(_HEADER)[16:]):
             raise ValueError
-        lines = [line.rstrip(b"\n").decode(errors="replace") for line in dict.fromkeys(file)]
-    return [line.split(" ", 2) for line in lines if line.strip("\0")]
+        # The file grows in steps, so it ends in zeros.
+        written = (line.rstrip(b"\n") for line in dict.fromkeys(file))
+        lines = [line.decode(errors="replace") for line in written if line != bytes(len(line))]
+    return [line.split(" ", 2) for line in lines]

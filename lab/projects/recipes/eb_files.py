@@ -18,7 +18,6 @@ from lab.sources.debian import urls_with_sum
 from lab.sources.download import download, without_password
 from lab.sources.fetch import Fetcher
 from lab.sources.pinned import NOT_FETCHED
-from lab.sources.pypi import find_on_pypi
 from lab.system.digests import digest, file_digest
 
 _ON_PYPI = re.compile(r"https://pypi\.(?:python\.)?org/packages/source/./([^/]+)/([^/]+)")
@@ -126,6 +125,8 @@ class Finder:
             try:
                 guard = None if self.forges is None else self._refuse_private
                 if on_pypi := _ON_PYPI.fullmatch(url):
+                    from lab.sources.pypi import find_on_pypi  # It is slow to load.
+
                     url, guard = find_on_pypi(on_pypi[1], on_pypi[2], inputs)[0], None
                 if not url.startswith(("http://", "https://", "ftp://")):
                     raise LabError(f"{url} is not an HTTP or FTP address")

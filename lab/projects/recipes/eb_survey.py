@@ -20,7 +20,6 @@ from lab.scenario.recipes.easybuild import BUILD, STAND_INS
 from lab.sources import trees
 from lab.sources.download import download, without_password
 from lab.sources.model import Source
-from lab.sources.pypi import find_on_pypi
 from lab.system.digests import digest, tree_digest
 from lab.system.text import decode
 
@@ -117,6 +116,8 @@ class Toolbox:
         if part == "easyblocks" and self.easyblocks:
             return {"path": str(self.easyblocks), "auxiliary": True}
         name, fetcher = f"easybuild-{part}", self.services.fetcher
+        from lab.sources.pypi import find_on_pypi  # It is slow to load.
+
         url, sha256 = find_on_pypi(name, f"{name}-{self.version}.tar.gz", fetcher.inputs)
         if not fetcher.inputs.find(sha256):
             with fetcher.progress.doing(f"fetch {name} {self.version}"):

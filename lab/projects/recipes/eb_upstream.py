@@ -5,9 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 from lab.images.environments import NamedEnvironment
 from lab.projects import python, requirements
 from lab.projects.folder import systems_in
@@ -69,9 +66,9 @@ def _of_python(
     for arch, (graph, node) in nodes.items():
         if options is not None and (version := graph.python_of(node)):
             packages = (package for one in (node, *graph.loaded_with(node)) for package in one.packages)
-            had = {canonicalize_name(name) for package in packages for name in package.names}
+            had = {requirements.name_in(name) for package in packages for name in package.names}
             listed = requirements.for_tests(folder)
-            wanted = [text for text in listed if canonicalize_name(Requirement(text).name) not in had]
+            wanted = [text for text in listed if requirements.name_in(text) not in had]
             wanted += expansion.services.asked.pip
             name = valid_name(f"tests-of-{build}")
             environment = NamedEnvironment(name=name, arch=arch, python=version, pip=("pytest", *wanted))
@@ -94,7 +91,7 @@ def _of_python(
 
 def _is_another(extension: Package, node: Node) -> bool:
     own = node.name if node.source or not node.own_extension else node.own_extension[0]
-    return canonicalize_name(own) not in map(canonicalize_name, extension.names)
+    return requirements.name_in(own) not in map(requirements.name_in, extension.names)
 
 
 def _compiled(expansion: Expansion, folder: Path, node: Node) -> tuple[list[Document], UpstreamTests]:

@@ -5,11 +5,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from packaging.version import InvalidVersion, Version
-
 from lab.projects.recipes.eb_survey import Package
 from lab.sources.inputs import Inputs
-from lab.sources.pypi import releases
 from lab.sources.versions import nearest
 
 _NAME = re.compile(r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?", re.ASCII)
@@ -32,6 +29,10 @@ class Offer:
 
 
 def offers(packages: Sequence[Package], python: str, arch: str, inputs: Inputs) -> list[Offer]:
+    from packaging.version import InvalidVersion, Version  # These are slow to load.
+
+    from lab.sources.pypi import releases
+
     def offer(package: Package) -> Offer:
         try:
             wanted = str(Version(package.version))

@@ -26,7 +26,7 @@ _HERE = Path(__file__).parent
 _IN_THE_IMAGE = ("c_probes.py", "c_text.py", "fortran.py", "launcher.py", "located.py", "runtime.c")
 
 
-class _Unit(BaseModel):
+class _Unit(BaseModel, defer_build=True):
     """What `launcher.py` records of one compiler command."""
 
     arch: str
