@@ -20,7 +20,7 @@ _WORTH_KEEPING = 5.0
 """The least work, in seconds."""
 _WORK_PER_BYTE, _WORK_PER_FILE = 20 / 300e6, 20 / 10e3
 """The seconds of work that make a copy cost about a twentieth of it."""
-_WORTH_SHARING = 0.5
+_WORTH_SHARING = 0.1
 
 
 class SharedStart:

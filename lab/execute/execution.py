@@ -111,7 +111,10 @@ class Execution:
                 self._recorder.extend("images", [info])
 
     def _get_emulators(self, _: int) -> None:
-        """Make the QEMU with the plugin. That takes minutes once, so it is done beside the images."""
+        """Fetch QEMU, and build it with the plugin, beside the images. That takes minutes once."""
+        with suppress(LabError):  # The probes will report it.
+            for cell in self._plan.running_cells():
+                self._context.probes.qemu(cell.cpu)
         recorded = (cell for cell in self._plan.running_cells() if is_recorded(cell, self._context))
         try:
             for arch in {cell.cpu.target.arch for cell in recorded}:

@@ -39,8 +39,8 @@ class Twins:
     packages: tuple[str, ...] = ()
     cross_packages: tuple[str, ...] = ()
     """Those whose twin is the cross tool, which has the target's triplet at the end of its name."""
-    scripts: Mapping[str, str] = field(default_factory=dict)
-    """For each interpreter, the scripts and modules that its twin may run. Others need the target's."""
+    scripts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each interpreter, the scripts, modules and commands that its twin may run."""
 
     def has(self, package: str) -> bool:
         plain = re.sub(r"-(?:x86-64|\w+)-linux-gnu$", "", package)
@@ -168,7 +168,7 @@ class HostTools:
         for interpreter, scripts in self.twins.scripts.items():
             if re.fullmatch(interpreter, name):
                 path = f"/interpreters/{name}"
-                for one in scripts.split():
+                for one in scripts:
                     self._link(f"{HOST}/scripts/{name}/{one}", HOST + path)
                 self._link(f"{HOST}/interpreters/{name.partition('.')[0]}", name)
         if self.platform.is_foreign and program:

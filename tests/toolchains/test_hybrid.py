@@ -53,6 +53,14 @@ def test_the_heavy_tools_are_not_emulated(hybrid):
     assert not [name for name in emulated if name.startswith("aarch64-linux-gnu-")]
 
 
+def test_only_the_commands_that_debians_installs_repeat_get_the_machines_python(lab):
+    count = "grep -c python /lab/run/programs || true"
+    tag, other = "import sys; print(sys.implementation.cache_tag)", "print(1)"
+    script = f"python3 -c '{tag}' > /dev/null; {count}; python3 -c '{other}' > /dev/null; {count}"
+    done = lab("exec", "--target", "aarch64/neoverse-n1", "--", f"touch /lab/run/programs; {script}")
+    assert done.stdout.split()[-2:] == ["0", "1"], done
+
+
 @pytest.mark.heavy
 def test_an_emulated_build_gives_the_same_answers_and_bytes(hybrid):
     scenario = hybrid.lab.folder / "hybrid/scenario.yaml"

@@ -45,11 +45,12 @@ static char *with_time(char *option) {
     return with(option, "{time}", now.tv_sec * 1000000000LL + now.tv_nsec);
 }
 
-/* The script or module of the system's that an interpreter is asked to run, by its last name. */
+/* The script or module of the system's that an interpreter is asked to run, by its last name, or its command. */
 static const char *script_in(char **arg) {
     for (; *arg && **arg == '-'; arg++)
         if (!strcmp(*arg, "-m") && arg[1]) return arg[1];
-        else if (!strcmp(*arg, "-c") || !strcmp(*arg, "-")) return NULL;
+        else if (!strcmp(*arg, "-c")) return arg[1] && !strchr(arg[1], '/') ? arg[1] : NULL;
+        else if (!strcmp(*arg, "-")) return NULL;
     if (!*arg || (strncmp(*arg, "/usr/", 5) && strncmp(*arg, "/bin/", 5))) return NULL;
     char *name = strrchr(*arg, '/') + 1;
     /* Of debhelper's many, these ask Perl for its own configuration. */

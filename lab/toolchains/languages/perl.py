@@ -13,4 +13,4 @@ _SCRIPTS = """
 class Perl(Language):
     """The interpreter of Autotools and of Debian's packaging tools."""
 
-    twins = Twins(packages=("perl-base", r"libperl5\.\d+"), scripts={"perl": _SCRIPTS})
+    twins = Twins(packages=("perl-base", r"libperl5\.\d+"), scripts={"perl": (*_SCRIPTS.split(),)})

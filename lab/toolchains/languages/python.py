@@ -11,6 +11,11 @@ _WITH_WHEELS = "/opt/lab/python/bin/python3"
 _SCRIPTS = """
     meson pip pip3 __pip-runner__.py cython cythonize venv compileall py_compile py_compile.py py3compile
     py3clean sphinx-build"""
+# Debian asks these for each package that it installs, and each takes half a second under QEMU.
+_COMMANDS = (
+    "import importlib.util; print(importlib.util.MAGIC_NUMBER)",
+    "import sys; print(sys.implementation.cache_tag)",
+)
 
 
 class Python(Language):
@@ -18,7 +23,7 @@ class Python(Language):
 
     twins = Twins(
         packages=(r"python3\.\d+-minimal", r"libpython3\.\d+-(minimal|stdlib)"),
-        scripts={r"python3\.\d+": _SCRIPTS},
+        scripts={r"python3\.\d+": (*_SCRIPTS.split(), *_COMMANDS)},
     )
 
     def variables(self, image: Image, target: Target | None) -> dict[str, str]:
