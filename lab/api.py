@@ -241,7 +241,7 @@ def replay(
     if withheld := {
         file for one in spec.sides for source in one.sources.values() for file in source.withheld
     }:
-        lacks = f"The run had untracked or ignored files that its bundle lacks: {series(sorted(withheld))}."
+        lacks = f"The run had files that its bundle lacks: {series(sorted(withheld))}."
         comparison = replace(comparison, unmatched=(lacks, *comparison.unmatched))
     return again, comparison
 

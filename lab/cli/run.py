@@ -67,7 +67,14 @@ _CONVERTED = {"targets", "checks", "cases", "side", "axes", "sources"}
 )
 @click.option("--budget", metavar="TIME", help="End with the best report that fits, such as in 10m.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="Replace the scenario's seed.")
-@click.option("--resume", metavar="RUN", type=click.Path(), help="Do what an interrupted run has left.")
+@click.option(
+    "--resume",
+    metavar="[RUN]",
+    type=click.Path(),
+    is_flag=False,
+    flag_value="",
+    help="Do what an interrupted run has left; by default, the latest.",
+)
 @click.option("--dry-run", is_flag=True, help="Show the cells, and which builds are cached.")
 def command(
     scenarios: tuple[str, ...], out: Path | None, resume: str | None, dry_run: bool, **given: Any
@@ -88,7 +95,7 @@ def command(
                 "--resume goes on with a run as it was; give it only options such as --jobs and --mount"
             )
         with shown() as progress:
-            run = api.resume(api.open_run(resume), options, progress=progress)
+            run = api.resume(api.open_run(resume or None), options, progress=progress)
         show(run)
         return exit_status([run])
     if not (loaded := read_all(scenarios, request)):

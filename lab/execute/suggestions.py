@@ -1,5 +1,6 @@
 """What a failure's output suggests that the software lacked, as facts for `results/blame.py` to weigh."""
 
+import glob
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -107,14 +108,26 @@ class Suggestions:
     def _uncopied_files(self, error: str) -> Iterator[Fact]:
         paths = [Path(path) for path in missing.files_in(error)]
         sought = {path.name for path in paths}
-        for source in self.side_spec.sources.values():
+        for name, source in self.side_spec.sources.items():
             for file in (file for file in source.withheld if Path(file).name in sought):
                 yield Fact("missing-file", f"the bundle lacks {file}; its maker can add that with --include")
             top = (self.context.spec.folder or Path()) / Path(source.path or "").expanduser()
             inside = (file for path in paths for file in _in_ignored_folders(path, source.left_behind, top))
             for file in (*(file for file in source.left_behind if Path(file).name in sought), *inside):
+                if self._has_lost_its_source(name, Path(file)):
+                    continue
                 advice = "add it with `git add -f`, or have the build make it"
                 yield Fact("missing-file", f"git ignores {file}, so a clean checkout lacks it; {advice}")
+
+    def _has_lost_its_source(self, source: str, file: Path) -> bool:
+        """Return whether the change deletes a file of the same stem, from which `file` was made."""
+
+        def namesakes(side: SideSpec) -> set[str]:
+            layers = self.context.source_layers(side, side.sources.keys() & {source})
+            pattern = f"{glob.escape(str(source / file.with_suffix('')))}.*"
+            return {one.name for layer in layers for one in layer.glob(pattern)}
+
+        return bool(namesakes(self.context.spec.sides[0]) - namesakes(self.side_spec))
 
     def _absent(self, side_spec: SideSpec) -> dict[str, str]:
         layers = self.context.source_layers(side_spec, side_spec.sources)

@@ -42,9 +42,15 @@ def shareable(run: Run, include: Sequence[str], scratch: Path) -> Shareable:
     spec = read_spec(run)
     inputs = {sha256: file for sha256 in spec.files if (file := run.file(f"inputs/{sha256}"))}
     private: dict[str, set[str]] = {}
+    # With --base, one side is a commit of the same repository.
+    folders = {name: one.folder for side in spec.sides for name, one in side.sources.items() if one.is_local}
+
+    def own_private(name: str, source: Pinned) -> tuple[str, ...]:
+        return (*source.untracked, *source.ignored, *_outside(folders.get(name), source, inputs))
+
     for side_spec in spec.sides:
         for name, source in side_spec.sources.items():
-            files = (*source.untracked, *source.ignored, *_other_folders(source, inputs))
+            files = own_private(name, source)
             private.setdefault(name, set()).update(file for file in files if not _is_included(file, include))
 
     def without(sha256: str, files: Collection[str]) -> str:
@@ -61,8 +67,8 @@ def shareable(run: Run, include: Sequence[str], scratch: Path) -> Shareable:
     def cleaned(name: str, source: Pinned) -> Pinned:
         if not (files := private[name]):
             return source
-        # Base is a commit, which needs no cleaning, unless `both` has given it files of the working tree.
-        own = files.intersection((*source.untracked, *source.ignored, *_other_folders(source, inputs)))
+        # Base's commit has no untracked files, but `both` may have given it some of the working tree.
+        own = files.intersection(own_private(name, source))
         changes = {
             "sha256": without(source.sha256, own) if own else source.sha256,
             "parts": tuple(without(sha256, own) if own else sha256 for sha256 in source.parts),
@@ -84,14 +90,14 @@ def shareable(run: Run, include: Sequence[str], scratch: Path) -> Shareable:
     return Shareable(spec, _without_text(run.results, private), kept, withheld)
 
 
-def _other_folders(source: Pinned, inputs: dict[str, Path]) -> list[str]:
+def _outside(folder: str | None, source: Pinned, inputs: dict[str, Path]) -> list[str]:
     """Return the files of a user's repository that lie outside the folder that was tested."""
     names: list[str] = []
-    for sha256 in (source.sha256, *source.parts) if source.folder and source.is_local else ():
+    for sha256 in (source.sha256, *source.parts) if folder else ():
         if sha256 in inputs:
             with tarfile.open(inputs[sha256], encoding="utf-8") as archive:
                 names += (storable(one.name.removeprefix("tree/")) for one in archive if not one.isdir())
-    return [name for name in names if not name.startswith(f"{source.folder}/")]
+    return [name for name in names if not name.startswith(f"{folder}/")]
 
 
 def _is_included(file: str, globs: Sequence[str]) -> bool:

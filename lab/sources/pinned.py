@@ -55,7 +55,7 @@ class Pinned(Strict):
     ignored: tuple[str, ...] = ()
     """The files of a folder outside git that its .gitignore files name."""
     withheld: tuple[str, ...] = ()
-    """In a bundle: the untracked and ignored files that the run had, and that were left out."""
+    """In a bundle: the files that the run had, and that were left out as private."""
     folder: str | None = None
     """The project's own folder in it."""
     tag: str | None = None

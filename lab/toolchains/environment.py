@@ -15,6 +15,8 @@ from lab.toolchains.bazel import BAZELRC, bazel_files
 from lab.toolchains.languages import LANGUAGES
 from lab.toolchains.templates import filled
 
+_COMPRESSORS = ("gzip", "xz", "unxz", "lzma", "unlzma", "bzip2", "bunzip2")
+
 
 def prefix_variable(build: str) -> str:
     return "PREFIX_" + re.sub(r"\W", "_", build, flags=re.ASCII)
@@ -81,6 +83,9 @@ def toolchain_files(
     files = {"/lab/toolchain.cmake": "", "/lab/cross.ini": filled("cross.ini", facts)}
     for language in LANGUAGES:
         files |= language.files(image, env, cpu.target if cpu and cpu.emulated else None)
+    for name in _COMPRESSORS:
+        if program := next(filter(image.has, (f"{folder}/{name}" for folder in image.path)), None):
+            files[f"{wrappers.FOLDER}/{name}"] = filled("compressor.sh", {"NAME": name, "PROGRAM": program})
     bazel = conda.version_of("bazel", image.packages)
     files |= bazel_files(
         arch=image.arch, own_arch=image.platform.root, image_digest=image.digest, env=env, installed=bazel

@@ -56,7 +56,7 @@ def test_every_cpu_has_its_turn_and_the_rest_is_listed_and_resumed(lab, gate):
         assert "left no time for 2 cases" in report and "SUCCESS" not in report
 
     lab.write("gate/open", "")
-    assert lab("run", "--resume", done.folder, *gate).status == 0
+    assert lab("run", "--resume", *gate).status == 0
     assert [check["outcome"] for check in done.checks()] == ["passed"] * 2
 
 

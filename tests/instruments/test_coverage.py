@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import diff
+from tests.support import commit_all, diff
 
 SOURCES = Path(__file__).parents[1] / "data/instruments/coverage/new"
 TARGETS = ["aarch64/neoverse-n1", "aarch64/sve256", "x86_64"]
@@ -233,3 +233,16 @@ def test_a_copy_that_keeps_its_sources_time_is_followed(lab):
     """
     done = lab.run(scenario, "--patch", "a.patch", "--instrument", "coverage")
     assert [line["ran"] for line in done.results["coverage"]] == [["x86_64"]], done
+
+
+def test_a_file_that_is_only_moved_has_no_changed_line(lab):
+    idle = "int idle(void) {\n  return 7;\n}\n"
+    lab.write("p/old/same.c", idle)
+    lab.write("p/old/t.c", "int main(int count) {\n  if (count > 5)\n    return 1;\n  return 0;\n}\n")
+    lab.write("p/Makefile", b"t: */*.c\n\tcc -o t $^\ncheck: t\n\t./t\n")
+    commit_all(lab.folder / "p")
+    folder = (lab.folder / "p/old").rename(lab.folder / "p/new")
+    (folder / "same.c").rename(folder / "renamed.c")
+    (folder / "t.c").write_text((folder / "t.c").read_text().replace("return 0", "return 1 - 1"))
+    done = lab.run("p", "--base", "HEAD", "--target", "x86_64")
+    assert [(one["file"], one["line"]) for one in done.results["coverage"]] == [("new/t.c", 4)], done

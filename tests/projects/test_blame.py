@@ -259,3 +259,13 @@ def test_a_command_that_a_test_looks_for_in_silence_is_installed(lab, sum, statu
     script = f'#!/bin/sh\ntest "$(echo 2 + 2 | bc 2> /dev/null)" = {sum}\n'
     done = run_folder(lab, {"Makefile": "all:\ncheck:\n\t./t.sh\n", "t.sh": script})
     assert (done.status, installed(done)) == (status, ["bc"]), done
+
+
+def test_an_object_whose_source_the_change_deletes_is_not_to_be_committed(lab):
+    lab.write("p/.gitignore", "*.o\n")
+    lab.write("p/add.c", "int main(void) { return 0; }\n")
+    lab.write("p/Makefile", b"t: add.o\n\tcc -o t add.o\ncheck: t\n\t./t\n")
+    commit_all(lab.folder / "p")
+    (lab.folder / "p/add.c").rename(lab.folder / "p/add.o")
+    done = lab.run("p", "--base", "HEAD", "--target", "x86_64")
+    assert done.status == 1 and "git add" not in done.stdout, done

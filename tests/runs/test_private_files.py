@@ -59,3 +59,15 @@ def test_untracked_files_are_published_only_when_named(lab, github):  # noqa: F8
     assert [word for word in ("int main", "DRAFT", "NOTES") if word in published_text(github)] == ["int main"]
     lab("publish", run.folder, "--pr", github.pull_url(), "--include", "notes")
     assert [word for word in ("DRAFT", "NOTES") if word in published_text(github)] == ["NOTES"]
+
+
+def test_no_side_of_a_bundle_has_the_repositorys_other_folders(lab):
+    lab.write("r/other/notes.txt", "PRIVATE")
+    lab.write("r/p/t.c", "int main(void) { return 0; } /* OLD */\n")
+    lab.write("r/p/Makefile", b"t: t.c\ncheck: t\n\t./t\n")
+    commit_all(lab.folder / "r")
+    lab.write("r/p/t.c", "int main(void) { return 1 - 1; }\n")
+    run = lab.run("r/p", "--base", "HEAD", "--target", "x86_64")
+    text, done = bundled(lab, run)
+    assert "OLD" in text and "PRIVATE" not in text and "other/notes.txt" in done.stderr
+    assert lab("repro", lab.folder / "b.tar.gz").status == 0

@@ -12,6 +12,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 int saw_target_program;
@@ -33,9 +34,15 @@ void set_cpus(int count) {
 /* In a VM no emulator tells that a program of the target's started, so exec calls are watched instead. */
 void watch_for(int machine) { watched_machine = machine; }
 
+/* Before Linux 5.5, a listener can't let a call go on. */
+static int can_continue(void) {
+    struct utsname kernel;
+    return !uname(&kernel) && strverscmp(kernel.release, "5.5") >= 0;
+}
+
 int listen_to_calls(int with_exec) {
     int is_needed = pretended_cpus || watched_machine || telling_requests || telling_writes || telling_lookups;
-    if (!is_needed && !with_exec) return -1;
+    if (!is_needed && !with_exec && !can_continue()) return -1;
     unsigned on_exec = watched_machine || with_exec ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
     unsigned on_request = telling_requests ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
     struct sock_filter code[] = {
@@ -70,6 +77,7 @@ int listen_to_calls(int with_exec) {
     };
     struct sock_filter all[64];
     size_t first = filter_lookups(all, SECCOMP_RET_USER_NOTIF);
+    if (can_continue()) first += filter_renames(all + first, SECCOMP_RET_USER_NOTIF);
     memcpy(all + first, code, sizeof code);
     int listener = install_filter(all, first + sizeof code / sizeof *code, SECCOMP_FILTER_FLAG_NEW_LISTENER);
     need(listener >= 0 || !is_needed, "install", "a seccomp listener");
@@ -112,6 +120,8 @@ void answer_call(int listener) {
     struct seccomp_notif_resp answer = {.id = call.id};
     if (call.data.nr == SYS_sched_getaffinity) {
         answer_affinity(&call, &answer);
+    } else if (prepare_rename(call.pid, call.data.nr, call.data.args)) {
+        answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     } else {
         int is_lookup = note_lookup(call.pid, call.data.nr, call.data.args);
         if (call.data.nr == SYS_execve || call.data.nr == SYS_execveat) answer.error = watch_exec(&call);

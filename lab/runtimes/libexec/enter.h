@@ -54,6 +54,11 @@ void add_submodule(const char *path);
 size_t filter_lookups(struct sock_filter *code, unsigned action);
 int note_lookup(pid_t thread, int call, const unsigned long long *arguments);
 
+/* renames.c: folders can be renamed in an overlay too. */
+size_t filter_renames(struct sock_filter *code, unsigned action);
+int prepare_rename(pid_t thread, int call, const unsigned long long *arguments);
+int own_rename(int folder, const char *from, int other, const char *to);
+
 /* hang.c and core.c: cores of a job that the lab is about to stop. */
 void keep_cores_if_asked(void);
 void write_core(int process, int core);

@@ -98,7 +98,7 @@ void resume(pid_t thread, int status, int machine) {
     if (event == PTRACE_EVENT_SECCOMP) redirect(thread, machine);
     /* A thread that calls exec takes over its process's id. */
     if (event == PTRACE_EVENT_EXEC && !ptrace(PTRACE_GETEVENTMSG, thread, 0, &former) && (pid_t)former != thread)
-        rename(note_of(former, from), note_of(thread, to));
+        own_rename(AT_FDCWD, note_of(former, from), AT_FDCWD, note_of(thread, to));
     if (event == PTRACE_EVENT_STOP && number != SIGTRAP) ptrace(PTRACE_LISTEN, thread, 0, 0);
     else ptrace(PTRACE_CONT, thread, 0, event ? 0 : number);
 }

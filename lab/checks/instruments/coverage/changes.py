@@ -143,14 +143,27 @@ def changed_files(
                 yield from ((source, diff) for diff in _read_patch(files[source, file]))
 
     found = []
+    added, deleted = (
+        [ours[key] for key in sorted(ours.keys() - theirs.keys()) if _is_code(ours[key].name)]
+        for ours, theirs in ((new, old), (old, new))
+    )
+    moved = _origins(added, deleted)
     for source, file in sorted(new.keys() - same):
         path = new[source, file]
         if source in base and source not in auxiliary and _is_code(path.name):
-            before = _lines(old[source, file]) if (source, file) in old else []
+            earlier = old.get((source, file)) or moved.get(path)
+            before = _lines(earlier) if earlier else []
             others = tuple(one for one in by_name[path.name] if one[1] != path)
             found.append(ChangedFile(source, file, tuple(_hunks(before, _lines(path))), path, others))
     found += _added_by_patches([diff for _, diff in patches(old)], patches(new))
     return [file for file in found if file.code]
+
+
+def _origins(added: list[Path], deleted: list[Path]) -> dict[Path, Path | None]:
+    """Return for each added file the deleted one with the same bytes, or else the only one of its name."""
+    by_sum, names = {file_digest(one): one for one in deleted}, Counter(one.name for one in deleted)
+    by_name = {one.name: one for one in deleted if names[one.name] == 1}
+    return {one: by_sum.get(file_digest(one)) or by_name.get(one.name) for one in added if deleted}
 
 
 def _files(trees: Mapping[str, Path]) -> dict[tuple[str, str], Path]:

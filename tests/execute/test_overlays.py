@@ -1,0 +1,56 @@
+"""A job's overlays and the cache's hard links do not show in what ordinary programs can do."""
+
+import gzip
+
+import pytest
+
+from tests.support import diff
+
+RENAME = "python3 -c 'import os, sys; os.rename(*sys.argv[1:])'"
+LISTING = "find . -mindepth 1 -printf '%p %y %m %Ts\\n' | sort"
+
+
+@pytest.mark.parametrize("binfmt", ["auto", "ptrace"])
+def test_a_folder_of_the_sources_or_of_the_build_can_be_renamed(lab, binfmt):
+    for name in ("a/file", "a/deep/er/file", "a/gone"):
+        lab.write(f"s/{name}", name)
+    (lab.folder / "s/a/link").symlink_to("deep")
+    lab.write(
+        "s/check.sh",
+        f"""
+        rm a/gone && echo new > a/deep/new && chmod 555 a/deep/er
+        before=$(cd a && {LISTING})
+        {RENAME} a/ b
+        test ! -e a && test "$before" = "$(cd b && {LISTING})" && test "$(ls -A | xargs)" = "b check.sh"
+        """,
+    )
+    scenario = """
+        sources: {s: {path: s}}
+        targets: [x86_64, aarch64/neoverse-n1]
+        build_mode: hybrid
+        build: cp -a $SRC/s/. . && cd $SRC/s && bash -ex check.sh
+        checks: {name: a, run: bash -ex check.sh}
+    """
+    done = lab.run(scenario, env={"LAB_BINFMT": binfmt})
+    assert done.status == 0 and len(done.checks(outcome="passed")) == 2, done
+
+
+def test_files_that_both_sides_share_can_be_compressed_and_unpacked_in_place(lab):
+    lab.write("s/data.gz", gzip.compress(b"text"))
+    for name in ("plain", "edited"):
+        lab.write(f"s/{name}", "old\n")
+    patch = lab.write("new.patch", diff("edited", "old\n", "new\n"))
+    scenario = """
+        sources: {s: {path: s}}
+        targets: x86_64
+        checks:
+          - {name: shared, run: cd $SRC/s && gunzip data.gz && xz plain && grep text data}
+          - {name: own-link, run: echo > a && ln a b && ! gzip a}
+    """
+    assert (done := lab.run(scenario, "--patch", patch)).status == 0, done
+
+
+def test_a_build_of_the_compressor_itself_is_the_one_that_runs(lab):
+    build = "install -D /bin/echo $PREFIX/bin/gzip"
+    scenario = f"targets: x86_64\nbuild: {build}\nchecks: {{name: a, run: gzip own, stdout: own}}"
+    assert (done := lab.run(scenario)).status == 0, done
