@@ -1,6 +1,6 @@
 """Lay `$BUILD` over a large source, where a step would copy that source into it.
 
-An overlay differs from a copy in small ways: a folder of the source can't be renamed, for one. So a build
+An overlay differs from a copy in small ways: its files may have other links, for one. So a build
 that fails on it is made again on a real copy, and a small source is always copied.
 """
 
