@@ -45,6 +45,7 @@ from lab.scenario.axes import idle_axes
 from lab.scenario.load import Loaded, load
 from lab.scenario.model import Scenario
 from lab.sources.fetch import Fetcher
+from lab.sources.pinned import VEILED
 from lab.spec.base_change import base_change
 from lab.spec.dependencies import new_servers, with_dependencies
 from lab.spec.model import RunSpec
@@ -241,7 +242,8 @@ def replay(
     if withheld := {
         file for one in spec.sides for source in one.sources.values() for file in source.withheld
     }:
-        lacks = f"The run had files that its bundle lacks: {series(sorted(withheld))}."
+        named = sorted({"those of other folders" if one.startswith(VEILED) else one for one in withheld})
+        lacks = f"The run had files that its bundle lacks: {series(named)}."
         comparison = replace(comparison, unmatched=(lacks, *comparison.unmatched))
     return again, comparison
 

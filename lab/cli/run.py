@@ -51,7 +51,7 @@ _CONVERTED = {"targets", "checks", "cases", "side", "axes", "sources"}
     "instruments",
     multiple=True,
     metavar="NAME",
-    help="coverage, guard-pages, address, undefined or none.",
+    help="coverage, profile, guard-pages, address, undefined, thread, kernels or none.",
 )
 @shared.running
 @shared.hosts

@@ -226,6 +226,7 @@ class LiveCell:
             submodules=self._conditions.submodules,
             tells_lookups=self._conditions.tells_lookups,
             tells_writes=self._conditions.tells_writes,
+            lifts=self._conditions.lifts,
         )
         return on_cpu(job, self.plan.cpu, self._probed.qemu)
 

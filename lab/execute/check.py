@@ -77,6 +77,8 @@ class Checker:
     def __init__(self, context: RunContext, plan: Plan, builder: Builder) -> None:
         self._context, self._plan, self._builder, self._folder = context, plan, builder, context.folder
         self._references: dict[RecordKey, Collected] = {}
+        self._lifts: dict[str, tuple[str, ...]] = {}
+        """The folders that each check has renamed before it failed."""
 
     def are_the_same(self, base: CheckPlan, patched: CheckPlan) -> bool:
         """Return whether the change alters nothing that the check can see, so that one run serves both."""
@@ -128,8 +130,13 @@ class Checker:
         except LabError as error:
             return Collected(plan, not_run=_lab_error(error))
         hangs = Hangs(self._context, plan.image)
-        observers = (*observers, backtraces, hangs, *filter(None, [recording]))
-        collected = self.collect(plan, name, conditions, observers)
+        every = (*observers, backtraces, hangs, *filter(None, [recording]))
+        lifts = self._lifts.get(plan.id.name, ())
+        collected = self.collect(plan, name, conditions, every)
+        # A program that was in a folder when that was made anew has lost it.
+        if collected.facts.failed_status is not None and (more := {*collected.facts.lifted} - {*lifts}):
+            self._lifts[plan.id.name] = tuple(sorted({*self._lifts.get(plan.id.name, ()), *more}))
+            return self._ordinary_run(plan, name, conditions, observers)
         if collected.not_run:
             return collected
         collected.hangs = collected.observations[hangs]
@@ -258,6 +265,7 @@ class Checker:
     ) -> Collected:
         """Run the check once under `observers`, with its log and `$OUT` under `name`."""
         collected, began = Collected(plan, name), time.monotonic()
+        conditions = replace(conditions, lifts=self._lifts.get(plan.id.name, ()))
         try:
             with ExitStack() as stack:
                 cell = self.open(plan, name, stack, conditions).watched_by(observers)

@@ -23,6 +23,7 @@ class CommandsSummary:
     wanted_network: bool = False
     asked: set[str] = field(default_factory=set)
     wrote: list[str] = field(default_factory=list)
+    lifted: list[str] = field(default_factory=list)
     used_native: bool = False
     """Whether it compiled with `-march=native`."""
     strays: dict[Stray, None] = field(default_factory=dict)
@@ -41,6 +42,7 @@ class CommandsSummary:
         self.wanted_network |= exit.wanted_network
         self.asked |= exit.asked
         self.wrote += exit.wrote
+        self.lifted += exit.lifted
         self.strays |= dict.fromkeys(exit.strays)
         self.requests |= exit.requests
         self.sought += exit.sought
@@ -60,5 +62,6 @@ class Conditions:
     submodules: tuple[str, ...] = ()
     tells_lookups: bool = False
     tells_writes: bool = False
+    lifts: tuple[str, ...] = ()
     on_progress: Callable[[tuple[Case, ...], tuple[str, ...]], None] | None = None
     """Gets the cases that have finished, and the names of those that are running."""

@@ -20,6 +20,7 @@ from lab.sources.contents import Contents
 from lab.sources.debian import BinaryPackages
 from lab.sources.fetch import Fetcher
 from lab.sources.inputs import Inputs
+from lab.sources.pinned import veiled
 from lab.spec.model import SideSpec
 from lab.system.files import walk
 from lab.targets.architectures import ARCHITECTURES
@@ -109,7 +110,8 @@ class Suggestions:
         paths = [Path(path) for path in missing.files_in(error)]
         sought = {path.name for path in paths}
         for name, source in self.side_spec.sources.items():
-            for file in (file for file in source.withheld if Path(file).name in sought):
+            elsewhere = (name for name in sorted(sought) if veiled(name) in source.withheld)
+            for file in (*(file for file in source.withheld if Path(file).name in sought), *elsewhere):
                 yield Fact("missing-file", f"the bundle lacks {file}; its maker can add that with --include")
             top = (self.context.spec.folder or Path()) / Path(source.path or "").expanduser()
             inside = (file for path in paths for file in _in_ignored_folders(path, source.left_behind, top))

@@ -230,6 +230,8 @@ def _event(seen: Occurrence) -> str:
 def _cause(seen: Occurrence) -> object:
     if seen.item.verdict == "missing":
         return seen.record.name
+    if not isinstance(seen.item, BuildResult) and seen.item.backtrace and not seen.item.signal:
+        return seen.record.name, seen.item.name, seen.item.signature  # All hangs have one signature.
     return seen.item.signature or (seen.record.name, seen.reason, seen.excerpt)
 
 

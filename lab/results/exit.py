@@ -63,6 +63,8 @@ class Exit:
     """`cpu` and `length`, if it may have read the files of `/proc` and `/sys` that tell them."""
     wrote: tuple[str, ...] = ()
     """A path for each time that a file was opened for writing, if the job `tells_writes`."""
+    lifted: tuple[str, ...] = ()
+    """The folders that were made anew, so that they could be renamed."""
     least_free: int | None = None
     """The fewest bytes that were seen free on its disk."""
 

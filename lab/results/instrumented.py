@@ -24,6 +24,13 @@ class Fault:
     """It was read from the check's output, where other text may look like a report."""
     cases: frozenset[str] = frozenset()
     """Those that are known to have had it, whatever they printed."""
+    object: str = ""
+    """The memory that it is about. One helper may have an old fault on one object, and a new on another."""
+
+    @property
+    def identity(self) -> str:
+        """What the sides are compared by."""
+        return f"{self.cause}, on {self.object}" if self.object else self.cause
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,8 +134,8 @@ def _failed(result: CheckResult, faulty: Sequence[tuple[Sequence[Fault], CheckRe
     )
     hit = [case for case in cases if case.name in by_case]
     every, shown = [fault for faults, _ in faulty for fault in faults], faulty[0][1]
-    claimed = {fault.cause for case in hit for fault in by_case[case.name]}
-    loose = [fault for fault in every if fault.cause not in claimed]
+    claimed = {fault.identity for case in hit for fault in by_case[case.name]}
+    loose = [fault for fault in every if fault.identity not in claimed]
     result = replace(
         _with_faults(result, every, compared=loose if hit else every),
         cases=cases,
@@ -174,7 +181,7 @@ def _faults_by_case(
 
 def _with_faults(item: ItemT, faults: Sequence[Fault], compared: Sequence[Fault] | None = None) -> ItemT:
     """Return `item`, failed for the first of `faults`. Those that are `compared` are set against base's."""
-    causes: list[str] = sorted({fault.cause for fault in (faults if compared is None else compared)})
+    causes: list[str] = sorted({fault.identity for fault in (faults if compared is None else compared)})
     before = item.symptoms or (Symptoms("", compare="additions"),)
     return replace(
         item,

@@ -11,7 +11,7 @@ from lab.results.folder import Run
 from lab.results.model import Results
 from lab.results.patterns import series
 from lab.runs.folders import read_spec
-from lab.sources.pinned import Pinned, storable
+from lab.sources.pinned import Pinned, storable, veiled
 from lab.spec.model import RunSpec
 from lab.system.digests import file_digest
 
@@ -76,7 +76,7 @@ def shareable(run: Run, include: Sequence[str], scratch: Path) -> Shareable:
             "edits": tuple(without(sha256, files) for sha256 in source.edits),
             "untracked": tuple(file for file in source.untracked if file not in own),
             "ignored": tuple(file for file in source.ignored if file not in own),
-            "withheld": (*source.withheld, *sorted(own)),
+            "withheld": (*source.withheld, *sorted({_as_listed(file, folders.get(name)) for file in own})),
         }
         return source.model_copy(update=changes)
 
@@ -98,6 +98,10 @@ def _outside(folder: str | None, source: Pinned, inputs: dict[str, Path]) -> lis
             with tarfile.open(inputs[sha256], encoding="utf-8") as archive:
                 names += (storable(one.name.removeprefix("tree/")) for one in archive if not one.isdir())
     return [name for name in names if not name.startswith(f"{folder}/")]
+
+
+def _as_listed(file: str, folder: str | None) -> str:
+    return veiled(file) if folder and not file.startswith(f"{folder}/") else file
 
 
 def _is_included(file: str, globs: Sequence[str]) -> bool:

@@ -120,6 +120,8 @@ def process_settings(job: Job) -> Iterator[str]:
         yield from ("requests", str(ARCHITECTURES[job.emulation.arch].ptrace_call))
     for path in job.submodules:
         yield from ("submodule", path)
+    for folder in job.lifts:
+        yield from ("lift", folder)
     if job.tells_lookups:
         yield "aloud"
     if job.tells_writes:
@@ -220,6 +222,7 @@ def read_report(report: str, job: Job, stopped: Stopped | None, seconds: float) 
             what for what, word in (("cpu", "cpu-files"), ("length", "length-file")) if said[word]
         ),
         wrote=tuple(map(os.path.normpath, said["wrote"])),
+        lifted=tuple(said["lifted"]),
         least_free=min(map(int, said["free"]), default=None),
     )
     if not said["end"]:

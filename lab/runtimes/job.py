@@ -92,6 +92,8 @@ class Job:
     """Report the commands that are not found too, and say both on the standard error of who looked."""
     tells_writes: bool = False
     """Whether to report each file that is opened for writing."""
+    lifts: tuple[str, ...] = ()
+    """The folders to make anew in their overlays before any program has them open."""
     watchdog: Callable[[], Stopped | None] = lambda: None
     """Asked several times a second whether to stop the job."""
 

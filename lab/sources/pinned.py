@@ -6,7 +6,10 @@ from pydantic import Field
 
 from lab.config.fields import Sha256, Strict
 from lab.sources.model import Place
+from lab.system.digests import digest
 
+VEILED = "/"
+"""How a name from `veiled` starts, and no file's does."""
 NOT_FETCHED = "0" * 64
 """The sum, in a dry run, of what is not in the cache."""
 
@@ -14,6 +17,11 @@ NOT_FETCHED = "0" * 64
 def storable(name: str) -> str:
     """Return a file's name as JSON can hold it, even if it is not UTF-8."""
     return os.fsencode(name).decode(errors="replace")
+
+
+def veiled(file: str) -> str:
+    """Return what a bundle keeps of a file in another folder: enough to tell that a replay misses it."""
+    return f"{VEILED}{digest(os.path.basename(file))[:10]}"
 
 
 class StandIn(Strict):
@@ -55,7 +63,7 @@ class Pinned(Strict):
     ignored: tuple[str, ...] = ()
     """The files of a folder outside git that its .gitignore files name."""
     withheld: tuple[str, ...] = ()
-    """In a bundle: the files that the run had, and that were left out as private."""
+    """In a bundle: the files that the run had, and that were left out as private. Some are `veiled`."""
     folder: str | None = None
     """The project's own folder in it."""
     tag: str | None = None

@@ -49,3 +49,13 @@ def test_a_case_of_meson_is_not_given_the_backtrace_of_another(lab):
     backtraces = {case["name"]: case["backtrace"] or "" for case in check["cases"]}
     assert "b ()" not in backtraces["p.a"] and "a ()" not in backtraces["p.b"]
     assert " main (" in done.stdout, done
+
+
+def test_each_case_that_hangs_is_shown_with_its_own_backtrace(lab):
+    loops = "void one(void) { for (;;); }\nvoid other(void) { for (;;); }\n"
+    lab.write("src/t.c", loops + "int main(int n, char **v) { n > 1 ? one() : other(); }\n")
+    tests = "add_executable(t t.c)\nenable_testing()\nadd_test(a t a)\nadd_test(b t)\n"
+    lab.write("src/CMakeLists.txt", f"cmake_minimum_required(VERSION 3.16)\nproject(p C)\n{tests}")
+    scenario = SCENARIO.replace("run: ctest,", "run: ctest --timeout 2,").replace("5s", "5m")
+    done = lab.run(scenario, "--target", "x86_64", "--check", "suite")
+    assert "one ()" in done.stdout and "other ()" in done.stdout, done

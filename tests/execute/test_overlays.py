@@ -54,3 +54,19 @@ def test_a_build_of_the_compressor_itself_is_the_one_that_runs(lab):
     build = "install -D /bin/echo $PREFIX/bin/gzip"
     scenario = f"targets: x86_64\nbuild: {build}\nchecks: {{name: a, run: gzip own, stdout: own}}"
     assert (done := lab.run(scenario)).status == 0, done
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "os.chdir('a/b'); os.rename('../../a', '../../z'); open('file')",
+        "held = os.open('a', 0); os.rename('a', 'z'); assert os.listdir(held) == ['b']",
+        "assert not ctypes.CDLL(None).renameat2(-100, b'a', -100, b'c', 2); open('c/b/file')",
+    ],
+)
+def test_a_program_keeps_the_folder_that_it_renames(lab, code):
+    lab.write("s/a/b/file", "")
+    lab.write("s/c/other", "")
+    lab.write("s/t.py", f"import ctypes, os; {code}")
+    scenario = "sources: {s: {path: s}}\ntargets: x86_64\nchecks: {name: a, run: cd $SRC/s && python3 t.py}"
+    assert (done := lab.run(scenario)).status == 0, done

@@ -243,6 +243,7 @@ def test_a_file_that_is_only_moved_has_no_changed_line(lab):
     commit_all(lab.folder / "p")
     folder = (lab.folder / "p/old").rename(lab.folder / "p/new")
     (folder / "same.c").rename(folder / "renamed.c")
-    (folder / "t.c").write_text((folder / "t.c").read_text().replace("return 0", "return 1 - 1"))
+    main = (folder / "t.c").rename(folder / "main.c")
+    main.write_text(main.read_text().replace("return 0", "return 1 - 1"))
     done = lab.run("p", "--base", "HEAD", "--target", "x86_64")
-    assert [(one["file"], one["line"]) for one in done.results["coverage"]] == [("new/t.c", 4)], done
+    assert [(one["file"], one["line"]) for one in done.results["coverage"]] == [("new/main.c", 4)], done

@@ -97,6 +97,49 @@ def test_an_old_fault_hides_no_new_one(lab):
     assert (done.status, "t.c:5" in done.stdout) == (1, True), done
 
 
+SHARED_HELPERS = {
+    "copy": """#include <stdlib.h>
+        #include <string.h>
+        static char from[99];
+        void old(int n) { char *p = malloc(8); free(memcpy(p, from, 8 + n)); }
+        void new(int n) { char *p = malloc(8); free(memcpy(p, from, 8 + n * FAULT)); }
+        int main(int n, char **v) { old(n), new(n); }""",
+    "load": """#include <stdlib.h>
+        int get(int *p, int i) { return p[i]; }
+        void old(void) { int *p = calloc(3, 4); get(p, 3), free(p); }
+        void new(void) { int *p = calloc(5, 4); get(p, 4 + FAULT), free(p); }
+        int main(void) { old(), new(); }""",
+    "race": """#include <pthread.h>
+        int old, new;
+        void bump(int *p) { ++*p; }
+        void *work(void *first) { bump(&old); if (first || FAULT) bump(&new); return 0; }
+        int main(void) {
+            pthread_t a, b;
+            pthread_create(&a, 0, work, &a), pthread_create(&b, 0, work, 0);
+            pthread_join(a, 0), pthread_join(b, 0);
+        }""",
+}
+
+
+@pytest.mark.parametrize("kind", SHARED_HELPERS)
+@pytest.mark.parametrize(("fault", "status"), [("1", 1), ("(0)", 0)])
+def test_an_old_fault_hides_no_new_one_in_the_same_helper(lab, kind, fault, status):
+    instrument = "thread" if kind == "race" else "address"
+    old, new = (f"#define FAULT {one}\n{SHARED_HELPERS[kind]}\n" for one in ("0", fault))
+    options = ("--instrument", instrument, "--fail-on", "regression")
+    done = run_change(lab, {"t.c": old, "Makefile": MAKEFILE}, {"t.c": f"\n{new}"}, *options)
+    assert done.status == status, done
+
+
+def test_a_fault_in_a_hot_loop_is_reported_once(lab):
+    code = "#include <stdlib.h>\nint main(void) {\n  volatile char *p = malloc(1);\n"
+    code += "  for (int i = 0; i < 9999999; i++) p[1];\n  free((void *)p);\n}\n"
+    lab.write("p/t.c", code)
+    lab.write("p/Makefile", MAKEFILE.encode())
+    done = lab.run("p", "--target", "x86_64", "--instrument", "address")
+    assert done.status == 1 and "heap-buffer-overflow" in done.stdout and "timed out" not in done.stdout, done
+
+
 def test_a_crash_counts_only_if_it_fails_a_test(lab):
     code = """#include <signal.h>
         #include <stdlib.h>

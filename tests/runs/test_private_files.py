@@ -70,4 +70,15 @@ def test_no_side_of_a_bundle_has_the_repositorys_other_folders(lab):
     run = lab.run("r/p", "--base", "HEAD", "--target", "x86_64")
     text, done = bundled(lab, run)
     assert "OLD" in text and "PRIVATE" not in text and "other/notes.txt" in done.stderr
+    assert "notes.txt" not in text
     assert lab("repro", lab.folder / "b.tar.gz").status == 0
+
+
+def test_a_replay_names_the_file_that_it_needs_of_another_folder(lab):
+    lab.write("r/other/k.h", "#define K 0\n")
+    lab.write("r/p/t.c", '#include "../other/k.h"\nint main(void) { return K; }\n')
+    lab.write("r/p/Makefile", b"t: t.c\ncheck: t\n\t./t\n")
+    commit_all(lab.folder / "r")
+    bundled(lab, lab.run("r/p", "--target", "x86_64"))
+    replay = lab("repro", lab.folder / "b.tar.gz")
+    assert (replay.status, "the bundle lacks k.h" in replay.stdout) == (3, True), replay

@@ -16,6 +16,7 @@ class Address(Sanitizer):
     compiler_flags = f"-fsanitize=address -fsanitize-recover=address -fno-omit-frame-pointer {COMMON_FLAGS}"
     variable = "ASAN_OPTIONS"
     options = "allocator_may_return_null=1"
+    repeats = "suppress_equal_pcs=0"
     library = "libasan.so"
     symbol = b"__asan_init"
     # The build's own generators and tests run too, and must not stop it.

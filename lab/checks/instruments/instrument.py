@@ -1,7 +1,7 @@
 """The base classes of instruments: the observers that a user asks for, each with a run of its own."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
@@ -61,6 +61,8 @@ class FaultFinder(Instrument[Findings]):
 
     which: str = ""
     """The pass that this is. It is a part of the log's name."""
+    time_limit: float | None = field(default=None, kw_only=True)
+    """The seconds that this pass may take, if fewer than the check's."""
     may_cause_hangs: ClassVar[bool] = False
     """Whether its passes get a time-out by the ordinary run's time, since the check's own may be hours."""
 

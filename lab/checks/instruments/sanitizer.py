@@ -4,7 +4,7 @@ import mmap
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -12,6 +12,7 @@ from lab.checks.instruments.instrument import NOTICE_COMPILERS, FaultFinder, Run
 from lab.checks.kind import Cell
 from lab.checks.observer import RECORDS, Setup
 from lab.logs.excerpt import excerpt_of
+from lab.logs.excerpt_headlines import own_frame
 from lab.results.instrumented import Fault, Findings, Pass, newly_failed
 from lab.results.model import CheckResult
 from lab.results.symptoms import output_lines
@@ -27,6 +28,7 @@ _PRINTED = "printed"
 """The pass that follows a fault. Its reports are in the output, which tells whose case each is."""
 _SIGNALS = "signals"
 """The pass for a test that fails only in the sanitizer's build. The sanitizer then explains its crash."""
+_REPEATS = "repeats"
 LEAVE_SIGNALS = "handle_segv=0:handle_sigbus=0:handle_sigfpe=0"
 PRELOADED = "preloaded"
 """The pass for a program such as Python, which lacks the sanitizer and loads a library that has it."""
@@ -38,6 +40,8 @@ _START = re.compile(
 _NOT_LOADED = re.compile(
     r"ASan runtime does not come first|undefined symbol: __(a|ub|t)san_|libtsan.*static TLS"
 )
+_GLOBAL = re.compile(r"(?:of global variable|Location is global) '([^']+)'")
+_ALLOCATED = re.compile(r"allocated by .*thread.*:$")
 _MOST_ROUNDS = 5
 _MOST_LINES = 100
 _MOST_REPORTS = 1000
@@ -51,6 +55,8 @@ class Sanitizer(FaultFinder):
     blames_crashes: ClassVar[bool] = True
     quiet_exit: ClassVar[str] = ""
     """The option by which a program that had a fault still ends as it would have."""
+    repeats: ClassVar[str] = ""
+    """The option by which it reports a further fault of the same instruction, if it needs one."""
     symbol: ClassVar[bytes]
     """The start of the names of its run-time functions."""
     library: ClassVar[str]
@@ -73,6 +79,8 @@ class Sanitizer(FaultFinder):
         watching = self
         if (done := run(watching)).findings.is_void:
             done = run(watching := replace(self, which=PRELOADED))
+        if done.findings.faults and self.repeats:
+            done = watching._with_repeats(run, done)
         yield done
         if done.findings.faults:
             yield from watching._by_case(run, done)
@@ -82,10 +90,22 @@ class Sanitizer(FaultFinder):
             is_clear = set(newly_failed(ordinary, explained)) <= set(failed)
             yield explained if is_clear else _with_crashes(done, failed)
 
+    def _with_repeats(self, run: RunPass, first: Pass) -> Pass:
+        """Add the faults that an earlier one at the same instruction hid. A loop may report without end."""
+        seconds = 3 * (first.record.seconds if first.record else 0) + 5
+        again = run(replace(self._then(_REPEATS), time_limit=seconds))
+        known = {fault.identity for fault in first.findings.faults}
+        more = {one.identity: one for one in again.findings.faults if one.identity not in known}
+        # How far a flood has come is chance.
+        if not again.record or again.record.seconds >= seconds or again.findings.faults[_MOST_REPORTS - 1 :]:
+            return first
+        faults = (*first.findings.faults, *more.values())
+        return replace(first, findings=replace(first.findings, faults=faults))
+
     def _by_case(self, run: RunPass, first: Pass) -> Iterator[Pass]:
         """Run it so that a fault ends its case, and again for the cases that this kept from running."""
         left = frozenset(case.name for case in first.record.cases) if first.record else frozenset()
-        unclaimed = {fault.cause for fault in first.findings.faults}
+        unclaimed = {fault.identity for fault in first.findings.faults}
         for number in range(_MOST_ROUNDS):
             if not (left and unclaimed):
                 break
@@ -95,7 +115,7 @@ class Sanitizer(FaultFinder):
                 if done.record
                 else set()
             )
-            causes = {fault.cause for fault in done.findings.faults}
+            causes = {fault.identity for fault in done.findings.faults}
             left, unclaimed = left - ran, unclaimed - causes if unclaimed & causes else set()
 
     def _then(self, which: str) -> Self:
@@ -107,6 +127,7 @@ class Sanitizer(FaultFinder):
         # It goes on after a fault, which may be an old one. And a test may crash on purpose.
         own = f"{self.options}:halt_on_error={is_printed:d}:external_symbolizer_path={_ADDR2LINE}"
         own += "" if _SIGNALS in self.which else f":{LEAVE_SIGNALS}"
+        own += f":{self.repeats}" if _REPEATS in self.which else ""
         env = {
             # The scenario's own options come later, and so win.
             self.variable: f"{own}:{cell.env.get(self.variable, '')}:{where}",
@@ -128,6 +149,8 @@ class Sanitizer(FaultFinder):
             return Findings(is_void=True)
         files = _report_files(records)
         faults = (*self._faults(files), *(replace(fault, from_output=True) for fault in self._faults([log])))
+        if _REPEATS in self.which:
+            return Findings(faults=faults, is_void=True)
         for file in files:
             cell.log("\n".join(islice(output_lines(file), _MOST_LINES)))
         return Findings(faults=faults, started_compiler=started_compiler(records))
@@ -138,7 +161,19 @@ class Sanitizer(FaultFinder):
 
     def fault_of(self, report: list[str]) -> Fault | None:
         found = excerpt_of("\n".join(report))
-        return Fault(found.sanitizer, found.sanitizer, found.text, report[0]) if found.sanitizer else None
+        if not found.sanitizer:
+            return None
+        return Fault(found.sanitizer, found.sanitizer, found.text, report[0], object=_object_in(report))
+
+
+def _object_in(report: list[str]) -> str:
+    """Return the name of the global variable that `report` is about, or where its block was allocated."""
+    for number, line in enumerate(report):
+        if named := _GLOBAL.search(line):
+            return f"`{named[1]}`"
+        if _ALLOCATED.search(line) and (frame := own_frame(list(takewhile(str.strip, report[number:])))):
+            return f"a block from {frame.rpartition(' at ')[2]}"
+    return ""
 
 
 def _with_crashes(done: Pass, failed: Collection[str]) -> Pass:

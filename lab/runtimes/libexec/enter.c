@@ -7,7 +7,7 @@
  * the kernel kills whatever the command left behind. Report lines:
  *   error TEXT | rss SECONDS BYTES | limit memory BYTES | limit processes
  *   | stray ELF_MACHINE IS_HOST_TOOL PATH | request NAME | free BYTES | unreachable
- *   | cpu-files | length-file | wrote PATH | end WAIT_STATUS SECONDS PEAK_BYTES EMULATED
+ *   | cpu-files | length-file | wrote PATH | lifted PATH | end WAIT_STATUS SECONDS PEAK_BYTES EMULATED
  */
 #include "enter.h"
 #include <dirent.h>
@@ -146,6 +146,7 @@ static int operate(const char *name, char **arg) {
     if (IS("strays-in")) return add_stray_folder(arg[0]), 1;
     if (IS("requests")) return tell_requests(atoi(arg[0])), 1;
     if (IS("submodule")) return add_submodule(arg[0]), 1;
+    if (IS("lift")) return lift(arg[0]), 1;
     if (IS("aloud")) return telling_lookups = lookups_aloud = 1, 0;
     if (IS("writes")) return telling_writes = 1, 0;
     if (IS("root")) {

@@ -57,6 +57,7 @@ int note_lookup(pid_t thread, int call, const unsigned long long *arguments);
 /* renames.c: folders can be renamed in an overlay too. */
 size_t filter_renames(struct sock_filter *code, unsigned action);
 int prepare_rename(pid_t thread, int call, const unsigned long long *arguments);
+void lift(const char *folder); /* Into the upper layer. */
 int own_rename(int folder, const char *from, int other, const char *to);
 
 /* hang.c and core.c: cores of a job that the lab is about to stop. */

@@ -55,23 +55,28 @@ static int move_contents(int folder, const char *from, int other, const char *to
     return !unlinkat(folder, from, AT_REMOVEDIR);
 }
 
-/* Return whether `call` is a rename. */
-int prepare_rename(pid_t thread, int call, const unsigned long long *arguments) {
-    if (call != SYS_rename && call != SYS_renameat && call != SYS_renameat2) return 0;
-    char path[2 * PATH_MAX], spare[2 * PATH_MAX + 32];
+void lift(const char *given) {
+    char path[PATH_MAX], spare[PATH_MAX + 32];
     struct stat status;
-    path_of(thread, call == SYS_rename ? AT_FDCWD : (int)arguments[0], arguments[call != SYS_rename], path);
-    for (size_t end = strlen(path); end && path[end - 1] == '/';) path[--end] = 0;
-    char *name = strrchr(path, '/');
-    if (!name || lstat(path, &status) || !S_ISDIR(status.st_mode)) return 1;
-    sprintf(spare, "%.*s/.lab-rename", (int)(name - path), path);
-    if (mkdir(spare, 0700)) return 1;
+    if (lstat(given, &status) || !S_ISDIR(status.st_mode) || !realpath(given, path)) return;
+    sprintf(spare, "%.*s/.lab-rename", (int)(strrchr(path, '/') - path), path);
+    if (mkdir(spare, 0700)) return;
     /* No folder can take the place of one that is not empty, so this only asks. */
     int held = open(spare, O_DIRECTORY);
     int is_lower = !mkdirat(held, "x", 0700) && own_rename(AT_FDCWD, path, AT_FDCWD, spare) && errno == EXDEV;
     unlinkat(held, "x", AT_REMOVEDIR), close(held), rmdir(spare);
-    if (!is_lower) return 1;
+    if (!is_lower) return;
     if (move_contents(AT_FDCWD, path, AT_FDCWD, spare)) own_rename(AT_FDCWD, spare, AT_FDCWD, path);
     else move_contents(AT_FDCWD, spare, AT_FDCWD, path);
+    if (!strchr(path, '\n')) dprintf(report, "lifted %s\n", path);
+}
+
+/* Return whether `call` is a rename. */
+int prepare_rename(pid_t thread, int call, const unsigned long long *arguments) {
+    if (call != SYS_rename && call != SYS_renameat && call != SYS_renameat2) return 0;
+    char path[2 * PATH_MAX];
+    path_of(thread, call == SYS_rename ? AT_FDCWD : (int)arguments[0], arguments[call != SYS_rename], path);
+    lift(path);
+    if (call == SYS_renameat2 && arguments[4] & RENAME_EXCHANGE) path_of(thread, arguments[2], arguments[3], path), lift(path);
     return 1;
 }

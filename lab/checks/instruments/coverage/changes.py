@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 _HEADERS = (*commands.HEADERS, *commands.FORTRAN_HEADERS, ".inc")
 # Code that no probe can go into: assembly, templates of C files, and other languages.
 _OTHER_CODE = re.compile(r".*\.(s|asm|py|pyx|pxd|rs|go|cu|cuh|cl|ispc|y|l|fypp|(c|h|cc|cpp|hpp|f90|f)\.\w+)")
+_COMMON_LINE = 20
+"""A line that more deleted files have says nothing of where a file came from."""
 _LARGEST_PATCH = 16 << 20
 
 
@@ -159,11 +161,20 @@ def changed_files(
     return [file for file in found if file.code]
 
 
-def _origins(added: list[Path], deleted: list[Path]) -> dict[Path, Path | None]:
-    """Return for each added file the deleted one with the same bytes, or else the only one of its name."""
-    by_sum, names = {file_digest(one): one for one in deleted}, Counter(one.name for one in deleted)
-    by_name = {one.name: one for one in deleted if names[one.name] == 1}
-    return {one: by_sum.get(file_digest(one)) or by_name.get(one.name) for one in added if deleted}
+def _origins(added: list[Path], deleted: list[Path]) -> dict[Path, Path]:
+    """Return for each added file the deleted one that has most of its lines, if that is over half."""
+    holders: dict[str, list[Path]] = defaultdict(list)
+    for path in deleted if added else ():
+        for line in set(_lines(path)):
+            holders[line].append(path)
+    found = {}
+    for path in added if deleted else ():
+        lines = [line for line in set(_lines(path)) if len(holders[line]) <= _COMMON_LINE]
+        shared = Counter(one for line in lines for one in holders[line])
+        best = max(sorted(shared), key=shared.__getitem__, default=None)
+        if best and 2 * shared[best] > len(lines):
+            found[path] = best
+    return found
 
 
 def _files(trees: Mapping[str, Path]) -> dict[tuple[str, str], Path]:
