@@ -1,5 +1,6 @@
 """Add what the instruments found to the record of a check's ordinary run."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -8,6 +9,7 @@ from lab.logs.signature import signature
 from lab.results.model import Case, CheckResult, Symptoms
 
 ItemT = TypeVar("ItemT", CheckResult, Case)
+_FUNCTION = re.compile(r"(?:(?<= in )|(?<= between )|(?<= and ))(?:(?! and ).)+? at (?=\S+:\d)")
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,9 @@ class Fault:
 
     @property
     def identity(self) -> str:
-        """What the sides are compared by."""
-        return f"{self.cause}, on {self.object}" if self.object else self.cause
+        """What the sides are compared by. A function may be renamed, so its place stands for it."""
+        cause = _FUNCTION.sub("", self.cause)
+        return f"{cause}, on {self.object}" if self.object else cause
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -131,6 +131,14 @@ def test_an_old_fault_hides_no_new_one_in_the_same_helper(lab, kind, fault, stat
     assert done.status == status, done
 
 
+def test_an_old_fault_stays_old_when_its_function_is_renamed(lab):
+    old = "#include <stdlib.h>\nint get(int *p) {\n  return p[3];\n}\nint main(void) {\n"
+    old += "  int *p = calloc(3, 4);\n  get(p);\n  free(p);\n}\n"
+    options = ("--instrument", "address", "--fail-on", "regression")
+    done = run_change(lab, {"t.c": old, "Makefile": MAKEFILE}, {"t.c": old.replace("get", "fetch")}, *options)
+    assert (done.status, "still fails" in done.stdout) == (0, True), done
+
+
 def test_a_fault_in_a_hot_loop_is_reported_once(lab):
     code = "#include <stdlib.h>\nint main(void) {\n  volatile char *p = malloc(1);\n"
     code += "  for (int i = 0; i < 9999999; i++) p[1];\n  free((void *)p);\n}\n"
