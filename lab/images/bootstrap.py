@@ -22,10 +22,9 @@ from lab.runtimes.tarballs import inside
 from lab.system import process
 from lab.targets.architectures import ARCHITECTURES
 
-_DPKG_OPTIONS = (
-    "force-unsafe-io",
-    *(f"path-exclude=/usr/share/{name}/*" for name in ("doc", "man", "locale")),
-)
+_LEFT_OUT = tuple(f"/usr/share/{name}/*" for name in ("doc", "man", "locale"))
+_DPKG_FILE = "/etc/dpkg/dpkg.cfg.d/lab"
+_DPKG_OPTIONS = ("force-unsafe-io", *(f"path-exclude={one}" for one in _LEFT_OUT))
 
 
 def mmdebstrap() -> str | None:
@@ -108,7 +107,9 @@ class Bootstrap:
             *("--skip=output/dev", "--skip=chroot/mount", "--skip=check/qemu"),
             '--extract-hook=mount --rbind /dev "$1/dev" && mount --rbind /proc "$1/proc"',
             '--customize-hook=umount -l "$1/dev" "$1/proc"',
-            *(f"--dpkgopt={option}" for option in _DPKG_OPTIONS),
+            # With --dpkgopt, each essential package would go through a filter in Python.
+            f'--extract-hook=printf "%s\\n" {shlex.join(_DPKG_OPTIONS)} > "$1"{_DPKG_FILE}',
+            "--extract-hook=rm -rf " + " ".join(f'"$1"{one}' for one in _LEFT_OUT),
             *([f"--include={','.join(self.packages)}"] if self.packages else []),
             *(str(self.definition.suite), root),
         ]
@@ -122,7 +123,7 @@ class Bootstrap:
 
     def _install(self, runtime: Runtime, essentials: Path | None = None) -> None:
         root, debian_arch = self.folder / "root", ARCHITECTURES[self.arch].debian
-        inside(root, "/etc/dpkg/dpkg.cfg.d/lab").write_text("\n".join(_DPKG_OPTIONS) + "\n")
+        inside(root, _DPKG_FILE).write_text("\n".join(_DPKG_OPTIONS) + "\n")
         env = environment({"PACKAGES": " ".join(self.packages), "DEBIAN_ARCH": debian_arch})
         with site_folder(self.cache, self.definition, {}) as site:
             text, inputs = f"{script('apt.sh')}\nrm -rf /tmp/*", {"/lab/site": site}
