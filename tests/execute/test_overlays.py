@@ -70,3 +70,28 @@ def test_a_program_keeps_the_folder_that_it_renames(lab, code):
     lab.write("s/t.py", f"import ctypes, os; {code}")
     scenario = "sources: {s: {path: s}}\ntargets: x86_64\nchecks: {name: a, run: cd $SRC/s && python3 t.py}"
     assert (done := lab.run(scenario)).status == 0, done
+
+
+@pytest.mark.parametrize("target", ["x86_64", "aarch64/neoverse-n1"])
+def test_a_new_link_to_a_file_of_the_build_is_the_same_file(lab, target):
+    lab.write(
+        "s/t.py",
+        """
+        import os
+        with open("held", "a") as held:
+            for name in ("plain", "held"):
+                os.link(name, f"{name}.new")
+                assert os.path.samefile(name, f"{name}.new") and os.stat(name).st_nlink == 2
+            held.write("more")
+        assert open("held").read() == open("held.new").read() == "old\\nmore"
+        assert sorted(os.listdir()) == ["held", "held.new", "other", "plain", "plain.new"]
+        """,
+    )
+    scenario = f"""
+        sources: {{s: {{path: s}}}}
+        targets: {target}
+        build_mode: hybrid
+        build: echo old | tee plain held other
+        checks: {{name: a, run: python3 $SRC/s/t.py && ln other o && test other -ef o}}
+    """
+    assert (done := lab.run(scenario)).status == 0, done

@@ -50,7 +50,8 @@ def commit(top: Path, tag: str | None, distance: int) -> None:
 
     git("init", "-q", "-b", "main")
     pack(top)
-    git("add", "--force", "--all")
+    # To compress a huge file would take most of each build, and such data seldom shrinks.
+    git("-c", "core.bigFileThreshold=32m", "-c", "pack.compression=0", "add", "--force", "--all")
     git("commit", "-q", "--allow-empty", "-m", "The sources under test")
     if tag:
         git("tag", "-a", "-m", tag, "--", tag)

@@ -77,7 +77,7 @@ int listen_to_calls(int with_exec) {
     };
     struct sock_filter all[64];
     size_t first = filter_lookups(all, SECCOMP_RET_USER_NOTIF);
-    if (can_continue()) first += filter_renames(all + first, SECCOMP_RET_USER_NOTIF);
+    if (can_continue()) first += filter_lifts(all + first, SECCOMP_RET_USER_NOTIF);
     memcpy(all + first, code, sizeof code);
     int listener = install_filter(all, first + sizeof code / sizeof *code, SECCOMP_FILTER_FLAG_NEW_LISTENER);
     need(listener >= 0 || !is_needed, "install", "a seccomp listener");
@@ -120,7 +120,7 @@ void answer_call(int listener) {
     struct seccomp_notif_resp answer = {.id = call.id};
     if (call.data.nr == SYS_sched_getaffinity) {
         answer_affinity(&call, &answer);
-    } else if (prepare_rename(call.pid, call.data.nr, call.data.args)) {
+    } else if (lift_for(call.pid, call.data.nr, call.data.args)) {
         answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     } else {
         int is_lookup = note_lookup(call.pid, call.data.nr, call.data.args);

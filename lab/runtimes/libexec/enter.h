@@ -54,9 +54,9 @@ void add_submodule(const char *path);
 size_t filter_lookups(struct sock_filter *code, unsigned action);
 int note_lookup(pid_t thread, int call, const unsigned long long *arguments);
 
-/* renames.c: folders can be renamed in an overlay too. */
-size_t filter_renames(struct sock_filter *code, unsigned action);
-int prepare_rename(pid_t thread, int call, const unsigned long long *arguments);
+/* lifts.c: renames and links work in an overlay too. */
+size_t filter_lifts(struct sock_filter *code, unsigned action);
+int lift_for(pid_t thread, int call, const unsigned long long *arguments);
 void lift(const char *folder); /* Into the upper layer. */
 int own_rename(int folder, const char *from, int other, const char *to);
 

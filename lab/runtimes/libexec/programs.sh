@@ -2,7 +2,7 @@
 compile() { (cd /lab/in && "${CC:-gcc}" -O2 -Wall -static -s -o "$@"); }
 
 make_libexec() {
-    compile "$1/enter" enter.c answers.c core.c facts.c guests.c hang.c lookups.c renames.c trace.c
+    compile "$1/enter" enter.c answers.c core.c facts.c guests.c hang.c lifts.c lookups.c trace.c
     compile "$1/exec" exec.c twins.c
     compile "$1/resume" -DRESUME exec.c twins.c
     compile "$1/catch" catch.c

@@ -1,4 +1,5 @@
-/* Overlayfs refuses to rename a folder of a lower layer. So before a program's call goes on, that folder is made anew. */
+/* Overlayfs refuses to rename a folder of a lower layer, and gives a new link to such a file another inode number.
+ * So before a program's call goes on, the folder or the file is lifted: it becomes the upper layer's alone. */
 #include "enter.h"
 #include <dirent.h>
 #include <errno.h>
@@ -16,13 +17,16 @@
 enum { OWN_CALL = 0x6C61622E };
 #ifndef SYS_rename
 #define SYS_rename -1
+#define SYS_link -2
 #endif
 
-size_t filter_renames(struct sock_filter *code, unsigned action) {
+size_t filter_lifts(struct sock_filter *code, unsigned action) {
     struct sock_filter own[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_rename, 4, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_renameat, 3, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_rename, 6, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_renameat, 5, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_link, 4, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_linkat, 1, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_renameat2, 0, 3),
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[5])),
         BPF_JUMP(BPF_JMP | BPF_JEQ, OWN_CALL, 1, 0),
@@ -55,12 +59,16 @@ static int move_contents(int folder, const char *from, int other, const char *to
     return !unlinkat(folder, from, AT_REMOVEDIR);
 }
 
-void lift(const char *given) {
-    char path[PATH_MAX], spare[PATH_MAX + 32];
+/* If `given` is of that `type`, give its real `path`, and a `spare` name beside it. */
+static int find(const char *given, mode_t type, char *path, char *spare) {
     struct stat status;
-    if (lstat(given, &status) || !S_ISDIR(status.st_mode) || !realpath(given, path)) return;
-    sprintf(spare, "%.*s/.lab-rename", (int)(strrchr(path, '/') - path), path);
-    if (mkdir(spare, 0700)) return;
+    if (lstat(given, &status) || (status.st_mode & S_IFMT) != type || !realpath(given, path)) return 0;
+    return sprintf(spare, "%.*s/.lab-lift", (int)(strrchr(path, '/') - path), path);
+}
+
+void lift(const char *folder) {
+    char path[PATH_MAX], spare[PATH_MAX + 32];
+    if (!find(folder, S_IFDIR, path, spare) || mkdir(spare, 0700)) return;
     /* No folder can take the place of one that is not empty, so this only asks. */
     int held = open(spare, O_DIRECTORY);
     int is_lower = !mkdirat(held, "x", 0700) && own_rename(AT_FDCWD, path, AT_FDCWD, spare) && errno == EXDEV;
@@ -71,12 +79,23 @@ void lift(const char *given) {
     if (!strchr(path, '\n')) dprintf(report, "lifted %s\n", path);
 }
 
-/* Return whether `call` is a rename. */
-int prepare_rename(pid_t thread, int call, const unsigned long long *arguments) {
-    if (call != SYS_rename && call != SYS_renameat && call != SYS_renameat2) return 0;
+/* A link takes its place, and not a copy, so that what has it open keeps it. */
+static void lift_file(const char *file) {
+    char path[PATH_MAX], spare[PATH_MAX + 32];
+    struct stat old, new;
+    if (!find(file, S_IFREG, path, spare) || syscall(SYS_linkat, AT_FDCWD, path, AT_FDCWD, spare, 0, OWN_CALL)) return;
+    int is_lower = !lstat(path, &old) && !lstat(spare, &new) && old.st_ino != new.st_ino;
+    if (is_lower && !unlink(path)) own_rename(AT_FDCWD, spare, AT_FDCWD, path);
+    else unlink(spare);
+}
+
+/* Return whether `call` is a rename or a link. */
+int lift_for(pid_t thread, int call, const unsigned long long *arguments) {
+    int links = call == SYS_link || call == SYS_linkat, is_at = call != SYS_rename && call != SYS_link;
+    if (!links && call != SYS_rename && call != SYS_renameat && call != SYS_renameat2) return 0;
     char path[2 * PATH_MAX];
-    path_of(thread, call == SYS_rename ? AT_FDCWD : (int)arguments[0], arguments[call != SYS_rename], path);
-    lift(path);
+    path_of(thread, is_at ? (int)arguments[0] : AT_FDCWD, arguments[is_at], path);
+    (links ? lift_file : lift)(path);
     if (call == SYS_renameat2 && arguments[4] & RENAME_EXCHANGE) path_of(thread, arguments[2], arguments[3], path), lift(path);
     return 1;
 }
