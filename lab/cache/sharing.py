@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from lab.system.files import newest_time, walk
+from lab.system.files import newest_time, same_bytes, walk
 
 WORTH_SHARING = 8 << 20
 """The least that must be saved, in bytes."""
-_AT_ONCE, _BATCH, _BLOCK = 4, 1000, 1 << 16
+_AT_ONCE, _BATCH = 4, 1000
 
 
 class _Status(NamedTuple):
@@ -36,7 +36,7 @@ def share(entry: Path, model: Path, inputs: Iterable[Path]) -> None:
     times, newest_input = _times(ours, theirs), newest_time(inputs)
     if any(time < newest_input <= ours[name].time for name, time in times.items()):
         return
-    same = [name for name in same if _same_bytes(f"{entry}/{name}", f"{model}/{name}")]
+    same = [name for name in same if same_bytes(f"{entry}/{name}", f"{model}/{name}")]
     if sum(ours[name].size for name in same) < WORTH_SHARING:
         return
     for name, time in times.items():
@@ -54,7 +54,7 @@ def share_copies(entry: Path, models: Iterable[Path]) -> None:
             originals = {_likeness(*one): one[0] for one in _statuses(model)} if ours else {}
             found = ((originals.get(_likeness(name, status)), name) for name, status in ours.items())
             pairs = [(f"{model}/{original}", f"{entry}/{name}") for original, name in found if original]
-            for copy in _link_all(pairs, _same_bytes):
+            for copy in _link_all(pairs, same_bytes):
                 del ours[copy.removeprefix(f"{entry}/")]
 
 
@@ -84,15 +84,6 @@ def _link_all(pairs: Sequence[tuple[str, str]], may_link: Callable[[str, str], b
     # Freeing a file's blocks may wait for the disk.
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         return [copy for done in pool.map(link_some, range(0, len(pairs), _BATCH)) for copy in done]
-
-
-def _same_bytes(one: str, other: str) -> bool:
-    # filecmp would go by what it remembers of sizes and times, and the lab gives all sources one time.
-    with open(one, "rb", buffering=0) as first, open(other, "rb", buffering=0) as second:
-        while (block := first.read(_BLOCK)) == second.read(_BLOCK):
-            if not block:
-                return True
-    return False
 
 
 def _statuses(entry: Path) -> Iterator[tuple[str, _Status]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from lab.cache.sharing import is_large, share, share_copies
 from lab.errors import LabError
 from lab.execute import lazy_copy
-from lab.execute.build_keys import BuildInputs, is_incremental
+from lab.execute.build_keys import BuildInputs
 from lab.execute.build_steps import BuildRunner, Built, build_record
 from lab.execute.checkpoint import SharedStart
 from lab.execute.context import RunContext
@@ -79,8 +79,8 @@ class Builder:
         log = f"logs/{name}.log"
         try:
             runner = self._runner(plan, jobs, log)
-            out, in_place = context.folder / "out" / name, is_incremental(plan, context.spec)
-            built = self._incrementally(runner) if in_place else self._cleanly(runner, out)
+            out = context.folder / "out" / name
+            built = self._incrementally(runner) if runner.in_place else self._cleanly(runner, out)
             built = with_stand_ins(_with_directives(built, context.folder / log), plan)
             built = self._with_blame(built, runner)
             built = replace(built, below=lazy_copy.below(built.folder, runner.inputs.layers))

@@ -86,27 +86,30 @@ class BuildRunner:
     submodules: tuple[str, ...] = ()
     copies_lazily: bool = False
 
+    @property
+    def in_place(self) -> bool:
+        return is_incremental(self.inputs.plan, self.inputs.context.spec)
+
     def requests(self) -> set[str]:
         """Build once more, and return what programs asked of QEMU that it can't give."""
-        context = self.inputs.context
-        with context.cache.scratch() as folder, context.cache.scratch() as logs:
-            watched = replace(
-                self, log=str(log := logs / "log"), keep_tmp=False, start=None, tells_requests=True
-            )
-            watched._run_once(folder, self.inputs.ccache_direct_mode_key(), self.inputs.layers)
-            return requests_in(output_of(log, 0))
+        return requests_in(replace(self, tells_requests=True)._run_aside()[1])
 
     def sought(self, submodules: tuple[str, ...]) -> tuple[str, ...]:
         """Build once more, and return what it sought in the empty `submodules`; if it fails, in that step."""
-        cache = self.inputs.context.cache
+        return replace(self, submodules=submodules)._run_aside()[0].sought
+
+    def _run_aside(self) -> tuple[Built, str]:
+        """Build in scratch space, and return the output too."""
+        inputs, cache = self.inputs, self.inputs.context.cache
         with cache.scratch() as folder, cache.scratch() as logs:
-            watched = replace(self, log=str(logs / "log"), keep_tmp=False, start=None, submodules=submodules)
-            return watched._run_once(folder, self.inputs.ccache_direct_mode_key(), self.inputs.layers).sought
+            aside = replace(self, log=str(logs / "log"), keep_tmp=False, start=None)
+            return aside._run_once(folder, inputs.ccache_direct_mode_key(), inputs.layers), output_of(
+                logs / "log", 0
+            )
 
     def run(self, folder: Path) -> Built:
         """Build in `folder`. Build once more if it may have failed for want of a real copy of a source."""
-        is_clean = not is_incremental(self.inputs.plan, self.inputs.context.spec)
-        built = replace(self, copies_lazily=is_clean)._run_in_scope(folder)
+        built = replace(self, copies_lazily=not self.in_place)._run_in_scope(folder)
         if built.ok or not lazy_copy.below(folder, self.inputs.layers):
             return built
         remove_tree(folder)
@@ -115,8 +118,7 @@ class BuildRunner:
 
     def _run_in_scope(self, folder: Path) -> Built:
         """Build once more, from nothing, if the result may rest on a stale object."""
-        inputs, scope = self.inputs, self.inputs.ccache_direct_mode_key()
-        in_place = is_incremental(inputs.plan, inputs.context.spec)
+        inputs, scope, in_place = self.inputs, self.inputs.ccache_direct_mode_key(), self.in_place
         for is_first in (True, False):
             edited = incremental.prepare(folder, inputs.layers, inputs.needs) if in_place else None
             built = self._run_once(folder, scope, () if in_place else inputs.layers)
@@ -158,7 +160,7 @@ class BuildRunner:
             )
             state["scratch"] = scratch
             checkpoint = Checkpoint(context.cache, digest(self.inputs.clean_key(), scope), state)
-            is_clean, steps = not is_incremental(plan, context.spec), plan.steps
+            is_clean, steps = not self.in_place, plan.steps
             start, first = self.start if is_clean else None, checkpoint.restore(log) if is_clean else 0
             if start and plan.instrument:
                 first, start = first or start.take(state, log), None

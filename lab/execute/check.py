@@ -206,8 +206,7 @@ class Checker:
         failed = (one for one in check.cases if one.outcome == "failed" and one.seconds)
         killed = [one for one in failed if re.search(r"timed out\)?$", one.reason or "")]
         for case in killed[:_MOST_HANGS]:
-            timeout = min(0.8 * (case.seconds or 0), _LONG_ENOUGH)
-            sooner = replace(plan, check=plan.check.model_copy(update={"timeout": timeout}))
+            sooner = plan.within(min(0.8 * (case.seconds or 0), _LONG_ENOUGH))
             hangs, only = Hangs(self._context, plan.image), frozenset([case.name])
             seen = self.collect(sooner, name, Conditions(cases=only), [hangs]).observations.get(hangs)
             discard(self._folder, name, log=True)

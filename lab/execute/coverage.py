@@ -123,7 +123,7 @@ class Coverage:
         if not facts.commands or self._builder.broken_copy(copy.builds):
             return ordinary
         if facts.stopped:  # There is no telling how long it would go on.
-            copy = replace(copy, check=copy.check.model_copy(update={"timeout": cell.check.timeout}))
+            copy = copy.within(cell.check.timeout)
         if not self._is_inferred(copy, ordinary) and not self._is_complete(copy, compiles=compiles):
             self._run_with_probes(run, copy, facts, compiles=compiles)
         return replace(ordinary, instruments=(COVERAGE, *ordinary.instruments))

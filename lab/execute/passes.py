@@ -57,13 +57,13 @@ class Passes:
         if ordinary.same_as or any(case.same_as for case in ordinary.cases):
             return plan
         seconds = max(ordinary.seconds, sum(case.seconds or 0 for case in ordinary.cases))
-        return _with_timeout(plan, 20 * seconds + 20)
+        return plan.within(math.ceil(20 * seconds + 20))
 
     def _pass(self, plan: CheckPlan, instrument: FaultFinder, cases: frozenset[str] = frozenset()) -> Pass:
         if broken := self.builder.broken_copy(plan.builds):
             return Pass(instrument.name, Findings(), without_evidence(check_facts.record(plan), broken))
         if instrument.time_limit:
-            plan = _with_timeout(plan, instrument.time_limit)
+            plan = plan.within(math.ceil(instrument.time_limit))
         suffix = ".".join([self.suffix, *filter(None, [instrument.name, instrument.which])])
         name = f"checks/{file_name(plan.id, suffix)}"
         record, collected = self.run(instrument, plan, name, cases)
@@ -85,8 +85,3 @@ class Passes:
         if found.faults or found.started_compiler or any(map(instrument.is_in, folders)):
             return found
         return Findings(idle="no program was built with its flags")
-
-
-def _with_timeout(plan: CheckPlan, seconds: float) -> CheckPlan:
-    timeout = min(plan.check.timeout, math.ceil(seconds))
-    return replace(plan, check=plan.check.model_copy(update={"timeout": timeout}))

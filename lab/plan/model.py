@@ -140,6 +140,12 @@ class CheckPlan:
     def runs(self) -> bool:
         return not self.skip and not self.cpu.unavailable
 
+    def within(self, seconds: float) -> "CheckPlan":
+        """Return it with a time-out of no more than `seconds`."""
+        return replace(
+            self, check=self.check.model_copy(update={"timeout": min(self.check.timeout, seconds)})
+        )
+
     def wants_record(self, spec: RunSpec) -> bool:
         """Return whether it runs under the QEMU with the plugin. Other kinds are spared the wait for that."""
         by_default = self.check.kind.runs_tests and self.cpu.emulated and spec.uses_backport

@@ -44,14 +44,13 @@ def shareable(run: Run, include: Sequence[str], scratch: Path) -> Shareable:
     private: dict[str, set[str]] = {}
     # With --base, one side is a commit of the same repository.
     folders = {name: one.folder for side in spec.sides for name, one in side.sources.items() if one.is_local}
-
-    def own_private(name: str, source: Pinned) -> tuple[str, ...]:
-        return (*source.untracked, *source.ignored, *_outside(folders.get(name), source, inputs))
-
-    for side_spec in spec.sides:
-        for name, source in side_spec.sources.items():
-            files = own_private(name, source)
-            private.setdefault(name, set()).update(file for file in files if not _is_included(file, include))
+    listed = {
+        (name, source): {*source.untracked, *source.ignored, *_outside(folders.get(name), source, inputs)}
+        for side in spec.sides
+        for name, source in side.sources.items()
+    }
+    for (name, _), files in listed.items():
+        private.setdefault(name, set()).update(file for file in files if not _is_included(file, include))
 
     def without(sha256: str, files: Collection[str]) -> str:
         if sha256 not in inputs:
@@ -68,7 +67,7 @@ def shareable(run: Run, include: Sequence[str], scratch: Path) -> Shareable:
         if not (files := private[name]):
             return source
         # Base's commit has no untracked files, but `both` may have given it some of the working tree.
-        own = files.intersection(own_private(name, source))
+        own = files & listed[name, source]
         changes = {
             "sha256": without(source.sha256, own) if own else source.sha256,
             "parts": tuple(without(sha256, own) if own else sha256 for sha256 in source.parts),

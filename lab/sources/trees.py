@@ -1,6 +1,5 @@
 """Pinned sources as folders. A patched tree shares the files that it does not change with the plain one."""
 
-import filecmp
 import os
 import re
 import shutil
@@ -23,6 +22,7 @@ from lab.system.files import (
     remove,
     remove_tree,
     remove_with_empty_parents,
+    same_bytes,
 )
 
 _DELETED = ".lab-deleted"
@@ -100,8 +100,7 @@ def same_file(one: Path, other: Path) -> bool:
         return one.is_symlink() and other.is_symlink() and os.readlink(one) == os.readlink(other)
     if not (one.is_file() and other.is_file()) or one.stat().st_mode != other.stat().st_mode:
         return False
-    filecmp.clear_cache()  # It goes by size and time, and the lab gives all files one time.
-    return filecmp.cmp(one, other, shallow=False)
+    return same_bytes(one, other)
 
 
 def links_out(layer: Path) -> dict[str, str]:

@@ -51,6 +51,15 @@ def make_accessible(folder: Path) -> None:
             os.chmod(entry.path, mode & 0o1777 | needed)
 
 
+def same_bytes(one: str | Path, other: str | Path) -> bool:
+    # filecmp would go by what it remembers of sizes and times, and the lab gives all sources one time.
+    with open(one, "rb", buffering=0) as first, open(other, "rb", buffering=0) as second:
+        while (block := first.read(1 << 16)) == second.read(1 << 16):
+            if not block:
+                return True
+    return False
+
+
 def remove_tree(folder: Path) -> None:
     try:
         shutil.rmtree(folder)

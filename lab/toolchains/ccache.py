@@ -6,7 +6,6 @@ and C++ files. Other builds share objects by their preprocessed text. The script
 compiles that read or write files which ccache does not see.
 """
 
-import filecmp
 import json
 import os
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from pathlib import Path
 
 from lab.cache.store import Cache
 from lab.system.digests import digest, tree_digest
-from lab.system.files import files_in
+from lab.system.files import files_in, same_bytes
 from lab.toolchains.bazel import OUTPUT_ROOT
 from lab.toolchains.commands import CXX, HEADERS, C
 from lab.toolchains.templates import template
@@ -51,7 +50,7 @@ def drop_copies(changes: Path, below: Sequence[Path]) -> None:
     with suppress(OSError):
         for name, entry in files_in(changes).items():
             hidden = next(filter(os.path.lexists, (layer / name for layer in below)), None)
-            if hidden and entry.is_file(follow_symlinks=False) and filecmp.cmp(entry, hidden, shallow=False):
+            if hidden and entry.is_file(follow_symlinks=False) and same_bytes(entry.path, hidden):
                 os.unlink(entry)
 
 
