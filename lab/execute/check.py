@@ -78,7 +78,7 @@ class Checker:
         self._context, self._plan, self._builder, self._folder = context, plan, builder, context.folder
         self._references: dict[RecordKey, Collected] = {}
         self._lifts: dict[str, tuple[str, ...]] = {}
-        """The folders that each check has renamed before it failed."""
+        """For each check, the overlays that may have made it fail."""
 
     def are_the_same(self, base: CheckPlan, patched: CheckPlan) -> bool:
         """Return whether the change alters nothing that the check can see, so that one run serves both."""
@@ -133,7 +133,7 @@ class Checker:
         every = (*observers, backtraces, hangs, *filter(None, [recording]))
         lifts = self._lifts.get(plan.id.name, ())
         collected = self.collect(plan, name, conditions, every)
-        # A program that was in a folder when that was made anew has lost it.
+        # A program may have noticed that a folder or a file was lifted.
         if collected.facts.failed_status is not None and (more := {*collected.facts.lifted} - {*lifts}):
             self._lifts[plan.id.name] = tuple(sorted({*self._lifts.get(plan.id.name, ()), *more}))
             return self._ordinary_run(plan, name, conditions, observers)
@@ -374,7 +374,7 @@ class Checker:
             stopped=seen.stopped.reason if seen.stopped else None,
             unmatched_stdout=None if seen.stdout_matched or collected.is_cut else plan.check.stdout,
             isa=None if collected.is_cut else collected.isa,
-            notes_if_passed=check_facts.notes_if_passed(plan, seen, made),
+            notes_if_passed=() if collected.is_cut else check_facts.notes_if_passed(plan, seen, made),
         )
         if not repetition.needs_diagnosis:
             return repetition

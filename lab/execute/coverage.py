@@ -186,7 +186,7 @@ class Coverage:
             if built.products.architectures and not own.launched:
                 tally.gaps.setdefault(cpu.name, f"`{build.id.name}` gave the image's compilers no file")
             elif not own.read_change and self._is_changed(build):
-                why = f"the change alters what `{build.id.name}` makes, yet no compiler read a changed file"
+                why = f"the change alters what `{build.id.name}` makes, yet no compiler read changed code"
                 tally.gaps.setdefault(cpu.name, why)
             tally.in_builds.add(folder, None)
             if build.build.arch == "target":

@@ -73,7 +73,7 @@ class Hangs(Observer[list[Hang]]):
         # A missing backtrace must not turn the software's failure into the lab's.
         with suppress(LabError, OSError):
             each = (self._backtrace(core, command) for core in sorted(command.cores.glob("?.core")))
-            if text := "\n".join(dict.fromkeys(filter(None, each))):
+            if text := "\nIn another process:\n".join(dict.fromkeys(filter(None, each))):
                 cell.log(text)
                 self._hangs.append(Hang(text, command.running, command.exit.stopped.reason))
 

@@ -54,6 +54,9 @@ class Suggestions:
         text = excerpt.text
         if self.used_emulator and excerpt.rule in _EMULATOR_FAILURES:
             yield Fact("emulator-failed", f"{_EMULATOR_FAILURES[excerpt.rule]} ({excerpt.headline})")
+        if "Invalid cross-device link" in (excerpt.message or ""):
+            why = "$SRC, $BUILD and /tmp are separate file systems in the lab"
+            yield Fact("cross-device", f"it links or renames a file from one folder to another, and {why}")
         if wanted := missing.too_old(text):
             advice = "set `image`, `conda` or `python`"
             yield Fact("declared-version", f"the project needs another version ({wanted}); {advice}")

@@ -23,6 +23,7 @@ _WINDOW = 1 << 16
 _LINES_ABOVE, _LINES_BELOW, _LINES_OF_TAIL = 20, 30, 30
 _MATCHES_PER_RULE = 2000
 _CAUSES = 20
+_QUOTED, _LINES_QUOTED = 160, 3
 _MANGLED_SECTION = re.compile(r"(:\(\.[a-z.]+)\._Z[\w.$\[\]]++")
 _HEADLINES = {
     rules.SANITIZER: excerpt_headlines.of_sanitizer,
@@ -65,12 +66,21 @@ class Excerpt:
         errors = list(filter(rules.ERROR_WORD.search, lines))
         return min(errors, key=lambda line: bool(rules.SAYS_LITTLE.match(line)), default=None)
 
+    @property
+    def said(self) -> str | None:
+        """The message, or else all of a short output, since any of its lines may be the one."""
+        lines = [line.strip() for line in self.text.split("\n") if line.strip()]
+        is_short = (
+            not self.headline and len(lines) <= _LINES_QUOTED and 0 < len("".join(lines)) <= _QUOTED - 20
+        )
+        return self.message or (f'it printed "{" / ".join(lines)}"' if is_short else None)
+
     def explain(self, ending: str, signal: str | None = None) -> str:
         """Put the software's own message before an `ending` such as "exit status 1", if it left one."""
         # A program that aborts has said why. One that crashes has not.
         has_said = not signal or (signal == "SIGABRT" and self.rule and self.rule.rank == Rank.CERTAIN)
-        message = self.sanitizer or (self.message if has_said else None)
-        return f"{shorten(message, 160)} ({ending})" if message else ending
+        message = self.sanitizer or (self.said if has_said else None)
+        return f"{shorten(message, _QUOTED)} ({ending})" if message else ending
 
 
 def find_excerpt(log: Path, start: int = 0) -> Excerpt:

@@ -66,12 +66,14 @@ def doubts(results: Results) -> Iterator[str]:
                 yield f"The changed line of {names} {denied}."
         rest = [line for line in rest if line.file not in untested]
     for fates, words in (
-        ({_ABSENT, _IDLE, _IN_BUILD}, "did not run"),
+        ({_ABSENT}, f"{{was}} not compiled{where}"),
+        ({_IDLE, _IN_BUILD}, "did not run"),
         ({_UNKNOWN}, "could not be measured"),
-        ({_PARTLY}, "{} only partly run"),
+        ({_PARTLY}, "{be} only partly run"),
     ):
         if some := [line for line in rest if _fate(line) in fates]:
-            places, words = _places(some, results, most=3), words.format("are" if some[1:] else "is")
+            be, was = ("are", "were") if some[1:] else ("is", "was")
+            places, words = _places(some, results, most=3), words.format(be=be, was=was)
             yield f"{len(some):,} of {plural(len(lines), 'changed line')} {words}: {places}."
 
 

@@ -33,7 +33,7 @@ _KINDS = {
         "full-disk out-of-memory damaged-image emulator-failed shared-build "
         "fetch-failed step-said not-set-up dependency-failed stand-ins-fail"
     ),
-    Weight.REQUEST: "emulator-limit empty-submodule",
+    Weight.REQUEST: "emulator-limit empty-submodule cross-device",
     Weight.DECLARED: (
         "declared-package declared-version declared-download declared-file unmet-dependency git-history"
     ),

@@ -64,7 +64,7 @@ class Exit:
     wrote: tuple[str, ...] = ()
     """A path for each time that a file was opened for writing, if the job `tells_writes`."""
     lifted: tuple[str, ...] = ()
-    """The folders that were made anew, so that they could be renamed."""
+    """The overlays in which a program renamed a folder of a lower layer, or linked a file of one."""
     least_free: int | None = None
     """The fewest bytes that were seen free on its disk."""
 

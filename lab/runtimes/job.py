@@ -93,7 +93,7 @@ class Job:
     tells_writes: bool = False
     """Whether to report each file that is opened for writing."""
     lifts: tuple[str, ...] = ()
-    """The folders to make anew in their overlays before any program has them open."""
+    """The overlays to copy whole into their upper layers, before any program starts."""
     watchdog: Callable[[], Stopped | None] = lambda: None
     """Asked several times a second whether to stop the job."""
 

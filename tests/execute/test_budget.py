@@ -51,6 +51,7 @@ def test_every_cpu_has_its_turn_and_the_rest_is_listed_and_resumed(lab, gate):
     assert (done.status, done.stdout.startswith("Test report for s: INCOMPLETE")) == (3, True), done
     assert [outcomes(check) for check in done.checks()] == [{"quick": "passed", "benchmark": "skipped"}] * 2
     assert "t on aarch64/neoverse-n1: benchmark" in done.stdout and "0 of 2 checks passed" in done.stdout
+    assert "started no" not in done.stdout  # A job that is stopped can't tell.
     for format in ("comment", "easybuild", "html", "junit"):
         report = lab("report", done.folder, "--format", format).stdout
         assert "left no time for 2 cases" in report and "SUCCESS" not in report

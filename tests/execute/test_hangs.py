@@ -59,3 +59,12 @@ def test_each_case_that_hangs_is_shown_with_its_own_backtrace(lab):
     scenario = SCENARIO.replace("run: ctest,", "run: ctest --timeout 2,").replace("5s", "5m")
     done = lab.run(scenario, "--target", "x86_64", "--check", "suite")
     assert "one ()" in done.stdout and "other ()" in done.stdout, done
+
+
+def test_a_parent_and_its_child_are_told_apart(lab):
+    lab.write("src/t.c", "int fork(), wait(); int main() { if (fork()) wait(0); else for (;;); }")
+    checks = "checks: {name: a, run: ./t, timeout: 1s}"
+    done = lab.run(
+        f"sources: {{src: {{path: src}}}}\ntargets: x86_64\nbuild: $CC $SRC/src/t.c -o t\n{checks}"
+    )
+    assert done.check()["backtrace"].count("In another process:") == 1, done

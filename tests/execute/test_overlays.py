@@ -4,6 +4,7 @@ import gzip
 
 import pytest
 
+from tests.projects.changes import MAKEFILE, PASSES, run_change
 from tests.support import diff
 
 RENAME = "python3 -c 'import os, sys; os.rename(*sys.argv[1:])'"
@@ -95,3 +96,17 @@ def test_a_new_link_to_a_file_of_the_build_is_the_same_file(lab, target):
         checks: {{name: a, run: python3 $SRC/s/t.py && ln other o && test other -ef o}}
     """
     assert (done := lab.run(scenario)).status == 0, done
+
+
+def test_git_can_clone_the_checkout_within_its_tree(lab):
+    project = {"t.c": PASSES, "Makefile": f"{MAKEFILE}\tgit clone -q . copy && test -f copy/t.c\n"}
+    done = run_change(lab, project, {"t.c": f"{PASSES}int more;\n"})
+    assert done.status == 0, done
+
+
+@pytest.mark.parametrize(("then", "status"), [("", 3), (" 2> /dev/null || { echo wrong sum; false; }", 1)])
+def test_a_link_from_the_sources_into_the_build_is_beyond_the_lab(lab, then, status):
+    lab.write("s/data", "")
+    check = f"{{name: a, run: 'ln $SRC/s/data .{then}'}}"
+    done = lab.run(f"sources: {{s: {{path: s}}}}\ntargets: x86_64\nchecks: {check}")
+    assert (done.status, "separate file systems" in done.stdout) == (status, status == 3), done

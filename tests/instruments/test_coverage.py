@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.projects.changes import MAKEFILE, PASSES, run_change
 from tests.support import commit_all, diff
 
 SOURCES = Path(__file__).parents[1] / "data/instruments/coverage/new"
@@ -247,3 +248,9 @@ def test_a_file_that_is_only_moved_has_no_changed_line(lab):
     main.write_text(main.read_text().replace("return 0", "return 1 - 1"))
     done = lab.run("p", "--base", "HEAD", "--target", "x86_64")
     assert [(one["file"], one["line"]) for one in done.results["coverage"]] == [("new/main.c", 4)], done
+
+
+def test_a_branch_for_another_cpu_is_said_not_to_be_compiled(lab):
+    new = "int main(int n, char **v) {\n#ifdef __riscv\n  n++;\n#endif\n  return n - 1;\n}\n"
+    done = run_change(lab, {"t.c": PASSES, "Makefile": MAKEFILE}, {"t.c": new}, "--instrument", "coverage")
+    assert "not compiled for x86_64: `t.c:3`" in done.stdout, done

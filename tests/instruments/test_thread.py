@@ -18,6 +18,7 @@ def test_a_flag_that_is_read_with_no_acquire_fails(watched, target):
     assert (right["outcome"], right["instruments"]) == ("passed", ["thread"]), right
     assert (race["outcome"], race["reason"]) == ("failed", RACE)
     assert "on Arm a thread can see them in another order" in race["excerpt"]
+    assert "hides any other in the same eight bytes" in race["notes"][0] and not right["notes"]
 
 
 @pytest.mark.parametrize("target", TARGETS)

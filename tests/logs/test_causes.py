@@ -36,6 +36,23 @@ def test_commands_and_ctest_show_their_own_errors(lab):
     assert "/build/libone.so is there, but it is a library for x86_64" in done.stdout
 
 
+def test_the_line_that_ctest_forbids_is_the_cause(lab):
+    judged = 'set_tests_properties(t PROPERTIES FAIL_REGULAR_EXPRESSION "LEAK of [0-9]+")'
+    lab.write("s/CTestTestfile.cmake", f"add_test(t cat output)\n{judged}")
+    lab.write("s/output", "no error so far\nLEAK of 48 bytes\na\nb\nc\n")
+    check = "{name: t, suite: {format: ctest, run: cd $SRC/s && ctest}}"
+    done = lab.run(f"sources: {{s: {{path: s}}}}\ntargets: x86_64\nchecks: {check}")
+    assert done.check()["cases"][0]["reason"].startswith("LEAK of 48 bytes ("), done
+
+
+def test_the_last_of_a_chain_of_exceptions_is_shown(lab):
+    code = "def test():\n  try:\n    {}['a']\n  except KeyError:\n    raise ValueError('no ' + 'setting')\n"
+    lab.write("s/test_it.py", code)
+    check = "{name: t, pytest: $SRC/s}"
+    done = lab.run(f"sources: {{s: {{path: s}}}}\ntargets: x86_64\npip: pytest\nchecks: {check}")
+    assert "ValueError: no setting" in done.check()["cases"][0]["excerpt"], done
+
+
 def test_a_case_is_not_given_the_backtrace_of_another(lab):
     lab.write("s/t.c", "int main(int n, char **a) { if (n > 1) return *a[n]; __builtin_abort(); }")
     lab.write("s/CTestTestfile.cmake", "add_test(aborts t)\nadd_test(reads t null)")
@@ -63,7 +80,8 @@ def test_a_case_is_not_given_the_backtrace_of_another(lab):
         ),
         ("t.c:9:sum:FAIL: too low\nt.c:12:error:PASS\nFAIL", None, "t.c:9:sum:FAIL: too low (it ended)"),
         ("AssertionError: \nArrays differ\n x: 1", None, "AssertionError: Arrays differ (it ended)"),
-        ("all is well", None, "it ended"),
+        ("v1.0\n\nf(1) is 7, want 2", None, 'it printed "v1.0 / f(1) is 7, want 2" (it ended)'),
+        ("all is well\n" * 4, None, "it ended"),
         (
             "t: t.c:3: main: Assertion `a' failed.",
             "SIGABRT",

@@ -23,6 +23,9 @@ _FOLLOWED = re.compile(
     r"(lib)?python3\.\d+(\.so.*)?|(lib(c|m|pthread|tsan|gcc_s|stdc\+\+|c\+\+(abi)?|gfortran)\.so|ld-).*"
 )
 """What these order, they order by calls that the sanitizer sees, as Python does by its global lock."""
+_HIDES = (
+    "A race hides any other in the same eight bytes from `thread`, so run it again once this one is mended."
+)
 _ON_ARM = (
     "Nothing orders these two accesses. x86 keeps most loads and stores in order anyway, "
     "but on Arm a thread can see them in another order, and so read stale data."
@@ -68,7 +71,7 @@ class Thread(Sanitizer):
                 faults.append(fault)
         if faults or not doubts:
             notes = tuple(f"`thread` gives no verdict on one report: {doubt}." for doubt in doubts[:1])
-            return replace(found, faults=tuple(faults), notes=notes)
+            return replace(found, faults=tuple(faults), notes=(*notes, _HIDES))
         return replace(found, faults=(), idle=doubts[0])
 
     def fault_of(self, report: list[str]) -> Fault | None:

@@ -7,13 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
+from warnings import catch_warnings
 
 from lab.checks.kind import Cell
 from lab.checks.suites import frameworks
-from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, UniqueNames, failure, lines
+from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, UniqueNames, failure, lines, one_line
 from lab.checks.suites.runner import Command, Runner, takes_options, with_options
 from lab.logs.excerpt_signals import CTEST_SIGNALS
 from lab.results.model import Case, Fact
+from lab.system.text import shorten
 from lab.toolchains.time_limits import EXPONENT, SLOWDOWN
 
 _HOOK = Path(__file__).with_name("ctest_hook")
@@ -199,6 +201,16 @@ def _case(test: _Test, status: str, printed: Output) -> Case:
         f"killed by {signal}" if signal else None if status == "Failed" else status.removeprefix("Failed ")
     )
     facts = CUT_SHORT if status == "Not Run" else ()
-    return failure(
+    case = failure(
         name, str(printed), reason=reason, ending=ending, signal=signal, seconds=seconds, facts=facts
     )
+    line = _forbidden_line(status, str(printed))
+    return replace(case, reason=one_line(f"{shorten(line, 120)} ({ending})")) if line else case
+
+
+def _forbidden_line(status: str, output: str) -> str | None:
+    """Return the line that FAIL_REGULAR_EXPRESSION matched, if Python reads that as CMake does."""
+    if found := re.search(r"Error regular expression found in output. Regex=\[(.*)\]", status):
+        with suppress(re.error), catch_warnings(action="ignore"):
+            return next((line for line in output.split("\n") if re.search(found[1], line)), None)
+    return None

@@ -152,7 +152,7 @@ def failure(
     if reason:
         shown: str | None = f"{found.sanitizer} ({reason})" if found.sanitizer else reason
     else:
-        shown, reason = found.explain(ending, signal) if ending else found.headline or found.message, ending
+        shown, reason = found.explain(ending, signal) if ending else found.headline or found.said, ending
     return Case(
         name=name,
         outcome="failed",

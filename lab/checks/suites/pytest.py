@@ -13,6 +13,7 @@ from typing import Any
 from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, failure, lines, one_line
 from lab.checks.suites.runner import PART, Command, Runner
 from lab.errors import LabError
+from lab.logs.excerpt import excerpt_of
 from lab.results.model import Case, Outcome
 from lab.system.text import printable
 from lab.toolchains.time_limits import SLOWDOWN
@@ -22,6 +23,7 @@ _NO_TESTS_COLLECTED, _GAVE_UP = "5", "3"
 """pytest gives up on a script that exits as it is imported."""
 _MAX_EVENT = 1 << 20
 _NO_PYTEST = ("No module named pytest", "python3: command not found", ": : command not found")
+_CHAINED = re.compile(r"(?m)^(?:During handling of the above exception|The above exception was the).*:$")
 _NOT_FAILED: dict[str, Outcome] = {"passed": "passed", "skipped": "skipped", "xfailed": "xfailed"}
 
 
@@ -135,4 +137,7 @@ def _case(name: str, event: dict[str, str]) -> Case:
         return Case(name=name, outcome=outcome, reason=one_line(reason) if reason else None, seconds=seconds)
     # NumPy starts its messages on a new line.
     first = re.sub(r"\A(\S+:) *\n\s*", r"\1 ", reason or "").partition("\n")[0]
-    return failure(name, event.get("output", ""), reason=first or None, seconds=seconds)
+    case = failure(name, output := event.get("output", ""), reason=first or None, seconds=seconds)
+    # The reason is the last of a chain of exceptions.
+    *earlier, last = _CHAINED.split(output)
+    return replace(case, excerpt=excerpt_of(last).text or None) if earlier else case

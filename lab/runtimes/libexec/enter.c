@@ -146,7 +146,7 @@ static int operate(const char *name, char **arg) {
     if (IS("strays-in")) return add_stray_folder(arg[0]), 1;
     if (IS("requests")) return tell_requests(atoi(arg[0])), 1;
     if (IS("submodule")) return add_submodule(arg[0]), 1;
-    if (IS("lift")) return lift(arg[0]), 1;
+    if (IS("lift")) return lift_all(arg[0]), 1;
     if (IS("aloud")) return telling_lookups = lookups_aloud = 1, 0;
     if (IS("writes")) return telling_writes = 1, 0;
     if (IS("root")) {

@@ -57,7 +57,7 @@ int note_lookup(pid_t thread, int call, const unsigned long long *arguments);
 /* lifts.c: renames and links work in an overlay too. */
 size_t filter_lifts(struct sock_filter *code, unsigned action);
 int lift_for(pid_t thread, int call, const unsigned long long *arguments);
-void lift(const char *folder); /* Into the upper layer. */
+void lift_all(const char *overlay);
 int own_rename(int folder, const char *from, int other, const char *to);
 
 /* hang.c and core.c: cores of a job that the lab is about to stop. */

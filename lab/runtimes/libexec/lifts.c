@@ -1,5 +1,6 @@
 /* Overlayfs refuses to rename a folder of a lower layer, and gives a new link to such a file another inode number.
- * So before a program's call goes on, the folder or the file is lifted: it becomes the upper layer's alone. */
+ * So before a program's call goes on, the folder or the file is lifted: it becomes the upper layer's alone.
+ * A program that had looked at it before may still notice, so the job's report names the overlay. */
 #include "enter.h"
 #include <dirent.h>
 #include <errno.h>
@@ -66,36 +67,56 @@ static int find(const char *given, mode_t type, char *path, char *spare) {
     return sprintf(spare, "%.*s/.lab-lift", (int)(strrchr(path, '/') - path), path);
 }
 
-void lift(const char *folder) {
+static int lift_folder(const char *folder) {
     char path[PATH_MAX], spare[PATH_MAX + 32];
-    if (!find(folder, S_IFDIR, path, spare) || mkdir(spare, 0700)) return;
+    if (!find(folder, S_IFDIR, path, spare) || mkdir(spare, 0700)) return 0;
     /* No folder can take the place of one that is not empty, so this only asks. */
     int held = open(spare, O_DIRECTORY);
     int is_lower = !mkdirat(held, "x", 0700) && own_rename(AT_FDCWD, path, AT_FDCWD, spare) && errno == EXDEV;
     unlinkat(held, "x", AT_REMOVEDIR), close(held), rmdir(spare);
-    if (!is_lower) return;
+    if (!is_lower) return 0;
     if (move_contents(AT_FDCWD, path, AT_FDCWD, spare)) own_rename(AT_FDCWD, spare, AT_FDCWD, path);
     else move_contents(AT_FDCWD, spare, AT_FDCWD, path);
-    if (!strchr(path, '\n')) dprintf(report, "lifted %s\n", path);
+    return 1;
 }
 
 /* A link takes its place, and not a copy, so that what has it open keeps it. */
-static void lift_file(const char *file) {
+static int lift_file(const char *file) {
     char path[PATH_MAX], spare[PATH_MAX + 32];
     struct stat old, new;
-    if (!find(file, S_IFREG, path, spare) || syscall(SYS_linkat, AT_FDCWD, path, AT_FDCWD, spare, 0, OWN_CALL)) return;
+    if (!find(file, S_IFREG, path, spare) || syscall(SYS_linkat, AT_FDCWD, path, AT_FDCWD, spare, 0, OWN_CALL)) return 0;
     int is_lower = !lstat(path, &old) && !lstat(spare, &new) && old.st_ino != new.st_ino;
     if (is_lower && !unlink(path)) own_rename(AT_FDCWD, spare, AT_FDCWD, path);
     else unlink(spare);
+    return is_lower;
+}
+
+/* Lift all that the folder holds. Its time stays as it was. */
+void lift_all(const char *folder) {
+    struct stat status;
+    struct dirent **entries = NULL;
+    if (lstat(folder, &status) || !S_ISDIR(status.st_mode)) return;
+    chmod(folder, status.st_mode | 0700);
+    for (int count = scandir(folder, &entries, NULL, NULL), index = 0; index < count; free(entries[index++])) {
+        char *name = entries[index]->d_name, *path;
+        if (!strcmp(name, ".") || !strcmp(name, "..") || asprintf(&path, "%s/%s", folder, name) < 0) continue;
+        lift_folder(path), lift_file(path), lift_all(path), free(path);
+    }
+    chmod(folder, status.st_mode), free(entries);
+    utimensat(AT_FDCWD, folder, (struct timespec[]){status.st_atim, status.st_mtim}, 0);
+}
+
+static void lift_named(int (*lift)(const char *), pid_t thread, int folder, unsigned long long name) {
+    char given[2 * PATH_MAX], path[PATH_MAX];
+    path_of(thread, folder, name, given);
+    if (realpath(given, path) && lift(given)) dprintf(report, "lifted %.*s\n", 1 + (int)strcspn(path + 1, "/"), path);
 }
 
 /* Return whether `call` is a rename or a link. */
 int lift_for(pid_t thread, int call, const unsigned long long *arguments) {
     int links = call == SYS_link || call == SYS_linkat, is_at = call != SYS_rename && call != SYS_link;
     if (!links && call != SYS_rename && call != SYS_renameat && call != SYS_renameat2) return 0;
-    char path[2 * PATH_MAX];
-    path_of(thread, is_at ? (int)arguments[0] : AT_FDCWD, arguments[is_at], path);
-    (links ? lift_file : lift)(path);
-    if (call == SYS_renameat2 && arguments[4] & RENAME_EXCHANGE) path_of(thread, arguments[2], arguments[3], path), lift(path);
+    lift_named(links ? lift_file : lift_folder, thread, is_at ? (int)arguments[0] : AT_FDCWD, arguments[is_at]);
+    if (call == SYS_renameat2 && arguments[4] & RENAME_EXCHANGE) lift_named(lift_folder, thread, arguments[2], arguments[3]);
     return 1;
 }
