@@ -74,7 +74,7 @@ class Suggestions:
         if any(source.commit for source in self.side_spec.sources.values()) and missing.wants_history(
             text, self.status
         ):
-            advice = "fetch the checkout's tags, or give it its version in a scenario"
+            advice = "fetch the checkout's tags, give it its version in a scenario, or use `--skip-case`"
             yield Fact("git-history", f"it reads git's history, which the lab's copy lacks; {advice}")
 
     def of_skip(self, reason: str) -> Iterator[Fact]:

@@ -23,13 +23,14 @@ _WINDOW = 1 << 16
 _LINES_ABOVE, _LINES_BELOW, _LINES_OF_TAIL = 20, 30, 30
 _MATCHES_PER_RULE = 2000
 _CAUSES = 20
-_QUOTED, _LINES_QUOTED = 160, 3
+_QUOTED, _LINES_QUOTED = 160, 4
 _MANGLED_SECTION = re.compile(r"(:\(\.[a-z.]+)\._Z[\w.$\[\]]++")
 _HEADLINES = {
     rules.SANITIZER: excerpt_headlines.of_sanitizer,
     rules.CMAKE: excerpt_headlines.of_cmake,
     rules.RUSTC: excerpt_headlines.of_rustc,
     rules.CARGO: excerpt_headlines.of_cargo,
+    rules.DIFF: excerpt_headlines.of_diff,
     rules.PANIC: excerpt_headlines.of_panic,
 }
 _WORDS = frozenset(word for rule in rules.RULES for word in rule.words) | frozenset(excerpt_signals.WORDS)

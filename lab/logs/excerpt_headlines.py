@@ -3,6 +3,7 @@
 import re
 from itertools import pairwise, takewhile
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 _REPORT = re.compile(r"\w+Sanitizer: .*?(?= on (?:unknown )?(?:address|0x)|:? \(pid=|: 0x| in thread |$)")
 _FRAME = re.compile(
@@ -16,18 +17,33 @@ _CMAKES_OWN_PLACE = re.compile(r" at \S*/share/cmake[^/]*/Modules/\S+ \(message\
 def of_sanitizer(line: str, below: list[str]) -> list[str]:
     """Return the kind of fault, and the innermost frame that is the software's own."""
     report = _REPORT.search(line)
-    frame = own_frame(list(takewhile(lambda text: "Sanitizer: " not in text, below[:100])))
+    frame = first_frame(below)
     return [report[0] if report else line, *([f"in {frame}"] if frame else [])]
 
 
-def own_frame(stack: list[str]) -> str | None:
+class Frame(NamedTuple):
+    """A function in a sanitizer's stack."""
+
+    function: str
+    place: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.function} at {self.place}" if self.place else self.function
+
+
+def first_frame(below: list[str]) -> Frame | None:
+    """Return the software's own innermost frame in the report whose lines are `below` its first."""
+    return own_frame(list(takewhile(lambda text: "Sanitizer: " not in text, below[:100])))
+
+
+def own_frame(stack: list[str]) -> Frame | None:
     """Return the innermost function of a sanitizer's stack that is the software's own, with its line."""
     lines = [text[:2000] for text in stack]
     for frame in map(_FRAME.fullmatch, lines):
         if frame and not _NOT_THE_SOFTWARES.search(frame["file"]):
-            return f"{frame['function']} at {PurePosixPath(frame['file']).name}"
+            return Frame(frame["function"], PurePosixPath(frame["file"]).name)
     bare = next(filter(None, map(_FRAME_WITHOUT_FILE.match, lines)), None)
-    return bare["function"] if bare else None
+    return Frame(bare["function"]) if bare else None
 
 
 def of_cmake(line: str, below: list[str]) -> list[str]:
@@ -66,3 +82,10 @@ def of_panic(line: str, below: list[str]) -> list[str]:
         return [f"panicked at {place}"]
     values = takewhile(lambda text: re.match(r" +(?:left|right): ", text), below[1:])
     return [place, *below[:1], *values]
+
+
+def of_diff(line: str, below: list[str]) -> list[str]:
+    """Return the first line that a unified diff removes, and the first that it adds."""
+    hunk = list(takewhile(lambda text: text[:1] in "-+ \\", below))
+    first = (next((f"`{text}`" for text in hunk if text.startswith(mark)), None) for mark in "-+")
+    return ["the output differs:", *filter(None, first)]

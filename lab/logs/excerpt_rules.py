@@ -71,7 +71,10 @@ PROGRESS = re.compile(
 MAKE_STATUS = re.compile(rb"^g?make(?:\[\d+\])?: [^\n]*Error \d+( \(ignored\))?", re.MULTILINE)
 ERROR_WORD = re.compile(r"(?i)fail|error|wrong|mismatch|expected|differ|invalid|cannot|can't|unable|\bnot\b")
 _FIGURE = r".*\w (?i:error)s?(?: ?[:=])? +[-+]?\d"
-SAYS_LITTLE = re.compile(rf"\W*\w+\W*$|{_FIGURE}|.*\b\d+ (?i:fail|error)|.*\b(?:PASS(?:ED)?|ok|OK)\W*$")
+SAYS_LITTLE = re.compile(
+    rf"\W*\w+\W*$|{_FIGURE}|.*\b\d+ (?i:(?:tests? |checks? |cases? )?fail|error)"
+    r"|.*\b(?:PASS(?:ED)?|ok|OK)\W*$"
+)
 """Lines with an error's word that name no fault: that word alone, a measured error, a count, and a pass."""
 
 _PLACE = r"[^:]++(?::\d++){1,2}:"
@@ -152,6 +155,10 @@ SHADOW_MEMORY = Rule(
 )
 LEAK_SANITIZER = Rule(
     Rank.EMULATOR, "LeakSanitizer has encountered a fatal error", r"==\d+==LeakSanitizer has encountered"
+)
+
+DIFF = Rule(
+    Rank.VAGUE, "\n@@ -", r"@@ -[\d,]+ \+[\d,]+ @@", lead=r"--- |\+\+\+ ", trail=r"[-+ @\\]", message=r"[-+ ]"
 )
 
 RULES = (
@@ -238,8 +245,9 @@ RULES = (
     ),
     Rule(
         Rank.LIKELY,
-        "\nnot ok |:FAILED |\nFAIL: |:FAIL: |Bail out!",
-        r"not ok (?!.*(?i:# *todo))|\d+:(?P<cause>FAILED .*)|(?:\S+:\d+:\w+:)?FAIL: |Bail out!",
+        "\nnot ok |:FAILED |\nFAIL: |:FAIL: |Bail out!|\n[FAIL",
+        r"\[FAIL(?:ED)?\] |not ok (?!.*(?i:# *todo))|\d+:(?P<cause>FAILED .*)"
+        r"|(?:\S+:\d+:\w+:)?FAIL: |Bail out!",
     ),
     Rule(
         Rank.LIKELY,
@@ -261,6 +269,7 @@ RULES = (
         r"(?!collect2: |.*linker command failed|--|checking |.*(?i:warning)|.*[\"=]error: |FAILED: )"
         rf"(?!{_FIGURE})",
     ),
+    DIFF,
     # ninja puts a command's output below its line, and make above.
     Rule(Rank.SUMMARY, "\nFAILED: ", r"FAILED: ", trail=_ANY, message=r"(?!ninja: |FAILED: |\[\d+/\d+\] )."),
     Rule(Rank.SUMMARY, ": *** [", r"g?make(?:\[\d+\])?: \*\*\* \["),

@@ -38,6 +38,13 @@ class MovedLines:
 
         return _LOCATION.sub(move, text)
 
+    def is_edited(self, place: str) -> bool:
+        """Return whether base's line at `FILE:LINE` is no longer in its file as it was."""
+        if not (match := _LOCATION.fullmatch(place)):
+            return False
+        line, pairs = int(match["line"]), self._by_name.get(PurePosixPath(match["file"] or "").name, [])
+        return any(set(_lines(base)[line - 1 : line]) - set(_lines(patched)) for base, patched in pairs)
+
     def _candidates(self, file: str | None, line: int, has_word_line: bool) -> list[int | str]:
         parts = tuple(part for part in PurePosixPath(file or "").parts if part not in ("/", ".."))
         named = self._by_name.get(parts[-1], []) if parts else []

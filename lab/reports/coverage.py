@@ -104,7 +104,11 @@ def table(results: Results) -> list[list[str]]:
         name: sum((counts[file] for file in files), Counter[str]()) for name, files in groups.items() if files
     }
     fates = [fate for fate in _FATES if fate == _RAN or any(one[fate] for one in sums.values())]
-    rows = [[name, f"{one.total():,}", *(f"{one[fate]:,}" for fate in fates)] for name, one in sums.items()]
+
+    def count(one: Counter[str], fate: str) -> str:
+        return "-" if fate != _UNFOLLOWED and one[_UNFOLLOWED] == one.total() else f"{one[fate]:,}"
+
+    rows = [[name, f"{one.total():,}", *(count(one, fate) for fate in fates)] for name, one in sums.items()]
     return [["file", "changed lines", *fates], *rows] if rows else []
 
 

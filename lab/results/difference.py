@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from lab.logs.moved_lines import MovedLines
 from lab.logs.output_difference import differences
+from lab.results.faults import Fault, new_sites
 from lab.results.model import BuildResult, Case, CheckResult
 
 Failure = BuildResult | CheckResult | Case
@@ -76,8 +77,19 @@ def difference(
 
     runs = iter(found)
     by_try = [next(filter(None, list(islice(runs, len(one.symptoms)))), None) for one in patched]
+    brought = (
+        "\n".join(f"+ {fault.headline}" for fault in faults_brought(base, one, moved)[:8]) for one in patched
+    )
+    by_try = [added or other for added, other in zip(brought, by_try, strict=True)]
     text = "\n".join(filter(None, [*worse, *better, next(filter(None, by_try), None)])) or None
     return Difference("all" if worse or all(by_try) else "some" if any(by_try) else "none", text)
+
+
+def faults_brought(base: Sequence[Failure], patched: Failure, moved: MovedLines) -> list[Fault]:
+    """Return the faults that instruments saw in one try of the patched side, and in none of base's."""
+    known = (site for one in base for run in one.symptoms for site in run.sites)
+    new = new_sites(known, (site for run in patched.symptoms for site in run.sites), moved)
+    return [fault for run in patched.symptoms for fault in run.faults if fault.site in new]
 
 
 def _by_signature(base: Sequence[Failure], patched: Sequence[Failure]) -> Difference:

@@ -1,39 +1,14 @@
 """Add what the instruments found to the record of a check's ordinary run."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from lab.logs.signature import signature
+from lab.results.faults import Fault, distinct
 from lab.results.model import Case, CheckResult, Symptoms
 
 ItemT = TypeVar("ItemT", CheckResult, Case)
-_FUNCTION = re.compile(r"(?:(?<= in )|(?<= between )|(?<= and ))(?:(?! and ).)+? at (?=\S+:\d)")
-
-
-@dataclass(frozen=True)
-class Fault:
-    """One error of the software that an instrument saw."""
-
-    headline: str
-    cause: str
-    """The headline without what depends on the CPU or on chance. Signatures and verdicts rest on it."""
-    report: str
-    mark: str
-    """A piece of what the program printed, by which the case that had the fault is found."""
-    from_output: bool = False
-    """It was read from the check's output, where other text may look like a report."""
-    cases: frozenset[str] = frozenset()
-    """Those that are known to have had it, whatever they printed."""
-    object: str = ""
-    """The memory that it is about. One helper may have an old fault on one object, and a new on another."""
-
-    @property
-    def identity(self) -> str:
-        """What the sides are compared by. A function may be renamed, so its place stands for it."""
-        cause = _FUNCTION.sub("", self.cause)
-        return f"{cause}, on {self.object}" if self.object else cause
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,19 +105,21 @@ def _failed(result: CheckResult, faulty: Sequence[tuple[Sequence[Fault], CheckRe
     by_case: dict[str, list[Fault]] = {}
     passed = {case.name for case in result.cases if case.outcome == "passed"}
     for faults, record in faulty:
-        for name, own in _faults_by_case(faults, record.cases, passed).items():
+        for name, own in faults_by_case(faults, record.cases, passed).items():
             by_case.setdefault(name, []).extend(own)
+    every, shown = distinct(fault for faults, _ in faulty for fault in faults), faulty[0][1]
+    owned = {case.name: by_case[case.name] for case in result.cases if case.name in by_case}
+    claimed = {fault.site for own in owned.values() for fault in own}
+    loose = [fault for fault in every if fault.site not in claimed]
     cases = tuple(
-        _with_faults(case, by_case[case.name]) if case.name in by_case else case for case in result.cases
+        _with_faults(case, its, its, every) if (its := owned.get(case.name)) else case
+        for case in result.cases
     )
-    hit = [case for case in cases if case.name in by_case]
-    every, shown = [fault for faults, _ in faulty for fault in faults], faulty[0][1]
-    claimed = {fault.identity for case in hit for fault in by_case[case.name]}
-    loose = [fault for fault in every if fault.identity not in claimed]
+    hit = [case for case in cases if case.name in owned]
     result = replace(
-        _with_faults(result, every, compared=loose if hit else every),
+        _with_faults(result, every, loose, every),
         cases=cases,
-        signal=shown.signal,
+        signal=result.signal if hit else shown.signal,
         log=shown.log,
         excerpt_line=None,
         crashed_program=shown.crashed_program,
@@ -161,8 +138,8 @@ def _failed(result: CheckResult, faulty: Sequence[tuple[Sequence[Fault], CheckRe
     )
 
 
-def _faults_by_case(
-    faults: Sequence[Fault], cases: Iterable[Case], passed: set[str]
+def faults_by_case(
+    faults: Sequence[Fault], cases: Iterable[Case], passed: Collection[str] = ()
 ) -> dict[str, list[Fault]]:
     """Return the faults that name each case, or that it printed. The `passed` pass with no instrument."""
     owned, silent = {}, []
@@ -182,15 +159,20 @@ def _faults_by_case(
     return owned
 
 
-def _with_faults(item: ItemT, faults: Sequence[Fault], compared: Sequence[Fault] | None = None) -> ItemT:
-    """Return `item`, failed for the first of `faults`. Those that are `compared` are set against base's."""
-    causes: list[str] = sorted({fault.identity for fault in (faults if compared is None else compared)})
-    before = item.symptoms or (Symptoms("", compare="additions"),)
+def _with_faults(item: ItemT, faults: Sequence[Fault], own: Sequence[Fault], every: Sequence[Fault]) -> ItemT:
+    """Return `item`, failed for the first of `faults`. Its `own` are judged among `every` one."""
+    before, sites = item.symptoms or (Symptoms("", compare="additions"),), tuple(one.site for one in every)
+    symptoms = tuple(replace(run, faults=distinct(own), sites=sites) for run in before)
+    return replace(failed_for(item, faults), symptoms=symptoms)
+
+
+def failed_for(item: ItemT, faults: Sequence[Fault]) -> ItemT:
+    """Return `item`, with the first of `faults` as its cause."""
+    causes = sorted({fault.cause for fault in faults})
     return replace(
         item,
         outcome="failed",
         reason=faults[0].headline,
         excerpt=faults[0].report,
-        signature=signature(*sorted({fault.cause for fault in faults})),
-        symptoms=tuple(replace(run, text="\n".join([run.text, *causes])) for run in before),
+        signature=signature(*causes),
     )

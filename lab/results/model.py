@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal, TypeVar
 
 from pydantic import Field
 
+from lab.results.faults import Fault, Site
 from lab.targets.model import Observed
 
 FORMAT = 1
@@ -54,6 +55,9 @@ class Symptoms:
     """Whether the lines of `text` count with their order, in any order, or only where they are new."""
     cut_short: bool = False
     """The lab stopped the command, so how far it got may be chance."""
+    faults: tuple[Fault, ...] = ()
+    sites: tuple[Site, ...] = ()
+    """Those of all the faults of its check, since it may be unclear which case had one."""
 
 
 Unstored = Annotated[tuple[Symptoms, ...], Field(exclude=True)]

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 from lab.logs.moved_lines import MovedLines
 from lab.logs.warnings import new_warnings
-from lab.results.difference import Difference, Failure, difference
+from lab.results.difference import Difference, Failure, difference, faults_brought
+from lab.results.instrumented import failed_for
 from lab.results.model import (
     OVER_BUDGET,
     AnyRecord,
@@ -235,6 +236,8 @@ def _judge_case(base: list[Case], patched: list[Case], moved: MovedLines, base_i
         patched = [_as_it_ran(one) for one in patched]
     verdict, text = _verdict_of_tries(started, patched, moved)
     case = replace(_worst(patched), verdict=verdict, difference=text)
+    if verdict == "failing-differently" and (faults := faults_brought(started, case, moved)):
+        return failed_for(case, faults)
     if verdict not in (*BROKEN, "new") and _lost_subtests(_worst(started or patched), case):
         return replace(case, verdict="missing", reason="a subtest that base ran is skipped or marked TODO")
     if verdict in BROKEN and case.outcome == "xfailed":
@@ -299,7 +302,9 @@ def _judge_check(
     cases_changed = any(case.verdict not in ("unchanged", "still-failing") for case in cases)
     verdict, text = _verdict_of_tries(base, patched, moved, cases_changed=cases_changed)
     known = [case.verdict in ("still-failing", "flaky") for case in cases if case.outcome == "failed"]
-    if verdict == "failing-differently" and known and all(known):
+    if verdict in ("regressed", "failing-differently") and (faults := faults_brought(base, after, moved)):
+        after = replace(failed_for(after, faults), facts=(*after.facts, Fact("own-fault")))
+    elif verdict == "failing-differently" and known and all(known):
         after = replace(after, reason=f"it goes wrong outside its cases too; {after.reason}", excerpt=None)
     if base:
         verdict = _with_cases(verdict, _worst(base), cases)

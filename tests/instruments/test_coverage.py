@@ -69,7 +69,7 @@ def test_the_copies_with_probes_give_no_records(covered):
 
 def test_the_reports_say_what_did_not_run(covered):
     comment, html = (covered.lab("report", "run1", "--format", one).stdout for one in ("comment", "html"))
-    assert re.search(r"but:\n\n- \d+ of \d+ changed lines did not run: `fixed.f:9`", comment)
+    assert re.search(r"\n- \d+ of \d+ changed lines did not run: `fixed.f:9`", comment)
     assert re.search(r"\| `kernels.c` \| \d+ \|", comment)
     assert re.search(r"return x; // sve256</code></td><td>ran on aarch64/sve256; compiled but never", html)
 

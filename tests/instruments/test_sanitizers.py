@@ -109,6 +109,19 @@ SHARED_HELPERS = {
         void old(void) { int *p = calloc(3, 4); get(p, 3), free(p); }
         void new(void) { int *p = calloc(5, 4); get(p, 4 + FAULT), free(p); }
         int main(void) { old(), new(); }""",
+    "global": """int old[3], new[5];
+        int get(int *p, int i) { return p[i]; }
+        int main(void) { get(old, 3), get(new, 4 + FAULT); }""",
+    "stack": """int get(int *p, int i) { return p[i]; }
+        void old(void) { int a[3] = {0}; get(a, 3); }
+        void new(void) { int a[5] = {0}; get(a, 4 + FAULT); }
+        int main(void) { old(), new(); }""",
+    "leak": """#include <stdlib.h>
+        void *volatile last;
+        void get(int size) { last = malloc(size); }
+        void old(void) { get(99); }
+        void new(void) { get(9); if (!FAULT) free(last); }
+        int main(void) { old(), new(), get(1); }""",
     "race": """#include <pthread.h>
         int old, new;
         void bump(int *p) { ++*p; }
@@ -137,6 +150,65 @@ def test_an_old_fault_stays_old_when_its_function_is_renamed(lab):
     options = ("--instrument", "address", "--fail-on", "regression")
     done = run_change(lab, {"t.c": old, "Makefile": MAKEFILE}, {"t.c": old.replace("get", "fetch")}, *options)
     assert (done.status, "still fails" in done.stdout) == (0, True), done
+
+
+LOOKUP = "int table[4];\nint get(int i) {\n  return table[i];\n}\n"
+CALLER = "int get(int);\nint main(int n, char **v) { return get(3 + n), 0; }\n"
+
+
+@pytest.mark.parametrize(
+    ("after", "status"),
+    [
+        ({"a.c": LOOKUP.replace("table", "weights")}, 0),
+        ({"a.c": "int other;\n", "b.c": LOOKUP}, 0),
+        (
+            {
+                "a.c": LOOKUP.replace("[4];\n", "[5];\n").replace(
+                    "{\n", "{\n  ((volatile int *)table)[i + 1];\n"
+                )
+            },
+            1,
+        ),
+    ],
+)
+def test_an_old_fault_stays_old_when_its_code_is_rearranged(lab, after, status):
+    makefile = "t: $(wildcard *.c)\n\t$(CC) -o t $^\ncheck: t\n\t./t\n"
+    options = ("--instrument", "address", "--fail-on", "regression")
+    done = run_change(lab, {"a.c": LOOKUP, "t.c": CALLER, "Makefile": makefile}, after, *options)
+    assert done.status == status, done
+
+
+def _program(*lines):
+    return "\n".join(["#include <stdlib.h>\nint main(void) {\nvolatile char *p = malloc(1);", *lines, "}\n"])
+
+
+OLD, FREED = "p[1];", "free((void *)p);"
+BEFORE = {"a.c": _program(OLD, FREED), "b.c": _program(OLD, FREED), "c.c": _program(FREED)}
+AFTER = {"b.c": _program(OLD, FREED, "p[0];"), "c.c": _program(FREED, "p[0];")}
+
+
+@pytest.mark.parametrize(
+    "project",
+    [
+        {"Makefile": "all: a b c\ncheck: all\n\ts=0; for t in a b c; do ./$$t || s=1; done; exit $$s\n"},
+        {
+            "CMakeLists.txt": "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nenable_testing()\n"
+            "foreach(t a b c)\nadd_executable(${t} ${t}.c)\nadd_test(${t} ${t})\nendforeach()\n"
+        },
+    ],
+)
+def test_a_new_fault_after_an_old_one_is_shown_with_its_case(lab, project):
+    done = run_change(lab, BEFORE | project, AFTER, "--instrument", "address")
+    assert list(cases(done).values()) == ["still-failing", "failing-differently", "regressed"], done
+    assert "use-after-free in main at b.c:6" in list(cases(done, "reason").values())[1]
+    assert "`tests`" not in done.stdout
+
+
+def test_a_new_fault_that_no_case_is_known_to_have_is_shown_too(lab):
+    project = {"Makefile": "all: a b c\ncheck: all\n\t./c\n\t./a\n\t./b\n"}
+    done = run_change(lab, BEFORE | project, AFTER, "--instrument", "address")
+    assert cases(done)["./c"] == "regressed" and cases(done)["./a"] != "failing-differently", done
+    assert "use-after-free in main at b.c:6" in done.stdout, done
 
 
 def test_a_fault_in_a_hot_loop_is_reported_once(lab):

@@ -81,7 +81,14 @@ def test_a_case_is_not_given_the_backtrace_of_another(lab):
         ("t.c:9:sum:FAIL: too low\nt.c:12:error:PASS\nFAIL", None, "t.c:9:sum:FAIL: too low (it ended)"),
         ("AssertionError: \nArrays differ\n x: 1", None, "AssertionError: Arrays differ (it ended)"),
         ("v1.0\n\nf(1) is 7, want 2", None, 'it printed "v1.0 / f(1) is 7, want 2" (it ended)'),
-        ("all is well\n" * 4, None, "it ended"),
+        ("all is well\n" * 5, None, "it ended"),
+        ("error: no file, as wanted\n[PASS] a\n[FAIL] b: got 0", None, "[FAIL] b: got 0 (it ended)"),
+        ("got 1, expected 2\n1 of 31 tests failed", None, "got 1, expected 2 (it ended)"),
+        (
+            "--- expected\n+++ out\n@@ -1,2 +1,2 @@\n same\n-sum 5\n+sum 7",
+            None,
+            "the output differs: `-sum 5` `+sum 7` (it ended)",
+        ),
         (
             "t: t.c:3: main: Assertion `a' failed.",
             "SIGABRT",

@@ -238,3 +238,13 @@ def test_a_header_that_the_users_build_made_is_no_part_of_the_change(lab):
     assert {line["file"] for line in done.results["coverage"]} == {"t.c"}, done
     assert [one["file"] for one in done.results["diffs"]] == ["t.c"]
     assert "from your own build, and were left out: made.h." in done.stdout
+
+
+@pytest.mark.parametrize("reads", ["git show v1:t.c", "echo bad author: `git log -1 --format=%ae`; false"])
+def test_a_test_of_gits_history_is_not_judged(lab, reads):
+    write(lab, {"Makefile": "all:\ncheck:\n\t./t.sh\n", "t.sh": f"#!/bin/sh\n{reads}\n", "t.c": PASSES})
+    commit_all(folder := lab.folder / "p")
+    git(folder, "tag", "v1")
+    git(folder, "commit", "--allow-empty", "-m", "later")
+    done = run_folder(lab, {})
+    assert done.status == 3 and "git's history" in done.stdout, done

@@ -10,7 +10,8 @@ from lab.checks.instruments.instrument import FaultFinder, RunPass
 from lab.checks.kind import Cell
 from lab.checks.machinecode.accesses import describe_access
 from lab.checks.observer import Setup
-from lab.results.instrumented import Fault, Findings, Pass, newly_failed
+from lab.results.faults import Fault, Site
+from lab.results.instrumented import Findings, Pass, newly_failed
 from lab.results.model import CheckResult
 
 _SOURCES = Path(__file__).with_name("guard")
@@ -154,5 +155,7 @@ def _fault(cell: Cell, fields: Sequence[str], frames: dict[str, list[_Frame]]) -
         shown = part[: next((at + 1 for at, frame in enumerate(part[:12]) if frame.function == "main"), 12)]
         lines += filter(None, [title, *(f"    #{number} {frame}" for number, frame in enumerate(shown))])
     # Sizes and distances are left out, so that one fault is one cause at every vector length.
-    cause = f"{what.rpartition(' ')[2]} {side} a block allocated in {maker.name}, in {here.name} {place}"
-    return Fault(headline, cause, "\n".join(lines), mark=mark)
+    kind = f"{what.rpartition(' ')[2]} {side} a block"
+    cause = f"{kind} allocated in {maker.name}, in {here.name} {place}"
+    site = Site(kind, (PurePosixPath(here.source).name or here.name,), (here.name,), maker.name)
+    return Fault(headline, cause, "\n".join(lines), mark, site)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from lab.cache.store import Cache
 from lab.checks.observer import RECORDS, Observer, Seen, Setup
-from lab.results.instrumented import Fault, Findings, Pass
+from lab.results.faults import Fault
+from lab.results.instrumented import Findings, Pass
 from lab.results.model import CheckResult
 from lab.targets.choose import Cpu
 

@@ -1,19 +1,26 @@
-"""What the sanitizers share: their options, and the reading of their reports."""
+"""What the sanitizers share: their options, and their passes."""
 
 import mmap
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 from typing import ClassVar, Self
 
 from lab.checks.instruments.instrument import NOTICE_COMPILERS, FaultFinder, RunPass, started_compiler
+from lab.checks.instruments.sanitizer_reports import (
+    MOST_LINES,
+    MOST_REPORTS,
+    fault_of,
+    report_files,
+    reports_in,
+)
 from lab.checks.kind import Cell
 from lab.checks.observer import RECORDS, Setup
-from lab.logs.excerpt import excerpt_of
-from lab.logs.excerpt_headlines import own_frame
-from lab.results.instrumented import Fault, Findings, Pass, newly_failed
+from lab.results.faults import Fault, Site, distinct
+from lab.results.instrumented import Findings, Pass, faults_by_case, newly_failed
 from lab.results.model import CheckResult
 from lab.results.symptoms import output_lines
 from lab.system import elf_header
@@ -29,22 +36,18 @@ _PRINTED = "printed"
 _SIGNALS = "signals"
 """The pass for a test that fails only in the sanitizer's build. The sanitizer then explains its crash."""
 _REPEATS = "repeats"
+_ALONE = "alone"
+"""The pass of one case by itself."""
 LEAVE_SIGNALS = "handle_segv=0:handle_sigbus=0:handle_sigfpe=0"
 PRELOADED = "preloaded"
 """The pass for a program such as Python, which lacks the sanitizer and loads a library that has it."""
 # Clang's run-time library asks another program for function names, and knows it by its file's name.
 _ADDR2LINE = "/lab/addr2line"
-_START = re.compile(
-    r"==\d+== ?ERROR: \w+Sanitizer: |WARNING: ThreadSanitizer: |[^\s:]+:\d+(?::\d+)?: runtime error: "
-)
 _NOT_LOADED = re.compile(
     r"ASan runtime does not come first|undefined symbol: __(a|ub|t)san_|libtsan.*static TLS"
 )
-_GLOBAL = re.compile(r"(?:of global variable|Location is global) '([^']+)'")
-_ALLOCATED = re.compile(r"allocated by .*thread.*:$")
 _MOST_ROUNDS = 5
-_MOST_LINES = 100
-_MOST_REPORTS = 1000
+_MOST_CASES = 200
 
 
 class Sanitizer(FaultFinder):
@@ -73,39 +76,53 @@ class Sanitizer(FaultFinder):
     def faults_in_build(self, records: Path) -> tuple[Fault, ...]:
         # Some of a build system's probes are wrong on purpose.
         probes = tuple(f"report.{name}" for name in PROBE_PROGRAMS)
-        return self._faults(file for file in _report_files(records) if not file.name.startswith(probes))
+        return self._faults(file for file in report_files(records) if not file.name.startswith(probes))
 
     def passes(self, run: RunPass, ordinary: CheckResult) -> Iterator[Pass]:
         watching = self
         if (done := run(watching)).findings.is_void:
             done = run(watching := replace(self, which=PRELOADED))
-        if done.findings.faults and self.repeats:
-            done = watching._with_repeats(run, done)
+        if faults := done.findings.faults:
+            known = {fault.site for fault in faults}
+            faults += distinct(one for one in watching._repeated(run, done) if one.site not in known)
+            printed = list(watching._by_case(run, done.record, faults))
+            faults = watching._with_owners(run, faults, printed)
+            yield from (replace(done, findings=replace(done.findings, faults=faults)), *printed)
+            return
         yield done
-        if done.findings.faults:
-            yield from watching._by_case(run, done)
-        elif self.blames_crashes and not done.completed and (failed := newly_failed(ordinary, done)):
+        if self.blames_crashes and not done.completed and (failed := newly_failed(ordinary, done)):
             explained = run(watching._then(_SIGNALS), frozenset(filter(None, failed)))
             # A test that crashes on purpose may have run too, and then it is unclear whose report is which.
             is_clear = set(newly_failed(ordinary, explained)) <= set(failed)
             yield explained if is_clear else _with_crashes(done, failed)
 
-    def _with_repeats(self, run: RunPass, first: Pass) -> Pass:
-        """Add the faults that an earlier one at the same instruction hid. A loop may report without end."""
+    def _repeated(self, run: RunPass, first: Pass, cases: frozenset[str] = frozenset()) -> tuple[Fault, ...]:
+        """Return the faults with those that an earlier one at the same instruction hid, if it hides any."""
+        if not (first.findings.faults and self.repeats):
+            return ()
+        # A loop may report without end, and how far such a flood has come is chance.
         seconds = 3 * (first.record.seconds if first.record else 0) + 5
-        again = run(replace(self._then(_REPEATS), time_limit=seconds))
-        known = {fault.identity for fault in first.findings.faults}
-        more = {one.identity: one for one in again.findings.faults if one.identity not in known}
-        # How far a flood has come is chance.
-        if not again.record or again.record.seconds >= seconds or again.findings.faults[_MOST_REPORTS - 1 :]:
-            return first
-        faults = (*first.findings.faults, *more.values())
-        return replace(first, findings=replace(first.findings, faults=faults))
+        again = run(replace(self._then(_REPEATS), time_limit=seconds), cases)
+        is_whole = again.record and again.record.seconds < seconds
+        return again.findings.faults if is_whole and len(again.findings.faults) < MOST_REPORTS else ()
 
-    def _by_case(self, run: RunPass, first: Pass) -> Iterator[Pass]:
+    def _with_owners(self, run: RunPass, faults: tuple[Fault, ...], printed: list[Pass]) -> tuple[Fault, ...]:
+        """Run each faulty case alone to learn all its faults, since it has printed only its first."""
+        cases = (faults_by_case(one.findings.faults, one.record.cases) for one in printed if one.record)
+        firsts = {name: own[0].site for by_name in cases for name, own in by_name.items()}
+        owners: dict[Site, set[str]] = defaultdict(set)
+        alone = self._then(_ALONE)
+        for name, first in firsts.items() if distinct(faults)[1:] and len(firsts) <= _MOST_CASES else ():
+            done = run(alone, only := frozenset([name]))
+            # Some runners run the other cases all the same.
+            for site in _in_process_of(first, alone._repeated(run, done, only) or done.findings.faults):
+                owners[site].add(name)
+        return tuple(replace(fault, cases=frozenset(owners[fault.site])) for fault in faults)
+
+    def _by_case(self, run: RunPass, first: CheckResult | None, faults: Iterable[Fault]) -> Iterator[Pass]:
         """Run it so that a fault ends its case, and again for the cases that this kept from running."""
-        left = frozenset(case.name for case in first.record.cases) if first.record else frozenset()
-        unclaimed = {fault.identity for fault in first.findings.faults}
+        left = frozenset(case.name for case in first.cases) if first else frozenset()
+        unclaimed = {fault.site for fault in faults}
         for number in range(_MOST_ROUNDS):
             if not (left and unclaimed):
                 break
@@ -115,7 +132,7 @@ class Sanitizer(FaultFinder):
                 if done.record
                 else set()
             )
-            causes = {fault.identity for fault in done.findings.faults}
+            causes = {fault.site for fault in done.findings.faults}
             left, unclaimed = left - ran, unclaimed - causes if unclaimed & causes else set()
 
     def _then(self, which: str) -> Self:
@@ -147,33 +164,30 @@ class Sanitizer(FaultFinder):
     def read(self, cell: Cell, log: Path, records: Path) -> Findings:
         if not self.which and any(map(_NOT_LOADED.search, output_lines(log))):
             return Findings(is_void=True)
-        files = _report_files(records)
+        files = report_files(records)
         faults = (*self._faults(files), *(replace(fault, from_output=True) for fault in self._faults([log])))
-        if _REPEATS in self.which:
+        if _REPEATS in self.which or _ALONE in self.which:
             return Findings(faults=faults, is_void=True)
         for file in files:
-            cell.log("\n".join(islice(output_lines(file), _MOST_LINES)))
+            cell.log("\n".join(islice(output_lines(file), MOST_LINES)))
         return Findings(faults=faults, started_compiler=started_compiler(records))
 
     def _faults(self, files: Iterable[Path]) -> tuple[Fault, ...]:
-        reports = islice((report for file in files for report in _reports(file)), _MOST_REPORTS)
-        return tuple(filter(None, map(self.fault_of, reports)))
+        reports = islice(((file, report) for file in files for report in reports_in(file)), MOST_REPORTS)
+        found = ((file, self.fault_of(report)) for file, report in reports)
+        return tuple(replace(fault, process=file.name) for file, fault in found if fault)
 
     def fault_of(self, report: list[str]) -> Fault | None:
-        found = excerpt_of("\n".join(report))
-        if not found.sanitizer:
-            return None
-        return Fault(found.sanitizer, found.sanitizer, found.text, report[0], object=_object_in(report))
+        return fault_of(report)
 
 
-def _object_in(report: list[str]) -> str:
-    """Return the name of the global variable that `report` is about, or where its block was allocated."""
-    for number, line in enumerate(report):
-        if named := _GLOBAL.search(line):
-            return f"`{named[1]}`"
-        if _ALLOCATED.search(line) and (frame := own_frame(list(takewhile(str.strip, report[number:])))):
-            return f"a block from {frame.rpartition(' at ')[2]}"
-    return ""
+def _in_process_of(first: Site, faults: Iterable[Fault]) -> list[Site]:
+    """Return the faults of the process that began with `first`, if there is just one such process."""
+    processes: dict[str, list[Site]] = {}
+    for fault in faults:
+        processes.setdefault(fault.process, []).append(fault.site)
+    found = [sites for sites in processes.values() if sites[0] == first]
+    return found[0] if len(found) == 1 else []
 
 
 def _with_crashes(done: Pass, failed: Collection[str]) -> Pass:
@@ -181,22 +195,5 @@ def _with_crashes(done: Pass, failed: Collection[str]) -> Pass:
     for case in done.record.cases if done.record else ():
         if case.name in failed and case.signal in ("SIGSEGV", "SIGBUS", "SIGFPE"):
             cause = f"killed by {case.signal}, only in the build for `{done.instrument}`"
-            faults.append(Fault(cause, cause, cause, cause, cases=frozenset({case.name})))
+            faults.append(replace(Fault.plain(cause), cases=frozenset({case.name})))
     return replace(done, findings=replace(done.findings, faults=tuple(faults)))
-
-
-def _report_files(records: Path) -> list[Path]:
-    """Return the reports below `records`, oldest first."""
-    files = (file for file in records.rglob("report.*") if file.is_file() and not file.is_symlink())
-    return sorted(files, key=lambda file: file.stat().st_mtime_ns)[:_MOST_REPORTS]
-
-
-def _reports(file: Path) -> Iterator[list[str]]:
-    report: list[str] = []
-    for line in output_lines(file):
-        if start := _START.search(line):
-            yield from filter(None, [report])
-            report = [line[start.start() :].rstrip()]
-        elif 0 < len(report) < _MOST_LINES:
-            report.append(line)
-    yield from filter(None, [report])

@@ -8,10 +8,12 @@ from shlex import quote
 from typing import ClassVar
 
 from lab.checks.instruments.sanitizer import COMMON_FLAGS, LEAVE_SIGNALS, Sanitizer
+from lab.checks.instruments.sanitizer_reports import site_of
 from lab.checks.kind import Cell
 from lab.checks.observer import Setup
-from lab.logs.excerpt_headlines import own_frame
-from lab.results.instrumented import Fault, Findings
+from lab.logs.excerpt_headlines import Frame, own_frame
+from lab.results.faults import Fault
+from lab.results.instrumented import Findings
 from lab.targets.choose import Cpu
 
 # With this much address space, QEMU puts stacks and libraries where the sanitizer's 39-bit layout has them.
@@ -80,10 +82,13 @@ class Thread(Sanitizer):
         if not fault or not stacks:
             return fault
         # Which of the two came first is chance.
-        places = sorted({own_frame(stack.splitlines()) or "code with no symbols" for stack in stacks})
+        frames = sorted(
+            {own_frame(one.splitlines()) or Frame("code with no symbols") for one in stacks}, key=str
+        )
         kind = report[0].partition("Sanitizer: ")[2].partition(" (")[0]
-        cause = f"{kind} between {' and '.join(places)}" if places[1:] else f"{kind} in {places[0]}"
-        return replace(fault, headline=cause, cause=cause, report=f"{_ON_ARM}\n{text}")
+        cause = f"{kind} between {' and '.join(map(str, frames))}" if frames[1:] else f"{kind} in {frames[0]}"
+        site = site_of(kind, frames, report)
+        return replace(fault, headline=cause, cause=cause, report=f"{_ON_ARM}\n{text}", site=site)
 
 
 def _unfollowed(cell: Cell, module: str) -> str:

@@ -68,4 +68,5 @@ def _case(name: str, result: str, printed: Output) -> Case:
     if result == "XPASS":
         return failure(name, str(printed), reason="passed, but XFAIL_TESTS lists it")
     status = _STATUS.search(str(printed))
-    return failure(name, str(printed), exit_status=int(status[1]) if status else None)
+    own = _STATUS.sub("", str(printed))
+    return failure(name, own, exit_status=int(status[1]) if status else None)

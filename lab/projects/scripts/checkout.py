@@ -49,15 +49,19 @@ def commit(top: Path, tag: str | None, distance: int) -> None:
         subprocess.run(["git", *settings, *words], cwd=top, env=env, input=stdin, text=True, check=True)
 
     git("init", "-q", "-b", "main")
+    if tag and distance:
+        # With today's files, a comparison with the last release would pass whatever has changed.
+        git("commit", "-q", "--allow-empty", "-m", "The sources under test")
+        git("tag", "-a", "-m", tag, "--", tag)
     pack(top)
     # To compress a huge file would take most of each build, and such data seldom shrinks.
     git("-c", "core.bigFileThreshold=32m", "-c", "pack.compression=0", "add", "--force", "--all")
     git("commit", "-q", "--allow-empty", "-m", "The sources under test")
-    if tag:
+    if tag and not distance:
         git("tag", "-a", "-m", tag, "--", tag)
     empty = f"commit refs/heads/main\ncommitter lab <lab@localhost> {_WHO['DATE'][1:]}\ndata 0\n"
-    if distance:
-        git("fast-import", "--quiet", stdin=f"{empty}from refs/heads/main^0\n" + empty * (distance - 1))
+    if distance > 1:
+        git("fast-import", "--quiet", stdin=f"{empty}from refs/heads/main^0\n" + empty * (distance - 2))
     # With one time, the cache can tell that two builds have the same object.
     for file in top.glob(".git/objects/*/*"):
         os.utime(file, (int(os.environ["SOURCE_DATE_EPOCH"]),) * 2)

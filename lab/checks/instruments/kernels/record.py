@@ -13,7 +13,8 @@ from lab.checks.kind import Cell, file_at
 from lab.checks.machinecode.plugin_lines import plugin_lines
 from lab.checks.machinecode.symbols import FunctionNames
 from lab.errors import LabError
-from lab.results.instrumented import Fault, Findings
+from lab.results.faults import Fault, Site
+from lab.results.instrumented import Findings
 from lab.results.patterns import series
 
 _NOTHING = "no assembly, generated code or compiled vector code was called"
@@ -105,7 +106,12 @@ class Calls:
                 advice = "A function must return with x19 to x29, d8 to d15 and sp as it found them."
             for cause in causes:
                 yield Fault(
-                    headline, cause, f"kernels: {headline}\n{advice}", headline, cases=frozenset(tests)
+                    headline,
+                    cause,
+                    f"kernels: {headline}\n{advice}",
+                    headline,
+                    Site(cause),
+                    cases=frozenset(tests),
                 )
 
     def _file(self, path: str) -> Path | None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from lab.checks.instruments.kernels.plan import V0, Plan, register_name
 from lab.checks.instruments.kernels.record import Watched
-from lab.results.instrumented import Fault, Pass, newly_failed
+from lab.results.faults import Fault
+from lab.results.instrumented import Pass, newly_failed
 from lab.results.model import CheckResult
 
 _CONFIRMATIONS = 2
@@ -42,7 +43,7 @@ class Search:
             return None
         cause = f"{seen.kernels[keys[0]]} reads {_read(plan)}"
         report = f"kernels: {cause}\nThe check passes as it is, and fails when that holds junk at the call."
-        return plan, Fault(cause, cause, report, cause)
+        return plan, Fault.plain(cause, report)
 
 
 def _least(items: tuple[int, ...], fails: Callable[[tuple[int, ...]], bool]) -> tuple[int, ...]:

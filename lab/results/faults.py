@@ -1,0 +1,75 @@
+"""The faults that instruments see, and which of them base lacks."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from lab.logs.moved_lines import MovedLines
+
+
+class Site(NamedTuple):
+    """What tells one fault from another."""
+
+    kind: str
+    places: tuple[str, ...] = ()
+    """Each is `FILE:LINE`, or a function where that is not known. A race has two."""
+    functions: tuple[str, ...] = ()
+    object: str = ""
+    """The memory that it is about. One helper may have an old fault on one object, and a new on another."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One error of the software that an instrument saw."""
+
+    headline: str
+    cause: str
+    """The headline without what depends on the CPU or on chance. Signatures rest on it."""
+    report: str
+    mark: str
+    """A piece of what the program printed, by which the case that had the fault is found."""
+    site: Site
+    from_output: bool = False
+    """It was read from the check's output, where other text may look like a report."""
+    cases: frozenset[str] = frozenset()
+    """Those that are known to have had it, whatever they printed."""
+    process: str = ""
+
+    @classmethod
+    def plain(cls, cause: str, report: str = "") -> "Fault":
+        """Return a fault that its `cause` says all about."""
+        return cls(cause, cause, report or cause, cause, Site(cause))
+
+
+def distinct(faults: Iterable[Fault]) -> tuple[Fault, ...]:
+    """Return the first fault of each site."""
+    first: dict[Site, Fault] = {}
+    for fault in faults:
+        first.setdefault(fault.site, fault)
+    return tuple(first.values())
+
+
+def new_sites(base: Iterable[Site], patched: Iterable[Site], moved: MovedLines) -> list[Site]:
+    """Return the `patched` sites that are left when each of base's has excused the one most like it."""
+    left = list(dict.fromkeys(patched))
+    named = "\n".join(text for site in left for text in (*site.places, site.object))
+    olds = list(dict.fromkeys(base))
+
+    @cache
+    def places(old: Site) -> set[str]:
+        return {moved.follow(place, named) for place in old.places}
+
+    likenesses: tuple[Callable[[Site, Site], bool], ...] = (
+        lambda old, new: places(old) == set(new.places) and moved.follow(old.object, named) == new.object,
+        # The object has another name, or another function allocates it.
+        lambda old, new: places(old) == set(new.places),
+        # The code went to another file, or was written again.
+        lambda old, new: old.functions == new.functions and any(map(moved.is_edited, old.places)),
+    )
+    for is_like in likenesses:
+        for new in list(left):
+            if twin := next((old for old in olds if old.kind == new.kind and is_like(old, new)), None):
+                olds.remove(twin)
+                left.remove(new)
+    return left
