@@ -57,6 +57,10 @@ class Cases(Protocol):
         """Return the seconds that each case took when this cell last ran, where that is known."""
 
     @property
+    def spared(self) -> frozenset[str]:
+        """The cases that must not run, though those that are wanted might need them."""
+
+    @property
     def finished_earlier(self) -> Mapping[str, Case]:
         """The cases that this try had finished when its run was stopped. They need not run again."""
 

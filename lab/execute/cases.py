@@ -39,6 +39,10 @@ class LiveCases:
         return self._conditions.finished_earlier
 
     @property
+    def spared(self) -> frozenset[str]:
+        return self._conditions.spared
+
+    @property
     def skipped(self) -> tuple[str, ...]:
         return self._selection.skipped_cases
 

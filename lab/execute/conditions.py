@@ -55,6 +55,8 @@ class Conditions:
 
     cases: frozenset[str] | None = None
     """The only cases to run, in place of those that `--case` selects."""
+    spared: frozenset[str] = frozenset()
+    """The cases to pass over, for a runner that would run them for the sake of those after them."""
     finished_earlier: Mapping[str, Case] = field(default_factory=dict)
     limits: TimeLimits | None = None
     turn: Turn | None = None

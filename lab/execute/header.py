@@ -70,7 +70,7 @@ def with_spec(results: Results, spec: RunSpec) -> Results:
             recipe=spec.sides[-1].recipe,
         ),
         environment=dict(spec.scenario.env),
-        fail_on=spec.fail_on,
+        fail_on="failure" if spec.selection.side else spec.fail_on,  # One side alone has no regression.
         seed=spec.seed,
         change=spec.change,
         installed=spec.installed,

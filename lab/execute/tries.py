@@ -333,13 +333,14 @@ class Tries:
         observer: Observer[Any],
         copy: CheckPlan,
         name: str,
-        cases: frozenset[str] = frozenset(),
+        cases: frozenset[str],
+        spared: frozenset[str],
         turn: Turn | None = None,
     ) -> tuple[CheckResult, Collected]:
         """Run an instrument's `copy` of `side`."""
         slowdown = observer.slowdown if isinstance(observer, Instrument) else 1
         limits = self._limits and replace(self._limits, slowdown=slowdown)
-        conditions = Conditions(cases=cases or None, limits=limits, turn=turn)
+        conditions = Conditions(cases=cases or None, spared=spared, limits=limits, turn=turn)
         collected = self.checker.collect(copy, name, conditions, [observer])
         return check_with_blame(self.checker.conclude([collected])), collected
 

@@ -39,9 +39,11 @@ class MovedLines:
         return _LOCATION.sub(move, text)
 
     def is_edited(self, place: str) -> bool:
-        """Return whether base's line at `FILE:LINE` is no longer in its file as it was."""
+        """Return whether base's line at `FILE:LINE`, or else the name `place`, has gone from its file."""
         if not (match := _LOCATION.fullmatch(place)):
-            return False
+            name = re.compile(rb"\b%s\b" % re.escape(place.strip("`").encode()))
+            has = ([any(map(name.search, _lines(path))) for path in pair] for pair in self._changed)
+            return [True, False] in has
         line, pairs = int(match["line"]), self._by_name.get(PurePosixPath(match["file"] or "").name, [])
         return any(set(_lines(base)[line - 1 : line]) - set(_lines(patched)) for base, patched in pairs)
 

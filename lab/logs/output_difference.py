@@ -22,6 +22,7 @@ _INCIDENTAL = [
         *TIMES,
         *MADE_UP_NAMES,
         (r"==\d++==", "==<pid>=="),
+        (r"-\d++-g[0-9a-f]{7,}+\b", "-<commit>"),  # from `git describe`
         (r"(?i)\b(pid|tid|ppid|lwp)([ =:#]{1,3})\d++\b", r"\1\2<pid>"),
         (r"(: line \d++:) ++\d++ (?=[A-Z])", r"\1 <pid> "),
         (r" ?\(core dumped\)| - core dumped| ?\(BuildId: [0-9a-f]++\)|\+0x[0-9a-f]++", ""),

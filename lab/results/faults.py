@@ -1,22 +1,23 @@
 """The faults that instruments see, and which of them base lacks."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
 
 from lab.logs.moved_lines import MovedLines
 
 
-class Site(NamedTuple):
+@dataclass(frozen=True)
+class Site:
     """What tells one fault from another."""
 
     kind: str
     places: tuple[str, ...] = ()
     """Each is `FILE:LINE`, or a function where that is not known. A race has two."""
-    functions: tuple[str, ...] = ()
     object: str = ""
     """The memory that it is about. One helper may have an old fault on one object, and a new on another."""
+    traits: str = field(default="", compare=False)
+    """What stays when its code is rearranged, such as the sizes of the access and of the block."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,6 @@ class Fault:
     cases: frozenset[str] = frozenset()
     """Those that are known to have had it, whatever they printed."""
     process: str = ""
-
-    @classmethod
-    def plain(cls, cause: str, report: str = "") -> "Fault":
-        """Return a fault that its `cause` says all about."""
-        return cls(cause, cause, report or cause, cause, Site(cause))
 
 
 def distinct(faults: Iterable[Fault]) -> tuple[Fault, ...]:
@@ -60,14 +56,14 @@ def new_sites(base: Iterable[Site], patched: Iterable[Site], moved: MovedLines) 
     def places(old: Site) -> set[str]:
         return {moved.follow(place, named) for place in old.places}
 
-    likenesses: tuple[Callable[[Site, Site], bool], ...] = (
-        lambda old, new: places(old) == set(new.places) and moved.follow(old.object, named) == new.object,
-        # The object has another name, or another function allocates it.
-        lambda old, new: places(old) == set(new.places),
-        # The code went to another file, or was written again.
-        lambda old, new: old.functions == new.functions and any(map(moved.is_edited, old.places)),
-    )
-    for is_like in likenesses:
+    def is_same(old: Site, new: Site) -> bool:
+        return places(old) == set(new.places) and moved.follow(old.object, named) == new.object
+
+    def is_rearranged(old: Site, new: Site) -> bool:
+        is_explained = places(old) == set(new.places) or any(map(moved.is_edited, old.places))
+        return old.traits == new.traits and is_explained
+
+    for is_like in (is_same, is_rearranged):
         for new in list(left):
             if twin := next((old for old in olds if old.kind == new.kind and is_like(old, new)), None):
                 olds.remove(twin)

@@ -6,8 +6,11 @@ from typing import TypeVar
 
 from lab.logs.signature import signature
 from lab.results.faults import Fault, distinct
-from lab.results.model import Case, CheckResult, Symptoms
+from lab.results.model import Case, CheckResult, Fact, Symptoms, has_fact
+from lab.results.patterns import series
 
+MAY_HAVE_FAULT = "may-have-fault"
+"""The fact of a passed case that comes after a fault in its process."""
 ItemT = TypeVar("ItemT", CheckResult, Case)
 
 
@@ -34,6 +37,8 @@ class Pass:
     record: CheckResult | None = None
     completed: bool = False
     """Every command ended well. Another build may still round otherwise, and so fail a comparison."""
+    tells_cases: bool = True
+    """Whether a case that passed in it is known to have had no fault."""
 
 
 def newly_failed(ordinary: CheckResult, done: Pass) -> list[str]:
@@ -43,6 +48,13 @@ def newly_failed(ordinary: CheckResult, done: Pass) -> list[str]:
     passed = {case.name for case in ordinary.cases if case.outcome == "passed"}
     failed = [case.name for case in done.record.cases if case.outcome == "failed" and case.name in passed]
     return failed or [""] * (ordinary.outcome == "passed")
+
+
+def unreached(ordinary: CheckResult, passes: Iterable[Pass]) -> frozenset[str]:
+    """Return the cases that the ordinary run passed, and that none of the `passes` came to."""
+    cases = (case for one in passes if one.record for case in one.record.cases)
+    reached = {case.name for case in cases if not has_fact(case, "not-started")}
+    return frozenset(case.name for case in ordinary.cases if case.outcome == "passed") - reached
 
 
 def without_usual(found: Findings, ordinary_output: Iterable[str]) -> Findings:
@@ -69,11 +81,8 @@ def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
         notes[one.instrument] = earlier or own if one.record else earlier + own
     ran = [(one, one.record) for one in passes if one.record]
     for one, _ in ran:
-        reached = {
-            case.name for other, its in ran if other.instrument == one.instrument for case in its.cases
-        }
-        missed = [case for case in ordinary.cases if case.outcome == "passed" and case.name not in reached]
-        if missed and one.findings.faults:
+        its = (other for other in passes if other.instrument == one.instrument)
+        if one.findings.faults and unreached(ordinary, its):
             note = f"A fault ended the suite under `{one.instrument}`, so its later cases were not watched."
             notes[one.instrument] += (note,)
     watched = (one for one, record in ran if not one.findings.idle and record.outcome != "error")
@@ -86,7 +95,7 @@ def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
         seconds=ordinary.seconds + sum(record.seconds for _, record in ran),
     )
     if faulty := [(one.findings.faults, record) for one, record in ran if one.findings.faults]:
-        return _failed(result, faulty)
+        return _failed(result, faulty, unreached(ordinary, [one for one in passes if one.tells_cases]))
     for one, record in ran:
         cut_short = not one.completed and (record.outcome, ordinary.outcome) == ("failed", "passed")
         if record.outcome == "error" or cut_short:
@@ -101,7 +110,10 @@ def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
     return result
 
 
-def _failed(result: CheckResult, faulty: Sequence[tuple[Sequence[Fault], CheckResult]]) -> CheckResult:
+def _failed(
+    result: CheckResult, faulty: Sequence[tuple[Sequence[Fault], CheckResult]], unsure: frozenset[str]
+) -> CheckResult:
+    """Return `result` with its faults. Any of those may also be of the `unsure` cases."""
     by_case: dict[str, list[Fault]] = {}
     passed = {case.name for case in result.cases if case.outcome == "passed"}
     for faults, record in faulty:
@@ -111,10 +123,16 @@ def _failed(result: CheckResult, faulty: Sequence[tuple[Sequence[Fault], CheckRe
     owned = {case.name: by_case[case.name] for case in result.cases if case.name in by_case}
     claimed = {fault.site for own in owned.values() for fault in own}
     loose = [fault for fault in every if fault.site not in claimed]
-    cases = tuple(
-        _with_faults(case, its, its, every) if (its := owned.get(case.name)) else case
-        for case in result.cases
-    )
+
+    def marked(case: Case) -> Case:
+        if its := owned.get(case.name):
+            return _with_faults(case, its, its, [*its, *loose])
+        if case.name not in unsure:
+            return case
+        maybe = Symptoms("", sites=tuple(fault.site for fault in every))
+        return replace(case, facts=(*case.facts, Fact(MAY_HAVE_FAULT)), symptoms=(maybe,))
+
+    cases = tuple(map(marked, result.cases))
     hit = [case for case in cases if case.name in owned]
     result = replace(
         _with_faults(result, every, loose, every),
@@ -163,16 +181,12 @@ def _with_faults(item: ItemT, faults: Sequence[Fault], own: Sequence[Fault], eve
     """Return `item`, failed for the first of `faults`. Its `own` are judged among `every` one."""
     before, sites = item.symptoms or (Symptoms("", compare="additions"),), tuple(one.site for one in every)
     symptoms = tuple(replace(run, faults=distinct(own), sites=sites) for run in before)
-    return replace(failed_for(item, faults), symptoms=symptoms)
+    own_signature = signature(*sorted({fault.cause for fault in faults}))
+    return replace(shown_by(item, faults), outcome="failed", signature=own_signature, symptoms=symptoms)
 
 
-def failed_for(item: ItemT, faults: Sequence[Fault]) -> ItemT:
+def shown_by(item: ItemT, faults: Sequence[Fault]) -> ItemT:
     """Return `item`, with the first of `faults` as its cause."""
-    causes = sorted({fault.cause for fault in faults})
-    return replace(
-        item,
-        outcome="failed",
-        reason=faults[0].headline,
-        excerpt=faults[0].report,
-        signature=signature(*causes),
-    )
+    first, *others = dict.fromkeys(fault.headline for fault in distinct(faults))
+    also = f"It also has: {series(others, most=3)}\n" if others else ""
+    return replace(item, reason=first, excerpt=also + faults[0].report)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from lab.logs.moved_lines import MovedLines
 from lab.logs.warnings import new_warnings
 from lab.results.difference import Difference, Failure, difference, faults_brought
-from lab.results.instrumented import failed_for
+from lab.results.instrumented import MAY_HAVE_FAULT, shown_by
 from lab.results.model import (
     OVER_BUDGET,
     AnyRecord,
@@ -235,15 +235,29 @@ def _judge_case(base: list[Case], patched: list[Case], moved: MovedLines, base_i
     if started and not any(has_fact(one, "inverted") for one in started):
         patched = [_as_it_ran(one) for one in patched]
     verdict, text = _verdict_of_tries(started, patched, moved)
+    if verdict == "fixed" and has_fact(shown, MAY_HAVE_FAULT):
+        verdict = "unchanged"
+    elif (
+        verdict == "regressed"
+        and has_fact(started[0], MAY_HAVE_FAULT)
+        and _has_only_old(started, shown, moved)
+    ):
+        verdict = "still-failing"
     case = replace(_worst(patched), verdict=verdict, difference=text)
     if verdict == "failing-differently" and (faults := faults_brought(started, case, moved)):
-        return failed_for(case, faults)
+        return shown_by(case, faults)
     if verdict not in (*BROKEN, "new") and _lost_subtests(_worst(started or patched), case):
         return replace(case, verdict="missing", reason="a subtest that base ran is skipped or marked TODO")
     if verdict in BROKEN and case.outcome == "xfailed":
         why = f" ({case.reason})" if case.reason else ""
         return replace(case, reason=f"it fails, and the change marks it as expected to{why}")
     return _with_doubt(case, started, patched)
+
+
+def _has_only_old(base: list[Case], patched: Case, moved: MovedLines) -> bool:
+    """Return whether `patched` fails by nothing but instruments' faults that base has too."""
+    by_faults = all(run.faults and not run.text for run in patched.symptoms)
+    return bool(patched.symptoms) and by_faults and not faults_brought(base, patched, moved)
 
 
 def _as_it_ran(case: Case) -> Case:
@@ -303,7 +317,7 @@ def _judge_check(
     verdict, text = _verdict_of_tries(base, patched, moved, cases_changed=cases_changed)
     known = [case.verdict in ("still-failing", "flaky") for case in cases if case.outcome == "failed"]
     if verdict in ("regressed", "failing-differently") and (faults := faults_brought(base, after, moved)):
-        after = replace(failed_for(after, faults), facts=(*after.facts, Fact("own-fault")))
+        after = replace(shown_by(after, faults), facts=(*after.facts, Fact("own-fault")))
     elif verdict == "failing-differently" and known and all(known):
         after = replace(after, reason=f"it goes wrong outside its cases too; {after.reason}", excerpt=None)
     if base:

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from lab.targets.cpuinfo import this_machine
+from tests.projects.changes import cases, run_change
 from tests.support import diff, need
 
 
@@ -143,3 +144,11 @@ def test_a_load_that_ends_in_a_blocks_padding_is_caught(lab):
     assert done.check("tail")["reason"].startswith("16-byte NEON load, 0 bytes past a block of 28"), done
     aligned = done.check("aligned")
     assert (aligned["outcome"], "It needs aligned blocks" in aligned["notes"][0]) == ("passed", True)
+
+
+def test_an_old_fault_that_ends_a_makefiles_loop_hides_no_later_test(lab):
+    code = "#include <stdlib.h>\nint main(void) { return ((volatile char *)calloc(16, 1))[%d] & 0; }\n"
+    project = {"a.c": code % 16, "b.c": code % 0}
+    project["Makefile"] = "all: a b\ncheck: all\n\tfor t in a b; do ./$$t || exit 1; done\n"
+    done = run_change(lab, project, {"b.c": code % 17}, "--instrument", "guard-pages")
+    assert cases(done) == {"./a": "still-failing", "./b": "regressed"}, done

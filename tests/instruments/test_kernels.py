@@ -96,3 +96,14 @@ def test_python_and_numpy_raise_no_alarm(lab):
     check = lab.run(scenario, "--instrument", "kernels", "--target", ARM).check()
     assert (check["outcome"], check["instruments"]) == ("passed", ["kernels"]), check
     assert "gemm" in check["notes"][0]
+
+
+def test_a_kernel_that_is_only_renamed_keeps_its_old_fault(lab):
+    project = {
+        "k.S": ".global twice\ntwice:\nfmov d8, 1.0\nret\n",
+        "t.c": "void twice(void);\nint main(void) { twice(); }\n",
+        "Makefile": "t: t.c k.S\n\t$(CC) -o t $^\ncheck: t\n\t./t\n",
+    }
+    renamed = {name: text.replace("twice", "doubled") for name, text in project.items()}
+    done = run_change(lab, project, renamed, "--instrument", "kernels", target="aarch64/neoverse-n1")
+    assert cases(done) == {"./t": "still-failing"}, done

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from tests.projects.changes import MAKEFILE, cases, run_change, run_folder
@@ -161,10 +163,11 @@ CALLER = "int get(int);\nint main(int n, char **v) { return get(3 + n), 0; }\n"
     [
         ({"a.c": LOOKUP.replace("table", "weights")}, 0),
         ({"a.c": "int other;\n", "b.c": LOOKUP}, 0),
+        ({"a.c": "int at(int *p) { return *p; }\n" + LOOKUP.replace("table[i]", "at(table + i)")}, 0),
         (
             {
                 "a.c": LOOKUP.replace("[4];\n", "[5];\n").replace(
-                    "{\n", "{\n  ((volatile int *)table)[i + 1];\n"
+                    "{\n", "{\n  ((volatile int *)table)[i + 2];\n"
                 )
             },
             1,
@@ -190,6 +193,11 @@ AFTER = {"b.c": _program(OLD, FREED, "p[0];"), "c.c": _program(FREED, "p[0];")}
 @pytest.mark.parametrize(
     "project",
     [
+        {"Makefile": "all: a b c\ncheck: all\n\t./a\n\t./b\n\t./c\n"},
+        {
+            "meson.build": "project('p', 'c')\nforeach t : ['a', 'b', 'c']\n"
+            "test(t, executable(t, t + '.c'))\nendforeach\n"
+        },
         {"Makefile": "all: a b c\ncheck: all\n\ts=0; for t in a b c; do ./$$t || s=1; done; exit $$s\n"},
         {
             "CMakeLists.txt": "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nenable_testing()\n"
@@ -199,16 +207,59 @@ AFTER = {"b.c": _program(OLD, FREED, "p[0];"), "c.c": _program(FREED, "p[0];")}
 )
 def test_a_new_fault_after_an_old_one_is_shown_with_its_case(lab, project):
     done = run_change(lab, BEFORE | project, AFTER, "--instrument", "address")
-    assert list(cases(done).values()) == ["still-failing", "failing-differently", "regressed"], done
-    assert "use-after-free in main at b.c:6" in list(cases(done, "reason").values())[1]
+    assert [verdict for _, verdict in sorted(cases(done).items())] == [
+        "still-failing",
+        "failing-differently",
+        "regressed",
+    ], done
+    assert "use-after-free in main at b.c:6" in sorted(cases(done, "reason").items())[1][1]
     assert "`tests`" not in done.stdout
 
 
 def test_a_new_fault_that_no_case_is_known_to_have_is_shown_too(lab):
-    project = {"Makefile": "all: a b c\ncheck: all\n\t./c\n\t./a\n\t./b\n"}
+    script = "#!/bin/sh\n./a || exit\n./b\n"
+    project = {"Makefile": "all: a b c\ncheck: all\n\t./c\n\t./both\n", "both": script}
     done = run_change(lab, BEFORE | project, AFTER, "--instrument", "address")
-    assert cases(done)["./c"] == "regressed" and cases(done)["./a"] != "failing-differently", done
+    assert cases(done) == {"./c": "regressed", "./both": "still-failing"}, done
     assert "use-after-free in main at b.c:6" in done.stdout, done
+
+
+def test_a_case_with_two_faults_is_replayed_as_it_was(lab):
+    project = {"Makefile": "all: b\ncheck: b\n\t./b\n"}
+    done = run_change(lab, BEFORE | project, AFTER, "--instrument", "address", "--fail-on", "regression")
+    again = lab("repro", done.folder, "--side", "patched", "--case", "./b", "--out", "again")
+    assert (again.status, "Reproduced" in again.stdout) == (1, True), again
+    assert "It also has: AddressSanitizer: heap-use-after-free" in again.stdout
+
+
+def test_a_leak_that_takes_the_place_of_a_mended_one_is_new(lab):
+    code = """#include <stdlib.h>
+        void *volatile last;
+        void get(void) { last = malloc(8); }
+        int main(void) {
+          get();
+          %s
+          get();
+          %s
+          get();
+        }"""
+    old, new = code % ("", "free(last);"), code % ("free(last);", "")
+    options = ("--instrument", "address", "--fail-on", "regression")
+    assert run_change(lab, {"t.c": old, "Makefile": MAKEFILE}, {"t.c": new}, *options).status == 1
+
+
+def test_a_fault_is_not_fixed_by_an_earlier_case_of_its_process(lab):
+    start = "#include <gtest/gtest.h>\nint *block = new int[1];\n"
+    start += "[[gnu::noipa]] int get() { return block[1]; }\n"
+    first, last = "TEST(T, First) { get(); }\n", "TEST(T, Last) { get(); }\n"
+    project = {"t.cc": start + last, "Makefile": f"LDLIBS = -lgtest -lgtest_main\n{MAKEFILE}"}
+    packages = ("libgtest-dev", "doctest-dev", "libcatch2-dev")  # Other tests have made this image.
+    options = ("--instrument", "address", *(f"--package={name}" for name in packages))
+    done = run_change(lab, project, {"t.cc": start + first + last}, *options)
+    assert cases(done)["./t.T.Last"] == "unchanged", done
+    shutil.rmtree(lab.folder / "p")
+    done = run_change(lab, project | {"t.cc": start + first + last}, {"t.cc": start + last}, *options)
+    assert cases(done)["./t.T.Last"] == "still-failing", done
 
 
 def test_a_fault_in_a_hot_loop_is_reported_once(lab):

@@ -248,3 +248,12 @@ def test_a_test_of_gits_history_is_not_judged(lab, reads):
     git(folder, "commit", "--allow-empty", "-m", "later")
     done = run_folder(lab, {})
     assert done.status == 3 and "git's history" in done.stdout, done
+
+
+def test_an_old_failure_that_prints_its_version_is_the_same_failure(lab):
+    write(lab, {"Makefile": "all:\ncheck:\n\t./t.sh\n", "t.sh": "#!/bin/sh\ngit describe; false\n"})
+    commit_all(folder := lab.folder / "p")
+    git(folder, "tag", "v1")
+    git(folder, "commit", "--allow-empty", "-m", "later")
+    done = run_folder(lab, {"README": "new"}, "--base", "main", "--fail-on", "regression")
+    assert done.status == 0, done

@@ -57,15 +57,16 @@ class GuardPages(FaultFinder):
     slowdown = 10
 
     def passes(self, run: RunPass, ordinary: CheckResult) -> Iterator[Pass]:
-        yield (first := run(self))
+        first, *rest = self.to_the_end(run, ordinary)
+        yield from (first, *rest)
         if first.findings.idle or not first.record or first.record.outcome == "error":
             return
-        yield run(GuardPages("start"))
+        yield from GuardPages("start").to_the_end(run, ordinary)
         # Correct code may count on malloc's alignment, so here only a vector load of the padding counts.
-        exact = run(GuardPages(_EXACT))
-        if exact.findings.faults:
-            yield exact
-        elif newly_failed(ordinary, exact) and not first.findings.faults:
+        exact = list(GuardPages(_EXACT).to_the_end(run, ordinary))
+        if faulty := [one for one in exact if one.findings.faults]:
+            yield from faulty
+        elif newly_failed(ordinary, exact[0]) and not first.findings.faults:
             yield Pass(self.name, Findings(notes=(_NEEDS_ALIGNMENT,)))
 
     def prepare(self, cell: Cell) -> Setup:
@@ -157,5 +158,7 @@ def _fault(cell: Cell, fields: Sequence[str], frames: dict[str, list[_Frame]]) -
     # Sizes and distances are left out, so that one fault is one cause at every vector length.
     kind = f"{what.rpartition(' ')[2]} {side} a block"
     cause = f"{kind} allocated in {maker.name}, in {here.name} {place}"
-    site = Site(kind, (PurePosixPath(here.source).name or here.name,), (here.name,), maker.name)
+    site = Site(
+        kind, (PurePosixPath(here.source).name or here.name,), maker.name, f"{what} {distance} {size}"
+    )
     return Fault(headline, cause, "\n".join(lines), mark, site)

@@ -1,20 +1,21 @@
 """The base classes of instruments: the observers that a user asks for, each with a run of its own."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from lab.cache.store import Cache
 from lab.checks.observer import RECORDS, Observer, Seen, Setup
 from lab.results.faults import Fault
-from lab.results.instrumented import Findings, Pass
+from lab.results.instrumented import Findings, Pass, unreached
 from lab.results.model import CheckResult
 from lab.targets.choose import Cpu
 
 if TYPE_CHECKING:  # `lab validate` imports this file, and should start quickly.
     from lab.checks.instruments.coverage.changes import ChangedFile
 
+MOST_TURNS = 200
 NOTICE_COMPILERS = Setup(
     env={"LAB_COMPILER_LAUNCHER": "/lab/notice-compiler"},
     files={"/lab/notice-compiler": Path(__file__).with_name("notice-compiler.sh").read_text()},
@@ -64,12 +65,28 @@ class FaultFinder(Instrument[Findings]):
     """The pass that this is. It is a part of the log's name."""
     time_limit: float | None = field(default=None, kw_only=True)
     """The seconds that this pass may take, if fewer than the check's."""
+    spared: frozenset[str] = field(default=frozenset(), kw_only=True)
+    """The cases that must not run in this pass."""
     may_cause_hangs: ClassVar[bool] = False
     """Whether its passes get a time-out by the ordinary run's time, since the check's own may be hours."""
 
     def passes(self, run: RunPass, ordinary: CheckResult) -> Iterator[Pass]:
         """Run the check as often as the instrument needs, and yield the passes that count."""
         yield run(self)
+
+    def to_the_end(self, run: RunPass, ordinary: CheckResult) -> Iterator[Pass]:
+        """Run this pass, and again for the cases that a fault has kept from running."""
+        passes = [run(self)]
+        left = unreached(ordinary, passes)
+        while left and passes[-1].findings.faults and len(passes) < MOST_TURNS:
+            cases = (case for one in passes if one.record for case in one.record.cases)
+            done = run(
+                replace(self, spared=frozenset(one.name for one in cases if one.outcome == "failed")), left
+            )
+            if left == (left := unreached(ordinary, [*passes, done])):
+                break
+            passes.append(done)
+        yield from passes
 
     def is_in(self, build: Path) -> bool:
         """Return whether a program in the folder `build` was compiled with the instrument's flags."""

@@ -9,7 +9,13 @@ from itertools import islice
 from pathlib import Path
 from typing import ClassVar, Self
 
-from lab.checks.instruments.instrument import NOTICE_COMPILERS, FaultFinder, RunPass, started_compiler
+from lab.checks.instruments.instrument import (
+    MOST_TURNS,
+    NOTICE_COMPILERS,
+    FaultFinder,
+    RunPass,
+    started_compiler,
+)
 from lab.checks.instruments.sanitizer_reports import (
     MOST_LINES,
     MOST_REPORTS,
@@ -46,8 +52,6 @@ _ADDR2LINE = "/lab/addr2line"
 _NOT_LOADED = re.compile(
     r"ASan runtime does not come first|undefined symbol: __(a|ub|t)san_|libtsan.*static TLS"
 )
-_MOST_ROUNDS = 5
-_MOST_CASES = 200
 
 
 class Sanitizer(FaultFinder):
@@ -85,9 +89,14 @@ class Sanitizer(FaultFinder):
         if faults := done.findings.faults:
             known = {fault.site for fault in faults}
             faults += distinct(one for one in watching._repeated(run, done) if one.site not in known)
-            printed = list(watching._by_case(run, done.record, faults))
-            faults = watching._with_owners(run, faults, printed)
-            yield from (replace(done, findings=replace(done.findings, faults=faults)), *printed)
+            printed = list(watching._then(_PRINTED).to_the_end(run, ordinary)) if ordinary.cases else []
+            faults = watching._with_owners(
+                run, faults, printed, frozenset(case.name for case in ordinary.cases)
+            )
+            yield from (
+                replace(done, findings=replace(done.findings, faults=faults), tells_cases=False),
+                *printed,
+            )
             return
         yield done
         if self.blames_crashes and not done.completed and (failed := newly_failed(ordinary, done)):
@@ -106,34 +115,24 @@ class Sanitizer(FaultFinder):
         is_whole = again.record and again.record.seconds < seconds
         return again.findings.faults if is_whole and len(again.findings.faults) < MOST_REPORTS else ()
 
-    def _with_owners(self, run: RunPass, faults: tuple[Fault, ...], printed: list[Pass]) -> tuple[Fault, ...]:
-        """Run each faulty case alone to learn all its faults, since it has printed only its first."""
+    def _with_owners(
+        self, run: RunPass, faults: tuple[Fault, ...], printed: list[Pass], every: frozenset[str]
+    ) -> tuple[Fault, ...]:
+        """Run each faulty one of `every` case alone, since it has printed only its first fault."""
         cases = (faults_by_case(one.findings.faults, one.record.cases) for one in printed if one.record)
         firsts = {name: own[0].site for by_name in cases for name, own in by_name.items()}
+        # A runner can't choose among the cases inside its tests.
+        tests = [name for name in firsts if not any(name.startswith(f"{other}.") for other in firsts)]
         owners: dict[Site, set[str]] = defaultdict(set)
-        alone = self._then(_ALONE)
-        for name, first in firsts.items() if distinct(faults)[1:] and len(firsts) <= _MOST_CASES else ():
+        for name in tests if distinct(faults)[1:] and len(tests) <= MOST_TURNS else ():
+            alone = replace(self._then(_ALONE), spared=every - {name})
             done = run(alone, only := frozenset([name]))
             # Some runners run the other cases all the same.
-            for site in _in_process_of(first, alone._repeated(run, done, only) or done.findings.faults):
+            for site in _in_process_of(
+                firsts[name], alone._repeated(run, done, only) or done.findings.faults
+            ):
                 owners[site].add(name)
         return tuple(replace(fault, cases=frozenset(owners[fault.site])) for fault in faults)
-
-    def _by_case(self, run: RunPass, first: CheckResult | None, faults: Iterable[Fault]) -> Iterator[Pass]:
-        """Run it so that a fault ends its case, and again for the cases that this kept from running."""
-        left = frozenset(case.name for case in first.cases) if first else frozenset()
-        unclaimed = {fault.site for fault in faults}
-        for number in range(_MOST_ROUNDS):
-            if not (left and unclaimed):
-                break
-            yield (done := run(self._then(f"{number or ''}{_PRINTED}"), left if number else frozenset()))
-            ran = (
-                {case.name for case in done.record.cases if case.outcome != "skipped"}
-                if done.record
-                else set()
-            )
-            causes = {fault.site for fault in done.findings.faults}
-            left, unclaimed = left - ran, unclaimed - causes if unclaimed & causes else set()
 
     def _then(self, which: str) -> Self:
         return replace(self, which="-".join(filter(None, [self.which, which])))
@@ -195,5 +194,5 @@ def _with_crashes(done: Pass, failed: Collection[str]) -> Pass:
     for case in done.record.cases if done.record else ():
         if case.name in failed and case.signal in ("SIGSEGV", "SIGBUS", "SIGFPE"):
             cause = f"killed by {case.signal}, only in the build for `{done.instrument}`"
-            faults.append(replace(Fault.plain(cause), cases=frozenset({case.name})))
+            faults.append(Fault(cause, cause, cause, cause, Site(cause), cases=frozenset({case.name})))
     return replace(done, findings=replace(done.findings, faults=tuple(faults)))

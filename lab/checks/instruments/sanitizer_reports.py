@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from lab.logs.excerpt import excerpt_of
@@ -17,6 +17,9 @@ _START = re.compile(
 )
 _UNDEFINED = re.compile(r"(?P<place>[^:]+:\d+)(?::\d+)?: runtime error: (?P<kind>.*)")
 _FIGURE = re.compile(r"-?\b(?:\d[\w.]*(?:[-+]\d+)?|inf|nan)\b")
+_SIZES = re.compile(
+    r"(?:READ|WRITE) of size \d+|\d+ bytes (?:after|before|inside)|\d+-byte region|leak of \d+"
+)
 _GLOBAL = re.compile(r"(?:global variable|Location is global) '([^']+)'")
 _ALLOCATED = re.compile(r"allocated by .*thread.*:$|located in stack of thread .* in frame$")
 _LEAK = "Direct leak of "
@@ -34,7 +37,7 @@ def reports_in(file: Path) -> Iterator[list[str]]:
         if start := _START.search(line):
             yield from filter(None, [report])
             report = [line[start.start() :].rstrip()]
-        elif line.startswith(_LEAK) and any(one.startswith(_LEAK) for one in report):
+        elif line.startswith(_LEAK) and _is_leak(report):
             yield report  # One report lists all of a process's leaks.
             report = [report[0], line]
         elif 0 < len(report) < MOST_LINES:
@@ -49,13 +52,30 @@ def fault_of(report: list[str]) -> Fault | None:
     frame, kind = first_frame(report[1:]), found.sanitizer
     if undefined := _UNDEFINED.match(report[0]):
         frame, kind = Frame(frame.function if frame else "", undefined["place"]), undefined["kind"]
-    site = site_of(_FIGURE.sub("", kind.removesuffix(f" in {frame}")), [*filter(None, [frame])], report)
+    frames = _own_frames(report)[:2] if _is_leak(report) else [*filter(None, [frame])]
+    plain = _FIGURE.sub("", kind.removesuffix(f" in {frame}"))
+    site = site_of(
+        plain,
+        frames,
+        report,
+        " ".join(
+            _FIGURE.findall(re.sub(r"0x\w+", "", kind)) if undefined else _SIZES.findall("\n".join(report))
+        ),
+    )
     return Fault(found.sanitizer, found.sanitizer, found.text, report[0], site)
 
 
-def site_of(kind: str, frames: Sequence[Frame], report: list[str]) -> Site:
-    places = tuple(frame.place or frame.function for frame in frames)
-    return Site(kind, places, tuple(sorted(frame.function for frame in frames)), _object_in(report))
+def site_of(kind: str, frames: Sequence[Frame], report: list[str], traits: str) -> Site:
+    return Site(kind, tuple(frame.place or frame.function for frame in frames), _object_in(report), traits)
+
+
+def _is_leak(report: list[str]) -> bool:
+    return any(line.startswith(_LEAK) for line in report)
+
+
+def _own_frames(report: list[str]) -> list[Frame]:
+    """Return the software's frames. A leak's first may be that of a wrapper of malloc."""
+    return [frame for line in report if (frame := own_frame([line]))]
 
 
 def _object_in(report: list[str]) -> str:
@@ -63,9 +83,6 @@ def _object_in(report: list[str]) -> str:
     for number, line in enumerate(report):
         if named := _GLOBAL.search(line):
             return f"`{named[1]}`"
-        if line.startswith(_LEAK):  # Its place may be a wrapper of malloc.
-            frames = filter(None, (own_frame([one]) for one in takewhile(str.strip, report[number:])))
-            return next((frame.function for frame in islice(frames, 1, 2)), "")
         if _ALLOCATED.search(line) and (frame := own_frame(list(takewhile(str.strip, report[number:])))):
             return f"a block from {frame.place or frame.function}"
     return ""

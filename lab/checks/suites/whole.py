@@ -39,8 +39,9 @@ def run_whole(cell: Cell, script: str, format: str, report: str | None, split: b
         format, report = "meson", f"{mesons[1]}.json"
     kind = _FORMATS[format]
     earlier = cell.cases.finished_earlier if kind.resumes else {}
+    spared = {name: Case(name=name, outcome="passed") for name in cell.cases.spared if kind.resumes}
     with scratch_output(cell) as output, cell.cases.out_of_order() if earlier else nullcontext():
-        run = kind(cell, script, report, output, earlier).run()
+        run = kind(cell, script, report, output, earlier or spared).run()
         cell.cases.so_far(None, run.cases)
     if earlier and must_run_again(run, cell, shares_files=split is False or kind.shares_files):
         with scratch_output(cell) as output:

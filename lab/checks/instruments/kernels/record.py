@@ -95,24 +95,18 @@ class Calls:
     def _faults(self, kernels: Mapping[int, str]) -> Iterator[Fault]:
         for where, tests in self._cases.items():
             if isinstance(where, _Place):
-                causes = [f"{self._title(where)} runs code that was written again with no flush"]
-                headline = f"{causes[0]} of the instruction cache"
+                name, kinds = self._title(where), ["runs code that was written again with no flush"]
+                headline = f"{name} {kinds[0]} of the instruction cache"
                 advice = "Call `__builtin___clear_cache` after the write. A real core may run the old code."
             else:
                 numbers = sorted(self._clobbers[where])
                 names = [f"d{one - V0}" if V0 <= one < SP else register_name(one) for one in numbers]
-                causes = [f"{kernels[where]} does not restore {name}" for name in names]
-                headline = f"{kernels[where]} does not restore {series(names, most=8)}"
+                name, kinds = kernels[where], [f"does not restore {one}" for one in names]
+                headline = f"{name} does not restore {series(names, most=8)}"
                 advice = "A function must return with x19 to x29, d8 to d15 and sp as it found them."
-            for cause in causes:
-                yield Fault(
-                    headline,
-                    cause,
-                    f"kernels: {headline}\n{advice}",
-                    headline,
-                    Site(cause),
-                    cases=frozenset(tests),
-                )
+            for kind in kinds:
+                report, site = f"kernels: {headline}\n{advice}", Site(kind, (name,))
+                yield Fault(headline, f"{name} {kind}", report, headline, site, cases=frozenset(tests))
 
     def _file(self, path: str) -> Path | None:
         return file_at(self._cell, path) if path else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from lab.checks.instruments.kernels.plan import V0, Plan, register_name
 from lab.checks.instruments.kernels.record import Watched
-from lab.results.faults import Fault
+from lab.results.faults import Fault, Site
 from lab.results.instrumented import Pass, newly_failed
 from lab.results.model import CheckResult
 
@@ -41,9 +41,10 @@ class Search:
         plan = replace(plan, kernels=keys, registers=registers)
         if len(keys) > 1 or not all(fails(plan) and not fails(without) for _ in range(_CONFIRMATIONS)):
             return None
-        cause = f"{seen.kernels[keys[0]]} reads {_read(plan)}"
+        kernel, kind = seen.kernels[keys[0]], f"reads {_read(plan)}"
+        cause = f"{kernel} {kind}"
         report = f"kernels: {cause}\nThe check passes as it is, and fails when that holds junk at the call."
-        return plan, Fault.plain(cause, report)
+        return plan, Fault(cause, cause, report, cause, Site(kind, (kernel,)))
 
 
 def _least(items: tuple[int, ...], fails: Callable[[tuple[int, ...]], bool]) -> tuple[int, ...]:
