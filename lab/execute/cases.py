@@ -70,7 +70,9 @@ class LiveCases:
         return self._context.times.cases(self._id)
 
     def so_far(self, command: object, finished: Iterable[Case], running: Collection[str] = ()) -> None:
+        finished = list(finished)
         with self._lock:
+            self._facts.failed.update(one.name for one in finished if one.outcome == "failed")
             self._finished |= {one.name: self._marked(one) for one in finished if self.wants(one.name)}
             self._running[command] = tuple(running)
             done = self.finished

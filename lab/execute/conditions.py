@@ -33,6 +33,8 @@ class CommandsSummary:
     longest_wait: float = 0.0
     skipped: dict[str, None] = field(default_factory=dict)
     """The cases that `--skip-case` left out."""
+    failed: set[str] = field(default_factory=set)
+    """The cases that failed, whether or not they were asked for."""
 
     def add(self, exit: Exit, longest_wait: float) -> None:
         self.commands += 1

@@ -79,7 +79,8 @@ class Passes:
         discard(self.folder, name, log=found.is_void or (record.outcome == "passed" and not found.faults))
         if instrument.compiler_flags and not found.is_void:
             found = self._with_builds(instrument, plan, found)
-        return Pass(instrument.name, found, record, completed=collected.facts.failed_status is None)
+        seen = collected.facts
+        return Pass(instrument.name, found, record, seen.failed_status is None, frozenset(seen.failed))
 
     def _with_builds(self, instrument: FaultFinder, plan: CheckPlan, found: Findings) -> Findings:
         """Add to `found` what the instrument's builds show. A recipe runs its tests there, for one target."""

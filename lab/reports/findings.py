@@ -10,7 +10,8 @@ from lab.reports.cells import Pair, cell_of, pairs
 from lab.reports.grid import Tone
 from lab.results.blame import hints
 from lab.results.conclusion import Standing, standing
-from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Metrics, Results, has_fact
+from lab.results.instrumented import LOOSE_FAULT
+from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Metrics, Results
 from lab.results.patterns import CellKey, pattern, series
 
 TITLES: dict[Standing, str] = {
@@ -261,7 +262,7 @@ def _notable(record: AnyRecord) -> Iterator[tuple[Standing, Occurrence]]:
     own_difference = record.difference and not any(
         standing(case) == section and case.verdict != "missing" for case in record.cases
     )
-    is_own = own_crash or own_difference or has_fact(record, "own-fault")
+    is_own = own_crash or own_difference or LOOSE_FAULT in record.facts
     if section and section != "lab" and (section not in covered or is_own):
         yield section, Occurrence(record)
 

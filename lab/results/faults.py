@@ -60,8 +60,9 @@ def new_sites(base: Iterable[Site], patched: Iterable[Site], moved: MovedLines) 
         return places(old) == set(new.places) and moved.follow(old.object, named) == new.object
 
     def is_rearranged(old: Site, new: Site) -> bool:
-        is_explained = places(old) == set(new.places) or any(map(moved.is_edited, old.places))
-        return old.traits == new.traits and is_explained
+        """Whether two of the three hold. Its object may have another name."""
+        is_edited = any(map(moved.is_edited, old.places))
+        return (places(old) == set(new.places)) + (old.traits == new.traits) + is_edited >= 2
 
     for is_like in (is_same, is_rearranged):
         for new in list(left):

@@ -11,6 +11,8 @@ from lab.results.patterns import series
 
 MAY_HAVE_FAULT = "may-have-fault"
 """The fact of a passed case that comes after a fault in its process."""
+LOOSE_FAULT = Fact("loose-fault")
+"""That of a check whose cause is a fault which none of its failed cases has."""
 ItemT = TypeVar("ItemT", CheckResult, Case)
 
 
@@ -37,6 +39,8 @@ class Pass:
     record: CheckResult | None = None
     completed: bool = False
     """Every command ended well. Another build may still round otherwise, and so fail a comparison."""
+    failed: frozenset[str] = frozenset()
+    """The cases that failed, with those that ran only because the runner can't leave them out."""
     tells_cases: bool = True
     """Whether a case that passed in it is known to have had no fault."""
 
@@ -152,6 +156,7 @@ def _failed(
         result,
         reason=loose[0].headline if loose else first,
         excerpt=loose[0].report if loose else f"{hit[0].name}\n{hit[0].excerpt}",
+        facts=(*result.facts, *[LOOSE_FAULT] * bool(loose)),
         metrics=result.metrics | {name: count for name, count in counts.items() if name in result.metrics},
     )
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from lab.logs.moved_lines import MovedLines
 from lab.logs.warnings import new_warnings
 from lab.results.difference import Difference, Failure, difference, faults_brought
-from lab.results.instrumented import MAY_HAVE_FAULT, shown_by
+from lab.results.instrumented import LOOSE_FAULT, MAY_HAVE_FAULT, shown_by
 from lab.results.model import (
     OVER_BUDGET,
     AnyRecord,
@@ -316,12 +316,14 @@ def _judge_check(
     cases_changed = any(case.verdict not in ("unchanged", "still-failing") for case in cases)
     verdict, text = _verdict_of_tries(base, patched, moved, cases_changed=cases_changed)
     known = [case.verdict in ("still-failing", "flaky") for case in cases if case.outcome == "failed"]
-    if verdict in ("regressed", "failing-differently") and (faults := faults_brought(base, after, moved)):
-        after = replace(shown_by(after, faults), facts=(*after.facts, Fact("own-fault")))
+    if faults := faults_brought(base, after, moved) if verdict in BROKEN else []:
+        after = shown_by(after, faults)
     elif verdict == "failing-differently" and known and all(known):
         after = replace(after, reason=f"it goes wrong outside its cases too; {after.reason}", excerpt=None)
     if base:
         verdict = _with_cases(verdict, _worst(base), cases)
+    if verdict in BROKEN and not faults:  # An old fault must not be shown as what the change broke.
+        after = replace(after, facts=tuple(fact for fact in after.facts if fact != LOOSE_FAULT))
     if verdict == "regressed" and has_fact(after, "no-tests"):
         verdict = "missing"
     return _with_doubt(replace(after, verdict=verdict, difference=text, cases=cases), base, patched)

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from lab.targets.cpuinfo import this_machine
-from tests.projects.changes import cases, run_change
+from tests.projects.changes import MAKEFILE, cases, run_change
 from tests.support import diff, need
 
 
@@ -152,3 +152,11 @@ def test_an_old_fault_that_ends_a_makefiles_loop_hides_no_later_test(lab):
     project["Makefile"] = "all: a b\ncheck: all\n\tfor t in a b; do ./$$t || exit 1; done\n"
     done = run_change(lab, project, {"b.c": code % 17}, "--instrument", "guard-pages")
     assert cases(done) == {"./a": "still-failing", "./b": "regressed"}, done
+
+
+@pytest.mark.parametrize("target", ["x86_64", "aarch64/neoverse-n1"])
+def test_a_read_of_one_element_too_many_is_caught_in_the_padding(lab, target):
+    code = "#include <stdlib.h>\nint main(void) { return ((volatile int *)calloc(5, 4))[%d] & 0; }\n"
+    project, after = {"t.c": code % 4, "Makefile": MAKEFILE}, {"t.c": code % 5}
+    done = run_change(lab, project, after, "--instrument", "guard-pages", target=target)
+    assert cases(done) == {"./t": "regressed"}, done

@@ -222,6 +222,23 @@ def test_a_new_fault_that_no_case_is_known_to_have_is_shown_too(lab):
     done = run_change(lab, BEFORE | project, AFTER, "--instrument", "address")
     assert cases(done) == {"./c": "regressed", "./both": "still-failing"}, done
     assert "use-after-free in main at b.c:6" in done.stdout, done
+    alone = run_folder(lab, {}, "--instrument", "address")
+    assert "`tests` fails" in alone.stdout and "overflow in main at b.c:4" in alone.stdout, alone
+
+
+def test_a_case_whose_output_goes_to_a_file_has_its_fault(lab):
+    project = {"Makefile": "all: c\ncheck: c\n\t./c > log 2>&1\n"}
+    done = run_change(lab, BEFORE | project, AFTER, "--instrument", "address")
+    assert list(cases(done).values()) == ["regressed"], done
+
+
+@pytest.mark.parametrize("instrument", ["address", "guard-pages"])
+def test_a_case_is_replayed_past_the_fault_of_an_earlier_one(lab, instrument):
+    project = {name: _program("p[16];", FREED) for name in ("a.c", "b.c")}
+    project["Makefile"] = "all: a b\ncheck: all\n\t./a\n\t./b\n"
+    done = run_folder(lab, project, "--instrument", instrument)
+    again = lab("repro", done.folder, "--case", "./b", "--out", "again")
+    assert "Reproduced" in again.stdout and "`tests: ./b` fails" in again.stdout, again
 
 
 def test_a_case_with_two_faults_is_replayed_as_it_was(lab):

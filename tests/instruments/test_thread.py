@@ -81,3 +81,13 @@ def test_a_sanitizer_that_cannot_start_is_no_pass(lab):
         checks: {name: t, run: 'TSAN_OPTIONS=$TSAN_OPTIONS:suppressions=/nowhere ./t'}
     """
     assert lab.run(scenario, "--target", "x86_64", "--instrument", "thread").check()["outcome"] == "error"
+
+
+def test_an_old_race_stays_old_when_its_function_and_its_variable_are_renamed(lab):
+    code = """#include <pthread.h>
+        int old_hits;
+        void *old_work(void *none) { old_hits++; return 0; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, old_work, 0); old_work(0); pthread_join(t, 0); }
+    """
+    project, renamed = {"t.c": code, "Makefile": MAKEFILE}, {"t.c": code.replace("old_", "lib_")}
+    assert cases(run_change(lab, project, renamed, "--instrument", "thread")) == {"./t": "still-failing"}

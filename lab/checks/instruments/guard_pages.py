@@ -62,7 +62,7 @@ class GuardPages(FaultFinder):
         if first.findings.idle or not first.record or first.record.outcome == "error":
             return
         yield from GuardPages("start").to_the_end(run, ordinary)
-        # Correct code may count on malloc's alignment, so here only a vector load of the padding counts.
+        # Correct code may count on malloc's alignment, so here only a load of the padding counts.
         exact = list(GuardPages(_EXACT).to_the_end(run, ordinary))
         if faulty := [one for one in exact if one.findings.faults]:
             yield from faulty
@@ -94,9 +94,9 @@ class GuardPages(FaultFinder):
                 kind, *fields = line.split("\t")
                 said.get(kind, []).append(fields)
         raw = [fields for fields in said["fault"][:_MOST_FAULTS] if "allocated" in fields[6:-1]]
-        if self.which == _EXACT:
-            raw = [fields for fields in raw if _is_vector_load_of_padding(cell, fields)]
         frames = _symbolize(cell, {word for fields in raw for word in fields[6:] if word != "allocated"})
+        if self.which == _EXACT:
+            raw = [fields for fields in raw if _is_load_of_padding(cell, fields, frames)]
         faults, notes = tuple(_fault(cell, fields, frames) for fields in raw), []
         if count := sum(int(fields[0]) for fields in said["unguarded"] if fields and fields[0].isdigit()):
             # Rounded, so that the cells share one note.
@@ -111,10 +111,12 @@ class GuardPages(FaultFinder):
         return Findings(faults=faults, notes=tuple(notes), is_void=self.which == _EXACT and not faults)
 
 
-def _is_vector_load_of_padding(cell: Cell, fields: Sequence[str]) -> bool:
-    _, access, distance, size, vector, code, *_ = fields
+def _is_load_of_padding(cell: Cell, fields: Sequence[str], frames: dict[str, list[_Frame]]) -> bool:
+    """Return whether it is a vector's, or the software's own. The system may know its malloc's padding."""
+    _, access, distance, size, vector, code, first, *_ = fields
     what, _ = describe_access(cell.target.arch, bytes.fromhex(code), int(vector), access)
-    return 0 <= int(distance) < -int(size) % 16 and bool(re.search(r"(NEON|SVE|SSE|AVX).* load", what))
+    counts = re.search("NEON|SVE|SSE|AVX", what) or not all(one.is_system for one in frames.get(first, ()))
+    return 0 <= int(distance) < -int(size) % 16 and what.endswith("load") and bool(counts)
 
 
 def _symbolize(cell: Cell, addresses: set[str]) -> dict[str, list[_Frame]]:

@@ -76,16 +76,11 @@ class FaultFinder(Instrument[Findings]):
 
     def to_the_end(self, run: RunPass, ordinary: CheckResult) -> Iterator[Pass]:
         """Run this pass, and again for the cases that a fault has kept from running."""
-        passes = [run(self)]
-        left = unreached(ordinary, passes)
-        while left and passes[-1].findings.faults and len(passes) < MOST_TURNS:
-            cases = (case for one in passes if one.record for case in one.record.cases)
-            done = run(
-                replace(self, spared=frozenset(one.name for one in cases if one.outcome == "failed")), left
-            )
-            if left == (left := unreached(ordinary, [*passes, done])):
+        passes, spared = [run(self)], frozenset[str]()
+        while passes[-1].findings.faults and len(passes) < MOST_TURNS and passes[-1].failed - spared:
+            if not (left := unreached(ordinary, passes)):
                 break
-            passes.append(done)
+            passes.append(run(replace(self, spared=(spared := spared | passes[-1].failed)), left))
         yield from passes
 
     def is_in(self, build: Path) -> bool:

@@ -90,13 +90,9 @@ class Sanitizer(FaultFinder):
             known = {fault.site for fault in faults}
             faults += distinct(one for one in watching._repeated(run, done) if one.site not in known)
             printed = list(watching._then(_PRINTED).to_the_end(run, ordinary)) if ordinary.cases else []
-            faults = watching._with_owners(
-                run, faults, printed, frozenset(case.name for case in ordinary.cases)
-            )
-            yield from (
-                replace(done, findings=replace(done.findings, faults=faults), tells_cases=False),
-                *printed,
-            )
+            faults = _with_programs(watching._with_owners(run, faults, printed, ordinary), printed, ordinary)
+            yield replace(done, findings=replace(done.findings, faults=faults), tells_cases=False)
+            yield from printed
             return
         yield done
         if self.blames_crashes and not done.completed and (failed := newly_failed(ordinary, done)):
@@ -116,21 +112,19 @@ class Sanitizer(FaultFinder):
         return again.findings.faults if is_whole and len(again.findings.faults) < MOST_REPORTS else ()
 
     def _with_owners(
-        self, run: RunPass, faults: tuple[Fault, ...], printed: list[Pass], every: frozenset[str]
+        self, run: RunPass, faults: tuple[Fault, ...], printed: list[Pass], ordinary: CheckResult
     ) -> tuple[Fault, ...]:
-        """Run each faulty one of `every` case alone, since it has printed only its first fault."""
+        """Run each faulty case alone, since it has printed only its first fault."""
         cases = (faults_by_case(one.findings.faults, one.record.cases) for one in printed if one.record)
         firsts = {name: own[0].site for by_name in cases for name, own in by_name.items()}
         # A runner can't choose among the cases inside its tests.
         tests = [name for name in firsts if not any(name.startswith(f"{other}.") for other in firsts)]
         owners: dict[Site, set[str]] = defaultdict(set)
         for name in tests if distinct(faults)[1:] and len(tests) <= MOST_TURNS else ():
-            alone = replace(self._then(_ALONE), spared=every - {name})
+            alone = replace(self._then(_ALONE), spared=frozenset(one.name for one in ordinary.cases) - {name})
             done = run(alone, only := frozenset([name]))
-            # Some runners run the other cases all the same.
-            for site in _in_process_of(
-                firsts[name], alone._repeated(run, done, only) or done.findings.faults
-            ):
+            seen = alone._repeated(run, done, only) or done.findings.faults
+            for site in _in_process_of(firsts[name], seen):  # Some runners run the other cases all the same.
                 owners[site].add(name)
         return tuple(replace(fault, cases=frozenset(owners[fault.site])) for fault in faults)
 
@@ -187,6 +181,24 @@ def _in_process_of(first: Site, faults: Iterable[Fault]) -> list[Site]:
         processes.setdefault(fault.process, []).append(fault.site)
     found = [sites for sites in processes.values() if sites[0] == first]
     return found[0] if len(found) == 1 else []
+
+
+def _with_programs(
+    faults: tuple[Fault, ...], printed: list[Pass], ordinary: CheckResult
+) -> tuple[Fault, ...]:
+    """Give each fault that no case has shown to the case that runs its program, if just one does."""
+    shown = {fault.site for one in printed for fault in one.findings.faults}
+    runners = defaultdict(list)
+    for case in ordinary.cases:
+        program = next((fact.text for fact in case.facts if fact.kind == "program"), case.name)
+        runners[f"report.{program.rpartition('/')[2]}"].append(case.name)
+
+    def owned(fault: Fault) -> Fault:
+        names = runners[fault.process.rpartition(".")[0]]
+        is_loose = not fault.cases and fault.site not in shown
+        return replace(fault, cases=frozenset(names)) if is_loose and len(names) == 1 else fault
+
+    return tuple(map(owned, faults))
 
 
 def _with_crashes(done: Pass, failed: Collection[str]) -> Pass:

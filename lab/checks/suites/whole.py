@@ -111,6 +111,7 @@ class _Suite(ABC):
         fail_running(parsed, exit, follower.hung)
         for name in parsed.running.keys() - parsed.cases.keys():
             parsed.cases.add(not_run(name, "it was stopped with a case that hung"))
+        cell.cases.so_far(None, parsed.cases.values())
         wanted = [
             case
             for case in parsed.cases.values()
