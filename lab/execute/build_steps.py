@@ -103,9 +103,8 @@ class BuildRunner:
         inputs, cache = self.inputs, self.inputs.context.cache
         with cache.scratch() as folder, cache.scratch() as logs:
             aside = replace(self, log=str(logs / "log"), keep_tmp=False, start=None)
-            return aside._run_once(folder, inputs.ccache_direct_mode_key(), inputs.layers), output_of(
-                logs / "log", 0
-            )
+            built = aside._run_once(folder, inputs.ccache_direct_mode_key(), inputs.layers)
+            return built, output_of(logs / "log", 0)
 
     def run(self, folder: Path) -> Built:
         """Build in `folder`. Build once more if it may have failed for want of a real copy of a source."""

@@ -144,11 +144,7 @@ class Coverage:
         add_records = partial(self._is_complete, copy, compiles=compiles)
         with suppress(_Complete):
             record, collected = run(
-                _ProbedRun(build_setup(COVERAGE, self._context), add_records),
-                copy,
-                name,
-                frozenset(),
-                frozenset(),
+                _ProbedRun(build_setup(COVERAGE, self._context), add_records), copy, name, frozenset()
             )
             seen = collected.facts
             ended_early = seen.stopped or (seen.failed_status is not None and facts.failed_status is None)

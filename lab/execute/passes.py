@@ -21,13 +21,8 @@ from lab.results.instrumented import Findings, Pass, with_passes, without_usual
 from lab.results.model import CheckResult
 from lab.results.symptoms import output_lines
 
-RunUnder = Callable[
-    [Observer[Any], CheckPlan, str, frozenset[str], frozenset[str]], tuple[CheckResult, Collected]
-]
-"""Runs a cell, or some of its cases, under an observer, with its log and `$OUT` under the given name.
-
-The last are the cases that must not run.
-"""
+RunUnder = Callable[[Observer[Any], CheckPlan, str, frozenset[str]], tuple[CheckResult, Collected]]
+"""Runs a cell, or some of its cases, under an observer, with its log and `$OUT` under the given name."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +67,7 @@ class Passes:
         parts = (instrument.name, instrument.which, str(len(instrument.spared) or ""))
         suffix = ".".join([self.suffix, *filter(None, parts)])
         name = f"checks/{file_name(plan.id, suffix)}"
-        record, collected = self.run(instrument, plan, name, cases, instrument.spared)
+        record, collected = self.run(instrument, plan, name, cases)
         found: Findings = collected.observations.get(instrument, Findings())
         if found.faults and self.ordinary.log:
             found = without_usual(found, output_lines(self.folder / self.ordinary.log))

@@ -26,6 +26,8 @@ from lab.system.files import walk
 from lab.targets.architectures import ARCHITECTURES
 
 _MOST_NEEDS = 8
+_MADE_UP_HISTORY = re.compile(r"lab@localhost|The sources under test|fatal: path .* but not in '")
+"""What shows that a program has read the commits of `projects/scripts/checkout.py`."""
 _EMULATOR_FAILURES = {
     excerpt_rules.QEMU: "QEMU itself failed",
     excerpt_rules.SHADOW_MEMORY: (
@@ -57,6 +59,8 @@ class Suggestions:
         if "Invalid cross-device link" in (excerpt.message or ""):
             why = "$SRC, $BUILD and /tmp are separate file systems in the lab"
             yield Fact("cross-device", f"it links or renames a file from one folder to another, and {why}")
+        if _MADE_UP_HISTORY.search(excerpt.said or ""):
+            yield Fact("made-up-history", "it reads git's history, which the lab makes up; use `--skip-case`")
         if wanted := missing.too_old(text):
             advice = "set `image`, `conda` or `python`"
             yield Fact("declared-version", f"the project needs another version ({wanted}); {advice}")
@@ -74,7 +78,7 @@ class Suggestions:
         if any(source.commit for source in self.side_spec.sources.values()) and missing.wants_history(
             text, self.status
         ):
-            advice = "fetch the checkout's tags, give it its version in a scenario, or use `--skip-case`"
+            advice = "fetch the checkout's tags, or give it its version in a scenario"
             yield Fact("git-history", f"it reads git's history, which the lab's copy lacks; {advice}")
 
     def of_skip(self, reason: str) -> Iterator[Fact]:

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from lab.checks.instruments.instrument import Instrument
+from lab.checks.instruments.instrument import FaultFinder, Instrument
 from lab.checks.machinecode.work import Profile
 from lab.checks.observer import Observer
 from lab.execute import baseline, check_facts
@@ -333,13 +333,13 @@ class Tries:
         observer: Observer[Any],
         copy: CheckPlan,
         name: str,
-        cases: frozenset[str],
-        spared: frozenset[str],
+        cases: frozenset[str] = frozenset(),
         turn: Turn | None = None,
     ) -> tuple[CheckResult, Collected]:
         """Run an instrument's `copy` of `side`."""
         slowdown = observer.slowdown if isinstance(observer, Instrument) else 1
         limits = self._limits and replace(self._limits, slowdown=slowdown)
+        spared = observer.spared if isinstance(observer, FaultFinder) else frozenset()
         conditions = Conditions(cases=cases or None, spared=spared, limits=limits, turn=turn)
         collected = self.checker.collect(copy, name, conditions, [observer])
         return check_with_blame(self.checker.conclude([collected])), collected

@@ -71,10 +71,9 @@ class Excerpt:
     def said(self) -> str | None:
         """The message, or else all of a short output, since any of its lines may be the one."""
         lines = [line.strip() for line in self.text.split("\n") if line.strip()]
-        is_short = (
-            not self.headline and len(lines) <= _LINES_QUOTED and 0 < len("".join(lines)) <= _QUOTED - 20
-        )
-        return self.message or (f'it printed "{" / ".join(lines)}"' if is_short else None)
+        quoted = f'it printed "{" / ".join(lines)}"'
+        is_short = not self.headline and 0 < len(lines) <= _LINES_QUOTED and len(quoted) <= _QUOTED
+        return self.message or (quoted if is_short else None)
 
     def explain(self, ending: str, signal: str | None = None) -> str:
         """Put the software's own message before an `ending` such as "exit status 1", if it left one."""

@@ -111,7 +111,6 @@ _NO_MEMORY = re.compile(
 _EMULATOR_LIMIT = re.compile(r"(?i)ptrace|[ur]limit|not implemented")
 # Many builds ask git and go on without an answer, so its complaint counts only if the build stops at it.
 _NO_REPOSITORY = r"fatal: (?:not a git repository|No names found).*(?:\nStopping at filesystem boundary.*)?"
-_MADE_UP_HISTORY = re.compile(r"lab@localhost|The sources under test|fatal: path .* but not in '")
 _STOPPED_BY_GIT = re.compile(
     rf"{_NO_REPOSITORY}\n(?:g?make.*Error 128|ninja: build stopped"
     r"|CMake Error .*(?:\((?:execute_process|string|list|math)\)|\n.*\b[Gg]it\b))"
@@ -207,8 +206,8 @@ def mentions_emulator_limit(output: str) -> bool:
 
 
 def wants_history(excerpt: str, status: int) -> bool:
-    """Return whether a step that ended with `status` failed for want of git's real history."""
+    """Return whether a step that ended with `status` failed because git found no repository."""
     if _COMPILER_ERROR.search(excerpt):
         return False
     ended_with_git = status == 128 and re.search(rf"{_NO_REPOSITORY}\s*\Z", excerpt)
-    return bool(ended_with_git or _STOPPED_BY_GIT.search(excerpt) or _MADE_UP_HISTORY.search(excerpt))
+    return bool(ended_with_git or _STOPPED_BY_GIT.search(excerpt))

@@ -142,9 +142,8 @@ class CheckPlan:
 
     def within(self, seconds: float) -> "CheckPlan":
         """Return it with a time-out of no more than `seconds`."""
-        return replace(
-            self, check=self.check.model_copy(update={"timeout": min(self.check.timeout, seconds)})
-        )
+        timeout = min(self.check.timeout, seconds)
+        return replace(self, check=self.check.model_copy(update={"timeout": timeout}))
 
     def wants_record(self, spec: RunSpec) -> bool:
         """Return whether it runs under the QEMU with the plugin. Other kinds are spared the wait for that."""

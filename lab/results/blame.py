@@ -38,7 +38,8 @@ _KINDS = {
         "declared-package declared-version declared-download declared-file unmet-dependency git-history"
     ),
     Weight.SUGGESTED: (
-        "missing-package missing-file memory network own-time-limit no-tests stand-in no-result"
+        "missing-package missing-file memory network own-time-limit no-tests stand-in no-result "
+        "made-up-history"
     ),
     Weight.HINT: "foreign-program older-stand-in",
 }

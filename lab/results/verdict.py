@@ -235,14 +235,10 @@ def _judge_case(base: list[Case], patched: list[Case], moved: MovedLines, base_i
     if started and not any(has_fact(one, "inverted") for one in started):
         patched = [_as_it_ran(one) for one in patched]
     verdict, text = _verdict_of_tries(started, patched, moved)
-    if verdict == "fixed" and has_fact(shown, MAY_HAVE_FAULT):
+    if verdict == "fixed" and has_fact(shown, MAY_HAVE_FAULT) and _by_faults(_worst(started)):
         verdict = "unchanged"
-    elif (
-        verdict == "regressed"
-        and has_fact(started[0], MAY_HAVE_FAULT)
-        and _has_only_old(started, shown, moved)
-    ):
-        verdict = "still-failing"
+    elif verdict == "regressed" and has_fact(started[0], MAY_HAVE_FAULT) and _by_faults(shown):
+        verdict = verdict if faults_brought(started, shown, moved) else "still-failing"
     case = replace(_worst(patched), verdict=verdict, difference=text)
     if verdict == "failing-differently" and (faults := faults_brought(started, case, moved)):
         return shown_by(case, faults)
@@ -254,10 +250,9 @@ def _judge_case(base: list[Case], patched: list[Case], moved: MovedLines, base_i
     return _with_doubt(case, started, patched)
 
 
-def _has_only_old(base: list[Case], patched: Case, moved: MovedLines) -> bool:
-    """Return whether `patched` fails by nothing but instruments' faults that base has too."""
-    by_faults = all(run.faults and not run.text for run in patched.symptoms)
-    return bool(patched.symptoms) and by_faults and not faults_brought(base, patched, moved)
+def _by_faults(case: Case) -> bool:
+    """Return whether `case` fails by nothing but the faults that instruments saw."""
+    return bool(case.symptoms) and all(run.faults and not run.text for run in case.symptoms)
 
 
 def _as_it_ran(case: Case) -> Case:

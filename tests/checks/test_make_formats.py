@@ -103,6 +103,11 @@ def test_automakes_results(tmp_path):
     assert next(iter(parsed.cases)) == "tests/a"
 
 
+def test_the_harnesss_own_line_is_no_cause():
+    printed = ["add gave 6", "FAIL a (exit status: 1)", "FAIL: a"]
+    assert read_printed(printed, passed=False).cases["a"].reason == 'it printed "add gave 6" (exit status 1)'
+
+
 def test_the_old_harness_is_not_confused_by_what_a_test_prints():
     printed = ["FAIL: mine", "PASS: a", "XFAIL: b"]
     assert outcomes(read_printed(printed, passed=True)) == {"a": "passed", "b": "xfailed"}

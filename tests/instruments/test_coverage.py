@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.projects.changes import MAKEFILE, PASSES, run_change
+from tests.projects.changes import MAKEFILE, PASSES, run_change, run_folder
 from tests.support import commit_all, diff
 
 SOURCES = Path(__file__).parents[1] / "data/instruments/coverage/new"
@@ -254,3 +254,11 @@ def test_a_branch_for_another_cpu_is_said_not_to_be_compiled(lab):
     new = "int main(int n, char **v) {\n#ifdef __riscv\n  n++;\n#endif\n  return n - 1;\n}\n"
     done = run_change(lab, {"t.c": PASSES, "Makefile": MAKEFILE}, {"t.c": new}, "--instrument", "coverage")
     assert "not compiled for x86_64: `t.c:3`" in done.stdout, done
+
+
+def test_what_coverage_cannot_know_is_not_said(lab):
+    project = {"t.c": PASSES, "gen.py": "a = 1\n", "Makefile": MAKEFILE}
+    done = run_change(lab, project, {"t.c": "int main() { return x; }\n"}, "--instrument", "coverage")
+    assert done.status == 1 and "seen to run" not in done.stdout, done
+    done = run_folder(lab, {"t.c": PASSES, "gen.py": "a = 2\n"}, "--base", "main")
+    assert re.search(r"gen.py +1 +- +1", done.stdout), done

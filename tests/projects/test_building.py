@@ -257,3 +257,9 @@ def test_an_old_failure_that_prints_its_version_is_the_same_failure(lab):
     git(folder, "commit", "--allow-empty", "-m", "later")
     done = run_folder(lab, {"README": "new"}, "--base", "main", "--fail-on", "regression")
     assert done.status == 0, done
+
+
+def test_a_banner_from_git_excuses_no_regression(lab):
+    script = "#!/bin/sh\ngit log -1 --format=%s\n./t\n"
+    project = {"Makefile": "all: t\ncheck: t\n\t./t.sh\n", "t.sh": script, "t.c": PASSES}
+    assert run_change(lab, project, {"t.c": PASSES.replace("0", "1")}).status == 1

@@ -160,7 +160,6 @@ def _fault(cell: Cell, fields: Sequence[str], frames: dict[str, list[_Frame]]) -
     # Sizes and distances are left out, so that one fault is one cause at every vector length.
     kind = f"{what.rpartition(' ')[2]} {side} a block"
     cause = f"{kind} allocated in {maker.name}, in {here.name} {place}"
-    site = Site(
-        kind, (PurePosixPath(here.source).name or here.name,), maker.name, f"{what} {distance} {size}"
-    )
+    places = (PurePosixPath(here.source).name or here.name,)
+    site = Site(kind, places, maker.name, f"{what} {distance} {size}")
     return Fault(headline, cause, "\n".join(lines), mark, site)

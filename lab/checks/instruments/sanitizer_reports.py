@@ -49,19 +49,14 @@ def fault_of(report: list[str]) -> Fault | None:
     found = excerpt_of("\n".join(report))
     if not found.sanitizer:
         return None
-    frame, kind = first_frame(report[1:]), found.sanitizer
+    frame = first_frame(report[1:])
     if undefined := _UNDEFINED.match(report[0]):
-        frame, kind = Frame(frame.function if frame else "", undefined["place"]), undefined["kind"]
-    frames = _own_frames(report)[:2] if _is_leak(report) else [*filter(None, [frame])]
-    plain = _FIGURE.sub("", kind.removesuffix(f" in {frame}"))
-    site = site_of(
-        plain,
-        frames,
-        report,
-        " ".join(
-            _FIGURE.findall(re.sub(r"0x\w+", "", kind)) if undefined else _SIZES.findall("\n".join(report))
-        ),
-    )
+        kind, frames = undefined["kind"], [Frame("", undefined["place"])]
+        sizes = _FIGURE.findall(re.sub(r"0x\w+", "", kind))
+    else:
+        kind, sizes = found.sanitizer.removesuffix(f" in {frame}"), _SIZES.findall("\n".join(report))
+        frames = _own_frames(report)[:2] if _is_leak(report) else [*filter(None, [frame])]
+    site = site_of(_FIGURE.sub("", kind), frames, report, " ".join(sizes))
     return Fault(found.sanitizer, found.sanitizer, found.text, report[0], site)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from lab.checks.suites import frameworks
@@ -68,5 +69,8 @@ def _case(name: str, result: str, printed: Output) -> Case:
     if result == "XPASS":
         return failure(name, str(printed), reason="passed, but XFAIL_TESTS lists it")
     status = _STATUS.search(str(printed))
-    own = _STATUS.sub("", str(printed))
-    return failure(name, own, exit_status=int(status[1]) if status else None)
+    whole, own = (
+        failure(name, text, exit_status=int(status[1]) if status else None)
+        for text in (str(printed), _STATUS.sub("", str(printed)))
+    )
+    return replace(whole, reason=own.reason)  # The harness's last line is no message of the test's.
