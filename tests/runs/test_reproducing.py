@@ -155,7 +155,7 @@ def test_a_crash_under_a_wrapper_has_a_backtrace(wrapped, wrapper):
 
 def test_a_status_alone_is_no_crash(wrapped):
     check = wrapped[1].check("pretends", target="x86_64")
-    assert (check["signal"], check["reason"]) == (None, "exit status 139")
+    assert (check["signal"], check["reason"]) == (None, 'it printed "no SIGSEGV here" (exit status 139)')
 
 
 @pytest.mark.parametrize("target", ["x86_64", "neoverse-n1"])
