@@ -57,7 +57,7 @@ class Symptoms:
     """The lab stopped the command, so how far it got may be chance."""
     faults: tuple[Fault, ...] = ()
     sites: tuple[Site, ...] = ()
-    """Those of all the faults of its check, since it may be unclear which case had one."""
+    """Those of its `faults`, and of the other faults of its check that may be its own."""
 
 
 Unstored = Annotated[tuple[Symptoms, ...], Field(exclude=True)]
