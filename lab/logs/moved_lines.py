@@ -1,13 +1,12 @@
 """Translate the line numbers in base's output to those of the patched sources."""
 
-import filecmp
 import re
 from collections.abc import Callable, Iterable, Iterator
 from difflib import SequenceMatcher, get_close_matches
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from lab.system.files import walk
+from lab.system.files import same_bytes, walk
 
 # As compilers, Python, shells, Perl and hand-written assertions say it. The file may be left out.
 _LOCATION = re.compile(
@@ -84,7 +83,7 @@ def _is_plain(path: Path) -> bool:
 
 
 def _same(base: Path, patched: Path) -> bool:
-    return _is_plain(patched) and (base.samefile(patched) or filecmp.cmp(base, patched, shallow=False))
+    return _is_plain(patched) and (base.samefile(patched) or same_bytes(base, patched))
 
 
 def _lines(path: Path) -> list[bytes]:

@@ -47,7 +47,9 @@ def doubts(results: Results) -> Iterator[str]:
     for line in lines:
         files[line.file].append(line)
     ran_on = {results.targets[one.target].arch for one in results.checks if one.target in results.targets}
-    ran_on = ran_on or {build.arch for build in results.builds}
+    unbuilt = {build.arch for build in results.builds if build.outcome == "failed" and build.side != "base"}
+    if not (ran_on := (ran_on or {build.arch for build in results.builds}) - unbuilt):
+        return
     where = ", even on aarch64" if {"aarch64"} < ran_on else f" for {series(sorted(ran_on), 'or')}"
     rest = lines
     for fates, verb, denied in (

@@ -83,8 +83,7 @@ def _doubts(results: Results) -> Iterator[str]:
     if facts.only_built(results):
         yield "Nothing was tested: it was only built."
     yield from facts.narrowings(results)
-    if not any(build.outcome == "failed" and build.side != "base" for build in results.builds):
-        yield from coverage.doubts(results)
+    yield from coverage.doubts(results)
     yield from work.more(results)
     yield from work.unscaled(results)
     if executed.left_sve_idle(results):

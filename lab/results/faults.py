@@ -56,13 +56,15 @@ def new_sites(base: Iterable[Site], patched: Iterable[Site], moved: MovedLines) 
     def places(old: Site) -> set[str]:
         return {moved.follow(place, named) for place in old.places}
 
+    is_edited = cache(moved.is_edited)
+
     def is_same(old: Site, new: Site) -> bool:
         return places(old) == set(new.places) and moved.follow(old.object, named) == new.object
 
     def is_rearranged(old: Site, new: Site) -> bool:
         """Whether two of the three hold. Its object may have another name."""
-        is_edited = any(map(moved.is_edited, old.places))
-        return (places(old) == set(new.places)) + (old.traits == new.traits) + is_edited >= 2
+        signs = (places(old) == set(new.places), old.traits == new.traits, any(map(is_edited, old.places)))
+        return sum(signs) >= 2
 
     for is_like in (is_same, is_rearranged):
         for new in list(left):

@@ -133,7 +133,10 @@ def _failed(
             return _with_faults(case, its, its, [*its, *loose])
         if case.name not in unsure:
             return case
-        maybe = Symptoms("", sites=tuple(fault.site for fault in every))
+        others = (own for name, own in owned.items() if not case.name.startswith(f"{name}."))
+        taken = {fault.site for own in others for fault in own}
+        unowned = tuple(fault for fault in every if fault.site not in taken)
+        maybe = Symptoms("", faults=unowned, sites=tuple(fault.site for fault in every))
         return replace(case, facts=(*case.facts, Fact(MAY_HAVE_FAULT)), symptoms=(maybe,))
 
     cases = tuple(map(marked, result.cases))

@@ -147,6 +147,10 @@ class Case:
     facts: tuple[Fact, ...] = ()
     symptoms: Unstored = ()
 
+    @property
+    def program(self) -> str:
+        return next((fact.text for fact in self.facts if fact.kind == "program"), self.name)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Record:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from lab.logs.moved_lines import MovedLines
 from lab.logs.warnings import new_warnings
 from lab.results.difference import Difference, Failure, difference, faults_brought
+from lab.results.faults import new_sites
 from lab.results.instrumented import LOOSE_FAULT, MAY_HAVE_FAULT, shown_by
 from lab.results.model import (
     OVER_BUDGET,
@@ -187,16 +188,12 @@ def _cases_by_name(tries: Sequence[CheckResult]) -> dict[str, list[Case]]:
 
 def _as_renamed(before: dict[str, list[Case]], after: dict[str, list[Case]]) -> dict[str, list[Case]]:
     """Give each case that only base has the name of a new one that runs the same program, if there is one."""
-
-    def program(case: Case) -> str:
-        return next((fact.text for fact in case.facts if fact.kind == "program"), case.name)
-
     new: dict[str, list[str]] = {}
     for name in (name for name in after if name not in before):
-        new.setdefault(program(after[name][0]), []).append(name)
+        new.setdefault(after[name][0].program, []).append(name)
     renamed = {}
     for name, tries in before.items():
-        successors = [] if name in after else new.get(program(tries[0]), [])
+        successors = [] if name in after else new.get(tries[0].program, [])
         renamed[successors.pop(0) if successors else name] = tries
     return renamed
 
@@ -238,7 +235,7 @@ def _judge_case(base: list[Case], patched: list[Case], moved: MovedLines, base_i
     if verdict == "fixed" and has_fact(shown, MAY_HAVE_FAULT) and _by_faults(_worst(started)):
         verdict = "unchanged"
     elif verdict == "regressed" and has_fact(started[0], MAY_HAVE_FAULT) and _by_faults(shown):
-        verdict = verdict if faults_brought(started, shown, moved) else "still-failing"
+        verdict, text = _if_unwatched(started[0], shown, moved)
     case = replace(_worst(patched), verdict=verdict, difference=text)
     if verdict == "failing-differently" and (faults := faults_brought(started, case, moved)):
         return shown_by(case, faults)
@@ -248,6 +245,16 @@ def _judge_case(base: list[Case], patched: list[Case], moved: MovedLines, base_i
         why = f" ({case.reason})" if case.reason else ""
         return replace(case, reason=f"it fails, and the change marks it as expected to{why}")
     return _with_doubt(case, started, patched)
+
+
+def _if_unwatched(base: Case, patched: Case, moved: MovedLines) -> tuple[Verdict, str | None]:
+    """Judge a case with faults, which on base came after a fault of its process."""
+    if faults_brought([base], patched, moved):
+        return "regressed", None
+    unowned, own = ([fault.site for run in one.symptoms for fault in run.faults] for one in (base, patched))
+    if new_sites(unowned, own, moved):
+        return "unknown", "Base has this fault in another case, and a fault ended its run before this one."
+    return "still-failing", None
 
 
 def _by_faults(case: Case) -> bool:

@@ -69,7 +69,8 @@ def test_the_copies_with_probes_give_no_records(covered):
 
 def test_the_reports_say_what_did_not_run(covered):
     comment, html = (covered.lab("report", "run1", "--format", one).stdout for one in ("comment", "html"))
-    assert re.search(r"\n- \d+ of \d+ changed lines did not run: `fixed.f:9`", comment)
+    gravest_first = r"\n- \d+ of \d+ changed lines was not compiled.*\n- .* did not run: `fixed.f:9`"
+    assert re.search(gravest_first, comment), comment
     assert re.search(r"\| `kernels.c` \| \d+ \|", comment)
     assert re.search(r"return x; // sve256</code></td><td>ran on aarch64/sve256; compiled but never", html)
 
@@ -262,3 +263,11 @@ def test_what_coverage_cannot_know_is_not_said(lab):
     assert done.status == 1 and "seen to run" not in done.stdout, done
     done = run_folder(lab, {"t.c": PASSES, "gen.py": "a = 2\n"}, "--base", "main")
     assert re.search(r"gen.py +1 +- +1", done.stdout), done
+
+
+def test_a_build_that_fails_for_one_cpu_hides_no_doubt_on_another(lab):
+    old = "#ifdef __aarch64__\n#error no port\n#endif\nint main(int n, char **v) {\n  return n - 1;\n}\n"
+    new = old.replace("  return", "#ifdef __riscv\n  n++;\n#endif\n  return")
+    options = ("--instrument", "coverage", "--target", "aarch64/neoverse-n1")
+    done = run_change(lab, {"t.c": old, "Makefile": MAKEFILE}, {"t.c": new}, *options)
+    assert "The changed line of `t.c` was not seen to run" in done.stdout, done

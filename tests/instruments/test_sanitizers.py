@@ -276,6 +276,11 @@ def test_a_fault_is_not_fixed_by_an_earlier_case_of_its_process(lab):
     assert cases(done)["./t.T.Last"] == "unchanged", done
     shutil.rmtree(lab.folder / "p")
     done = run_change(lab, project | {"t.cc": start + first + last}, {"t.cc": start + last}, *options)
+    assert cases(done)["./t.T.Last"] == "unknown", done
+    assert "Base has this fault in another case" in done.stdout, done
+    shutil.rmtree(lab.folder / "p")
+    other = "TEST(T, First) { *(volatile int *)&block[-1]; }\n"
+    done = run_change(lab, project | {"t.cc": start + other + last}, {"t.cc": start + last}, *options)
     assert cases(done)["./t.T.Last"] == "still-failing", done
 
 

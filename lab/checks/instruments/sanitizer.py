@@ -190,8 +190,7 @@ def _with_programs(
     shown = {fault.site for one in printed for fault in one.findings.faults}
     runners = defaultdict(list)
     for case in ordinary.cases:
-        program = next((fact.text for fact in case.facts if fact.kind == "program"), case.name)
-        runners[f"report.{program.rpartition('/')[2]}"].append(case.name)
+        runners[f"report.{case.program.rpartition('/')[2]}"].append(case.name)
 
     def owned(fault: Fault) -> Fault:
         names = runners[fault.process.rpartition(".")[0]]
