@@ -14,6 +14,7 @@ def command(as_json: bool) -> None:
     from lab.errors import UsageError
     from lab.reports import facts
     from lab.results.folder import read
+    from lab.runs.folders import is_running
     from lab.runs.index import known_runs
 
     rows: list[dict[str, object]] = []
@@ -26,11 +27,14 @@ def command(as_json: bool) -> None:
         started = results.started
         if started and not as_json:
             started = f"{datetime.fromisoformat(started).astimezone():%Y-%m-%d %H:%M}"
+        result = results.result if as_json else facts.result(results).word
+        if results.result == "interrupted" and is_running(folder):
+            result = "running" if as_json else "RUNNING"
         rows.append(
             {
                 "id": id,
                 "started": started,
-                "result": results.result if as_json else facts.result(results).word,
+                "result": result,
                 "scenario": results.scenario.name,
                 "time": facts.duration(results.seconds),
                 "seconds": results.seconds,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab.execute.build_keys import BuildInputs
+from lab.execute.strays import foreign_inputs
 from lab.execute.suggestions import Suggestions
 from lab.logs import missing
 from lab.logs.excerpt import Excerpt
@@ -57,6 +58,7 @@ class BuildFacts:
             yield Fact("shared-build", f"{text}; set `build_per: target`")
         for stray in exit.strays:
             yield Fact("foreign-program", f"{stray.path} is a program for {stray.arch}")
+        yield from foreign_inputs(excerpt.text, image.arch)
         if (exit.wanted_network and missing.wants_network(output)) or missing.wants_subproject(excerpt.text):
             advice = "install that, give its step `fetch: true`, or grant `network: true`"
             yield Fact("declared-download", f"the build downloads something, and has no network; {advice}")

@@ -283,7 +283,7 @@ class Checker:
 
     def _keep_finished(self, collected: Collected, cell: LiveCell) -> None:
         """Make the cases that a suite has finished its evidence."""
-        done = {name: case for name, case in cell.cases.finished.items() if not has_fact(case, "provisional")}
+        done = {name: one for name, one in cell.cases.finished.items() if not has_fact(one, "out-of-order")}
         collected.is_cut, collected.evidence = True, SuiteRun(cases=tuple(done.values()))
         if all(case.outcome == "skipped" for case in done.values()):
             collected.evidence, done = SuiteRun(unselected=True), {}

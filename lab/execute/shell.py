@@ -18,16 +18,20 @@ from lab.execute.crash import GDB, Backtraces, Crash, suspected_signal
 from lab.execute.script_files import script
 from lab.execute.tools import input_mounts
 from lab.plan.model import BuildPlan, CheckPlan, Plan
+from lab.results.model import Case, CheckResult
 from lab.runtimes.job import Job
+from lab.spec.model import selects
 from lab.system.cores import usable_cores
 
 _FOREVER = 1e9
+_OWN = "/build/"
+_NOT_STOPPED = 99
 
 
 def open_shell(
-    plan: Plan, chosen: BuildPlan | CheckPlan, context: RunContext, *, gdb: bool, program: str | None
+    plan: Plan, chosen: BuildPlan | CheckPlan, context: RunContext, *, gdb: bool, record: CheckResult | None
 ) -> int:
-    """Open a shell or GDB, and return its exit status. `program` is the one that crashed, if known."""
+    """Open a shell or GDB, and return its exit status. `record` is the check's in the stored run."""
     with ExitStack() as stack:
         builder = Builder(context, keep_failed=True)
         for build in chosen.builds if isinstance(chosen, CheckPlan) else (*chosen.needs, chosen):
@@ -51,8 +55,10 @@ def open_shell(
         if gdb and not context.image(chosen.image).has("/usr/bin/gdb-multiarch"):
             packages = (*chosen.image.packages, "gdb-multiarch")
             chosen = replace(chosen, image=replace(chosen.image, packages=packages))
+        case = _failed_case(record, plan.spec.selection.cases) if gdb and record else None
+        conditions = _only(case, record) if case and record else Conditions()
         cell = Checker(context, plan, builder).open(
-            replace(chosen, reference=None), "shell", stack, Conditions()
+            replace(chosen, reference=None), "shell", stack, conditions
         )
         job, crash = _command_of(cell, context)
         if not gdb:
@@ -66,8 +72,29 @@ def open_shell(
             )
         if job is None:
             what = "what --case selects" if cell.cases.narrowed else f"the check {chosen.id.name}"
-            raise UsageError(f"{what} starts no program that crashes; leave out --gdb")
-        return cell.runtime.interact(_under_gdb(job, cell, crash.program if crash else program))
+            raise UsageError(f"{what} does not fail, so GDB has no command to run; leave out --gdb")
+        program = crash.program if crash else record.crashed_program if record else None
+        stored = case or record
+        crashes = bool(crash or (stored and stored.signal))
+        if not crashes:
+            what = case.name if case else chosen.id.name
+            context.progress.say(f"{what} did not crash, so GDB stops where its first program starts.")
+        status = cell.runtime.interact(_under_gdb(job, cell, program, crashes=crashes))
+        if status == _NOT_STOPPED:
+            why = "no program crashed" if crashes else "it started no compiled program of the build"
+            raise UsageError(f"GDB did not stop: {why}", hint="Leave out --gdb for a shell in this cell.")
+        return status
+
+
+def _failed_case(record: CheckResult, globs: tuple[str, ...]) -> Case | None:
+    """Return the first of the selected cases that crashed, or else that failed."""
+    failed = (case for case in record.cases if case.outcome == "failed" and selects(globs, case.name))
+    return min(failed, key=lambda case: not case.signal, default=None)
+
+
+def _only(case: Case, record: CheckResult) -> Conditions:
+    others = (one.name for one in record.cases if not f"{case.name}.".startswith(f"{one.name}."))
+    return Conditions(cases=frozenset([case.name]), spared=frozenset(others))
 
 
 class _FailedJob(Observer[Job | None]):
@@ -114,10 +141,13 @@ def as_shell(job: Job, what: str, prompt: str, context: RunContext) -> Job:
     )
 
 
-def _under_gdb(job: Job, cell: LiveCell, program: str | None) -> Job:
+def _under_gdb(job: Job, cell: LiveCell, program: str | None, *, crashes: bool) -> Job:
     env = {**job.env, "LAB_CRASHING": job.script, "TERM": "xterm-256color"}
+    files = {**job.files, "/lab/continue.gdb": script("continue.gdb" if crashes else "start.gdb")}
     if job.emulation is None:
-        command = f'/lab/libexec/catch "$LAB_CRASHING" {GDB} -ex frame -p'
-        return replace(job, script=command, env=env, timeout=_FOREVER)
-    files = {"/lab/debug": program or "/build/", "/lab/continue.gdb": script("continue.gdb")}
-    return replace(job, script=script("debug.sh"), env=env, files={**job.files, **files}, timeout=_FOREVER)
+        first = "-ex frame" if crashes else "-x /lab/continue.gdb"
+        command = f'/lab/libexec/catch "$LAB_CRASHING" {GDB} {first} -p'
+        env |= {} if crashes else {"LAB_STOP_IN": _OWN}
+    else:
+        command, files["/lab/debug"] = script("debug.sh"), (crashes and program) or _OWN
+    return replace(job, script=command, env=env, files=files, timeout=_FOREVER)

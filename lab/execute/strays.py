@@ -13,6 +13,10 @@ from lab.targets.architectures import BY_ELF_MACHINE
 from lab.toolchains.bazel import OWN_PROGRAMS
 
 _NOT_LOADED = re.compile(r"([^\s:'\"]+): cannot open shared object file")
+_NOT_LINKED = re.compile(
+    r"skipping incompatible (\S+) when"
+    r"|(\S+?):? (?:error adding symbols: file in wrong format|is incompatible with (?:aarch|elf))"
+)
 _LIBRARY_FOLDERS = ("/build", "/prefix", "/opt/lab", "/usr/local")
 
 
@@ -49,3 +53,9 @@ def foreign_libraries(error: str, find: Callable[[str], dict[str, Path]], arch: 
                     and (its_arch := BY_ELF_MACHINE.get(header.machine, "another architecture")) != arch
                 ):
                     yield Fact("foreign-program", f"{path} is there, but it is a library for {its_arch}")
+
+
+def foreign_inputs(error: str, arch: str) -> Iterator[Fact]:
+    """Yield a fact for each file that a linker's `error` says is for another architecture than `arch`."""
+    for name in dict.fromkeys(map("".join, _NOT_LINKED.findall(error))):
+        yield Fact("foreign-program", f"{name} is there, but it was built for another CPU than {arch}")

@@ -69,7 +69,7 @@ class Guests:
                 if (log := self.images.installer.produce(text, image, folder, env, {})) is not None:
                     raise LabError(f"can't {label}:{quoted(log)}")
 
-        return self.cache.entry("images", digest(image.digest, text, env), make)
+        return self.cache.entry("images", digest(image.digest, text, env), make, about=f"a layer: {label}")
 
     def _assemble(self, tools: Image, kernel: Path, folder: Path) -> None:
         log = bytearray()

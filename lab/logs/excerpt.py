@@ -24,12 +24,15 @@ _LINES_ABOVE, _LINES_BELOW, _LINES_OF_TAIL = 20, 30, 30
 _MATCHES_PER_RULE = 2000
 _CAUSES = 20
 _QUOTED, _LINES_QUOTED = 160, 4
+_RELAYED = "CalledProcessError: "
+"""This exception tells only how a child ended."""
 _MANGLED_SECTION = re.compile(r"(:\(\.[a-z.]+)\._Z[\w.$\[\]]++")
 _HEADLINES = {
     rules.SANITIZER: excerpt_headlines.of_sanitizer,
     rules.CMAKE: excerpt_headlines.of_cmake,
     rules.RUSTC: excerpt_headlines.of_rustc,
     rules.CARGO: excerpt_headlines.of_cargo,
+    rules.GTEST: excerpt_headlines.of_gtest,
     rules.DIFF: excerpt_headlines.of_diff,
     rules.PANIC: excerpt_headlines.of_panic,
 }
@@ -53,6 +56,8 @@ class Excerpt:
     """What the log says that a process died of."""
     rule: Rule | None = None
     """The one that recognised the error."""
+    last_words: str | None = None
+    """What was printed last, if that is no routine line. An uncertain error may be one that is expected."""
 
     @property
     def message(self) -> str | None:
@@ -70,10 +75,20 @@ class Excerpt:
     @property
     def said(self) -> str | None:
         """The message, or else all of a short output, since any of its lines may be the one."""
+        message, last = self.message, self.last_words
+        if message and last and last not in message and message not in last:
+            return last if rules.SAYS_LITTLE.match(message) else f"{shorten(message, _QUOTED // 2)} … {last}"
         lines = [line.strip() for line in self.text.split("\n") if line.strip()]
         quoted = f'it printed "{" / ".join(lines)}"'
         is_short = not self.headline and 0 < len(lines) <= _LINES_QUOTED and len(quoted) <= _QUOTED
-        return self.message or (quoted if is_short else None)
+        return message or (quoted if is_short else last and f'it last printed "{last}"')
+
+    @property
+    def of_step(self) -> str | None:
+        """The error of a build's step. Make and Ninja say only which command failed."""
+        is_summary = self.rule and self.rule.rank == Rank.SUMMARY
+        message = self.message if is_summary else None
+        return message if message and not rules.SAYS_LITTLE.match(message) else self.headline
 
     def explain(self, ending: str, signal: str | None = None) -> str:
         """Put the software's own message before an `ending` such as "exit status 1", if it left one."""
@@ -199,8 +214,13 @@ def _find(file: BinaryIO, start: int) -> Excerpt:
         causes = {normalize(hit.line), _guess_cause(_after_make_status(hit.above))}
     headline = _headline(rule, hit)
     reports = (_headline(one, found[one]) for one in rules.SANITIZERS if one in found)
+    text = _with_context(hit, rule.lead, rule.trail)
+    last = _last_words(_tail(file, start)) if rule.rank == Rank.VAGUE and rule is not rules.DIFF else None
+    if _RELAYED in hit.line and (child := _last_words(_before_traceback(hit.above))):
+        headline, text = f"{child}; {headline}", f"{child}\n{text}"
     return Excerpt(
-        text=_with_context(hit, rule.lead, rule.trail),
+        text=f"{text}\n…\n{last}" if last and last not in text else text,
+        last_words=last,
         line=hit.number,
         headline=headline,
         sanitizer=next(reports, None),
@@ -229,10 +249,29 @@ def _without_error(file: BinaryIO, start: int, crash: _Hit | None, signal: str |
             cause=_guess_cause([*crash.above, crash.line.partition("qemu: uncaught")[0]]),
             signal=signal,
         )
-    size = file.seek(0, os.SEEK_END)
-    tail = _lines(decode(_read(file, max(start, size - _WINDOW), size)).rstrip())[-_LINES_OF_TAIL:]
+    tail = _tail(file, start)
     shown = _fit([line if len(line) <= _WIDTH else "…" + line[1 - _WIDTH :] for line in reversed(tail)])
-    return Excerpt(text="\n".join(reversed(shown)).strip("\n"), cause=_guess_cause(tail))
+    text = "\n".join(reversed(shown)).strip("\n")
+    return Excerpt(text=text, cause=_guess_cause(tail), last_words=_last_words(tail))
+
+
+def _tail(file: BinaryIO, start: int) -> list[str]:
+    size = file.seek(0, os.SEEK_END)
+    return _lines(decode(_read(file, max(start, size - _WINDOW), size)).rstrip())[-_LINES_OF_TAIL:]
+
+
+def _last_words(lines: list[str]) -> str | None:
+    """Return the last line that says something, unless others start alike, as lines of progress do."""
+    lines = [line.strip() for line in lines if line.strip() and not rules.MAKE_STATUS.match(line.encode())]
+    starts = Counter(re.sub(r"\d+", "", line.split()[0]) for line in lines)
+    last = next((line for line in reversed(lines) if not rules.SAYS_LITTLE.match(line)), None)
+    is_routine = not last or starts[re.sub(r"\d+", "", last.split()[0])] > 1 or rules.PROGRESS.match(last)
+    return shorten(last, _QUOTED) if last and not is_routine and not signal_in(last) else None
+
+
+def _before_traceback(above: list[str]) -> list[str]:
+    starts = [number for number, line in enumerate(above) if line.startswith("Traceback (most")]
+    return above[: starts[-1]][-2:] if starts else []
 
 
 def _guess_cause(lines: list[str]) -> str:

@@ -84,6 +84,12 @@ def of_panic(line: str, below: list[str]) -> list[str]:
     return [place, *below[:1], *values]
 
 
+def of_gtest(line: str, below: list[str]) -> list[str]:
+    """Return the place and the message, in which each value has lines of its own."""
+    message = takewhile(lambda text: text.strip() and not re.match(r"\[ |.*: Failure$", text), below[:8])
+    return [line, *(text.replace("Which is:", "is") for text in message)]
+
+
 def of_diff(line: str, below: list[str]) -> list[str]:
     """Return the first line that a unified diff removes, and the first that it adds."""
     hunk = list(takewhile(lambda text: text[:1] in "-+ \\", below))

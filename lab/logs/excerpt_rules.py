@@ -73,9 +73,9 @@ ERROR_WORD = re.compile(r"(?i)fail|error|wrong|mismatch|expected|differ|invalid|
 _FIGURE = r".*\w (?i:error)s?(?: ?[:=])? +[-+]?\d"
 SAYS_LITTLE = re.compile(
     rf"\W*\w+\W*$|{_FIGURE}|.*\b\d+ (?i:(?:tests? |checks? |cases? )?fail|error)"
-    r"|.*\b(?:PASS(?:ED)?|ok|OK)\W*$"
+    r"|.*\b(?:PASS(?:ED)?|ok|OK)\W*$|collect2: error: ld returned|.*linker command failed|FAILED: |.* -o \S"
 )
-"""Lines with an error's word that name no fault: that word alone, a measured error, a count, and a pass."""
+"""Lines that name no fault: one word, a measured error, a count, a pass, a command or its status."""
 
 _PLACE = r"[^:]++(?::\d++){1,2}:"
 _COMMAND = r"FAILED: |ERROR: .* failed: |Use --sandbox_debug|.* -o \S"
@@ -132,6 +132,14 @@ PANIC = Rule(
     r".*?thread '.*' (?:\(\d+\) )?(?P<cause>panicked at .*)",
     trail=r"(?!note: run with)",
     message=r"(?!note: |stack backtrace).",
+)
+
+GTEST = Rule(
+    Rank.CERTAIN,
+    ": Failure",
+    r"(?:[^:]++:\d+|unknown file): Failure$",
+    trail=r"(?!\[ RUN|\[-----)",
+    message=r"(?!\[ |[^:]++:\d+: Failure$).",
 )
 
 QEMU = Rule(
@@ -203,13 +211,7 @@ RULES = (
     ),
     Rule(Rank.CERTAIN, "Fatal Python error", r".*?(?P<cause>Fatal Python error: .*)", trail=_ANY),
     Rule(Rank.CERTAIN, "\nE   ", r"E   +\S", lead=r"(?!=+ |_+ .* _+$).|$", trail=r"E |$|\S+:\d+: "),
-    Rule(
-        Rank.CERTAIN,
-        ": Failure",
-        r"(?:[^:]++:\d+|unknown file): Failure$",
-        trail=r"(?!\[ RUN|\[-----)",
-        message=r"(?!\[ |[^:]++:\d+: Failure$).",
-    ),
+    GTEST,
     Rule(Rank.CERTAIN, " Check failed: ", r"F.*?(?P<cause>Check failed: .*)"),
     RUSTC,
     CARGO,

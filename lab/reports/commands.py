@@ -50,7 +50,17 @@ def original(results: Results) -> str:
             kept.append(word)
     # A checkout with edits is no commit.
     head = commits.get("patched", "") if "--base" in kept else ""
-    return f"git checkout {head[:12]} && " * head.isalnum() + " ".join(map(_quote, kept))
+    command = " ".join(map(_quote, kept))
+    return f"git checkout {head[:12]} && {command}" if head.isalnum() else command + _tested_commit(results)
+
+
+def _tested_commit(results: Results) -> str:
+    """Return a comment on the one commit that was tested, for a command that does not name it."""
+    commits = {one.commit for one in results.sources if one.commit and one.side != "base"}
+    if len(commits) != 1 or results.pulls or not results.command:
+        return ""
+    commit, _, edits = commits.pop().partition("-")
+    return f"  # at {commit[:12]}{', with uncommitted edits, which `lab bundle` keeps' * bool(edits)}"
 
 
 def _pinned(option: str, value: str, results: Results, base: str | None) -> str:

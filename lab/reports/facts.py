@@ -10,6 +10,7 @@ from lab.reports import executed, unfinished
 from lab.reports.cells import base_only, cell_of, pairs
 from lab.reports.grid import Mark
 from lab.results.conclusion import conclude, is_failing, missing_evidence, was_tested
+from lab.results.instrumented import BLIND_SPOT
 from lab.results.model import (
     OVER_BUDGET,
     AnyRecord,
@@ -91,6 +92,8 @@ def narrowings(results: Results) -> list[str]:
         lines.append(f"No easyconfig provides {series(unknown, 'or')}, so `eb --robot` would stop at that.")
     idle = Counter(n for check in results.checks if check.side != "base" for n in check.idle_instruments)
     lines += (f"`{name}` tested nothing in {plural(count, 'check')}." for name, count in idle.items())
+    seen = (fact for check in results.checks if check.side != "base" for fact in check.facts)
+    lines += dict.fromkeys(fact.text for fact in seen if fact.kind == BLIND_SPOT)
     if results.shard:
         lines.append(f"This is shard {results.shard} alone, not the whole scenario.")
     if any(build.incremental for build in results.builds):

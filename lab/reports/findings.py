@@ -251,11 +251,14 @@ def _error(seen: Occurrence) -> float:
 def _notable(record: AnyRecord) -> Iterator[tuple[Standing, Occurrence]]:
     """Yield the cases to report, and `record` itself unless those cases explain its outcome."""
     covered = set()
+    notable = [(found, case) for case in record.cases if (found := standing(case)) and found != "lab"]
     # A subtest's own cause says more than its parent's.
-    for case in sorted(record.cases, key=lambda case: case.reason == SUBTEST_FAILED):
-        if (section := standing(case)) and section != "lab":
-            covered.add(section)
-            yield section, Occurrence(record, case)
+    for found, case in sorted(notable, key=lambda one: one[1].reason == SUBTEST_FAILED):
+        inside = (f"{case.name}.", f"{case.name}/")
+        subtests = (its for its, one in notable if one.name.startswith(inside))
+        if case.reason != SUBTEST_FAILED or found not in subtests:
+            covered.add(found)
+            yield found, Occurrence(record, case)
     section = standing(record)
     own_crash = record.signal and not any(case.signal for case in record.cases)
     # Its cases may be lost while something else went wrong too.

@@ -69,6 +69,10 @@ def _sentence(group: CauseGroup) -> str:
     statement = group.statements[0]
     names = series((f"`{shorten(name, 80)}`" for name in statement.subjects), most=2)
     cause = shorten(_first_line(group.example.reason), _LONGEST_CAUSE * (1 + (group.section == "lab")))
+    # The loader and the linker say of such a file only that there is none.
+    facts = (*group.example.item.facts, *group.example.record.facts) if group.section != "lab" else ()
+    if foreign := next((fact.text for fact in facts if fact.kind == "foreign-program"), None):
+        cause = f"{foreign}: {cause}"
     if group.section == "fixed" or not cause:
         return f"{names} {statement.claim}."
     whose = f"`{shorten(group.example.subject, 80)}`: " if group.others else ""

@@ -122,7 +122,7 @@ def settle_build(record: BuildResult, failure: FailedStep | None) -> BuildResult
     return replace(
         record,
         outcome="failed",
-        reason=limit or excerpt.headline or exit.reason,
+        reason=limit or excerpt.of_step or exit.reason,
         step=failure.label,
         signal=failure.signal,
         exit_status=None if exit.stopped else exit.status,

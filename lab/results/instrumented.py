@@ -13,6 +13,7 @@ MAY_HAVE_FAULT = "may-have-fault"
 """The fact of a passed case that comes after a fault in its process."""
 LOOSE_FAULT = Fact("loose-fault")
 """That of a check whose cause is a fault which none of its failed cases has."""
+BLIND_SPOT = "blind-spot"
 ItemT = TypeVar("ItemT", CheckResult, Case)
 
 
@@ -24,6 +25,8 @@ class Findings:
     notes: tuple[str, ...] = ()
     idle: str | None = None
     """Why it had nothing to watch, so that the lack of faults says nothing."""
+    blind_spot: str | None = None
+    """A kind of fault that it usually finds, and could not look for."""
     started_compiler: bool = False
     """The check compiled code of its own, which got the instrument's flags."""
     is_void: bool = False
@@ -94,6 +97,10 @@ def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
     result = replace(
         ordinary,
         instruments=(*ordinary.instruments, *used),
+        facts=(
+            *ordinary.facts,
+            *(Fact(BLIND_SPOT, text) for one in passes if (text := one.findings.blind_spot)),
+        ),
         idle_instruments=tuple(name for name in notes if name not in used),
         notes=tuple(dict.fromkeys([*ordinary.notes, *(note for group in notes.values() for note in group)])),
         seconds=ordinary.seconds + sum(record.seconds for _, record in ran),

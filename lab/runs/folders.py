@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -37,6 +38,12 @@ def held(folder: Path) -> Iterator[Path]:
                 f"another run is writing to {folder}", hint="Wait for it, or choose another --out."
             )
         yield folder
+
+
+def is_running(folder: Path) -> bool:
+    with suppress(OSError):  # It may be another user's.
+        return locks.is_held(folder / ".lock", 3 * locks.HEARTBEAT + 60, time.time())
+    return False
 
 
 def check_out_folder(out: Path) -> None:

@@ -38,7 +38,7 @@ def known_runs() -> list[tuple[str, Path]]:
 
 
 def folder_of(id: str) -> Path | None:
-    found = [folder for its_id, folder in known_runs() if its_id == id.lower()]
+    found = [folder for its_id, folder in known_runs() if its_id.startswith(id.lower())]
     if found[1:]:
-        raise UsageError(f"several runs have the id {id}", hint=f"Name one: {' '.join(map(str, found))}")
+        raise UsageError(f"several runs' ids start with {id}", hint=f"Name one: {' '.join(map(str, found))}")
     return found[0] if found else None

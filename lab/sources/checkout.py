@@ -39,7 +39,8 @@ class Checkout:
             sha256, *parts = in_parts(part, digest(self.key, below), inputs)
         else:
             names = (str(Path(entry.path).relative_to(part)) for entry in walk(part))
-            sha256, parts = inputs.derive(key, lambda file: archive.pack(part, names, file)), []
+            about = f"the commit {self.commit[:12]} of {self.url}"
+            sha256, parts = inputs.derive(key, lambda file: archive.pack(part, names, file), about), []
         return Pinned(
             origin=f"{self.url} {below}".strip(),
             repository=self.url,
@@ -59,6 +60,7 @@ def in_parts(folder: Path, key: str, inputs: Inputs) -> dict[str, list[str]]:
     for number, names in enumerate(
         divided(sizes(files) | {os.path.relpath(top, folder): 0 for top in empty})
     ):
-        sha256 = inputs.derive(digest(key, "part", number), partial(archive.pack, folder, names))
+        pack = partial(archive.pack, folder, names)
+        sha256 = inputs.derive(digest(key, "part", number), pack, "a part of a `--base` commit")
         parts[sha256] = [name if name in files else f"{name}/" for name in names]
     return parts

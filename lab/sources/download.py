@@ -65,7 +65,7 @@ def download(url: str, sha256: str | None, inputs: Inputs, guard: Guard | None =
         try:
             if sha256 and (found := file_digest(file)) != sha256:
                 raise LabError(f"{without_password(url)} has the sha256 {found}, not {sha256}")
-            return inputs.add(file)
+            return inputs.add(file, without_password(url).partition("?")[0])
         finally:
             cache.discard(folder)
 

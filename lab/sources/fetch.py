@@ -165,7 +165,7 @@ class Fetcher:
         if not path.is_file():
             raise LabError(f"{path}: no such file or folder")
         with self.inputs.cache.scratch() as work:
-            found = self.inputs.add(shutil.copyfile(path, work / "copy"))
+            found = self.inputs.add(shutil.copyfile(path, work / "copy"), f"a copy of {path}")
         if place.sha256 not in (None, found):
             raise LabError(f"{path} has the sha256 {found}, not {place.sha256}")
         return Pinned(origin=origin, path=place.path, sha256=found, filename=path.name)

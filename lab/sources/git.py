@@ -86,4 +86,4 @@ def fetch_commit(url: str, commit: str, inputs: Inputs) -> str:
         names = (Path(entry.path).relative_to(tree) for entry in walk(tree))
         archive.pack(tree, (str(name) for name in names if ".git" not in name.parts), file)
 
-    return inputs.derive(commit_key(commit), make)
+    return inputs.derive(commit_key(commit), make, f"the commit {commit[:12]}")

@@ -26,10 +26,10 @@ class Inputs:
             raise LabError("a cached source was damaged, and has been removed", hint="Run again.")
         return path
 
-    def add(self, file: Path) -> str:
+    def add(self, file: Path, about: str = "") -> str:
         """Store `file`, and return its sum. It may be hard-linked, so it must be the lab's own."""
         sha256 = file_digest(file)
-        self.cache.entry("inputs", sha256, lambda folder: link_or_copy(file, folder / "data"))
+        self.cache.entry("inputs", sha256, lambda folder: link_or_copy(file, folder / "data"), about=about)
         return sha256
 
     def recall(self, key: str) -> str | None:
@@ -38,14 +38,14 @@ class Inputs:
         sha256 = (note / "sha256").read_text(errors="replace") if note else ""
         return sha256 if len(sha256) == 64 and sha256.isalnum() and self.find(sha256) else None
 
-    def derive(self, key: str, make: Callable[[Path], object]) -> str:
+    def derive(self, key: str, make: Callable[[Path], object], about: str = "") -> str:
         """The sum of a file that depends only on `key`. `make` writes it, in a folder that it may use."""
         with self.cache.locked(f"derived-{key}"):
             if known := self.recall(key):
                 return known
             with self.cache.scratch() as work, self.cache.scratch() as note:
                 make(work / "made")
-                sha256 = self.add(work / "made")
+                sha256 = self.add(work / "made", about)
                 (note / "sha256").write_text(sha256)
                 self.cache.store("derived", key, note)
             return sha256

@@ -16,6 +16,7 @@ from lab.sources.parts import divided, sizes
 from lab.sources.times import record_order
 from lab.system import process
 from lab.system.digests import digest
+from lab.system.text import plural
 
 # Reading a stranger's checkout must not run a program that its configuration names.
 GIT = ("git", "-c", "core.fsmonitor=false", "--no-optional-locks")
@@ -61,11 +62,14 @@ def snapshot(folder: Path, inputs: Inputs, left_out: Path | None = None, own: st
 def _packed(folder: Path, files: Mapping[str, os.stat_result], inputs: Inputs) -> str:
     """Return the sum of an archive of `files`, which is made again only if one of them has changed."""
     state = [(name, one.st_size, one.st_mtime_ns, one.st_ctime_ns, one.st_ino) for name, one in files.items()]
+    about = f"{plural(len(files), 'file')} of {folder}"
     if all(time.time_ns() - one.st_ctime_ns > _TICK_NS for one in files.values()):
-        return inputs.derive(digest(str(folder), state), lambda file: archive.pack(folder, files, file))
+        return inputs.derive(
+            digest(str(folder), state), lambda file: archive.pack(folder, files, file), about
+        )
     with inputs.cache.scratch() as work:
         archive.pack(folder, files, work / "tree.tar")
-        return inputs.add(work / "tree.tar")
+        return inputs.add(work / "tree.tar", about)
 
 
 def _is_folder(path: Path) -> bool:

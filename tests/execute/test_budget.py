@@ -6,6 +6,7 @@ import pytest
 
 from lab.execute.budget import Turn
 from tests.execute.script_suites import suite_of_scripts
+from tests.projects.changes import cases, run_change
 from tests.support import diff
 
 ENDLESS = "sleep 600"
@@ -156,6 +157,19 @@ def test_the_meson_tests_that_did_not_run_are_listed(lab):
     lab.run("p", "--target", "x86_64", "--dry-run")
     done = lab.run("p", "--target", "x86_64", "--budget", "20s")
     assert outcomes(done.check()) == {"p.quick": "passed", "p.endless": "skipped", "p.last": "skipped"}, done
+
+
+@pytest.mark.parametrize("parallel", ["true", "false"])
+def test_a_meson_test_that_fails_in_time_fails_the_run(lab, parallel):
+    lines = (
+        f"test('{name}', find_program('sh'), args: files('{name}'), timeout: 0, is_parallel: {parallel})\n"
+        for name in ("sum", "endless")
+    )
+    files = {"meson.build": f"project('p')\n{''.join(lines)}", "sum": "true", "endless": ENDLESS}
+    run_change(lab, files, {"sum": "echo wrong sum; false"}, "--dry-run")
+    done = lab.run("p", "--base", "main", "--target", "x86_64", "--budget", "25s")
+    assert (done.status, cases(done)["p.sum"]) == (1, "regressed"), done
+    assert cases(done, "reason")["p.sum"] == "wrong sum (exit status 1)"
 
 
 def test_the_make_tests_that_did_not_run_are_listed(lab):

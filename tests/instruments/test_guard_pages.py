@@ -143,7 +143,7 @@ def test_a_load_that_ends_in_a_blocks_padding_is_caught(lab):
     done = lab.run(scenario, "--instrument", "guard-pages", "--target", "aarch64/neoverse-n1")
     assert done.check("tail")["reason"].startswith("16-byte NEON load, 0 bytes past a block of 28"), done
     aligned = done.check("aligned")
-    assert (aligned["outcome"], "It needs aligned blocks" in aligned["notes"][0]) == ("passed", True)
+    assert aligned["outcome"] == "passed" and "- The tests need aligned blocks" in done.stdout
 
 
 def test_an_old_fault_that_ends_a_makefiles_loop_hides_no_later_test(lab):

@@ -284,6 +284,31 @@ def test_a_fault_is_not_fixed_by_an_earlier_case_of_its_process(lab):
     assert cases(done)["./t.T.Last"] == "still-failing", done
 
 
+def test_a_new_fault_after_an_old_one_of_its_process_has_its_case(lab):
+    code = "#include <gtest/gtest.h>\nvolatile int *block = new int[1];\n"
+    code += "TEST(T, First) { block[1] = 0; }\nTEST(T, Last) { block[%d] = 0; }\n"
+    project = {"t.cc": code % 0, "Makefile": f"LDLIBS = -lgtest -lgtest_main\n{MAKEFILE}"}
+    packages = (f"--package={name}" for name in ("libgtest-dev", "doctest-dev", "libcatch2-dev"))
+    done = run_change(lab, project, {"t.cc": code % 2}, "--instrument", "address", *packages)
+    assert [cases(done)[f"./t.T.{name}"] for name in ("First", "Last")] == ["still-failing", "regressed"], (
+        done
+    )
+
+
+def test_a_fault_keeps_its_own_function_in_optimised_code(lab):
+    code = """#include <stdlib.h>
+        #include <string.h>
+        #define COPY(name) __attribute__((noinline)) static void name(char *p, int n) { memset(p, 0, n); }
+        COPY(first)
+        COPY(second)
+        int main(int n, char **v) {
+            char *volatile p = malloc(8);
+            first(p, n), first(p, 2 * n), second(p, n), second(p, 8 + n), free(p);
+        }"""
+    done = run_folder(lab, {"t.c": code, "Makefile": f"CFLAGS = -O2\n{MAKEFILE}"}, "--instrument", "address")
+    assert "overflow in second at t.c:5" in cases(done, "reason")["./t"], done
+
+
 def test_a_fault_in_a_hot_loop_is_reported_once(lab):
     code = "#include <stdlib.h>\nint main(void) {\n  volatile char *p = malloc(1);\n"
     code += "  for (int i = 0; i < 9999999; i++) p[1];\n  free((void *)p);\n}\n"

@@ -91,3 +91,26 @@ def test_an_old_race_stays_old_when_its_function_and_its_variable_are_renamed(la
     """
     project, renamed = {"t.c": code, "Makefile": MAKEFILE}, {"t.c": code.replace("old_", "lib_")}
     assert cases(run_change(lab, project, renamed, "--instrument", "thread")) == {"./t": "still-failing"}
+
+
+def test_an_exception_that_passes_through_a_future_is_no_race(lab):
+    code = """#include <cstring>
+        #include <future>
+        #include <unistd.h>
+        int main() {
+            auto promise = new std::promise<int>;
+            auto future = promise->get_future();
+            std::thread worker([&] {
+                try { throw std::runtime_error("no result"); }
+                catch (...) { promise->set_exception(std::current_exception()); }
+                usleep(200000);
+                delete promise;
+            });
+            int length = 0;
+            try { future.get(); } catch (std::exception &error) { length = strlen(error.what()); }
+            worker.join();
+            return length != 9;
+        }
+    """
+    done = run_folder(lab, {"t.cc": code, "Makefile": MAKEFILE}, "--instrument", "thread")
+    assert (done.status, "an exception's owners" in done.stdout) == (0, True), done

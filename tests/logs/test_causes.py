@@ -1,8 +1,11 @@
 """A failure's cause is the software's own message."""
 
+import subprocess
+
 import pytest
 
 from lab.checks.suites.parsing import Output, failure
+from tests.projects.changes import PASSES, cases, run_change, run_folder
 
 SCENARIO = """
     sources: {s: {path: s}}
@@ -33,7 +36,7 @@ def test_commands_and_ctest_show_their_own_errors(lab):
         "253 (Required regular expression not found. Regex=[GOOD])"
     )
     assert done.check("load")["outcome"] == "failed"
-    assert "/build/libone.so is there, but it is a library for x86_64" in done.stdout
+    assert "/build/libone.so is there, but it is a library for x86_64" in done.stdout.splitlines()[1]
 
 
 def test_the_line_that_ctest_forbids_is_the_cause(lab):
@@ -94,6 +97,24 @@ def test_a_case_is_not_given_the_backtrace_of_another(lab):
             "SIGABRT",
             "t: t.c:3: main: Assertion `a' failed. (it ended)",
         ),
+        (
+            "error: no file, as wanted\n" + "step ok\n" * 9 + "f(3) is 7, want 6",
+            None,
+            "error: no file, as wanted … f(3) is 7, want 6 (it ended)",
+        ),
+        ("max error 0.1\n" * 40 + "row 40 diverged", None, "row 40 diverged (it ended)"),
+        ("got 1, expected 2\nrunning b\nrunning c", None, "got 1, expected 2 (it ended)"),
+        ("running\n" * 9 + "f(3) is 7", None, 'it last printed "f(3) is 7" (it ended)'),
+        (
+            "t.cc:5: Failure\nExpected equality of these values:\n  f(1)\n    Which is: 3\n  4\n\nbye",
+            None,
+            "t.cc:5: Failure Expected equality of these values: f(1) is 3 4 (it ended)",
+        ),
+        (
+            "the sum is 7\nTraceback (most recent call last):\n  File\nsubprocess.CalledProcessError: ./t: 1",
+            None,
+            "the sum is 7; subprocess.CalledProcessError: ./t: 1 (it ended)",
+        ),
         ("error: as this test expects", "SIGSEGV", "it ended"),
     ],
 )
@@ -124,3 +145,50 @@ def test_a_message_that_starts_on_the_next_line_is_a_part_of_the_cause(lab):
         checks: {name: t, pytest: $SRC/s}
     """)
     assert done.check("t")["cases"][0]["reason"] == "AssertionError: Arrays differ", done
+
+
+def test_pytest_shows_what_a_failed_child_said(lab):
+    child = "subprocess.run('echo sum is $((3 + 4)); false', shell=True, check=True, capture_output=True)"
+    lab.write("s/test_it.py", f"import subprocess\ndef test_it():\n    {child}\n")
+    done = lab.run("sources: {s: {path: s}}\ntargets: x86_64\nchecks: {name: t, pytest: $SRC/s}")
+    assert cases(done, "reason")["test_it.py::test_it"].startswith("sum is 7; subprocess.Called"), done
+
+
+def test_a_build_fails_by_its_tools_message_and_not_by_makes(lab):
+    makefile = "u: t\n\t$(CC) -o u t\ncheck: u\n\t./u\n"
+    done = run_folder(lab, {"t.c": PASSES, "Makefile": makefile})
+    assert "cannot use executable file" in done.stdout.splitlines()[1], done
+
+
+def test_a_library_that_the_linker_passes_over_is_said_to_be_another_cpus(lab):
+    lab.write("p/one.c", "int one;")
+    subprocess.run("cc -c one.c && ar rc libone.a one.o", shell=True, check=True, cwd=lab.folder / "p")
+    lab.write("p/t.c", PASSES)
+    scenario = """
+        sources: {p: {path: p}}
+        targets: aarch64/neoverse-n1
+        build: $CC $SRC/p/t.c -L$SRC/p -lone
+        checks: {name: t, run: ./a.out}
+    """
+    assert "libone.a is there, but it was built for another CPU" in lab.run(scenario).stdout.splitlines()[1]
+
+
+@pytest.mark.parametrize(("broken", "verdict", "status"), [(1, "regressed", 1), (0, "fixed", 0)])
+def test_a_file_that_cannot_be_imported_stands_for_its_tests(lab, broken, verdict, status):
+    texts = ["value = 1\n", "value = 1\n"]
+    texts[broken] = "other = 1\n"
+    project = {"pyproject.toml": "[project]\nname = 'm'\nversion = '1'\n", "m.py": texts[0]}
+    project["tests/test_m.py"] = "from m import value\ndef test_value():\n    assert value\n"
+    done = run_change(lab, project, {"m.py": texts[1]})
+    assert (done.status, cases(done)["tests/test_m.py"]) == (status, verdict), done
+    again = lab(
+        "repro",
+        done.folder,
+        "--side",
+        ("base", "patched")[broken],
+        "--case",
+        "tests/test_m.py",
+        "--out",
+        "again",
+    )
+    assert ": ImportError: cannot import name 'value'" in again.stdout and again.status == 1, again

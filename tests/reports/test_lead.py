@@ -119,7 +119,9 @@ def test_the_command_names_commits(runs):
         return render(run, "comment").splitlines()[-2]
 
     assert command("a" * 40, ".", "--base=main") == f"git checkout {'a' * 12} && lab run . --base {'b' * 12}"
-    assert command("a" * 40 + "-dirty", ".", "--base", "main") == f"lab run . --base {'b' * 12}"
+    edited = f"lab run . --base {'b' * 12}  # at {'a' * 12}, with uncommitted edits"
+    assert command("a" * 40 + "-dirty", ".", "--base", "main").startswith(edited)
+    assert command("a" * 40, ".") == f"lab run .  # at {'a' * 12}"
     pull = PullRequest(url="https://example.org/o/r/pull/1", base="b" * 40, head="a" * 40)
     assert (
         command("", "--pr", f"p={pull.url}/files", pulls=(pull,)) == f"lab run --pr p={pull.url}@{'a' * 12}"

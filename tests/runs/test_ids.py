@@ -2,6 +2,9 @@
 
 import json
 
+from lab.results.folder import RESULTS
+from lab.runs.folders import held
+
 
 def test_runs_are_listed_newest_first_and_an_id_names_one(lab):
     lab.write("s/word", "good\n")
@@ -19,8 +22,16 @@ def test_runs_are_listed_newest_first_and_an_id_names_one(lab):
         str(lab.folder / "mine"),
         "passed",
     )
-    assert "PASSED" in lab("report", passed["id"]).stdout
+    assert "PASSED" in lab("report", passed["id"][:5]).stdout
     assert lab("bisect", failed["id"]).status == 0
     assert [line.split()[0] for line in lab("runs").stdout.splitlines()] == ["ID", failed["id"], passed["id"]]
     assert len(list(lab.cache.glob("bisections/*/bisect.json"))) == 1
     assert "`lab runs` lists" in lab("report", "abc123").stderr
+
+
+def test_a_run_that_still_holds_its_folder_is_running(lab):
+    done = lab.run("targets: x86_64\nchecks: {name: a, run: 'true'}")
+    (done.folder / RESULTS).write_text(json.dumps(done.results | {"result": "interrupted"}))
+    with held(done.folder):
+        assert "RUNNING" in lab("runs").stdout
+    assert "INTERRUPTED" in lab("runs").stdout

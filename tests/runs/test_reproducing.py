@@ -122,6 +122,17 @@ def test_gdb_is_installed_where_a_folders_image_lacks_it(lab):
     assert re.search(r"#0 .*store \(p=0x0\)", done.stdout), done
 
 
+@pytest.mark.parametrize("target", ["x86_64", "aarch64/neoverse-n1"])
+@pytest.mark.parametrize(("status", "program"), [(0, "good"), (1, "last")])
+def test_gdb_stops_at_the_start_of_a_test_that_does_not_crash(lab, target, status, program):
+    lab.write("p/good.c", "int main(void) { return 0; }\n")
+    lab.write("p/last.c", f"int main(void) {{ return {status}; }}\n")
+    lab.write("p/Makefile", b"CFLAGS = -g\nall: good last\ncheck: all\n\t./good\n\t./last\n")
+    assert lab.run("p", "--target", target).status == status
+    done = lab("shell", "--gdb", input="bt\nkill\nquit\n")
+    assert re.search(rf"#0 .*main \(\) at {program}.c", done.stdout), done
+
+
 @pytest.fixture(scope="module")
 def wrapped(make_lab):
     lab = make_lab()
@@ -168,7 +179,7 @@ def test_gdb_stops_at_the_crash_of_the_chosen_case(wrapped, target):
 def test_gdb_says_that_the_chosen_case_does_not_crash(wrapped):
     lab, run = wrapped
     done = lab("shell", run.folder, "--gdb", "--check", "suite", "--case", "fine")
-    assert done.status == 2 and "starts no program that crashes" in done.stderr
+    assert done.status == 2 and "does not fail" in done.stderr
 
 
 def test_a_shell_opens_a_failed_build_as_it_was_left(lab):

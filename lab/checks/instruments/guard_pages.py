@@ -18,7 +18,7 @@ _SOURCES = Path(__file__).with_name("guard")
 _EXACT = "exact"
 """The pass whose blocks give up their alignment, to end exactly at the guard."""
 _NEEDS_ALIGNMENT = (
-    "It needs aligned blocks, so `guard-pages` may miss a load within 16 bytes of a block's end."
+    "The tests need aligned blocks, so `guard-pages` may miss a load within 16 bytes of a block's end."
 )
 _MOST_FAULTS = 200
 _ADDR2LINE = "${OBJDUMP%objdump}addr2line -aCfi"
@@ -67,7 +67,7 @@ class GuardPages(FaultFinder):
         if faulty := [one for one in exact if one.findings.faults]:
             yield from faulty
         elif newly_failed(ordinary, exact[0]) and not first.findings.faults:
-            yield Pass(self.name, Findings(notes=(_NEEDS_ALIGNMENT,)))
+            yield Pass(self.name, Findings(blind_spot=_NEEDS_ALIGNMENT))
 
     def prepare(self, cell: Cell) -> Setup:
         def made(script: str) -> str:

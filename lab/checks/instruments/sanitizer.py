@@ -35,8 +35,8 @@ from lab.toolchains.commands import PROBE_PROGRAMS
 
 # A runner may swallow a report, and a script may ignore the exit status. A file is always found.
 TO_FILES = f"log_path={RECORDS}/report:log_exe_name=1:allow_addr2line=1"
-# Sanitizers make compilers warn of what is not there.
-COMMON_FLAGS = "-g1 -Wno-error"
+# Sanitizers make compilers warn of what is not there. A tail call would drop its caller from the stack.
+COMMON_FLAGS = "-g1 -Wno-error -fno-optimize-sibling-calls"
 _PRINTED = "printed"
 """The pass that follows a fault. Its reports are in the output, which tells whose case each is."""
 _SIGNALS = "signals"
@@ -49,6 +49,7 @@ PRELOADED = "preloaded"
 """The pass for a program such as Python, which lacks the sanitizer and loads a library that has it."""
 # Clang's run-time library asks another program for function names, and knows it by its file's name.
 _ADDR2LINE = "/lab/addr2line"
+_TEST_BODY = re.compile(r"(\w+)_Test::TestBody")
 _NOT_LOADED = re.compile(
     r"ASan runtime does not come first|undefined symbol: __(a|ub|t)san_|libtsan.*static TLS"
 )
@@ -91,6 +92,7 @@ class Sanitizer(FaultFinder):
             faults += distinct(one for one in watching._repeated(run, done) if one.site not in known)
             printed = list(watching._then(_PRINTED).to_the_end(run, ordinary)) if ordinary.cases else []
             faults = _with_programs(watching._with_owners(run, faults, printed, ordinary), printed, ordinary)
+            faults = tuple(_with_test_body(fault, ordinary) for fault in faults)
             yield replace(done, findings=replace(done.findings, faults=faults), tells_cases=False)
             yield from printed
             return
@@ -198,6 +200,21 @@ def _with_programs(
         return replace(fault, cases=frozenset(names)) if is_loose and len(names) == 1 else fault
 
     return tuple(map(owned, faults))
+
+
+def _with_test_body(fault: Fault, ordinary: CheckResult) -> Fault:
+    """Give `fault` to the GoogleTest case in its stack too. A runner can't run such a case alone."""
+    if not (body := _TEST_BODY.search(fault.report)):
+        return fault
+    within = tuple(f"{name}." for name in fault.cases) or ""
+    names = [
+        case.name
+        for case in ordinary.cases
+        if case.name.startswith(within)
+        and case.name.split(".")[2:]
+        and "_".join(case.name.split(".")[-2:]) == body[1]
+    ]
+    return replace(fault, cases=fault.cases.union(names)) if len(names) == 1 else fault
 
 
 def _with_crashes(done: Pass, failed: Collection[str]) -> Pass:

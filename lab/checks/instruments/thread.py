@@ -25,6 +25,10 @@ _FOLLOWED = re.compile(
     r"(lib)?python3\.\d+(\.so.*)?|(lib(c|m|pthread|tsan|gcc_s|stdc\+\+|c\+\+(abi)?|gfortran)\.so|ld-).*"
 )
 """What these order, they order by calls that the sanitizer sees, as Python does by its global lock."""
+_FREES_EXCEPTION = re.compile(
+    r"(?:exception_ptr::|_error::~|__cxa_end_catch).*/lib(?:stdc|c)\+\+(?:abi)?\.so"
+)
+"""But the C++ library counts an exception's owners by atomic instructions of its own."""
 _HIDES = (
     "A race hides any other in the same eight bytes from `thread`, so run it again once this one is mended."
 )
@@ -67,7 +71,11 @@ class Thread(Sanitizer):
         faults, doubts = [], []
         for fault in found.faults:
             modules = (*_MODULE.findall(fault.report), *libraries) if _ACCESS.search(fault.report) else ()
-            if what := next(filter(None, map(unfollowed, modules)), None):
+            if _FREES_EXCEPTION.search("".join(_ACCESS.findall(fault.report))):
+                what: str | None = "the C++ library's count of an exception's owners"
+            else:
+                what = next(filter(None, map(unfollowed, modules)), None)
+            if what:
                 doubts.append(f"it can't follow {what}, which may be what orders the {fault.headline}")
             else:
                 faults.append(fault)

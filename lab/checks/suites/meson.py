@@ -21,6 +21,7 @@ _LINE = re.compile(
     r" *(\d+)/\d+ (.+?) +(?:RUNNING *$|"
     rf"({'|'.join(_PASSES)}|FAIL|ERROR|TIMEOUT|UNEXPECTEDPASS|INTERRUPT) +(\d+\.\d+)s(?: +(.*))?$)"
 )
+_FRAMING = re.compile(r">>> |[-―]{8}|std(?:out|err):$|$")
 
 
 @dataclass(frozen=True)
@@ -65,17 +66,31 @@ class Tests:
 def read_console(output: Iterable[str], tests: Tests) -> ParsedRun:
     """Parse what `meson test --verbose` has printed so far. Meson writes its log only at the end."""
     parsed, numbering, names = ParsedRun(), UniqueNames(), dict[str, str]()
-    for line in filter(None, map(_LINE.match, output)):
+    for line, printed in _with_outputs(output):
         number, test, result = line[1], tests.shown_as(line[2]), line[3]
         name = names[number] = names.get(number) or numbering.unique(test.case)
         if result is None:
             parsed.running[name] = ""
             continue
         parsed.running.pop(name, None)
-        case = _case(name, result, line[5], "", float(line[4]))
+        signal = re.search(r"killed by signal \d+ (SIG\w+)", line[5] or "")
+        ending = f"killed by {signal[1]}" if signal else line[5]
+        case = _case(name, result, ending, str(printed), float(line[4]), signal and signal[1])
         lacks_details = case.outcome == "failed" or test.protocol != "exitcode"
         parsed.cases.add(replace(case, facts=(*case.facts, Fact("provisional"))) if lacks_details else case)
     return parsed
+
+
+def _with_outputs(output: Iterable[str]) -> list[tuple[re.Match[str], Output]]:
+    """Return each test's lines of status. Its output lies between them if it runs alone, and else after."""
+    found: list[tuple[re.Match[str], Output]] = []
+    for text in output:
+        if line := _LINE.match(text):
+            is_second = found and found[-1][0][1] == line[1]
+            found.append((line, found[-1][1] if is_second else Output()))
+        elif found and not _FRAMING.match(text):
+            found[-1][1].add(text)
+    return found
 
 
 def read_logs(logs: Sequence[Path], tests: Tests) -> ParsedRun:

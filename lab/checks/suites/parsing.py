@@ -152,7 +152,8 @@ def failure(
     if reason:
         shown: str | None = f"{found.sanitizer} ({reason})" if found.sanitizer else reason
     else:
-        shown, reason = found.explain(ending, signal) if ending else found.headline or found.said, ending
+        said = found.said if found.rule else found.headline or found.said
+        shown, reason = found.explain(ending, signal) if ending else said or found.headline, ending
     return Case(
         name=name,
         outcome="failed",

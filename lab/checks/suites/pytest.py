@@ -138,6 +138,10 @@ def _case(name: str, event: dict[str, str]) -> Case:
     # NumPy starts its messages on a new line.
     first = re.sub(r"\A(\S+:) *\n\s*", r"\1 ", reason or "").partition("\n")[0]
     case = failure(name, output := event.get("output", ""), reason=first or None, seconds=seconds)
+    if child := event.get("child"):
+        case = replace(case, reason=one_line(f"{child}; {case.reason}"))
+    elif not first:  # An error in collection has only its traceback.
+        case = replace(case, reason=re.sub(r"^E ", "", case.reason or ""))
     # The reason is the last of a chain of exceptions.
     *earlier, last = _CHAINED.split(output)
     return replace(case, excerpt=excerpt_of(last).text or None) if earlier else case

@@ -1,4 +1,4 @@
-# Runs $LAB_CRASHING under QEMU. Each program that /lab/debug names waits for GDB, which stays at a crash.
+# Runs $LAB_CRASHING under QEMU. Each program that /lab/debug names waits for GDB. Status 99 says that none stopped.
 bash -eo pipefail -c "$LAB_CRASHING" < /dev/null &
 command=$!
 while kill -0 "$command" 2> /dev/null; do
@@ -14,5 +14,4 @@ while kill -0 "$command" 2> /dev/null; do
     done
     sleep 0.05
 done
-echo "The command ended, and no program crashed."
-wait "$command"
+exit 99

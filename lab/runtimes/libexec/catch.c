@@ -1,5 +1,6 @@
 /* Run a native command until any of its processes is about to die of a crash, then become a debugger
  * attached to it. Core files would be simpler, but most machines pipe them away to a crash reporter.
+ * With $LAB_STOP_IN, the first program below that folder is caught as it starts.
  *
  *   catch SCRIPT DEBUGGER ARGUMENT...     (the crashed thread's id is added as the last argument)
  */
@@ -27,6 +28,13 @@ static int is_fatal(pid_t thread, int number) {
     return !(caught >> (number - 1) & 1);
 }
 
+static int is_awaited(pid_t process) {
+    char link[64], program[4096] = "";
+    const char *folder = getenv("LAB_STOP_IN");
+    snprintf(link, sizeof link, "/proc/%d/exe", process);
+    return folder && readlink(link, program, sizeof program - 1) > 0 && !strncmp(program, folder, strlen(folder));
+}
+
 /* Returns the crashed thread, left stopped, or 0. */
 static pid_t trace(const char *script) {
     int status;
@@ -44,6 +52,11 @@ static pid_t trace(const char *script) {
         if (!WIFSTOPPED(status)) {
             if (thread == command) break;
             continue;
+        }
+        if (status >> 16 == PTRACE_EVENT_EXEC && is_awaited(thread)) {
+            kill(thread, SIGSTOP);
+            ptrace(PTRACE_DETACH, thread, 0, 0);
+            return thread;
         }
         long number = status >> 16 ? 0 : WSTOPSIG(status);
         if (number && is_fatal(thread, number)) {
@@ -70,7 +83,7 @@ int main(int count, char **arg) {
     }
     close(result[1]);
     waitpid(tracer, NULL, 0);
-    if (read(result[0], &crashed, sizeof crashed) < 0 || !crashed) return 1;
+    if (read(result[0], &crashed, sizeof crashed) < 0 || !crashed) return 99;
     memmove(arg + 1, arg + 2, (count - 2) * sizeof *arg);
     if (asprintf(&arg[count - 1], "%d", crashed) < 0) return 125;
     execvp(arg[1], arg + 1);

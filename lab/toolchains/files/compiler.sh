@@ -10,6 +10,8 @@
 if [[ $family && $LAB_COMPILER_FLAGS == *[![:space:]]* ]]; then
     read -rd '' -a flags <<< "$LAB_COMPILER_FLAGS"
     set -- "$@" "${flags[@]}"
+    # GCC merges functions that are alike, and a sanitizer would give one's fault the other's place.
+    [[ $family != gcc || $LAB_COMPILER_FLAGS != *-fsanitize=* ]] || set -- "$@" -fno-ipa-icf
     # QEMU would load a position-independent program where ThreadSanitizer has no shadow for it.
     if [[ $LAB_COMPILER_FLAGS == *-fsanitize=thread* && " $* " != *" "@(@UNLINKED@|-shared|-r)" "* ]]; then
         set -- "$@" -no-pie

@@ -7,7 +7,8 @@ import json
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from subprocess import CalledProcessError
 from typing import Any
 
 import pytest
@@ -47,6 +48,17 @@ def pytest_collection_modifyitems(config: Any, items: "list[Any]") -> None:
             wanted = set(json.load(file))
         config.hook.pytest_deselected(items=[item for item in items if _name(item) not in wanted])
         items[:] = [item for item in items if _name(item) in wanted]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(call: Any) -> "Generator[None, Any, None]":
+    """Add the last line of a child that failed, since the exception tells only its status."""
+    report = (yield).get_result()
+    error = call.excinfo and call.excinfo.value
+    if isinstance(error, CalledProcessError):
+        said = error.stderr or error.output or report.capstderr or report.capstdout
+        text = said.decode(errors="replace") if isinstance(said, bytes) else str(said)
+        report.lab_child = text.strip().rpartition("\n")[2][:160]
 
 
 class Patience:
@@ -147,4 +159,5 @@ def _describe(report: Any) -> "dict[str, str]":
         return {"outcome": "skipped", "reason": str(reason).replace("Skipped: ", "", 1)[:500]}
     message = getattr(getattr(report.longrepr, "reprcrash", None), "message", "")
     output = report.longreprtext[-20000:] + "\n" + report.capstderr[-4000:]
-    return {"outcome": "failed", "reason": str(message)[:500], "output": output}
+    child = getattr(report, "lab_child", "")
+    return {"outcome": "failed", "reason": str(message)[:500], "output": output, "child": child}

@@ -1,0 +1,3 @@
+handle SIGSTOP nostop noprint nopass
+tbreak main
+continue
