@@ -39,7 +39,7 @@ class Budget:
 
     @classmethod
     def of(cls, seconds: float) -> "Budget":
-        return cls(time.monotonic() + seconds, min(10, seconds / 10))
+        return cls(time.monotonic() + seconds, min(10, seconds / 6))
 
     @property
     def left(self) -> float:
@@ -69,6 +69,8 @@ class Turn:
     """One suite's share of the budget, and the order in which it takes its cases."""
 
     deadline: float
+    reserve: float = 0.0
+    """It ends so many seconds sooner once a case has failed, to leave time for confirming that."""
     failed_before: Collection[str] = ()
     changed_files: Collection[str] = ()
     slow: Collection[str] = ()
@@ -102,16 +104,16 @@ def _words(name: str) -> set[str]:
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])", name)} - _COMMON_WORDS
 
 
-def cut_short(check: CheckResult, left_out: Sequence[str] | None, suspects: Sequence[str]) -> CheckResult:
-    """Return the record of a suite whose time ran out. `left_out` is None if the suite can't be listed.
+def cut_short(check: CheckResult, left: Sequence[str] | None, suspects: Sequence[str]) -> CheckResult:
+    """Return the record of a suite whose time ran out. `left` is None if the suite can't be listed.
 
     The `suspects` have failed, but only out of the suite's own order.
     """
     lost = [
         Case(name=name, outcome="skipped", reason="not run: the budget ran out", facts=_LEFT_OUT)
-        for name in left_out or ()
+        for name in left or ()
     ]
-    facts = (*check.facts, Fact(OVER_BUDGET), *[Fact("cut-short")] * (left_out is None))
+    facts = (*check.facts, Fact(OVER_BUDGET), *[Fact("cut-short")] * (left is None))
     doubt = f"{series(suspects, most=3)} failed out of the suite's order, with no time left to confirm that."
     notes = (*check.notes, *[doubt] * bool(suspects))
     check = replace(check, cases=(*check.cases, *lost), facts=facts, notes=notes, executed=None)

@@ -15,10 +15,10 @@ from lab.checks.recording import Recording
 from lab.checks.suites.findings import SuiteRun
 from lab.errors import LabError
 from lab.execute import baseline, check_facts
-from lab.execute.budget import OutOfTime, cut_short
+from lab.execute.budget import OutOfTime, Turn, cut_short
 from lab.execute.build import Builder
 from lab.execute.cell import LiveCell
-from lab.execute.conditions import CommandsSummary, Conditions
+from lab.execute.conditions import CommandsSummary, Conditions, all_but
 from lab.execute.context import RunContext
 from lab.execute.crash import Backtraces, Crash
 from lab.execute.executed import is_recorded, with_executed
@@ -184,7 +184,15 @@ class Checker:
         """
         name, lookups = f"checks/{file_name(plan.id, '.requests')}", Lookups(plan, self._context)
         cases = frozenset(case.name for case in failure.cases if case.outcome == "failed")
-        collected = self.collect(plan, name, lookups.conditions(cases))
+        conditions = lookups.conditions(cases)
+        if budget := self._context.budget:  # A runner may run more than it is asked to.
+            turn = (
+                Turn(budget.end - budget.margin / 2, keeps_order=True)
+                if plan.check.kind.takes_turns
+                else None
+            )
+            conditions = replace(conditions, spared=all_but(cases, failure), turn=turn)
+        collected = self.collect(plan, name, conditions)
         seen, errors = collected.facts, {case.name: case.excerpt or "" for case in failure.cases}
         # All that base asks for counts, since it has no error to go by.
         error = failure.excerpt or "" if failure.side == plan.id.side else None

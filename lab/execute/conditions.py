@@ -1,12 +1,12 @@
 """The conditions of one run of a check, and what its commands were seen to do."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from lab.execute.budget import Turn
 from lab.execute.time_limits import TimeLimits
 from lab.results.exit import Exit, Stopped, Stray
-from lab.results.model import Case, Fact
+from lab.results.model import Case, CheckResult, Fact
 
 
 @dataclass
@@ -69,3 +69,9 @@ class Conditions:
     lifts: tuple[str, ...] = ()
     on_progress: Callable[[tuple[Case, ...], tuple[str, ...]], None] | None = None
     """Gets the cases that have finished, and the names of those that are running."""
+
+
+def all_but(cases: Collection[str], check: CheckResult) -> frozenset[str]:
+    """Return the cases of `check` to spare, so that a runner which can't select any runs only `cases`."""
+    parents = {name[:end] for name in cases for end, mark in enumerate(name) if mark in "./"}
+    return frozenset(case.name for case in check.cases) - {*cases, *parents}

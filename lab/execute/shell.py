@@ -12,7 +12,7 @@ from lab.errors import LabError, UsageError
 from lab.execute.build import Builder
 from lab.execute.cell import LiveCell
 from lab.execute.check import Checker
-from lab.execute.conditions import Conditions
+from lab.execute.conditions import Conditions, all_but
 from lab.execute.context import RunContext
 from lab.execute.crash import GDB, Backtraces, Crash, suspected_signal
 from lab.execute.script_files import script
@@ -56,7 +56,9 @@ def open_shell(
             packages = (*chosen.image.packages, "gdb-multiarch")
             chosen = replace(chosen, image=replace(chosen.image, packages=packages))
         case = _failed_case(record, plan.spec.selection.cases) if gdb and record else None
-        conditions = _only(case, record) if case and record else Conditions()
+        conditions = Conditions()
+        if case and record:
+            conditions = Conditions(cases=frozenset([case.name]), spared=all_but([case.name], record))
         cell = Checker(context, plan, builder).open(
             replace(chosen, reference=None), "shell", stack, conditions
         )
@@ -90,11 +92,6 @@ def _failed_case(record: CheckResult, globs: tuple[str, ...]) -> Case | None:
     """Return the first of the selected cases that crashed, or else that failed."""
     failed = (case for case in record.cases if case.outcome == "failed" and selects(globs, case.name))
     return min(failed, key=lambda case: not case.signal, default=None)
-
-
-def _only(case: Case, record: CheckResult) -> Conditions:
-    others = (one.name for one in record.cases if not f"{case.name}.".startswith(f"{one.name}."))
-    return Conditions(cases=frozenset([case.name]), spared=frozenset(others))
 
 
 class _FailedJob(Observer[Job | None]):

@@ -16,7 +16,7 @@ from lab.execute.budget import OutOfTime, Turn
 from lab.execute.build import Builder
 from lab.execute.changed_code import changed_code
 from lab.execute.check import Checker, Collected
-from lab.execute.conditions import CommandsSummary, Conditions
+from lab.execute.conditions import CommandsSummary, Conditions, all_but
 from lab.execute.context import RunContext
 from lab.execute.coverage import Coverage
 from lab.execute.inference import Inference, Inferred, Spared
@@ -156,6 +156,7 @@ class Tries:
         must_share = side is not None and side is not last and not (earlier and earlier.ended)
         return Turn(
             deadline=(time.monotonic() + self.deadline) / 2 if must_share else self.deadline,
+            reserve=(self.deadline - time.monotonic()) / 3 if base and not self._made else 0,
             failed_before=self.context.times.failed(last.id.name) or (),
             changed_files=[one.file for one in changed_code(self.context)],
             slow=self._slow,
@@ -208,7 +209,10 @@ class Tries:
         for side in sides:
             base = records[0] if records else None
             self._limits = TimeLimits.of(side, base)
-            conditions = Conditions(cases=cases, limits=self._limits, turn=self._turn(side, base))
+            spared = all_but(cases, self._made[len(sides) - 1]) if cases and self.deadline else frozenset()
+            conditions = Conditions(
+                cases=cases, spared=spared, limits=self._limits, turn=self._turn(side, base)
+            )
             records.append(
                 self._side(side, number, base, conditions, collected.get(side.id), keep=not further)
             )

@@ -21,6 +21,7 @@ class Watchdog:
     """If there is one, it knows each case's limit."""
     out: Path
     turn: Turn | None
+    has_failures: Callable[[], bool]
     on_hang: Callable[[], None]
     is_over_budget: bool = field(default=False, init=False)
 
@@ -30,7 +31,8 @@ class Watchdog:
         return time.monotonic()
 
     def __call__(self) -> Stopped | None:
-        self.is_over_budget = bool(self.turn and time.monotonic() > self.turn.deadline)
+        if turn := self.turn:
+            self.is_over_budget = time.monotonic() > turn.deadline - turn.reserve * self.has_failures()
         if self.is_over_budget:
             return Stopped("time")
         if stopped := self._overrun(time.monotonic() - self._began):

@@ -11,6 +11,8 @@ from lab.targets.model import Observed
 FORMAT = 1
 OVER_BUDGET = "over-budget"
 """The fact of a suite that `--budget` cut short, and of each case that it left no time for."""
+STANDS_FOR = "stands-for"
+"""The fact of a case that exists only while it fails, such as an import. Its text starts its tests' names."""
 
 Result = Literal["passed", "failed", "error", "interrupted"]
 Outcome = Literal["passed", "failed", "xfailed", "xpassed", "skipped", "blocked", "error"]

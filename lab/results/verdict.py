@@ -11,6 +11,7 @@ from lab.results.faults import new_sites
 from lab.results.instrumented import LOOSE_FAULT, MAY_HAVE_FAULT, shown_by
 from lab.results.model import (
     OVER_BUDGET,
+    STANDS_FOR,
     AnyRecord,
     BuildResult,
     Case,
@@ -198,11 +199,23 @@ def _as_renamed(before: dict[str, list[Case]], after: dict[str, list[Case]]) -> 
     return renamed
 
 
+def _passed_silently(tries: Sequence[CheckResult], other: dict[str, list[Case]]) -> dict[str, list[Case]]:
+    """Return a pass for each import or set-up that fails on the `other` side, if its tests ran in `tries`."""
+    passes = {}
+    for name, (case, *_) in other.items():
+        for start in (fact.text for fact in case.facts if fact.kind == STANDS_FOR):
+            names = [one.name for check in tries for one in check.cases if one.outcome != "skipped"]
+            if name not in names and any(one.startswith(start) for one in names):
+                passes[name] = [Case(name=name, outcome="passed")]
+    return passes
+
+
 def _judge_cases(
     base: Sequence[CheckResult], patched: Sequence[CheckResult], moved: MovedLines
 ) -> tuple[Case, ...]:
     after = _cases_by_name(patched)
     before = _as_renamed(_cases_by_name(base), after)
+    before, after = before | _passed_silently(base, after), after | _passed_silently(patched, before)
     if any(
         one.outcome == "blocked" or (one.outcome == "error" and not _lost_cases(one))
         for one in (*base, *patched)

@@ -170,6 +170,15 @@ def test_a_meson_test_that_fails_in_time_fails_the_run(lab, parallel):
     done = lab.run("p", "--base", "main", "--target", "x86_64", "--budget", "25s")
     assert (done.status, cases(done)["p.sum"]) == (1, "regressed"), done
     assert cases(done, "reason")["p.sum"] == "wrong sum (exit status 1)"
+    assert done.check(side="patched")["verdict"] == "regressed"
+
+
+@pytest.mark.parametrize("format", ["make", "automake"])
+def test_a_failure_is_kept_where_the_runner_cannot_choose_its_tests(lab, format):
+    scenario = suite_of_scripts(lab, format, {"bad": "false", "waits": ENDLESS})
+    lab.run(scenario, "--skip-case", "*waits*")
+    done = lab.run(scenario, "--budget", "12s")
+    assert (done.status, next(iter(outcomes(done.check()).values()))) == (1, "failed"), done
 
 
 def test_the_make_tests_that_did_not_run_are_listed(lab):

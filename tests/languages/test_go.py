@@ -248,3 +248,9 @@ def test_native_means_the_level_of_the_target_and_a_tag_for_tests_is_named(lab):
     done = run_folder(lab, files, "--native", target=ARM)
     assert list(cases(done)) == ["Test_arm64v82"], done
     assert "may bring more tests: --build-option=-tags=slow." in done.stdout
+
+
+def test_a_package_that_no_longer_dies_before_its_tests_is_fixed(lab):
+    files = {"go.mod": MODULE, "p_test.go": TESTING + "func TestIt(t *testing.T) {}\n"}
+    done = run_change(lab, files | {"p.go": "package p\nfunc init() { panic(1) }\n"}, {"p.go": "package p\n"})
+    assert (done.status, cases(done)["(package)"]) == (0, "fixed"), done

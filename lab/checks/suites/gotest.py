@@ -40,6 +40,9 @@ class GoTest(ProgramsRunner):
     def whole_name(self, program: Program) -> str:
         return _name(program, "(package)")
 
+    def prefix(self, program: Program) -> str:
+        return _name(program, "")
+
     def listed(self, program: Program) -> Iterator[tuple[str, str]]:
         tests = (line for line in program.lines if re.fullmatch(r"(?:Test|Example|Fuzz)\w*", line))
         return ((_name(program, test), test) for test in tests)

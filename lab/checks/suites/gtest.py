@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lab.checks.suites.parsing import Output, ParsedRun, UniqueNames, failure, lines, one_line
 from lab.checks.suites.runner import Command, Runner, takes_options, with_options
-from lab.results.model import Case
+from lab.results.model import STANDS_FOR, Case, Fact
 
 # A test's own output may end without a newline, so a mark can be anywhere in a line.
 _MARK = re.compile(r"\[( RUN      |       OK |  FAILED  |  SKIPPED |={10}|-{10})\] (.*)")
@@ -98,7 +98,8 @@ def read_gtest(output: Iterable[str], asked: Sequence[str] = ()) -> ParsedRun:
             suite, printed = header[1], Output()
         elif mark == "FAILED" and rest.endswith(_FIXTURE):
             parsed.shared.add(rest)
-            parsed.cases.add(failure(rest, "", reason="the suite's set-up or tear-down failed"))
+            facts = (Fact(STANDS_FOR, f"{rest.removesuffix(_FIXTURE)}."),)
+            parsed.cases.add(failure(rest, "", reason="the suite's set-up or tear-down failed", facts=facts))
 
     if current is not None:
         parsed.running[names[current]] = str(printed)

@@ -4,12 +4,12 @@ import re
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, failure
 from lab.checks.suites.runner import Command, Runner
-from lab.results.model import Case
+from lab.results.model import STANDS_FOR, Case, Fact
 from lab.runtimes.entry import signal_name
 
 HOOKS = "/lab/in/hooks"
@@ -90,6 +90,10 @@ class ProgramsRunner(Runner):
     def whole_name(self, program: Program) -> str:
         return program.name
 
+    def prefix(self, program: Program) -> str:
+        """Return how the names of the program's cases start."""
+        return f"{program.name}::"
+
     def _add(self, program: Program, parsed: ParsedRun) -> None:
         own, name = ParsedRun(), self.whole_name(program)
         has_tests, printed = self.add_cases(program, own), Output()
@@ -102,7 +106,8 @@ class ProgramsRunner(Runner):
             for test, text in own.running.items():
                 own.cases.add(program.failure(test, text))
         elif program.status and not any(case.outcome == "failed" for case in own.cases.values()):
-            own.cases.add(program.failure(name, str(printed), cut_short=not (has_tests or is_whole)))
+            case = program.failure(name, str(printed), cut_short=not (has_tests or is_whole))
+            own.cases.add(replace(case, facts=(*case.facts, Fact(STANDS_FOR, self.prefix(program)))))
             parsed.shared.add(name)
         elif is_whole:
             own.cases.add(Case(name=name, outcome="passed"))

@@ -14,7 +14,7 @@ from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, failure, lin
 from lab.checks.suites.runner import PART, Command, Runner
 from lab.errors import LabError
 from lab.logs.excerpt import excerpt_of
-from lab.results.model import Case, Outcome
+from lab.results.model import STANDS_FOR, Case, Fact, Outcome
 from lab.system.text import printable
 from lab.toolchains.time_limits import SLOWDOWN
 
@@ -126,7 +126,9 @@ def read_events(path: Path) -> ParsedRun:
                 parsed.listed.append(name)
                 if event.get("outcome") == "failed":
                     parsed.shared.add(name)
-                    parsed.cases[name] = replace(parsed.cases[name], facts=CUT_SHORT)
+                    parsed.cases[name] = replace(
+                        parsed.cases[name], facts=(*CUT_SHORT, Fact(STANDS_FOR, name))
+                    )
     return parsed
 
 

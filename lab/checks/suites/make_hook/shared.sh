@@ -17,7 +17,7 @@ lab_enter() { export LAB_CASE="$LAB_CASE	$1"; }
 # Whether the file $1 lists the case $2. Only the first case of that name is meant.
 lab_finished() {
     [ -s "/lab/in/part/$1" ] && lab_number=$(grep -nxF -m 1 -e "$2" "/lab/in/part/$1") &&
-        mkdir "/tmp/.lab-$1-${lab_number%%:*}" 2> /dev/null
+        mkdir "/lab/run/$1-${lab_number%%:*}" 2> /dev/null
 }
 
 # Whether the case $1 is not to run: --skip-case names it, or a stopped run had finished it. It ends as it did then.
