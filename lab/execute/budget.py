@@ -70,7 +70,7 @@ class Turn:
 
     deadline: float
     reserve: float = 0.0
-    """It ends so many seconds sooner once a case has failed, to leave time for confirming that."""
+    """It ends so many seconds sooner once a case has regressed, to leave time for confirming that."""
     failed_before: Collection[str] = ()
     changed_files: Collection[str] = ()
     slow: Collection[str] = ()

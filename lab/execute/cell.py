@@ -318,7 +318,7 @@ class LiveCell:
             follower=follower,
             out=out,
             turn=self._conditions.turn,
-            has_failures=lambda: bool(self.facts.failed),
+            failed=self.facts.failed,
             on_hang=on_hang,
         )
         try:

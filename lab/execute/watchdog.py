@@ -1,7 +1,7 @@
 """Decide when a check's command must stop."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,8 @@ class Watchdog:
     """If there is one, it knows each case's limit."""
     out: Path
     turn: Turn | None
-    has_failures: Callable[[], bool]
+    failed: Set[str]
+    """The cases that have failed so far."""
     on_hang: Callable[[], None]
     is_over_budget: bool = field(default=False, init=False)
 
@@ -32,7 +33,8 @@ class Watchdog:
 
     def __call__(self) -> Stopped | None:
         if turn := self.turn:
-            self.is_over_budget = time.monotonic() > turn.deadline - turn.reserve * self.has_failures()
+            has_regressed = not self.failed.isdisjoint(turn.passed_on_base)
+            self.is_over_budget = time.monotonic() > turn.deadline - turn.reserve * has_regressed
         if self.is_over_budget:
             return Stopped("time")
         if stopped := self._overrun(time.monotonic() - self._began):
