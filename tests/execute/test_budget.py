@@ -173,12 +173,13 @@ def test_a_meson_test_that_fails_in_time_fails_the_run(lab, parallel):
     assert done.check(side="patched")["verdict"] == "regressed"
 
 
-@pytest.mark.parametrize("format", ["make", "automake"])
-def test_a_failure_is_kept_where_the_runner_cannot_choose_its_tests(lab, format):
-    scenario = suite_of_scripts(lab, format, {"bad": "false", "waits": ENDLESS})
-    lab.run(scenario, "--skip-case", "*waits*")
-    done = lab.run(scenario, "--budget", "12s")
-    assert (done.status, next(iter(outcomes(done.check()).values()))) == (1, "failed"), done
+def test_a_regression_is_kept_and_confirmed_where_make_cannot_choose_its_tests(lab):
+    makefile = "all:\ncheck: a b\na:\n\tsh sum.sh\nb:\n\tsh endless.sh\n"
+    files = {"Makefile": makefile, "sum.sh": "true", "endless.sh": ENDLESS}
+    run_change(lab, files, {"sum.sh": "false"}, "--dry-run")
+    done = lab.run("p", "--base", "main", "--target", "x86_64", "--budget", "25s")
+    assert (done.status, cases(done)["sh sum.sh"]) == (1, "regressed"), done
+    assert list(done.folder.glob("logs/checks/tests/*patched*.try2.log"))
 
 
 def test_the_make_tests_that_did_not_run_are_listed(lab):
