@@ -26,6 +26,18 @@ def tests_of(case: str) -> list[str]:
     return [case[: mark.start()] for mark in re.finditer(r"\.| #\d|$", case) if mark.start()]
 
 
+def _shares_atomics(plan: CheckPlan, record: Record, context: RunContext) -> bool:
+    if not (threaded := [usage for usage in record.cases.values() if usage.has_threads]):
+        return False
+    # A Rust or Go program holds its whole runtime, which always has threads and atomics.
+    if plan.image.toolchains:
+        return context.own_sources_mention(plan.side_spec, "sync[:/]+atomic")
+    # A relaxed load or store is an ordinary instruction, so only the source shows it.
+    return any(usage.orders_memory for usage in threaded) or context.own_sources_mention(
+        plan.side_spec, "memory_order(_|::)relaxed|__ATOMIC_RELAXED"
+    )
+
+
 def with_executed(
     check: CheckResult, plan: CheckPlan, record: Record | None, seen: CommandsSummary, context: RunContext
 ) -> CheckResult:
@@ -33,11 +45,7 @@ def with_executed(
         return check
     if "sve" in plan.cpu.target.features and context.sources_mention(plan.side_spec, _SVE_CODE):
         check = replace(check, facts=(*check.facts, Fact("has-sve-code")))
-    shares_atomics = any(usage.has_threads and usage.orders_memory for usage in record.cases.values())
-    # A Rust or Go program holds its whole runtime, which always has threads and atomics.
-    if shares_atomics and (
-        not plan.image.toolchains or context.own_sources_mention(plan.side_spec, "sync[:/]+atomic")
-    ):
+    if _shares_atomics(plan, record, context):
         check = replace(check, facts=(*check.facts, Fact("shares-atomics")))
     by_test: dict[str, set[str]] = {}
     for names, usage in record.cases.items():

@@ -86,4 +86,5 @@ class Passes:
         folders = (self.builder[build].folder for build in made)
         if found.faults or found.started_compiler or any(map(instrument.is_in, folders)):
             return found
-        return Findings(idle="no program was built with its flags")
+        why = "no program was built with its flags"
+        return Findings(idle=why, unjudged=(f"`{instrument.name}` tested nothing, since {why}",))

@@ -109,7 +109,7 @@ def mark(item: Record | Case) -> Mark:
     if item.verdict in _BY_VERDICT:
         return _BY_VERDICT[item.verdict]
     if item.verdict == "unknown":
-        return Mark(f"{plain.word} (base unknown)", "bad" if plain.tone == "bad" else "lab")
+        return Mark(f"{plain.word} (not compared)", "bad" if plain.tone == "bad" else "lab")
     if item.verdict == "new":
         return Mark(f"{plain.word} (new)", plain.tone)
     return plain

@@ -14,6 +14,8 @@ MAY_HAVE_FAULT = "may-have-fault"
 LOOSE_FAULT = Fact("loose-fault")
 """That of a check whose cause is a fault which none of its failed cases has."""
 BLIND_SPOT = "blind-spot"
+UNJUDGED = "unjudged"
+"""That of a check which may have a fault that its instrument could not judge. Its text says why."""
 ItemT = TypeVar("ItemT", CheckResult, Case)
 
 
@@ -27,6 +29,8 @@ class Findings:
     """Why it had nothing to watch, so that the lack of faults says nothing."""
     blind_spot: str | None = None
     """A kind of fault that it usually finds, and could not look for."""
+    unjudged: tuple[str, ...] = ()
+    """The reasons why a fault may be there all the same, and not be among `faults`."""
     started_compiler: bool = False
     """The check compiled code of its own, which got the instrument's flags."""
     is_void: bool = False
@@ -100,6 +104,7 @@ def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
         facts=(
             *ordinary.facts,
             *(Fact(BLIND_SPOT, text) for one in passes if (text := one.findings.blind_spot)),
+            *dict.fromkeys(Fact(UNJUDGED, why) for one in passes for why in one.findings.unjudged),
         ),
         idle_instruments=tuple(name for name in notes if name not in used),
         notes=tuple(dict.fromkeys([*ordinary.notes, *(note for group in notes.values() for note in group)])),

@@ -8,7 +8,7 @@ from lab.logs.moved_lines import MovedLines
 from lab.logs.warnings import new_warnings
 from lab.results.difference import Difference, Failure, difference, faults_brought
 from lab.results.faults import new_sites
-from lab.results.instrumented import LOOSE_FAULT, MAY_HAVE_FAULT, shown_by
+from lab.results.instrumented import LOOSE_FAULT, MAY_HAVE_FAULT, UNJUDGED, shown_by
 from lab.results.model import (
     OVER_BUDGET,
     STANDS_FOR,
@@ -223,6 +223,8 @@ def _judge_cases(
         return tuple(replace(_worst(tries), verdict="unknown") for tries in after.values())
     base_is_whole = not base or not all(has_fact(one, "cut-short") for one in _whole(base))
     cases = [_judge_case(before.get(name, []), tries, moved, base_is_whole) for name, tries in after.items()]
+    doubts = _doubts(base, patched)
+    cases = [_if_unjudged(case, before.get(case.name, []), doubts) for case in cases]
     cases += [
         Case(name=name, outcome="skipped", verdict="missing", reason="base ran it, and patched did not")
         for name, tries in before.items()
@@ -270,9 +272,28 @@ def _if_unwatched(base: Case, patched: Case, moved: MovedLines) -> tuple[Verdict
     return "still-failing", None
 
 
-def _by_faults(case: Case) -> bool:
-    """Return whether `case` fails by nothing but the faults that instruments saw."""
-    return bool(case.symptoms) and all(run.faults and not run.text for run in case.symptoms)
+def _doubts(base: Sequence[CheckResult], patched: Sequence[CheckResult]) -> dict[Verdict | None, str]:
+    """Return the verdicts that a fault can't prove, since the side without it was watched less well."""
+    before, after = (
+        {fact.text for one in side for fact in one.facts if fact.kind == UNJUDGED} for side in (base, patched)
+    )
+    doubts: dict[Verdict | None, str] = {}
+    if before - after:
+        doubts["regressed"] = f"Base may have this fault too: there {min(before - after)}."
+    if after - before:
+        doubts["fixed"] = f"Base's fault may still be there: {min(after - before)}."
+    return doubts
+
+
+def _if_unjudged(item: ItemT, base: Sequence[ItemT], doubts: dict[Verdict | None, str]) -> ItemT:
+    if item.verdict in doubts and _by_faults(_worst(base) if item.verdict == "fixed" else item):
+        return replace(item, verdict="unknown", difference=doubts[item.verdict])
+    return item
+
+
+def _by_faults(item: Failure) -> bool:
+    """Return whether `item` fails by nothing but the faults that instruments saw."""
+    return bool(item.symptoms) and all(run.sites and not run.text for run in item.symptoms)
 
 
 def _as_it_ran(case: Case) -> Case:
@@ -330,6 +351,8 @@ def _judge_check(
         return replace(after, verdict="unknown")
     cases_changed = any(case.verdict not in ("unchanged", "still-failing") for case in cases)
     verdict, text = _verdict_of_tries(base, patched, moved, cases_changed=cases_changed)
+    whole = _if_unjudged(replace(after, verdict=verdict, difference=text), base, _doubts(base, patched))
+    verdict, text = whole.verdict or verdict, whole.difference
     known = [case.verdict in ("still-failing", "flaky") for case in cases if case.outcome == "failed"]
     if faults := faults_brought(base, after, moved) if verdict in BROKEN else []:
         after = shown_by(after, faults)

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from lab.targets.cpuinfo import this_machine
-from tests.projects.changes import MAKEFILE, cases, run_change
+from tests.projects.changes import MAKEFILE, cases, run_change, run_folder
 from tests.support import diff, need
 
 
@@ -160,3 +160,11 @@ def test_a_read_of_one_element_too_many_is_caught_in_the_padding(lab, target):
     project, after = {"t.c": code % 4, "Makefile": MAKEFILE}, {"t.c": code % 5}
     done = run_change(lab, project, after, "--instrument", "guard-pages", target=target)
     assert cases(done) == {"./t": "regressed"}, done
+
+
+def test_a_test_that_needs_alignment_hides_no_later_load_of_padding(lab):
+    start = "#include <stdlib.h>\nint main(void) { char *volatile block = calloc(7, 1); return %s; }\n"
+    project = {"a.c": start % "(size_t)block % 16", "b.c": start % "((volatile char *)block)[7] & 0"}
+    project["Makefile"] = "all: a b\ncheck: all\n\t./a\n\t./b\n"
+    done = run_folder(lab, project, "--instrument", "guard-pages")
+    assert cases(done, "outcome") == {"./a": "passed", "./b": "failed"}, done

@@ -24,6 +24,7 @@ def watched(run_data):
         ("predicate", "`count_active` reads p5 before it sets it"),
         ("d8", "`sum_in_d8` does not restore d8"),
         ("zero", "`zeroes_d10` does not restore d10"),
+        ("swap", "`swaps_pair` does not restore d12 and d13"),
         ("lto", "`pick_by_x1` reads all of x1, though its argument fills only 32 bits"),
         ("main", "`main` reads v24 before it sets it"),
         ("x19", "`counts_in_x19` does not restore x19"),

@@ -49,6 +49,8 @@ def test_a_race_that_the_change_brings_has_regressed(lab):
 
 def test_an_emulated_pass_with_atomics_says_that_memory_order_was_not_tested(lab):
     scenario = lab.copy("instruments/thread") / "scenario.yaml"
+    source = scenario.with_name("handoff.c")
+    source.write_text(source.read_text().replace("_relaxed", "_consume"))
     options = ("--instrument", "none", "--target", TARGETS[1], "--check", "right", "--check", "openmp")
     done = lab.run(scenario, *options)
     (note,) = done.results["notes"]
@@ -114,3 +116,27 @@ def test_an_exception_that_passes_through_a_future_is_no_race(lab):
     """
     done = run_folder(lab, {"t.cc": code, "Makefile": MAKEFILE}, "--instrument", "thread")
     assert (done.status, "an exception's owners" in done.stdout) == (0, True), done
+
+
+@pytest.mark.parametrize(("fenced", "status"), [(0, 1), (1, 0)], ids=["base", "patched"])
+def test_a_race_that_a_fence_excuses_on_one_side_is_neither_fixed_nor_regressed(lab, fenced, status):
+    code = """#include <pthread.h>
+        int hits;
+        void *work(void *none) { hits++; %s return 0; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, work, 0); work(0); pthread_join(t, 0); }
+    """
+    before, after = (code % ("__sync_synchronize();" * (side == fenced)) for side in (0, 1))
+    done = run_change(lab, {"t.c": before, "Makefile": MAKEFILE}, {"t.c": after}, "--instrument", "thread")
+    assert (done.status, cases(done)) == (status, {"./t": "unknown"}), done
+    assert done.checks()[-1]["verdict"] == "unknown" and "the fence in `work`" in done.stdout
+
+
+def test_threads_whose_atomics_are_all_relaxed_get_the_note_on_memory_order(lab):
+    code = """#include <pthread.h>
+        #include <stdatomic.h>
+        atomic_int ready;
+        void *work(void *none) { atomic_store_explicit(&ready, 1, memory_order_relaxed); return 0; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, work, 0); return pthread_join(t, 0); }
+    """
+    done = run_folder(lab, {"t.c": code, "Makefile": MAKEFILE}, target=TARGETS[1])
+    assert "share atomics" in done.stdout, done

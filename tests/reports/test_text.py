@@ -110,7 +110,7 @@ def test_the_labs_error_on_base_is_shown(runs):
     run = runs.of(*runs.sides("a", "x86_64", {"outcome": "error", "reason": "QEMU crashed"}, "passed"))
     report = render(run, "text")
     assert "a could not be judged on x86_64 (base)" in report
-    assert "ok (base unknown)" in report
+    assert "ok (not compared)" in report
 
 
 @pytest.mark.parametrize("format", FORMATS)

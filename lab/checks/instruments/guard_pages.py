@@ -64,9 +64,9 @@ class GuardPages(FaultFinder):
         yield from GuardPages("start").to_the_end(run, ordinary)
         # Correct code may count on malloc's alignment, so here only a load of the padding counts.
         exact = list(GuardPages(_EXACT).to_the_end(run, ordinary))
-        if faulty := [one for one in exact if one.findings.faults]:
-            yield from faulty
-        elif newly_failed(ordinary, exact[0]) and not first.findings.faults:
+        yield from (one for one in exact if one.findings.faults)
+        needs_alignment = any(newly_failed(ordinary, one) and not one.findings.faults for one in exact)
+        if needs_alignment and not first.findings.faults:
             yield Pass(self.name, Findings(blind_spot=_NEEDS_ALIGNMENT))
 
     def prepare(self, cell: Cell) -> Setup:

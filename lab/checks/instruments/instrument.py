@@ -75,9 +75,9 @@ class FaultFinder(Instrument[Findings]):
         yield run(self)
 
     def to_the_end(self, run: RunPass, ordinary: CheckResult) -> Iterator[Pass]:
-        """Run this pass, and again for the cases that a fault has kept from running."""
+        """Run this pass, and again for the cases that a failure has kept from running."""
         passes, spared = [run(self)], frozenset[str]()
-        while passes[-1].findings.faults and len(passes) < MOST_TURNS and passes[-1].failed - spared:
+        while len(passes) < MOST_TURNS and passes[-1].failed - spared:
             if not (left := unreached(ordinary, passes)):
                 break
             passes.append(run(replace(self, spared=(spared := spared | passes[-1].failed)), left))

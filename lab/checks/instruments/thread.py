@@ -68,7 +68,7 @@ class Thread(Sanitizer):
             return found
         libraries = cell.ask("find /build /prefix -name '*.so*' -type f").splitlines()
         unfollowed = cache(partial(_unfollowed, cell))
-        faults, doubts = [], []
+        faults, doubts, unjudged = [], [], []
         for fault in found.faults:
             modules = (*_MODULE.findall(fault.report), *libraries) if _ACCESS.search(fault.report) else ()
             if _FREES_EXCEPTION.search("".join(_ACCESS.findall(fault.report))):
@@ -77,8 +77,10 @@ class Thread(Sanitizer):
                 what = next(filter(None, map(unfollowed, modules)), None)
             if what:
                 doubts.append(f"it can't follow {what}, which may be what orders the {fault.headline}")
+                unjudged.append(f"`thread` gave no verdict on a race, since it can't follow {what}")
             else:
                 faults.append(fault)
+        found = replace(found, unjudged=tuple(unjudged))
         if faults or not doubts:
             notes = tuple(f"`thread` gives no verdict on one report: {doubt}." for doubt in doubts[:1])
             return replace(found, faults=tuple(faults), notes=(*notes, _HIDES))

@@ -10,8 +10,9 @@
 enum { FIRST_CALLS = 256, FIRST_COMPILED_CALLS = 16, PAUSE = 20000, DEPTH = 16, OTHER_STACK = 4096 };
 enum { KEPT_INTEGERS = 11, KEPT = 19 };
 static const uint64_t ADDRESS = (1ul << 48) - 1; /* Without a pointer's signature. */
-/* To overwrite a zero with a zero would not show, so a register that must be kept gets this in place of one. */
-static const uint64_t CANARY = 0x0BADC0DE0BADC0DE;
+/* To overwrite a zero with a zero would not show, so a register that must be kept gets this in place of one.
+ * Its index is added, to show two that are restored into each other's place. */
+static const uint64_t CANARY = 0x0BADC0DE0BADC000;
 
 struct kernel {
     uint64_t address, free_calls, clobbered;
@@ -98,7 +99,7 @@ static void on_entry(unsigned cpu, void *data) {
     for (int index = first_kept(kernel); index < KEPT; index++) {
         call->kept[index] = low_bits(kept_register(index));
         if (call->kept[index] || !wants_canaries || kept_register(index) == X0 + 29) continue;
-        set_low_bits(kept_register(index), call->kept[index] = CANARY);
+        set_low_bits(kept_register(index), call->kept[index] = CANARY + index);
         call->canaries |= 1 << index;
     }
     fill_with_junk(&call->junk, key, kernel->is_compiled);
@@ -119,8 +120,8 @@ static void report(struct call *call, int index, int number) {
 static void check_kept(struct thread *thread, struct call *call) {
     for (int index = first_kept(call->kernel); index < KEPT; index++) {
         uint64_t now = low_bits(kept_register(index)), before = call->kept[index];
-        if (now == CANARY && call->canaries >> index & 1) set_low_bits(kept_register(index), 0);
-        if (now == before || now == CANARY || call->is_reentered) continue;
+        if (now - CANARY < KEPT && call->canaries >> (now - CANARY) & 1) set_low_bits(kept_register(index), 0);
+        if (now == before || now == CANARY + index || call->is_reentered) continue;
         report(call, index, kept_register(index));
         for (struct call *outer = thread->calls; outer < call; outer++) /* They are not to blame. */
             if (outer->kept[index] == before) outer->kept[index] = now;

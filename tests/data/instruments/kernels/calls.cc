@@ -14,7 +14,7 @@ extern "C" {
 float sum_right(const float *, long), sum_from_v16(const float *, long), sum_from_v20(const float *, long);
 float sum_from_v0(const float *, long), sum_in_d8(const float *, long), pick_by_x1(const float *, int);
 long count_active(), with_helper(long), calls_back(long (*)(), long), jumps_to(long (*)());
-void counts_in_x19(), zeroes_d10(), leaks_stack(), switch_stack(void **, void *);
+void counts_in_x19(), zeroes_d10(), swaps_pair(), leaks_stack(), switch_stack(void **, void *);
 __attribute__((aarch64_vector_pcs)) float32x4_t twice_vector(float32x4_t);
 }
 
@@ -130,6 +130,7 @@ static const std::map<std::string, bool (*)()> TESTS = {
     {"predicate", [] { return count_active() == 0; }},
     {"d8", [] { return sum_in_d8(VALUES, 3) == 6; }},
     {"zero", [] { return zeroes_d10(), true; }},
+    {"swap", [] { return swaps_pair(), true; }},
     {"x19", [] { asm volatile("bl counts_in_x19" ::: "x19", "x30"); return true; }},
     {"sp", [] { asm volatile("bl leaks_stack; add sp, sp, 32" ::: "x30"); return true; }},
     {"unflushed", [] { return generated(false, false); }},

@@ -40,6 +40,11 @@ function zeroes_d10     // void (void)
     movi v10.4s, 0
     ret
 
+function swaps_pair     // void (void)
+    stp d12, d13, [sp, -16]!
+    ldp d13, d12, [sp], 16
+    ret
+
 function leaks_stack    // void (void)
     sub sp, sp, 32
     ret

@@ -21,6 +21,7 @@ checks:
   - {name: predicate, run: ./calls predicate}
   - {name: d8, run: ./calls d8}
   - {name: zero, run: ./calls zero}
+  - {name: swap, run: ./calls swap}
   - {name: lto, run: ./lto narrow}
   - {name: main, run: ./in_main}
   - {name: x19, run: ./calls x19}
