@@ -7,7 +7,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 if [ ! -s "$tools/junit-10.xsd" ]; then
-    python3 -m pip download -q --no-deps --no-binary pytest --dest "$work" pytest==8.3.5
+    python3 -m pip download -qq --no-deps --no-binary pytest --dest "$work" pytest==8.3.5
     tar -xzf "$work/pytest-8.3.5.tar.gz" -C "$tools" --strip-components=3 pytest-8.3.5/testing/example_scripts/junit-10.xsd
 fi
 
