@@ -100,7 +100,7 @@ def _parts(results: Results, reference: str, preface: Sequence[str]) -> Iterator
     yield _Part("result", "\n\n".join(opening))
 
     found = findings(results)
-    first = lead(results, found)
+    first = lead(results)
     for section, group in groupby(found, lambda finding: finding.section):
         lines = [f"- {sections.claim(one)}" for one in group if not first.tells_all_of(one)]
         if section == "before":

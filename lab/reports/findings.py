@@ -183,8 +183,11 @@ def figures(metrics: Metrics | None) -> dict[str, str]:
     return {name: figure(value) for name, value in (metrics or {}).items() if value is not None}
 
 
-def findings(results: Results) -> list[CauseGroup]:
-    """Return the run's findings, the most important first."""
+def findings(results: Results, *, briefly: bool = False) -> list[CauseGroup]:
+    """Return the run's findings, the most important first.
+
+    `briefly` makes one of a test's sets of parameters, and of its failures that have the same reason.
+    """
     cells = [pair for pair in pairs(results) if pair.counted]
     groups: dict[tuple[Standing, str, object], list[tuple[Occurrence, Occurrence | None]]] = defaultdict(list)
     first: dict[object, object] = {}
@@ -206,6 +209,9 @@ def findings(results: Results) -> list[CauseGroup]:
                 cause = first.setdefault((section, seen.subject, cause), (cause, fault))
             elif section == "broke":
                 cause = cause, normalize(seen.item.difference or "")
+            if briefly:
+                test, has_parameters, _ = seen.subject.partition("[")
+                cause = first.setdefault((section, _event(seen), test, has_parameters or seen.reason), cause)
             groups[section, _event(seen), cause].append((seen, base))
 
     found = []

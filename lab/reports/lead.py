@@ -33,8 +33,8 @@ class Lead:
         return is_short and _sentence(group) in self.findings and self.says(group.example.reason)
 
 
-def lead(results: Results, groups: list[CauseGroup] | None = None) -> Lead:
-    groups = findings(results) if groups is None else groups
+def lead(results: Results) -> Lead:
+    groups = findings(results, briefly=True)
 
     def told(*sections: Standing) -> list[str]:
         return [_sentence(group) for group in groups if group.section in sections]
@@ -75,8 +75,12 @@ def _sentence(group: CauseGroup) -> str:
         cause = f"{foreign}: {cause}"
     if group.section == "fixed" or not cause:
         return f"{names} {statement.claim}."
-    whose = f"`{shorten(group.example.subject, 80)}`: " if group.others else ""
-    return f"{names} {statement.claim}: {whose}{cause}"
+    if not group.others:
+        return f"{names} {statement.claim}: {cause}"
+    example = f"`{shorten(group.example.subject, 80)}`"
+    if statement.subjects[1:] and group.example.subject in statement.subjects:
+        return f"{example} and {len(statement.subjects) - 1:,} more {statement.claim}, the first by: {cause}"
+    return f"{names} {statement.claim}: {example}: {cause}"
 
 
 def _doubts(results: Results) -> Iterator[str]:

@@ -30,7 +30,7 @@ def lines(run: Run, width: int) -> Iterator[Line]:
 def _lines(run: Run, width: int) -> Iterator[Line]:
     results = run.results
     groups, result = findings(results), facts.result(results)
-    first = lead(results, groups)
+    first = lead(results)
     title = f"Test report for {results.scenario.name}: "
     yield [(title, "strong"), (result.word, result.tone), (first.ending, "strong")]
     for sentence in first.findings:

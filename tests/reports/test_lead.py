@@ -94,6 +94,21 @@ def test_cases_of_one_cause_each_show_their_own_figures(runs, format):
     assert "conv: 4551 values" in report and "matmul: 81 values" in report
 
 
+def test_one_tests_parameters_take_one_finding(runs):
+    names = ("size[1]", "size[2]", "size[3]", "date")
+    cases = tuple(Case(name=name, outcome="failed", signature=name, reason=f"bad {name}") for name in names)
+    first, second = lead(runs.of(runs.check("t", outcome="failed", cases=cases)))[1:]
+    assert first.startswith("- `t: size[1]` and 2 more fail") and first.endswith("the first by: bad size[1]")
+    assert second.endswith("bad date")
+
+
+def test_one_reason_on_two_cpus_is_one_finding(runs):
+    checks = (
+        runs.check("t", cpu, outcome="failed", reason="overflow", signature=cpu) for cpu in ("x86_64", ARM)
+    )
+    assert lead(runs.of(*checks))[1:] == ["- `t` fails in all 2 cells that ran: overflow"]
+
+
 def test_one_lab_error_is_told_once(runs):
     lost = {"outcome": "error", "reason": "the disk is full"}
     build = BuildResult(name="lib", arch="x86_64", step="compile", **lost)

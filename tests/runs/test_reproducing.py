@@ -12,6 +12,7 @@ import tarfile
 
 import pytest
 
+from tests.projects.changes import CMAKE, FAILS, run_folder
 from tests.support import commit_all, diff, git
 
 SCENARIO = """
@@ -131,6 +132,12 @@ def test_gdb_stops_at_the_start_of_a_test_that_does_not_crash(lab, target, statu
     assert lab.run("p", "--target", target).status == status
     done = lab("shell", "--gdb", input="bt\nkill\nquit\n")
     assert re.search(rf"#0 .*main \(\) at {program}.c", done.stdout), done
+
+
+def test_a_test_that_gdb_kills_is_not_said_to_pass(lab):
+    assert run_folder(lab, {"t.c": FAILS, "CMakeLists.txt": CMAKE}, target="aarch64/neoverse-n1").status == 1
+    done = lab("shell", "--gdb", input="bt\nkill\nshell sleep 1\nquit\n")
+    assert (done.status, "#0 " in done.stdout, "Passed" in done.stdout) == (0, True, False), done
 
 
 @pytest.fixture(scope="module")
