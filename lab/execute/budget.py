@@ -3,11 +3,12 @@
 import re
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
+from lab.results.instrumented import BLIND_SPOT
 from lab.results.key import RecordKey
 from lab.results.model import OVER_BUDGET, Case, CheckResult, Fact, Try
 from lab.results.patterns import series
@@ -71,12 +72,19 @@ class Turn:
     deadline: float
     reserve: float = 0.0
     """It ends so many seconds sooner once a case has regressed, to leave time for confirming that."""
-    failed_before: Collection[str] = ()
+    failed_before: Mapping[str, str | None] = field(default_factory=dict)
+    """The signature of each case that failed last time."""
     changed_files: Collection[str] = ()
     slow: Collection[str] = ()
     keeps_order: bool = False
     passed_on_base: Collection[str] = ()
     """The cases that base passed in this very order, so that their failure is not the order's."""
+
+    def may_be_of_order(self, failure: Case) -> bool:
+        """Return whether a case may have failed only for want of an earlier one."""
+        # Silent failures all have one signature.
+        is_as_before = failure.excerpt and self.failed_before.get(failure.name, "") == failure.signature
+        return not is_as_before and failure.name not in self.passed_on_base
 
     def in_order(self, names: Sequence[str]) -> list[list[str]]:
         """Group `names`: what failed last time, what is named for a changed file, the rest, benchmarks."""
@@ -115,8 +123,8 @@ def cut_short(check: CheckResult, left: Sequence[str] | None, suspects: Sequence
     ]
     facts = (*check.facts, Fact(OVER_BUDGET), *[Fact("cut-short")] * (left is None))
     doubt = f"{series(suspects, most=3)} failed out of the suite's order, with no time left to confirm that."
-    notes = (*check.notes, *[doubt] * bool(suspects))
-    check = replace(check, cases=(*check.cases, *lost), facts=facts, notes=notes, executed=None)
+    facts += (Fact(BLIND_SPOT, doubt),) * bool(suspects)
+    check = replace(check, cases=(*check.cases, *lost), facts=facts, executed=None)
     if check.outcome in ("failed", "error"):
         return check
     reason = f"the budget ran out after {len(check.cases) - len(lost):,} of its cases"

@@ -82,7 +82,7 @@ class LiveCases:
 
     def _marked(self, case: Case) -> Case:
         turn, is_new = self._conditions.turn, case.name not in self.finished_earlier
-        may_be_order = turn and self._is_out_of_order and case.name not in turn.passed_on_base
+        may_be_order = turn and self._is_out_of_order and turn.may_be_of_order(case)
         if may_be_order and is_new and case.outcome in ("failed", "xpassed"):
             return replace(case, facts=(*case.facts, Fact("provisional"), Fact("out-of-order")))
         return case

@@ -79,8 +79,10 @@ def open_shell(
         stored = case or record
         crashes = bool(crash or (stored and stored.signal))
         if not crashes:
-            what = case.name if case else chosen.id.name
-            context.progress.say(f"{what} did not crash, so GDB stops where its first program starts.")
+            what = f"{case.name} of {chosen.id}" if case else str(chosen.id)
+            context.progress.say(
+                f"{what} did not crash, so GDB waits for it to start a program of the build."
+            )
         status = cell.runtime.interact(_under_gdb(job, cell, program, crashes=crashes))
         if status == _NOT_STOPPED:
             why = "no program crashed" if crashes else "it started no compiled program of the build"

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from statistics import fmean
 from typing import Any
@@ -49,20 +49,21 @@ class LastTimes:
     def cases(self, cell: RecordKey) -> Mapping[str, float]:
         return dict(self._stored["cases"].get(str(cell.unsided), {}))
 
-    def failed(self, check: str) -> Collection[str] | None:
-        """Return the cases of `check` that failed when they last ran, on any CPU. None if it passed."""
-        cases: list[str] | None = self._stored.get("failed", {}).get(check)
+    def failed(self, check: str) -> Mapping[str, str | None] | None:
+        """Return the cases of `check` that failed when they last ran, with signatures. None if it passed."""
+        cases: dict[str, str | None] | None = self._stored.get("failures", {}).get(check)
         return cases
 
-    def _failed_since(self, checks: list[CheckResult]) -> dict[str, list[str]]:
-        failed = dict(self._stored.get("failed", {}))
+    def _failed_since(self, checks: list[CheckResult]) -> dict[str, dict[str, str | None]]:
+        failed = dict(self._stored.get("failures", {}))
         for name in {check.name for check in checks}:
             own = [check for check in checks if check.name == name and check.side != "base"]
             ran = [case for check in own for case in check.cases if case.outcome != "skipped"]
-            cases = set(failed.pop(name, ())) - {case.name for case in ran}
-            cases |= {case.name for case in ran if case.outcome == "failed"}
+            names = {case.name for case in ran}
+            cases = {case: how for case, how in failed.pop(name, {}).items() if case not in names}
+            cases |= {case.name: case.signature for case in ran if case.outcome == "failed"}
             if cases or any(check.outcome == "failed" for check in own):
-                failed[name] = sorted(cases)
+                failed[name] = cases
         return failed
 
     def remember(self, checks: Iterable[CheckResult]) -> None:
@@ -79,7 +80,7 @@ class LastTimes:
         }
         new = {"cells": self._stored["cells"] | cell_times(checks), "cases": self._stored["cases"] | cases}
         with suppress(OSError), self._cache.locked(f"{_KIND}-{self._key}"), self._cache.scratch() as folder:
-            (folder / "times.json").write_text(json.dumps(new | {"failed": failed}))
+            (folder / "times.json").write_text(json.dumps(new | {"failures": failed}))
             self._cache.store(_KIND, self._key, folder)
 
     def _read(self) -> dict[str, Any]:

@@ -157,7 +157,7 @@ class Tries:
         return Turn(
             deadline=(time.monotonic() + self.deadline) / 2 if must_share else self.deadline,
             reserve=(self.deadline - time.monotonic()) / 3 if base and not self._made else 0,
-            failed_before=self.context.times.failed(last.id.name) or (),
+            failed_before=self.context.times.failed(last.id.name) or {},
             changed_files=[one.file for one in changed_code(self.context)],
             slow=self._slow,
             keeps_order=last.id.name in budget.keep_order,

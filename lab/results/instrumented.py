@@ -14,6 +14,7 @@ MAY_HAVE_FAULT = "may-have-fault"
 LOOSE_FAULT = Fact("loose-fault")
 """That of a check whose cause is a fault which none of its failed cases has."""
 BLIND_SPOT = "blind-spot"
+"""That of a check which left something open. Its text goes among the report's first lines."""
 UNJUDGED = "unjudged"
 """That of a check which may have a fault that its instrument could not judge. Its text says why."""
 ItemT = TypeVar("ItemT", CheckResult, Case)

@@ -40,7 +40,7 @@ def gate(lab):
 
 def test_what_failed_comes_first_then_what_changed_and_benchmarks_last():
     names = ["bench_sum", "parse", "long", "ArmDecode.tail", "sum"]
-    turn = Turn(0, failed_before={"sum"}, changed_files=["src/arm_decode.c"], slow={"long"})
+    turn = Turn(0, failed_before={"sum": None}, changed_files=["src/arm_decode.c"], slow={"long"})
     assert turn.in_order(names) == [["sum"], ["ArmDecode.tail"], ["parse"], ["long"], ["bench_sum"]]
 
 
@@ -97,6 +97,16 @@ def test_a_case_that_fails_only_out_of_order_is_no_failure(lab, gate, waits):
     assert "failed" not in outcomes(done.check()).values(), done
     assert done.status == (0 if waits == "true" else 3), done
     assert ("reads failed out of the suite's order" in done.stdout) == (waits == ENDLESS), done
+
+
+@pytest.mark.parametrize(("says", "status"), [("error: sum is 3", 1), ("error: no data", 3)])
+def test_what_failed_last_time_counts_at_once_if_it_fails_in_the_same_way(lab, gate, says, status):
+    scenario = ctest(lab, {"endless": ENDLESS, "sum": "cat /gate/says; false"})
+    lab.write("gate/says", "error: sum is 3")
+    assert lab.run(scenario, *gate, "--case", "sum").status == 1
+    lab.write("gate/says", says)
+    done = lab.run(scenario, *gate, "--budget", "8s")
+    assert (done.status, "- sum failed out of" in done.stdout) == (status, status == 3), done
 
 
 def test_a_base_that_does_not_fit_is_said_to_be_what_was_left_out(lab, gate):
@@ -166,7 +176,8 @@ def test_a_meson_test_that_fails_in_time_fails_the_run(lab, parallel):
         for name in ("sum", "endless")
     )
     files = {"meson.build": f"project('p')\n{''.join(lines)}", "sum": "true", "endless": ENDLESS}
-    run_change(lab, files, {"sum": "echo wrong sum; false"}, "--dry-run")
+    # The first failure on a machine fetches Debian's list of files.
+    run_change(lab, files, {"sum": "echo wrong sum; false"}, "--case", "p.sum")
     done = lab.run("p", "--base", "main", "--target", "x86_64", "--budget", "25s")
     assert (done.status, cases(done)["p.sum"]) == (1, "regressed"), done
     assert cases(done, "reason")["p.sum"] == "wrong sum (exit status 1)"
