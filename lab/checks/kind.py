@@ -74,8 +74,8 @@ class Cases(Protocol):
     def has_budget(self) -> bool:
         """Whether a command may be stopped for `--budget`, so that the order of the cases matters."""
 
-    def in_order(self, cases: Sequence[str]) -> list[list[str]]:
-        """Take note of all the suite's cases, and return them in groups, to be run one after the other."""
+    def in_order(self, cases: Sequence[str], *, are_all: bool = True) -> list[list[str]]:
+        """Take note of the suite's cases, and return them in groups, to be run one after the other."""
 
     def out_of_order(self) -> AbstractContextManager[None]:
         """While it lasts, cases run without some that come before them, which they may need."""

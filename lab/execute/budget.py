@@ -112,16 +112,18 @@ def _words(name: str) -> set[str]:
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])", name)} - _COMMON_WORDS
 
 
-def cut_short(check: CheckResult, left: Sequence[str] | None, suspects: Sequence[str]) -> CheckResult:
-    """Return the record of a suite whose time ran out. `left` is None if the suite can't be listed.
+def cut_short(
+    check: CheckResult, left: Sequence[str], suspects: Sequence[str], *, are_all: bool
+) -> CheckResult:
+    """Return the record of a suite whose time ran out. Some suites can't list all that is `left`.
 
     The `suspects` have failed, but only out of the suite's own order.
     """
     lost = [
         Case(name=name, outcome="skipped", reason="not run: the budget ran out", facts=_LEFT_OUT)
-        for name in left or ()
+        for name in left
     ]
-    facts = (*check.facts, Fact(OVER_BUDGET), *[Fact("cut-short")] * (left is None))
+    facts = (*check.facts, Fact(OVER_BUDGET), *[Fact("cut-short")] * (not are_all))
     doubt = f"{series(suspects, most=3)} failed out of the suite's order, with no time left to confirm that."
     facts += (Fact(BLIND_SPOT, doubt),) * bool(suspects)
     check = replace(check, cases=(*check.cases, *lost), facts=facts, executed=None)

@@ -32,7 +32,8 @@ class LiveCases:
         self._running: dict[object, tuple[str, ...]] = {}
         self._is_out_of_order = False
         self._lock = threading.Lock()
-        self.listed: Sequence[str] | None = None
+        self.listed: Sequence[str] = ()
+        self.has_listed_all = False
 
     @property
     def finished_earlier(self) -> Mapping[str, Case]:
@@ -76,7 +77,7 @@ class LiveCases:
             self._finished |= {one.name: self._marked(one) for one in finished if self.wants(one.name)}
             self._running[command] = tuple(running)
             done = self.finished
-            self._detail(_how_far(done, self.listed, self.running))
+            self._detail(_how_far(done, self.listed if self.has_listed_all else (), self.running))
             if on_progress := self._conditions.on_progress:
                 on_progress(tuple(done.values()), self.running)
 
@@ -117,12 +118,12 @@ class LiveCases:
     def has_budget(self) -> bool:
         return self._conditions.turn is not None
 
-    def in_order(self, cases: Sequence[str]) -> list[list[str]]:
-        self.listed = cases
+    def in_order(self, cases: Sequence[str], *, are_all: bool = True) -> list[list[str]]:
+        self.listed, self.has_listed_all = cases, are_all
         return turn.in_order(cases) if (turn := self._conditions.turn) else [list(cases)]
 
 
-def _how_far(done: Mapping[str, Case], listed: Sequence[str] | None, running: Sequence[str]) -> str:
+def _how_far(done: Mapping[str, Case], listed: Sequence[str], running: Sequence[str]) -> str:
     count = f"{sum(name in done for name in listed):,} of {len(listed):,}" if listed else f"{len(done):,}"
     failed = [name for name, case in done.items() if case.outcome == "failed"]
     parts = [f"{count} cases done"]

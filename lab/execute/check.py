@@ -65,7 +65,8 @@ class Collected:
     seconds: float = 0.0
     is_cut: bool = False
     """Its share of the budget ran out."""
-    left_out: list[str] | None = None
+    left_out: Sequence[str] = ()
+    has_listed_all: bool = False
     """The cases that it then had not finished, if they are known."""
     suspects: Sequence[str] = ()
     """Those of them that had failed out of the suite's own order."""
@@ -298,8 +299,8 @@ class Checker:
         collected.suspects = [
             name for name, case in cell.cases.finished.items() if has_fact(case, "out-of-order")
         ]
-        if cell.cases.listed is not None:
-            collected.left_out = [name for name in cell.cases.listed if name not in done]
+        collected.left_out = [name for name in cell.cases.listed if name not in done]
+        collected.has_listed_all = cell.cases.has_listed_all
         if budget := self._context.budget:
             budget.stopped_in.setdefault(cell.plan.id.name, set()).update(cell.cases.running)
 
@@ -334,7 +335,9 @@ class Checker:
             if result.log != f"logs/{one.name}.log":
                 discard(self._folder, one.name, log=True)
         first = repeats[0]
-        return cut_short(result, first.left_out, first.suspects) if first.is_cut else result
+        if not first.is_cut:
+            return result
+        return cut_short(result, first.left_out, first.suspects, are_all=first.has_listed_all)
 
     def _repetition(self, collected: Collected) -> Repetition:
         plan = collected.plan

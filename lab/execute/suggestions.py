@@ -119,7 +119,7 @@ class Suggestions:
         for name, source in self.side_spec.sources.items():
             elsewhere = (name for name in sorted(sought) if veiled(name) in source.withheld)
             for file in (*(file for file in source.withheld if Path(file).name in sought), *elsewhere):
-                yield Fact("missing-file", f"the bundle lacks {file}; its maker can add that with --include")
+                yield Fact("declared-file", f"the bundle lacks {file}; its maker can add that with --include")
             top = (self.context.spec.folder or Path()) / Path(source.path or "").expanduser()
             inside = (file for path in paths for file in _in_ignored_folders(path, source.left_behind, top))
             for file in (*(file for file in source.left_behind if Path(file).name in sought), *inside):

@@ -14,6 +14,7 @@ _LOCATION = re.compile(
     |\b[Ll]ine[:=]?[ ]?)(?P<line>\d{1,8})\b""",
     re.VERBOSE,
 )
+_DECORATION = re.compile(r"`|\(anonymous namespace\)|<.*>|\(.*")
 _WORD_LINE = re.compile(r"\b[Ll]ine\b")
 
 
@@ -40,11 +41,19 @@ class MovedLines:
     def is_edited(self, place: str) -> bool:
         """Return whether base's line at `FILE:LINE`, or else the name `place`, has gone from its file."""
         if not (match := _LOCATION.fullmatch(place)):
-            name = re.compile(rb"\b%s\b" % re.escape(place.strip("`").encode()))
-            has = ([any(map(name.search, _lines(path))) for path in pair] for pair in self._changed)
-            return [True, False] in has
+            return [True, False] in self._mentions(place)
         line, pairs = int(match["line"]), self._by_name.get(PurePosixPath(match["file"] or "").name, [])
         return any(set(_lines(base)[line - 1 : line]) - set(_lines(patched)) for base, patched in pairs)
+
+    def keeps(self, function: str) -> bool:
+        """Return whether a changed file names the `function` both before and after."""
+        return [True, True] in self._mentions(function)
+
+    def _mentions(self, name: str) -> Iterator[list[bool]]:
+        """Yield for each changed file whether each side of it has the last word of the C or C++ `name`."""
+        word = _DECORATION.sub("", name).rpartition(" ")[2].rpartition("::")[2] or name
+        pattern = re.compile(rb"\b%s\b" % re.escape(word.encode()))
+        return ([any(map(pattern.search, _lines(path))) for path in pair] for pair in self._changed)
 
     def _candidates(self, file: str | None, line: int, has_word_line: bool) -> list[int | str]:
         parts = tuple(part for part in PurePosixPath(file or "").parts if part not in ("/", ".."))

@@ -51,7 +51,11 @@ def original(results: Results) -> str:
     # A checkout with edits is no commit.
     head = commits.get("patched", "") if "--base" in kept else ""
     command = " ".join(map(_quote, kept))
-    return f"git checkout {head[:12]} && {command}" if head.isalnum() else command + _tested_commit(results)
+    if not head.isalnum():
+        return command + _tested_commit(results)
+    folders = (one.origin for one in results.sources if one.side == "base")
+    folder = next((word for word in folders if word != "." and Path(word) in map(Path, kept)), None)
+    return f"git {f'-C {_quote(folder)} ' if folder else ''}checkout {head[:12]} && {command}"
 
 
 def _tested_commit(results: Results) -> str:
@@ -60,7 +64,7 @@ def _tested_commit(results: Results) -> str:
     if len(commits) != 1 or results.pulls or not results.command:
         return ""
     commit, _, edits = commits.pop().partition("-")
-    return f"  # at {commit[:12]}{', with uncommitted edits, which `lab bundle` keeps' * bool(edits)}"
+    return f"  # at {commit[:12]}{', with uncommitted edits, which `lab bundle` can share' * bool(edits)}"
 
 
 def _pinned(option: str, value: str, results: Results, base: str | None) -> str:

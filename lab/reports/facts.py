@@ -111,12 +111,13 @@ def out_of_budget(results: Results) -> list[str]:
     """Return a sentence on what `--budget` left no time for, if anything."""
     if not results.is_over_budget:
         return []
-    checks = (check for check in results.checks if check.side != "base")
+    checks = [check for check in results.checks if check.side != "base"]
     left = sum(has_fact(case, OVER_BUDGET) for check in checks for case in check.cases)
     counts = [
         plural(count, noun) for count, noun in ((len(results.unreached), "check"), (left, "case")) if count
     ]
-    what = series(counts) or "a suite's last cases"
+    has_more = any(has_fact(check, OVER_BUDGET) and has_fact(check, "cut-short") for check in checks)
+    what = f"{'at least ' * has_more}{series(counts)}" if counts else "a suite's last cases"
     return [f"The budget left no time for {what}. `lab run --resume` does the rest."]
 
 

@@ -11,7 +11,16 @@ from lab.reports.grid import Tone
 from lab.results.blame import hints
 from lab.results.conclusion import Standing, standing
 from lab.results.instrumented import LOOSE_FAULT
-from lab.results.model import AnyRecord, BuildResult, Case, CheckResult, Metrics, Results
+from lab.results.model import (
+    STANDS_FOR,
+    AnyRecord,
+    BuildResult,
+    Case,
+    CheckResult,
+    Metrics,
+    Results,
+    has_fact,
+)
 from lab.results.patterns import CellKey, pattern, series
 
 TITLES: dict[Standing, str] = {
@@ -298,9 +307,12 @@ def _scope(occurrences: list[Occurrence], event: str, ran: _Ran, results: Result
     """Say where `event` happened, such as "only at SVE-256", going only by the cells that ran."""
     first = occurrences[0]
     hit = dict.fromkeys(cell_of(seen.record) for seen in occurrences)
-    rest = {}
+    rest, is_absent = {}, False
     for where, pair in ran[type(first.record), first.record.name]:
         item = pair.cases.get(first.case.name) if first.case else pair.record
+        if not item and pair.cases and first.case and has_fact(first.case, STANDS_FOR):
+            item = Case(name=first.case.name, outcome="passed")  # An import is a case only where it fails.
+        is_absent |= not item and bool(pair.cases)
         if not item or where in hit or item.outcome in ("skipped", "blocked", "error"):
             continue
         # Without base's outcome, nobody knows whether the change did the same there.
@@ -312,6 +324,8 @@ def _scope(occurrences: list[Occurrence], event: str, ran: _Ran, results: Result
     elsewhere = (failing and event in ("failed", "still-failing", "new")) or first.item.verdict in verdicts
     targets = results.targets if isinstance(first.record, CheckResult) else {}
     scope = pattern(list(hit), rest, targets)
+    if is_absent and not rest:
+        scope += " it"  # Other cells ran, but have no such case.
     if event == "fixed" and not failing:
         scope = scope.removeprefix("only ")  # It would say that the other cells still fail.
     return ("this way " if elsewhere else "") + scope

@@ -18,6 +18,8 @@ class Site:
     """The memory that it is about. One helper may have an old fault on one object, and a new on another."""
     traits: str = field(default="", compare=False)
     """What stays when its code is rearranged, such as the sizes of the access and of the block."""
+    functions: frozenset[str] = field(default=frozenset(), compare=False)
+    """Those that its places are in."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Fault:
     process: str = ""
 
 
+def made_by(stack: Iterable[str]) -> str:
+    """Return the `object` that is a block, by the callers too, since a helper may allocate every block."""
+    return f"a block from {' in '.join(list(dict.fromkeys(stack))[:3])}"
+
+
 def distinct(faults: Iterable[Fault]) -> tuple[Fault, ...]:
     """Return the first fault of each site."""
     first: dict[Site, Fault] = {}
@@ -56,15 +63,19 @@ def new_sites(base: Iterable[Site], patched: Iterable[Site], moved: MovedLines) 
     def places(old: Site) -> set[str]:
         return {moved.follow(place, named) for place in old.places}
 
-    is_edited = cache(moved.is_edited)
+    is_edited, keeps = cache(moved.is_edited), cache(moved.keeps)
+
+    def is_in_place(old: Site, new: Site) -> bool:
+        # An edited line is followed to the one most like it, which may be another function's.
+        is_astray = (any(map(keeps, a.functions - b.functions)) for a, b in ((old, new), (new, old)))
+        return places(old) == set(new.places) and not (any(map(is_edited, old.places)) and all(is_astray))
 
     def is_same(old: Site, new: Site) -> bool:
-        return places(old) == set(new.places) and moved.follow(old.object, named) == new.object
+        return is_in_place(old, new) and moved.follow(old.object, named) == new.object
 
     def is_rearranged(old: Site, new: Site) -> bool:
         """Whether two of the three hold. Its object may have another name."""
-        signs = (places(old) == set(new.places), old.traits == new.traits, any(map(is_edited, old.places)))
-        return sum(signs) >= 2
+        return sum((is_in_place(old, new), old.traits == new.traits, any(map(is_edited, old.places)))) >= 2
 
     for is_like in (is_same, is_rearranged):
         for new in list(left):

@@ -201,3 +201,6 @@ def test_the_make_tests_that_did_not_run_are_listed(lab):
     done = lab.run("p", "--target", "x86_64", "--budget", "10s")
     left = dict.fromkeys(("sh endless.sh", "sh last.sh"), "skipped")
     assert outcomes(done.check()) == {"sh quick.sh": "passed", **left}, done
+    assert "no time for 2 cases" in done.stdout
+    lab.write("p/Makefile", b"all:\ncheck:\n\tfor t in quick endless last; do sh $$t.sh; done\n")
+    assert "no time for at least 1 case" in lab.run("p", "--target", "x86_64", "--budget", "10s").stdout

@@ -108,6 +108,8 @@ def test_a_change_that_never_ran_is_named_beside_the_result(lab):
         ("if (count < 5) count = 0;", False),
         ("for (int i = 0; i < 2; i++) count += i ? 1 : -1;", False),
         ("\n#include <assert.h>\nassert(count);", False),
+        ("\n#define EXPECT_TRUE(x) if (!(x)) return 1\nEXPECT_TRUE(count);", False),
+        ("\n#define WHEN(x) if (x)\nWHEN(count > 5) return 4;", True),
     ],
 )
 def test_a_line_of_which_only_the_condition_ran_is_partly_run(lab, line, is_partly_run):
@@ -127,6 +129,20 @@ def test_code_that_ran_through_an_amalgamation_has_run(lab, is_kept):
     scenario = SCENARIO.replace("$CC -o t $SRC/src/t.c", build)
     done = lab.run(scenario, "--patch", "change.patch", "--instrument", "coverage")
     assert [one["ran"] for one in done.results["coverage"]] == [["x86_64"]] * (1 + is_kept), done
+
+
+@pytest.mark.parametrize(
+    ("more", "static", "ran"), [(0, "", True), (20, "static ", True), (1, "static ", False)]
+)
+def test_a_kept_amalgamation_may_rewrite_lines_but_a_twin_is_none(lab, more, static, ran):
+    own = "int first;\n" + "".join(f"int a{n};\n" for n in range(4)) + PROGRAM
+    texts = {"t.c": own, "all.c": "".join(f"int b{n};\n" for n in range(more)) + static + own}
+    for name, text in texts.items():
+        lab.write(f"src/{name}", text)
+    edits = (diff(name, text, text.replace("return 0", "return 1 - count")) for name, text in texts.items())
+    lab.write("change.patch", "".join(edits))
+    done = lab.run(SCENARIO.replace("t.c", "all.c"), "--patch", "change.patch", "--instrument", "coverage")
+    assert {one["file"]: bool(one["ran"]) for one in done.results["coverage"]} == {"all.c": True, "t.c": ran}
 
 
 def test_a_check_that_compiles_the_change_itself_is_measured(lab):

@@ -37,6 +37,14 @@ def test_a_fault_that_passes_by_luck_is_named(watched, name, reason):
     assert (check["outcome"], check["reason"][-len(reason) :]) == ("failed", reason)
 
 
+def test_the_note_names_every_kernel_of_a_check_that_failed(lab):
+    code = "int good(int, int), bad(int, int);\nint main(void) { return bad(1, 2) != 1 || !good(1, 2); }\n"
+    files = {"t.c": code, "k.S": ADD.format("good", "", 1) + ADD.format("bad", "fmov w9, s20", 9)}
+    files["Makefile"] = "t: t.c k.S\n\t$(CC) -o t $^\ncheck: t\n\t./t\n"
+    done = run_folder(lab, files, "--instrument", "kernels", target=ARM)
+    assert (done.status, "`kernels` watched `bad` and `good`." in done.check()["notes"]) == (1, True), done
+
+
 def test_correct_code_passes(watched):
     check = watched.check("right")
     assert (check["outcome"], check["instruments"]) == ("passed", ["kernels"]), check["reason"]

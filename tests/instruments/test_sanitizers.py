@@ -111,6 +111,12 @@ SHARED_HELPERS = {
         void old(void) { int *p = calloc(3, 4); get(p, 3), free(p); }
         void new(void) { int *p = calloc(5, 4); get(p, 4 + FAULT), free(p); }
         int main(void) { old(), new(); }""",
+    "allocator": """#include <stdlib.h>
+        int *ints(int n) { return calloc(n, 4); }
+        void fill(int *p, int n) { while (n--) p[n] = 1; free(p); }
+        void old(void) { fill(ints(3), 4); }
+        void new(void) { fill(ints(3), 3 + FAULT); }
+        int main(void) { old(), new(); }""",
     "global": """int old[3], new[5];
         int get(int *p, int i) { return p[i]; }
         int main(void) { get(old, 3), get(new, 4 + FAULT); }""",

@@ -140,3 +140,24 @@ def test_threads_whose_atomics_are_all_relaxed_get_the_note_on_memory_order(lab)
     """
     done = run_folder(lab, {"t.c": code, "Makefile": MAKEFILE}, target=TARGETS[1])
     assert "share atomics" in done.stdout, done
+
+
+@pytest.mark.parametrize(("racy", "verdict"), [("hit", "failing-differently"), ("missed", "still-failing")])
+def test_a_race_in_another_function_of_one_hunk_is_new(lab, racy, verdict):
+    def code(racy, step):
+        lock = dict.fromkeys(("hit", "missed"), "std::lock_guard<std::mutex> held(lock); ") | {racy: ""}
+        return f"""#include <mutex>
+            #include <thread>
+            struct Counts {{
+                std::mutex lock; long hits, misses;
+                void hit() {{ {lock["hit"]}hits{step}; }}
+                void missed() {{ {lock["missed"]}misses{step}; }}
+            }} counts;
+            void work() {{ counts.hit(), counts.missed(); }}
+            void other() {{ counts.{racy}(); }}
+            int main() {{ std::thread a(other), b(other); a.join(), b.join(), work(); }}
+        """
+
+    project = {"t.cc": code("missed", "++"), "Makefile": MAKEFILE}
+    done = run_change(lab, project, {"t.cc": code(racy, " += 1")}, "--instrument", "thread")
+    assert cases(done) == {"./t": verdict}, done

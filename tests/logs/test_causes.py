@@ -192,3 +192,24 @@ def test_a_file_that_cannot_be_imported_stands_for_its_tests(lab, broken, verdic
         "again",
     )
     assert ": ImportError: cannot import name 'value'" in again.stdout and again.status == 1, again
+
+
+def test_an_import_or_a_test_of_one_cpu_does_not_deny_that_the_other_ran(lab):
+    arm = "import platform\nif platform.machine() == 'aarch64':\n"
+    lab.write("s/test_import.py", f"{arm}    raise OSError('no kernel')\ndef test_it(): pass\n")
+    lab.write("s/test_own.py", f"{arm}    def test_arm(): assert 1 == 2\n")
+    done = lab.run("""
+        sources: {s: {path: s}}
+        packages: [python3-pytest]
+        targets: [x86_64, aarch64/neoverse-n1]
+        checks: {name: t, pytest: $SRC/s}
+    """)
+    assert "test_import.py` fails only on aarch64/neoverse-n1 (1 of 2 cells)" in done.stdout, done
+    assert "test_arm` fails on aarch64/neoverse-n1, the only cell that ran it" in done.stdout, done
+
+
+def test_a_test_whose_fixture_failed_says_so(lab):
+    lines = ["add_test(start false)", "set_tests_properties(start PROPERTIES FIXTURES_SETUP db)"]
+    lines += ["add_test(query true)", "set_tests_properties(query PROPERTIES FIXTURES_REQUIRED db)"]
+    done = run_folder(lab, {"CMakeLists.txt": "\n".join(["project(p NONE)", "enable_testing()", *lines])})
+    assert cases(done, "reason")["query"] == "not run, since start failed", done

@@ -82,3 +82,14 @@ def test_a_replay_names_the_file_that_it_needs_of_another_folder(lab):
     bundled(lab, lab.run("r/p", "--target", "x86_64"))
     replay = lab("repro", lab.folder / "b.tar.gz")
     assert (replay.status, "the bundle lacks k.h" in replay.stdout) == (3, True), replay
+
+
+def test_a_file_that_the_bundle_lacks_is_not_the_changes_fault(lab):
+    lab.write("p/t.c", "int main(void) { return 0; }\n")
+    lab.write("p/Makefile", b"t: t.c\ncheck: t\n\t./t\n")
+    commit_all(lab.folder / "p")
+    lab.write("p/k.h", "#define K 0\n")
+    lab.write("p/t.c", '#include "k.h"\nint main(void) { return K; }\n')
+    bundled(lab, lab.run("p", "--base", "main", "--target", "x86_64"))
+    replay = lab("repro", lab.folder / "b.tar.gz")
+    assert (replay.status, "the bundle lacks k.h" in replay.stdout) == (3, True), replay

@@ -10,7 +10,7 @@ from lab.checks.instruments.instrument import FaultFinder, RunPass
 from lab.checks.kind import Cell
 from lab.checks.machinecode.accesses import describe_access
 from lab.checks.observer import Setup
-from lab.results.faults import Fault, Site
+from lab.results.faults import Fault, Site, made_by
 from lab.results.instrumented import Findings, Pass, newly_failed
 from lab.results.model import CheckResult
 
@@ -161,5 +161,6 @@ def _fault(cell: Cell, fields: Sequence[str], frames: dict[str, list[_Frame]]) -
     kind = f"{what.rpartition(' ')[2]} {side} a block"
     cause = f"{kind} allocated in {maker.name}, in {here.name} {place}"
     places = (PurePosixPath(here.source).name or here.name,)
-    site = Site(kind, places, maker.name, f"{what} {distance} {size}")
+    makers = made_by(frame.name for frame in origin if not frame.is_system)
+    site = Site(kind, places, makers, f"{what} {distance} {size}", frozenset({here.name}))
     return Fault(headline, cause, "\n".join(lines), mark, site)

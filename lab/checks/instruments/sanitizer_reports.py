@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lab.logs.excerpt import excerpt_of
 from lab.logs.excerpt_headlines import Frame, first_frame, own_frame
-from lab.results.faults import Fault, Site
+from lab.results.faults import Fault, Site, made_by
 from lab.results.symptoms import output_lines
 
 MOST_LINES = 100
@@ -61,7 +61,8 @@ def fault_of(report: list[str]) -> Fault | None:
 
 
 def site_of(kind: str, frames: Sequence[Frame], report: list[str], traits: str) -> Site:
-    return Site(kind, tuple(frame.place or frame.function for frame in frames), _object_in(report), traits)
+    places = tuple(frame.place or frame.function for frame in frames)
+    return Site(kind, places, _object_in(report), traits, frozenset(frame.function for frame in frames))
 
 
 def _is_leak(report: list[str]) -> bool:
@@ -78,6 +79,6 @@ def _object_in(report: list[str]) -> str:
     for number, line in enumerate(report):
         if named := _GLOBAL.search(line):
             return f"`{named[1]}`"
-        if _ALLOCATED.search(line) and (frame := own_frame(list(takewhile(str.strip, report[number:])))):
-            return f"a block from {frame.place or frame.function}"
+        if _ALLOCATED.search(line) and (stack := _own_frames(list(takewhile(str.strip, report[number:])))):
+            return made_by(frame.place or frame.function for frame in stack)
     return ""

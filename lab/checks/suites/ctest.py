@@ -27,6 +27,7 @@ _RESULT = re.compile(r" *+(?:\d++/(\d{1,9}) ++)?Test ++#(\d++): (.*)")
 _SUMMARY = re.compile(r"\d+% tests passed")
 _VERBOSE = re.compile(r"(\d++): (.*)")
 _PREAMBLE = re.compile(r"Test command: |Working Directory: |Test timeout computed to be: ")
+_FAILED_FIXTURE = re.compile(r"Failed test dependencies: (.+)")
 _NOT_FOUND = "Could not find executable "
 _TIME = re.compile(r"(?<!\d)(\d++\.\d++) sec$")
 
@@ -162,7 +163,7 @@ def read_ctest(
             ended = ended[0], f"{ended[1]} {line}".replace(" ]", "]"), ended[2]
         elif ended:
             ended[2].add(line)
-        elif started and line.startswith(_NOT_FOUND):
+        elif started and (line.startswith(_NOT_FOUND) or _FAILED_FIXTURE.match(line)):
             [*started.values()][-1][1].add(line)
         elif line.startswith("Test project "):
             project += 1
@@ -197,6 +198,8 @@ def _case(test: _Test, status: str, printed: Output) -> Case:
     if "Exception:" in status:
         signal = next((signal for words, signal in CTEST_SIGNALS.items() if words in status), None)
     reason = {"Timeout": "timed out", "Not Run": "CTest could not start it"}.get(status)
+    if status == "Not Run" and (fixture := _FAILED_FIXTURE.search(str(printed))):
+        reason = f"not run, since {fixture[1]} failed"
     ending = (
         f"killed by {signal}" if signal else None if status == "Failed" else status.removeprefix("Failed ")
     )

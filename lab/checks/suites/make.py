@@ -160,7 +160,12 @@ def read_make(output: Iterable[str]) -> ParsedRun:
 def read_dry_run(output: str) -> list[str]:
     """Return the recipe lines with cases that `make -n` says it would run."""
     names = UniqueNames()
-    return [names.unique(_name(line)) for line in output.replace("\\\n", " ").split("\n") if is_case(line)]
+    return [names.unique(_name(line)) for line in output.split("\n") if is_case(line)]
+
+
+def is_one_case_a_line(dry_run: str) -> bool:
+    lines = filter(is_case, dry_run.split("\n"))
+    return not any(_LOOP.search(line) or sum(map(_is_the_projects, _programs(line))) > 1 for line in lines)
 
 
 def _name(command: str) -> str:

@@ -185,15 +185,18 @@ class _Make(_Suite):
 
     def command(self) -> Command:
         if self.cell.cases.has_budget:  # There may be no time to ask later.
-            self.cell.cases.in_order(self._recipe_lines)
+            self._list(self._recipe_lines)
         return self._hooked("%", "recipe.sh")
 
     def read_so_far(self) -> ParsedRun:
         parsed = make.read_make(lines(self.output))
         # Make keeps its own order, but the report can name what a budget left out.
         if self.cell.cases.has_budget:
-            self.cell.cases.in_order([*parsed.cases, *parsed.running, *self._not_started(parsed)])
+            self._list([*parsed.cases, *parsed.running, *self._not_started(parsed)])
         return parsed
+
+    def _list(self, names: list[str]) -> None:
+        self.cell.cases.in_order(names, are_all=make.is_one_case_a_line(self._dry_run))
 
     def read(self, reports: dict[str, Path], exit: Exit) -> ParsedRun:
         parsed = make.read_make(lines(self.output))
@@ -203,8 +206,12 @@ class _Make(_Suite):
         return parsed
 
     @cached_property
+    def _dry_run(self) -> str:
+        return self.cell.ask(f"export MAKEFLAGS=nk; {self.script}", fresh=True).replace("\\\n", " ")
+
+    @cached_property
     def _recipe_lines(self) -> list[str]:
-        return make.read_dry_run(self.cell.ask(f"export MAKEFLAGS=nk; {self.script}", fresh=True))
+        return make.read_dry_run(self._dry_run)
 
     def _not_started(self, parsed: ParsedRun) -> list[str]:
         started = [re.sub(r" \(in [^()]*\)(?=(?: #\d+)?$)", "", line) for line in parsed.listed]

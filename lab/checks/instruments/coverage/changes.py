@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _HEADERS = (*commands.HEADERS, *commands.FORTRAN_HEADERS, ".inc")
 # Code that no probe can go into: assembly, templates of C files, and other languages.
 _OTHER_CODE = re.compile(r".*\.(s|asm|py|pyx|pxd|rs|go|cu|cuh|cl|ispc|y|l|fypp|(c|h|cc|cpp|hpp|f90|f)\.\w+)")
+_ASSERTION = re.compile(r"\s*(?:[A-Z\d]+_)*D?(?:ASSERT|EXPECT|CHECK|REQUIRE)(?:_[A-Z\d]+)* *\([^;]*;?[^;]*$")
 _COMMON_LINE = 20
 """A line that more deleted files have says nothing of where a file came from."""
 _LARGEST_PATCH = 16 << 20
@@ -106,6 +107,19 @@ class ChangedFile:
         lines = map(str.strip, _lines(self.path)) if self.path and self.is_preprocessed else ()
         return frozenset(filter(survives_copying, lines))
 
+    def _is_amalgamation_of(self, other: "ChangedFile") -> bool:
+        """Return whether it has the code of `other`. A tool may rewrite a few lines, as to add `inline`."""
+        ours, theirs = self._copyable, other._copyable
+        if not theirs or other is self or (ours == theirs and self.name == other.name):
+            return False
+        # Twins for two CPUs or types share most lines too, but neither is much the longer.
+        return theirs <= ours or (4 * len(theirs - ours) <= len(theirs) and 2 * len(ours) >= 3 * len(theirs))
+
+    def is_assertion(self, line: int) -> bool:
+        """Return whether the added `line` starts with a macro that asserts. It has run if that held."""
+        hunk = next(hunk for hunk in self.hunks if hunk.start < line <= hunk.start + len(hunk.new_lines))
+        return bool(_ASSERTION.match(hunk.new_lines[line - hunk.start - 1]))
+
     def for_launcher(self, ids: Mapping[int, int], files: Iterable["ChangedFile"]) -> dict[str, object]:
         """Return what `located` needs. `ids` numbers the lines of `code`; `files` are all that changed."""
         hunks = [
@@ -118,10 +132,7 @@ class ChangedFile:
         ]
         return {
             "path": f"{self.source}/{self.file}",
-            # An amalgamation that is kept among the sources has all the code of another file, and more.
-            "holds": [
-                f"{one.source}/{one.file}" for one in files if frozenset() < one._copyable < self._copyable
-            ],
+            "holds": [f"{one.source}/{one.file}" for one in files if self._is_amalgamation_of(one)],
             "sha256": self.path and file_digest(self.path),
             "namesakes": [(name, file_digest(path)) for name, path in self.namesakes],
             "hunks": [hunk for hunk in hunks if hunk["ids"]],

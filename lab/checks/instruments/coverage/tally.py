@@ -43,13 +43,14 @@ class Tally:
             compiled = {t: seen for t, seen in self.seen.items() if id in seen.compiled or id in seen.probed}
             ran = [target for target, seen in compiled.items() if id in seen.ran and id in seen.probed]
             unprobed = (target for target, seen in compiled.items() if id in seen.unprobed)
+            is_partly_run = bool(ran) and _is_partly_run(id, [compiled[target] for target in ran])
             yield LineCoverage(
                 source=file.source,
                 file=file.file,
                 line=line,
                 compiled=tuple(compiled),
                 ran=tuple(ran),
-                partly=bool(ran) and _is_partly_run(id, [compiled[target] for target in ran]),
+                partly=is_partly_run and not file.is_assertion(line),
                 ran_in_build=id in self.in_builds.ran,
                 unknown=tuple({*gaps, *unprobed}.difference(ran)),
             )

@@ -74,7 +74,8 @@ def _explained(
         shown = run(Kernels(f"junk{len(plan.spared)}", least))
         fault = replace(fault, cases=frozenset(newly_failed(search.ordinary, shown)))
         faults = (fault, *shown.findings.faults)
-        yield replace(shown, findings=replace(shown.findings, faults=faults))
+        # Its note would lack the kernels that come after the failure.
+        yield replace(shown, findings=replace(shown.findings, faults=faults, notes=()))
         done = run(Kernels(f"rest{len(plan.spared)}", plan))
     yield replace(done, completed=not newly_failed(search.ordinary, done))
     return plan.spared
