@@ -26,6 +26,7 @@ _CAUSES = 20
 _QUOTED, _LINES_QUOTED = 160, 4
 _RELAYED = "CalledProcessError: "
 """This exception tells only how a child ended."""
+_NAMED_ERROR = re.compile(r"(?i)(?:\S+ )?error:")
 _MANGLED_SECTION = re.compile(r"(:\(\.[a-z.]+)\._Z[\w.$\[\]]++")
 _HEADLINES = {
     rules.SANITIZER: excerpt_headlines.of_sanitizer,
@@ -80,8 +81,11 @@ class Excerpt:
             return last if rules.SAYS_LITTLE.match(message) else f"{shorten(message, _QUOTED // 2)} … {last}"
         lines = [line.strip() for line in self.text.split("\n") if line.strip()]
         quoted = f'it printed "{" / ".join(lines)}"'
-        is_short = not self.headline and 0 < len(lines) <= _LINES_QUOTED and len(quoted) <= _QUOTED
-        return message or (quoted if is_short else last and f'it last printed "{last}"')
+        is_short = 0 < len(lines) <= _LINES_QUOTED and len(quoted) <= _QUOTED
+        # Buffering moves standard error, so an error that the test provokes may come after its complaint.
+        if is_short and lines[1:] and self.headline == last == lines[-1] and _NAMED_ERROR.match(last):
+            return quoted
+        return message or (quoted if is_short and not self.headline else last and f'it last printed "{last}"')
 
     @property
     def of_step(self) -> str | None:

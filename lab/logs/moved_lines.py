@@ -45,9 +45,10 @@ class MovedLines:
         line, pairs = int(match["line"]), self._by_name.get(PurePosixPath(match["file"] or "").name, [])
         return any(set(_lines(base)[line - 1 : line]) - set(_lines(patched)) for base, patched in pairs)
 
-    def keeps(self, function: str) -> bool:
-        """Return whether a changed file names the `function` both before and after."""
-        return [True, True] in self._mentions(function)
+    def is_one_sided(self, function: str) -> bool:
+        """Return whether the change brings the `function`'s name, or takes it away."""
+        sides = list(self._mentions(function))
+        return any(base for base, _ in sides) != any(patched for _, patched in sides)
 
     def _mentions(self, name: str) -> Iterator[list[bool]]:
         """Yield for each changed file whether each side of it has the last word of the C or C++ `name`."""

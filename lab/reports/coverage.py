@@ -76,7 +76,8 @@ def doubts(results: Results) -> Iterator[str]:
         if some := [line for line in rest if _fate(line) in fates]:
             be, was = ("are", "were") if some[1:] else ("is", "was")
             places, words = _places(some, results, most=3), words.format(be=be, was=was)
-            yield f"{len(some):,} of {plural(len(lines), 'changed line')} {words}: {places}."
+            also = "Another " * (len(rest) < len(lines))
+            yield f"{also}{len(some):,} of {plural(len(lines), 'changed line')} {words}: {places}."
 
 
 def evidence(results: Results) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import filterfalse
 
 from lab.logs.moved_lines import MovedLines
 
@@ -18,8 +19,8 @@ class Site:
     """The memory that it is about. One helper may have an old fault on one object, and a new on another."""
     traits: str = field(default="", compare=False)
     """What stays when its code is rearranged, such as the sizes of the access and of the block."""
-    functions: frozenset[str] = field(default=frozenset(), compare=False)
-    """Those that its places are in."""
+    stacks: tuple[tuple[str, ...], ...] = field(default=(), compare=False)
+    """For each place, its function and the callers of that."""
 
 
 @dataclass(frozen=True)
@@ -63,19 +64,24 @@ def new_sites(base: Iterable[Site], patched: Iterable[Site], moved: MovedLines) 
     def places(old: Site) -> set[str]:
         return {moved.follow(place, named) for place in old.places}
 
-    is_edited, keeps = cache(moved.is_edited), cache(moved.keeps)
+    is_edited, is_one_sided = cache(moved.is_edited), cache(moved.is_one_sided)
+
+    def homes(site: Site) -> set[str]:
+        """The innermost functions that both sides have, since a change may extract, inline or rename one."""
+        return {next(filterfalse(is_one_sided, stack), "") for stack in site.stacks}
 
     def is_in_place(old: Site, new: Site) -> bool:
         # An edited line is followed to the one most like it, which may be another function's.
-        is_astray = (any(map(keeps, a.functions - b.functions)) for a, b in ((old, new), (new, old)))
-        return places(old) == set(new.places) and not (any(map(is_edited, old.places)) and all(is_astray))
+        is_astray = any(map(is_edited, old.places)) and homes(old) != homes(new)
+        return places(old) == set(new.places) and not is_astray
 
     def is_same(old: Site, new: Site) -> bool:
         return is_in_place(old, new) and moved.follow(old.object, named) == new.object
 
     def is_rearranged(old: Site, new: Site) -> bool:
         """Whether two of the three hold. Its object may have another name."""
-        return sum((is_in_place(old, new), old.traits == new.traits, any(map(is_edited, old.places)))) >= 2
+        looks_alike = old.traits == new.traits and (bool(old.traits) or homes(old) == homes(new))
+        return sum((is_in_place(old, new), looks_alike, any(map(is_edited, old.places)))) >= 2
 
     for is_like in (is_same, is_rearranged):
         for new in list(left):

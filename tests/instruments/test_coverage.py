@@ -287,3 +287,12 @@ def test_a_build_that_fails_for_one_cpu_hides_no_doubt_on_another(lab):
     options = ("--instrument", "coverage", "--target", "aarch64/neoverse-n1")
     done = run_change(lab, {"t.c": old, "Makefile": MAKEFILE}, {"t.c": new}, *options)
     assert "The changed line of `t.c` was not seen to run" in done.stdout, done
+
+
+def test_a_count_after_a_whole_file_says_that_it_is_of_other_lines(lab):
+    project = {"t.c": PROGRAM, "u.c": "int u(void) { return 1; }\n", "Makefile": f"{MAKEFILE}t: u.o\n"}
+    edits = {"t.c": PROGRAM.replace("3", "4").replace("return 0", "return 1 - count")}
+    done = run_change(
+        lab, project, edits | {"u.c": "int u(void) { return 2; }\n"}, "--instrument", "coverage"
+    )
+    assert "- Another 1 of 3 changed lines did not run: `t.c:3`." in done.stdout, done

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.projects.changes import MAKEFILE, cases, run_change, run_folder
+from tests.projects.changes import CMAKE, MAKEFILE, cases, run_change, run_folder
 
 OVERRUN = "AddressSanitizer: heap-buffer-overflow in element at faults.c:7"
 OVERFLOW = "faults.c:12"
@@ -355,3 +355,12 @@ def test_a_new_fault_after_an_old_one_is_quoted(lab):
     project = {"t.c": code % "1", "Makefile": "all: t\ncheck: t\n\t./t\n\t./t second\n"}
     done = run_change(lab, project, {"t.c": code % "(n - 1) * 40"}, "--instrument", "undefined")
     assert (done.status, "shift exponent 40" in done.stdout.splitlines()[1]) == (1, True), done
+
+
+def test_a_report_whose_lines_ctest_numbers_is_no_second_fault(lab):
+    test = "#include <gtest/gtest.h>\nint get(int *p) { return p[3]; }\n"
+    test += "TEST(A, B) { int *p = new int[3]; get(p); delete[] p; }\n"
+    cmake = CMAKE.replace("p C", "p CXX").replace("t.c", "t.cc") + "find_package(GTest REQUIRED)\n"
+    cmake += "target_link_libraries(t GTest::gtest_main)\ntarget_compile_options(t PRIVATE -O0)\n"
+    done = run_folder(lab, {"CMakeLists.txt": cmake, "t.cc": test}, "--instrument", "address")
+    assert ("overflow in get" in done.stdout, "It also has" in done.stdout) == (True, False), done

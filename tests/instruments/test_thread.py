@@ -161,3 +161,13 @@ def test_a_race_in_another_function_of_one_hunk_is_new(lab, racy, verdict):
     project = {"t.cc": code("missed", "++"), "Makefile": MAKEFILE}
     done = run_change(lab, project, {"t.cc": code(racy, " += 1")}, "--instrument", "thread")
     assert cases(done) == {"./t": verdict}, done
+
+
+def test_an_old_race_stays_old_in_a_new_helper_and_a_new_struct(lab):
+    main = "int main(void) { pthread_t t; pthread_create(&t, 0, work, 0); work(0); pthread_join(t, 0); }\n"
+    old = "#include <pthread.h>\nlong done;\nvoid *work(void *none) {\ndone++;\nreturn 0; }\n"
+    helper = "struct { long done; } stats;\nvoid count(void) {\nstats.done++;\n}"
+    new = old.replace("done++", "count()").replace("long done;", helper)
+    project = {"t.c": old + main, "Makefile": MAKEFILE}
+    done = run_change(lab, project, {"t.c": new + main}, "--instrument", "thread")
+    assert cases(done) == {"./t": "still-failing"}, done

@@ -84,6 +84,7 @@ def test_a_case_is_not_given_the_backtrace_of_another(lab):
         ("t.c:9:sum:FAIL: too low\nt.c:12:error:PASS\nFAIL", None, "t.c:9:sum:FAIL: too low (it ended)"),
         ("AssertionError: \nArrays differ\n x: 1", None, "AssertionError: Arrays differ (it ended)"),
         ("v1.0\n\nf(1) is 7, want 2", None, 'it printed "v1.0 / f(1) is 7, want 2" (it ended)'),
+        ("got -22\n\nini: error: no number", None, 'it printed "got -22 / ini: error: no number" (it ended)'),
         ("all is well\n" * 5, None, "it ended"),
         ("error: no file, as wanted\n[PASS] a\n[FAIL] b: got 0", None, "[FAIL] b: got 0 (it ended)"),
         ("got 1, expected 2\n1 of 31 tests failed", None, "got 1, expected 2 (it ended)"),

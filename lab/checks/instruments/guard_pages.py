@@ -162,5 +162,5 @@ def _fault(cell: Cell, fields: Sequence[str], frames: dict[str, list[_Frame]]) -
     cause = f"{kind} allocated in {maker.name}, in {here.name} {place}"
     places = (PurePosixPath(here.source).name or here.name,)
     makers = made_by(frame.name for frame in origin if not frame.is_system)
-    site = Site(kind, places, makers, f"{what} {distance} {size}", frozenset({here.name}))
+    site = Site(kind, places, makers, f"{what} {distance} {size}", (tuple(one.function for one in stack),))
     return Fault(headline, cause, "\n".join(lines), mark, site)

@@ -33,11 +33,14 @@ def report_files(records: Path) -> list[Path]:
 
 def reports_in(file: Path) -> Iterator[list[str]]:
     report: list[str] = []
+    prefix = ""
     for line in output_lines(file):
         if start := _START.search(line):
             yield from filter(None, [report])
-            report = [line[start.start() :].rstrip()]
-        elif line.startswith(_LEAK) and _is_leak(report):
+            report, prefix = [line[start.start() :].rstrip()], line[: start.start()]
+            continue
+        line = line.removeprefix(prefix)  # A runner may number each line, as CTest does.
+        if line.startswith(_LEAK) and _is_leak(report):
             yield report  # One report lists all of a process's leaks.
             report = [report[0], line]
         elif 0 < len(report) < MOST_LINES:
@@ -60,9 +63,11 @@ def fault_of(report: list[str]) -> Fault | None:
     return Fault(found.sanitizer, found.sanitizer, found.text, report[0], site)
 
 
-def site_of(kind: str, frames: Sequence[Frame], report: list[str], traits: str) -> Site:
+def site_of(kind: str, frames: Sequence[Frame], report: list[str], traits: str = "") -> Site:
     places = tuple(frame.place or frame.function for frame in frames)
-    return Site(kind, places, _object_in(report), traits, frozenset(frame.function for frame in frames))
+    stacks = (_own_frames(stack.split("\n")) for stack in "\n".join(report).split("\n\n"))
+    callers = (tuple(one.function for one in stack) for stack in stacks if stack and stack[0] in frames)
+    return Site(kind, places, _object_in(report), traits, tuple(callers))
 
 
 def _is_leak(report: list[str]) -> bool:

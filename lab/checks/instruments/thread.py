@@ -97,7 +97,7 @@ class Thread(Sanitizer):
         )
         kind = report[0].partition("Sanitizer: ")[2].partition(" (")[0]
         cause = f"{kind} between {' and '.join(map(str, frames))}" if frames[1:] else f"{kind} in {frames[0]}"
-        site = site_of(kind, frames, report, " ".join(sorted(frame.function for frame in frames)))
+        site = site_of(kind, frames, report)
         return replace(fault, headline=cause, cause=cause, report=f"{_ON_ARM}\n{text}", site=site)
 
 
