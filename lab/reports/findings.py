@@ -97,8 +97,9 @@ class Occurrence:
 
     @property
     def excerpt(self) -> str:
-        # A check's excerpt may be about another of its cases, unless this one crashed it.
+        # A check's excerpt may be about another of its cases, unless this one alone failed, and crashed it.
         crashed = self.case and self.case.signal and self.case.signal == self.record.signal
+        crashed = crashed and all(one is self.case or one.outcome != "failed" for one in self.record.cases)
         text = (self.item.excerpt or (self.record.excerpt if crashed else None) or "").strip("\n")
         first, _, rest = text.partition("\n")
         return rest if first.strip() == self.reason else text

@@ -20,7 +20,8 @@ from lab.toolchains.wrappers import Compile
 
 # The files of sources are dated from EPOCH on, a second apart.
 _AFTER_SOURCES = EPOCH + 10 * 365 * 86400
-_PT_LOAD = 1
+_PT_LOAD, _SHF_ALLOC, _SHT_NOBITS = 1, 2, 8
+_ARCHIVE = b"!<arch>\n"
 
 
 class Products(Strict):
@@ -84,7 +85,7 @@ def _binaries(folder: Path) -> Iterator[tuple[Path, str | None]]:
             continue
         with open(entry.path, "rb") as file:
             head = file.read(elf_header.SIZE)
-        if head.startswith(b"!<arch>\n"):
+        if head.startswith(_ARCHIVE):
             yield Path(entry.path), None
         elif (header := elf_header.parse(head)) and header.type in (elf_header.EXECUTABLE, elf_header.SHARED):
             yield Path(entry.path), BY_ELF_MACHINE.get(header.machine)
@@ -94,6 +95,12 @@ def _loaded_size(path: Path) -> int:
     """Return the bytes of a file's segments. The file itself grows by 64 KiB of padding at a time."""
     with path.open("rb") as file:
         header = elf_header.parse(head := file.read(4096))
+        if head.startswith(_ARCHIVE):
+            with (
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+                suppress(ValueError, struct.error),
+            ):
+                return sum(_allocated_size(data, start) for start in _members(data))
     if header and header.is_64_bit:
         order = ">" if header.order == "big" else "<"
         with suppress(struct.error):
@@ -101,6 +108,26 @@ def _loaded_size(path: Path) -> int:
             segments = [struct.unpack_from(f"{order}I28xQ", head, start + n * size) for n in range(count)]
             return sum(length for kind, length in segments if kind == _PT_LOAD)
     return path.stat().st_size
+
+
+def _members(archive: mmap.mmap) -> Iterator[int]:
+    """Yield where each member of a static library starts."""
+    at = len(_ARCHIVE)
+    while at < len(archive):
+        yield at + 60
+        size = abs(int(archive[at + 48 : at + 58]))
+        at += 60 + size + size % 2
+
+
+def _allocated_size(data: mmap.mmap, start: int) -> int:
+    """Return the bytes of an object's code and data. Its debug information changes with any edit."""
+    header = elf_header.parse(data[start : start + elf_header.SIZE])
+    if not (header and header.is_64_bit):
+        return 0
+    order = ">" if header.order == "big" else "<"
+    first, size, count = struct.unpack_from(f"{order}Q10xHH", data, start + 40)
+    sections = (struct.unpack_from(f"{order}4xIQ16xQ", data, start + first + n * size) for n in range(count))
+    return sum(length for kind, flags, length in sections if flags & _SHF_ALLOC and kind != _SHT_NOBITS)
 
 
 def _is_host_tool(path: Path) -> bool:

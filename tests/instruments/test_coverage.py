@@ -296,3 +296,11 @@ def test_a_count_after_a_whole_file_says_that_it_is_of_other_lines(lab):
         lab, project, edits | {"u.c": "int u(void) { return 2; }\n"}, "--instrument", "coverage"
     )
     assert "- Another 1 of 3 changed lines did not run: `t.c:3`." in done.stdout, done
+
+
+def test_a_line_that_ends_with_an_operator_does_not_depend_on_the_next(lab):
+    done = changed(lab, "    return 0", "    count = count < 5 ||\n        words[9];\n    return 0")
+    assert [(bool(one["ran"]), one["partly"]) for one in done.results["coverage"]] == [
+        (True, False),
+        (False, False),
+    ]

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from lab.checks.suites.parsing import Output, failure
-from tests.projects.changes import PASSES, cases, run_change, run_folder
+from tests.projects.changes import CMAKE, PASSES, cases, run_change, run_folder
 
 SCENARIO = """
     sources: {s: {path: s}}
@@ -214,3 +214,12 @@ def test_a_test_whose_fixture_failed_says_so(lab):
     lines += ["add_test(query true)", "set_tests_properties(query PROPERTIES FIXTURES_REQUIRED db)"]
     done = run_folder(lab, {"CMakeLists.txt": "\n".join(["project(p NONE)", "enable_testing()", *lines])})
     assert cases(done, "reason")["query"] == "not run, since start failed", done
+
+
+def test_a_silent_crash_is_not_shown_with_another_cases_output(lab):
+    tests = 'add_test(says sh -c "echo error: too small; false")\nadd_test(mute false)\n'
+    cmake = CMAKE.replace("add_executable", f"{tests}add_executable")
+    done = run_folder(lab, {"CMakeLists.txt": cmake, "t.c": "int main(void) { return *(volatile int *)0; }"})
+    crash = done.stdout.partition("\n  tests: t fails")[2].partition("repeat:")[0]
+    assert "SIGSEGV" in crash and "too small" not in crash, done
+    assert cases(done, "reason")["mute"] == "it failed, and printed nothing"

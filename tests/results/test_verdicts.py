@@ -6,6 +6,7 @@ from itertools import cycle
 
 import pytest
 
+from tests.projects.changes import run_change
 from tests.support import commit_all, diff
 
 BEFORE = """\
@@ -193,3 +194,13 @@ def test_lines_in_another_order_are_tried_more_often_before_they_count(lab):
     """)
     check = run.check(side="patched")
     assert (check["verdict"], len(check["attempts"])) == ("failing-differently", 10), run
+
+
+@pytest.mark.parametrize(
+    ("added", "growth"), [("struct unused { int a, b; } *none;", 0), ("char a[64] = {1};", 64)]
+)
+def test_the_size_of_a_static_library_is_that_of_its_code_and_data(lab, added, growth):
+    code = "int one(void) { return 1; }\n"
+    project = {"a.c": code, "Makefile": "CFLAGS = -g\nliba.a: a.o\n\t$(AR) rc $@ $^\n"}
+    done = run_change(lab, project, {"a.c": f"{code}{added}\n"})
+    assert [one["size_change"] or 0 for one in done.results["builds"] if one["side"] == "patched"] == [growth]

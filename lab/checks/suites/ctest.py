@@ -207,6 +207,10 @@ def _case(test: _Test, status: str, printed: Output) -> Case:
     case = failure(
         name, str(printed), reason=reason, ending=ending, signal=signal, seconds=seconds, facts=facts
     )
+    if status == "Failed" and not str(printed).strip():
+        case = replace(
+            case, reason="it failed, and printed nothing"
+        )  # CTest keeps the exit status to itself.
     line = _forbidden_line(status, str(printed))
     return replace(case, reason=one_line(f"{shorten(line, 120)} ({ending})")) if line else case
 

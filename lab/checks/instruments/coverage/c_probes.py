@@ -355,7 +355,7 @@ class Unit:
             if text == "(" and before.isidentifier():
                 current.has_called = True
             # What ends a line, as in `x = a ?`, must not make the line depend on the next one's site.
-            if text not in "?:":
+            if text not in "?:" and text not in _OPERATORS:
                 current.take(item.ids)
 
     def _later_call(self, items: Sequence[_Item], at: int, site: _Site) -> None:
