@@ -44,7 +44,8 @@ class Passes:
                 continue
             if planned.cell is None or facts.stopped:
                 why = planned.obstacle or "the check was stopped even without it"
-                passes.append(Pass(instrument.name, Findings(idle=why)))
+                unjudged = (f"`{instrument.name}` did not run, since {why}",)
+                passes.append(Pass(instrument.name, Findings(idle=why, unjudged=unjudged)))
                 continue
             assert isinstance(instrument, FaultFinder)
             cell = self._impatient(planned.cell) if instrument.may_cause_hangs else planned.cell

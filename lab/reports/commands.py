@@ -53,8 +53,8 @@ def original(results: Results) -> str:
     command = " ".join(map(_quote, kept))
     if not head.isalnum():
         return command + _tested_commit(results)
-    folders = (one.origin for one in results.sources if one.side == "base")
-    folder = next((word for word in folders if word != "." and Path(word) in map(Path, kept)), None)
+    tops = (one.origin for one in results.sources if one.side == "base" and one.origin not in ("", "."))
+    folder = next((top for top in tops if any(Path(word).is_relative_to(top) for word in kept)), None)
     return f"git {f'-C {_quote(folder)} ' if folder else ''}checkout {head[:12]} && {command}"
 
 

@@ -118,6 +118,8 @@ class Occurrence:
         if not (isinstance(self.record, CheckResult) and self.record.backtrace):
             return ""
         crashed = [case.name for case in self.record.cases if case.signal]
+        # A program crashes along with the test inside it.
+        crashed = [name for name in crashed if not any(one.startswith(f"{name}.") for one in crashed)]
         hung = [case for case in self.record.cases if "timed out" in (case.reason or "")]
         if self.case in hung and not crashed and not any(case.backtrace for case in hung):
             return f"The backtraces of the cases that hung:\n{self.record.backtrace}"

@@ -34,7 +34,9 @@ def caveats(results: Results) -> Iterator[str]:
     same = all(b and b.outcome == p.outcome == "passed" and b.contents == p.contents for b, p in pairs)
     # A check that tells the sides apart has met the change by another way, such as a variable or a script.
     told_apart = any(check.verdict not in (None, "unchanged", "still-failing") for check in results.checks)
-    if same and any(build.contents for _, build in pairs) and not told_apart:
+    # A sanitizer has builds of its own, which may differ where these don't.
+    is_rebuilt = any({"address", "undefined", "thread"} & {*check.instruments} for check in results.checks)
+    if same and any(build.contents for _, build in pairs) and not (told_apart or is_rebuilt):
         yield (
             "The change was not exercised by the builds: both sides' programs and libraries are identical. "
             "Only a check that reads its files or variables directly has tested it."

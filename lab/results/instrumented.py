@@ -123,7 +123,8 @@ def with_passes(ordinary: CheckResult, passes: Sequence[Pass]) -> CheckResult:
                 return replace(
                     result, outcome="error", reason=why, excerpt=record.excerpt, log=record.log, facts=facts
                 )
-            result = replace(result, notes=(*result.notes, why))
+            unjudged = Fact(UNJUDGED, f"`{one.instrument}` could not run")
+            result = replace(result, notes=(*result.notes, why), facts=(*result.facts, unjudged))
     return result
 
 

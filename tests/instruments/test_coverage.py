@@ -304,3 +304,11 @@ def test_a_line_that_ends_with_an_operator_does_not_depend_on_the_next(lab):
         (True, False),
         (False, False),
     ]
+
+
+def test_a_macro_in_a_test_leaves_no_line_partly_run(lab):
+    code = "#define SAME(a, b) if (a != b) return 1\nint main(int n, char **v) {\n%s\nreturn 0; }\n"
+    project = {"test.c": code % "", "Makefile": "check: test\n\t./test\n"}
+    edit = {"test.c": code % "for (int i = 0; i < 2; i++) SAME(n, 1);"}
+    done = run_change(lab, project, edit, "--instrument", "coverage")
+    assert [(one["ran"], one["partly"]) for one in done.results["coverage"]] == [(["x86_64"], False)], done

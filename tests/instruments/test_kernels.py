@@ -116,3 +116,17 @@ def test_a_kernel_that_is_only_renamed_keeps_its_old_fault(lab):
     renamed = {name: text.replace("twice", "doubled") for name, text in project.items()}
     done = run_change(lab, project, renamed, "--instrument", "kernels", target="aarch64/neoverse-n1")
     assert cases(done) == {"./t": "still-failing"}, done
+
+
+def test_a_branch_to_the_return_address_after_longjmp_is_no_return(lab):
+    code = """#include <setjmp.h>
+        jmp_buf back;
+        void calls(void (*)(void));
+        void leave(void) { longjmp(back, 1); }
+        __attribute__((noinline)) int guarded(void) { if (setjmp(back)) return 1; calls(leave); return 0; }
+        int main(void) { return !guarded(); }"""
+    kernel = ".global calls\ncalls: stp x29, x30, [sp, -16]!\n blr x0\n ldp x29, x30, [sp], 16\n ret\n"
+    makefile = "t: t.c k.S\n\t$(CC) -O2 $^ -o $@\ncheck: t\n\t./t\n"
+    files = {"t.c": code, "k.S": kernel, "Makefile": makefile}
+    done = run_folder(lab, files, "--instrument", "kernels", target=ARM)
+    assert (done.status, "kernels" in done.check()["instruments"]) == (0, True), done

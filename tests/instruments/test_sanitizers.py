@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from tests.projects.changes import CMAKE, MAKEFILE, cases, run_change, run_folder
+from tests.support import diff
 
 OVERRUN = "AddressSanitizer: heap-buffer-overflow in element at faults.c:7"
 OVERFLOW = "faults.c:12"
@@ -364,3 +365,29 @@ def test_a_report_whose_lines_ctest_numbers_is_no_second_fault(lab):
     cmake += "target_link_libraries(t GTest::gtest_main)\ntarget_compile_options(t PRIVATE -O0)\n"
     done = run_folder(lab, {"CMakeLists.txt": cmake, "t.cc": test}, "--instrument", "address")
     assert ("overflow in get" in done.stdout, "It also has" in done.stdout) == (True, False), done
+
+
+@pytest.mark.parametrize("hangs", ["base", "patched"])
+def test_a_hang_that_keeps_the_sanitizer_from_one_side_decides_nothing_of_a_fault(lab, hangs):
+    lab.write("s/t.c", "int a[2];\nint main(int n, char **v) { volatile int x = a[n + 1]; return 0; }\n")
+    lab.write("s/CTestTestfile.cmake", 'add_test(old ./t)\nadd_test(waits sh -c "sleep $WAIT")\n')
+    waits = {"base": "0", "patched": "0", hangs: "999"}
+    lab.write("s/wait", f"{waits['base']}\n")
+    lab.write("change.patch", diff("wait", f"{waits['base']}\n", f"{waits['patched']}\n"))
+    scenario = """
+        sources: {s: {path: s}}
+        targets: x86_64
+        reruns: 1
+        build: $CC $SRC/s/t.c -o t; cp $SRC/s/*.cmake .
+        checks: {name: t, timeout: 8s, suite: {format: ctest, run: "WAIT=$(cat $SRC/s/wait) ctest"}}
+    """
+    done = lab.run(scenario, "--patch", "change.patch", "--instrument", "address")
+    assert cases(done, side="patched")["old"] == "unknown", done
+
+
+def test_a_change_that_only_a_sanitizers_build_shows_is_not_called_unexercised(lab):
+    code = "int main(int n, char **v) {{ volatile int x = ({:8})n << 4; return 0; }}\n"
+    project = {"t.c": code.format("int"), "Makefile": f"CFLAGS = -O2\n{MAKEFILE}"}
+    assert "was not exercised" in run_change(lab, project, {"t.c": code.format("unsigned")}).stdout
+    done = lab.run("p", "--base", "main", "--target", "x86_64", "--instrument", "undefined")
+    assert (done.status, "was not exercised" in done.stdout) == (0, False), done

@@ -223,3 +223,12 @@ def test_a_silent_crash_is_not_shown_with_another_cases_output(lab):
     crash = done.stdout.partition("\n  tests: t fails")[2].partition("repeat:")[0]
     assert "SIGSEGV" in crash and "too small" not in crash, done
     assert cases(done, "reason")["mute"] == "it failed, and printed nothing"
+
+
+def test_a_crash_in_a_googletest_program_is_one_crash(lab):
+    test = "#include <gtest/gtest.h>\nint *volatile none;\nTEST(A, B) { *none = 1; }\n"
+    cmake = CMAKE.replace("p C", "p CXX").replace("t.c", "t.cc") + "find_package(GTest REQUIRED)\n"
+    cmake += "target_link_libraries(t GTest::gtest_main)\n"
+    shown = run_folder(lab, {"CMakeLists.txt": cmake, "t.cc": test}).stdout
+    assert "A_B_Test::TestBody" in shown, shown
+    assert "cases that crashed" not in shown and "LAB_CASE" not in shown, shown

@@ -125,7 +125,8 @@ def test_the_command_names_commits(runs):
     def command(head, *words, **fields):
         commits = {"base": "b" * 40, "patched": head}
         sources = tuple(
-            SourceInfo(name="p", side=s, origin=words[0], sha256="", commit=c) for s, c in commits.items()
+            SourceInfo(name="p", side=s, origin=words[0].partition("/")[0], sha256="", commit=c)
+            for s, c in commits.items()
         )
         run = runs.of(
             *runs.sides("a", ARM, "passed", "passed"), command=("lab", "run", *words), sources=sources
@@ -134,7 +135,7 @@ def test_the_command_names_commits(runs):
         return render(run, "comment").splitlines()[-2]
 
     assert command("a" * 40, ".", "--base=main") == f"git checkout {'a' * 12} && lab run . --base {'b' * 12}"
-    assert command("a" * 40, "my p", "--base=main").startswith(f"git -C 'my p' checkout {'a' * 12} && ")
+    assert command("a" * 40, "my p/lib", "--base=main").startswith(f"git -C 'my p' checkout {'a' * 12} && ")
     edited = f"lab run . --base {'b' * 12}  # at {'a' * 12}, with uncommitted edits"
     assert command("a" * 40 + "-dirty", ".", "--base", "main").startswith(edited)
     assert command("a" * 40, ".") == f"lab run .  # at {'a' * 12}"

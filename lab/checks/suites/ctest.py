@@ -26,7 +26,7 @@ _START = re.compile(r" ++Start ++(\d{1,9}): (.+?)(?: \(run \d+/\d+\))?")
 _RESULT = re.compile(r" *+(?:\d++/(\d{1,9}) ++)?Test ++#(\d++): (.*)")
 _SUMMARY = re.compile(r"\d+% tests passed")
 _VERBOSE = re.compile(r"(\d++): (.*)")
-_PREAMBLE = re.compile(r"Test command: |Working Directory: |Test timeout computed to be: ")
+_PREAMBLES_END = "Test timeout computed to be: "
 _FAILED_FIXTURE = re.compile(r"Failed test dependencies: (.+)")
 _NOT_FOUND = "Could not find executable "
 _TIME = re.compile(r"(?<!\d)(\d++\.\d++) sec$")
@@ -155,8 +155,9 @@ def read_ctest(
             whole = True
         elif (verbose := _VERBOSE.match(line)) and verbose[1] in started:
             test, printed = started[verbose[1]]
-            if not _PREAMBLE.match(verbose[2]):
-                printed.add(verbose[2])
+            printed.add(verbose[2])
+            if verbose[2].startswith(_PREAMBLES_END):
+                started[verbose[1]] = test, Output()
             if kept and test.name in kept:
                 kept[test.name].append(verbose[2])
         elif ended and "Regex=[" in ended[1] and not _TIME.search(ended[1]):  # It ends each with a new line.

@@ -46,6 +46,14 @@ static bool is_indirect(uint32_t word) { return (word & 0xFE000000) == 0xD600000
 static bool is_return(uint32_t word) { return is_indirect(word) && (word >> 21 & 3) == 2; }
 static bool is_call(uint32_t word) { return is_direct(word) ? word >> 31 : is_indirect(word) && (word >> 21 & 3) == 1; }
 
+/* After longjmp, a conditional branch may lead to the return address of a call that never returns. */
+static bool branches_to_link(uint32_t word, uint64_t address) {
+    bool tests_bit = (word & 0x7E000000) == 0x36000000;
+    if (!tests_bit && (word & 0x7E000000) != 0x34000000 && word >> 24 != 0x54) return false;
+    uint64_t target = address + 4 * (int64_t)(tests_bit ? (int32_t)(word << 13) >> 18 : (int32_t)(word << 8) >> 13);
+    return !(target % 4096) || is_call(*(uint32_t *)(target + host_offset - 4));
+}
+
 static struct call *innermost(struct thread *thread) { return thread->depth ? &thread->calls[thread->depth - 1] : NULL; }
 
 static void set_depth(struct thread *thread, uint64_t depth) {
@@ -176,6 +184,7 @@ void watch_kernels(struct qemu_plugin_tb *block) {
     if (source.origin == COMPILED || source.origin == SYSTEM) {
         bool may_call = is_indirect(word) && is_call(word); /* The C library calls `main` and a thread's function. */
         may_call |= source.origin == COMPILED && (is_direct(word) || (is_indirect(word) && !is_return(word)));
+        may_call |= source.origin == COMPILED && branches_to_link(word, end);
         qemu_plugin_register_vcpu_tb_exec_inline_per_vcpu(block, QEMU_PLUGIN_INLINE_STORE_U64, FIELD(site), may_call ? end : 0);
     }
     if (is_call(word))

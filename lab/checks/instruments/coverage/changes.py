@@ -13,6 +13,7 @@ from lab.checks.instruments.coverage import fortran
 from lab.checks.instruments.coverage.c_text import Text
 from lab.checks.instruments.coverage.line_matcher import LineMatcher
 from lab.checks.instruments.coverage.located import survives_copying
+from lab.results.coverage import is_test
 from lab.sources import diffs
 from lab.sources.trees import same_file
 from lab.system.digests import file_digest
@@ -27,6 +28,7 @@ _HEADERS = (*commands.HEADERS, *commands.FORTRAN_HEADERS, ".inc")
 # Code that no probe can go into: assembly, templates of C files, and other languages.
 _OTHER_CODE = re.compile(r".*\.(s|asm|py|pyx|pxd|rs|go|cu|cuh|cl|ispc|y|l|fypp|(c|h|cc|cpp|hpp|f90|f)\.\w+)")
 _ASSERTION = re.compile(r"\s*(?:[A-Z\d]+_)*D?(?:ASSERT|EXPECT|CHECK|REQUIRE)(?:_[A-Z\d]+)* *\([^;]*;?[^;]*$")
+_MACRO = re.compile(r"\b[A-Z][A-Z\d_]{2,} *\(")
 _COMMON_LINE = 20
 """A line that more deleted files have says nothing of where a file came from."""
 _LARGEST_PATCH = 16 << 20
@@ -116,9 +118,10 @@ class ChangedFile:
         return theirs <= ours or (4 * len(theirs - ours) <= len(theirs) and 2 * len(ours) >= 3 * len(theirs))
 
     def is_assertion(self, line: int) -> bool:
-        """Return whether the added `line` starts with a macro that asserts. It has run if that held."""
+        """Return whether the added `line` asserts, or has a test's macro. Those hide code for failures."""
         hunk = next(hunk for hunk in self.hunks if hunk.start < line <= hunk.start + len(hunk.new_lines))
-        return bool(_ASSERTION.match(hunk.new_lines[line - hunk.start - 1]))
+        text = hunk.new_lines[line - hunk.start - 1]
+        return bool(_MACRO.search(text) if is_test(self.file) else _ASSERTION.match(text))
 
     def for_launcher(self, ids: Mapping[int, int], files: Iterable["ChangedFile"]) -> dict[str, object]:
         """Return what `located` needs. `ids` numbers the lines of `code`; `files` are all that changed."""
