@@ -132,11 +132,18 @@ def test_code_that_ran_through_an_amalgamation_has_run(lab, is_kept):
 
 
 @pytest.mark.parametrize(
-    ("more", "static", "ran"), [(0, "", True), (20, "static ", True), (1, "static ", False)]
+    ("start", "ran"),
+    [
+        ("// Generated.\n#define ARM\n", True),
+        ("".join(f"int b{n};\n" for n in range(20)) + "static ", True),
+        ("int b;\nstatic ", False),
+        ("#define X86\n", False),
+    ],
+    ids=["copy", "rewritten", "twin", "twin by a macro"],
 )
-def test_a_kept_amalgamation_may_rewrite_lines_but_a_twin_is_none(lab, more, static, ran):
+def test_a_kept_amalgamation_may_rewrite_lines_but_a_twin_is_none(lab, start, ran):
     own = "int first;\n" + "".join(f"int a{n};\n" for n in range(4)) + PROGRAM
-    texts = {"t.c": own, "all.c": "".join(f"int b{n};\n" for n in range(more)) + static + own}
+    texts = {"t.c": f"#define ARM\n{own}", "all.c": start + own}
     for name, text in texts.items():
         lab.write(f"src/{name}", text)
     edits = (diff(name, text, text.replace("return 0", "return 1 - count")) for name, text in texts.items())

@@ -109,11 +109,17 @@ class ChangedFile:
         lines = map(str.strip, _lines(self.path)) if self.path and self.is_preprocessed else ()
         return frozenset(filter(survives_copying, lines))
 
+    def _directives(self) -> set[str]:
+        lines = map(str.strip, _lines(self.path)) if self.path else ()
+        return {line for line in lines if line.startswith("#") and line != "#pragma once"}
+
     def _is_amalgamation_of(self, other: "ChangedFile") -> bool:
         """Return whether it has the code of `other`. A tool may rewrite a few lines, as to add `inline`."""
         ours, theirs = self._copyable, other._copyable
-        if not theirs or other is self or (ours == theirs and self.name == other.name):
+        if not theirs:
             return False
+        if ours == theirs:  # Twins may differ in nothing but what they include or define.
+            return self.name != other.name and other._directives() <= self._directives()
         # Twins for two CPUs or types share most lines too, but neither is much the longer.
         return theirs <= ours or (4 * len(theirs - ours) <= len(theirs) and 2 * len(ours) >= 3 * len(theirs))
 
