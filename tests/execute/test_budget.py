@@ -177,7 +177,7 @@ def test_a_meson_test_that_fails_in_time_fails_the_run(lab, parallel):
     )
     files = {"meson.build": f"project('p')\n{''.join(lines)}", "sum": "true", "endless": ENDLESS}
     # The first failure on a machine fetches Debian's list of files.
-    run_change(lab, files, {"sum": "echo wrong sum; false"}, "--case", "p.sum")
+    run_change(lab, files, {"sum": "echo wrong sum; false"}, "--skip-case", "p.endless")
     done = lab.run("p", "--base", "main", "--target", "x86_64", "--budget", "25s")
     assert (done.status, cases(done)["p.sum"]) == (1, "regressed"), done
     assert cases(done, "reason")["p.sum"] == "wrong sum (exit status 1)"
