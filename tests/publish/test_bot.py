@@ -1,9 +1,13 @@
+import os
 import shutil
+import subprocess
+from functools import partial
 
 import pytest
 
 from lab.errors import UsageError
 from lab.publish.bot.request import BotRequest, addressed, parse
+from lab.publish.bot.service import _end_with_parent
 from tests.forges.stand_in import Answer
 from tests.forges.widget import BREAK, FIX, scenario
 
@@ -97,6 +101,12 @@ def test_a_killed_bot_and_a_failing_forge_lose_no_request(lab, gitlab):
     assert poll(lab, gitlab).status == 0
     assert ["**SUCCESS**" in answer for answer in gitlab.said()] == [True]
     assert results.stat().st_mtime_ns == made
+
+
+@pytest.mark.parametrize("has_died", [False, True])
+def test_a_run_does_not_start_if_the_bot_has_just_died(has_died):
+    prepare = partial(_end_with_parent, os.getpid() + has_died)
+    assert subprocess.run(["true"], preexec_fn=prepare, check=False).returncode == has_died
 
 
 def test_it_keeps_polling_and_runs_alone(lab, gitlab):

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from lab.cache.store import Cache
@@ -196,7 +197,7 @@ class Bot:
                 stdout=subprocess.DEVNULL,
                 stderr=stderr,
                 start_new_session=True,
-                preexec_fn=_end_with_parent,
+                preexec_fn=partial(_end_with_parent, os.getpid()),
             ) as child:
                 try:
                     child.wait(self.settings.timeout)
@@ -247,7 +248,9 @@ def _finished(out: Path) -> Run | None:
     return None if run.results.result == "interrupted" else run
 
 
-def _end_with_parent() -> None:
+def _end_with_parent(parent: int) -> None:
     """Have this process killed when the bot dies, so that it can't write to the next bot's run folder."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != parent:  # It died before that took effect.
+            os._exit(1)
