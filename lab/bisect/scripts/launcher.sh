@@ -6,9 +6,19 @@ notes=/out/lab-bisect
 # A sanitizer's build is the ordinary one with more flags at the end, and is mixed in the same way.
 added=()
 while read -ra flags; do
-    [[ $* == *" ${flags[*]}" ]] || continue
-    added=("${flags[@]}")
-    set -- "${@:1:$#-${#flags[@]}}"
+    [[ "$* " == *" ${flags[*]} "* ]] || continue
+    # The compilers' wrapper follows those with a few of its own.
+    while [[ ${!#} == @(-fno-ipa-icf|-no-pie) ]]; do
+        added=("${!#}" "${added[@]}")
+        set -- "${@:1:$#-1}"
+    done
+    if [[ $* == *" ${flags[*]}" ]]; then
+        added=("${flags[@]}" "${added[@]}")
+        set -- "${@:1:$#-${#flags[@]}}"
+    else
+        set -- "$@" "${added[@]}"
+        added=()
+    fi
     break
 done < "$here/sanitizers"
 
