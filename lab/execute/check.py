@@ -66,8 +66,8 @@ class Collected:
     is_cut: bool = False
     """Its share of the budget ran out."""
     left_out: Sequence[str] = ()
+    """The cases that it then had not finished, as far as they are known."""
     has_listed_all: bool = False
-    """The cases that it then had not finished, if they are known."""
     suspects: Sequence[str] = ()
     """Those of them that had failed out of the suite's own order."""
 

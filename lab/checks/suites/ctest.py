@@ -209,9 +209,8 @@ def _case(test: _Test, status: str, printed: Output) -> Case:
         name, str(printed), reason=reason, ending=ending, signal=signal, seconds=seconds, facts=facts
     )
     if status == "Failed" and not str(printed).strip():
-        case = replace(
-            case, reason="it failed, and printed nothing"
-        )  # CTest keeps the exit status to itself.
+        # CTest keeps the exit status to itself.
+        case = replace(case, reason="it failed, and printed nothing")
     line = _forbidden_line(status, str(printed))
     return replace(case, reason=one_line(f"{shorten(line, 120)} ({ending})")) if line else case
 

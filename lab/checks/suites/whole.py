@@ -196,7 +196,11 @@ class _Make(_Suite):
         return parsed
 
     def _list(self, names: list[str]) -> None:
-        self.cell.cases.in_order(names, are_all=make.is_one_case_a_line(self._dry_run))
+        self.cell.cases.in_order(names, are_all=self._is_one_case_a_line)
+
+    @cached_property
+    def _is_one_case_a_line(self) -> bool:
+        return make.is_one_case_a_line(self._dry_run)
 
     def read(self, reports: dict[str, Path], exit: Exit) -> ParsedRun:
         parsed = make.read_make(lines(self.output))
