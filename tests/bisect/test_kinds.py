@@ -89,6 +89,22 @@ def test_a_fault_that_only_an_instrument_sees(lab, bisect, instrument):
     assert (done := bisect(lab, run, "--over", "files")).culprits == ["f.c"], done
 
 
+def test_a_race_that_one_flag_brings(lab, bisect):
+    code = "#include <pthread.h>\nKIND int hits;\nvoid *work(void *none) { hits++; return 0; }\n"
+    code += "int main(void) { pthread_t t; pthread_create(&t, 0, work, 0); work(0); pthread_join(t, 0); }\n"
+    lab.write("p/t.c", code)
+    scenario = """
+        sources: {p: {path: p}}
+        targets: [x86_64]
+        env: {LAB_CPU_FLAGS: -march=x86-64}  # The wrapper adds this after the sanitizer's flags.
+        matrix: {FLAGS: [-DKIND=_Atomic, -DKIND=volatile -Wall]}
+        build: [$CC $FLAGS $SRC/p/t.c -o t]
+        checks: [{name: t, run: ./t}]
+    """
+    run = lab.run(scenario, "--instrument", "thread")
+    assert (done := bisect(lab, run)).culprits == ["-DKIND=volatile"], (done, run)
+
+
 def test_a_folder_against_its_base(lab, bisect):
     def commit(subject, value, other):
         lab.write("p/t.c", f"int other = {other};\n{GAP}int main(void) {{ return {value}; }}\n")

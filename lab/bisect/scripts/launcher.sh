@@ -3,23 +3,17 @@
 here=${0%/*}
 notes=/out/lab-bisect
 
-# A sanitizer's build is the ordinary one with more flags at the end, and is mixed in the same way.
+# A sanitizer's build is the ordinary one with more flags, and is mixed in the same way.
 added=()
-while read -ra flags; do
-    [[ "$* " == *" ${flags[*]} "* ]] || continue
-    # The compilers' wrapper follows those with a few of its own.
-    while [[ ${!#} == @(-fno-ipa-icf|-no-pie) ]]; do
-        added=("${!#}" "${added[@]}")
-        set -- "${@:1:$#-1}"
+while read -r line; do
+    read -ra flags <<< "$line $LAB_FOR_SANITIZER"
+    [[ " $* " == *" ${flags[*]} "* ]] || continue
+    for ((at = $# - ${#flags[@]} + 1; at > 0; at--)); do
+        [[ ${*:at:${#flags[@]}} == "${flags[*]}" ]] || continue
+        added=("${flags[@]}")
+        set -- "${@:1:at-1}" "${@:at+${#flags[@]}}"
+        break 2
     done
-    if [[ $* == *" ${flags[*]}" ]]; then
-        added=("${flags[@]}" "${added[@]}")
-        set -- "${@:1:$#-${#flags[@]}}"
-    else
-        set -- "$@" "${added[@]}"
-        added=()
-    fi
-    break
 done < "$here/sanitizers"
 
 # A response file may hold the source and the flags, and be gone or changed by the next command.

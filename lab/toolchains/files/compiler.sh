@@ -7,15 +7,17 @@
 
 # GCC calls itself to optimise at link time, with options that are already settled.
 [[ ! $COLLECT_GCC ]] || exec "$driver" "$@"
+for_sanitizer=()
 if [[ $family && $LAB_COMPILER_FLAGS == *[![:space:]]* ]]; then
     read -rd '' -a flags <<< "$LAB_COMPILER_FLAGS"
     set -- "$@" "${flags[@]}"
     # GCC merges functions that are alike, and a sanitizer would give one's fault the other's place.
-    [[ $family != gcc || $LAB_COMPILER_FLAGS != *-fsanitize=* ]] || set -- "$@" -fno-ipa-icf
+    [[ $family != gcc || $LAB_COMPILER_FLAGS != *-fsanitize=* ]] || for_sanitizer+=(-fno-ipa-icf)
     # QEMU would load a position-independent program where ThreadSanitizer has no shadow for it.
     if [[ $LAB_COMPILER_FLAGS == *-fsanitize=thread* && " $* " != *" "@(@UNLINKED@|-shared|-r)" "* ]]; then
-        set -- "$@" -no-pie
+        for_sanitizer+=(-no-pie)
     fi
+    set -- "$@" "${for_sanitizer[@]}"
 fi
 if [[ $family && $LAB_CPU_FLAGS == *[![:space:]]* && " $* " != *" -m"@(arch|cpu)=* ]]; then
     read -rd '' -a flags <<< "$LAB_CPU_FLAGS"
@@ -40,6 +42,6 @@ fi
 if [[ $family && " $* " == *" -m"@(arch|cpu|tune)=native[\ +]* ]]; then
     source /lab/native.sh
 fi
-[[ ! $LAB_COMPILER_LAUNCHER ]] || exec "$LAB_COMPILER_LAUNCHER" "$driver" "$@"
+[[ ! $LAB_COMPILER_LAUNCHER ]] || LAB_FOR_SANITIZER=${for_sanitizer[*]} exec "$LAB_COMPILER_LAUNCHER" "$driver" "$@"
 [[ ! $LAB_TOOLCHAIN || $CCACHE_DISABLE || $driver == *fortran* ]] || exec @CCACHE@ "$driver" "$@"
 exec "$driver" "$@"
