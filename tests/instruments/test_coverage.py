@@ -118,6 +118,19 @@ def test_a_line_of_which_only_the_condition_ran_is_partly_run(lab, line, is_part
     assert ("partly run" in done.stdout) == is_partly_run
 
 
+def test_the_message_of_an_assertion_that_held_is_no_line_that_did_not_run(lab):
+    start = "#include <iostream>\n#define CHECK(x) if (!(x)) std::cerr\nint main(int n, char **) {\n"
+    body = 'CHECK(n == 1)\n<< "n is "\n<< n;\nif (n > 1)\nstd::cout\n<< n;\n'
+    done = run_change(
+        lab,
+        {"t.cc": f"{start}}}\n", "Makefile": MAKEFILE},
+        {"t.cc": f"{start}{body}}}\n"},
+        "--instrument=coverage",
+    )
+    ran = {one["line"]: bool(one["ran"]) for one in done.results["coverage"]}
+    assert ran == {4: True, 7: True, 8: False, 9: False}, done
+
+
 @pytest.mark.parametrize("is_kept", [False, True])
 def test_code_that_ran_through_an_amalgamation_has_run(lab, is_kept):
     new = PROGRAM.replace("return 0", "return 1 - count")

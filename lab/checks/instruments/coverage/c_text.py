@@ -56,6 +56,19 @@ class Text:
         words = (f"{word} " for word in self.words.get(line, ()) if word not in PUNCTUATION)
         return not _NO_CODE.fullmatch("".join(words))
 
+    def messages(self, macro: re.Pattern[str]) -> Iterator[int]:
+        """Yield the lines that hold only what a failure prints, as in `<< why` after `EXPECT_EQ(a, b)`."""
+        depth, outer = 0, list[str]()  # The statement's first words, outside its parentheses.
+        for line, words in self.words.items():
+            is_streamed = len(outer) > 2 and [*outer, *words][1:4] == ["(", ")", "<"]
+            if is_streamed and macro.fullmatch(outer[0]) and ";" not in words[:-1]:
+                yield line
+            for word in words:
+                depth -= word == ")"
+                if not depth:
+                    outer = [] if word in (";", "{", "}") else [*outer, word][:4]
+                depth += word == "("
+
     def switched_by(self, changed: set[int]) -> Iterator[tuple[int, range]]:
         """Yield each `changed` line of an `#if` whose branch is as it was, with the lines of that branch."""
         conditions: list[list[int]] = []

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 _HEADERS = (*commands.HEADERS, *commands.FORTRAN_HEADERS, ".inc")
 # Code that no probe can go into: assembly, templates of C files, and other languages.
 _OTHER_CODE = re.compile(r".*\.(s|asm|py|pyx|pxd|rs|go|cu|cuh|cl|ispc|y|l|fypp|(c|h|cc|cpp|hpp|f90|f)\.\w+)")
-_ASSERTION = re.compile(r"\s*(?:[A-Z\d]+_)*D?(?:ASSERT|EXPECT|CHECK|REQUIRE)(?:_[A-Z\d]+)* *\([^;]*;?[^;]*$")
+_ASSERTS = re.compile(r"(?:[A-Z\d]+_)*D?(?:ASSERT|EXPECT|CHECK|REQUIRE)(?:_[A-Z\d]+)*")
+_ASSERTION = re.compile(rf"\s*{_ASSERTS.pattern} *\([^;]*;?[^;]*$")
 _MACRO = re.compile(r"\b[A-Z][A-Z\d_]{2,} *\(")
 _COMMON_LINE = 20
 """A line that more deleted files have says nothing of where a file came from."""
@@ -272,7 +273,7 @@ def _code(name: str, lines: list[str], changed: set[int]) -> Iterator[tuple[int,
         text = Text("\n".join(lines))
         conditions = {line: any(map(text.has_code, branch)) for line, branch in text.switched_by(changed)}
         yield from conditions.items()
-        for line in changed - conditions.keys():
+        for line in changed - conditions.keys() - set(text.messages(_ASSERTS)):
             if text.has_code(line) or text.directives.get(line) == "define":
                 yield line, text.has_code(line)
     else:
