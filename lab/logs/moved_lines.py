@@ -54,7 +54,11 @@ class MovedLines:
         """Yield for each changed file whether each side of it has the last word of the C or C++ `name`."""
         word = _DECORATION.sub("", name).rpartition(" ")[2].rpartition("::")[2] or name
         pattern = re.compile(rb"\b%s\b" % re.escape(word.encode()))
-        return ([any(map(pattern.search, _lines(path))) for path in pair] for pair in self._changed)
+        return ([bool(pattern.search(text)) for text in pair] for pair in self._changed_texts)
+
+    @cached_property
+    def _changed_texts(self) -> list[list[bytes]]:
+        return [[b"\n".join(_lines(path)) for path in pair] for pair in self._changed]
 
     def _candidates(self, file: str | None, line: int, has_word_line: bool) -> list[int | str]:
         parts = tuple(part for part in PurePosixPath(file or "").parts if part not in ("/", ".."))

@@ -12,16 +12,15 @@ from lab.results.blame import hints
 from lab.results.conclusion import Standing, standing
 from lab.results.instrumented import LOOSE_FAULT
 from lab.results.model import (
-    STANDS_FOR,
     AnyRecord,
     BuildResult,
     Case,
     CheckResult,
     Metrics,
     Results,
-    has_fact,
 )
 from lab.results.patterns import CellKey, pattern, series
+from lab.results.verdict import silent_pass
 
 TITLES: dict[Standing, str] = {
     "broke": "Broken by the change",
@@ -313,8 +312,8 @@ def _scope(occurrences: list[Occurrence], event: str, ran: _Ran, results: Result
     rest, is_absent = {}, False
     for where, pair in ran[type(first.record), first.record.name]:
         item = pair.cases.get(first.case.name) if first.case else pair.record
-        if not item and pair.cases and first.case and has_fact(first.case, STANDS_FOR):
-            item = Case(name=first.case.name, outcome="passed")  # An import is a case only where it fails.
+        if not item and first.case:
+            item = silent_pass(first.case, pair.cases.values())
         is_absent |= not item and bool(pair.cases)
         if not item or where in hit or item.outcome in ("skipped", "blocked", "error"):
             continue

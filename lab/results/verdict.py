@@ -1,6 +1,6 @@
 """The judge: from every try of a build or check, each side's outcome and the verdict on the change."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -199,15 +199,17 @@ def _as_renamed(before: dict[str, list[Case]], after: dict[str, list[Case]]) -> 
     return renamed
 
 
+def silent_pass(case: Case, elsewhere: Iterable[Case]) -> Case | None:
+    """Return the pass of an import or a set-up, which is a case only where it fails, if its tests ran."""
+    starts = tuple(fact.text for fact in case.facts if fact.kind == STANDS_FOR)
+    names = [one.name for one in elsewhere if one.outcome != "skipped"] if starts else []
+    has_passed = case.name not in names and any(name.startswith(starts) for name in names)
+    return Case(name=case.name, outcome="passed") if has_passed else None
+
+
 def _passed_silently(tries: Sequence[CheckResult], other: dict[str, list[Case]]) -> dict[str, list[Case]]:
-    """Return a pass for each import or set-up that fails on the `other` side, if its tests ran in `tries`."""
-    passes = {}
-    for name, (case, *_) in other.items():
-        for start in (fact.text for fact in case.facts if fact.kind == STANDS_FOR):
-            names = [one.name for check in tries for one in check.cases if one.outcome != "skipped"]
-            if name not in names and any(one.startswith(start) for one in names):
-                passes[name] = [Case(name=name, outcome="passed")]
-    return passes
+    cases = [case for check in tries for case in check.cases]
+    return {name: [passed] for name, (case, *_) in other.items() if (passed := silent_pass(case, cases))}
 
 
 def _judge_cases(

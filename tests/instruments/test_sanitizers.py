@@ -272,13 +272,17 @@ def test_a_leak_that_takes_the_place_of_a_mended_one_is_new(lab):
     assert run_change(lab, {"t.c": old, "Makefile": MAKEFILE}, {"t.c": new}, *options).status == 1
 
 
+GTEST_MAKEFILE = f"LDLIBS = -lgtest -lgtest_main\n{MAKEFILE}"
+# Other tests have made the image with these packages.
+WITH_GTEST = [f"--package={name}" for name in ("libgtest-dev", "doctest-dev", "libcatch2-dev")]
+
+
 def test_a_fault_is_not_fixed_by_an_earlier_case_of_its_process(lab):
     start = "#include <gtest/gtest.h>\nint *block = new int[1];\n"
     start += "[[gnu::noipa]] int get() { return block[1]; }\n"
     first, last = "TEST(T, First) { get(); }\n", "TEST(T, Last) { get(); }\n"
-    project = {"t.cc": start + last, "Makefile": f"LDLIBS = -lgtest -lgtest_main\n{MAKEFILE}"}
-    packages = ("libgtest-dev", "doctest-dev", "libcatch2-dev")  # Other tests have made this image.
-    options = ("--instrument", "address", *(f"--package={name}" for name in packages))
+    project = {"t.cc": start + last, "Makefile": GTEST_MAKEFILE}
+    options = ("--instrument", "address", *WITH_GTEST)
     done = run_change(lab, project, {"t.cc": start + first + last}, *options)
     assert cases(done)["./t.T.Last"] == "unchanged", done
     shutil.rmtree(lab.folder / "p")
@@ -294,9 +298,8 @@ def test_a_fault_is_not_fixed_by_an_earlier_case_of_its_process(lab):
 def test_a_new_fault_after_an_old_one_of_its_process_has_its_case(lab):
     code = "#include <gtest/gtest.h>\nvolatile int *block = new int[1];\n"
     code += "TEST(T, First) { block[1] = 0; }\nTEST(T, Last) { block[%d] = 0; }\n"
-    project = {"t.cc": code % 0, "Makefile": f"LDLIBS = -lgtest -lgtest_main\n{MAKEFILE}"}
-    packages = (f"--package={name}" for name in ("libgtest-dev", "doctest-dev", "libcatch2-dev"))
-    done = run_change(lab, project, {"t.cc": code % 2}, "--instrument", "address", *packages)
+    project = {"t.cc": code % 0, "Makefile": GTEST_MAKEFILE}
+    done = run_change(lab, project, {"t.cc": code % 2}, "--instrument", "address", *WITH_GTEST)
     assert [cases(done)[f"./t.T.{name}"] for name in ("First", "Last")] == ["still-failing", "regressed"], (
         done
     )
@@ -363,7 +366,7 @@ def test_a_report_whose_lines_ctest_numbers_is_no_second_fault(lab):
     test += "TEST(A, B) { int *p = new int[3]; get(p); delete[] p; }\n"
     cmake = CMAKE.replace("p C", "p CXX").replace("t.c", "t.cc") + "find_package(GTest REQUIRED)\n"
     cmake += "target_link_libraries(t GTest::gtest_main)\ntarget_compile_options(t PRIVATE -O0)\n"
-    done = run_folder(lab, {"CMakeLists.txt": cmake, "t.cc": test}, "--instrument", "address")
+    done = run_folder(lab, {"CMakeLists.txt": cmake, "t.cc": test}, "--instrument=address", *WITH_GTEST)
     assert ("overflow in get" in done.stdout, "It also has" in done.stdout) == (True, False), done
 
 
@@ -383,6 +386,16 @@ def test_a_hang_that_keeps_the_sanitizer_from_one_side_decides_nothing_of_a_faul
     """
     done = lab.run(scenario, "--patch", "change.patch", "--instrument", "address")
     assert cases(done, side="patched")["old"] == "unknown", done
+
+
+@pytest.mark.parametrize("static", ["base", "patched"])
+def test_a_sanitizer_that_cannot_run_on_one_side_decides_nothing_of_a_fault(lab, static):
+    code = """#include <stdlib.h>
+        int main(int n, char **v) { volatile char *p = malloc(1); return n == 2 || p[n] * 0; }"""
+    makefile = "LDFLAGS = %s\nall: t\ncheck: t\n\t./t\n\t./t fails\n"
+    before, after = (makefile % ("-static" * (side == static)) for side in ("base", "patched"))
+    done = run_change(lab, {"t.c": code, "Makefile": before}, {"Makefile": after}, "--instrument=address")
+    assert cases(done)["./t"] == "unknown", done
 
 
 def test_a_change_that_only_a_sanitizers_build_shows_is_not_called_unexercised(lab):

@@ -42,7 +42,6 @@ def run_whole(cell: Cell, script: str, format: str, report: str | None, split: b
     spared = {name: Case(name=name, outcome="passed") for name in cell.cases.spared if kind.resumes}
     with scratch_output(cell) as output, cell.cases.out_of_order() if earlier else nullcontext():
         run = kind(cell, script, report, output, earlier or spared).run()
-        cell.cases.so_far(None, run.cases)
     if earlier and must_run_again(run, cell, shares_files=split is False or kind.shares_files):
         with scratch_output(cell) as output:
             return kind(cell, script, report, output, {}).run(fresh=True)
@@ -111,15 +110,16 @@ class _Suite(ABC):
         fail_running(parsed, exit, follower.hung)
         for name in parsed.running.keys() - parsed.cases.keys():
             parsed.cases.add(not_run(name, "it was stopped with a case that hung"))
-        cell.cases.so_far(None, parsed.cases.values())
         wanted = [
             case
             for case in parsed.cases.values()
             if case.name in parsed.parents or cell.cases.wants(case.name)
         ]
-        cases = list(selected_cases(wanted, parsed.parents, cell))
+        selected = list(selected_cases(wanted, parsed.parents, cell))
+        cases = _with_requests(selected, exit) if self.from_stdout else tuple(selected)
+        cell.cases.so_far(None, [*parsed.cases.values(), *cases])
         return SuiteRun(
-            cases=_with_requests(cases, exit) if self.from_stdout else tuple(cases),
+            cases=cases,
             faults=(fault,) if fault else (),
             statuses=frozenset({exit.status} - {0}),
             unselected=not (cases or fault),
