@@ -14,7 +14,7 @@ from lab.results.patterns import series
 from lab.system.text import plural
 
 _RAN, _PARTLY, _IDLE, _ABSENT = "ran", "partly run", "not run", "not compiled"
-_IN_BUILD, _UNKNOWN, _UNFOLLOWED = "ran in a build", "not measured", "can't be followed"
+_IN_BUILD, _UNKNOWN, _UNFOLLOWED = "ran in a build", "not measured", "not measurable"
 _FATES = (_RAN, _PARTLY, _IDLE, _ABSENT, _IN_BUILD, _UNKNOWN, _UNFOLLOWED)
 _MOST_FILES, _MOST_ROWS = 12, 5000
 
@@ -60,12 +60,11 @@ def doubts(results: Results) -> Iterator[str]:
         untested = {file for file, its in files.items() if fates.issuperset(map(_fate, its))}
         if whole := [line for line in rest if line.file in untested]:
             names = series(dict.fromkeys(f"`{_name(line.file, results)}`" for line in whole), most=2)
-            if any(diff.unmeasured and diff.file in untested for diff in results.diffs):
-                names += " that can be followed"
+            changed = _changed(diff for diff in results.diffs if diff.file in untested)
             if whole[1:]:
-                yield f"None of the {len(whole):,} changed lines of {names} {verb}."
+                yield f"None of the {len(whole):,} {changed} lines of {names} {verb}.{_why_absent(whole)}"
             else:
-                yield f"The changed line of {names} {denied}."
+                yield f"The {changed} line of {names} {denied}.{_why_absent(whole)}"
         rest = [line for line in rest if line.file not in untested]
     for fates, words in (
         ({_ABSENT}, f"{{was}} not compiled{where}"),
@@ -76,17 +75,25 @@ def doubts(results: Results) -> Iterator[str]:
         if some := [line for line in rest if _fate(line) in fates]:
             be, was = ("are", "were") if some[1:] else ("is", "was")
             places, words = _places(some, results, most=3), words.format(be=be, was=was)
-            also = "Another " * (len(rest) < len(lines))
-            yield f"{also}{len(some):,} of {plural(len(lines), 'changed line')} {words}: {places}."
+            count = f"{len(some):,} of {plural(len(lines), 'changed line')}"
+            yield f"{'Another ' * (len(rest) < len(lines))}{count} {words}: {places}.{_why_absent(some)}"
+
+
+def _changed(diffs: Iterable[FileDiff]) -> str:
+    return "measurable changed" if any(diff.unmeasured for diff in diffs) else "changed"
+
+
+def _why_absent(lines: list[LineCoverage]) -> str:
+    if not all(line.preprocessed_away and _fate(line) == _ABSENT for line in lines):
+        return ""
+    return f" The preprocessor left {'them' if lines[1:] else 'it'} out."
 
 
 def evidence(results: Results) -> Iterator[str]:
-    """Yield a sentence if every changed line that can be followed ran."""
+    """Yield a sentence if every measurable changed line ran."""
     if (lines := _under_test(results)) and all(_fate(line) == _RAN for line in lines):
-        which = " that can be followed" * any(diff.unmeasured for diff in results.diffs)
-        yield (
-            f"All {len(lines):,} changed lines{which} ran." if lines[1:] else f"The changed line{which} ran."
-        )
+        changed = _changed(results.diffs)
+        yield f"All {len(lines):,} {changed} lines ran." if lines[1:] else f"The {changed} line ran."
 
 
 def table(results: Results) -> list[list[str]]:

@@ -39,6 +39,8 @@ def compose(results: Results, user: str, url: str | None, *, doubt: str = "") ->
     took = f"(total: {facts.duration(results.seconds)})"
     if easyconfigs := overview(results):
         total = f"{easyconfigs.counts} {took} ({easyconfigs.remark})"
+    elif results.is_over_budget:  # A check that was cut short is no build that failed.
+        total = f"{'; '.join(facts.totals(results))} {took}"
     else:
         total = f"Build succeeded for {counts['passed']} out of {ran} {took}"
     stand_ins = "; ".join(facts.substitutions(results))

@@ -24,6 +24,8 @@ def merged(lines: Iterable[LineCoverage]) -> tuple[LineCoverage, ...]:
             compiled=tuple(sorted({*known.compiled, *line.compiled})),
             ran=tuple(sorted({*known.ran, *line.ran})),
             partly=any(one.ran for one in both) and all(one.partly for one in both if one.ran),
+            preprocessed_away=any(one.preprocessed_away for one in both)
+            and not any(one.compiled for one in both),
             ran_in_build=known.ran_in_build or line.ran_in_build,
             unknown=tuple(sorted({*known.unknown, *line.unknown} - {*known.ran, *line.ran})),
         )

@@ -418,6 +418,8 @@ class LineCoverage:
     ran: tuple[str, ...] = ()
     partly: bool = False
     """Some of its code ran on no target, such as the statement after a condition."""
+    preprocessed_away: bool = False
+    """A compiler read its file, and no target's preprocessor left anything of it."""
     ran_in_build: bool = False
     """A build ran it, on a CPU that need not be a target."""
     unknown: tuple[str, ...] = ()

@@ -56,6 +56,7 @@ def test_every_cpu_has_its_turn_and_the_rest_is_listed_and_resumed(lab, gate):
     for format in ("comment", "easybuild", "html", "junit"):
         report = lab("report", done.folder, "--format", format).stdout
         assert "left no time for 2 cases" in report and "SUCCESS" not in report
+        assert "Build succeeded" not in report
 
     lab.write("gate/open", "")
     assert lab("run", "--resume", *gate).status == 0

@@ -290,7 +290,7 @@ def test_a_file_that_is_only_moved_has_no_changed_line(lab):
 def test_a_branch_for_another_cpu_is_said_not_to_be_compiled(lab):
     new = "int main(int n, char **v) {\n#ifdef __riscv\n  n++;\n#endif\n  return n - 1;\n}\n"
     done = run_change(lab, {"t.c": PASSES, "Makefile": MAKEFILE}, {"t.c": new}, "--instrument", "coverage")
-    assert "not compiled for x86_64: `t.c:3`" in done.stdout, done
+    assert "not compiled for x86_64: `t.c:3`. The preprocessor left it out." in done.stdout, done
 
 
 def test_what_coverage_cannot_know_is_not_said(lab):
@@ -307,6 +307,15 @@ def test_a_build_that_fails_for_one_cpu_hides_no_doubt_on_another(lab):
     options = ("--instrument", "coverage", "--target", "aarch64/neoverse-n1")
     done = run_change(lab, {"t.c": old, "Makefile": MAKEFILE}, {"t.c": new}, *options)
     assert "The changed line of `t.c` was not seen to run" in done.stdout, done
+
+
+def test_the_report_says_if_it_was_the_preprocessor_that_left_a_files_lines_out(lab):
+    code = "#ifdef __riscv\nint f(void) {\n  return %d;\n}\n#endif\n"
+    project = {"t.c": f'#include "f.h"\n{PASSES}', "f.h": code % 1, "g.h": code % 1, "Makefile": MAKEFILE}
+    done = run_change(lab, project, {"f.h": code % 2}, "--instrument", "coverage")
+    assert "`f.h` was not compiled for x86_64. The preprocessor left it out.\n" in done.stdout, done
+    done = run_folder(lab, {"f.h": code % 1, "g.h": code % 2}, "--base", "main")
+    assert "`g.h` was not compiled for x86_64.\n" in done.stdout, done
 
 
 def test_a_count_after_a_whole_file_says_that_it_is_of_other_lines(lab):

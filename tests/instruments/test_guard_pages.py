@@ -18,7 +18,7 @@ def test_an_overrun_is_caught_at_the_one_vector_length_that_has_it(guarded, acce
     check = guarded.check(access, target="aarch64/sve512")
     assert check["outcome"] == "failed"
     assert check["reason"] == (
-        f"64-byte SVE {access}, 0 bytes past a block of 96 allocated in `make_input`, at `sum.c:{line}`"
+        f"64-byte SVE {access}, just past a block of 96 allocated in `make_input`, at `sum.c:{line}`"
     )
 
 
@@ -31,12 +31,12 @@ def test_correct_code_passes(guarded, name):
 @pytest.mark.parametrize(
     ("how", "reason"),
     [
-        ("new", "load, 0 bytes past a block of 256 allocated in `wrong`, at `heap.cc:20`"),
+        ("new", "load, just past a block of 256 allocated in `wrong`, at `heap.cc:20`"),
         ("before", "load, 1 byte before a block of 64"),
-        ("huge-alignment", "load, 0 bytes past a block of 8192"),
+        ("huge-alignment", "load, just past a block of 8192"),
         ("padding", "store, 3 bytes past a block of 100"),
-        ("blocked", "load, 0 bytes past a block of 64"),
-        ("handled", "load, 0 bytes past a block of 64"),
+        ("blocked", "load, just past a block of 64"),
+        ("handled", "load, just past a block of 64"),
     ],
 )
 def test_a_fault_is_found_although_the_check_hides_its_output_and_status(guarded, how, reason):
@@ -48,7 +48,7 @@ def test_a_fault_is_found_although_the_check_hides_its_output_and_status(guarded
 def test_what_only_qemu_reads_is_no_fault(guarded):
     right, wrong = (guarded.check("tails", target="x86_64/v3", axes={"COUNT": n}) for n in "89")
     assert (right["outcome"], right["instruments"]) == ("passed", ["guard-pages"])
-    assert wrong["reason"].startswith("32-byte AVX load, 0 bytes past a block of 32")
+    assert wrong["reason"].startswith("32-byte AVX load, just past a block of 32")
 
 
 def test_no_operand_that_fits_on_a_real_cpu_is_a_fault_under_qemu(lab):
@@ -141,7 +141,7 @@ def test_a_load_that_ends_in_a_blocks_padding_is_caught(lab):
         checks: [{name: tail, run: ./t}, {name: aligned, run: ./t aligned}]
     """
     done = lab.run(scenario, "--instrument", "guard-pages", "--target", "aarch64/neoverse-n1")
-    assert done.check("tail")["reason"].startswith("16-byte NEON load, 0 bytes past a block of 28"), done
+    assert done.check("tail")["reason"].startswith("16-byte NEON load, just past a block of 28"), done
     aligned = done.check("aligned")
     assert aligned["outcome"] == "passed" and "- The tests need aligned blocks" in done.stdout
 

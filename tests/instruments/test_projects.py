@@ -40,7 +40,7 @@ def test_a_folder_under_every_instrument_that_looks_for_faults(lab):
     lab.write("tally/Makefile", tally.MAKEFILE.encode())
     lab.write("tally/tally.c", overrun.encode())
     for name, reason in {
-        "guard-pages": "0 bytes past a block of 16",
+        "guard-pages": "just past a block of 16",
         "address": "heap-buffer-overflow",
     }.items():
         done = lab.run("tally", "--instrument", name, "--target", TARGETS[0])

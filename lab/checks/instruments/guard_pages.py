@@ -13,6 +13,7 @@ from lab.checks.observer import Setup
 from lab.results.faults import Fault, Site, made_by
 from lab.results.instrumented import Findings, Pass, newly_failed
 from lab.results.model import CheckResult
+from lab.system.text import plural
 
 _SOURCES = Path(__file__).with_name("guard")
 _EXACT = "exact"
@@ -151,8 +152,8 @@ def _fault(cell: Cell, fields: Sequence[str], frames: dict[str, list[_Frame]]) -
         what, instruction, place = "store", "", "found afterwards in its padding"
     else:
         what, instruction = describe_access(cell.target.arch, bytes.fromhex(code), int(vector), access)
-    count = abs(int(distance))
-    headline = f"{what}, {count} byte{'s' * (count != 1)} {side} {block}, {place}"
+    how_far = plural(abs(int(distance)), "byte") if int(distance) else "just"
+    headline = f"{what}, {how_far} {side} {block}, {place}"
     lines = [f"guard-pages: {headline}", *([f"    {instruction}"] if instruction else [])]
     for title, part in (("", stack), ("allocated at:", origin)):
         shown = part[: next((at + 1 for at, frame in enumerate(part[:12]) if frame.function == "main"), 12)]

@@ -35,7 +35,7 @@ class _Command:
         self.change = json.loads((_HERE.parent / "change.json").read_text())
         self.options = [one for one in _options(words) if not _DROPPED.fullmatch(one[0])]
         self.flags = [word for one in self.options if _is_flag(one) for word in one]
-        self.record: dict[str, set[int]] = {name: set() for name in ("probed", "compiled", "blank")}
+        self.record: dict[str, set[int]] = {name: set() for name in ("read", "probed", "compiled", "blank")}
         self.parts = Parts()
         self.refusal = ""
         """The compiler's complaint about the probes."""
@@ -67,7 +67,7 @@ class _Command:
 
     @property
     def read_change(self) -> bool:
-        return any(self._watched.values()) or any(self.record.values())
+        return any(self.record.values())
 
     def _language_at(self, at: int) -> str:
         return next((one[1] for one in self.options[at::-1] if one[0] == "-x"), "none")
@@ -100,6 +100,7 @@ class _Command:
             copied = every if is_made and not files else [file for file in every if file["path"] in within]
             for line, ids in copied_lines(data, copied).items() if copied else ():
                 lines[line] = lines.get(line, frozenset()) | ids
+            self.record["read"].update(*lines.values())
             if lines and "fortran" not in self.compiler:
                 self._texts[name] = text = Text(data.decode("utf-8-sig", "replace"))
                 blank = (line for line in lines if not text.has_code(line) and line not in text.directives)

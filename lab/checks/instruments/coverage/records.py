@@ -31,6 +31,7 @@ class _Unit(BaseModel, defer_build=True):
 
     arch: str
     refusal: str
+    read: set[int]
     probed: set[int]
     parts: dict[int, int]
     compiled: set[int]
@@ -41,6 +42,8 @@ class _Unit(BaseModel, defer_build=True):
 class Seen:
     """The changed lines that some builds or checks compiled, probed and ran, as sets of their ids."""
 
+    read: set[int] = field(default_factory=set)
+    """Those of the files that a C or Fortran compiler read."""
     compiled: set[int] = field(default_factory=set)
     """Those that the preprocessor left something of, whether or not it could take a probe."""
     probed: set[int] = field(default_factory=set)
@@ -91,7 +94,7 @@ class Seen:
 
     def take(self, other: "Seen") -> None:
         """Add the lines that `other` has seen."""
-        for name in ("compiled", "probed", "unprobed", "ran", "parts", "hits", "refused"):
+        for name in ("read", "compiled", "probed", "unprobed", "ran", "parts", "hits", "refused"):
             getattr(self, name).update(getattr(other, name))
 
     def _add_unit(self, file: Path, machine: str | None) -> None:
@@ -102,6 +105,7 @@ class Seen:
         self.blank |= unit.blank
         self.read_change = True
         if machine in (None, unit.arch):
+            self.read |= unit.read
             self.compiled |= unit.compiled
             self.probed |= unit.probed
             self.parts.update(

@@ -51,6 +51,7 @@ class Tally:
                 compiled=tuple(compiled),
                 ran=tuple(ran),
                 partly=is_partly_run and not file.is_assertion(line),
+                preprocessed_away=not compiled and any(id in seen.read for seen in self.seen.values()),
                 ran_in_build=id in self.in_builds.ran,
                 unknown=tuple({*gaps, *unprobed}.difference(ran)),
             )
