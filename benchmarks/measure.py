@@ -19,7 +19,7 @@ from lab.system.files import remove_tree
 
 DATA = Path(__file__).with_name("data")
 SCENARIOS = bundled("scenarios")
-_READY = ("images", "tools", "portable", "inputs", "locks")
+_READY = ("images", "tools", "portable", "inputs", "indexes", "locks")
 
 Timed = Callable[[], float]
 """Does the work once, and returns the seconds that count."""

@@ -12,6 +12,7 @@ PURPOSES = {
     "histories": "a clone of a repository",
     "images": "a layer of an image",
     "incremental": "the folder of an incremental build",
+    "indexes": "a registry's index",
     "inputs": "a download, or a part of a folder",
     "installs": "the packages that a project needs",
     "made": "a helper of a check",

@@ -24,7 +24,17 @@ from lab.system.files import copy_tree, make_accessible, remove_tree
 
 _SCRATCH_PREFIX = "lab-"
 _COPIES, _COPIES_KEPT_FOR = "copies", 7 * 24 * 3600.0
-_NEVER_MOUNTED = ("inputs", "derived", "times", "installs", "tags", "portable", "checkouts", "bundles")
+_NEVER_MOUNTED = [
+    "inputs",
+    "indexes",
+    "derived",
+    "times",
+    "installs",
+    "tags",
+    "portable",
+    "checkouts",
+    "bundles",
+]
 # A job on another node may be suspended for hours, and waiting costs only room.
 _LEASE_TIMEOUT = 24 * 3600.0
 

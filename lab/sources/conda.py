@@ -24,7 +24,7 @@ def conda_versions(platform: str, inputs: Inputs) -> dict[str, list[str]]:
     top = channel if "://" in channel else f"https://conda.anaconda.org/{channel}"
     url = f"{top.rstrip('/')}/{platform}/repodata.json.zst"
     key = digest(url, time.strftime("%Y-%m"))
-    return _read(inputs.verified(inputs.derive(key, partial(_abridge, url, inputs))))
+    return _read(inputs.index(key, partial(_abridge, url, inputs), f"conda-forge's packages for {platform}"))
 
 
 @lru_cache(maxsize=4)

@@ -114,8 +114,9 @@ class Contents:
         for arch in (self.arch, "all"):
             url = f"{debian_mirror()}/dists/{self.suite}/main/Contents-{arch}.gz"
             key = digest(url, _WANTED.pattern.decode())
-            if inputs.recall(key) or not self.fetcher.dry:
-                text += inputs.verified(inputs.derive(key, partial(self._abridge, url))).read_bytes()
+            if not self.fetcher.dry or inputs.cache.find("indexes", key):
+                about = f"Debian's list of files for {arch}"
+                text += inputs.index(key, partial(self._abridge, url), about).read_bytes()
         return text, text.lower()
 
     def _abridge(self, url: str, file: Path) -> None:

@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -15,7 +14,6 @@ from lab.errors import LabError, UsageError
 from lab.sources.download import NotFound, download, without_password
 from lab.sources.inputs import Inputs
 from lab.system.digests import digest
-from lab.system.files import link_or_copy
 
 if TYPE_CHECKING:
     from debian.deb822 import Sources
@@ -48,14 +46,9 @@ def index(suite: str, part: str, inputs: Inputs) -> bytes:
     url = f"{debian_mirror()}/dists/{suite}/main/{part}.xz"
 
     def fetch(file: Path) -> None:
-        link_or_copy(inputs.verified(download(url, None, inputs)), file)
+        file.write_bytes(lzma.decompress(inputs.verified(download(url, None, inputs)).read_bytes()))
 
-    return _decompressed(inputs.verified(inputs.derive(digest(url, time.strftime("%F")), fetch)))
-
-
-@lru_cache(maxsize=len(SUITES))
-def _decompressed(file: Path) -> bytes:
-    return lzma.decompress(file.read_bytes())
+    return inputs.index(digest(url, time.strftime("%F")), fetch, f"Debian {suite}'s {part}").read_bytes()
 
 
 def _paragraphs(text: bytes, marker: bytes) -> Iterator[bytes]:

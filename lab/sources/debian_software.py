@@ -117,9 +117,9 @@ class Catalogue:
 
     @cached_property
     def _binaries(self) -> dict[str, _Binary]:
-        inputs = self.fetcher.inputs
         key = digest("catalogue", debian_mirror(), self.suite, self.arch, time.strftime("%Y-%m"))
-        listed = json.loads(inputs.verified(inputs.derive(key, self._abridge)).read_bytes())
+        file = self.fetcher.inputs.index(key, self._abridge, f"Debian's software for {self.arch}")
+        listed = json.loads(file.read_bytes())
         return {name: _Binary(*fields) for name, fields in listed.items()}
 
     @cached_property

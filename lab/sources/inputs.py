@@ -32,6 +32,14 @@ class Inputs:
         self.cache.entry("inputs", sha256, lambda folder: link_or_copy(file, folder / "data"), about=about)
         return sha256
 
+    def index(self, key: str, make: Callable[[Path], object], about: str) -> Path:
+        """Return a registry's index, as `make` writes it to be read quickly. No run stores it."""
+
+        def fill(folder: Path) -> None:
+            make(folder / "data")
+
+        return self.cache.entry("indexes", key, fill, about=about) / "data"
+
     def recall(self, key: str) -> str | None:
         """The sum of what `derive` made under this key, if that is still there."""
         note = self.cache.find("derived", key)
