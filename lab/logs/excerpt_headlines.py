@@ -46,6 +46,16 @@ def own_frame(stack: list[str]) -> Frame | None:
     return Frame(bare["function"]) if bare else None
 
 
+def without_system_callers(report: str) -> str:
+    """Leave out the frames of system code, such as the dozens behind `std::async`, but for the innermost."""
+
+    def is_kept(line: str) -> bool:
+        frame = _FRAME.fullmatch(line)
+        return not (frame and _NOT_THE_SOFTWARES.search(frame["file"])) or line.split()[0] == "#0"
+
+    return "\n".join(filter(is_kept, report.split("\n")))
+
+
 def of_cmake(line: str, below: list[str]) -> list[str]:
     """Return the first paragraph of the message, which CMake wraps, and any list that follows it."""
     paragraph = list(takewhile(lambda text: text.startswith("  "), below))

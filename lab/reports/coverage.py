@@ -55,6 +55,7 @@ def doubts(results: Results) -> Iterator[str]:
     for fates, verb, denied in (
         ({_ABSENT}, f"was compiled{where}", f"was not compiled{where}"),
         ({_ABSENT, _IDLE, _IN_BUILD}, "ran in a test", "did not run in a test"),
+        ({_UNKNOWN}, "could be measured", "could not be measured"),
         ({_ABSENT, _IDLE, _IN_BUILD, _UNKNOWN}, "was seen to run", "was not seen to run"),
     ):
         untested = {file for file, its in files.items() if fates.issuperset(map(_fate, its))}

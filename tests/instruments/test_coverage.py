@@ -177,7 +177,7 @@ def test_a_check_that_compiles_the_change_itself_is_measured(lab):
 def test_a_line_that_may_have_run_unseen_is_not_said_to_be_idle(lab, build):
     done = changed(lab, "return 0", "return 1 - count", SCENARIO.replace("$CC -o t $SRC/src/t.c", build))
     assert (done.status, done.results["coverage"][0]["unknown"]) == (0, ["x86_64"])
-    assert "was not seen to run" in done.stdout
+    assert "could not be measured" in done.stdout
     assert "Coverage is incomplete on x86_64" in done.stdout
 
 
@@ -225,7 +225,7 @@ def test_a_line_that_one_object_has_without_its_probe_is_not_said_to_be_idle(lab
         build: [$CC -c $SRC/src/t.c, $CC -c $SRC/src/idle.c, $CC -o t t.o idle.o]
         checks: [{name: t, run: ./t, instrument: coverage}]
     """)
-    assert "None of the 2 changed lines of `h.h` was seen to run" in done.stdout
+    assert "None of the 2 changed lines of `h.h` could be measured" in done.stdout
     assert "did not compile with the probes" in done.stdout
 
 
@@ -235,7 +235,7 @@ def test_the_scenarios_own_launcher_is_kept_for_the_verdict(lab):
     scenario += "    env: {LAB_COMPILER_LAUNCHER: $SRC/src/launch}\n"
     done = changed(lab, "return 3", "return 4", scenario)
     assert done.status == 0, done
-    assert "was not seen to run" in done.stdout
+    assert "could not be measured" in done.stdout
 
 
 def test_the_copy_with_probes_is_not_configured_again(lab):
@@ -296,7 +296,7 @@ def test_a_branch_for_another_cpu_is_said_not_to_be_compiled(lab):
 def test_what_coverage_cannot_know_is_not_said(lab):
     project = {"t.c": PASSES, "gen.py": "a = 1\n", "Makefile": MAKEFILE}
     done = run_change(lab, project, {"t.c": "int main() { return x; }\n"}, "--instrument", "coverage")
-    assert done.status == 1 and "seen to run" not in done.stdout, done
+    assert done.status == 1 and "be measured" not in done.stdout, done
     done = run_folder(lab, {"t.c": PASSES, "gen.py": "a = 2\n"}, "--base", "main")
     assert re.search(r"gen.py +1 +- +1", done.stdout), done
 
@@ -306,7 +306,7 @@ def test_a_build_that_fails_for_one_cpu_hides_no_doubt_on_another(lab):
     new = old.replace("  return", "#ifdef __riscv\n  n++;\n#endif\n  return")
     options = ("--instrument", "coverage", "--target", "aarch64/neoverse-n1")
     done = run_change(lab, {"t.c": old, "Makefile": MAKEFILE}, {"t.c": new}, *options)
-    assert "The changed line of `t.c` was not seen to run" in done.stdout, done
+    assert "The changed line of `t.c` could not be measured" in done.stdout, done
 
 
 def test_the_report_says_if_it_was_the_preprocessor_that_left_a_files_lines_out(lab):

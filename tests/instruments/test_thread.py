@@ -118,6 +118,17 @@ def test_an_exception_that_passes_through_a_future_is_no_race(lab):
     assert (done.status, "an exception's owners" in done.stdout) == (0, True), done
 
 
+def test_a_race_behind_std_async_shows_the_softwares_own_frames(lab):
+    code = """#include <future>
+        int hits;
+        void add() { hits++; }
+        int main() { auto done = std::async(std::launch::async, add); hits--; }
+    """
+    done = run_folder(lab, {"t.cc": code, "Makefile": MAKEFILE}, "--instrument", "thread")
+    assert "data race between add() at t.cc:3 and main at t.cc:4" in done.stdout, done
+    assert "__invoke" not in done.stdout, done
+
+
 @pytest.mark.parametrize(("fenced", "status"), [(0, 1), (1, 0)], ids=["base", "patched"])
 def test_a_race_that_a_fence_excuses_on_one_side_is_neither_fixed_nor_regressed(lab, fenced, status):
     code = """#include <pthread.h>

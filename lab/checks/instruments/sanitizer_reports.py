@@ -10,7 +10,7 @@ from lab.logs.excerpt_headlines import Frame, first_frame, own_frame
 from lab.results.faults import Fault, Site, made_by
 from lab.results.symptoms import output_lines
 
-MOST_LINES = 100
+MOST_LINES = 400
 MOST_REPORTS = 1000
 _START = re.compile(
     r"==\d+== ?ERROR: \w+Sanitizer: |WARNING: ThreadSanitizer: |[^\s:]+:\d+(?::\d+)?: runtime error: "

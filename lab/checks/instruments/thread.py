@@ -11,7 +11,7 @@ from lab.checks.instruments.sanitizer import COMMON_FLAGS, LEAVE_SIGNALS, Saniti
 from lab.checks.instruments.sanitizer_reports import site_of
 from lab.checks.kind import Cell
 from lab.checks.observer import Setup
-from lab.logs.excerpt_headlines import Frame, own_frame
+from lab.logs.excerpt_headlines import Frame, own_frame, without_system_callers
 from lab.results.faults import Fault
 from lab.results.instrumented import Findings
 from lab.targets.choose import Cpu
@@ -79,7 +79,7 @@ class Thread(Sanitizer):
                 doubts.append(f"it can't follow {what}, which may be what orders the {fault.headline}")
                 unjudged.append(f"`thread` gave no verdict on a race, since it can't follow {what}")
             else:
-                faults.append(fault)
+                faults.append(replace(fault, report=without_system_callers(fault.report)))
         found = replace(found, unjudged=tuple(unjudged))
         if faults or not doubts:
             notes = tuple(f"`thread` gives no verdict on one report: {doubt}." for doubt in doubts[:1])

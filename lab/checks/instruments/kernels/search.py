@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from lab.checks.instruments.kernels.plan import V0, Plan, register_name
+from lab.checks.instruments.kernels.plan import P0, V0, Plan, register_name
 from lab.checks.instruments.kernels.record import Watched
 from lab.results.faults import Fault, Site
 from lab.results.instrumented import Pass, newly_failed
@@ -44,6 +44,8 @@ class Search:
         kernel, kind = seen.kernels[keys[0]], f"reads {_read(plan)}"
         cause = f"{kernel} {kind}"
         report = f"kernels: {cause}\nThe check passes as it is, and fails when that holds junk at the call."
+        if len(registers) == 1 and V0 <= registers[0] < P0:
+            report += f" In SVE code, it is z{registers[0] - V0}."
         return plan, Fault(cause, cause, report, cause, Site(kind, (kernel,)))
 
 
