@@ -165,6 +165,35 @@ def test_a_kept_amalgamation_may_rewrite_lines_but_a_twin_is_none(lab, start, ra
     assert {one["file"]: bool(one["ran"]) for one in done.results["coverage"]} == {"all.c": True, "t.c": ran}
 
 
+@pytest.mark.parametrize(
+    ("joined", "ends", "edited", "fates"),
+    [
+        ("a.c b.c", "ab", "a.c b.c", {"a.c": "not compiled", "b.c": "ran"}),
+        ("b.c", "ab", "a.c b.c", {"a.c": "not compiled", "b.c": "ran"}),
+        ("b.c", "ab", "a.c", {"a.c": "not compiled"}),
+        ("b.c", "bb", "a.c b.c", {}),
+    ],
+    ids=["both", "one", "ported", "identical"],
+)
+def test_a_line_of_a_generated_file_is_not_credited_to_its_sources_twin(lab, joined, ends, edited, fates):
+    def text(name, value):
+        end, padding = ends[name == "b.c"], "".join(f"int x{n};\n" for n in range(4))
+        code = PROGRAM.replace("return 0", f"return {value}")
+        return f"#if {int(name == 'b.c')}\n{padding}{code}{padding.replace('x', 'y')}int {end};\n#endif\n"
+
+    names = ("a.c", "b.c")
+    before = {name: text(name, "0" if name in edited else "1 - count") for name in names}
+    makefile = f"t.c:\n\tcat {joined} > $@\n"
+    after = {name: text(name, "1 - count") for name in names}
+    done = run_change(lab, before | {"Makefile": MAKEFILE + makefile}, after, "--instrument", "coverage")
+    seen = {
+        one["file"]: "ran" if one["ran"] else "not compiled"
+        for one in done.results["coverage"]
+        if not one["unknown"]
+    }
+    assert (done.status, seen) == (0, fates), done
+
+
 def test_a_check_that_compiles_the_change_itself_is_measured(lab):
     scenario = SCENARIO.replace("$CC -o t $SRC/src/t.c", "'true'").replace("./t", "$CC $SRC/src/t.c; ./a.out")
     assert changed(lab, "return 0", "return 1 - count", scenario).results["coverage"][0]["ran"] == ["x86_64"]

@@ -98,7 +98,10 @@ class _Command:
             self._watched[name] = lines = changed_lines(name, data, files) if data else {}
             within = {path for file in files for path in file["holds"]} if lines else ()
             copied = every if is_made and not files else [file for file in every if file["path"] in within]
-            for line, ids in copied_lines(data, copied).items() if copied else ():
+            own = [file["path"] for file in files]
+            taken, unsure = copied_lines(data, copied, own) if copied else ({}, set())
+            self.record["compiled"] |= unsure  # With no probe, they count as not measured.
+            for line, ids in taken.items():
                 lines[line] = lines.get(line, frozenset()) | ids
             self.record["read"].update(*lines.values())
             if lines and "fortran" not in self.compiler:

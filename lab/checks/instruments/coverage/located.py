@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import os
+import subprocess
 from collections import Counter
+from functools import cache
+from itertools import takewhile
+from operator import eq
+from pathlib import Path
 from typing import Any
 
 Ids = frozenset[int]
@@ -38,21 +43,72 @@ def changed_lines(path: str, data: bytes, files: list[dict[str, Any]]) -> dict[i
     return found
 
 
-def copied_lines(data: bytes, files: list[dict[str, Any]]) -> dict[int, Ids]:
-    """Return the changed lines that an amalgamation has taken from `files`, with the lines around them."""
-    numbered = enumerate((line.strip() for line in data.decode("utf-8-sig", "replace").split("\n")), 1)
-    kept = [(number, line) for number, line in numbered if survives_copying(line)]
-    lines, found = [line for _, line in kept], dict[int, Ids]()
-    for hunk in (hunk for file in files for hunk in file["hunks"]):
+def copied_lines(data: bytes, files: list[dict[str, Any]], own: list[str]) -> tuple[dict[int, Ids], set[int]]:
+    """Return the changed lines that an amalgamation has taken from `files`, with the lines around them.
+
+    Also return those that it may as well have taken from a twin. `own` has its paths, if it is a source.
+    """
+    numbers, lines = _copyable(data)
+    found, unsure = dict[int, Ids](), set[int]()
+    for file, hunk in ((one, hunk) for one in files for hunk in one["hunks"]):
         offsets = [offset for offset, line in enumerate(hunk["lines"]) if survives_copying(line)]
         wanted, ids = [hunk["lines"][offset] for offset in offsets], dict(hunk["ids"])
-        for start in (at for at, line in enumerate(lines) if wanted and line == wanted[0]):
-            for at, offset in (
-                enumerate(offsets, start) if lines[start : start + len(wanted)] == wanted else ()
-            ):
-                if offset in ids:
-                    found[kept[at][0]] = found.get(kept[at][0], frozenset()) | {ids[offset]}
-    return found
+        for start in _places(wanted, lines):
+            lead = _lead_over_twins(file["path"], wanted, lines, start, own) if file["sha256"] else 1
+            for at, offset in enumerate(offsets, start):
+                if offset in ids and lead > 0:
+                    found[numbers[at]] = found.get(numbers[at], frozenset()) | {ids[offset]}
+                elif offset in ids and lead == 0:
+                    unsure.add(ids[offset])
+    return found, unsure
+
+
+def _copyable(data: bytes) -> tuple[list[int], list[str]]:
+    """Return the numbers and the texts of the lines that survive copying."""
+    lines = [line.strip() for line in data.decode("utf-8-sig", "replace").split("\n")]
+    numbers = [number for number, line in enumerate(lines, 1) if survives_copying(line)]
+    return numbers, [lines[number - 1] for number in numbers]
+
+
+def _places(wanted: list[str], lines: list[str]) -> list[int]:
+    starts = (at for at, line in enumerate(lines) if wanted and line == wanted[0])
+    return [at for at in starts if lines[at : at + len(wanted)] == wanted]
+
+
+def _lead_over_twins(path: str, wanted: list[str], copy: list[str], start: int, own: list[str]) -> int:
+    """Return by how many lines the `copy` around `start` is more like this source than like any other."""
+
+    def agreement(source: list[str]) -> int:
+        counts = (
+            _equal_lines(source[at:], copy[start:]) + _equal_lines(source[:at][::-1], copy[:start][::-1])
+            for at in _places(wanted, source)
+        )
+        return max(counts, default=0)
+
+    source = _source(f"/src/{path}")
+    others = set(_holders(max(wanted, key=len), Path(path).suffix)) - {f"/src/{one}" for one in (path, *own)}
+    # A much longer file is an amalgamation itself.
+    twins = [twin for twin in map(_source, others) if 2 * len(twin) < 3 * len(source)]
+    if not twins:
+        return 1
+    lead = agreement(source) - max(map(agreement, twins))
+    # A twin that holds all of the source may be a copy of it.
+    return max(lead, 0) if agreement(source) == len(source) else lead
+
+
+def _equal_lines(ours: list[str], theirs: list[str]) -> int:
+    return sum(takewhile(bool, map(eq, ours, theirs)))
+
+
+@cache
+def _source(path: str) -> list[str]:
+    return _copyable(Path(path).read_bytes())[1] if os.path.isfile(path) else []
+
+
+@cache
+def _holders(line: str, suffix: str) -> list[str]:
+    command = ["grep", "-rlFZs", "--exclude-dir=.git", f"--include=*{suffix}", "-e", line[:1000], "/src"]
+    return os.fsdecode(subprocess.run(command, stdout=subprocess.PIPE).stdout).split("\0")[:-1]
 
 
 def survives_copying(line: str) -> bool:
