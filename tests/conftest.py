@@ -25,7 +25,7 @@ SHARED_CACHE = cache_root()
 # One test's run must not prune the images that the others are using.
 os.environ["LAB_CACHE_SIZE"] = "1T"
 # What takes minutes to make, and no test's own doing changes.
-SHARED = ("images", "tools", "made", "portable", "indexes", "locks")
+SHARED = ("images", "tools", "made", "portable", "indexes", "labels", "locks")
 
 
 def pytest_collection_modifyitems(items):

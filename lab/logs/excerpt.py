@@ -4,7 +4,7 @@ import io
 import os
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
@@ -15,12 +15,13 @@ from lab.logs.excerpt_rules import Rank, Rule
 from lab.logs.excerpt_signals import signal_in
 from lab.logs.log_blocks import LAB_PREFIX, REACH, Block, blocks, decode
 from lab.logs.signature import normalize
+from lab.logs.tables import failed_row
 from lab.system.text import shorten
 
 MAX_CHARACTERS = 6000
 _WIDTH = 400
 _WINDOW = 1 << 16
-_LINES_ABOVE, _LINES_BELOW, _LINES_OF_TAIL = 20, 30, 30
+_LINES_ABOVE, _LINES_BELOW, _LINES_OF_TAIL, _LINES_OF_TABLE = 20, 30, 30, 2000
 _MATCHES_PER_RULE = 2000
 _CAUSES = 20
 _QUOTED, _LINES_QUOTED = 160, 4
@@ -59,27 +60,28 @@ class Excerpt:
     """The one that recognised the error."""
     last_words: str | None = None
     """What was printed last, if that is no routine line. An uncertain error may be one that is expected."""
+    row: str | None = None
+    """The one that failed in a table of results, where no error is recognised."""
 
     @property
     def message(self) -> str | None:
         """The error's line, or else the last line that speaks of one."""
         if self.rule and self.rule.rank != Rank.SUMMARY:
             return self.headline
-        lines = (
-            line.strip()
-            for line in reversed(self.text.split("\n"))
-            if not rules.MAKE_STATUS.match(line.encode())
-        )
+        if self.row:
+            return self.row
+        lines = (line for line in reversed(_own_lines(self.text.split("\n"))) if not rules.PASS.match(line))
         errors = list(filter(rules.ERROR_WORD.search, lines))
         return min(errors, key=lambda line: bool(rules.SAYS_LITTLE.match(line)), default=None)
 
     @property
     def said(self) -> str | None:
         """The message, or else all of a short output, since any of its lines may be the one."""
-        message, last = self.message, self.last_words
+        message, last = self.message, None if self.row else self.last_words
         if message and last and last not in message and message not in last:
-            return last if rules.SAYS_LITTLE.match(message) else f"{shorten(message, _QUOTED // 2)} … {last}"
-        lines = [line.strip() for line in self.text.split("\n") if line.strip()]
+            says_little = rules.SAYS_LITTLE.match(message) or rules.ENDING.match(message)
+            return last if says_little else f"{shorten(message, _QUOTED // 2)} … {last}"
+        lines = _own_lines(self.text.split("\n"))
         quoted = f'it printed "{" / ".join(lines)}"'
         is_short = 0 < len(lines) <= _LINES_QUOTED and len(quoted) <= _QUOTED
         # Buffering moves standard error, so an error that the test provokes may come after its complaint.
@@ -201,6 +203,14 @@ def _lines(text: str) -> list[str]:
 
 
 def _find(file: BinaryIO, start: int) -> Excerpt:
+    found = _by_rules(file, start)
+    is_unexplained = not found.signal and (not found.rule or found.rule.rank == Rank.SUMMARY)
+    if not (is_unexplained and (row := failed_row(_tail(file, start, _LINES_OF_TABLE)))):
+        return found
+    return replace(found, row=row, text=found.text if row in found.text else f"{row}\n…\n{found.text}")
+
+
+def _by_rules(file: BinaryIO, start: int) -> Excerpt:
     search = _Search(file, start)
     for block in blocks(file, start):
         search.read(block)
@@ -259,14 +269,18 @@ def _without_error(file: BinaryIO, start: int, crash: _Hit | None, signal: str |
     return Excerpt(text=text, cause=_guess_cause(tail), last_words=_last_words(tail))
 
 
-def _tail(file: BinaryIO, start: int) -> list[str]:
+def _tail(file: BinaryIO, start: int, most: int = _LINES_OF_TAIL) -> list[str]:
     size = file.seek(0, os.SEEK_END)
-    return _lines(decode(_read(file, max(start, size - _WINDOW), size)).rstrip())[-_LINES_OF_TAIL:]
+    return _lines(decode(_read(file, max(start, size - _WINDOW), size)).rstrip())[-most:]
+
+
+def _own_lines(lines: list[str]) -> list[str]:
+    return [line for line in map(str.strip, lines) if line and not rules.ENDING.match(line)]
 
 
 def _last_words(lines: list[str]) -> str | None:
     """Return the last line that says something, unless others start alike, as lines of progress do."""
-    lines = [line.strip() for line in lines if line.strip() and not rules.MAKE_STATUS.match(line.encode())]
+    lines = _own_lines(lines)
     starts = Counter(re.sub(r"\d+", "", line.split()[0]) for line in lines)
     last = next((line for line in reversed(lines) if not rules.SAYS_LITTLE.match(line)), None)
     is_routine = not last or starts[re.sub(r"\d+", "", last.split()[0])] > 1 or rules.PROGRESS.match(last)

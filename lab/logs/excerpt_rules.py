@@ -69,6 +69,12 @@ PROGRESS = re.compile(
     r"|(?:  \(cd |  exec env |    \w+=).* \\$"
 )
 MAKE_STATUS = re.compile(rb"^g?make(?:\[\d+\])?: [^\n]*Error \d+( \(ignored\))?", re.MULTILINE)
+ENDING = re.compile(
+    r"g?make(?:\[\d+\])?: .*Error \d+|(?:ERROR )?STOP *\d*$|Error termination\. Backtrace:"
+    r"|#\d+ +0x\w+ in |at \S+:\d+$"
+)
+"""What make and Fortran's run-time library add when a program has failed."""
+PASS = re.compile(r"(?!.*(?i:fail|\bnot\b))(?P<row>.*?)\W*\b(?i:pass(?:ed)?|ok)\W*$")
 ERROR_WORD = re.compile(r"(?i)fail|error|wrong|mismatch|expected|differ|invalid|cannot|can't|unable|\bnot\b")
 _FIGURE = r".*\w (?i:error)s?(?: ?[:=])? +[-+]?\d"
 SAYS_LITTLE = re.compile(
@@ -210,7 +216,7 @@ RULES = (
         r"\S+: (?:error while loading shared|symbol lookup error|\S+: version )",
     ),
     Rule(Rank.CERTAIN, "Fatal Python error", r".*?(?P<cause>Fatal Python error: .*)", trail=_ANY),
-    Rule(Rank.CERTAIN, "\nE   ", r"E   +\S", lead=r"(?!=+ |_+ .* _+$).|$", trail=r"E |$|\S+:\d+: "),
+    Rule(Rank.CERTAIN, "\nE   ", r"E   +\S", lead=r"(?!=+ |_+ .* _+$).|$", trail=r"E\b|$|\S+:\d+: "),
     GTEST,
     Rule(Rank.CERTAIN, " Check failed: ", r"F.*?(?P<cause>Check failed: .*)"),
     RUSTC,

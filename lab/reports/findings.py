@@ -236,7 +236,12 @@ def findings(results: Results, *, briefly: bool = False) -> list[CauseGroup]:
         unlike = (one for one in reversed(others.values()) if one.reason != seen.reason and not passes_now)
         found.append(CauseGroup(section, statements, example, base if differs else None, tuple(unlike)))
     found += _lab_errors(results)
-    return sorted(found, key=lambda finding: list(TITLES).index(finding.section))
+    return sorted(found, key=_weight)
+
+
+def _weight(group: CauseGroup) -> tuple[int, bool]:
+    """A test that passed before the change comes ahead of one that only fails in another way."""
+    return list(TITLES).index(group.section), group.example.item.verdict == "failing-differently"
 
 
 def _event(seen: Occurrence) -> str:

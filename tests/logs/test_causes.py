@@ -56,6 +56,16 @@ def test_the_last_of_a_chain_of_exceptions_is_shown(lab):
     assert "ValueError: no setting" in done.check()["cases"][0]["excerpt"], done
 
 
+def test_a_message_in_numpys_form_is_shown_with_its_figures(lab):
+    message = "\\nNot equal to tolerance\\n\\nMismatched elements: %d / 9\\nMax difference: 0.5"
+    lab.write("s/test_it.py", f"def test():\n  raise AssertionError('{message}' % 2)\n")
+    check = "{name: t, pytest: $SRC/s}"
+    done = lab.run(f"sources: {{s: {{path: s}}}}\ntargets: x86_64\npip: pytest\nchecks: {check}")
+    (case,) = done.check()["cases"]
+    assert case["reason"].endswith("tolerance; Mismatched elements: 2 / 9; Max difference: 0.5"), done
+    assert " Mismatched elements: 2 / 9" in case["excerpt"], done
+
+
 def test_a_case_is_not_given_the_backtrace_of_another(lab):
     lab.write("s/t.c", "int main(int n, char **a) { if (n > 1) return *a[n]; __builtin_abort(); }")
     lab.write("s/CTestTestfile.cmake", "add_test(aborts t)\nadd_test(reads t null)")
@@ -115,6 +125,18 @@ def test_a_case_is_not_given_the_backtrace_of_another(lab):
             "the sum is 7\nTraceback (most recent call last):\n  File\nsubprocess.CalledProcessError: ./t: 1",
             None,
             "the sum is 7; subprocess.CalledProcessError: ./t: 1 (it ended)",
+        ),
+        (
+            "it fails above 1e-12\nx= 1.5 error 3.1e-08 LARGE\n" + "x=12.5 error 0.0e+00 ok\n" * 50 + "done",
+            None,
+            "x= 1.5 error 3.1e-08 LARGE (it ended)",
+        ),
+        ("case 1: ok\ncase 2: skipped\nsum is wrong\ncase 3:", None, "sum is wrong (it ended)"),
+        ("max error 0.0 ok\n" * 9, None, "it ended"),
+        (
+            "residual = 0.25\n\nERROR STOP\n\nError termination. Backtrace:\n#0 0x7f in main\n\tat t.f90:1",
+            None,
+            "residual = 0.25 (it ended)",
         ),
         ("error: as this test expects", "SIGSEGV", "it ended"),
     ],

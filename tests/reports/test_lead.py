@@ -109,6 +109,12 @@ def test_one_reason_on_two_cpus_is_one_finding(runs):
     assert lead(runs.of(*checks))[1:] == ["- `t` fails in all 2 cells that ran: overflow"]
 
 
+def test_a_regression_comes_before_an_old_failure_that_differs(runs):
+    old, new = ({"outcome": "failed", "reason": why, "signature": why} for why in ("is 1", "is 8"))
+    run = runs.of(*runs.sides("a", ARM, old, new), *runs.sides("b", ARM, "passed", old))
+    assert [line.split()[2] for line in lead(run)[1:]] == ["regressed", "fails"]
+
+
 def test_one_lab_error_is_told_once(runs):
     lost = {"outcome": "error", "reason": "the disk is full"}
     build = BuildResult(name="lib", arch="x86_64", step="compile", **lost)

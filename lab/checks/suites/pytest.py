@@ -137,9 +137,12 @@ def _case(name: str, event: dict[str, str]) -> Case:
     seconds = int(time) / 1000 if time.isdecimal() and len(time) < 15 else None
     if outcome := _NOT_FAILED.get(event.get("outcome", "")):
         return Case(name=name, outcome=outcome, reason=one_line(reason) if reason else None, seconds=seconds)
-    # NumPy starts its messages on a new line.
-    first = re.sub(r"\A(\S+:) *\n\s*", r"\1 ", reason or "").partition("\n")[0]
+    # NumPy starts its messages on a new line, and says what differs only in the lines after that.
+    message, is_a_block = re.subn(r"\A(\S+:) *\n\s*", r"\1 ", reason or "")
+    first = message.partition("\n")[0]
     case = failure(name, output := event.get("output", ""), reason=first or None, seconds=seconds)
+    if is_a_block and case.reason == one_line(first):
+        case = replace(case, reason=one_line(re.sub(r"(?<![:,])\s*\n\s*", "; ", message.strip())))
     if child := event.get("child"):
         case = replace(case, reason=one_line(f"{child}; {case.reason}"))
     elif not first:  # An error in collection has only its traceback.
