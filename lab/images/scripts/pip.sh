@@ -29,4 +29,5 @@ if ! python3 "${pip[@]}" "${options[@]}"; then
     echo 'Building from sdists.'
     env $TARGET_COMPILERS python3 -m pip --python /opt/lab/python/bin/python3 install --prefer-binary "${options[@]}"
 fi
-python3 -m compileall -qq -j 0 "$packages" || true # Packages ship files that are not meant to compile.
+# Pytest compiles tests in its own way. Packages also ship files that are not meant to compile.
+python3 -m compileall -qq -j 0 -x '/tests?/' "$packages" || true
