@@ -192,6 +192,7 @@ def test_a_line_of_a_generated_file_is_not_credited_to_its_sources_twin(lab, joi
         if not one["unknown"]
     }
     assert (done.status, seen) == (0, fates), done
+    assert ("could be measured" in done.stdout.splitlines()[1]) == (not fates), done
 
 
 def test_a_check_that_compiles_the_change_itself_is_measured(lab):

@@ -22,6 +22,7 @@ from .c_text import Text
 from .located import PARTS, Ids, Parts, changed_lines, copied_lines
 
 _HERE = Path(__file__).parent
+_RECORDED = ("read", "probed", "compiled", "unsure", "blank")
 # The ordinary command has written the dependencies, and said what it had to say.
 _DROPPED = re.compile(r"-M.*|-Wp,-M.*|-P|-Werror.*|-pedantic-errors|-save-temps.*|-std=f\d+")
 _INCLUDE = re.compile(r"""(?i)\s*include\s*['"](.+?)['"]""")
@@ -35,7 +36,7 @@ class _Command:
         self.change = json.loads((_HERE.parent / "change.json").read_text())
         self.options = [one for one in _options(words) if not _DROPPED.fullmatch(one[0])]
         self.flags = [word for one in self.options if _is_flag(one) for word in one]
-        self.record: dict[str, set[int]] = {name: set() for name in ("read", "probed", "compiled", "blank")}
+        self.record: dict[str, set[int]] = {name: set() for name in _RECORDED}
         self.parts = Parts()
         self.refusal = ""
         """The compiler's complaint about the probes."""
@@ -100,7 +101,7 @@ class _Command:
             copied = every if is_made and not files else [file for file in every if file["path"] in within]
             own = [file["path"] for file in files]
             taken, unsure = copied_lines(data, copied, own) if copied else ({}, set())
-            self.record["compiled"] |= unsure  # With no probe, they count as not measured.
+            self.record["unsure"] |= unsure
             for line, ids in taken.items():
                 lines[line] = lines.get(line, frozenset()) | ids
             self.record["read"].update(*lines.values())

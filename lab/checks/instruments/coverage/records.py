@@ -35,6 +35,7 @@ class _Unit(BaseModel, defer_build=True):
     probed: set[int]
     parts: dict[int, int]
     compiled: set[int]
+    unsure: set[int]
     blank: set[int]
 
 
@@ -49,6 +50,8 @@ class Seen:
     probed: set[int] = field(default_factory=set)
     unprobed: set[int] = field(default_factory=set)
     """Those that some object has with no probe, and so may run unseen."""
+    unsure: set[int] = field(default_factory=set)
+    """Those that a generated file has copied either from their file or from its twin."""
     ran: set[int] = field(default_factory=set)
     parts: set[int] = field(default_factory=set)
     """The probes, by their bytes."""
@@ -94,7 +97,7 @@ class Seen:
 
     def take(self, other: "Seen") -> None:
         """Add the lines that `other` has seen."""
-        for name in ("read", "compiled", "probed", "unprobed", "ran", "parts", "hits", "refused"):
+        for name in ("read", "compiled", "probed", "unprobed", "unsure", "ran", "parts", "hits", "refused"):
             getattr(self, name).update(getattr(other, name))
 
     def _add_unit(self, file: Path, machine: str | None) -> None:
@@ -106,6 +109,7 @@ class Seen:
         self.read_change = True
         if machine in (None, unit.arch):
             self.read |= unit.read
+            self.unsure |= unit.unsure
             self.compiled |= unit.compiled
             self.probed |= unit.probed
             self.parts.update(

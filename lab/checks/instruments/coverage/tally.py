@@ -43,6 +43,7 @@ class Tally:
             compiled = {t: seen for t, seen in self.seen.items() if id in seen.compiled or id in seen.probed}
             ran = [target for target, seen in compiled.items() if id in seen.ran and id in seen.probed]
             unprobed = (target for target, seen in compiled.items() if id in seen.unprobed)
+            unsure = (target for target, seen in self.seen.items() if id in seen.unsure)
             is_partly_run = bool(ran) and _is_partly_run(id, [compiled[target] for target in ran])
             yield LineCoverage(
                 source=file.source,
@@ -53,7 +54,7 @@ class Tally:
                 partly=is_partly_run and not file.is_assertion(line),
                 preprocessed_away=not compiled and any(id in seen.read for seen in self.seen.values()),
                 ran_in_build=id in self.in_builds.ran,
-                unknown=tuple({*gaps, *unprobed}.difference(ran)),
+                unknown=tuple({*gaps, *unprobed, *unsure}.difference(ran)),
             )
 
     def diffs(self) -> Iterator[FileDiff]:
@@ -72,6 +73,8 @@ class Tally:
             if target in unsure:
                 targets[why].append(target)
         yield from (f"Coverage is incomplete on {', '.join(on)}: {why}." for why, on in targets.items())
+        if any(seen.unsure - seen.ran for seen in self.seen.values()):
+            yield "A generated file has lines that two sources share, so coverage can't tell whose they are."
         if refusal := next((one.refusal for one in self._every() if one.refused - one.ran), None):
             yield f"A changed file did not compile with the probes of coverage: {refusal}"
 
