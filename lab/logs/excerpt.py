@@ -15,7 +15,7 @@ from lab.logs.excerpt_rules import Rank, Rule
 from lab.logs.excerpt_signals import signal_in
 from lab.logs.log_blocks import LAB_PREFIX, REACH, Block, blocks, decode
 from lab.logs.signature import normalize
-from lab.logs.tables import failed_row
+from lab.logs.tables import failed_rows
 from lab.system.text import shorten
 
 MAX_CHARACTERS = 6000
@@ -61,7 +61,7 @@ class Excerpt:
     last_words: str | None = None
     """What was printed last, if that is no routine line. An uncertain error may be one that is expected."""
     row: str | None = None
-    """The one that failed in a table of results, where no error is recognised."""
+    """What did not pass in a table of results, where no error is recognised."""
 
     @property
     def message(self) -> str | None:
@@ -205,9 +205,11 @@ def _lines(text: str) -> list[str]:
 def _find(file: BinaryIO, start: int) -> Excerpt:
     found = _by_rules(file, start)
     is_unexplained = not found.signal and (not found.rule or found.rule.rank == Rank.SUMMARY)
-    if not (is_unexplained and (row := failed_row(_tail(file, start, _LINES_OF_TABLE)))):
+    failed = failed_rows(_own_lines(_tail(file, start, _LINES_OF_TABLE))) if is_unexplained else None
+    if not failed:
         return found
-    return replace(found, row=row, text=found.text if row in found.text else f"{row}\n…\n{found.text}")
+    hidden = [row for row in failed.rows if row not in found.text]
+    return replace(found, row=str(failed), text="\n".join([*hidden, *["…"] * bool(hidden), found.text]))
 
 
 def _by_rules(file: BinaryIO, start: int) -> Excerpt:
@@ -251,6 +253,8 @@ def _headline(rule: Rule, hit: _Hit) -> str:
         parts = [hit.line, *(_message(rule, hit.below)[:1] if rule.rank != Rank.SUMMARY else [])]
         if not parts[1:] and hit.line.rstrip().endswith(":"):
             parts += [line for line in hit.below if line.strip()][:1]
+        if later := excerpt_headlines.last_of_chain(hit.below):
+            parts = [later, f"(after {hit.line.strip()})"]
     return _around_error(" ".join(_brief(part.strip()) for part in parts))
 
 

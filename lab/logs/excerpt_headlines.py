@@ -11,6 +11,9 @@ _FRAME = re.compile(
 )
 _FRAME_WITHOUT_FILE = re.compile(r" +#\d+ +0x[0-9a-f]+ in (?P<function>[^_].*?) \((?!/usr/|/lib)\S+\+0x")
 _NOT_THE_SOFTWARES = re.compile(r"libsanitizer/|compiler-rt/|^(?:\.\./)+(?:sysdeps|csu)/|^/usr/include/")
+CHAINED = r"(?:During handling of the above exception|The above exception was the).*:"
+"""What Python prints between two exceptions of a chain."""
+_CHAIN = re.compile(rf"(?:\n*{CHAINED}\n+Traceback .*\n(?: .*\n)++(?P<last>.+))+")
 _CMAKES_OWN_PLACE = re.compile(r" at \S*/share/cmake[^/]*/Modules/\S+ \(message\)")
 
 
@@ -56,6 +59,12 @@ def without_system_callers(report: str) -> str:
     return "\n".join(filter(is_kept, report.split("\n")))
 
 
+def last_of_chain(below: list[str]) -> str | None:
+    """Return the Python exception that was raised last, if others follow the one above `below`."""
+    chain = _CHAIN.match("\n".join(below[:2000]))
+    return chain["last"] if chain else None
+
+
 def of_cmake(line: str, below: list[str]) -> list[str]:
     """Return the first paragraph of the message, which CMake wraps, and any list that follows it."""
     paragraph = list(takewhile(lambda text: text.startswith("  "), below))
@@ -97,7 +106,9 @@ def of_panic(line: str, below: list[str]) -> list[str]:
 def of_gtest(line: str, below: list[str]) -> list[str]:
     """Return the place and the message, in which each value has lines of its own."""
     message = takewhile(lambda text: text.strip() and not re.match(r"\[ |.*: Failure$", text), below[:8])
-    return [line, *(text.replace("Which is:", "is") for text in message)]
+    text = re.sub(r" +Which is: (.*)", r"    (which is \1)", "\n".join(message))
+    text = re.sub(r"(?s)(Expected equality of these values:\n  .*?\n  )(?=\S)", r"\1and ", text, count=1)
+    return [line, *filter(None, text.split("\n"))]
 
 
 def of_diff(line: str, below: list[str]) -> list[str]:

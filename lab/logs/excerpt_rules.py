@@ -71,10 +71,13 @@ PROGRESS = re.compile(
 MAKE_STATUS = re.compile(rb"^g?make(?:\[\d+\])?: [^\n]*Error \d+( \(ignored\))?", re.MULTILINE)
 ENDING = re.compile(
     r"g?make(?:\[\d+\])?: .*Error \d+|(?:ERROR )?STOP *\d*$|Error termination\. Backtrace:"
-    r"|#\d+ +0x\w+ in |at \S+:\d+$"
+    r"|#\d+ +0x\w+ in |at \S+:\d+$|Note: The following floating-point exceptions"
 )
 """What make and Fortran's run-time library add when a program has failed."""
-PASS = re.compile(r"(?!.*(?i:fail|\bnot\b))(?P<row>.*?)\W*\b(?i:pass(?:ed)?|ok)\W*$")
+PASS = re.compile(
+    r"(?!.*(?i:fail|\bnot\b))(?:(?P<row>.*?)\W*\b(?i:pass(?:ed)?|ok)\W*$|\W*(?i:pass(?:ed)?|ok)\b)"
+)
+"""A line that ends or starts with the status of a pass."""
 ERROR_WORD = re.compile(r"(?i)fail|error|wrong|mismatch|expected|differ|invalid|cannot|can't|unable|\bnot\b")
 _FIGURE = r".*\w (?i:error)s?(?: ?[:=])? +[-+]?\d"
 SAYS_LITTLE = re.compile(

@@ -119,7 +119,7 @@ def test_a_case_is_not_given_the_backtrace_of_another(lab):
         (
             "t.cc:5: Failure\nExpected equality of these values:\n  f(1)\n    Which is: 3\n  4\n\nbye",
             None,
-            "t.cc:5: Failure Expected equality of these values: f(1) is 3 4 (it ended)",
+            "t.cc:5: Failure Expected equality of these values: f(1) (which is 3) and 4 (it ended)",
         ),
         (
             "the sum is 7\nTraceback (most recent call last):\n  File\nsubprocess.CalledProcessError: ./t: 1",
@@ -132,6 +132,30 @@ def test_a_case_is_not_given_the_backtrace_of_another(lab):
             "x= 1.5 error 3.1e-08 LARGE (it ended)",
         ),
         ("case 1: ok\ncase 2: skipped\nsum is wrong\ncase 3:", None, "sum is wrong (it ended)"),
+        (
+            "name  max error  status\nexp 0.0 ok\nlog  1e-9  too large\nsin 0.0 ok\ncos 0.0 ok\n4 checked",
+            None,
+            'besides passes, it printed "name max error status / log 1e-9 too large / 4 checked" (it ended)',
+        ),
+        (
+            "N = 6 passed the limit\nN = 7, ratio = 4e7\n"
+            + "N = 8 passed the limit\n" * 40
+            + "Note: The following floating-point exceptions are signalling: IEEE_DENORMAL\nSTOP 1",
+            None,
+            'besides passes, it printed "N = 7, ratio = 4e7" (it ended)',
+        ),
+        (
+            "[BAD ] f(-1) is 255\n" + "[ OK ] error_path\n" * 9,
+            None,
+            'besides passes, it printed "[BAD ] f(-1) is 255" (it ended)',
+        ),
+        (
+            "Traceback (most recent call last):\n  File\nKeyError: 2\n"
+            "The above exception was the cause:\n\nTraceback (most recent call last):\n  File\n"
+            "RuntimeError: no order 2",
+            None,
+            "RuntimeError: no order 2 (after KeyError: 2) (it ended)",
+        ),
         ("max error 0.0 ok\n" * 9, None, "it ended"),
         (
             "residual = 0.25\n\nERROR STOP\n\nError termination. Backtrace:\n#0 0x7f in main\n\tat t.f90:1",

@@ -14,6 +14,7 @@ from lab.checks.suites.parsing import CUT_SHORT, Output, ParsedRun, failure, lin
 from lab.checks.suites.runner import PART, Command, Runner
 from lab.errors import LabError
 from lab.logs.excerpt import excerpt_of
+from lab.logs.excerpt_headlines import CHAINED
 from lab.results.model import STANDS_FOR, Case, Fact, Outcome
 from lab.system.text import printable
 from lab.toolchains.time_limits import SLOWDOWN
@@ -23,7 +24,7 @@ _NO_TESTS_COLLECTED, _GAVE_UP = "5", "3"
 """pytest gives up on a script that exits as it is imported."""
 _MAX_EVENT = 1 << 20
 _NO_PYTEST = ("No module named pytest", "python3: command not found", ": : command not found")
-_CHAINED = re.compile(r"(?m)^(?:During handling of the above exception|The above exception was the).*:$")
+_CHAINED = re.compile(rf"(?m)^{CHAINED}$")
 _NOT_FAILED: dict[str, Outcome] = {"passed": "passed", "skipped": "skipped", "xfailed": "xfailed"}
 
 
