@@ -7,8 +7,6 @@ import os
 import subprocess
 from collections import Counter
 from functools import cache
-from itertools import takewhile
-from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +78,7 @@ def _lead_over_twins(path: str, wanted: list[str], copy: list[str], start: int, 
 
     def agreement(source: list[str]) -> int:
         counts = (
-            _equal_lines(source[at:], copy[start:]) + _equal_lines(source[:at][::-1], copy[:start][::-1])
+            _equal_lines(source, at, copy, start, 1) + _equal_lines(source, at - 1, copy, start - 1, -1)
             for at in _places(wanted, source)
         )
         return max(counts, default=0)
@@ -96,8 +94,11 @@ def _lead_over_twins(path: str, wanted: list[str], copy: list[str], start: int, 
     return max(lead, 0) if agreement(source) == len(source) else lead
 
 
-def _equal_lines(ours: list[str], theirs: list[str]) -> int:
-    return sum(takewhile(bool, map(eq, ours, theirs)))
+def _equal_lines(ours: list[str], at: int, theirs: list[str], start: int, step: int) -> int:
+    count = 0
+    while 0 <= at < len(ours) and 0 <= start < len(theirs) and ours[at] == theirs[start]:
+        at, start, count = at + step, start + step, count + 1
+    return count
 
 
 @cache
