@@ -254,9 +254,12 @@ def test_a_file_that_a_test_says_it_skips_excuses_nothing(lab):
     assert done.status == 1, done
 
 
-@pytest.mark.parametrize(("sum", "status"), [("4", 0), ("5", 1)])
-def test_a_command_that_a_test_looks_for_in_silence_is_installed(lab, sum, status):
-    script = f'#!/bin/sh\ntest "$(echo 2 + 2 | bc 2> /dev/null)" = {sum}\n'
+@pytest.mark.parametrize(
+    ("command", "sum", "status"),
+    [("bc 2> /dev/null", "4", 0), ("bc 2> /dev/null", "5", 1), ("(exec 2> /dev/null; bc)", "4", 0)],
+)
+def test_a_command_that_a_test_looks_for_in_silence_is_installed(lab, command, sum, status):
+    script = f'#!/bin/sh\ntest "$(echo 2 + 2 | {command})" = {sum}\n'
     done = run_folder(lab, {"Makefile": "all:\ncheck:\n\t./t.sh\n", "t.sh": script})
     assert (done.status, installed(done)) == (status, ["bc"]), done
 

@@ -61,16 +61,23 @@ static int read_memory(pid_t thread, unsigned long long address, void *data, siz
     return process_vm_readv(thread, &here, 1, &there, 1, 0) == (ssize_t)size;
 }
 
-/* On the program's own standard error, the line becomes a part of the output of the case that asked. */
+static int is_discarded(int descriptor) {
+    struct stat own, null;
+    return !fstat(descriptor, &own) && !stat("/dev/null", &null) && S_ISCHR(own.st_mode) && own.st_rdev == null.st_rdev;
+}
+
+/* On the program's own standard error, the line becomes a part of the output of the case that asked.
+ * If that is thrown away, its parent's serves. */
 void tell(pid_t thread, const char *lead, const char *text) {
     char line[256];
-    pid_t process = thread;
+    pid_t process = thread, parent = 0;
     snprintf(line, sizeof line, "/proc/%d/status", thread);
     FILE *status = fopen(line, "r");
-    while (status && fgets(line, sizeof line, status)) sscanf(line, "Tgid: %d", &process);
+    while (status && fgets(line, sizeof line, status)) sscanf(line, "Tgid: %d", &process), sscanf(line, "PPid: %d", &parent);
     if (status) fclose(status);
     int handle = syscall(PIDFD_OPEN, process, 0), errors = syscall(PIDFD_GETFD, handle, 2, 0);
-    dprintf(errors, "\n%s%s\n", lead, text);
+    if (!is_discarded(errors)) dprintf(errors, "\n%s%s\n", lead, text);
+    else if (parent && parent != getpid()) tell(parent, lead, text);
     close(errors), close(handle);
 }
 
