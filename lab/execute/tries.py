@@ -32,6 +32,7 @@ from lab.results.blame import check_with_blame
 from lab.results.key import RecordKey
 from lab.results.model import OVER_BUDGET, Case, CheckResult, Fact, Try, has_fact
 from lab.results.recorder import Recorder
+from lab.results.usual_output import without_usual_causes
 from lab.results.verdict import BROKEN, judge, needs_rerun
 
 _MOST_TRIES = 1000
@@ -248,6 +249,7 @@ class Tries:
             seen = self._seen[side.id] = collected[0].facts
             record = self._with_blame(side, self._concluded(collected, conditions), base, seen)
             record = _unless_built_for_more(record, collected[0], base)
+            record = without_usual_causes(record, base, self.context.folder)
             if number == 1 and not (self.context.search or self.context.budget):
                 record = self.checker.with_runners_hangs(side, record)
         if has_fact(record, OVER_BUDGET):

@@ -66,10 +66,10 @@ class Excerpt:
     @property
     def message(self) -> str | None:
         """The error's line, or else the last line that speaks of one."""
-        if self.rule and self.rule.rank != Rank.SUMMARY:
-            return self.headline
         if self.row:
             return self.row
+        if self.rule and self.rule.rank != Rank.SUMMARY:
+            return self.headline
         lines = (line for line in reversed(_own_lines(self.text.split("\n"))) if not rules.PASS.match(line))
         errors = list(filter(rules.ERROR_WORD.search, lines))
         return min(errors, key=lambda line: bool(rules.SAYS_LITTLE.match(line)), default=None)
@@ -204,7 +204,10 @@ def _lines(text: str) -> list[str]:
 
 def _find(file: BinaryIO, start: int) -> Excerpt:
     found = _by_rules(file, start)
-    is_unexplained = not found.signal and (not found.rule or found.rule.rank == Rank.SUMMARY)
+    says_no_more = (
+        not found.rule or found.rule.rank == Rank.SUMMARY or rules.ENDING.match(found.headline or "")
+    )
+    is_unexplained = says_no_more and not found.signal
     failed = failed_rows(_own_lines(_tail(file, start, _LINES_OF_TABLE))) if is_unexplained else None
     if not failed:
         return found

@@ -6,6 +6,7 @@ import pytest
 
 from lab.checks.suites.parsing import Output, failure
 from tests.projects.changes import CMAKE, PASSES, cases, run_change, run_folder
+from tests.support import diff
 
 SCENARIO = """
     sources: {s: {path: s}}
@@ -64,6 +65,27 @@ def test_a_message_in_numpys_form_is_shown_with_its_figures(lab):
     (case,) = done.check()["cases"]
     assert case["reason"].endswith("tolerance; Mismatched elements: 2 / 9; Max difference: 0.5"), done
     assert " Mismatched elements: 2 / 9" in case["excerpt"], done
+
+
+@pytest.mark.parametrize("kind", ["suite: {format: make, run: make check}", "run: sh t.sh"])
+@pytest.mark.parametrize(
+    ("added", "cause"),
+    [
+        ("echo n=7: max error 0.25 exceeds bound", "n=7: max error 0.25 exceeds bound (exit status 1)"),
+        ("echo error: it is singular", "error: it is singular"),
+        (":", "it printed no error that base does not print too (exit status 1)"),
+    ],
+)
+def test_a_line_that_base_prints_when_it_passes_is_no_cause(lab, kind, added, cause):
+    old = "echo error: it is singular\nseq -f 'n=%.0f: max error 0 within bound' 40\n"
+    lab.write("s/t.sh", old)
+    lab.write("s/Makefile", "check:\n\tsh t.sh\n")
+    lab.write("change.patch", diff("t.sh", old, f"{added}\n{old}exit 1\n"))
+    scenario = (
+        f"sources: {{s: {{path: s}}}}\ntargets: x86_64\nbuild: cp $SRC/s/* .\nchecks: {{name: t, {kind}}}"
+    )
+    done = lab.run(scenario, "--patch", "change.patch")
+    assert f"that ran: {cause}" in done.stdout.splitlines()[1], done
 
 
 def test_a_case_is_not_given_the_backtrace_of_another(lab):
@@ -155,6 +177,11 @@ def test_a_case_is_not_given_the_backtrace_of_another(lab):
             "RuntimeError: no order 2",
             None,
             "RuntimeError: no order 2 (after KeyError: 2) (it ended)",
+        ),
+        (
+            "n=6 passed\nn=7 ratio 0.25\n" + "n=8 passed\n" * 3 + "ERROR STOP 1",
+            None,
+            "n=7 ratio 0.25 (it ended)",
         ),
         ("max error 0.0 ok\n" * 9, None, "it ended"),
         (
