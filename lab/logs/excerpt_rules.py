@@ -68,9 +68,10 @@ PROGRESS = re.compile(
     # Bazel's --verbose_failures puts a command's environment between its target and its error.
     r"|(?:  \(cd |  exec env |    \w+=).* \\$"
 )
-MAKE_STATUS = re.compile(rb"^g?make(?:\[\d+\])?: [^\n]*Error \d+( \(ignored\))?", re.MULTILINE)
+_MAKE_ERROR = r"g?make(?:\[\d+\])?: [^\n]*Error \d+"
+MAKE_STATUS = re.compile(rf"^{_MAKE_ERROR}( \(ignored\))?".encode(), re.MULTILINE)
 ENDING = re.compile(
-    r"g?make(?:\[\d+\])?: .*Error \d+|(?:ERROR )?STOP *\d*$|Error termination\. Backtrace:"
+    rf"{_MAKE_ERROR}|(?:ERROR )?STOP *\d*$|Error termination\. Backtrace:"
     r"|#\d+ +0x\w+ in |at \S+:\d+$|Note: The following floating-point exceptions"
 )
 """What make and Fortran's run-time library add when a program has failed."""

@@ -3,21 +3,18 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 from lab.logs.excerpt import excerpt_of
-from lab.logs.log_blocks import LAB_PREFIX
+from lab.results.instrumented import ItemT
 from lab.results.model import Case, CheckResult
-from lab.results.symptoms import MOST_LINES, output_lines
+from lab.results.symptoms import printed
 from lab.system.text import shorten
 
 _ENDING = re.compile(r" \(exit status \d+\)$")
 _SHORTEST, _LONGEST_REASON = 8, 160
 _KEPT_OF_LINE = 70
 """A reason keeps at least so much of the line that it starts with."""
-ItemT = TypeVar("ItemT", CheckResult, Case)
 
 
 def without_usual_causes(check: CheckResult, base: CheckResult | None, folder: Path) -> CheckResult:
@@ -37,8 +34,7 @@ def without_usual_causes(check: CheckResult, base: CheckResult | None, folder: P
 
 
 def _lines(log: Path) -> list[str]:
-    lines = islice(output_lines(log), MOST_LINES) if log.is_file() else ()
-    return [line for line in lines if not line.startswith(LAB_PREFIX)]
+    return printed(log, whole=False).split("\n") if log.is_file() else []
 
 
 def _printed_by(case: Case) -> list[str]:

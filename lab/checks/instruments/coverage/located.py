@@ -31,10 +31,7 @@ def changed_lines(path: str, data: bytes, files: list[dict[str, Any]]) -> dict[i
     for file in files:
         if _is_the_file(path, hashlib.sha256(data).hexdigest(), file):
             for hunk in file["hunks"]:
-                size, wanted = len(hunk["lines"]), hunk["lines"]
-                places = (at for at, line in enumerate(lines) if line == wanted[0])
-                fits = [at for at in places if lines[at : at + size] == wanted]
-                if fits:
+                if fits := _places(hunk["lines"], lines):
                     start = min(fits, key=lambda at: abs(at - hunk["start"]))
                     for offset, id in hunk["ids"]:
                         found[start + offset + 1] = found.get(start + offset + 1, frozenset()) | {id}
@@ -89,9 +86,10 @@ def _lead_over_twins(path: str, wanted: list[str], copy: list[str], start: int, 
     twins = [twin for twin in map(_source, others) if 2 * len(twin) < 3 * len(source)]
     if not twins:
         return 1
-    lead = agreement(source) - max(map(agreement, twins))
+    agreed = agreement(source)
+    lead = agreed - max(map(agreement, twins))
     # A twin that holds all of the source may be a copy of it.
-    return max(lead, 0) if agreement(source) == len(source) else lead
+    return max(lead, 0) if agreed == len(source) else lead
 
 
 def _equal_lines(ours: list[str], at: int, theirs: list[str], start: int, step: int) -> int:
