@@ -326,7 +326,8 @@ def test_a_branch_for_another_cpu_is_said_not_to_be_compiled(lab):
 def test_what_coverage_cannot_know_is_not_said(lab):
     project = {"t.c": PASSES, "gen.py": "a = 1\n", "Makefile": MAKEFILE}
     done = run_change(lab, project, {"t.c": "int main() { return x; }\n"}, "--instrument", "coverage")
-    assert done.status == 1 and "be measured" not in done.stdout, done
+    assert done.status == 1 and "seen to run" not in done.stdout, done
+    assert "be measured" not in done.stdout, done
     done = run_folder(lab, {"t.c": PASSES, "gen.py": "a = 2\n"}, "--base", "main")
     assert re.search(r"gen.py +1 +- +1", done.stdout), done
 

@@ -211,6 +211,16 @@ def test_an_exception_of_any_name_outranks_pips_summary():
     assert failure("t", "".join(f"  {line}\n" for line in lines)).reason == "pkg.InvalidVersion: '1-g'"
 
 
+def test_a_message_that_starts_on_the_next_line_is_a_part_of_the_cause(lab):
+    lab.write("s/test_it.py", 'def test_it():\n    raise AssertionError("\\nArrays differ\\nin all")\n')
+    done = lab.run("""
+        sources: {s: {path: s}}
+        targets: x86_64
+        checks: {name: t, pytest: $SRC/s}
+    """)
+    assert done.check("t")["cases"][0]["reason"] == "AssertionError: Arrays differ; in all", done
+
+
 def test_pytest_shows_what_a_failed_child_said(lab):
     child = "subprocess.run('echo sum is $((3 + 4)); false', shell=True, check=True, capture_output=True)"
     lab.write("s/test_it.py", f"import subprocess\ndef test_it():\n    {child}\n")
